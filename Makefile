@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: MIT
+# `make` builds into $(O). The README lists the other targets.
+O ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+VERSION := 0.1.0
+SONAME := libpagegc.so.0
+
+WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I.
+# The collector reads the program's objects as words, whatever their types.
+LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-strict-aliasing -ftls-model=initial-exec \
+	-fasynchronous-unwind-tables $(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
+LIBRARY_LIBS := -pthread
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+
+objects_of = $(patsubst %.c,$(O)/%.o,$(1))
+LIBRARY_OBJECTS := $(call objects_of,$(filter-out lib/cli/%,$(wildcard lib/*/*.c)))
+CLI_OBJECTS := $(call objects_of,$(wildcard lib/cli/*.c))
+LIBRARIES := $(O)/libpagegc.so $(O)/libpagegc.a
+PROGRAMS := $(O)/pagegc
+# How examples and benchmarks link, as a user's program would.
+LINK_SHARED := -L$(O) -Wl,-rpath,$(abspath $(O)) -lpagegc -pthread
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all install run packages clean
+
+include tests/tests.mk scripts/lint.mk $(wildcard kmod/*.mk bpf/*.mk tests/*/*.mk)
+-include $(shell find $(O) -name '*.d' -not -path '*/kmod/*' 2>/dev/null)
+
+all: $(LIBRARIES) $(PROGRAMS)
+
+$(O)/lib/%.o: lib/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(LIBRARY_FLAGS) -c $< -o $@
+
+# Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
+$(O)/$(SONAME): $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,-z,defs $^ \
+		$(LIBRARY_LIBS) -o $@
+
+$(O)/libpagegc.so: $(O)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# One object with its internal names made local, so that they cannot clash with a program's.
+$(O)/libpagegc.a: $(LIBRARY_OBJECTS)
+	$(LD) -r $^ -o $(O)/pagegc.o
+	objcopy --localize-hidden $(O)/pagegc.o
+	$(AR) rcs $@ $(O)/pagegc.o
+
+# For the command and the tests, which use internal names.
+$(O)/internal.a: $(LIBRARY_OBJECTS)
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(O)/pagegc: $(CLI_OBJECTS) $(O)/internal.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+$(O)/examples/%: docs/examples/%.c $(O)/libpagegc.so
+	@mkdir -p $(@D)
+	$(COMPILE) $< $(LINK_SHARED) -o $@
+
+install: all
+	install -Dm755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/lib' $(O)/$(SONAME) $(O)/libpagegc.a
+	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libpagegc.so'
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include' lib/include/pagegc.h
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include/pagegc' lib/include/pagegc/*.h
+	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'
+	{ printf 'prefix=%s\n' "$$(realpath -ms '$(PREFIX)' | sed 's/ /\\ /g')"; \
+	  sed 's/@VERSION@/$(VERSION)/; s/@LIBS@/$(LIBRARY_LIBS)/' lib/pagegc.pc.in; \
+	} >'$(DESTDIR)$(PREFIX)/lib/pkgconfig/pagegc.pc'
+
+run:
+	scripts/packages build
+	$(MAKE) $(O)/examples/wordindex
+	$(O)/examples/wordindex $(FILES)
+
+clean:
+	$(RM) -r $(O)

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* Units, arithmetic and assertions that every layer uses. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define TIB ((size_t)1 << 40)
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
+
+#define CACHE_LINE 64
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define force_inline inline __attribute__((always_inline))
+#define no_inline __attribute__((noinline))
+#define cache_aligned __attribute__((aligned(CACHE_LINE)))
+#define EXPORT __attribute__((visibility("default")))
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Relaxed accesses: whole words, no ordering. */
+#define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define WRITE_ONCE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
+#define load_acquire(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define store_release(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+
+/* The addresses from start up to, and without, end. */
+struct range {
+	uintptr_t start, end;
+};
+
+static inline size_t range_size(struct range range)
+{
+	return range.end - range.start;
+}
+
+static inline bool range_contains(struct range range, uintptr_t address)
+{
+	return address - range.start < range.end - range.start;
+}
+
+static inline size_t min_size(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+/* The upper bound wins if the two conflict. */
+static inline size_t clamp_size(size_t value, size_t low, size_t high)
+{
+	return min_size(max_size(value, low), high);
+}
+
+static inline uintptr_t align_down(uintptr_t value, size_t power_of_two)
+{
+	return value & ~(uintptr_t)(power_of_two - 1);
+}
+
+static inline uintptr_t align_up(uintptr_t value, size_t power_of_two)
+{
+	return align_down(value + power_of_two - 1, power_of_two);
+}
+
+static inline bool is_power_of_two(size_t value)
+{
+	return value && !(value & (value - 1));
+}
+
+/* The value must not be 0. */
+static inline unsigned int floor_log2(size_t value)
+{
+	return 63 - __builtin_clzll(value);
+}
+
+/* Prints "pagegc: ..." without taking a lock, and aborts. */
+__attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *format, ...);
+
+/* Stays on in production: a broken invariant must stop the program before it loses an object. */
+#define ASSERT(condition) \
+	(likely(condition) ? (void)0 : fatal("%s:%d: broken: %s", __FILE__, __LINE__, #condition))
+
+/* Sets errno and the calling thread's pgc_error(). Returns -1. Arguments may include the old text.
+ */
+__attribute__((cold, format(printf, 2, 3))) int fail(int error_number, const char *format, ...);
+const char *last_failure(void);

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+#include "base/bitmap.h"
+
+#define ALL_BITS (~UINT64_C(0))
+
+/* The part of a non-empty range that falls into one word. */
+static inline uint64_t part_in_word(size_t word, size_t from, size_t to)
+{
+	uint64_t mask = ALL_BITS;
+
+	if (word == from / BITS_PER_WORD)
+		mask &= ALL_BITS << (from % BITS_PER_WORD);
+	if (word == (to - 1) / BITS_PER_WORD)
+		mask &= ALL_BITS >> (-to % BITS_PER_WORD);
+	return mask;
+}
+
+static force_inline size_t next_bit(const uint64_t *bitmap, size_t from, size_t to, uint64_t flip)
+{
+	if (from >= to)
+		return to;
+
+	size_t word = from / BITS_PER_WORD;
+	uint64_t bits = (READ_ONCE(bitmap[word]) ^ flip) & (ALL_BITS << (from % BITS_PER_WORD));
+
+	while (!bits) {
+		if (++word * BITS_PER_WORD >= to)
+			return to;
+		bits = READ_ONCE(bitmap[word]) ^ flip;
+	}
+	return min_size(word * BITS_PER_WORD + __builtin_ctzll(bits), to);
+}
+
+size_t bitmap_next_set(const uint64_t *bitmap, size_t from, size_t to)
+{
+	return next_bit(bitmap, from, to, 0);
+}
+
+size_t bitmap_next_clear(const uint64_t *bitmap, size_t from, size_t to)
+{
+	return next_bit(bitmap, from, to, ALL_BITS);
+}
+
+size_t bitmap_last_set(const uint64_t *bitmap, size_t from, size_t to)
+{
+	if (from >= to)
+		return to;
+
+	size_t word = (to - 1) / BITS_PER_WORD;
+	uint64_t bits = READ_ONCE(bitmap[word]) & (ALL_BITS >> (-to % BITS_PER_WORD));
+
+	while (!bits) {
+		if (word * BITS_PER_WORD <= from)
+			return to;
+		bits = READ_ONCE(bitmap[--word]);
+	}
+
+	size_t bit = word * BITS_PER_WORD + floor_log2(bits);
+
+	return bit >= from ? bit : to;
+}
+
+size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to)
+{
+	size_t count = 0;
+
+	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++)
+		count += __builtin_popcountll(bitmap[word] & part_in_word(word, from, to));
+	return count;
+}
+
+void bitmap_set_range(uint64_t *bitmap, size_t from, size_t to)
+{
+	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++) {
+		uint64_t mask = part_in_word(word, from, to);
+
+		if (mask == ALL_BITS)
+			WRITE_ONCE(bitmap[word], ALL_BITS);
+		else
+			__atomic_fetch_or(&bitmap[word], mask, __ATOMIC_RELAXED);
+	}
+}
+
+void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to)
+{
+	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++) {
+		uint64_t mask = part_in_word(word, from, to);
+
+		/* Reading first keeps the untouched pages of a sparse bitmap untouched. */
+		if (!(READ_ONCE(bitmap[word]) & mask))
+			continue;
+		if (mask == ALL_BITS)
+			WRITE_ONCE(bitmap[word], 0);
+		else
+			__atomic_fetch_and(&bitmap[word], ~mask, __ATOMIC_RELAXED);
+	}
+}

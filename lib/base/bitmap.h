@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* Bitmaps of 64-bit words. Ranges of bits run from `from` up to, and without, `to`. */
+#pragma once
+#include "base/base.h"
+
+#define BITS_PER_WORD 64
+
+static inline size_t bitmap_bytes(size_t bits)
+{
+	return align_up(bits, BITS_PER_WORD) / 8;
+}
+
+static inline uint64_t bit_mask(size_t bit)
+{
+	return UINT64_C(1) << (bit % BITS_PER_WORD);
+}
+
+static inline bool bitmap_test(const uint64_t *bitmap, size_t bit)
+{
+	return READ_ONCE(bitmap[bit / BITS_PER_WORD]) & bit_mask(bit);
+}
+
+static inline void bitmap_set(uint64_t *bitmap, size_t bit)
+{
+	bitmap[bit / BITS_PER_WORD] |= bit_mask(bit);
+}
+
+static inline void bitmap_clear(uint64_t *bitmap, size_t bit)
+{
+	bitmap[bit / BITS_PER_WORD] &= ~bit_mask(bit);
+}
+
+/* For words that other threads set too. Orders nothing. */
+static inline void bitmap_set_atomic(uint64_t *bitmap, size_t bit)
+{
+	if (!bitmap_test(bitmap, bit))
+		__atomic_fetch_or(&bitmap[bit / BITS_PER_WORD], bit_mask(bit), __ATOMIC_RELAXED);
+}
+
+/* The first such bit of the range, or `to`. */
+size_t bitmap_next_set(const uint64_t *bitmap, size_t from, size_t to);
+size_t bitmap_next_clear(const uint64_t *bitmap, size_t from, size_t to);
+/* The last set bit of the range, or `to`. */
+size_t bitmap_last_set(const uint64_t *bitmap, size_t from, size_t to);
+
+size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to);
+
+/* Other threads may change bits outside the range meanwhile, if they do so atomically. */
+void bitmap_set_range(uint64_t *bitmap, size_t from, size_t to);
+void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to);
+
+#define for_each_set_bit(bit, bitmap, from, to)                            \
+	for (size_t bit = bitmap_next_set(bitmap, from, to); (bit) < (to); \
+	     (bit) = bitmap_next_set(bitmap, (bit) + 1, to))

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+/* Errors that a caller can handle, and those that it cannot. */
+#include "base/base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MESSAGE_SIZE = 384 };
+
+static __thread char message[MESSAGE_SIZE];
+
+void fatal(const char *format, ...)
+{
+	char text[MESSAGE_SIZE] = "pagegc: ";
+	size_t length = strlen(text);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text + length, sizeof(text) - length - 1, format, arguments);
+	va_end(arguments);
+	length = strlen(text);
+	text[length++] = '\n';
+	(void)!write(STDERR_FILENO, text, length);
+	abort();
+}
+
+int fail(int error_number, const char *format, ...)
+{
+	char text[MESSAGE_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	memcpy(message, text, strlen(text) + 1);
+	errno = error_number;
+	return -1;
+}
+
+const char *last_failure(void)
+{
+	return message;
+}

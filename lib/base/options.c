@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT
+#include "base/options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+struct options options;
+
+enum option_kind { OPTION_FLAG, OPTION_COUNT, OPTION_SIZE, OPTION_WORD, OPTION_PATH };
+
+struct option {
+	const char *key;
+	size_t offset;
+	enum option_kind kind;
+	const char *takes; /* for OPTION_WORD also the choices, separated by ", " */
+	size_t low, high;
+	bool power_of_two;
+	const char *preset; /* parsed like a user's value; NULL leaves the field 0 */
+	const char *otherwise; /* what a missing preset means */
+	const char *help;
+};
+
+#define FIELD(key, name) key, offsetof(struct options, name)
+#define FLAG OPTION_FLAG, "0 or 1"
+#define COUNT(from, to) OPTION_COUNT, "a number from " #from " to " #to, from, to
+#define SIZE(from, to, words) OPTION_SIZE, words, from, to
+
+static const struct option table[] = {
+	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel", .preset = "parallel",
+	  .help = "The collector." },
+	{ FIELD("heap-min", heap_min), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
+	  .otherwise = "16m", .help = "The heap is never made to work in less." },
+	{ FIELD("heap-max", heap_max), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
+	  .otherwise = "half of the cgroup's limit, or a quarter of RAM",
+	  .help = "Allocation fails when the live data outgrows it." },
+	{ FIELD("moving", moving), FLAG, .preset = "1", .help = "0: objects never move." },
+	{ FIELD("workers", workers), COUNT(1, 256),
+	  .otherwise = "the usable CPUs up to 8, and 5/8 of the rest",
+	  .help = "Threads that share the work of a pause. The serial collector has one." },
+	{ FIELD("young-size", young_size), SIZE(256 * KIB, 16 * TIB, "a size from 256k to 16t"),
+	  .otherwise = "by young-ratio", .help = "Eden and both survivor spaces together." },
+	{ FIELD("young-ratio", young_ratio), COUNT(1, 100), .preset = "2",
+	  .help = "The old generation's size, in young generations." },
+	{ FIELD("survivor-ratio", survivor_ratio), COUNT(1, 100), .otherwise = "8, then adaptive",
+	  .help = "Eden's size, in survivor spaces." },
+	{ FIELD("tenuring-threshold", tenuring_threshold), COUNT(0, 15), .preset = "15",
+	  .help = "The most young collections that an object stays young for." },
+	{ FIELD("adaptive", adaptive), FLAG, .preset = "1",
+	  .help = "The parallel collector fits its sizes to what it measures." },
+	{ FIELD("large-object", large_object), SIZE(KIB, 16 * MIB, "a size from 1k to 16m"),
+	  .otherwise = "half a region, which is also its limit",
+	  .help = "Larger objects start in the old generation." },
+	{ FIELD("region-size", region_size),
+	  SIZE(64 * KIB, 16 * MIB, "a power of two from 64k to 16m"), .power_of_two = true,
+	  .otherwise = "2m, less if heap-max is under 96m", .help = "The heap's unit." },
+	{ FIELD("stop-signal", stop_signal), COUNT(1, 64), .otherwise = "30 (SIGPWR)",
+	  .help = "The signal that stops threads." },
+
+	{ FIELD("barrier", barrier), OPTION_WORD,
+	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
+	  .help = "How writes to old objects are noticed." },
+
+	{ FIELD("log", log), OPTION_PATH, "stderr or a path", .otherwise = "off",
+	  .help = "Where each pause is logged." },
+
+	{ FIELD("verify", verify), FLAG, .preset = "0",
+	  .help = "Check the whole heap before and after each collection." },
+	{ FIELD("stress", stress), COUNT(0, 1000000000), .preset = "0",
+	  .help = "Collect at every Nth allocation of a thread, and poison what is freed." },
+};
+
+static bool parse_flag(const char *text, size_t *value)
+{
+	static const char *const words[] = { "0", "1", "off", "on", "no", "yes", "false", "true" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (!strcasecmp(text, words[i])) {
+			*value = i % 2;
+			return true;
+		}
+	return false;
+}
+
+/* Reads "512m", "1.5 G", "64KiB" and the like. By hand, because strtod follows the locale. */
+static bool parse_number(const char *text, bool is_size, size_t *value)
+{
+	static const char units[] = "kmgt";
+	unsigned __int128 number = 0, divisor = 1;
+	bool fraction = false;
+	int digits = 0;
+
+	for (; isdigit((unsigned char)*text) || (*text == '.' && is_size && !fraction); text++) {
+		if (*text == '.') {
+			fraction = true;
+			continue;
+		}
+		if (++digits > 19)
+			return false;
+		number = number * 10 + (*text - '0');
+		divisor *= fraction ? 10 : 1;
+	}
+	text += strspn(text, " \t");
+
+	const char *unit = is_size && *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
+
+	if (unit) {
+		number <<= 10 * (unit - units + 1);
+		text += strcasecmp(text + 1, "ib") ? 1 : 2;
+	}
+	if (is_size && !strcasecmp(text, "b"))
+		text++;
+	number /= divisor;
+	*value = (size_t)number;
+	return digits && !*text && number <= SIZE_MAX;
+}
+
+static bool parse_word(const char *text, const char *choices, char *word)
+{
+	while (*choices) {
+		size_t length = strcspn(choices, ",");
+
+		if (strlen(text) == length && !strncasecmp(text, choices, length)) {
+			snprintf(word, OPTION_WORD_SIZE, "%.*s", (int)length, choices);
+			return true;
+		}
+		choices += length + strspn(choices + length, ", ");
+	}
+	return false;
+}
+
+static bool parse_value(const struct option *option, const char *text, struct options *into)
+{
+	void *field = (char *)into + option->offset;
+	size_t *number = field;
+
+	switch (option->kind) {
+	case OPTION_FLAG:
+		return parse_flag(text, number);
+	case OPTION_WORD:
+		return parse_word(text, option->takes, field);
+	case OPTION_PATH:
+		return *text && snprintf(field, PATH_MAX, "%s", text) < PATH_MAX;
+	default:
+		return parse_number(text, option->kind == OPTION_SIZE, number) &&
+		       *number >= option->low && *number <= option->high &&
+		       (!option->power_of_two || is_power_of_two(*number));
+	}
+}
+
+static char *trim(char *text)
+{
+	char *end = text + strlen(text);
+
+	while (end > text && isspace((unsigned char)end[-1]))
+		*--end = '\0';
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+static int parse_setting(char *setting, struct options *into)
+{
+	char *key = trim(strsep(&setting, "="));
+	const char *value = setting ? trim(setting) : "";
+
+	if (!*key && !setting)
+		return 0;
+	for (char *underscore = key; (underscore = strchr(underscore, '_'));)
+		*underscore = '-';
+	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
+		if (strcasecmp(key, option->key) != 0)
+			continue;
+		if (parse_value(option, value, into))
+			return 0;
+		return fail(EINVAL, "option %s takes %s%s, not \"%.80s\"", option->key,
+			    option->kind == OPTION_WORD ? "one of " : "", option->takes, value);
+	}
+	return fail(EINVAL, "unknown option \"%.80s\"; \"pagegc options\" lists them", key);
+}
+
+void options_reset(struct options *into)
+{
+	memset(into, 0, sizeof(*into));
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (table[i].preset)
+			ASSERT(parse_value(&table[i], table[i].preset, into));
+}
+
+int options_parse(struct options *into, const char *text)
+{
+	char *copy = strdup(text ? text : ""), *rest = copy;
+	int result = 0;
+
+	if (!copy)
+		return fail(ENOMEM, "no memory to read the options");
+	while (rest && !result)
+		result = parse_setting(strsep(&rest, ","), into);
+	free(copy);
+	return result;
+}
+
+void options_describe(FILE *to, bool markdown)
+{
+	if (markdown)
+		fputs("| Key | Takes | Default | Meaning |\n|---|---|---|---|\n", to);
+	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
+		const char *preset = option->preset ? option->preset : option->otherwise;
+
+		fprintf(to,
+			markdown ? "| `%s` | %s | %s | %s |\n" : "%s: %s (default: %s)\n    %s\n",
+			option->key, option->takes, preset, option->help);
+	}
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* Every setting, and the one table that parses and describes them. */
+#pragma once
+#include "base/base.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+enum { OPTION_WORD_SIZE = 16 };
+
+/* A size or count of 0 stands for "chosen by the library". Words are in lower case. */
+struct options {
+	char collector[OPTION_WORD_SIZE];
+	size_t heap_min, heap_max;
+	size_t moving;
+	size_t workers;
+	size_t young_size, young_ratio, survivor_ratio, tenuring_threshold;
+	size_t adaptive;
+	size_t large_object, region_size;
+	size_t stop_signal;
+
+	char barrier[OPTION_WORD_SIZE];
+
+	char log[PATH_MAX];
+
+	size_t verify, stress;
+};
+
+/* The process's settings. Fixed once pgc_init has succeeded. */
+extern struct options options;
+
+void options_reset(struct options *into);
+
+/* Applies "key=value,...", or nothing if it is NULL. Returns 0, or -1 through fail(). */
+int options_parse(struct options *into, const char *text);
+
+/* Lists the options for a terminal, or as the Markdown table in docs/options.md. */
+void options_describe(FILE *to, bool markdown);

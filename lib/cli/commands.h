@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: MIT */
+/* Each command gets the words from its own name on, and returns the exit status. */
+#pragma once
+
+enum { EXIT_USAGE = 2 };

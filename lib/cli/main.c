@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+/* The pagegc command: picks a subcommand. */
+#include "base/options.h"
+#include "cli/commands.h"
+
+#include <string.h>
+#include <strings.h>
+
+static int options_command(int argc, char **argv)
+{
+	bool markdown = argc == 2 && !strcmp(argv[1], "--markdown");
+
+	if (argc > 1 && !markdown) {
+		fputs("usage: pagegc options [--markdown]\n", stderr);
+		return EXIT_USAGE;
+	}
+	options_describe(stdout, markdown);
+	return 0;
+}
+
+static const struct {
+	const char *name, *summary;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("usage: pagegc COMMAND [ARGUMENTS]\n\n", to);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(to, "  %-9s%s\n", commands[i].name, commands[i].summary);
+}
+
+int main(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcasecmp(word, commands[i].name))
+			return commands[i].run(argc - 1, argv + 1);
+	if (!strcmp(word, "--version")) {
+		puts("pagegc " PAGEGC_VERSION);
+		return 0;
+	}
+	if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcasecmp(word, "help")) {
+		print_usage(stdout);
+		return 0;
+	}
+	if (argc > 1)
+		fprintf(stderr, "pagegc: there is no command \"%s\"\n", word);
+	print_usage(stderr);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What collectors report, for the log, the counters and the probes. Names, causes, phases and
+ * spaces are data: static strings in HotSpot's words. Calls are made under the heap lock unless
+ * noted, never block, and take no lock that a stopped thread may hold.
+ */
+#pragma once
+#include "base/base.h"
+
+#include <sys/types.h>
+
+/* The column of jstat's that a space is counted in. */
+enum space_role { SPACE_EDEN, SPACE_SURVIVOR_0, SPACE_SURVIVOR_1, SPACE_OLD, SPACE_META };
+
+enum { MAX_SPACES = 8, AGE_COUNT = 16 };
+
+struct space_usage {
+	const char *name;
+	enum space_role role;
+	size_t used, capacity;
+};
+
+struct heap_usage {
+	size_t used, capacity; /* of the whole heap, without metaspace */
+	size_t space_count;
+	struct space_usage spaces[MAX_SPACES];
+};
+
+enum pause_kind { PAUSE_YOUNG, PAUSE_FULL, PAUSE_OF_CONCURRENT_CYCLE };
+
+struct heap_description {
+	const char *collector, *barrier;
+	size_t heap_min, heap_max, region_size;
+	unsigned int workers;
+};
+
+/* Starts the log, as `options` say. Returns 0, or -1 through fail(); it may then be called again.
+ */
+int event_init(void);
+/* The last step of pgc_init. */
+void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage);
+void event_fork_child(void);
+
+/* A line of the log; `tags` is as "gc,init". Any thread may call it, with or without the lock. */
+__attribute__((format(printf, 2, 3))) void event_note(const char *tags, const char *format, ...);
+
+/*
+ * One stop of the world is one pause: begin, world_stopped, its phases, resuming, end. A pause
+ * lasts from begin to resuming; the work of reporting it is left to `end`, when threads run again.
+ */
+void event_pause_begin(enum pause_kind kind, const char *name, const char *cause);
+void event_world_stopped(pid_t last_thread, const struct heap_usage *before);
+void event_phase_begin(const char *name);
+void event_phase_end(void);
+void event_workers(unsigned int used);
+void event_ages(unsigned int threshold, unsigned int max_threshold, size_t desired_survivor_size,
+		const size_t bytes_by_age[AGE_COUNT]);
+void event_resuming(const struct heap_usage *after);
+void event_pause_end(void);
+
+/* Between pauses, as memory is handed out. */
+void event_usage(const struct heap_usage *usage);
+
+/* On a worker thread, without the lock, around its share of a pause. */
+void event_worker_begin(void);
+void event_worker_end(void);
+
+/* On a thread, without the lock, around its wait for a collection to make room. */
+void event_stall_begin(void);
+void event_stall_end(void);

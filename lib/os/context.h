@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* A stopped thread's registers. The rest of the library knows no machine. */
+#pragma once
+#include "base/base.h"
+
+enum { CONTEXT_REGISTERS = 32 };
+
+struct context {
+	uintptr_t pc, sp;
+	uintptr_t registers[CONTEXT_REGISTERS]; /* by DWARF number; 0 where nothing was saved */
+	bool interrupted; /* by a signal: every register counts, and so does the red zone */
+};
+
+/* From the third argument of an SA_SIGINFO handler. Async-signal-safe. */
+void context_from_signal(struct context *context, const void *ucontext);
+
+/*
+ * The caller's callee-saved registers, with the pc and sp that it has when this call returns.
+ * They describe the thread for as long as the caller's frame lives.
+ */
+void context_capture(struct context *context);
+
+/* Whether the thread was interrupted with a word half copied or half cleared. Async-signal-safe. */
+bool context_is_mid_pointer(const struct context *context);

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT
+#include "os/os.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void *os_map(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+void *os_map_aligned(size_t size, size_t alignment)
+{
+	char *padded = os_map(size + alignment);
+
+	if (!padded)
+		return NULL;
+
+	char *memory = (char *)align_up((uintptr_t)padded, alignment);
+
+	os_unmap(padded, memory - padded);
+	os_unmap(memory + align_up(size, OS_PAGE_SIZE), padded + alignment - memory);
+	return memory;
+}
+
+void *os_remap(void *memory, size_t old_size, size_t new_size)
+{
+	if (!memory)
+		return os_map(new_size);
+	memory = mremap(memory, old_size, new_size, MREMAP_MAYMOVE);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+void os_unmap(void *memory, size_t size)
+{
+	if (memory && size)
+		munmap(memory, size);
+}
+
+void os_discard(void *memory, size_t size)
+{
+	uintptr_t start = (uintptr_t)memory, end = start + size;
+	uintptr_t first = align_up(start, OS_PAGE_SIZE), last = align_down(end, OS_PAGE_SIZE);
+
+	/* The kernel refuses for locked memory. */
+	if (first >= last || madvise((void *)first, last - first, MADV_DONTNEED) != 0) {
+		memset(memory, 0, size);
+		return;
+	}
+	memset(memory, 0, first - start);
+	memset((void *)last, 0, end - last);
+}
+
+void os_prefer_huge_pages(void *memory, size_t size)
+{
+	madvise(memory, size, MADV_HUGEPAGE);
+}
+
+uint64_t os_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns)
+{
+	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
+	int saved_errno = errno;
+
+	syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
+		timeout_ns == OS_FOREVER ? NULL : &timeout);
+	errno = saved_errno;
+}
+
+void os_futex_wake_all(uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory, time and waiting. All of it may be called in a pause or from a signal handler. */
+#pragma once
+#include "base/base.h"
+
+#include <sched.h>
+
+#define OS_PAGE_SHIFT 12
+#define OS_PAGE_SIZE ((size_t)1 << OS_PAGE_SHIFT)
+#define OS_HUGE_PAGE_SIZE (2 * MIB)
+
+/* Zeroed private memory that costs nothing until it is touched. NULL with errno on failure. */
+void *os_map(size_t size);
+void *os_map_aligned(size_t size, size_t alignment);
+/* Like realloc, for memory from os_map. NULL leaves the old mapping as it was. */
+void *os_remap(void *memory, size_t old_size, size_t new_size);
+void os_unmap(void *memory, size_t size);
+/* Zeroes private memory, by giving its whole pages back to the kernel. */
+void os_discard(void *memory, size_t size);
+void os_prefer_huge_pages(void *memory, size_t size);
+
+/* CLOCK_MONOTONIC. */
+uint64_t os_now_ns(void);
+
+#define OS_FOREVER UINT64_MAX
+
+/* Sleeps while *word == value, for timeout_ns at most. May return early. Keeps errno. */
+void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns);
+void os_futex_wake_all(uint32_t *word);
+
+/* One step of a busy wait, counted in *steps. Yields after a while: the other side may lack a CPU.
+ */
+static inline void os_spin(unsigned int *steps)
+{
+	if (++*steps > 256) {
+		sched_yield();
+		return;
+	}
+#ifdef __x86_64__
+	__builtin_ia32_pause();
+#endif
+}

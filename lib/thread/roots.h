@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Finds every address that the program may still use to reach the heap. */
+#pragma once
+#include "base/base.h"
+
+/* Every object that overlaps a reported range is alive, and must not move. */
+struct root_visitor {
+	struct range bounds; /* what lies outside need not be reported */
+	/* Never empty. Ranges may repeat, overlap, and reach past the bounds. */
+	void (*visit)(struct root_visitor *visitor, struct range range);
+};
+
+/*
+ * Call with the world stopped; any number of times in one pause. Returns false if some thread may
+ * hold a pointer in a form that was not reported: nothing may then move in this collection.
+ */
+bool roots_scan(struct root_visitor *visitor);

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* The program's threads: keeping track of them, and stopping them. */
+#pragma once
+#include <pagegc.h>
+
+#include "base/base.h"
+
+#include <sys/types.h>
+
+/*
+ * Installs the stop signal (options.stop_signal) and attaches the caller. `release_buffer` is
+ * called, under the heap lock, for the buffer of each thread that ends or that a fork leaves
+ * behind. Returns 0, or -1 through fail(); it may then be called again.
+ */
+int world_init(void (*release_buffer)(struct pgc_buffer *buffer));
+
+/* Attaches the calling thread if it is not. Cheap if it is. Returns 0, or -1 through fail(). */
+int world_attach(void);
+
+/* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
+void heap_lock(void);
+void heap_unlock(void);
+
+/*
+ * Runs `job` on the calling, attached thread, under the loader's lock and then the heap lock, with
+ * the caller's registers saved for roots_scan. The caller holds neither. Only a job may stop the
+ * world. No signal handler of the program runs on this thread meanwhile, nor is it cancelled.
+ */
+void world_exclusive(void (*job)(void *argument), void *argument);
+
+/*
+ * Returns when every other attached thread is stopped or in a blocking region, none of them with
+ * pgc_buffer.busy set or a pointer half copied. The result is the thread that stopped last, or 0.
+ */
+pid_t world_stop(void);
+void world_resume(void);
+
+/* Visits each attached thread's allocation buffer. The world is stopped. */
+void world_each_buffer(void (*visit)(struct pgc_buffer *buffer));
+
+/*
+ * The steps of pthread_atfork. From `prepare` on, the heap lock is held and no thread is inside
+ * world_exclusive; the other two undo that. In the child only the caller remains attached.
+ */
+void world_fork_prepare(void);
+void world_fork_parent(void);
+void world_fork_child(void);

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+# `make lint` checks everything; `make lint-format lint-tidy LINTED='a.c b.h'` checks some files.
+LINTED ?= $(shell find lib tests docs bpf -name '*.[ch]' 2>/dev/null)
+SHELL_SCRIPTS = $(shell grep -rlIE '^#!.*(/|env )(ba)?sh$$' .ci scripts tests kmod)
+PYTHON_SCRIPTS = $(shell grep -rlIE '^#!.*python3$$' scripts tests)
+TIDIED := $(addprefix tidy/,$(filter-out %.h %.bpf.c,$(LINTED)))
+
+.PHONY: lint format lint-format lint-tidy lint-scripts lint-includes lint-warnings $(TIDIED)
+
+lint: lint-format lint-tidy lint-scripts lint-includes lint-warnings lint-kmod
+
+format:
+	clang-format -i $(LINTED)
+
+lint-format:
+	@clang-format --dry-run --Werror $(LINTED)
+
+lint-tidy: $(TIDIED)
+
+$(TIDIED): tidy/%:
+	@clang-tidy --quiet $* -- $(LANGUAGE) $(TIDY_FLAGS) -Itests -DBUILD_DIR='"$(O)"' 2>/dev/null
+
+lint-scripts:
+	shellcheck $(SHELL_SCRIPTS)
+	flake8 --max-line-length 100 $(PYTHON_SCRIPTS)
+	for script in $(PYTHON_SCRIPTS); do mypy --strict --cache-dir $(O)/mypy $$script || exit; done
+
+lint-includes:
+	scripts/check-includes
+
+lint-warnings:
+	$(MAKE) O=$(O)/gcc CC=gcc WERROR=1 test-programs
+	$(MAKE) O=$(O)/clang CC=clang WERROR=1 test-programs

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT
+#include "support/child.h"
+
+#include <pagegc.h>
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { HANG_MS = 120000 };
+
+void check_failed(const char *file, int line, const char *condition)
+{
+	dprintf(STDERR_FILENO, "%s:%d: failed: %s (last error: %s)\n", file, line, condition,
+		pgc_error());
+	_exit(1);
+}
+
+static __attribute__((noreturn)) void be_child(const char *options, void (*body)(void))
+{
+	static const int caught_by_cmocka[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
+
+	for (size_t i = 0; i < sizeof(caught_by_cmocka) / sizeof(int); i++)
+		signal(caught_by_cmocka[i], SIG_DFL);
+	if (options)
+		CHECK(pgc_init(options) == 0);
+	body();
+	exit(0);
+}
+
+struct outcome run_child(const char *options, void (*body)(void))
+{
+	struct outcome outcome = { 0 };
+	int output = memfd_create("stderr", 0);
+
+	fflush(NULL);
+
+	pid_t child = fork();
+
+	assert_true(child >= 0 && output >= 0);
+	if (!child) {
+		dup2(output, STDERR_FILENO);
+		be_child(options, body);
+	}
+
+	struct pollfd end = { pidfd_open(child, 0), POLLIN, 0 };
+
+	if (poll(&end, 1, HANG_MS) == 0)
+		kill(child, SIGKILL);
+	waitpid(child, &outcome.status, 0);
+
+	off_t room = sizeof(outcome.output) - 1, length = lseek(output, 0, SEEK_END);
+
+	assert_true(pread(output, outcome.output, room, length > room ? length - room : 0) >= 0);
+	close(output);
+	close(end.fd);
+	return outcome;
+}
+
+void expect_success(const char *options, void (*body)(void))
+{
+	struct outcome outcome = run_child(options, body);
+
+	if (outcome.status)
+		fprintf(stderr, "With \"%s\": %s\n%s", options ? options : "",
+			WIFSIGNALED(outcome.status) ? strsignal(WTERMSIG(outcome.status)) :
+						      "failed",
+			outcome.output);
+	assert_int_equal(outcome.status, 0);
+}
+
+void expect_success_on_each_collector(const char *options, void (*body)(void))
+{
+	static const char *const settings[] = { "collector=serial", "collector=parallel,workers=3",
+						"collector=parallel,workers=2,moving=0" };
+	char all[512];
+
+	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++) {
+		snprintf(all, sizeof(all), "%s,%s", settings[i], options);
+		expect_success(all, body);
+	}
+}
+
+bool in_guest(void)
+{
+	return getenv("PAGEGC_GUEST") != NULL;
+}
+
+__attribute__((noinline)) void scrub_stack(void)
+{
+	char dead[32768];
+
+	explicit_bzero(dead, sizeof(dead));
+}

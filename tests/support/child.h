@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* A process has one heap, so each case that needs one runs in a child process. */
+#pragma once
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+/* The library has a function named fail. */
+#undef fail
+#undef fail_msg
+#define fail_msg(format, ...) (print_error(format "\n", ##__VA_ARGS__), _fail(__FILE__, __LINE__))
+
+/* For a child and its threads, where cmocka's assertions cannot jump back. */
+#define CHECK(condition) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, #condition))
+__attribute__((noreturn)) void check_failed(const char *file, int line, const char *condition);
+
+struct outcome {
+	int status; /* as from waitpid; a child that hangs is killed */
+	char output[8192]; /* the end of what it wrote to stderr */
+};
+
+/* Runs body() in a child, after pgc_init(options) unless `options` is NULL. */
+struct outcome run_child(const char *options, void (*body)(void));
+
+/* Fails the test, with the child's output, unless the child ends well. */
+void expect_success(const char *options, void (*body)(void));
+
+/* The same on each collector, with moving on and off, on the barrier that `auto` picks. */
+void expect_success_on_each_collector(const char *options, void (*body)(void));
+
+bool in_guest(void);
+
+/* Overwrites dead frames, so that no stale pointer there pins an object. */
+void scrub_stack(void);

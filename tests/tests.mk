@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: MIT
+# Each tests/test_*.c is a cmocka suite that runs on the host and in both guests.
+KERNELS := 6.1 6.12
+SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/test_*.c))
+SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
+
+.PHONY: test test-all test-programs test-host test-guests
+
+$(O)/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -Itests -DBUILD_DIR='"$(abspath $(O))"' -c $< -o $@
+
+$(O)/tests/support.a: $(SUPPORT_OBJECTS)
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(SUITES): $(O)/tests/%: $(O)/tests/%.o $(O)/tests/support.a $(O)/internal.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $(filter %.o %.a,$^) $(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
+
+# Other makefiles add what their suites run to test-programs, and their own runs to test-all.
+test-programs: all $(SUITES)
+test-all: test-host test-guests
+
+test-host: test-programs
+	scripts/run-suites $(SUITES)
+
+test-guests: test-programs
+	for kernel in $(KERNELS); do \
+		scripts/guest --kernel $$kernel scripts/run-suites $(SUITES) || exit; \
+	done
+
+test:
+	scripts/packages build test
+	$(MAKE) -j$$(nproc) test-programs
+	$(MAKE) -j1 test-all
