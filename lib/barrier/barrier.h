@@ -10,3 +10,6 @@
 void barrier_fork_prepare(pgc_barrier *barrier);
 void barrier_fork_parent(pgc_barrier *barrier);
 void barrier_fork_child(pgc_barrier *barrier);
+
+/* Once a pause, after its cards were scanned. Adds to the counters, and logs the pause's share. */
+void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers);

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a back end provides, and what it may rely on. docs/barriers.md is the guide.
+ *
+ * The core checks arguments, keeps the set of tracked pages, serialises calls and counts. A range
+ * passed to a back end is non-empty, made of whole pages, and inside barrier->range. Only `open`
+ * and `close` may use malloc or stdio. A call returns 0, or -1 through fail().
+ *
+ * After a failure of anything but `open` the barrier is blind: the core reports every tracked card,
+ * and calls `recover` at each harvest until that succeeds. `track`, `untrack` and `release` are
+ * still called meanwhile. A failing back end must leave the memory intact and writable.
+ */
+#pragma once
+#include <pagegc/barrier.h>
+
+#include "barrier/page_set.h"
+#include "os/os.h"
+
+#include <sys/types.h>
+
+struct barrier_backend {
+	const char *name;
+	unsigned int capabilities; /* PGC_BARRIER_* */
+	/*
+	 * What a first write to a watched page costs, in scans of a page (about 0.25 us each).
+	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
+	 */
+	unsigned int fault_cost;
+
+	/*
+	 * The range is untouched and nothing is tracked. Sets barrier->state if it likes. If it
+	 * fails, the range is as it was. Each real open follows one on a few scratch pages, for
+	 * the experiment, and several barriers may be open at once.
+	 */
+	int (*open)(pgc_barrier *barrier);
+	/* Leaves the range private, anonymous and writable. Its contents may be lost. */
+	void (*close)(pgc_barrier *barrier);
+
+	/*
+	 * Reports the cards of `range` (all tracked) that were written since they were last
+	 * re-armed, by setting bits of `cards` within that range only. With `rearm` it then watches
+	 * them again. Without, it may leave them open to writes, and must then go on reporting
+	 * them. One harvest calls it for every tracked page, in runs, by ascending address.
+	 */
+	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
+
+	/* The rest may be NULL. */
+
+	/* Around the calls of one harvest, for work that is done once. `flags` are the caller's. */
+	int (*harvest_begin)(pgc_barrier *barrier);
+	int (*harvest_end)(pgc_barrier *barrier, unsigned int flags);
+
+	/*
+	 * No page of the range was tracked (or, for `untrack`, every one was), and barrier->tracked
+	 * is already up to date. Both keep the contents, while other threads write too.
+	 */
+	int (*track)(pgc_barrier *barrier, struct range range);
+	int (*untrack)(pgc_barrier *barrier, struct range range);
+	/* Tracked or not. NULL stands for os_discard. After a failure the core zeroes the range. */
+	int (*release)(pgc_barrier *barrier, struct range range);
+
+	/* Makes the back end work again, for all of barrier->tracked. Old cards need not survive. */
+	int (*recover)(pgc_barrier *barrier);
+
+	/*
+	 * The steps of pthread_atfork. `fork_child` must let go of whatever acts on the parent. The
+	 * child is blind after it, so `recover` does the rebuilding; without a `recover`, the core
+	 * takes the back end to be in working order. If nobody announced the fork, only
+	 * `fork_child` is called, before the child's first other call.
+	 */
+	void (*fork_prepare)(pgc_barrier *barrier);
+	void (*fork_parent)(pgc_barrier *barrier);
+	void (*fork_child)(pgc_barrier *barrier);
+};
+
+struct pgc_barrier {
+	/* For the back end to read. */
+	const struct barrier_backend *backend;
+	struct range range;
+	struct page_set tracked; /* by page number within `range` */
+
+	/* For the back end to write. */
+	void *state;
+	unsigned int card_shift; /* OS_PAGE_SHIFT, unless `open` lowers it */
+	pgc_barrier_counters counters; /* only `faults`, and `kernel_calls` made by harvests */
+
+	/* The core's own. */
+	struct hot_pages *hot;
+	struct audit *audit;
+	bool blind;
+	bool *same_process; /* on a page that a fork wipes */
+	char passed_over[1024];
+};
+
+/* In the table of select.c. */
+extern const struct barrier_backend kmod_backend, uffd_backend, softdirty_backend, none_backend,
+	kmod_wp_backend, mprotect_backend, software_backend;
+
+static inline size_t barrier_page(const pgc_barrier *barrier, uintptr_t address)
+{
+	return (address - barrier->range.start) >> OS_PAGE_SHIFT;
+}
+
+static inline size_t barrier_card(const pgc_barrier *barrier, uintptr_t address)
+{
+	return (address - barrier->range.start) >> barrier->card_shift;
+}
+
+/* Sets the bits of every card of the range. */
+static inline void barrier_mark(const pgc_barrier *barrier, uint64_t *cards, struct range range)
+{
+	bitmap_set_range(cards, barrier_card(barrier, range.start),
+			 barrier_card(barrier, range.end));
+}
+
+/* The first run of tracked pages between two addresses. It is empty if there is none. */
+struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, uintptr_t to);
+
+#define for_each_tracked_run(run, barrier, within)                                           \
+	for (struct range run = barrier_next_tracked(barrier, (within).start, (within).end); \
+	     range_size(run); (run) = barrier_next_tracked(barrier, (run).end, (within).end))
+
+/* A descriptor that the program may close behind our back, and whose number it may then reuse. */
+struct descriptor {
+	int number; /* -1: none */
+	dev_t device;
+	ino_t inode;
+};
+
+/* Takes over the result of an open with O_CLOEXEC. Returns -1, keeping errno, if that failed. */
+int descriptor_adopt(struct descriptor *descriptor, int number);
+/* Its number, or -1 through fail() if that now means another file or none. One fstat. */
+int descriptor_get(struct descriptor *descriptor);
+/* Closes it if it is still ours. */
+void descriptor_close(struct descriptor *descriptor);
