@@ -11,7 +11,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib
 # The collector reads the program's objects as words, whatever their types.
 LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-strict-aliasing -ftls-model=initial-exec \
 	-fasynchronous-unwind-tables $(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
-LIBRARY_LIBS := -pthread
+LIBRARY_LIBS := -luring -pthread
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 objects_of = $(patsubst %.c,$(O)/%.o,$(1))

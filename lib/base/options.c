@@ -63,8 +63,14 @@ static const struct option table[] = {
 	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
 	  .help = "How writes to old objects are noticed." },
 
-	{ FIELD("log", log), OPTION_PATH, "stderr or a path", .otherwise = "off",
-	  .help = "Where each pause is logged." },
+	{ FIELD("log", log), OPTION_PATH, "off, stderr, stdout or a path", .otherwise = "off",
+	  .help = "Where each pause is logged. In a path, %p stands for the process id." },
+	{ FIELD("log-detail", log_detail), OPTION_WORD, "basic, phases, all", .preset = "basic",
+	  .help = "A line a pause; also its phases, spaces and CPU time; also ages and workers." },
+	{ FIELD("log-file-size", log_file_size), SIZE(4 * KIB, TIB, "a size from 4k to 1t"),
+	  .preset = "20m", .help = "A log file is rotated before it outgrows this." },
+	{ FIELD("log-files", log_files), COUNT(0, 1000), .preset = "5",
+	  .help = "How many rotated log files are kept. 0: the file is never rotated." },
 
 	{ FIELD("verify", verify), FLAG, .preset = "0",
 	  .help = "Check the whole heap before and after each collection." },

@@ -22,6 +22,8 @@ struct options {
 	char barrier[OPTION_WORD_SIZE];
 
 	char log[PATH_MAX];
+	char log_detail[OPTION_WORD_SIZE];
+	size_t log_file_size, log_files;
 
 	size_t verify, stress;
 };

@@ -41,12 +41,16 @@ int event_init(void);
 void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage);
 void event_fork_child(void);
 
-/* A line of the log; `tags` is as "gc,init". Any thread may call it, with or without the lock. */
+/*
+ * A line of the log; `tags` is as "gc,init". Any thread may call it, with or without the lock.
+ * Tags other than "gc" and "gc,init" show from log-detail=phases on. %m takes a lock: avoid it.
+ */
 __attribute__((format(printf, 2, 3))) void event_note(const char *tags, const char *format, ...);
 
 /*
  * One stop of the world is one pause: begin, world_stopped, its phases, resuming, end. A pause
  * lasts from begin to resuming; the work of reporting it is left to `end`, when threads run again.
+ * Phases may nest. `cause` may be NULL.
  */
 void event_pause_begin(enum pause_kind kind, const char *name, const char *cause);
 void event_world_stopped(pid_t last_thread, const struct heap_usage *before);
@@ -68,3 +72,17 @@ void event_worker_end(void);
 /* On a thread, without the lock, around its wait for a collection to make room. */
 void event_stall_begin(void);
 void event_stall_end(void);
+
+/* On a thread, without the lock, around its wait for a revoked page. Safe in a signal handler. */
+void event_barrier_wait_begin(const void *address);
+void event_barrier_wait_end(void);
+
+/*
+ * Around a concurrent cycle, of which there is one at a time, and around each of its phases that
+ * run beside the program, which do not nest. No lock is needed. The cycle's number in the log is
+ * also that of its pauses of kind PAUSE_OF_CONCURRENT_CYCLE. A forked child is in no cycle.
+ */
+void event_cycle_begin(const char *name);
+void event_cycle_end(void);
+void event_concurrent_begin(const char *name);
+void event_concurrent_end(void);

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: MIT
+#include "event/counters.h"
+
+#include "event/descriptor.h"
+#include "os/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct counters_page) <= OS_PAGE_SIZE, "the counters fit a page");
+
+#define CHECK_FILE_EVERY_NS (100 * NS_PER_MS)
+
+/* Serves this process alone until there is a file, and whenever there can be none. */
+static struct counters_page private_page;
+static struct counters_page *page = &private_page;
+static struct descriptor file;
+static uint64_t file_checked_ns;
+
+/* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
+static struct snapshot latest;
+static const char *space_names[MAX_SPACES];
+/* How many of the page's two snapshots differ from `latest` in more than their usage. */
+static unsigned int outdated_snapshots;
+static bool started;
+
+static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
+{
+	strncpy(to, name ? name : "", COUNTERS_NAME_SIZE - 1);
+}
+
+static bool has_same_spaces(const struct heap_usage *usage)
+{
+	for (size_t i = 0; i < usage->space_count; i++)
+		if (usage->spaces[i].name != space_names[i] ||
+		    usage->spaces[i].role != latest.space_roles[i])
+			return false;
+	return usage->space_count == latest.space_count;
+}
+
+static no_inline void name_spaces(const struct heap_usage *usage)
+{
+	ASSERT(usage->space_count <= MAX_SPACES);
+	latest.space_count = usage->space_count;
+	for (size_t i = 0; i < usage->space_count; i++) {
+		space_names[i] = usage->spaces[i].name;
+		copy_name(latest.space_names[i], space_names[i]);
+		latest.space_roles[i] = usage->spaces[i].role;
+	}
+	outdated_snapshots = 2;
+}
+
+void counters_usage(const struct heap_usage *usage)
+{
+	uint64_t sequence = page->sequence + 1;
+	struct snapshot *next = &page->snapshots[sequence % 2];
+
+	if (unlikely(!has_same_spaces(usage)))
+		name_spaces(usage);
+	/* A reader that sees any store below must also see the sequence that retired `next`. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	if (unlikely(outdated_snapshots)) {
+		outdated_snapshots--;
+		*next = latest;
+	}
+	next->heap = latest.heap = (struct pgc_space_stats){ usage->used, usage->capacity };
+	for (size_t i = 0; i < usage->space_count; i++)
+		next->spaces[i] = latest.spaces[i] =
+			(struct pgc_space_stats){ usage->spaces[i].used,
+						  usage->spaces[i].capacity };
+	store_release(page->sequence, sequence);
+}
+
+static void fill_page(struct counters_page *fresh)
+{
+	fresh->version = COUNTERS_VERSION;
+	fresh->sequence = page->sequence;
+	fresh->snapshots[0] = fresh->snapshots[1] = latest;
+	memmove(fresh->tallies, page->tallies, sizeof(fresh->tallies));
+	store_release(fresh->magic, COUNTERS_MAGIC);
+}
+
+static struct counters_page *map_new_file(void)
+{
+	struct rlimit limit;
+	void *memory = MAP_FAILED;
+
+	/* Growing even a memfd past this limit raises SIGXFSZ. */
+	if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < OS_PAGE_SIZE)
+		return NULL;
+	if (!descriptor_adopt(&file,
+			      memfd_create(COUNTERS_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING)))
+		return NULL;
+	if (fchmod(file.number, S_IRUSR) == 0 && ftruncate(file.number, OS_PAGE_SIZE) == 0 &&
+	    fcntl(file.number, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+		memory = mmap(NULL, OS_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file.number,
+			      0);
+	if (memory != MAP_FAILED)
+		return memory;
+	descriptor_close(&file);
+	return NULL;
+}
+
+/* Moves the counters to a new file. Without one the program runs on, unseen by `pagegc stat`. */
+static void share(void)
+{
+	descriptor_close(&file);
+
+	struct counters_page *fresh = map_new_file();
+
+	if (!fresh)
+		fresh = &private_page;
+	fill_page(fresh);
+	/* Other threads may be using the old mapping, so the new one takes over its address. */
+	if (fresh == &private_page || page == &private_page ||
+	    mremap(fresh, OS_PAGE_SIZE, OS_PAGE_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, page) ==
+		    MAP_FAILED)
+		store_release(page, fresh);
+}
+
+void counters_start(const struct heap_description *description, const struct heap_usage *usage,
+		    uint64_t start_ns)
+{
+	copy_name(latest.collector, description->collector);
+	copy_name(latest.barrier, description->barrier);
+	latest.heap_max = description->heap_max;
+	latest.start_ns = start_ns;
+	counters_usage(usage);
+	share();
+	store_release(started, true);
+}
+
+void counters_fork_child(void)
+{
+	if (started)
+		share();
+}
+
+void counters_pause(enum pause_kind kind, const char *cause, uint64_t ns,
+		    const struct heap_usage *after)
+{
+	uint64_t now = os_now_ns();
+
+	latest.pauses[kind].count++;
+	latest.pauses[kind].ns += ns;
+	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
+	copy_name(latest.last_cause, cause);
+	outdated_snapshots = 2;
+	counters_usage(after);
+
+	/* Daemons close every descriptor. */
+	if (file.number && now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
+		file_checked_ns = now;
+		if (!descriptor_is_ours(&file))
+			share();
+	}
+}
+
+void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns)
+{
+	struct tally *tally = &load_acquire(page)->tallies[kind];
+
+	__atomic_fetch_add(&tally->count, count, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&tally->ns, ns, __ATOMIC_RELAXED);
+}
+
+static void make_safe(struct snapshot *snapshot)
+{
+	const size_t last = COUNTERS_NAME_SIZE - 1;
+
+	snapshot->space_count = min_size(snapshot->space_count, MAX_SPACES);
+	snapshot->collector[last] = snapshot->barrier[last] = snapshot->last_cause[last] = '\0';
+	for (size_t i = 0; i < MAX_SPACES; i++)
+		snapshot->space_names[i][last] = '\0';
+}
+
+static void add_up_spaces(const struct snapshot *snapshot, struct pgc_stats *stats)
+{
+	struct pgc_space_stats *const by_role[] = {
+		[SPACE_EDEN] = &stats->eden,
+		[SPACE_SURVIVOR_0] = &stats->survivor[0],
+		[SPACE_SURVIVOR_1] = &stats->survivor[1],
+		[SPACE_OLD] = &stats->old,
+		[SPACE_META] = &stats->metaspace,
+	};
+
+	for (size_t i = 0; i < snapshot->space_count; i++) {
+		uint64_t role = snapshot->space_roles[i];
+
+		if (role >= ARRAY_SIZE(by_role))
+			continue;
+		by_role[role]->used += snapshot->spaces[i].used;
+		by_role[role]->capacity += snapshot->spaces[i].capacity;
+	}
+}
+
+bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
+		   struct pgc_stats *stats)
+{
+	uint64_t sequence = load_acquire(from->sequence);
+
+	*snapshot = from->snapshots[sequence % 2];
+	/* Pairs with the fence in counters_usage. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (READ_ONCE(from->sequence) != sequence)
+		return false;
+	make_safe(snapshot);
+
+	const struct tally *pauses = snapshot->pauses, *tallies = from->tallies;
+	uint64_t now = os_now_ns();
+
+	*stats = (struct pgc_stats){
+		.collector = snapshot->collector,
+		.barrier = snapshot->barrier,
+		.young_collections = pauses[PAUSE_YOUNG].count,
+		.young_pause_ns = pauses[PAUSE_YOUNG].ns,
+		.full_collections = pauses[PAUSE_FULL].count,
+		.full_pause_ns = pauses[PAUSE_FULL].ns,
+		.cycle_pauses = pauses[PAUSE_OF_CONCURRENT_CYCLE].count,
+		.cycle_pause_ns = pauses[PAUSE_OF_CONCURRENT_CYCLE].ns,
+		.pause_max_ns = snapshot->pause_max_ns,
+		.heap_used = snapshot->heap.used,
+		.heap_capacity = snapshot->heap.capacity,
+		.heap_max = snapshot->heap_max,
+		.concurrent_cycles = READ_ONCE(tallies[TALLY_CYCLES].count),
+		.concurrent_ns = READ_ONCE(tallies[TALLY_CONCURRENT_PHASES].ns),
+		.stalls = READ_ONCE(tallies[TALLY_STALLS].count),
+		.stall_ns = READ_ONCE(tallies[TALLY_STALLS].ns),
+		.barrier_waits = READ_ONCE(tallies[TALLY_BARRIER_WAITS].count),
+		.barrier_wait_ns = READ_ONCE(tallies[TALLY_BARRIER_WAITS].ns),
+		.log_lines_dropped = READ_ONCE(tallies[TALLY_DROPPED_LINES].count),
+		.uptime_ns = now - min_size(snapshot->start_ns, now),
+	};
+	for (size_t kind = 0; kind < PAUSE_KIND_COUNT; kind++) {
+		stats->pauses += pauses[kind].count;
+		stats->pause_total_ns += pauses[kind].ns;
+	}
+	add_up_spaces(snapshot, stats);
+	return true;
+}
+
+int pgc_get_stats(struct pgc_stats *stats)
+{
+	struct snapshot snapshot;
+
+	if (!load_acquire(started))
+		return fail(EINVAL, "pgc_get_stats was called before pgc_init");
+	if (!stats)
+		return fail(EINVAL, "pgc_get_stats needs a struct to fill, not NULL");
+	while (!counters_read(load_acquire(page), &snapshot, stats))
+		;
+	stats->collector = latest.collector;
+	stats->barrier = latest.barrier;
+	return 0;
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: MIT
+/* Times what collectors report, and hands it to the counters and the log. */
+#include "event/event.h"
+
+#include "event/counters.h"
+#include "event/log.h"
+#include "event/pause_log.h"
+#include "os/os.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A concurrent cycle or phase. Its name is NULL while there is none. */
+struct span {
+	const char *name;
+	uint64_t begin_ns;
+};
+
+static uint64_t start_ns;
+static unsigned int available_workers;
+static uint64_t next_id;
+
+static struct pause_record current;
+static struct span cycle, concurrent_phase;
+static uint64_t cycle_id = LOG_NO_ID;
+
+static __thread bool runs_pause;
+static __thread uint64_t share_begin_ns, stall_begin_ns, wait_begin_ns;
+static __thread bool stalled_in_cycle;
+
+__attribute__((format(printf, 4, 5))) static void log_now(enum log_detail detail, const char *tags,
+							  uint64_t id, const char *format, ...)
+{
+	va_list arguments;
+
+	if (!log_shows(detail))
+		return;
+	va_start(arguments, format);
+	log_vadd((struct log_label){ os_now_ns(), "info", tags, id }, format, arguments);
+	va_end(arguments);
+	log_send();
+}
+
+static uint64_t take_id(void)
+{
+	return __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED);
+}
+
+int event_init(void)
+{
+	start_ns = os_now_ns();
+	return log_start(start_ns);
+}
+
+void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage)
+{
+	const char *collector = description->collector;
+
+	available_workers = description->workers;
+	counters_start(description, usage, start_ns);
+
+	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %c%s",
+		*collector >= 'a' ? *collector - 'a' + 'A' : *collector, collector + 1);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Version: " PAGEGC_VERSION);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Process: %d", getpid());
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Region Size: %zuK",
+		description->region_size / KIB);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Min Capacity: %zuM",
+		description->heap_min / MIB);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Max Capacity: %zuM",
+		description->heap_max / MIB);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Parallel Workers: %u", description->workers);
+}
+
+void event_fork_child(void)
+{
+	cycle_id = LOG_NO_ID;
+	cycle = concurrent_phase = (struct span){ 0 };
+	counters_fork_child();
+	log_fork_child();
+}
+
+void event_note(const char *tags, const char *format, ...)
+{
+	va_list arguments;
+
+	if (!log_shows(!strcmp(tags, "gc") || !strcmp(tags, "gc,init") ? LOG_BASIC : LOG_PHASES))
+		return;
+	va_start(arguments, format);
+	log_vadd((struct log_label){ os_now_ns(), "info", tags,
+				     runs_pause ? current.id : LOG_NO_ID },
+		 format, arguments);
+	va_end(arguments);
+	/* The writer would compete with the workers for a CPU. */
+	if (!runs_pause)
+		log_send();
+}
+
+void event_pause_begin(enum pause_kind kind, const char *name, const char *cause)
+{
+	uint64_t id = kind == PAUSE_OF_CONCURRENT_CYCLE ? READ_ONCE(cycle_id) : LOG_NO_ID;
+
+	current = (struct pause_record){
+		.id = id == LOG_NO_ID ? take_id() : id, .kind = kind, .name = name, .cause = cause
+	};
+	runs_pause = true;
+	if (log_shows(LOG_PHASES)) {
+		/* Sent at once, so that a pause that never ends is in the log. */
+		pause_log_begin(&current);
+		log_send();
+		getrusage(RUSAGE_SELF, &current.cpu_before);
+	}
+	current.begin_ns = current.stopped_ns = os_now_ns();
+}
+
+void event_world_stopped(pid_t last_thread, const struct heap_usage *before)
+{
+	current.stopped_ns = os_now_ns();
+	current.last_thread = last_thread;
+	current.before = *before;
+}
+
+void event_phase_begin(const char *name)
+{
+	if (log_shows(LOG_PHASES) && current.phase_count < MAX_PHASES)
+		current.phases[current.phase_count++] =
+			(struct phase_record){ name, current.open_phases, os_now_ns(), 0 };
+	current.open_phases++;
+}
+
+void event_phase_end(void)
+{
+	ASSERT(current.open_phases);
+	current.open_phases--;
+	for (size_t i = 0; i < current.phase_count; i++)
+		if (current.phases[i].depth == current.open_phases && !current.phases[i].end_ns)
+			current.phases[i].end_ns = os_now_ns();
+}
+
+void event_workers(unsigned int used)
+{
+	current.workers = used;
+}
+
+void event_ages(unsigned int threshold, unsigned int max_threshold, size_t desired_survivor_size,
+		const size_t bytes_by_age[AGE_COUNT])
+{
+	current.has_ages = true;
+	current.threshold = threshold;
+	current.max_threshold = max_threshold;
+	current.desired_survivor_size = desired_survivor_size;
+	memcpy(current.bytes_by_age, bytes_by_age, sizeof(current.bytes_by_age));
+}
+
+void event_resuming(const struct heap_usage *after)
+{
+	current.after = *after;
+	if (log_shows(LOG_PHASES))
+		getrusage(RUSAGE_SELF, &current.cpu_after);
+	current.end_ns = os_now_ns();
+}
+
+void event_pause_end(void)
+{
+	int saved_errno = errno;
+
+	runs_pause = false;
+	counters_pause(current.kind, current.cause, current.end_ns - current.begin_ns,
+		       &current.after);
+	if (log_shows(LOG_BASIC)) {
+		pause_log_end(&current, available_workers);
+		log_send();
+	}
+	errno = saved_errno;
+}
+
+void event_usage(const struct heap_usage *usage)
+{
+	counters_usage(usage);
+}
+
+void event_worker_begin(void)
+{
+	if (log_shows(LOG_ALL))
+		share_begin_ns = os_now_ns();
+}
+
+void event_worker_end(void)
+{
+	if (!log_shows(LOG_ALL))
+		return;
+
+	uint64_t ns = os_now_ns() - share_begin_ns, longest = READ_ONCE(current.worker_longest_ns);
+
+	__atomic_fetch_add(&current.worker_shares, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&current.worker_total_ns, ns, __ATOMIC_RELAXED);
+	while (ns > longest &&
+	       !__atomic_compare_exchange_n(&current.worker_longest_ns, &longest, ns, true,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		;
+}
+
+void event_stall_begin(void)
+{
+	stalled_in_cycle = READ_ONCE(cycle_id) != LOG_NO_ID;
+	stall_begin_ns = os_now_ns();
+}
+
+void event_stall_end(void)
+{
+	uint64_t ns = os_now_ns() - stall_begin_ns;
+
+	counters_tally(TALLY_STALLS, 1, ns);
+	/* Outside a concurrent cycle the thread waited for a pause, which has its own line. */
+	if (log_shows(stalled_in_cycle ? LOG_BASIC : LOG_ALL))
+		log_now(LOG_BASIC, stalled_in_cycle ? "gc" : "gc,alloc", LOG_NO_ID,
+			"Allocation Stall (%d) " MS_FORMAT, gettid(), MS(ns));
+}
+
+void event_barrier_wait_begin(const void *address)
+{
+	(void)address;
+	wait_begin_ns = os_now_ns();
+}
+
+void event_barrier_wait_end(void)
+{
+	uint64_t ns = os_now_ns() - wait_begin_ns;
+
+	counters_tally(TALLY_BARRIER_WAITS, 1, ns);
+	if (log_shows(LOG_ALL))
+		log_now(LOG_ALL, "gc,barrier", READ_ONCE(cycle_id),
+			"Read Barrier Wait (%d) " MS_FORMAT, gettid(), MS(ns));
+}
+
+static void begin_span(struct span *span, const char *name, enum log_detail detail,
+		       const char *tags)
+{
+	log_now(detail, tags, READ_ONCE(cycle_id), "%s", name);
+	*span = (struct span){ name, os_now_ns() };
+}
+
+static void end_span(struct span *span, enum tally_kind kind, enum log_detail detail,
+		     const char *tags)
+{
+	uint64_t ns = os_now_ns() - span->begin_ns;
+
+	ASSERT(span->name);
+	counters_tally(kind, 1, ns);
+	log_now(detail, tags, READ_ONCE(cycle_id), "%s " MS_FORMAT, span->name, MS(ns));
+	span->name = NULL;
+}
+
+void event_cycle_begin(const char *name)
+{
+	WRITE_ONCE(cycle_id, take_id());
+	begin_span(&cycle, name, LOG_BASIC, "gc");
+}
+
+void event_cycle_end(void)
+{
+	end_span(&cycle, TALLY_CYCLES, LOG_BASIC, "gc");
+	WRITE_ONCE(cycle_id, LOG_NO_ID);
+}
+
+void event_concurrent_begin(const char *name)
+{
+	begin_span(&concurrent_phase, name, LOG_PHASES, "gc,phases,start");
+}
+
+void event_concurrent_end(void)
+{
+	end_span(&concurrent_phase, TALLY_CONCURRENT_PHASES, LOG_PHASES, "gc,phases");
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: MIT
+/* Formats lines, and runs the thread that takes them from the queue to the file. */
+#include "event/log.h"
+
+#include "base/options.h"
+#include "event/counters.h"
+#include "event/log_file.h"
+#include "event/log_output.h"
+#include "event/log_queue.h"
+#include "os/os.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+/* After a write, lines gather for this long without waking the writer. */
+#define NAP_NS (10 * NS_PER_MS)
+#define FIFO_RETRY_NS (200 * NS_PER_MS)
+#define FLUSH_LIMIT_NS (900 * NS_PER_MS)
+
+enum writer_state { WRITER_ABSENT, WRITER_AWAKE, WRITER_NAPPING, WRITER_ASLEEP };
+
+static enum log_detail shown_detail;
+static uint64_t uptime_origin_ns;
+static locale_t c_locale;
+static uint64_t unreported_drops;
+
+static struct {
+	uint32_t state;
+	uint32_t flushes_asked, flushes_done;
+	bool must_end;
+	bool line_is_torn; /* the file ends in part of a line */
+	pid_t process;
+} writer;
+
+bool log_shows(enum log_detail detail)
+{
+	return detail <= shown_detail;
+}
+
+static size_t format_label(char line[LOG_LINE_SIZE], struct log_label label)
+{
+	uint64_t ms = (label.time_ns - uptime_origin_ns) / NS_PER_MS;
+	size_t length = snprintf(line, LOG_LINE_SIZE, "[%" PRIu64 ".%03" PRIu64 "s][%s][%.64s] ",
+				 ms / 1000, ms % 1000, label.level, label.tags);
+
+	if (label.id != LOG_NO_ID)
+		length += snprintf(line + length, LOG_LINE_SIZE - length, "GC(%" PRIu64 ") ",
+				   label.id);
+	return length;
+}
+
+static void count_drops(uint64_t lines)
+{
+	__atomic_fetch_add(&unreported_drops, lines, __ATOMIC_RELAXED);
+	counters_tally(TALLY_DROPPED_LINES, lines, 0);
+}
+
+void log_vadd(struct log_label label, const char *format, va_list arguments)
+{
+	char line[LOG_LINE_SIZE];
+	int saved_errno = errno;
+	size_t length = format_label(line, label);
+	locale_t programs_locale = uselocale(c_locale);
+	int text_length = vsnprintf(line + length, sizeof(line) - length, format, arguments);
+
+	uselocale(programs_locale);
+	length = min_size(length + (text_length > 0 ? text_length : 0), sizeof(line) - 1);
+	/* A name must not be able to forge a line, or to command a terminal. */
+	for (size_t i = 0; i < length; i++)
+		if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
+			line[i] = '?';
+	line[length++] = '\n';
+	if (!log_queue_put(line, length))
+		count_drops(1);
+	errno = saved_errno;
+}
+
+void log_add(struct log_label label, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	log_vadd(label, format, arguments);
+	va_end(arguments);
+}
+
+static void wake_writer(bool even_from_nap)
+{
+	/* Pairs with rest(): either the writer sees our work, or we see that it rests. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+
+	uint32_t state = READ_ONCE(writer.state);
+
+	if ((state == WRITER_ASLEEP || (state == WRITER_NAPPING && even_from_nap)) &&
+	    __atomic_compare_exchange_n(&writer.state, &state, WRITER_AWAKE, false,
+					__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		os_futex_wake_all(&writer.state);
+}
+
+void log_send(void)
+{
+	wake_writer(log_queue_length() > LOG_QUEUE_SIZE / 4);
+}
+
+static void rest(enum writer_state state, uint64_t timeout_ns)
+{
+	WRITE_ONCE(writer.state, state);
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	if (READ_ONCE(writer.flushes_asked) == writer.flushes_done &&
+	    (state == WRITER_NAPPING || !log_queue_has_line()))
+		os_futex_wait(&writer.state, state, timeout_ns);
+	WRITE_ONCE(writer.state, WRITER_AWAKE);
+}
+
+/* Returns the number of lines that were not written whole. */
+static size_t write_lines(const char *text, size_t length)
+{
+	size_t written = 0, lost = 0;
+	int descriptor;
+
+	while ((descriptor = log_file_prepare(length)) < 0 && errno == ENXIO)
+		os_futex_wait(&writer.flushes_asked, READ_ONCE(writer.flushes_asked),
+			      FIFO_RETRY_NS);
+	if (descriptor >= 0 && writer.line_is_torn)
+		writer.line_is_torn = !log_output_write(descriptor, "\n", 1);
+	if (descriptor >= 0 && !writer.line_is_torn)
+		written = log_output_write(descriptor, text, length);
+	if (written)
+		writer.line_is_torn = text[written - 1] != '\n';
+	for (size_t i = written; i < length; i++)
+		lost += text[i] == '\n';
+	return lost;
+}
+
+static void report_drops(void)
+{
+	uint64_t drops = READ_ONCE(unreported_drops);
+	char line[LOG_LINE_SIZE];
+
+	if (!drops)
+		return;
+
+	size_t length = format_label(
+		line, (struct log_label){ os_now_ns(), "warning", "gc,log", LOG_NO_ID });
+
+	length += snprintf(line + length, sizeof(line) - length, "Lines dropped: %" PRIu64 "\n",
+			   drops);
+	if (!write_lines(line, length))
+		__atomic_fetch_sub(&unreported_drops, drops, __ATOMIC_RELAXED);
+}
+
+static void drain_queue(void)
+{
+	/* A pipe takes this much in one piece, so no other writer's text lands inside a line. */
+	char batch[PIPE_BUF];
+	size_t length, since_report = 0;
+
+	while ((length = log_queue_take(batch, sizeof(batch)))) {
+		count_drops(write_lines(batch, length));
+		/* A queue that overflows may never be seen empty. */
+		if ((since_report += length) >= LOG_QUEUE_SIZE) {
+			since_report = 0;
+			report_drops();
+		}
+	}
+	report_drops();
+}
+
+static void set_state_and_tell(enum writer_state state)
+{
+	store_release(writer.state, state);
+	os_futex_wake_all(&writer.state);
+}
+
+static void *run_writer(void *unused)
+{
+	pthread_setname_np(pthread_self(), "pagegc-log");
+	log_output_start();
+	set_state_and_tell(WRITER_AWAKE);
+	for (;;) {
+		uint32_t flushes = load_acquire(writer.flushes_asked);
+
+		drain_queue();
+		if (flushes != writer.flushes_done) {
+			store_release(writer.flushes_done, flushes);
+			os_futex_wake_all(&writer.flushes_done);
+		}
+		if (READ_ONCE(writer.must_end))
+			break;
+		rest(WRITER_NAPPING, NAP_NS);
+		rest(WRITER_ASLEEP, OS_FOREVER);
+	}
+	log_output_stop();
+	set_state_and_tell(WRITER_ABSENT);
+	return unused;
+}
+
+/* Returns 0 or an errno. */
+static int start_writer(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	sigset_t all;
+
+	memset(&writer, 0, sizeof(writer));
+	unreported_drops = 0;
+	if (!log_queue_reset())
+		return ENOMEM;
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+
+	int error = pthread_attr_setsigmask_np(&attributes, &all) ?:
+			    pthread_create(&thread, &attributes, run_writer, NULL);
+
+	pthread_attr_destroy(&attributes);
+	if (error)
+		return error;
+	writer.process = getpid();
+	/* Until then the ring has a descriptor, which the program could close. */
+	while (load_acquire(writer.state) == WRITER_ABSENT)
+		os_futex_wait(&writer.state, WRITER_ABSENT, OS_FOREVER);
+	return 0;
+}
+
+static bool wait_until(const uint32_t *word, uint32_t wanted, uint64_t deadline_ns)
+{
+	for (uint32_t value; (value = load_acquire(*word)) != wanted;) {
+		uint64_t now = os_now_ns();
+
+		if (now >= deadline_ns)
+			return false;
+		os_futex_wait(word, value, deadline_ns - now);
+	}
+	return true;
+}
+
+static uint32_t ask_for_flush(void)
+{
+	uint32_t flush = __atomic_add_fetch(&writer.flushes_asked, 1, __ATOMIC_RELEASE);
+
+	wake_writer(true);
+	return flush;
+}
+
+/* After the program's own exit handlers and destructors, which may collect. */
+__attribute__((destructor(101))) static void flush_at_exit(void)
+{
+	if (writer.process == getpid())
+		wait_until(&writer.flushes_done, ask_for_flush(), os_now_ns() + FLUSH_LIMIT_NS);
+}
+
+static bool end_writer(void)
+{
+	if (writer.process != getpid())
+		return true;
+	WRITE_ONCE(writer.must_end, true);
+	ask_for_flush();
+	if (!wait_until(&writer.state, WRITER_ABSENT, os_now_ns() + FLUSH_LIMIT_NS))
+		return false;
+	writer.process = 0;
+	return true;
+}
+
+int log_start(uint64_t start_ns)
+{
+	shown_detail = LOG_OFF;
+	if (!end_writer())
+		return fail(EBUSY, "the log of the pgc_init that failed is still being written");
+	if (!*options.log || !strcasecmp(options.log, "off"))
+		return 0;
+	if (log_file_open() != 0)
+		return -1;
+	uptime_origin_ns = start_ns;
+	c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+
+	int error = start_writer();
+
+	if (error)
+		return fail(error, "cannot start the thread that writes the log: %s",
+			    strerror(error));
+	shown_detail = !strcmp(options.log_detail, "all")    ? LOG_ALL :
+		       !strcmp(options.log_detail, "phases") ? LOG_PHASES :
+							       LOG_BASIC;
+	return 0;
+}
+
+void log_fork_child(void)
+{
+	if (!log_shows(LOG_BASIC))
+		return;
+	log_file_fork_child();
+	/* The parent writes what was queued. With no writer, lines end up counted as dropped. */
+	start_writer();
+}

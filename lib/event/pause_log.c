@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+/* Words, tags and levels are HotSpot's, for the tools that read its logs. */
+#include "event/pause_log.h"
+
+#include "event/log.h"
+#include "os/os.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* For "%s%s%s%s". */
+#define TITLE(pause)                                                                     \
+	(pause)->name, (pause)->cause ? " (" : "", (pause)->cause ? (pause)->cause : "", \
+		(pause)->cause ? ")" : ""
+
+/* Readers take a line's time for the end of the pause. */
+static struct log_label label(const struct pause_record *pause, const char *level, const char *tags)
+{
+	return (struct log_label){ pause->end_ns, level, tags, pause->id };
+}
+
+void pause_log_begin(const struct pause_record *pause)
+{
+	if (log_shows(LOG_PHASES))
+		log_add((struct log_label){ os_now_ns(), "info", "gc,start", pause->id },
+			"%s%s%s%s", TITLE(pause));
+}
+
+static void log_stopping(const struct pause_record *pause)
+{
+	struct log_label safepoint = label(pause, "info", "gc,safepoint");
+	uint64_t ns = pause->stopped_ns - pause->begin_ns;
+
+	if (pause->last_thread)
+		log_add(safepoint, "Reaching safepoint: " MS_FORMAT ", last thread: %d", MS(ns),
+			pause->last_thread);
+	else
+		log_add(safepoint, "Reaching safepoint: " MS_FORMAT, MS(ns));
+}
+
+static void log_workers(const struct pause_record *pause, unsigned int available)
+{
+	if (pause->workers)
+		log_add(label(pause, "info", "gc,task"), "Using %u workers of %u", pause->workers,
+			available);
+	if (pause->worker_shares)
+		log_add(label(pause, "debug", "gc,task"),
+			"Worker tasks: %" PRIu64 ", longest: " MS_FORMAT ", sum: " MS_FORMAT,
+			pause->worker_shares, MS(pause->worker_longest_ns),
+			MS(pause->worker_total_ns));
+}
+
+static void log_phases(const struct pause_record *pause)
+{
+	for (size_t i = 0; i < pause->phase_count; i++) {
+		const struct phase_record *phase = &pause->phases[i];
+		uint64_t end_ns = phase->end_ns ? phase->end_ns : pause->end_ns;
+
+		log_add(label(pause, "info", "gc,phases"), "%*s%s " MS_FORMAT,
+			2 * (int)phase->depth, "", phase->name, MS(end_ns - phase->begin_ns));
+	}
+}
+
+static void log_ages(const struct pause_record *pause)
+{
+	size_t total = 0;
+
+	log_add(label(pause, "debug", "gc,age"),
+		"Desired survivor size %zu bytes, new threshold %u (max threshold %u)",
+		pause->desired_survivor_size, pause->threshold, pause->max_threshold);
+	log_add(label(pause, "trace", "gc,age"), "Age table with threshold %u (max threshold %u)",
+		pause->threshold, pause->max_threshold);
+	for (unsigned int age = 0; age < AGE_COUNT; age++) {
+		total += pause->bytes_by_age[age];
+		if (pause->bytes_by_age[age])
+			log_add(label(pause, "trace", "gc,age"),
+				"- age %3u: %10zu bytes, %10zu total", age,
+				pause->bytes_by_age[age], total);
+	}
+}
+
+/* By name, because spaces may come, go and change places in a pause. */
+static struct space_usage space_before(const struct pause_record *pause, const char *name)
+{
+	for (size_t i = 0; i < pause->before.space_count; i++)
+		if (!strcmp(pause->before.spaces[i].name, name))
+			return pause->before.spaces[i];
+	return (struct space_usage){ 0 };
+}
+
+static void log_spaces(const struct pause_record *pause)
+{
+	for (size_t i = 0; i < pause->after.space_count; i++) {
+		struct space_usage after = pause->after.spaces[i];
+		struct space_usage before = space_before(pause, after.name);
+
+		log_add(label(pause, "info", after.role == SPACE_META ? "gc,metaspace" : "gc,heap"),
+			"%s: %zuK(%zuK)->%zuK(%zuK)", after.name, before.used / KIB,
+			before.capacity / KIB, after.used / KIB, after.capacity / KIB);
+	}
+}
+
+static long centiseconds(struct timeval from, struct timeval to)
+{
+	return ((to.tv_sec - from.tv_sec) * 1000000 + to.tv_usec - from.tv_usec + 5000) / 10000;
+}
+
+static void log_cpu(const struct pause_record *pause)
+{
+	long user = centiseconds(pause->cpu_before.ru_utime, pause->cpu_after.ru_utime);
+	long system = centiseconds(pause->cpu_before.ru_stime, pause->cpu_after.ru_stime);
+	long real = (pause->end_ns - pause->begin_ns + 5 * NS_PER_MS) / (10 * NS_PER_MS);
+
+	log_add(label(pause, "info", "gc,cpu"), "User=%ld.%02lds Sys=%ld.%02lds Real=%ld.%02lds",
+		user / 100, user % 100, system / 100, system % 100, real / 100, real % 100);
+}
+
+void pause_log_end(const struct pause_record *pause, unsigned int available_workers)
+{
+	if (log_shows(LOG_PHASES)) {
+		log_stopping(pause);
+		log_workers(pause, available_workers);
+		log_phases(pause);
+		if (log_shows(LOG_ALL) && pause->has_ages)
+			log_ages(pause);
+		log_spaces(pause);
+	}
+	if (log_shows(LOG_BASIC))
+		log_add(label(pause, "info", "gc"), "%s%s%s%s %zuM->%zuM(%zuM) " MS_FORMAT,
+			TITLE(pause), pause->before.used / MIB, pause->after.used / MIB,
+			pause->after.capacity / MIB, MS(pause->end_ns - pause->begin_ns));
+	if (log_shows(LOG_PHASES))
+		log_cpu(pause);
+}
