@@ -3,3 +3,5 @@
 #pragma once
 
 enum { EXIT_USAGE = 2 };
+
+int stat_command(int argc, char **argv);

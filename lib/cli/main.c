@@ -23,6 +23,7 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } commands[] = {
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
+	{ "stat", "show a running process's heap and pauses, as jstat does", stat_command },
 };
 
 static void print_usage(FILE *to)
