@@ -14,9 +14,8 @@
 #include <pagegc/barrier.h>
 
 #include "barrier/page_set.h"
+#include "event/descriptor.h"
 #include "os/os.h"
-
-#include <sys/types.h>
 
 struct barrier_backend {
 	const char *name;
@@ -26,6 +25,7 @@ struct barrier_backend {
 	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
 	 */
 	unsigned int fault_cost;
+	bool silent_faults; /* it never hears of them, so the core infers their number */
 
 	/*
 	 * The range is untouched and nothing is tracked. Sets barrier->state if it likes. If it
@@ -46,7 +46,7 @@ struct barrier_backend {
 
 	/* The rest may be NULL. */
 
-	/* Around the calls of one harvest, for work that is done once. `flags` are the caller's. */
+	/* Around the calls of one harvest, for work that is done once. With the caller's flags. */
 	int (*harvest_begin)(pgc_barrier *barrier);
 	int (*harvest_end)(pgc_barrier *barrier, unsigned int flags);
 
@@ -59,7 +59,8 @@ struct barrier_backend {
 	/* Tracked or not. NULL stands for os_discard. After a failure the core zeroes the range. */
 	int (*release)(pgc_barrier *barrier, struct range range);
 
-	/* Makes the back end work again, for all of barrier->tracked. Old cards need not survive. */
+	/* Makes the back end work again, for all of barrier->tracked. Old cards need not survive.
+	 */
 	int (*recover)(pgc_barrier *barrier);
 
 	/*
@@ -82,12 +83,14 @@ struct pgc_barrier {
 	/* For the back end to write. */
 	void *state;
 	unsigned int card_shift; /* OS_PAGE_SHIFT, unless `open` lowers it */
+	unsigned int capabilities; /* the back end's, unless `open` takes some away */
 	pgc_barrier_counters counters; /* only `faults`, and `kernel_calls` made by harvests */
 
 	/* The core's own. */
 	struct hot_pages *hot;
 	struct audit *audit;
 	bool blind;
+	pgc_barrier_counters logged;
 	bool *same_process; /* on a page that a fork wipes */
 	char passed_over[1024];
 };
@@ -113,6 +116,11 @@ static inline void barrier_mark(const pgc_barrier *barrier, uint64_t *cards, str
 			 barrier_card(barrier, range.end));
 }
 
+static inline uintptr_t barrier_address(const pgc_barrier *barrier, size_t page)
+{
+	return barrier->range.start + (page << OS_PAGE_SHIFT);
+}
+
 /* The first run of tracked pages between two addresses. It is empty if there is none. */
 struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, uintptr_t to);
 
@@ -120,16 +128,8 @@ struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, ui
 	for (struct range run = barrier_next_tracked(barrier, (within).start, (within).end); \
 	     range_size(run); (run) = barrier_next_tracked(barrier, (run).end, (within).end))
 
-/* A descriptor that the program may close behind our back, and whose number it may then reuse. */
-struct descriptor {
-	int number; /* -1: none */
-	dev_t device;
-	ino_t inode;
-};
+/* fail(), with errno's description after the step that was refused. */
+int barrier_refused(const char *step);
 
-/* Takes over the result of an open with O_CLOEXEC. Returns -1, keeping errno, if that failed. */
-int descriptor_adopt(struct descriptor *descriptor, int number);
-/* Its number, or -1 through fail() if that now means another file or none. One fstat. */
+/* The descriptor's number, or -1 through fail() if the program has closed it. One fstat. */
 int descriptor_get(struct descriptor *descriptor);
-/* Closes it if it is still ours. */
-void descriptor_close(struct descriptor *descriptor);

@@ -11,5 +11,8 @@ void barrier_fork_prepare(pgc_barrier *barrier);
 void barrier_fork_parent(pgc_barrier *barrier);
 void barrier_fork_child(pgc_barrier *barrier);
 
-/* Once a pause, after its cards were scanned. Adds to the counters, and logs the pause's share. */
+/*
+ * Once a pause, after the collector's last store and before threads resume. Adds to the counters,
+ * and logs what the barrier cost since the last call.
+ */
 void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers);

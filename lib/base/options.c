@@ -62,6 +62,8 @@ static const struct option table[] = {
 	{ FIELD("barrier", barrier), OPTION_WORD,
 	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
 	  .help = "How writes to old objects are noticed." },
+	{ FIELD("audit", audit), FLAG, .preset = "0",
+	  .help = "Check each harvest of cards against checksums of the memory." },
 
 	{ FIELD("log", log), OPTION_PATH, "off, stderr, stdout or a path", .otherwise = "off",
 	  .help = "Where each pause is logged. In a path, %p stands for the process id." },

@@ -20,6 +20,7 @@ struct options {
 	size_t stop_signal;
 
 	char barrier[OPTION_WORD_SIZE];
+	size_t audit;
 
 	char log[PATH_MAX];
 	char log_detail[OPTION_WORD_SIZE];

@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: MIT
+/* What all back ends share: the tracked set, counters, and getting by when the kernel refuses. */
+#include "barrier/barrier.h"
+
+#include "barrier/core.h"
+#include "event/event.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+int barrier_refused(const char *step)
+{
+	/* Unlike strerror, it looks for no translation, and so takes no lock. */
+	return fail(errno, "%s: %s", step, strerrordesc_np(errno));
+}
+
+int descriptor_get(struct descriptor *descriptor)
+{
+	if (descriptor_is_ours(descriptor))
+		return descriptor->number;
+	return fail(EBADF, "the barrier's descriptor was closed");
+}
+
+static void destroy(pgc_barrier *barrier)
+{
+	hot_pages_close(barrier);
+	audit_close(barrier);
+	page_set_destroy(&barrier->tracked);
+	os_unmap(barrier->same_process, OS_PAGE_SIZE);
+	os_unmap(barrier, sizeof(*barrier));
+}
+
+static int watch_for_forks(pgc_barrier *barrier)
+{
+	barrier->same_process = os_map(OS_PAGE_SIZE);
+	if (!barrier->same_process || madvise(barrier->same_process, OS_PAGE_SIZE, MADV_WIPEONFORK))
+		return barrier_refused("MADV_WIPEONFORK");
+	*barrier->same_process = true;
+	return 0;
+}
+
+pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range)
+{
+	pgc_barrier *barrier = os_map(sizeof(*barrier));
+
+	if (!barrier) {
+		fail(ENOMEM, "no memory for a barrier");
+		return NULL;
+	}
+	barrier->backend = backend;
+	barrier->range = range;
+	barrier->card_shift = OS_PAGE_SHIFT;
+	barrier->capabilities = backend->capabilities;
+	if (page_set_init(&barrier->tracked, range_size(range) >> OS_PAGE_SHIFT) ||
+	    ((backend->fork_child || backend->recover) && watch_for_forks(barrier)) ||
+	    (backend->fault_cost && hot_pages_open(barrier)) || backend->open(barrier)) {
+		destroy(barrier);
+		return NULL;
+	}
+	return barrier;
+}
+
+/* An inherited descriptor acts on the parent: a child that used it would eat the parent's cards. */
+static void notice_fork(pgc_barrier *barrier)
+{
+	if (barrier->same_process && !*barrier->same_process)
+		barrier_fork_child(barrier);
+}
+
+void pgc_barrier_close(pgc_barrier *barrier)
+{
+	if (!barrier)
+		return;
+	notice_fork(barrier);
+	barrier->backend->close(barrier);
+	destroy(barrier);
+}
+
+void barrier_fork_prepare(pgc_barrier *barrier)
+{
+	notice_fork(barrier);
+	if (barrier->backend->fork_prepare)
+		barrier->backend->fork_prepare(barrier);
+}
+
+void barrier_fork_parent(pgc_barrier *barrier)
+{
+	if (barrier->backend->fork_parent)
+		barrier->backend->fork_parent(barrier);
+}
+
+void barrier_fork_child(pgc_barrier *barrier)
+{
+	if (barrier->same_process)
+		*barrier->same_process = true;
+	if (barrier->backend->fork_child)
+		barrier->backend->fork_child(barrier);
+	barrier->blind = true;
+}
+
+static void go_blind(pgc_barrier *barrier)
+{
+	if (!barrier->blind)
+		event_note("gc,barrier", "Barrier %s reports every card until it works again: %s",
+			   barrier->backend->name, last_failure());
+	barrier->blind = true;
+}
+
+struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, uintptr_t to)
+{
+	size_t limit = barrier_page(barrier, to);
+	size_t first = page_set_next(&barrier->tracked, barrier_page(barrier, from), limit);
+	size_t end = bitmap_next_clear(barrier->tracked.levels[0], first, limit);
+
+	return (struct range){ barrier_address(barrier, first), barrier_address(barrier, end) };
+}
+
+/* The first step of each call that takes pages. */
+static int accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
+{
+	*pages = (struct range){ (uintptr_t)start, (uintptr_t)start + size };
+	if (!barrier)
+		return fail(EINVAL, "the barrier is NULL");
+	if ((pages->start | size) % OS_PAGE_SIZE)
+		return fail(EINVAL, "%zu bytes at %p are not whole pages", size, start);
+	if (pages->start < barrier->range.start || pages->end > barrier->range.end ||
+	    pages->end < pages->start)
+		return fail(EINVAL, "%zu bytes at %p are outside the barrier's range", size, start);
+	notice_fork(barrier);
+	return 0;
+}
+
+static void track_run(pgc_barrier *barrier, struct range run)
+{
+	page_set_add(&barrier->tracked, barrier_page(barrier, run.start),
+		     barrier_page(barrier, run.end));
+	if (barrier->hot)
+		hot_pages_track(barrier, run);
+	if (barrier->backend->track && barrier->backend->track(barrier, run))
+		go_blind(barrier);
+}
+
+int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
+{
+	struct range pages;
+
+	if (accept_pages(barrier, start, size, &pages))
+		return -1;
+	while (range_size(pages)) {
+		struct range known = barrier_next_tracked(barrier, pages.start, pages.end);
+
+		if (pages.start < known.start)
+			track_run(barrier, (struct range){ pages.start, known.start });
+		pages.start = known.end;
+	}
+	return 0;
+}
+
+int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size)
+{
+	struct range pages;
+
+	if (accept_pages(barrier, start, size, &pages))
+		return -1;
+	for_each_tracked_run(run, barrier, pages) {
+		page_set_remove(&barrier->tracked, barrier_page(barrier, run.start),
+				barrier_page(barrier, run.end));
+		if (barrier->hot)
+			hot_pages_untrack(barrier, run);
+		if (barrier->audit)
+			audit_forget(barrier, run);
+		if (barrier->backend->untrack && barrier->backend->untrack(barrier, run))
+			go_blind(barrier);
+	}
+	return 0;
+}
+
+int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
+{
+	struct range pages;
+
+	if (accept_pages(barrier, start, size, &pages))
+		return -1;
+	if (!size)
+		return 0;
+	if (!barrier->backend->release) {
+		os_discard(start, size);
+	} else if (barrier->backend->release(barrier, pages)) {
+		go_blind(barrier);
+		memset(start, 0, size);
+	}
+	if (barrier->audit)
+		for_each_tracked_run(run, barrier, pages)
+			audit_forget(barrier, run);
+	return 0;
+}
+
+static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+{
+	const struct barrier_backend *backend = barrier->backend;
+
+	if (backend->harvest_begin && backend->harvest_begin(barrier))
+		return -1;
+	if (barrier->hot) {
+		if (hot_pages_harvest(barrier, cards, flags))
+			return -1;
+	} else {
+		for_each_tracked_run(run, barrier, barrier->range)
+			if (backend->harvest(barrier, run, cards, true))
+				return -1;
+	}
+	return backend->harvest_end ? backend->harvest_end(barrier, flags) : 0;
+}
+
+static void harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+{
+	const struct barrier_backend *backend = barrier->backend;
+
+	if (!barrier->blind) {
+		if (!ask_backend(barrier, cards, flags))
+			return;
+		go_blind(barrier);
+	}
+	/* Watch again first: the caller's visit to every card covers all writes up to then. */
+	if (!backend->recover || !backend->recover(barrier))
+		barrier->blind = ask_backend(barrier, cards, PGC_HARVEST_REARM) != 0;
+	for_each_tracked_run(run, barrier, barrier->range)
+		barrier_mark(barrier, cards, run);
+	barrier->counters.blind_harvests++;
+}
+
+int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+{
+	int saved_errno = errno;
+
+	if (!barrier || !cards)
+		return fail(EINVAL, "a harvest needs a barrier and a bitmap, not NULL");
+	if (flags & ~PGC_HARVEST_REARM)
+		return fail(EINVAL, "unknown harvest flags %#x", flags);
+	notice_fork(barrier);
+	if (barrier->audit)
+		audit_compare(barrier);
+
+	uint64_t started = os_now_ns();
+
+	harvest(barrier, cards, flags);
+	for_each_tracked_run(run, barrier, barrier->range)
+		barrier->counters.cards_harvested += bitmap_count(
+			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
+	barrier->counters.harvests++;
+	barrier->counters.harvest_ns += os_now_ns() - started;
+	if (barrier->audit) {
+		audit_check(barrier, cards);
+		audit_remember(barrier);
+	}
+	errno = saved_errno;
+	return 0;
+}
+
+static void log_cost(pgc_barrier *barrier)
+{
+	pgc_barrier_counters now = barrier->counters, then = barrier->logged;
+	uint64_t scanned = now.cards_scanned - then.cards_scanned;
+	uint64_t useful = now.cards_with_pointers - then.cards_with_pointers;
+
+	event_note("gc,barrier",
+		   "Barrier %s: %" PRIu64 " faults, %" PRIu64 " of %zu cards in %" PRIu64
+		   "us, %" PRIu64 "K scanned, %" PRIu64 "%% with pointers",
+		   barrier->backend->name, now.faults - then.faults,
+		   now.cards_harvested - then.cards_harvested,
+		   barrier->tracked.count << (OS_PAGE_SHIFT - barrier->card_shift),
+		   (now.harvest_ns - then.harvest_ns) / NS_PER_US,
+		   (now.bytes_scanned - then.bytes_scanned) / KIB,
+		   scanned ? 100 * useful / scanned : 0);
+	barrier->logged = now;
+}
+
+void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers)
+{
+	barrier->counters.cards_scanned += cards_scanned;
+	barrier->counters.bytes_scanned += cards_scanned << barrier->card_shift;
+	barrier->counters.cards_with_pointers += cards_with_pointers;
+	log_cost(barrier);
+	/* The collector stores without PGC_STORE, and remembers for itself what it needs. */
+	if (barrier->audit && !(barrier->capabilities & PGC_BARRIER_PLAIN_STORES))
+		audit_remember(barrier);
+}
+
+const char *pgc_barrier_name(const pgc_barrier *barrier)
+{
+	return barrier->backend->name;
+}
+
+const char *pgc_barrier_passed_over(const pgc_barrier *barrier)
+{
+	return barrier->passed_over;
+}
+
+unsigned int pgc_barrier_card_shift(const pgc_barrier *barrier)
+{
+	return barrier->card_shift;
+}
+
+unsigned int pgc_barrier_capabilities(const pgc_barrier *barrier)
+{
+	return barrier->capabilities;
+}
+
+pgc_barrier_counters pgc_barrier_read_counters(const pgc_barrier *barrier)
+{
+	return barrier ? barrier->counters : (pgc_barrier_counters){ 0 };
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Between the files of the barrier core. Back ends need none of it. */
+#pragma once
+#include "barrier/backend.h"
+
+/* pgc_barrier_open for one back end, without checks, experiment or log. */
+pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range);
+
+/* Pages that are dirty in every cycle, for back ends with a fault_cost. */
+int hot_pages_open(pgc_barrier *barrier);
+void hot_pages_close(pgc_barrier *barrier);
+/* After the run has entered or left barrier->tracked. */
+void hot_pages_track(pgc_barrier *barrier, struct range run);
+void hot_pages_untrack(pgc_barrier *barrier, struct range run);
+/* Calls the back end's `harvest` for every tracked page. */
+int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
+
+/* The audit: a card that changes between `remember` and `compare` must be set at `check`. */
+int audit_open(pgc_barrier *barrier);
+void audit_close(pgc_barrier *barrier);
+void audit_forget(pgc_barrier *barrier, struct range run);
+void audit_remember(pgc_barrier *barrier);
+void audit_compare(pgc_barrier *barrier);
+void audit_check(pgc_barrier *barrier, const uint64_t *cards);

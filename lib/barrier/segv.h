@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* Shares SIGSEGV with the program: faults that are not ours go on to its handler. */
+#pragma once
+#include "base/base.h"
+
+/*
+ * Puts our handler in front, unless it is there. It calls `serve` under the lock, which returns
+ * whether it cured the fault. Returns 0, or -1 through fail(). The handler stays for good.
+ */
+int segv_claim(bool (*serve)(uintptr_t address));
+
+/*
+ * After a claim. The holder has all signals blocked, so it is never stopped for a pause with a page
+ * writable but not yet recorded. It must not touch a protected page.
+ */
+uint64_t segv_lock(void);
+void segv_unlock(uint64_t signals);
+
+/* Under the lock, after changing a protection: a fault that is under way may be out of date. */
+void segv_note_change(void);

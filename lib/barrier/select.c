@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: MIT
+/* The table of back ends, and the experiment that each must pass before it is trusted. */
+#include "barrier/core.h"
+#include "base/options.h"
+#include "event/event.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* "auto" tries them in this order, and stops at `none`. */
+static const struct barrier_backend *const backends[] = {
+#if __has_include("barrier/kmod.c")
+	&kmod_backend,
+#endif
+	&uffd_backend,	   &softdirty_backend, &none_backend,
+#if __has_include("barrier/kmod.c")
+	&kmod_wp_backend,
+#endif
+	&mprotect_backend, &software_backend,
+};
+
+#define MAX_RANGE (64 * TIB)
+
+/* The experiment's pages. */
+enum { LEFT_ALONE, STORED_TO, FILLED_BY_KERNEL, FIRST_TOUCHED, TRIAL_PAGES };
+
+const char *pgc_barrier_list(size_t index)
+{
+	return index < ARRAY_SIZE(backends) ? backends[index]->name : NULL;
+}
+
+/* Some kernels accept every call of a feature that they lack, and then report nothing. */
+static int try_writes(pgc_barrier *barrier, volatile char (*pages)[OS_PAGE_SIZE])
+{
+	uint64_t cards[TRIAL_PAGES] = { 0 };
+	uint64_t written = bit_mask(STORED_TO) | bit_mask(FIRST_TOUCHED);
+
+	pages[LEFT_ALONE][0] = pages[STORED_TO][0] = pages[FILLED_BY_KERNEL][0] = 1;
+	pgc_barrier_track(barrier, (void *)pages, TRIAL_PAGES * OS_PAGE_SIZE);
+	pgc_barrier_harvest(barrier, cards, PGC_HARVEST_REARM);
+	pages[STORED_TO][0] = pages[FIRST_TOUCHED][0] = 2;
+	if (barrier->capabilities & PGC_BARRIER_SYSTEM_CALLS) {
+		if (syscall(SYS_uname, pages[FILLED_BY_KERNEL]) != 0)
+			return fail(ENOTSUP, "a system call could not write to a tracked page");
+		written |= bit_mask(FILLED_BY_KERNEL);
+	}
+	cards[0] = 0;
+	pgc_barrier_harvest(barrier, cards, PGC_HARVEST_REARM);
+	if (barrier->counters.blind_harvests)
+		return fail(ENOTSUP, "%s", last_failure());
+	if (written & ~cards[0])
+		return fail(ENOTSUP, "the kernel reported a written page as clean");
+	if (bitmap_test(cards, LEFT_ALONE))
+		return fail(ENOTSUP, "the kernel reported a clean page as written");
+	return 0;
+}
+
+static int experiment(const struct barrier_backend *backend)
+{
+	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
+	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
+
+	if (relies_on_kernel & ~backend->capabilities)
+		return 0;
+
+	void *pages = os_map(size);
+
+	if (!pages)
+		return fail(ENOMEM, "no memory for the experiment");
+
+	struct range range = { (uintptr_t)pages, (uintptr_t)pages + size };
+	pgc_barrier *barrier = barrier_create(backend, range);
+	int result = barrier ? try_writes(barrier, pages) : -1, saved_errno = errno;
+
+	pgc_barrier_close(barrier);
+	os_unmap(pages, size);
+	errno = saved_errno;
+	return result;
+}
+
+static pgc_barrier *open_backend(const struct barrier_backend *backend, struct range range)
+{
+	return experiment(backend) ? NULL : barrier_create(backend, range);
+}
+
+static pgc_barrier *open_best(struct range range)
+{
+	char reasons[sizeof(((pgc_barrier *)NULL)->passed_over)] = "";
+
+	for (size_t i = 0;; i++) {
+		pgc_barrier *barrier = open_backend(backends[i], range);
+		size_t length = strlen(reasons);
+
+		if (barrier)
+			memcpy(barrier->passed_over, reasons, length + 1);
+		if (barrier || backends[i] == &none_backend)
+			return barrier;
+		snprintf(reasons + length, sizeof(reasons) - length, "%s: %.300s\n",
+			 backends[i]->name, last_failure());
+		event_note("gc,init", "Barrier %s passed over: %s", backends[i]->name,
+			   last_failure());
+	}
+}
+
+static bool is_named(const char *text, const char *name)
+{
+	size_t length = strlen(name);
+
+	text += strspn(text, " \t");
+	return !strncasecmp(text, name, length) && !text[length + strspn(text + length, " \t\n")];
+}
+
+static pgc_barrier *open_named(const char *name, struct range range)
+{
+	if (is_named(name, "auto"))
+		return open_best(range);
+	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
+		if (!is_named(name, backends[i]->name))
+			continue;
+
+		pgc_barrier *barrier = open_backend(backends[i], range);
+
+		if (!barrier)
+			fail(errno, "barrier %s is not available: %s", backends[i]->name,
+			     last_failure());
+		return barrier;
+	}
+	fail(EINVAL, "there is no barrier \"%.80s\"; choose from auto", name);
+	for (size_t i = 0; i < ARRAY_SIZE(backends); i++)
+		fail(EINVAL, "%s, %s", last_failure(), backends[i]->name);
+	return NULL;
+}
+
+pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
+{
+	struct range range = { (uintptr_t)start, (uintptr_t)start + size };
+	uint64_t started = os_now_ns();
+
+	if (!start || !size || (range.start | size) % OS_PAGE_SIZE || size > MAX_RANGE ||
+	    range.end < range.start) {
+		fail(EINVAL, "a barrier needs whole pages, 64 TiB at most, not %zu bytes at %p",
+		     size, start);
+		return NULL;
+	}
+
+	pgc_barrier *barrier = open_named(name ? name : "auto", range);
+
+	if (!barrier)
+		return NULL;
+	if (options.audit && audit_open(barrier)) {
+		pgc_barrier_close(barrier);
+		return NULL;
+	}
+	event_note("gc,init", "Barrier %s opened in %uus, with cards of %u bytes",
+		   barrier->backend->name, (unsigned int)((os_now_ns() - started) / NS_PER_US),
+		   1U << barrier->card_shift);
+	return barrier;
+}

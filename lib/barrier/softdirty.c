@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Soft-dirty bits. Clearing them is a step of its own, and write-protects the whole process: a
+ * write between the reading and the clearing is lost, and untracked memory takes faults too.
+ *
+ * Anybody may clear the bits: a second barrier, or a checkpointer. A witness page, written after
+ * each of our own clearings, tells. No descriptor is kept between harvests.
+ */
+#include "barrier/backend.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define ENTRY_SOFT_DIRTY (UINT64_C(1) << 55)
+
+/* Not /proc/self, which shows no memory once the main thread has ended. */
+static const char pagemap_path[] = "/proc/thread-self/pagemap";
+static const char clear_refs_path[] = "/proc/thread-self/clear_refs";
+
+struct softdirty {
+	/* Shared, so that it merges with no new mapping, which would mark it all as dirty. */
+	volatile char *witness;
+	int pagemap; /* open during a harvest */
+	uint64_t entries[4096];
+};
+
+static void close_pagemap(struct softdirty *state)
+{
+	if (state->pagemap >= 0)
+		close(state->pagemap);
+	state->pagemap = -1;
+}
+
+static int read_entries(pgc_barrier *barrier, uintptr_t address, size_t count)
+{
+	struct softdirty *state = barrier->state;
+	size_t size = count * sizeof(uint64_t);
+	off_t offset = (address >> OS_PAGE_SHIFT) * sizeof(uint64_t);
+
+	barrier->counters.kernel_calls++;
+	if (pread(state->pagemap, state->entries, size, offset) == (ssize_t)size)
+		return 0;
+	close_pagemap(state);
+	return fail(EIO, "%s cannot be read", pagemap_path);
+}
+
+static int clear_bits(pgc_barrier *barrier)
+{
+	struct softdirty *state = barrier->state;
+	int file = open(clear_refs_path, O_WRONLY | O_CLOEXEC);
+	int result = file >= 0 && write(file, "4", 1) == 1 ? 0 : barrier_refused(clear_refs_path);
+
+	if (file >= 0)
+		close(file);
+	barrier->counters.kernel_calls++;
+	*state->witness = 1;
+	return result;
+}
+
+static int softdirty_harvest_begin(pgc_barrier *barrier)
+{
+	struct softdirty *state = barrier->state;
+
+	state->pagemap = open(pagemap_path, O_RDONLY | O_CLOEXEC);
+	if (state->pagemap < 0)
+		return barrier_refused(pagemap_path);
+	if (read_entries(barrier, (uintptr_t)state->witness, 1))
+		return -1;
+	if (state->entries[0] & ENTRY_SOFT_DIRTY)
+		return 0;
+	close_pagemap(state);
+	return fail(ENOTSUP, "a written page is not soft-dirty: the kernel lacks "
+			     "CONFIG_MEM_SOFT_DIRTY, or someone else cleared the bits");
+}
+
+static int softdirty_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
+{
+	struct softdirty *state = barrier->state;
+
+	(void)rearm;
+	while (range.start < range.end) {
+		size_t first = barrier_page(barrier, range.start);
+		size_t count =
+			min_size(range_size(range) >> OS_PAGE_SHIFT, ARRAY_SIZE(state->entries));
+
+		if (read_entries(barrier, range.start, count))
+			return -1;
+		for (size_t i = 0; i < count; i++)
+			if (state->entries[i] & ENTRY_SOFT_DIRTY) {
+				bitmap_set(cards, first + i);
+				barrier->counters.faults++;
+			}
+		range.start += count << OS_PAGE_SHIFT;
+	}
+	return 0;
+}
+
+static int softdirty_harvest_end(pgc_barrier *barrier, unsigned int flags)
+{
+	(void)flags;
+	close_pagemap(barrier->state);
+	return clear_bits(barrier);
+}
+
+static void softdirty_close(pgc_barrier *barrier)
+{
+	struct softdirty *state = barrier->state;
+
+	os_unmap((void *)state->witness, OS_PAGE_SIZE);
+	os_unmap(state, sizeof(*state));
+}
+
+static int softdirty_open(pgc_barrier *barrier)
+{
+	struct softdirty *state = os_map(sizeof(*state));
+
+	if (!state)
+		return barrier_refused("mmap");
+	state->witness =
+		mmap(NULL, OS_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (state->witness == MAP_FAILED) {
+		os_unmap(state, sizeof(*state));
+		return barrier_refused("mmap");
+	}
+	*state->witness = 1;
+	barrier->state = state;
+	return 0;
+}
+
+const struct barrier_backend softdirty_backend = {
+	.name = "softdirty",
+	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS,
+	.open = softdirty_open,
+	.close = softdirty_close,
+	.harvest_begin = softdirty_harvest_begin,
+	.harvest = softdirty_harvest,
+	.harvest_end = softdirty_harvest_end,
+	.recover = clear_bits,
+};

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Asynchronous write protection (Linux 6.7). The kernel answers a write to a protected page by
+ * lifting the protection, and PAGEMAP_SCAN lists and protects the unprotected pages in one step.
+ *
+ * Tracking makes no call: a page that was never protected reads as written. That also covers
+ * pages that are yet to be touched, or were released, since they arrive unprotected.
+ */
+#include "barrier/backend.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel's ABI, under names of our own, since older headers lack it. */
+struct scan_request {
+	uint64_t size, flags, start, end, walk_end;
+	uint64_t runs, run_count, max_pages;
+	uint64_t inverted, required, any_of, returned;
+};
+
+struct scan_run {
+	uint64_t start, end, categories;
+};
+
+#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
+
+enum {
+	FEATURE_WP_UNPOPULATED = 1 << 13,
+	FEATURE_WP_ASYNC = 1 << 15,
+	SCAN_PROTECT_MATCHING = 1 << 0,
+	SCAN_REQUIRE_ASYNC = 1 << 1,
+	CATEGORY_WRITTEN = 1 << 1,
+};
+
+struct uffd {
+	struct descriptor faults, pagemap;
+	struct scan_run runs[512];
+};
+
+static void disconnect(pgc_barrier *barrier)
+{
+	struct uffd *uffd = barrier->state;
+
+	descriptor_close(&uffd->faults);
+	descriptor_close(&uffd->pagemap);
+}
+
+/* One registration for the whole range: it splits no mapping, and changes no page. */
+static int connect_range(pgc_barrier *barrier)
+{
+	struct uffd *uffd = barrier->state;
+	struct uffdio_api api = { .api = UFFD_API,
+				  .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED };
+	struct uffdio_register whole = { .range = { barrier->range.start,
+						    range_size(barrier->range) },
+					 .mode = UFFDIO_REGISTER_MODE_WP };
+
+	if (!descriptor_adopt(&uffd->faults,
+			      syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)))
+		return barrier_refused("userfaultfd");
+	if (ioctl(uffd->faults.number, UFFDIO_API, &api))
+		return fail(ENOTSUP,
+			    "userfaultfd has no asynchronous write protection (Linux 6.7)");
+	if (!descriptor_adopt(&uffd->pagemap,
+			      open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC)))
+		return barrier_refused("/proc/thread-self/pagemap");
+	return ioctl(uffd->faults.number, UFFDIO_REGISTER, &whole) ?
+		       barrier_refused("UFFDIO_REGISTER") :
+		       0;
+}
+
+/* Closing is not enough while a child still holds a copy of the descriptor. */
+static void unregister(pgc_barrier *barrier)
+{
+	struct uffd *uffd = barrier->state;
+	struct uffdio_range whole = { barrier->range.start, range_size(barrier->range) };
+
+	if (descriptor_is_ours(&uffd->faults))
+		ioctl(uffd->faults.number, UFFDIO_UNREGISTER, &whole);
+	disconnect(barrier);
+}
+
+static void uffd_close(pgc_barrier *barrier)
+{
+	unregister(barrier);
+	os_unmap(barrier->state, sizeof(struct uffd));
+}
+
+static int uffd_open(pgc_barrier *barrier)
+{
+	struct uffd *uffd = os_map(sizeof(*uffd));
+
+	if (!uffd)
+		return barrier_refused("mmap");
+	barrier->state = uffd;
+	if (!connect_range(barrier))
+		return 0;
+	disconnect(barrier);
+	os_unmap(uffd, sizeof(*uffd));
+	return -1;
+}
+
+static int uffd_untrack(pgc_barrier *barrier, struct range range)
+{
+	struct uffd *uffd = barrier->state;
+	struct uffdio_writeprotect lift = { .range = { range.start, range_size(range) },
+					    .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
+	int faults = descriptor_get(&uffd->faults);
+
+	if (faults < 0)
+		return -1;
+	return ioctl(faults, UFFDIO_WRITEPROTECT, &lift) ? barrier_refused("UFFDIO_WRITEPROTECT") :
+							   0;
+}
+
+static int uffd_recover(pgc_barrier *barrier)
+{
+	unregister(barrier);
+	if (connect_range(barrier)) {
+		disconnect(barrier);
+		return -1;
+	}
+	/* Some kernels keep a lost registration's bits, on pages that have become writable. */
+	return uffd_untrack(barrier, barrier->range);
+}
+
+static int uffd_harvest_begin(pgc_barrier *barrier)
+{
+	struct uffd *uffd = barrier->state;
+
+	return descriptor_get(&uffd->pagemap) < 0 ? -1 : 0;
+}
+
+static int uffd_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
+{
+	struct uffd *uffd = barrier->state;
+
+	while (range.start < range.end) {
+		/* Asking for this one category alone takes the kernel's fast path. */
+		struct scan_request request = {
+			.size = sizeof(request),
+			.flags = SCAN_REQUIRE_ASYNC | (rearm ? SCAN_PROTECT_MATCHING : 0),
+			.start = range.start,
+			.end = range.end,
+			.runs = (uintptr_t)uffd->runs,
+			.run_count = ARRAY_SIZE(uffd->runs),
+			.required = CATEGORY_WRITTEN,
+			.returned = CATEGORY_WRITTEN,
+		};
+		int count = ioctl(uffd->pagemap.number, SCAN_IOCTL, &request);
+
+		barrier->counters.kernel_calls++;
+		if (count < 0)
+			return barrier_refused("PAGEMAP_SCAN");
+		if (request.walk_end <= range.start)
+			return fail(EIO, "PAGEMAP_SCAN made no progress");
+		for (const struct scan_run *run = uffd->runs; run < uffd->runs + count; run++)
+			barrier_mark(barrier, cards, (struct range){ run->start, run->end });
+		range.start = request.walk_end;
+	}
+	return 0;
+}
+
+const struct barrier_backend uffd_backend = {
+	.name = "uffd",
+	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES |
+			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
+	.fault_cost = 4,
+	.silent_faults = true,
+	.open = uffd_open,
+	.close = uffd_close,
+	.harvest_begin = uffd_harvest_begin,
+	.harvest = uffd_harvest,
+	.untrack = uffd_untrack,
+	.recover = uffd_recover,
+	.fork_child = disconnect,
+};
