@@ -3,9 +3,10 @@
  * The library's USDT probes: all that the library and the tracer know of each other.
  *
  * The library fires those of a pause in this order, from one thread, one pause at a time:
- * pause_begin, world_stopped, phases (which may nest), resuming, pause_end. Every other pair begins
- * and ends on one thread. Names are NUL-terminated and resident, since a probe cannot fault them
- * in. A probe keeps its arguments for good; new ones may be added after them.
+ * pause_begin, world_stopped, phases (which may nest), resuming, pause_end. A process is in one
+ * cycle and one concurrent phase at most. Shares of work, stalls and waits each begin and end on
+ * one thread. Names end in NUL and are resident, since a probe cannot fault them in. A probe keeps
+ * its arguments for good; new ones may be added after them.
  *
  * The tracer takes names as untrusted text, and expects a process to vanish between any two probes.
  */
@@ -23,11 +24,13 @@
 	probe(worker_end) \
 	probe(resuming)		/* bytes in use, capacity */ \
 	probe(pause_end) \
+	probe(cycle_begin)	/* name */ \
+	probe(cycle_end) \
 	probe(concurrent_begin)	/* name */ \
 	probe(concurrent_end) \
 	probe(stall_begin) \
 	probe(stall_end) \
-	probe(barrier_wait_begin) \
+	probe(barrier_wait_begin) /* address */ \
 	probe(barrier_wait_end)
 /* clang-format on */
 

@@ -5,6 +5,7 @@
 #include "event/counters.h"
 #include "event/log.h"
 #include "event/pause_log.h"
+#include "event/probes.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -59,6 +60,7 @@ void event_heap_ready(const struct heap_description *description, const struct h
 
 	available_workers = description->workers;
 	counters_start(description, usage, start_ns);
+	probes_start(collector);
 
 	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %c%s",
 		*collector >= 'a' ? *collector - 'a' + 'A' : *collector, collector + 1);
@@ -79,6 +81,7 @@ void event_fork_child(void)
 	cycle = concurrent_phase = (struct span){ 0 };
 	counters_fork_child();
 	log_fork_child();
+	probes_fork_child();
 }
 
 void event_note(const char *tags, const char *format, ...)
@@ -112,6 +115,8 @@ void event_pause_begin(enum pause_kind kind, const char *name, const char *cause
 		getrusage(RUSAGE_SELF, &current.cpu_before);
 	}
 	current.begin_ns = current.stopped_ns = os_now_ns();
+	/* Clock first, then probe, at both ends: the log and a tracer then measure the same. */
+	probe_pause_begin(name, cause);
 }
 
 void event_world_stopped(pid_t last_thread, const struct heap_usage *before)
@@ -119,6 +124,7 @@ void event_world_stopped(pid_t last_thread, const struct heap_usage *before)
 	current.stopped_ns = os_now_ns();
 	current.last_thread = last_thread;
 	current.before = *before;
+	probe_world_stopped(last_thread, before->used);
 }
 
 void event_phase_begin(const char *name)
@@ -127,6 +133,7 @@ void event_phase_begin(const char *name)
 		current.phases[current.phase_count++] =
 			(struct phase_record){ name, current.open_phases, os_now_ns(), 0 };
 	current.open_phases++;
+	probe_phase_begin(name);
 }
 
 void event_phase_end(void)
@@ -136,6 +143,7 @@ void event_phase_end(void)
 	for (size_t i = 0; i < current.phase_count; i++)
 		if (current.phases[i].depth == current.open_phases && !current.phases[i].end_ns)
 			current.phases[i].end_ns = os_now_ns();
+	probe_phase_end();
 }
 
 void event_workers(unsigned int used)
@@ -159,12 +167,14 @@ void event_resuming(const struct heap_usage *after)
 	if (log_shows(LOG_PHASES))
 		getrusage(RUSAGE_SELF, &current.cpu_after);
 	current.end_ns = os_now_ns();
+	probe_resuming(after->used, after->capacity);
 }
 
 void event_pause_end(void)
 {
 	int saved_errno = errno;
 
+	probe_pause_end();
 	runs_pause = false;
 	counters_pause(current.kind, current.cause, current.end_ns - current.begin_ns,
 		       &current.after);
@@ -182,12 +192,14 @@ void event_usage(const struct heap_usage *usage)
 
 void event_worker_begin(void)
 {
+	probe_worker_begin();
 	if (log_shows(LOG_ALL))
 		share_begin_ns = os_now_ns();
 }
 
 void event_worker_end(void)
 {
+	probe_worker_end();
 	if (!log_shows(LOG_ALL))
 		return;
 
@@ -205,12 +217,14 @@ void event_stall_begin(void)
 {
 	stalled_in_cycle = READ_ONCE(cycle_id) != LOG_NO_ID;
 	stall_begin_ns = os_now_ns();
+	probe_stall_begin();
 }
 
 void event_stall_end(void)
 {
 	uint64_t ns = os_now_ns() - stall_begin_ns;
 
+	probe_stall_end();
 	counters_tally(TALLY_STALLS, 1, ns);
 	/* Outside a concurrent cycle the thread waited for a pause, which has its own line. */
 	if (log_shows(stalled_in_cycle ? LOG_BASIC : LOG_ALL))
@@ -220,14 +234,15 @@ void event_stall_end(void)
 
 void event_barrier_wait_begin(const void *address)
 {
-	(void)address;
 	wait_begin_ns = os_now_ns();
+	probe_barrier_wait_begin(address);
 }
 
 void event_barrier_wait_end(void)
 {
 	uint64_t ns = os_now_ns() - wait_begin_ns;
 
+	probe_barrier_wait_end();
 	counters_tally(TALLY_BARRIER_WAITS, 1, ns);
 	if (log_shows(LOG_ALL))
 		log_now(LOG_ALL, "gc,barrier", READ_ONCE(cycle_id),
@@ -256,10 +271,12 @@ void event_cycle_begin(const char *name)
 {
 	WRITE_ONCE(cycle_id, take_id());
 	begin_span(&cycle, name, LOG_BASIC, "gc");
+	probe_cycle_begin(name);
 }
 
 void event_cycle_end(void)
 {
+	probe_cycle_end();
 	end_span(&cycle, TALLY_CYCLES, LOG_BASIC, "gc");
 	WRITE_ONCE(cycle_id, LOG_NO_ID);
 }
@@ -267,9 +284,11 @@ void event_cycle_end(void)
 void event_concurrent_begin(const char *name)
 {
 	begin_span(&concurrent_phase, name, LOG_PHASES, "gc,phases,start");
+	probe_concurrent_begin(name);
 }
 
 void event_concurrent_end(void)
 {
+	probe_concurrent_end();
 	end_span(&concurrent_phase, TALLY_CONCURRENT_PHASES, LOG_PHASES, "gc,phases");
 }

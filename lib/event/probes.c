@@ -87,6 +87,16 @@ void probe_pause_end(void)
 	STAP_PROBE(PAGEGC_PROVIDER, pause_end);
 }
 
+void probe_cycle_begin(const char *name)
+{
+	STAP_PROBE1(PAGEGC_PROVIDER, cycle_begin, resident(name));
+}
+
+void probe_cycle_end(void)
+{
+	STAP_PROBE(PAGEGC_PROVIDER, cycle_end);
+}
+
 void probe_concurrent_begin(const char *name)
 {
 	STAP_PROBE1(PAGEGC_PROVIDER, concurrent_begin, resident(name));
@@ -107,9 +117,9 @@ void probe_stall_end(void)
 	STAP_PROBE(PAGEGC_PROVIDER, stall_end);
 }
 
-void probe_barrier_wait_begin(void)
+void probe_barrier_wait_begin(const void *address)
 {
-	STAP_PROBE(PAGEGC_PROVIDER, barrier_wait_begin);
+	STAP_PROBE1(PAGEGC_PROVIDER, barrier_wait_begin, address);
 }
 
 void probe_barrier_wait_end(void)

@@ -21,9 +21,11 @@ void probe_worker_end(void);
 void probe_resuming(size_t used, size_t capacity);
 void probe_pause_end(void);
 
+void probe_cycle_begin(const char *name);
+void probe_cycle_end(void);
 void probe_concurrent_begin(const char *name);
 void probe_concurrent_end(void);
 void probe_stall_begin(void);
 void probe_stall_end(void);
-void probe_barrier_wait_begin(void);
+void probe_barrier_wait_begin(const void *address);
 void probe_barrier_wait_end(void);
