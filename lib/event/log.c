@@ -7,13 +7,12 @@
 #include "event/log_file.h"
 #include "event/log_output.h"
 #include "event/log_queue.h"
+#include "event/service_thread.h"
 #include "os/os.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -178,9 +177,8 @@ static void set_state_and_tell(enum writer_state state)
 	os_futex_wake_all(&writer.state);
 }
 
-static void *run_writer(void *unused)
+static void run_writer(void)
 {
-	pthread_setname_np(pthread_self(), "pagegc-log");
 	log_output_start();
 	set_state_and_tell(WRITER_AWAKE);
 	for (;;) {
@@ -198,28 +196,16 @@ static void *run_writer(void *unused)
 	}
 	log_output_stop();
 	set_state_and_tell(WRITER_ABSENT);
-	return unused;
 }
 
 /* Returns 0 or an errno. */
 static int start_writer(void)
 {
-	pthread_attr_t attributes;
-	pthread_t thread;
-	sigset_t all;
-
 	memset(&writer, 0, sizeof(writer));
 	unreported_drops = 0;
-	if (!log_queue_reset())
-		return ENOMEM;
-	sigfillset(&all);
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 
-	int error = pthread_attr_setsigmask_np(&attributes, &all) ?:
-			    pthread_create(&thread, &attributes, run_writer, NULL);
+	int error = log_queue_reset() ? service_thread_start(run_writer) : ENOMEM;
 
-	pthread_attr_destroy(&attributes);
 	if (error)
 		return error;
 	writer.process = getpid();
