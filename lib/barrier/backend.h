@@ -40,7 +40,8 @@ struct barrier_backend {
 	 * Reports the cards of `range` (all tracked) that were written since they were last
 	 * re-armed, by setting bits of `cards` within that range only. With `rearm` it then watches
 	 * them again. Without, it may leave them open to writes, and must then go on reporting
-	 * them. One harvest calls it for every tracked page, in runs, by ascending address.
+	 * them. One harvest calls it for every tracked page, in runs, by ascending address, with
+	 * the same `cards`. The work may be put off until `harvest_end`.
 	 */
 	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
 

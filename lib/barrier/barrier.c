@@ -204,14 +204,18 @@ static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags
 	if (backend->harvest_begin && backend->harvest_begin(barrier))
 		return -1;
 	if (barrier->hot) {
-		if (hot_pages_harvest(barrier, cards, flags))
+		if (hot_pages_collect(barrier, cards, flags))
 			return -1;
 	} else {
 		for_each_tracked_run(run, barrier, barrier->range)
 			if (backend->harvest(barrier, run, cards, true))
 				return -1;
 	}
-	return backend->harvest_end ? backend->harvest_end(barrier, flags) : 0;
+	if (backend->harvest_end && backend->harvest_end(barrier, flags))
+		return -1;
+	if (barrier->hot)
+		hot_pages_deliver(barrier, cards);
+	return 0;
 }
 
 static void harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)

@@ -13,7 +13,9 @@ void hot_pages_close(pgc_barrier *barrier);
 void hot_pages_track(pgc_barrier *barrier, struct range run);
 void hot_pages_untrack(pgc_barrier *barrier, struct range run);
 /* Calls the back end's `harvest` for every tracked page. */
-int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
+int hot_pages_collect(pgc_barrier *barrier, const uint64_t *cards, unsigned int flags);
+/* After `harvest_end`: adds the reports to the caller's cards, and learns from them. */
+void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards);
 
 /* The audit: a card that changes between `remember` and `compare` must be set at `check`. */
 int audit_open(pgc_barrier *barrier);

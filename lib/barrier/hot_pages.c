@@ -188,7 +188,7 @@ static void learn(struct chunk *chunk, struct tally tally, size_t rearmed_page_c
 	chunk->open_count = chunk->rearm ? 0 : tally.reported;
 }
 
-int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+int hot_pages_collect(pgc_barrier *barrier, const uint64_t *cards, unsigned int flags)
 {
 	struct chunk *chunks = barrier->hot->chunks;
 	bool rearm_all = flags & PGC_HARVEST_REARM;
@@ -198,6 +198,13 @@ int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 	for_each_tracked_run(run, barrier, barrier->range)
 		if (harvest_run(barrier, run))
 			return -1;
+	return 0;
+}
+
+void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards)
+{
+	struct chunk *chunks = barrier->hot->chunks;
+
 	for (size_t i = next_chunk(barrier, 0); i != SIZE_MAX; i = next_chunk(barrier, i + 1)) {
 		struct tally tally = deliver(barrier, i, cards);
 
@@ -205,5 +212,4 @@ int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 			barrier->counters.faults += tally.reported - chunks[i].open_count;
 		learn(&chunks[i], tally, barrier->backend->fault_cost + 1);
 	}
-	return 0;
 }

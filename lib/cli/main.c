@@ -22,6 +22,7 @@ static const struct {
 	const char *name, *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{ "doctor", "show what this machine offers, and how to enable the rest", doctor_command },
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
 	{ "stat", "show a running process's heap and pauses, as jstat does", stat_command },
 };
