@@ -36,6 +36,10 @@ $(O)/lib/%.o: lib/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(LIBRARY_FLAGS) -c $< -o $@
 
+# Their cleanups must run when a thread is cancelled, or an exception passes.
+$(call objects_of,lib/api/blocking.c lib/api/interpose_threads.c lib/thread/handover.c): \
+	LIBRARY_FLAGS += -fexceptions
+
 # Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
 $(O)/$(SONAME): $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,-z,defs $^ \

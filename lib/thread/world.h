@@ -4,6 +4,7 @@
 #include <pagegc.h>
 
 #include "base/base.h"
+#include "os/spawn.h"
 
 #include <sys/types.h>
 
@@ -14,8 +15,17 @@
  */
 int world_init(void (*release_buffer)(struct pgc_buffer *buffer));
 
-/* Attaches the calling thread if it is not. Cheap if it is. Returns 0, or -1 through fail(). */
+/*
+ * Attaches the calling thread if it is not. Cheap if it is. Returns 0, or -1 through fail(), as it
+ * always does in a blocking region.
+ */
 int world_attach(void);
+
+/* A thread of the collector's own, on the terms of os_spawn. Returns 0 or an error number. */
+static inline int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)
+{
+	return os_spawn(thread, start, argument);
+}
 
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
 void heap_lock(void);
@@ -40,7 +50,8 @@ void world_each_buffer(void (*visit)(struct pgc_buffer *buffer));
 
 /*
  * The steps of pthread_atfork. From `prepare` on, the heap lock is held and no thread is inside
- * world_exclusive; the other two undo that. In the child only the caller remains attached.
+ * world_exclusive; the other two undo that. In the child only the caller remains attached, and
+ * no thread may start before world_fork_child: it could reuse a lost thread's memory.
  */
 void world_fork_prepare(void);
 void world_fork_parent(void);

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+#include "os/peek.h"
+
+#include "os/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+bool os_is_mapped(struct range range)
+{
+	uintptr_t start = align_down(range.start, OS_PAGE_SIZE);
+
+	/* MS_ASYNC only looks for holes. The C library's wrapper is a cancellation point. */
+	return syscall(SYS_msync, start, range.end - start, MS_ASYNC) == 0;
+}
+
+struct range os_mapped_tail(struct range range)
+{
+	uintptr_t holed = align_down(range.start, OS_PAGE_SIZE);
+	uintptr_t whole = align_down(range.end, OS_PAGE_SIZE);
+
+	if (os_is_mapped(range))
+		return range;
+	while (whole - holed > OS_PAGE_SIZE) {
+		uintptr_t middle = align_down(holed + (whole - holed) / 2, OS_PAGE_SIZE);
+
+		if (os_is_mapped((struct range){ middle, range.end }))
+			whole = middle;
+		else
+			holed = middle;
+	}
+	return (struct range){ whole, range.end };
+}
+
+/* Lines start with "start-end " in hexadecimal, and come in the order of their addresses. */
+static uintptr_t first_end_above(int maps, uintptr_t address)
+{
+	enum { IN_START, IN_END, IN_REST } field = IN_START;
+	uintptr_t end = 0;
+	char text[2048];
+	ssize_t length;
+
+	while ((length = read(maps, text, sizeof(text))) > 0)
+		for (const char *c = text; c < text + length; c++) {
+			if (*c == '\n') {
+				field = IN_START;
+			} else if (field == IN_START && *c == '-') {
+				field = IN_END;
+				end = 0;
+			} else if (field == IN_END && *c != ' ') {
+				end = end * 16 + (*c <= '9' ? *c - '0' : *c - 'a' + 10);
+			} else if (field == IN_END) {
+				if (end > address)
+					return end;
+				field = IN_REST;
+			}
+		}
+	return UINTPTR_MAX;
+}
+
+uintptr_t os_mapping_end(uintptr_t address)
+{
+	/* /proc/self/maps is empty once the main thread has ended. */
+	int maps = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+
+	if (maps < 0)
+		return UINTPTR_MAX;
+
+	uintptr_t end = first_end_above(maps, address);
+
+	close(maps);
+	return end;
+}
+
+/* The kernel reads the new mask before it rejects the operation. */
+static bool is_readable(uintptr_t page)
+{
+	return page && syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) < 0 &&
+	       errno == EINVAL;
+}
+
+size_t os_peek(void *to, uintptr_t from, size_t size)
+{
+	struct iovec local = { to, size }, remote = { (void *)from, size };
+	ssize_t copied = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
+
+	if (copied >= 0 || errno == EFAULT)
+		return copied < 0 ? 0 : copied;
+
+	/* A sandbox refuses the call. This way is open to a race with munmap, but loses no root. */
+	size_t done = 0;
+
+	while (done < size && is_readable(align_down(from + done, OS_PAGE_SIZE)))
+		done = min_size(size, align_up(from + done + 1, OS_PAGE_SIZE) - from);
+	if (done)
+		memcpy(to, (void *)from, done);
+	return done;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* Looking at memory that may not be there. All of it may be called in a pause. */
+#pragma once
+#include "base/base.h"
+
+/* Whether the range has no hole. It may still be unreadable. */
+bool os_is_mapped(struct range range);
+
+/* The longest end of `range` that has no hole. */
+struct range os_mapped_tail(struct range range);
+
+/* Where the mapping that holds `address` ends, or UINTPTR_MAX if /proc cannot be read. */
+uintptr_t os_mapping_end(uintptr_t address);
+
+/* Copies up to the first byte that cannot be read, and returns how much that was. */
+size_t os_peek(void *to, uintptr_t from, size_t size);

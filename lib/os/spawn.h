@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* The library's own threads. */
+#pragma once
+#include <pthread.h>
+
+/*
+ * Starts a thread that is never attached, has every signal blocked, and does not keep the process
+ * alive. It may end only by returning. Call it outside pauses. Returns 0 or an error number.
+ */
+int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument);

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+#include "os/tls.h"
+
+#include "os/peek.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+
+/* Beyond any real count of modules, and below any address that free() leaves in its place. */
+enum { MAX_MODULES = 1 << 20 };
+
+/* Offsets are from the thread pointer, and the same in every thread. */
+static struct {
+	ptrdiff_t static_start, static_end, vector_slot;
+	/* The C library's block is in every vector, which tells a vector from other memory. */
+	size_t libc_module;
+	ptrdiff_t libc_block;
+} layout;
+
+struct range tls_static_range(uintptr_t thread)
+{
+	return (struct range){ thread + layout.static_start, thread + layout.static_end };
+}
+
+uintptr_t tls_vector(uintptr_t thread)
+{
+	return load_acquire(*(uintptr_t *)(thread + layout.vector_slot)) - sizeof(struct dtv_entry);
+}
+
+static uintptr_t peek_word(uintptr_t address)
+{
+	uintptr_t word;
+
+	return os_peek(&word, address, sizeof(word)) == sizeof(word) ? word : 0;
+}
+
+size_t tls_vector_length(uintptr_t thread, uintptr_t vector)
+{
+	if (peek_word(dtv_entry_address(vector, layout.libc_module)) != thread + layout.libc_block)
+		return 0;
+
+	size_t length = peek_word(vector);
+
+	return length >= layout.libc_module && length < MAX_MODULES ? length : 0;
+}
+
+/* Stops at a block that the loader reports and the vector lacks. */
+static int check_module(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
+	uintptr_t block = (uintptr_t)object->dlpi_tls_data;
+
+	(void)size;
+	(void)unused;
+	if (!block)
+		return 0;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS &&
+		    (uintptr_t)&errno - block < object->dlpi_phdr[i].p_memsz) {
+			layout.libc_module = object->dlpi_tls_modid;
+			layout.libc_block = block - thread;
+		}
+	return peek_word(dtv_entry_address(tls_vector(thread), object->dlpi_tls_modid)) != block;
+}
+
+int tls_init(void)
+{
+	/* glibc exports these two for debuggers and sanitizers. */
+	void (*get_static_info)(size_t *, size_t *) =
+		dlsym(RTLD_DEFAULT, "_dl_get_tls_static_info");
+	const uint32_t *descriptor_size = dlsym(RTLD_DEFAULT, "_thread_db_sizeof_pthread");
+	uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
+	size_t size, alignment;
+
+	if (!get_static_info || !descriptor_size)
+		return fail(ENOTSUP, "this C library does not say where its thread-locals are");
+	get_static_info(&size, &alignment);
+
+	/* The ELF ABI has two variants: blocks below the thread's descriptor, or above it. */
+	bool below = (uintptr_t)&errno < thread;
+
+	layout.static_start = below ? *descriptor_size - size : 0;
+	layout.static_end = below ? 0 : size;
+	layout.vector_slot = below ? sizeof(void *) : 0;
+
+	if (dl_iterate_phdr(check_module, NULL) || !tls_vector_length(thread, tls_vector(thread)) ||
+	    !range_contains(tls_static_range(thread), (uintptr_t)&errno) ||
+	    !range_contains(tls_static_range(thread), thread + layout.libc_block) ||
+	    !os_is_mapped(tls_static_range(thread)))
+		return fail(ENOTSUP, "this C library lays out thread-locals in an unknown way");
+	return 0;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Where glibc keeps a thread's thread-locals. A thread is named by its thread pointer. */
+#pragma once
+#include "base/base.h"
+
+/*
+ * An entry of a dynamic thread vector (DTV). A vector is named here by its first entry, which holds
+ * the highest module number that it has room for. The block of module n is in entry n + 1.
+ */
+struct dtv_entry {
+	uintptr_t value, unused;
+};
+
+#define DTV_UNALLOCATED UINTPTR_MAX
+
+static inline uintptr_t dtv_entry_address(uintptr_t vector, size_t module)
+{
+	return vector + (module + 1) * sizeof(struct dtv_entry);
+}
+
+/* Learns the layout, and tries it on the calling thread. Returns 0, or -1 through fail(). */
+int tls_init(void);
+
+/* The blocks that every thread has from its start, and the room for those that dlopen adds. */
+struct range tls_static_range(uintptr_t thread);
+
+/* While the thread is resizing its vector, this one may have been freed. */
+uintptr_t tls_vector(uintptr_t thread);
+
+/* The highest module number in `vector`, or 0 if that memory does not look like this thread's. */
+size_t tls_vector_length(uintptr_t thread, uintptr_t vector);

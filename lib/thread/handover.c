@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+/* The ranges' lock guards all of this. */
+#include "thread/handover.h"
+
+#include "os/libc.h"
+#include "thread/mutator.h"
+#include "thread/ranges.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+
+USES_LIBC(pthread_create)
+
+struct handover {
+	void *volatile value;
+	struct range root; /* of `value` */
+	void *(*start)(void *);
+	int (*c11_start)(void *); /* if there is no `start` */
+	pthread_t thread;
+	unsigned int users; /* the creator, the thread, and whoever will join or detach it */
+	bool awaits_listing;
+	struct handover *next_deferred;
+};
+
+static void *unclaimed; /* a tree, by thread */
+static __thread struct handover *own, *deferred;
+
+static int compare_threads(const void *a, const void *b)
+{
+	const struct handover *first = a, *second = b;
+
+	return (first->thread > second->thread) - (first->thread < second->thread);
+}
+
+static struct handover *new_handover(void *value, bool joinable, unsigned int other_users)
+{
+	struct handover *handover = calloc(1, sizeof(*handover));
+
+	if (!handover)
+		return NULL;
+	handover->value = value;
+	handover->root.start = (uintptr_t)&handover->value;
+	handover->root.end = handover->root.start + sizeof(void *);
+	handover->users = other_users + joinable;
+	handover->awaits_listing = joinable;
+	ranges_lock();
+
+	int error = ranges_add(&handover->root);
+
+	ranges_unlock();
+	if (!error)
+		return handover;
+	free(handover);
+	return NULL;
+}
+
+static void drop_users(struct handover *handover, unsigned int count)
+{
+	handover->users -= count;
+	if (handover->users)
+		return;
+	ranges_remove(handover->root.start);
+	free(handover);
+}
+
+/* Without memory for the tree, the result stays a root for good. */
+static void list(struct handover *handover)
+{
+	struct handover **node = tsearch(handover, &unclaimed, compare_threads);
+
+	if (node && *node != handover) {
+		/* The id's last owner was joined or detached past the interposers. */
+		drop_users(*node, 1);
+		*node = handover;
+	}
+}
+
+/*
+ * Creator and thread both call this, as either may be the first to pass the id on. The first call
+ * comes before the thread runs any of the program's code, which may free *thread.
+ */
+static void list_once(struct handover *handover, const pthread_t *thread)
+{
+	ranges_lock();
+	if (handover->awaits_listing) {
+		handover->awaits_listing = false;
+		handover->thread = *thread;
+		list(handover);
+	}
+	ranges_unlock();
+}
+
+static void leave(struct handover *handover, unsigned int users)
+{
+	ranges_lock();
+	drop_users(handover, users);
+	ranges_unlock();
+}
+
+static void leave_own(void *handover)
+{
+	own = NULL;
+	leave(handover, 1);
+}
+
+static void *take_value(struct handover *handover)
+{
+	void *value = handover->value;
+
+	handover->value = NULL;
+	return value;
+}
+
+static void *run_thread(void *data)
+{
+	struct handover *handover = data;
+	void *result;
+
+	if (mutator_attach_at_start() != 0)
+		fatal("%s", last_failure());
+	list_once(handover, &(pthread_t){ pthread_self() });
+	own = handover;
+	pthread_cleanup_push(leave_own, handover);
+	if (handover->start)
+		result = handover->start(take_value(handover));
+	else
+		result = (void *)(intptr_t)handover->c11_start(take_value(handover));
+	handover->value = result;
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
+		  int (*c11_start)(void *), void *argument)
+{
+	int detach_state = PTHREAD_CREATE_JOINABLE;
+
+	if (attributes)
+		pthread_attr_getdetachstate(attributes, &detach_state);
+
+	bool joinable = detach_state == PTHREAD_CREATE_JOINABLE;
+	struct handover *handover = new_handover(argument, joinable, 2);
+
+	if (!handover)
+		return EAGAIN;
+	handover->start = start;
+	handover->c11_start = c11_start;
+
+	int error = LIBC(pthread_create)(thread, attributes, run_thread, handover);
+
+	if (!error)
+		list_once(handover, thread);
+	leave(handover, error ? 2 + joinable : 1);
+	return error;
+}
+
+int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
+			   void *(*start)(void *), void *argument)
+{
+	return create(thread, attributes, start, NULL, argument);
+}
+
+int handover_create_c11_thread(pthread_t *thread, int (*start)(void *), void *argument)
+{
+	return create(thread, NULL, NULL, start, argument);
+}
+
+void handover_exit(void *result)
+{
+	if (own) {
+		own->value = result;
+	} else if (result) {
+		/* The main thread, or one that started past the interposers. */
+		struct handover *handover = new_handover(result, true, 0);
+
+		if (!handover)
+			fatal("no memory to keep the result of a thread");
+		list_once(handover, &(pthread_t){ pthread_self() });
+	}
+}
+
+struct handover *handover_claim(pthread_t thread)
+{
+	struct handover key = { .thread = thread };
+
+	ranges_lock();
+
+	struct handover **node = tfind(&key, &unclaimed, compare_threads);
+	struct handover *handover = node ? *node : NULL;
+
+	if (handover)
+		tdelete(&key, &unclaimed, compare_threads);
+	ranges_unlock();
+	return handover;
+}
+
+void handover_put_back(struct handover *handover)
+{
+	if (!handover)
+		return;
+	ranges_lock();
+	list(handover);
+	ranges_unlock();
+}
+
+void handover_release(struct handover *handover)
+{
+	if (handover && this_mutator.blocking) {
+		handover->next_deferred = deferred;
+		deferred = handover;
+	} else if (handover) {
+		leave(handover, 1);
+	}
+}
+
+void handover_release_deferred(void)
+{
+	while (deferred) {
+		struct handover *handover = deferred;
+
+		deferred = handover->next_deferred;
+		leave(handover, 1);
+	}
+}
+
+static void forget(void *data)
+{
+	struct handover *handover = data;
+
+	if (handover != own)
+		drop_users(handover, handover->users);
+}
+
+void handover_fork_child(void)
+{
+	struct handover **node = own ? tfind(own, &unclaimed, compare_threads) : NULL;
+	bool was_listed = node && *node == own;
+
+	tdestroy(unclaimed, forget);
+	unclaimed = NULL;
+	if (was_listed)
+		list(own);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Keeps a thread's argument a root until it runs, and its result until it is joined or detached. */
+#pragma once
+#include "base/base.h"
+
+#include <pthread.h>
+
+struct handover;
+
+/* pthread_create, with the thread attached before `start` runs. */
+int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
+			   void *(*start)(void *), void *argument);
+int handover_create_c11_thread(pthread_t *thread, int (*start)(void *), void *argument);
+
+/* The calling thread is about to end with `result`. */
+void handover_exit(void *result);
+
+/*
+ * Call before a join or a detach, after which the id may name a new thread. Then release the
+ * handover if that succeeded, and put it back if not. All three deal in NULL for an unknown thread.
+ */
+struct handover *handover_claim(pthread_t thread);
+void handover_release(struct handover *handover);
+void handover_put_back(struct handover *handover);
+
+/* A blocking region's frames are no roots, so what it joined is released only after its end. */
+void handover_release_deferred(void);
+
+/* Under the ranges' lock. */
+void handover_fork_child(void);

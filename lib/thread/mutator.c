@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+/* Attaching and detaching threads. */
+#include "thread/mutator.h"
+
+#include "os/signals.h"
+#include "thread/stop_signal.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/resource.h>
+
+EXPORT __thread struct pgc_buffer pgc_thread_buffer;
+__thread struct mutator this_mutator;
+struct mutator *mutators;
+
+extern void *__libc_stack_end;
+
+static void (*release)(struct pgc_buffer *buffer);
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+void mutators_set_release(void (*release_buffer)(struct pgc_buffer *buffer))
+{
+	release = release_buffer;
+}
+
+static void drop(struct mutator *mutator)
+{
+	if (release)
+		release(mutator->buffer);
+	*mutator->buffer = (struct pgc_buffer){ 0 };
+	*(mutator->previous ? &mutator->previous->next : &mutators) = mutator->next;
+	if (mutator->next)
+		mutator->next->previous = mutator->previous;
+	WRITE_ONCE(mutator->state, MUTATOR_DETACHED);
+}
+
+void mutators_keep_only_caller(void)
+{
+	for_each_mutator(mutator)
+		if (mutator != &this_mutator)
+			drop(mutator);
+	this_mutator.tid = gettid();
+}
+
+int mutator_detach(void)
+{
+	if (this_mutator.blocking)
+		return fail(EPERM, "a thread cannot detach inside pgc_blocking");
+	if (READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) {
+		heap_lock();
+		drop(&this_mutator);
+		heap_unlock();
+	}
+	return 0;
+}
+
+static void on_thread_exit(void *mutator)
+{
+	if (this_mutator.destructor_rounds) {
+		this_mutator.destructor_rounds--;
+		pthread_setspecific(exit_key, mutator);
+		return;
+	}
+	ASSERT(mutator_detach() == 0);
+}
+
+/*
+ * glibc runs each round of destructors in the order of their keys. With the highest key ours comes
+ * last, so no other destructor runs after the detach, or attaches a thread for good.
+ */
+static void create_exit_key(void)
+{
+	pthread_key_t keys[PTHREAD_KEYS_MAX];
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(keys) && pthread_key_create(&keys[count], on_thread_exit) == 0)
+		count++;
+	if (!count)
+		return;
+	exit_key = keys[--count];
+	has_exit_key = true;
+	while (count)
+		pthread_key_delete(keys[--count]);
+}
+
+/* Returns 0 or an error number. */
+static int find_stack(struct mutator *self)
+{
+	uintptr_t main_top = (uintptr_t)__libc_stack_end;
+	struct rlimit limit;
+
+	/* pthread_getattr_np would need /proc. After a fork, any thread may have the process's id.
+	 */
+	if (gettid() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0) {
+		self->stack.start = main_top - min_size(limit.rlim_cur, 8 * MIB);
+		self->stack.end = main_top;
+		self->is_main = range_contains(self->stack, (uintptr_t)&limit);
+		if (self->is_main)
+			return 0;
+	}
+
+	pthread_attr_t attributes;
+	int error = pthread_getattr_np(pthread_self(), &attributes);
+	void *start;
+	size_t size;
+
+	if (error)
+		return error;
+	pthread_attr_getstack(&attributes, &start, &size);
+	pthread_attr_destroy(&attributes);
+	self->stack = (struct range){ (uintptr_t)start, (uintptr_t)start + size };
+	self->is_main = range_contains(self->stack, main_top);
+	return 0;
+}
+
+static no_inline int attach(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct mutator *self = &this_mutator;
+
+	pthread_once(&once, create_exit_key);
+
+	int error = has_exit_key ? pthread_setspecific(exit_key, self) : EAGAIN;
+
+	if (error || (error = find_stack(self)))
+		return fail(error, "cannot attach this thread: %s", strerror(error));
+	self->tid = gettid();
+	self->thread_pointer = (uintptr_t)__builtin_thread_pointer();
+	self->buffer = &pgc_thread_buffer;
+
+	heap_lock();
+	self->early_mask = stop_signal_unblock();
+	self->previous = NULL;
+	self->next = mutators;
+	if (mutators)
+		mutators->previous = self;
+	mutators = self;
+	WRITE_ONCE(self->state, MUTATOR_RUNNING);
+	heap_unlock();
+	return 0;
+}
+
+int world_attach(void)
+{
+	if (unlikely(this_mutator.blocking))
+		return fail(EPERM, "a function run by pgc_blocking may not allocate or collect");
+	return likely(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) ? 0 : attach();
+}
+
+int mutator_attach_at_start(void)
+{
+	this_mutator.destructor_rounds = PTHREAD_DESTRUCTOR_ITERATIONS - 1;
+	return world_attach();
+}
+
+/* The main thread may never call the library, and still hold pointers. */
+__attribute__((constructor)) static void attach_loading_thread(void)
+{
+	mutator_attach_at_start();
+}
+
+void mutator_note_stack(struct range stack)
+{
+	struct range *inner = &this_mutator.inner_stacks;
+
+	if (!range_contains(this_mutator.stack, stack.start) || stack.end <= stack.start)
+		return;
+	inner->start = inner->start ? min_size(inner->start, stack.start) : stack.start;
+	inner->end = max_size(inner->end, stack.end);
+}

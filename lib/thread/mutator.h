@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* The record of each attached thread. For this folder and the interposers. */
+#pragma once
+#include "os/context.h"
+#include "thread/world.h"
+
+/* Who makes each step, and why that is safe, is in docs/threads.md. */
+enum mutator_state {
+	MUTATOR_DETACHED,
+	MUTATOR_RUNNING,
+	MUTATOR_ASKED, /* to stop; only the thread's own handler ends this */
+	MUTATOR_PARKED, /* its context is saved, and it may run again when it likes */
+	MUTATOR_HELD, /* parked, and must stay so until the world resumes */
+};
+
+struct mutator {
+	struct mutator *next, *previous;
+	enum mutator_state state;
+	bool declined; /* the last stop signal came at a bad moment */
+	bool blocking;
+	bool is_main; /* its stack grows, as far as a limit that may change */
+	unsigned char destructor_rounds; /* to sit out before it detaches */
+	pid_t tid;
+	uintptr_t thread_pointer;
+	struct pgc_buffer *buffer;
+	uint64_t early_mask; /* the signals that it blocks, kept only until world_init */
+
+	struct range stack;
+	struct range signal_stack;
+	struct range inner_stacks; /* covers the other stacks that were carved out of `stack` */
+
+	/* Valid while parked, held, or running a job. Both point into a live frame. */
+	const struct context *context;
+	uintptr_t lowest_root;
+};
+
+extern __thread struct mutator this_mutator;
+extern struct mutator *mutators; /* under the heap lock */
+
+#define for_each_mutator(mutator) \
+	for (struct mutator * (mutator) = mutators; mutator; (mutator) = (mutator)->next)
+
+/* Attaches a thread that has not begun to end, so that it can outlast all its key destructors. */
+int mutator_attach_at_start(void);
+int mutator_detach(void);
+
+/* Tells that the calling thread may come to run on `stack`. Async-signal-safe. */
+void mutator_note_stack(struct range stack);
+
+/* Under the heap lock. */
+void mutators_set_release(void (*release_buffer)(struct pgc_buffer *buffer));
+void mutators_keep_only_caller(void);

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts of roots_scan. The world is stopped. */
+#pragma once
+#include "thread/mutator.h"
+#include "thread/roots.h"
+
+/* Reports each aligned word in `memory`. */
+void scan_words(struct range memory, struct root_visitor *visitor);
+/* The same for memory that may be gone, up to its first hole. Returns the part that was read. */
+struct range scan_words_warily(struct range memory, struct root_visitor *visitor);
+
+/* Registers and stacks. Returns what derived_scan does. */
+bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
+
+void scan_thread_locals(struct root_visitor *visitor);

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+/* Stopping the world, from both sides. */
+#include "thread/stop.h"
+
+#include "os/os.h"
+#include "os/signals.h"
+#include "thread/ranges.h"
+#include "thread/stop_signal.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define SPIN_NS (20 * NS_PER_US)
+#define RETRY_NS (50 * NS_PER_US)
+#define RESEND_NS (100 * NS_PER_MS)
+#define COMPLAIN_NS (5 * NS_PER_SECOND)
+
+static struct {
+	uint32_t awaited; /* threads that were asked and have not stopped; a futex */
+	pid_t last;
+	uint32_t resumes; /* a futex */
+	uint32_t sleepers; /* on `resumes`, or about to be */
+	uint64_t count;
+	bool in_progress;
+	unsigned int cpus;
+} stop cache_aligned;
+
+static bool change_state(struct mutator *mutator, enum mutator_state from, enum mutator_state to)
+{
+	return __atomic_compare_exchange_n(&mutator->state, &from, to, false, __ATOMIC_SEQ_CST,
+					   __ATOMIC_SEQ_CST);
+}
+
+void stop_unpark(void)
+{
+	if (change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING))
+		return;
+	/* Either world_resume sees this sleeper, or the sleeper sees all that it did. */
+	__atomic_add_fetch(&stop.sleepers, 1, __ATOMIC_SEQ_CST);
+	for (;;) {
+		uint32_t resumes = __atomic_load_n(&stop.resumes, __ATOMIC_SEQ_CST);
+
+		if (change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING))
+			break;
+		os_futex_wait(&stop.resumes, resumes, OS_FOREVER);
+	}
+	__atomic_sub_fetch(&stop.sleepers, 1, __ATOMIC_RELAXED);
+}
+
+static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
+{
+	struct mutator *self = &this_mutator;
+	struct context context;
+
+	(void)number;
+	(void)info;
+	if (load_acquire(self->state) != MUTATOR_ASKED)
+		return;
+	context_from_signal(&context, ucontext);
+	if (pgc_thread_buffer.busy || context_is_mid_pointer(&context)) {
+		/* Its next allocation takes the slow path, and stops there without being told
+		 * again. */
+		WRITE_ONCE(pgc_thread_buffer.end, 0);
+		WRITE_ONCE(self->declined, true);
+		return;
+	}
+
+	/* The thread may be on its way into a blocking region. */
+	const struct context *outer_context = self->context;
+	uintptr_t outer_root = self->lowest_root;
+	int saved_errno = errno;
+
+	/* From the kernel's frame upwards lie all the registers, the red zone and the stack. */
+	self->context = &context;
+	self->lowest_root = (uintptr_t)ucontext;
+	WRITE_ONCE(stop.last, self->tid);
+	store_release(self->state, MUTATOR_HELD);
+	if (__atomic_sub_fetch(&stop.awaited, 1, __ATOMIC_ACQ_REL) == 0)
+		os_futex_wake_all(&stop.awaited);
+	stop_unpark();
+	self->context = outer_context;
+	self->lowest_root = outer_root;
+	errno = saved_errno;
+}
+
+static void send_signal(const struct mutator *mutator, pid_t process)
+{
+	/* A full queue of real-time signals is no error: the signal is sent again. */
+	if (tgkill(process, mutator->tid, stop_signal()) != 0 && errno != EAGAIN)
+		fatal("cannot stop thread %d, which is still attached: %s", mutator->tid,
+		      errno == ESRCH ? "it ended behind the C library's back" :
+				       "tgkill is refused");
+}
+
+void stop_if_asked(void)
+{
+	if (likely(READ_ONCE(this_mutator.state) != MUTATOR_ASKED))
+		return;
+	stop_signal_unblock();
+	if (READ_ONCE(this_mutator.state) == MUTATOR_ASKED)
+		send_signal(&this_mutator, getpid());
+}
+
+void stop_park(const struct context *context)
+{
+	struct mutator *self = &this_mutator;
+
+	self->context = context;
+	self->lowest_root = context->sp;
+	while (!change_state(self, MUTATOR_RUNNING, MUTATOR_PARKED))
+		stop_if_asked();
+}
+
+/* Returns whether the thread had to be signalled. */
+static bool ask(struct mutator *mutator, pid_t process)
+{
+	WRITE_ONCE(mutator->declined, false);
+	while (!change_state(mutator, MUTATOR_PARKED, MUTATOR_HELD))
+		if (change_state(mutator, MUTATOR_RUNNING, MUTATOR_ASKED)) {
+			send_signal(mutator, process);
+			return true;
+		}
+	return false;
+}
+
+static void complain(const struct mutator *mutator)
+{
+	char text[200];
+	int length =
+		snprintf(text, sizeof(text), "pagegc: still waiting for thread %d to stop; %s\n",
+			 mutator->tid,
+			 READ_ONCE(mutator->buffer->busy) ?
+				 "a signal handler interrupted its allocation" :
+				 "it may have blocked the stop signal by a direct system call");
+
+	(void)!write(STDERR_FILENO, text, length);
+}
+
+static void await_threads(pid_t process, bool spare_cpu)
+{
+	uint64_t start = os_now_ns(), resent = start;
+	bool complained = false;
+	unsigned int steps = 0;
+	uint32_t awaited;
+
+	while (spare_cpu && READ_ONCE(stop.awaited) && os_now_ns() - start < SPIN_NS)
+		os_spin(&steps);
+	while ((awaited = load_acquire(stop.awaited))) {
+		/* A thread that declined needs time to move on: a signal at once would give it
+		 * none. */
+		os_futex_wait(&stop.awaited, awaited, RETRY_NS + (os_now_ns() - start) / 64);
+
+		uint64_t now = os_now_ns();
+		bool resend = now - resent > RESEND_NS;
+		bool overdue = !complained && now - start > COMPLAIN_NS;
+
+		if (resend) {
+			stop_signal_check();
+			resent = now;
+		}
+		for_each_mutator(mutator) {
+			if (READ_ONCE(mutator->state) != MUTATOR_ASKED)
+				continue;
+			if (__atomic_exchange_n(&mutator->declined, false, __ATOMIC_RELAXED) ||
+			    resend)
+				send_signal(mutator, process);
+			if (overdue)
+				complain(mutator);
+		}
+		complained |= overdue;
+	}
+}
+
+pid_t world_stop(void)
+{
+	ASSERT(this_mutator.context && !stop.in_progress);
+	ranges_lock();
+	WRITE_ONCE(stop.in_progress, true);
+	WRITE_ONCE(stop.last, 0);
+	if (mutators->next) {
+		/* Too high until every thread is asked, so that none takes itself for the last. */
+		uint32_t unasked = INT32_MAX;
+		pid_t process = getpid();
+
+		stop_signal_check();
+		WRITE_ONCE(stop.awaited, unasked);
+		for_each_mutator(mutator)
+			if (mutator != &this_mutator)
+				unasked -= ask(mutator, process);
+		if (__atomic_sub_fetch(&stop.awaited, unasked, __ATOMIC_ACQ_REL))
+			await_threads(process, INT32_MAX - unasked < stop.cpus);
+	}
+	WRITE_ONCE(stop.count, stop.count + 1);
+	return READ_ONCE(stop.last);
+}
+
+void world_resume(void)
+{
+	ASSERT(stop.in_progress);
+	WRITE_ONCE(stop.in_progress, false);
+	for_each_mutator(mutator)
+		if (mutator != &this_mutator)
+			store_release(mutator->state, MUTATOR_PARKED);
+	ranges_unlock();
+	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
+		os_futex_wake_all(&stop.resumes);
+}
+
+void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))
+{
+	for_each_mutator(mutator)
+		visit(mutator->buffer);
+}
+
+uint64_t stop_count(void)
+{
+	return READ_ONCE(stop.count);
+}
+
+bool stop_in_progress(void)
+{
+	return READ_ONCE(stop.in_progress);
+}
+
+bool stop_has_sleepers(void)
+{
+	return READ_ONCE(stop.sleepers);
+}
+
+void stop_fork_child(void)
+{
+	stop.sleepers = 0;
+	stop.count++;
+}
+
+int stop_init(void)
+{
+	cpu_set_t cpus;
+
+	stop.cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
+	return stop_signal_install(on_stop_signal);
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* A thread's own side of stopping the world. docs/threads.md argues the protocol. */
+#pragma once
+#include "thread/mutator.h"
+
+/* Under the heap lock. Returns 0, or -1 through fail(). */
+int stop_init(void);
+
+/* Stops now, if a stop is waiting for this thread. Its buffer is not busy. */
+void stop_if_asked(void);
+
+/* From stop_park until stop_unpark returns, `context` stands for the calling thread. */
+void stop_park(const struct context *context);
+void stop_unpark(void);
+
+/* Changes whenever buffers may have been taken away from their threads. */
+uint64_t stop_count(void);
+
+bool stop_in_progress(void);
+/* Whether some thread has yet to wake from a stop. */
+bool stop_has_sleepers(void);
+
+void stop_fork_child(void);

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+/* The locks around a pause. Their order: the fork gate, the loader's, the heap's, the ranges'. */
+#include "thread/world.h"
+
+#include "os/os.h"
+#include "os/signals.h"
+#include "os/tls.h"
+#include "thread/handover.h"
+#include "thread/ranges.h"
+#include "thread/stop.h"
+#include "thread/stop_signal.h"
+
+#include <link.h>
+#include <ucontext.h>
+
+#define COURTESY_NS NS_PER_MS
+
+/*
+ * A child would inherit the loader's lock as held, so fork waits for every job. Readers come first,
+ * as is glibc's default: one of them may hold the loader's lock, which the others wait for.
+ */
+static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_mutex_t heap_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static unsigned int heap_waiters;
+
+static __thread enum { NOT_FORKING, FORKING, FORKING_BEFORE_INIT } forking;
+
+/* Makes a link against an archive take the interposers, whether or not the program names them. */
+__attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, swapcontext };
+
+void heap_lock(void)
+{
+	if (likely(pthread_mutex_trylock(&heap_mutex) == 0))
+		return;
+	__atomic_add_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
+	stop_if_asked();
+	pthread_mutex_lock(&heap_mutex);
+	__atomic_sub_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
+}
+
+void heap_unlock(void)
+{
+	pthread_mutex_unlock(&heap_mutex);
+}
+
+int world_init(void (*release_buffer)(struct pgc_buffer *buffer))
+{
+	if (tls_init() != 0 || world_attach() != 0)
+		return -1;
+	heap_lock();
+
+	int result = stop_init();
+
+	if (result == 0)
+		mutators_set_release(release_buffer);
+	heap_unlock();
+	return result;
+}
+
+struct exclusive {
+	void (*job)(void *argument);
+	void *argument;
+	struct context context;
+};
+
+static int run_under_loader_lock(struct dl_phdr_info *object, size_t size, void *data)
+{
+	struct exclusive *exclusive = data;
+
+	(void)object;
+	(void)size;
+	heap_lock();
+	this_mutator.context = &exclusive->context;
+	this_mutator.lowest_root = exclusive->context.sp;
+	exclusive->job(exclusive->argument);
+	ASSERT(!stop_in_progress());
+	this_mutator.context = NULL;
+	heap_unlock();
+	return 1;
+}
+
+/* Or a thread that collects in a loop would stop the others again before they had woken. */
+static no_inline void let_others_run(void)
+{
+	uint64_t start = os_now_ns();
+
+	while (!stop_in_progress() && (stop_has_sleepers() || READ_ONCE(heap_waiters)) &&
+	       os_now_ns() - start < COURTESY_NS)
+		sched_yield();
+}
+
+void world_exclusive(void (*job)(void *argument), void *argument)
+{
+	struct exclusive exclusive = { .job = job, .argument = argument };
+	int cancel_state;
+
+	ASSERT(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED && !this_mutator.blocking);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	stop_if_asked();
+	let_others_run();
+
+	/* A blocked fault kills the process, and setuid holds a lock until every thread answers. */
+	uint64_t open = os_signal_bit(stop_signal()) | os_signal_bit(SIGSEGV) |
+			os_signal_bit(SIGBUS) | os_signal_bit(SIGSYS) | os_signal_bit(OS_SIGSETXID);
+	uint64_t mask = os_mask_signals(SIG_SETMASK, ~open);
+
+	context_capture(&exclusive.context);
+	ASSERT(pthread_rwlock_rdlock(&fork_gate) == 0);
+	dl_iterate_phdr(run_under_loader_lock, &exclusive);
+	pthread_rwlock_unlock(&fork_gate);
+	os_mask_signals(SIG_SETMASK, mask);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void world_fork_prepare(void)
+{
+	ASSERT(pthread_rwlock_wrlock(&fork_gate) == 0);
+	heap_lock();
+	forking = FORKING;
+}
+
+void world_fork_parent(void)
+{
+	forking = NOT_FORKING;
+	heap_unlock();
+	pthread_rwlock_unlock(&fork_gate);
+}
+
+void world_fork_child(void)
+{
+	forking = NOT_FORKING;
+	mutators_keep_only_caller();
+	stop_fork_child();
+	heap_waiters = 0;
+	heap_unlock();
+	/* It knows its writer by a thread id, which has changed. */
+	pthread_rwlock_init(&fork_gate, NULL);
+}
+
+/*
+ * Threads are tracked from load time, so a fork before pgc_init needs handlers too. These are
+ * registered first, and so run inside the heap's.
+ */
+static void before_fork(void)
+{
+	if (forking == NOT_FORKING) {
+		world_fork_prepare();
+		forking = FORKING_BEFORE_INIT;
+	}
+	ranges_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+	ranges_unlock();
+	if (forking == FORKING_BEFORE_INIT)
+		world_fork_parent();
+}
+
+static void after_fork_in_child(void)
+{
+	handover_fork_child();
+	ranges_unlock();
+	if (forking == FORKING_BEFORE_INIT)
+		world_fork_child();
+}
+
+/* Before any constructor of a statically linked program can call pgc_init. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
+}
