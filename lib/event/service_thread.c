@@ -7,6 +7,7 @@
 #include "event/service_thread.h"
 
 #include "os/os.h"
+#include "os/spawn.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -31,19 +32,11 @@ static bool has_starter_key, is_watched;
 
 static int start_detached(void *(*run)(void *))
 {
-	pthread_attr_t attributes;
 	pthread_t thread;
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-
-	int error = pthread_attr_setsigmask_np(&attributes, &all);
+	int error = os_spawn(&thread, run, NULL);
 
 	if (!error)
-		error = pthread_create(&thread, &attributes, run, NULL);
-	pthread_attr_destroy(&attributes);
+		pthread_detach(thread);
 	return error;
 }
 
