@@ -10,20 +10,49 @@
 #include <errno.h>
 #include <link.h>
 
-void scan_words(struct range memory, struct root_visitor *visitor)
+/* Two words, as four halves: every machine has vectors that can compare those. */
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8)));
+typedef int32_t halves __attribute__((vector_size(16)));
+
+enum { BATCH_WORDS = 16 };
+
+static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
+				   struct root_visitor *visitor)
 {
-	const uintptr_t *word = (const uintptr_t *)align_up(memory.start, sizeof(*word));
-	const uintptr_t *end = (const uintptr_t *)align_down(memory.end, sizeof(*word));
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
 
-#pragma GCC unroll 8
 	for (; word < end; word++) {
 		uintptr_t value = READ_ONCE(*word);
 
 		/* The byte before it counts too: the value may be one past the end of an object. */
-		if (unlikely(value - low <= size))
+		if (value - low <= size)
 			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
 	}
+}
+
+void scan_words(struct range memory, struct root_visitor *visitor)
+{
+	const uintptr_t *word = (const uintptr_t *)align_up(memory.start, sizeof(*word));
+	const uintptr_t *end = (const uintptr_t *)align_down(memory.end, sizeof(*word));
+	/*
+	 * A batch is passed over if each word lies too far above the bounds' start, by the upper
+	 * half of that distance. The bias makes a signed comparison an unsigned one, and no lower
+	 * half is below INT32_MIN.
+	 */
+	const uint64_t bias = (uint64_t)1 << 63, low = visitor->bounds.start + bias;
+	const uint64_t far = align_down(range_size(visitor->bounds), 4 * GIB) + 4 * GIB + bias;
+	const halves limit = (halves)((word_pair){ far, far } | (uint32_t)INT32_MIN);
+
+	for (; end - word >= BATCH_WORDS && far != bias; word += BATCH_WORDS) {
+		halves near = { 0 };
+
+#pragma GCC unroll 8
+		for (int i = 0; i < BATCH_WORDS; i += 2)
+			near |= (halves)(*(const word_pair *)(word + i) - low) < limit;
+		if (unlikely(((word_pair)near)[0] | ((word_pair)near)[1]))
+			scan_each(word, word + BATCH_WORDS, visitor);
+	}
+	scan_each(word, end, visitor);
 }
 
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
