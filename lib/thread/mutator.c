@@ -16,19 +16,11 @@ struct mutator *mutators;
 
 extern void *__libc_stack_end;
 
-static void (*release)(struct pgc_buffer *buffer);
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-void mutators_set_release(void (*release_buffer)(struct pgc_buffer *buffer))
-{
-	release = release_buffer;
-}
-
 static void drop(struct mutator *mutator)
 {
-	if (release)
-		release(mutator->buffer);
 	*mutator->buffer = (struct pgc_buffer){ 0 };
 	*(mutator->previous ? &mutator->previous->next : &mutators) = mutator->next;
 	if (mutator->next)

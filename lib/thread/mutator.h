@@ -48,5 +48,4 @@ int mutator_detach(void);
 void mutator_note_stack(struct range stack);
 
 /* Under the heap lock. */
-void mutators_set_release(void (*release_buffer)(struct pgc_buffer *buffer));
 void mutators_keep_only_caller(void);

@@ -43,7 +43,7 @@ void heap_unlock(void)
 	pthread_mutex_unlock(&heap_mutex);
 }
 
-int world_init(void (*release_buffer)(struct pgc_buffer *buffer))
+int world_init(void)
 {
 	if (tls_init() != 0 || world_attach() != 0)
 		return -1;
@@ -51,8 +51,6 @@ int world_init(void (*release_buffer)(struct pgc_buffer *buffer))
 
 	int result = stop_init();
 
-	if (result == 0)
-		mutators_set_release(release_buffer);
 	heap_unlock();
 	return result;
 }

@@ -9,11 +9,10 @@
 #include <sys/types.h>
 
 /*
- * Installs the stop signal (options.stop_signal) and attaches the caller. `release_buffer` is
- * called, under the heap lock, for the buffer of each thread that ends or that a fork leaves
- * behind. Returns 0, or -1 through fail(); it may then be called again.
+ * Installs the stop signal (options.stop_signal) and attaches the caller. Returns 0, or -1 through
+ * fail(); it may then be called again.
  */
-int world_init(void (*release_buffer)(struct pgc_buffer *buffer));
+int world_init(void);
 
 /*
  * Attaches the calling thread if it is not. Cheap if it is. Returns 0, or -1 through fail(), as it
@@ -21,7 +20,7 @@ int world_init(void (*release_buffer)(struct pgc_buffer *buffer));
  */
 int world_attach(void);
 
-/* A thread of the collector's own, on the terms of os_spawn. Returns 0 or an error number. */
+/* Starts a worker of the collector, on the terms of os_spawn. Returns 0 or an error number. */
 static inline int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)
 {
 	return os_spawn(thread, start, argument);
