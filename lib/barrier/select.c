@@ -12,14 +12,8 @@
 
 /* "auto" tries them in this order, and stops at `none`. */
 static const struct barrier_backend *const backends[] = {
-#if __has_include("barrier/kmod.c")
-	&kmod_backend,
-#endif
-	&uffd_backend,	   &softdirty_backend, &none_backend,
-#if __has_include("barrier/kmod.c")
-	&kmod_wp_backend,
-#endif
-	&mprotect_backend, &software_backend,
+	&kmod_backend,	  &uffd_backend,     &softdirty_backend, &none_backend,
+	&kmod_wp_backend, &mprotect_backend, &software_backend,
 };
 
 #define MAX_RANGE (64 * TIB)

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0
+obj-m := pagegc.o
+pagegc-y := kmod/device.o kmod/heap.o kmod/mapping.o kmod/pages.o kmod/harvest.o

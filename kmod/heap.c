@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A heap's life. Its file never gets a descriptor: only the module maps it. */
+#include <linux/file.h>
+#include <linux/fs.h>
+#include <linux/hashtable.h>
+#include <linux/magic.h>
+#include <linux/mman.h>
+#include <linux/module.h>
+#include <linux/mount.h>
+#include <linux/pseudo_fs.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "heap.h"
+
+/* By mm. Fork hands over one area at a time, and each must find the same copy of its heap. */
+static DEFINE_HASHTABLE(heaps, 8);
+static DEFINE_SPINLOCK(heaps_lock);
+static atomic64_t last_family;
+
+static int init_filesystem(struct fs_context *context)
+{
+	return init_pseudo(context, ANON_INODE_FS_MAGIC) ? 0 : -ENOMEM;
+}
+
+/* Mounted only while there are heaps, since a mount keeps the module loaded. */
+static struct file_system_type filesystem = {
+	.owner = THIS_MODULE,
+	.name = "pagegc",
+	.init_fs_context = init_filesystem,
+	.kill_sb = kill_anon_super,
+};
+static struct vfsmount *mount;
+static int mount_users;
+
+static struct heap *heap_new(struct mm_struct *mm, pgoff_t first, pgoff_t end, bool write_protect,
+			     u64 family)
+{
+	struct heap *heap = kzalloc(sizeof(*heap), GFP_KERNEL_ACCOUNT);
+
+	if (!heap)
+		return ERR_PTR(-ENOMEM);
+	if (simple_pin_fs(&filesystem, &mount, &mount_users))
+		goto free;
+	heap->inode = alloc_anon_inode(mount->mnt_sb);
+	if (IS_ERR(heap->inode))
+		goto unpin;
+	heap->inode->i_private = heap;
+	heap->inode->i_mapping->a_ops = &pages_operations;
+
+	kref_init(&heap->references);
+	mutex_init(&heap->lock);
+	xa_init_flags(&heap->chunks, XA_FLAGS_ACCOUNT);
+	mmgrab(mm);
+	heap->mm = mm;
+	heap->family = family;
+	heap->first = first;
+	heap->end = end;
+	heap->write_protect = write_protect;
+
+	spin_lock(&heaps_lock);
+	hash_add(heaps, &heap->link, (unsigned long)mm);
+	spin_unlock(&heaps_lock);
+	return heap;
+
+unpin:
+	simple_release_fs(&mount, &mount_users);
+free:
+	kfree(heap);
+	return ERR_PTR(-ENOMEM);
+}
+
+static void heap_free(struct kref *references)
+{
+	struct heap *heap = container_of(references, struct heap, references);
+
+	spin_lock(&heaps_lock);
+	hash_del(&heap->link);
+	spin_unlock(&heaps_lock);
+
+	pages_destroy(heap);
+	iput(heap->inode);
+	simple_release_fs(&mount, &mount_users);
+	mmdrop(heap->mm);
+	kfree(heap);
+}
+
+void heap_put(struct heap *heap)
+{
+	kref_put(&heap->references, heap_free);
+}
+
+struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
+{
+	struct heap *heap;
+
+	spin_lock(&heaps_lock);
+	hash_for_each_possible(heaps, heap, link, (unsigned long)mm) {
+		if (heap->mm == mm && heap->family == parent->family &&
+		    kref_get_unless_zero(&heap->references))
+			break;
+	}
+	spin_unlock(&heaps_lock);
+	return heap ?: heap_new(mm, parent->first, parent->end, parent->write_protect,
+				parent->family);
+}
+
+struct heap *heap_find(unsigned long address)
+{
+	struct vm_area_struct *vma;
+	struct heap *heap;
+
+	if (mmap_read_lock_killable(current->mm))
+		return ERR_PTR(-EINTR);
+	vma = vma_lookup(current->mm, address);
+	heap = vma ? mapping_heap(vma) : NULL;
+	if (!IS_ERR_OR_NULL(heap))
+		kref_get(&heap->references);
+	mmap_read_unlock(current->mm);
+	return heap ?: ERR_PTR(-ENOENT);
+}
+
+static int release_file(struct inode *inode, struct file *file)
+{
+	heap_put(file->private_data);
+	return 0;
+}
+
+static const struct file_operations file_operations = {
+	.owner = THIS_MODULE,
+	.mmap = mapping_mmap,
+	.release = release_file,
+};
+
+static struct file *open_file(struct heap *heap)
+{
+	struct file *file = alloc_file_pseudo(heap->inode, mount, "pagegc", O_RDWR | O_LARGEFILE,
+					      &file_operations);
+
+	if (IS_ERR(file))
+		return file;
+	/* The file drops all three when it goes. */
+	ihold(heap->inode);
+	__module_get(THIS_MODULE);
+	kref_get(&heap->references);
+	file->private_data = heap;
+	return file;
+}
+
+static int map_pages(struct file *file, unsigned long start, unsigned long end, unsigned long prot)
+{
+	unsigned long result =
+		vm_mmap(file, start, end - start, prot, MAP_SHARED | MAP_FIXED, start);
+
+	return IS_ERR_VALUE(result) ? (int)result : 0;
+}
+
+static int map_spare(struct heap *heap, struct file *file)
+{
+	unsigned long result =
+		vm_mmap(file, 0, PAGE_SIZE, PROT_NONE, MAP_SHARED, PFN_PHYS(SPARE_PGOFF));
+
+	if (IS_ERR_VALUE(result))
+		return (int)result;
+	WRITE_ONCE(heap->spare, result);
+	return 0;
+}
+
+/* The caller holds mmap_lock. */
+bool heap_has_spare(struct heap *heap)
+{
+	struct vm_area_struct *vma = vma_lookup(heap->mm, READ_ONCE(heap->spare));
+
+	return vma && vma->vm_file && file_inode(vma->vm_file) == heap->inode &&
+	       vma->vm_pgoff == SPARE_PGOFF;
+}
+
+int heap_create(pgoff_t first, pgoff_t end, bool write_protect)
+{
+	struct heap *heap =
+		heap_new(current->mm, first, end, write_protect, atomic64_inc_return(&last_family));
+	struct file *file;
+	int error;
+
+	if (IS_ERR(heap))
+		return PTR_ERR(heap);
+	file = open_file(heap);
+	heap_put(heap);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+
+	/* In this order, or the spare page could land in the range. */
+	error = map_pages(file, PFN_PHYS(first), PFN_PHYS(end), PROT_READ | PROT_WRITE);
+	if (!error) {
+		error = map_spare(heap, file);
+		if (error)
+			vm_munmap(PFN_PHYS(first), PFN_PHYS(end - first));
+	}
+	fput(file);
+	return error;
+}
+
+/* Moves the inherited areas to `file` one by one, each with its protection. */
+static int remap_inherited(struct heap *heap, struct file *file)
+{
+	unsigned long start, end = PFN_PHYS(heap->first), prot;
+	struct vm_area_struct *vma;
+	struct heap *owner;
+	bool inherited;
+	int error = 0;
+
+	while (!error && end < PFN_PHYS(heap->end)) {
+		if (mmap_read_lock_killable(heap->mm))
+			return -EINTR;
+		vma = find_vma_intersection(heap->mm, end, PFN_PHYS(heap->end));
+		if (!vma) {
+			mmap_read_unlock(heap->mm);
+			break;
+		}
+		owner = mapping_heap(vma);
+		inherited = owner == heap && mapping_is_inherited(heap, vma);
+		start = vma->vm_start;
+		end = vma->vm_end;
+		prot = (vma->vm_flags & VM_READ ? PROT_READ : 0) |
+		       (vma->vm_flags & VM_WRITE ? PROT_WRITE : 0) |
+		       (vma->vm_flags & VM_EXEC ? PROT_EXEC : 0);
+		mmap_read_unlock(heap->mm);
+
+		error = inherited ? map_pages(file, start, end, prot) : PTR_ERR_OR_ZERO(owner);
+		cond_resched();
+	}
+	return error;
+}
+
+/*
+ * Fork leaves a child's areas on the parent's file, and gives no way to change that. Pages are
+ * unmapped by file, so the child must move to its own before it may release any.
+ */
+int heap_adopt(struct heap *heap)
+{
+	struct file *file = open_file(heap);
+	bool has_spare;
+	int error;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	error = mutex_lock_killable(&heap->lock);
+	if (error)
+		goto close;
+
+	WRITE_ONCE(heap->adopter, current);
+	error = remap_inherited(heap, file);
+	WRITE_ONCE(heap->adopter, NULL);
+	if (!error)
+		error = mmap_read_lock_killable(heap->mm);
+	if (!error) {
+		has_spare = heap_has_spare(heap);
+		mmap_read_unlock(heap->mm);
+		if (!has_spare)
+			error = map_spare(heap, file);
+	}
+	mutex_unlock(&heap->lock);
+close:
+	fput(file);
+	return error;
+}

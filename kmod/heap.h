@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A heap owns its pages, and maps them at the file offset that equals their address. So a page has
+ * one number, in the address space and in the file alike. Ranges of pages exclude their end.
+ *
+ * Lock order: heap->lock, mmap_lock, chunk->lock, then a folio's lock or i_mmap_rwsem, then a page
+ * table's lock. User memory is touched under heap->lock at most.
+ */
+#ifndef PAGEGC_HEAP_H
+#define PAGEGC_HEAP_H
+
+#include <linux/kref.h>
+#include <linux/mm.h>
+#include <linux/mutex.h>
+#include <linux/xarray.h>
+
+#include "pagegc_abi.h"
+
+#ifndef CONFIG_X86_64
+#error "pagegc relies on the accessed and dirty bits of x86-64"
+#endif
+
+#define CHUNK_PAGES ((pgoff_t)PTRS_PER_PTE)
+#define SPARE_PGOFF 0
+
+/* What one page table maps. Made at the first touch, and kept as long as the heap. */
+struct chunk {
+	/* Writes that no dirty bit shows. Changed atomically, under no lock. */
+	DECLARE_BITMAP(cards, CHUNK_PAGES);
+
+	/* Under heap->lock. */
+	DECLARE_BITMAP(unscanned, CHUNK_PAGES); /* may be dirty, whatever the PMD entry says */
+	DECLARE_BITMAP(found, CHUNK_PAGES); /* by the harvest in progress */
+	struct list_head found_link;
+
+	pgoff_t first;
+	struct mutex lock; /* guards folios[], and is held to map one */
+	/* A folio with no ->mapping is shared since a fork: nobody maps it, so it cannot change. */
+	struct folio **folios;
+};
+
+struct heap {
+	struct kref references; /* from each area and file */
+	struct mm_struct *mm;
+	u64 family; /* the same in all copies that fork makes */
+	struct hlist_node link;
+	pgoff_t first, end;
+	bool write_protect;
+	struct inode *inode; /* its address space collects cards, and tells futexes apart */
+	struct xarray chunks;
+
+	struct mutex lock; /* one harvest or adoption at a time */
+	struct task_struct *adopter;
+	unsigned long spare;
+
+	atomic64_t pages, missing_faults, write_faults, pages_copied;
+	atomic64_t pages_harvested, entries_walked, flushes;
+};
+
+/* The part of a range that lies in one chunk, as indices into it. */
+struct piece {
+	struct chunk *chunk;
+	unsigned int from, to;
+};
+
+static inline struct piece piece_of(struct chunk *chunk, pgoff_t first, pgoff_t end)
+{
+	return (struct piece){ chunk, max(first, chunk->first) - chunk->first,
+			       min(end - chunk->first, CHUNK_PAGES) };
+}
+
+static inline unsigned long address_in(const struct chunk *chunk, unsigned int index)
+{
+	return (chunk->first + index) << PAGE_SHIFT;
+}
+
+#define for_each_chunk(heap, key, chunk, first, end)                          \
+	xa_for_each_range(&(heap)->chunks, key, chunk, (first) / CHUNK_PAGES, \
+			  ((end) - 1) / CHUNK_PAGES)
+
+/* heap.c. Those that return a heap return a reference, or an ERR_PTR. */
+int heap_create(pgoff_t first, pgoff_t end, bool write_protect);
+struct heap *heap_find(unsigned long address);
+struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm);
+int heap_adopt(struct heap *heap);
+bool heap_has_spare(struct heap *heap);
+void heap_put(struct heap *heap);
+
+/* mapping.c. The caller holds mmap_lock. */
+int mapping_mmap(struct file *file, struct vm_area_struct *vma);
+/* NULL if the area is no heap's, and ERR_PTR(-ENOMEM) if fork could not copy it. */
+struct heap *mapping_heap(struct vm_area_struct *vma);
+bool mapping_is_inherited(struct heap *heap, struct vm_area_struct *vma);
+/* Visits what is mapped of the range and was ever touched. Reschedules, and can be killed. */
+typedef void piece_visitor(struct vm_area_struct *vma, struct piece piece, void *context);
+int mapping_visit(struct heap *heap, const struct pagegc_range *range, piece_visitor *visit,
+		  void *context);
+
+/* pages.c */
+extern const struct address_space_operations pages_operations;
+int pages_init(void);
+void pages_exit(void);
+vm_fault_t pages_fault(struct heap *heap, struct vm_fault *vmf);
+void pages_log_write(struct heap *heap, unsigned long address);
+void pages_keep_cards_of_pinned(struct chunk *chunk, const unsigned long *taken);
+/* Visitors, whose context is the heap. */
+piece_visitor pages_release, pages_unprotect;
+/* For these three, the pages are not mapped and cannot be faulted in. */
+int pages_share(struct heap *parent, struct heap *child, pgoff_t first, pgoff_t end);
+void pages_drop(struct heap *heap, pgoff_t first, pgoff_t end);
+void pages_destroy(struct heap *heap);
+
+/* harvest.c. The ranges and the bitmap's size have been checked. */
+int harvest(struct heap *heap, const struct pagegc_range *ranges, size_t count, u64 __user *bitmap,
+	    bool peek);
+
+#endif

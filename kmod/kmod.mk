@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+# The headers of the kernel that `make kmod` builds for.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULE_SOURCES := Kbuild $(wildcard kmod/*.[ch])
+MODULE_SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/module/test_*.c))
+MODULE_TESTS := $(addprefix test-module-,$(KERNELS))
+DKMS_TREE = $(DESTDIR)/usr/src/pagegc-$(VERSION)
+
+.PHONY: kmod install-dkms lint-kmod test-module test-guest-script $(MODULE_TESTS)
+
+# Kbuild writes beside its sources, so it gets a copy of them.
+kmod:
+	@test -d '$(KDIR)' || { echo "No kernel headers in $(KDIR): install them, or set KDIR" >&2; exit 1; }
+	mkdir -p $(O)/kmod
+	cp -p --parents $(MODULE_SOURCES) $(O)/kmod
+	$(MAKE) -C '$(KDIR)' M='$(abspath $(O)/kmod)' O= CONFIG_DEBUG_INFO_BTF_MODULES= modules
+
+install-dkms:
+	install -Dm644 -t '$(DKMS_TREE)' Kbuild
+	install -Dm644 -t '$(DKMS_TREE)/kmod' $(filter kmod/%,$(MODULE_SOURCES))
+	sed 's/@VERSION@/$(VERSION)/' kmod/dkms.conf >'$(DKMS_TREE)/dkms.conf'
+	install -Dm644 -t '$(DESTDIR)/etc/udev/rules.d' kmod/60-pagegc.rules
+
+lint-kmod:
+	for kernel in $(KERNELS); do \
+		scripts/guest-module $$kernel W=1 C=2 CF=-Wsparse-error >/dev/null || exit; \
+	done

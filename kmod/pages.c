@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A heap's pages. They are on no LRU list, so swap, KSM and migration leave them alone, and their
+ * dirty bits mean nothing to the rest of the kernel.
+ */
+#include <linux/highmem.h>
+#include <linux/pagemap.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "heap.h"
+#include "tables.h"
+
+/* A copy that does not fit should cost the child its heap, not the parent its life. */
+#define GFP_FORK (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
+static struct kmem_cache *chunk_cache;
+
+int pages_init(void)
+{
+	chunk_cache = kmem_cache_create("pagegc_chunk", sizeof(struct chunk), 0,
+					SLAB_ACCOUNT | SLAB_HWCACHE_ALIGN, NULL);
+	return chunk_cache ? 0 : -ENOMEM;
+}
+
+void pages_exit(void)
+{
+	kmem_cache_destroy(chunk_cache);
+}
+
+static void free_chunk(struct chunk *chunk)
+{
+	free_page((unsigned long)chunk->folios);
+	kmem_cache_free(chunk_cache, chunk);
+}
+
+static struct chunk *find_chunk(struct heap *heap, pgoff_t page)
+{
+	return xa_load(&heap->chunks, page / CHUNK_PAGES);
+}
+
+static struct chunk *find_or_add_chunk(struct heap *heap, pgoff_t page, gfp_t gfp)
+{
+	struct chunk *chunk = find_chunk(heap, page), *rival;
+
+	if (chunk)
+		return chunk;
+	chunk = kmem_cache_zalloc(chunk_cache, gfp);
+	if (!chunk)
+		return NULL;
+	chunk->first = round_down(page, CHUNK_PAGES);
+	mutex_init(&chunk->lock);
+	INIT_LIST_HEAD(&chunk->found_link);
+	chunk->folios = (struct folio **)get_zeroed_page(gfp);
+	if (!chunk->folios) {
+		free_chunk(chunk);
+		return NULL;
+	}
+	rival = xa_cmpxchg(&heap->chunks, page / CHUNK_PAGES, NULL, chunk, gfp);
+	if (!rival)
+		return chunk;
+	free_chunk(chunk);
+	return xa_is_err(rival) ? NULL : rival;
+}
+
+/*
+ * The kernel calls this when it drops a dirty entry, and when it has written through its own
+ * mapping, as for O_DIRECT. It holds the folio's lock or a table that maps it, so the heap is
+ * alive. PG_dirty stays clear: some callers would skip a folio that has it.
+ */
+static bool dirty_folio(struct address_space *mapping, struct folio *folio)
+{
+	struct chunk *chunk = find_chunk(mapping->host->i_private, folio->index);
+
+	/* Whoever takes the card must see the write that it stands for. */
+	smp_mb__before_atomic();
+	set_bit(folio->index % CHUNK_PAGES, chunk->cards);
+	return false;
+}
+
+const struct address_space_operations pages_operations = {
+	.dirty_folio = dirty_folio,
+};
+
+static void own(struct heap *heap, struct folio *folio, pgoff_t page)
+{
+	folio->index = page;
+	folio->mapping = heap->inode->i_mapping;
+}
+
+/* As in truncation, the lock keeps out those who hold a pin and are about to dirty the folio. */
+static void disown(struct folio *folio)
+{
+	if (!folio->mapping)
+		return;
+	folio_lock(folio);
+	folio->mapping = NULL;
+	folio_unlock(folio);
+}
+
+/* Does anything hold an owned folio, apart from its chunk and page tables? May err towards yes. */
+static bool is_pinned(struct folio *folio)
+{
+	int references = folio_ref_count(folio);
+
+	/* In this order, an unmapping in between cannot hide a pin. */
+	smp_rmb();
+	return folio->mapping && references > 1 + (atomic_read(&folio->_mapcount) + 1);
+}
+
+static struct folio *copy_folio(struct heap *heap, struct folio *original, gfp_t gfp)
+{
+	struct folio *copy = folio_alloc(gfp, 0);
+
+	if (copy) {
+		copy_highpage(&copy->page, &original->page);
+		atomic64_inc(&heap->pages_copied);
+	}
+	return copy;
+}
+
+/* Makes the folio in this slot exist, and be this heap's alone. */
+static bool make_private(struct heap *heap, struct folio **slot, pgoff_t page)
+{
+	struct folio *folio = *slot;
+
+	if (!folio) {
+		folio = folio_alloc(GFP_KERNEL_ACCOUNT | __GFP_ZERO, 0);
+		if (!folio)
+			return false;
+		atomic64_inc(&heap->pages);
+	} else if (folio->mapping) {
+		return true;
+	} else if (folio_ref_count(folio) > 1) {
+		/* The put comes after the copy, so the last sharer may write at once. */
+		folio = copy_folio(heap, *slot, GFP_KERNEL_ACCOUNT);
+		if (!folio)
+			return false;
+		folio_put(*slot);
+	}
+	own(heap, folio, page);
+	*slot = folio;
+	return true;
+}
+
+static pte_t make_writable(pte_t entry)
+{
+	return pte_mkdirty(pte_set_flags(pte_mkclean(entry), _PAGE_RW));
+}
+
+/*
+ * The card and the permission change in one hold of the table's lock. If the kernel gave the
+ * permission after our fault handler returned, a harvest could take the card in between.
+ */
+static void unprotect(struct heap *heap, struct piece piece)
+{
+	struct table table;
+	unsigned int i;
+
+	if (!lock_table(heap->mm, address_in(piece.chunk, piece.from), &table))
+		return;
+	for (i = piece.from; i < piece.to; i++) {
+		pte_t entry = ptep_get(&table.entries[i]);
+
+		if (pte_present(entry) && !pte_write(entry)) {
+			set_bit(i, piece.chunk->cards);
+			change_entry(&table.entries[i], make_writable);
+		}
+	}
+	unlock_table(&table);
+}
+
+void pages_log_write(struct heap *heap, unsigned long address)
+{
+	pgoff_t page = PFN_DOWN(address);
+
+	unprotect(heap, piece_of(find_chunk(heap, page), page, page + 1));
+}
+
+void pages_unprotect(struct vm_area_struct *vma, struct piece piece, void *context)
+{
+	struct heap *heap = context;
+
+	if (heap->write_protect && vma->vm_flags & VM_WRITE)
+		unprotect(heap, piece);
+}
+
+/* userfaultfd can leave a marker in any area. No page goes over it, however often we try. */
+static bool holds_marker(struct mm_struct *mm, unsigned long address)
+{
+	struct table table;
+	pte_t entry;
+
+	if (!lock_table(mm, address, &table))
+		return false;
+	entry = ptep_get(&table.entries[pte_index(address)]);
+	unlock_table(&table);
+	return !pte_none(entry) && !pte_present(entry);
+}
+
+/* The entry goes in under the chunk's lock: a page returned to the kernel could miss a release. */
+vm_fault_t pages_fault(struct heap *heap, struct vm_fault *vmf)
+{
+	struct chunk *chunk = find_or_add_chunk(heap, vmf->pgoff, GFP_KERNEL_ACCOUNT);
+	struct folio **slot;
+	int error = -ENOMEM;
+
+	if (!chunk)
+		return VM_FAULT_OOM;
+	atomic64_inc(&heap->missing_faults);
+	slot = &chunk->folios[vmf->pgoff % CHUNK_PAGES];
+	mutex_lock(&chunk->lock);
+	if (make_private(heap, slot, vmf->pgoff))
+		error = vm_insert_page(vmf->vma, vmf->address, &(*slot)->page);
+	mutex_unlock(&chunk->lock);
+
+	if (error == -EBUSY && !holds_marker(heap->mm, vmf->address))
+		return VM_FAULT_NOPAGE;
+	if (error)
+		return vmf_error(error);
+	if (heap->write_protect && vmf->flags & FAULT_FLAG_WRITE)
+		pages_log_write(heap, vmf->address);
+	return VM_FAULT_NOPAGE;
+}
+
+/*
+ * Direct I/O dirties a page before the transfer, and again only some time after it has reported
+ * completion. It holds the page throughout, so the first card is kept for that long.
+ */
+void pages_keep_cards_of_pinned(struct chunk *chunk, const unsigned long *taken)
+{
+	unsigned int i;
+
+	mutex_lock(&chunk->lock);
+	for_each_set_bit(i, taken, CHUNK_PAGES) {
+		if (chunk->folios[i] && is_pinned(chunk->folios[i]))
+			set_bit(i, chunk->cards);
+	}
+	mutex_unlock(&chunk->lock);
+}
+
+/* A pinned folio lives on, as plain memory, until its last holder lets go. */
+static void drop_piece(struct heap *heap, struct piece piece)
+{
+	unsigned int i, dropped = 0;
+
+	for (i = piece.from; i < piece.to; i++) {
+		struct folio *folio = piece.chunk->folios[i];
+
+		if (!folio)
+			continue;
+		piece.chunk->folios[i] = NULL;
+		disown(folio);
+		folio_put(folio);
+		clear_bit(i, piece.chunk->cards);
+		dropped++;
+	}
+	atomic64_sub(dropped, &heap->pages);
+}
+
+void pages_release(struct vm_area_struct *vma, struct piece piece, void *heap)
+{
+	mutex_lock(&piece.chunk->lock);
+	unmap_mapping_pages(vma->vm_file->f_mapping, piece.chunk->first + piece.from,
+			    piece.to - piece.from, true);
+	drop_piece(heap, piece);
+	mutex_unlock(&piece.chunk->lock);
+}
+
+void pages_drop(struct heap *heap, pgoff_t first, pgoff_t end)
+{
+	struct chunk *chunk;
+	unsigned long key;
+
+	for_each_chunk(heap, key, chunk, first, end) {
+		mutex_lock(&chunk->lock);
+		drop_piece(heap, piece_of(chunk, first, end));
+		mutex_unlock(&chunk->lock);
+		cond_resched();
+	}
+}
+
+void pages_destroy(struct heap *heap)
+{
+	struct chunk *chunk;
+	unsigned long key;
+
+	if (atomic64_read(&heap->pages))
+		pages_drop(heap, heap->first, heap->end);
+	xa_for_each(&heap->chunks, key, chunk) {
+		free_chunk(chunk);
+		cond_resched();
+	}
+	xa_destroy(&heap->chunks);
+}
+
+/* A pinned folio may yet be written, and I/O in flight is the parent's: that one is copied now. */
+static int share_piece(struct piece piece, struct heap *child)
+{
+	struct chunk *chunk = NULL;
+	unsigned int i;
+
+	for (i = piece.from; i < piece.to; i++) {
+		struct folio *folio = piece.chunk->folios[i];
+
+		if (!folio)
+			continue;
+		chunk = chunk ?: find_or_add_chunk(child, piece.chunk->first, GFP_FORK);
+		if (!chunk)
+			return -ENOMEM;
+		if (is_pinned(folio)) {
+			folio = copy_folio(child, folio, GFP_FORK);
+			if (!folio)
+				return -ENOMEM;
+			own(child, folio, chunk->first + i);
+		} else {
+			disown(folio);
+			folio_get(folio);
+		}
+		chunk->folios[i] = folio;
+		atomic64_inc(&child->pages);
+	}
+	return 0;
+}
+
+/* Each side copies a shared folio when it next touches it, unless the other has let go by then. */
+int pages_share(struct heap *parent, struct heap *child, pgoff_t first, pgoff_t end)
+{
+	struct chunk *chunk;
+	unsigned long key;
+	int error;
+
+	for_each_chunk(parent, key, chunk, first, end) {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		mutex_lock(&chunk->lock);
+		error = share_piece(piece_of(chunk, first, end), child);
+		mutex_unlock(&chunk->lock);
+		if (error)
+			return error;
+		cond_resched();
+	}
+	return 0;
+}

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT
+/*
+ * `kmod` and `kmod-wp`: the range is a heap of /dev/pagegc. The module knows nothing of tracking.
+ * It remembers every write, and cleans or protects only the pages that a harvest asks about.
+ */
+#include "barrier/backend.h"
+#include "kmod/pagegc_abi.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#define CAPABILITIES                                                                   \
+	(PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | \
+	 PGC_BARRIER_CONCURRENT)
+
+/* Runs are sent together, since each call flushes the TLB. */
+struct batch {
+	size_t count;
+	struct pagegc_range ranges[PAGEGC_MAX_RANGES];
+};
+
+struct kmod {
+	struct descriptor device;
+	void *spare_page;
+	uint64_t faults_counted;
+	uint64_t *cards;
+	struct batch rearmed, left_open;
+};
+
+static int open_device(struct kmod *kmod)
+{
+	int version;
+
+	if (!descriptor_adopt(&kmod->device, open(PAGEGC_DEVICE, O_RDWR | O_CLOEXEC)))
+		return fail(errno, "cannot open " PAGEGC_DEVICE ": %s",
+			    errno == ENOENT ? "the module is not loaded" : strerrordesc_np(errno));
+	version = ioctl(kmod->device.number, PAGEGC_IOC_VERSION, 0UL);
+	if (version == PAGEGC_ABI_VERSION)
+		return 0;
+	descriptor_close(&kmod->device);
+	return fail(EPROTO, PAGEGC_DEVICE " has interface version %d, and this library needs %d",
+		    version, PAGEGC_ABI_VERSION);
+}
+
+/* A descriptor holds no state, so if the program closed ours, a new one does as well. */
+static int call(struct kmod *kmod, unsigned long request, void *argument, const char *action)
+{
+	if (!descriptor_is_ours(&kmod->device) && open_device(kmod))
+		return -1;
+	if (ioctl(kmod->device.number, request, argument) < 0)
+		return fail(errno, PAGEGC_DEVICE " cannot %s: %s", action, strerrordesc_np(errno));
+	return 0;
+}
+
+static struct pagegc_range abi_range(struct range range)
+{
+	return (struct pagegc_range){ range.start, range_size(range) };
+}
+
+static int read_status(pgc_barrier *barrier)
+{
+	struct pagegc_status status = { .heap = barrier->range.start };
+	struct kmod *kmod = barrier->state;
+
+	if (call(kmod, PAGEGC_IOC_STATUS, &status, "describe the heap"))
+		return -1;
+	kmod->spare_page = (void *)(uintptr_t)status.spare;
+	barrier->counters.faults += status.counters.write_faults - kmod->faults_counted;
+	kmod->faults_counted = status.counters.write_faults;
+	return 0;
+}
+
+static void forget(pgc_barrier *barrier)
+{
+	struct kmod *kmod = barrier->state;
+
+	if (kmod->spare_page)
+		os_unmap(kmod->spare_page, OS_PAGE_SIZE);
+	descriptor_close(&kmod->device);
+	os_unmap(kmod, sizeof(*kmod));
+	barrier->state = NULL;
+}
+
+static void kmod_close(pgc_barrier *barrier)
+{
+	if (mmap((void *)barrier->range.start, range_size(barrier->range), PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+		fatal("cannot put plain memory back in place of the module's: %s",
+		      strerrordesc_np(errno));
+	forget(barrier);
+}
+
+static int open_heap(pgc_barrier *barrier, uint64_t flags)
+{
+	struct pagegc_create create = { abi_range(barrier->range), flags };
+	struct kmod *kmod = os_map(sizeof(*kmod));
+
+	if (!kmod)
+		return fail(errno, "no memory for the barrier");
+	barrier->state = kmod;
+	kmod->device.number = -1;
+	if (open_device(kmod)) {
+		forget(barrier);
+		return -1;
+	}
+	if (call(kmod, PAGEGC_IOC_CREATE, &create, "create a heap") || read_status(barrier)) {
+		kmod_close(barrier);
+		return -1;
+	}
+	return 0;
+}
+
+static int kmod_open(pgc_barrier *barrier)
+{
+	return open_heap(barrier, 0);
+}
+
+static int kmod_wp_open(pgc_barrier *barrier)
+{
+	return open_heap(barrier, PAGEGC_CREATE_WRITE_PROTECT);
+}
+
+static int send_batch(pgc_barrier *barrier, struct batch *batch)
+{
+	struct kmod *kmod = barrier->state;
+	struct pagegc_harvest harvest = {
+		.heap = barrier->range.start,
+		.flags = batch == &kmod->left_open ? PAGEGC_HARVEST_PEEK : 0,
+		.ranges = (uintptr_t)batch->ranges,
+		.range_count = batch->count,
+		.bitmap = (uintptr_t)kmod->cards,
+		.bitmap_words =
+			bitmap_bytes(barrier_page(barrier, barrier->range.end)) / sizeof(uint64_t),
+	};
+
+	if (!batch->count)
+		return 0;
+	batch->count = 0;
+	barrier->counters.kernel_calls++;
+	return call(kmod, PAGEGC_IOC_HARVEST, &harvest, "harvest");
+}
+
+/* A harvest that failed may have left runs behind. */
+static int kmod_harvest_begin(pgc_barrier *barrier)
+{
+	struct kmod *kmod = barrier->state;
+
+	kmod->rearmed.count = kmod->left_open.count = 0;
+	return 0;
+}
+
+static int kmod_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
+{
+	struct kmod *kmod = barrier->state;
+	struct batch *batch = rearm ? &kmod->rearmed : &kmod->left_open;
+
+	kmod->cards = cards;
+	batch->ranges[batch->count++] = abi_range(range);
+	return batch->count == PAGEGC_MAX_RANGES ? send_batch(barrier, batch) : 0;
+}
+
+static int kmod_harvest_end(pgc_barrier *barrier, unsigned int flags)
+{
+	struct kmod *kmod = barrier->state;
+
+	(void)flags;
+	if (send_batch(barrier, &kmod->rearmed))
+		return -1;
+	return send_batch(barrier, &kmod->left_open);
+}
+
+static int kmod_wp_harvest_end(pgc_barrier *barrier, unsigned int flags)
+{
+	if (kmod_harvest_end(barrier, flags))
+		return -1;
+	barrier->counters.kernel_calls++;
+	return read_status(barrier);
+}
+
+static int kmod_wp_untrack(pgc_barrier *barrier, struct range range)
+{
+	struct pagegc_pages pages = { .heap = barrier->range.start, .range = abi_range(range) };
+
+	return call(barrier->state, PAGEGC_IOC_UNPROTECT, &pages, "unprotect pages");
+}
+
+static int kmod_release(pgc_barrier *barrier, struct range range)
+{
+	struct pagegc_pages pages = { .heap = barrier->range.start, .range = abi_range(range) };
+
+	return call(barrier->state, PAGEGC_IOC_RELEASE, &pages, "release pages");
+}
+
+static int kmod_recover(pgc_barrier *barrier)
+{
+	struct pagegc_adopt adopt = { .heap = barrier->range.start };
+
+	if (call(barrier->state, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
+		return -1;
+	return read_status(barrier);
+}
+
+/*
+ * The module copied the heap inside the system call. Adopting it now, not at the first harvest,
+ * lets the child release memory before then. If that fails, so will that harvest, with the reason.
+ */
+static void kmod_fork_child(pgc_barrier *barrier)
+{
+	struct kmod *kmod = barrier->state;
+
+	kmod->spare_page = NULL;
+	kmod->faults_counted = 0;
+	(void)kmod_recover(barrier);
+}
+
+const struct barrier_backend kmod_backend = {
+	.name = "kmod",
+	.capabilities = CAPABILITIES,
+	.open = kmod_open,
+	.close = kmod_close,
+	.harvest = kmod_harvest,
+	.harvest_begin = kmod_harvest_begin,
+	.harvest_end = kmod_harvest_end,
+	.release = kmod_release,
+	.recover = kmod_recover,
+	.fork_child = kmod_fork_child,
+};
+
+const struct barrier_backend kmod_wp_backend = {
+	.name = "kmod-wp",
+	.capabilities = CAPABILITIES,
+	/* One fault that stays in the kernel, as with asynchronous userfaultfd. */
+	.fault_cost = 4,
+	.open = kmod_wp_open,
+	.close = kmod_close,
+	.harvest = kmod_harvest,
+	.harvest_begin = kmod_harvest_begin,
+	.harvest_end = kmod_wp_harvest_end,
+	.untrack = kmod_wp_untrack,
+	.release = kmod_release,
+	.recover = kmod_recover,
+	.fork_child = kmod_fork_child,
+};
