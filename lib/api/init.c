@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+/* Brings the layers up in order, and carries them across fork. */
+#include "api/init.h"
+#include "base/options.h"
+#include "collector/collectors.h"
+#include "cycle/pauses.h"
+#include "cycle/sizing.h"
+#include "heap/type.h"
+#include "thread/workers.h"
+#include "thread/world.h"
+#include "trace/card_scan.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
+
+int require_heap(const char *call)
+{
+	return load_acquire(collector) ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
+}
+
+static int read_options(const char *text)
+{
+	options_reset(&options);
+	if (options_parse(&options, text) != 0)
+		return -1;
+	if (options_parse(&options, secure_getenv("PAGEGC_OPTIONS")) != 0)
+		return fail(EINVAL, "PAGEGC_OPTIONS: %s", last_failure());
+	return 0;
+}
+
+static const struct collector *chosen_collector(void)
+{
+	static const struct collector *const all[] = { &serial_collector, &parallel_collector };
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		if (!strcmp(all[i]->name, options.collector))
+			return all[i];
+	fatal("there is no collector %s", options.collector);
+}
+
+static unsigned int worker_count(size_t cpus)
+{
+	if (!chosen_collector()->is_parallel)
+		return 1;
+	if (options.workers)
+		return options.workers;
+	/* As in HotSpot: memory, not CPUs, limits a pause on a large machine. */
+	return min_size(cpus <= 8 ? cpus : 8 + (cpus - 8) * 5 / 8, MAX_WORKERS);
+}
+
+static void announce(void)
+{
+	struct heap_description description = {
+		.collector = options.collector,
+		.barrier = pgc_barrier_name(heap.barrier),
+		.heap_min = sizing.min,
+		.heap_max = sizing.max,
+		.region_size = heap.region_size,
+		.workers = workers_count(),
+	};
+	struct heap_usage usage = measure_usage();
+
+	event_heap_ready(&description, &usage);
+}
+
+/* A step that fails leaves nothing behind that would stop a second try. */
+static int start(const char *text)
+{
+	struct limits limits = limits_read("");
+
+	if (collector)
+		return fail(EALREADY, "pgc_init has succeeded already: a process has one heap");
+	if (read_options(text) || sizing_choose(&limits) || event_init() || types_open())
+		return -1;
+	workers_init(worker_count(limits.cpus));
+	if (gray_init() || heap_open(sizing.reserved, sizing.max, sizing.region_size))
+		return -1;
+	if (world_init()) {
+		heap_close();
+		return -1;
+	}
+	card_scan_init();
+	sizing_start();
+	heap_lock();
+	announce();
+	store_release(collector, chosen_collector());
+	heap_unlock();
+	return 0;
+}
+
+int pgc_init(const char *text)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&init_lock);
+
+	int result = start(text);
+
+	pthread_mutex_unlock(&init_lock);
+	pthread_setcancelstate(cancel_state, NULL);
+	return result;
+}
+
+pgc_barrier *pgc_heap_barrier(void)
+{
+	return load_acquire(collector) ? heap.barrier : NULL;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&init_lock);
+	world_fork_prepare();
+	if (collector)
+		barrier_fork_prepare(heap.barrier);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (collector)
+		barrier_fork_parent(heap.barrier);
+	world_fork_parent();
+	pthread_mutex_unlock(&init_lock);
+}
+
+static void after_fork_in_child(void)
+{
+	if (collector)
+		barrier_fork_child(heap.barrier);
+	workers_fork_child();
+	world_fork_child();
+	event_fork_child();
+	pthread_mutex_unlock(&init_lock);
+}
+
+/* Ahead of the program's own handlers, so that those may allocate. */
+__attribute__((constructor(102))) static void watch_forks(void)
+{
+	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
+}

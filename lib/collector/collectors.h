@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+#include "cycle/collector.h"
+
+extern const struct collector serial_collector, parallel_collector;

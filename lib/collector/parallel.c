@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+/* After HotSpot's Parallel Scavenge and Parallel Old: all workers, and sizes that adapt. */
+#include "collector/collectors.h"
+#include "cycle/pauses.h"
+
+static enum scope collect(const struct collection *collection)
+{
+	return collect_generations(collection);
+}
+
+const struct collector parallel_collector = {
+	.name = "parallel",
+	.is_parallel = true,
+	.adapts = true,
+	.collect = collect,
+};

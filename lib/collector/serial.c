@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: MIT
+/* After HotSpot's Serial and Serial Old: one worker, and sizes in fixed proportions. */
+#include "collector/collectors.h"
+#include "cycle/pauses.h"
+
+static enum scope collect(const struct collection *collection)
+{
+	return collect_generations(collection);
+}
+
+const struct collector serial_collector = { .name = "serial", .collect = collect };

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/adaptive.h"
+#include "base/options.h"
+#include "cycle/sizing.h"
+#include "os/os.h"
+#include "space/young.h"
+
+/* Above the first share of the time in pauses the heap grows faster, below the second slower. */
+#define COSTLY_SHARE 0.20
+#define CHEAP_SHARE 0.05
+#define MAX_GROWTH 2.0
+
+#define MIN_SURVIVOR_SHARE (1.0 / 32)
+#define MAX_SURVIVOR_SHARE (1.0 / 4)
+/* If more of the survivors than this live through their next collection, copying them was waste. */
+#define LASTING_SHARE 0.7
+
+enum { FIRST_RETRY = 4, LAST_RETRY = 64 };
+
+static struct {
+	uint64_t since_ns, paused_ns; /* from the last full collection on */
+	unsigned int retry_in, retry_interval; /* young collections until ageing is tried again */
+} seen;
+
+static double clamp(double value, double low, double high)
+{
+	return value < low ? low : value > high ? high : value;
+}
+
+/*
+ * Survivors that last are promoted at once. Only ageing shows whether they still do, so it is tried
+ * again, less often each time.
+ */
+static void adapt_tenuring(const struct evacuation *evacuation)
+{
+	if (seen.retry_in) {
+		if (!--seen.retry_in)
+			sizing.max_tenuring_threshold = options.tenuring_threshold;
+		return;
+	}
+	/* A few survivors cost nothing to copy, and each would dirty old pages once promoted. */
+	if (evacuation->survivor_bytes < evacuation->eden_bytes / 64)
+		return;
+	if ((double)evacuation->survived_again <
+	    LASTING_SHARE * (double)evacuation->survivor_bytes) {
+		seen.retry_interval = 0;
+		return;
+	}
+	seen.retry_interval = clamp_size(2 * (size_t)seen.retry_interval, FIRST_RETRY, LAST_RETRY);
+	seen.retry_in = seen.retry_interval;
+	sizing.max_tenuring_threshold = 0;
+}
+
+static void adapt_survivor_spaces(const struct evacuation *evacuation)
+{
+	double share = sizing.survivor_share;
+
+	if (seen.retry_in || young.survivor_used < young.survivor_size / 4)
+		share *= 0.75;
+	else if (evacuation->survivors_overflowed)
+		share *= 1.5;
+	sizing.survivor_share = clamp(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
+}
+
+void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
+{
+	seen.paused_ns += pause_ns;
+	if (!seen.since_ns)
+		seen.since_ns = os_now_ns() - pause_ns;
+	adapt_tenuring(evacuation);
+	if (!options.survivor_ratio)
+		adapt_survivor_spaces(evacuation);
+}
+
+void adapt_after_full(const struct collection *collection, uint64_t pause_ns)
+{
+	uint64_t now = os_now_ns();
+	double share = (double)(seen.paused_ns + pause_ns) / (double)(now - seen.since_ns);
+
+	/* A program that asks for a collection wants its memory back. */
+	if (collection->scope == SCOPE_THOROUGH)
+		sizing.growth = 1;
+	else if (share > COSTLY_SHARE)
+		sizing.growth = clamp(sizing.growth * 1.5, 1, MAX_GROWTH);
+	else if (share < CHEAP_SHARE)
+		sizing.growth = clamp(sizing.growth / 1.5, 1, MAX_GROWTH);
+	seen.since_ns = now;
+	seen.paused_ns = 0;
+}

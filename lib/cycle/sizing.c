@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/sizing.h"
+#include "base/options.h"
+#include "heap/regions.h"
+#include "space/old.h"
+#include "space/young.h"
+
+#include <errno.h>
+
+#define DEFAULT_HEAP_MIN (16 * MIB)
+#define MIN_YOUNG_SIZE (128 * KIB)
+#define MAX_RESERVED (16 * TIB)
+
+enum {
+	MIN_REGIONS = 16,
+	USUAL_REGIONS = 48, /* heaps that would have fewer get smaller regions */
+	ADDRESS_SLACK = 4, /* spare address space lets large objects find adjacent regions */
+	DEFAULT_SURVIVOR_RATIO = 8,
+	/* In heaps' worth of allocation without a full collection: see sizing_may_be_too_large. */
+	MIN_PATIENCE = 16,
+	MAX_PATIENCE = 128,
+};
+
+struct sizing sizing;
+
+static struct {
+	double promoted, deviation; /* moving averages, for each young collection */
+	size_t allocated; /* since the last full collection */
+	size_t patience;
+} history;
+
+static size_t default_heap_max(const struct limits *limits)
+{
+	size_t share = min_size(limits->ram / 4, limits->cgroup_memory / 2);
+
+	return max_size(min_size(share, limits->address_space / 4),
+			max_size(options.heap_min, MIB));
+}
+
+static int check_sizes(void)
+{
+	if (options.heap_min > sizing.max)
+		return fail(EINVAL, "option heap-min (%zuk) must not be over heap-max (%zuk)",
+			    options.heap_min / KIB, sizing.max / KIB);
+	if (options.young_size >= sizing.max)
+		return fail(EINVAL, "option young-size (%zuk) must be under heap-max (%zuk)",
+			    options.young_size / KIB, sizing.max / KIB);
+	if (sizing.max / sizing.region_size < MIN_REGIONS)
+		return fail(EINVAL,
+			    "option region-size (%zuk) must fit %d times in heap-max (%zuk)",
+			    sizing.region_size / KIB, MIN_REGIONS, sizing.max / KIB);
+	return 0;
+}
+
+int sizing_choose(const struct limits *limits)
+{
+	sizing.max = options.heap_max ? options.heap_max : default_heap_max(limits);
+	sizing.region_size = options.region_size ?
+				     options.region_size :
+				     clamp_size((size_t)1 << floor_log2(sizing.max / USUAL_REGIONS),
+						64 * KIB, OS_HUGE_PAGE_SIZE);
+	if (check_sizes() != 0)
+		return -1;
+	sizing.max = align_down(sizing.max, sizing.region_size);
+	sizing.min = min_size(options.heap_min ? options.heap_min : DEFAULT_HEAP_MIN, sizing.max);
+	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min, sizing.max);
+	sizing.reserved = clamp_size(min_size(limits->address_space / 2, MAX_RESERVED), sizing.max,
+				     ADDRESS_SLACK * sizing.max);
+	sizing.pretenure_cell = sizing.region_size / 2;
+	if (options.large_object)
+		sizing.pretenure_cell =
+			min_size(pgc_cell_size(options.large_object), sizing.pretenure_cell);
+	return 0;
+}
+
+/* What the old generation takes from the heap: holes count, unless promotion can fill them. */
+static size_t old_footprint(void)
+{
+	return regions_bytes_of(OLD_KINDS) - old_promotion_holes();
+}
+
+static size_t left_of(size_t total, size_t taken)
+{
+	return total - min_size(total, taken);
+}
+
+static void size_young_spaces(void)
+{
+	young.survivor_size = options.moving ? sizing.young_size * sizing.survivor_share : 0;
+	young.eden_size = sizing.young_size - 2 * young.survivor_size;
+}
+
+static void size_heap(size_t wanted)
+{
+	size_t needed = old_footprint() + young.resident_bytes + wanted;
+	size_t live = old_used() + young.resident_bytes + wanted;
+	size_t room = max_size(live * 3 / 2, left_of(sizing.min, needed)) * sizing.growth;
+
+	if (options.young_size)
+		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
+	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
+				     max_size(needed + needed / 8, sizing.min), sizing.max);
+	regions_set_capacity(sizing.capacity);
+
+	/* In a tight heap the young generation gives way, so that promotion still has room. */
+	size_t unused = left_of(sizing.capacity, old_footprint() + wanted);
+
+	sizing.young_size =
+		options.young_size ?
+			min_size(options.young_size, unused / 10 * 9) :
+			min_size(sizing.capacity / (options.young_ratio + 1), unused / 5 * 3);
+	sizing.young_size = max_size(sizing.young_size, MIN_YOUNG_SIZE);
+	size_young_spaces();
+}
+
+void sizing_start(void)
+{
+	size_t ratio = options.survivor_ratio ? options.survivor_ratio : DEFAULT_SURVIVOR_RATIO;
+
+	sizing.growth = 1;
+	sizing.survivor_share = 1.0 / (double)(ratio + 2);
+	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
+	history.patience = MIN_PATIENCE;
+	size_heap(0);
+}
+
+/* As in HotSpot: the first age at which the survivors fill half of their space. */
+static void choose_tenuring_threshold(const struct evacuation *evacuation)
+{
+	size_t desired = young.survivor_size / 2, total = 0;
+	unsigned int age = 1;
+
+	while (age < AGE_COUNT && (total += evacuation->bytes_by_age[age]) <= desired)
+		age++;
+	sizing.tenuring_threshold = min_size(age, sizing.max_tenuring_threshold);
+	event_ages(sizing.tenuring_threshold, options.tenuring_threshold, desired,
+		   evacuation->bytes_by_age);
+}
+
+void sizing_after_young(const struct evacuation *evacuation)
+{
+	double error = (double)evacuation->promoted - history.promoted;
+
+	history.promoted += error / 4;
+	history.deviation += (__builtin_fabs(error) - history.deviation) / 4;
+	history.allocated += evacuation->eden_bytes;
+	size_young_spaces();
+	choose_tenuring_threshold(evacuation);
+}
+
+void sizing_after_full(size_t wanted)
+{
+	size_t before = sizing.capacity;
+	bool was_a_check = sizing_may_be_too_large();
+
+	/* Or a forecast that never fits would never be corrected by a young collection. */
+	history.promoted /= 2;
+	history.deviation /= 2;
+	history.allocated = 0;
+	size_heap(wanted);
+	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)
+		history.patience = MIN_PATIENCE;
+	else if (was_a_check)
+		history.patience = min_size(2 * history.patience, MAX_PATIENCE);
+}
+
+bool sizing_old_has_room(size_t bytes)
+{
+	return old_footprint() + bytes <= sizing_old_size();
+}
+
+bool sizing_promotion_fits(void)
+{
+	size_t expected = min_size(history.promoted + history.deviation,
+				   young.eden_used + young.survivor_used);
+	size_t obtainable = (regions_available() << heap.region_shift) + old_promotion_holes();
+
+	return sizing_old_has_room(expected) && expected <= obtainable;
+}
+
+/* Old data that has died fills no space, so nothing else would ever shrink the heap. */
+bool sizing_may_be_too_large(void)
+{
+	return sizing.capacity > sizing.min && old_used() > sizing.min / 2 &&
+	       history.allocated / history.patience > sizing.capacity;
+}

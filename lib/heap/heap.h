@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The heap: one reservation of equal regions, and its side tables.
+ *
+ * Old regions are taken from the bottom of the reservation and young ones from the top. Nothing
+ * depends on that but speed: one range test then rejects most pointers in a young collection, and
+ * eden's huge pages are never split by a barrier.
+ *
+ * Static data is a root, so no static variable may keep an address in or just past an object.
+ */
+#pragma once
+#include "barrier/barrier.h"
+#include "base/bitmap.h"
+
+enum region_kind {
+	REGION_FREE,
+	REGION_EDEN,
+	REGION_SURVIVOR,
+	REGION_OLD,
+	REGION_LARGE, /* holds the start of its one object */
+	REGION_LARGE_TAIL,
+};
+
+/* Sets of kinds. */
+#define KIND(kind) (1u << (kind))
+#define YOUNG_KINDS (KIND(REGION_EDEN) | KIND(REGION_SURVIVOR))
+#define LARGE_KINDS (KIND(REGION_LARGE) | KIND(REGION_LARGE_TAIL))
+#define OLD_KINDS (KIND(REGION_OLD) | LARGE_KINDS)
+#define USED_KINDS (YOUNG_KINDS | OLD_KINDS)
+
+/* What an old region's objects have in common. */
+enum {
+	HOLDS_NO_POINTERS = 1, /* so it needs no cards */
+	HOLDS_FIXED = 2,
+	HOLDS_COMBINATIONS = 4,
+};
+
+struct region {
+	uint8_t kind, holds;
+
+	/* These flags are false between collections. */
+	bool collected; /* the running collection may move its objects */
+	bool has_pins; /* some must stay */
+	bool vacated; /* compaction has moved them, and may fill it */
+	bool filled; /* compaction moves objects here */
+	bool becomes_eden; /* after the running full collection */
+	bool has_overflow; /* it has bits in heap.overflow */
+
+	uint32_t freed_at; /* the value of heap.collections then */
+	union {
+		uintptr_t top; /* young: the end of what was handed out */
+		size_t large_size; /* large: the object's usable size */
+		struct region *head; /* large tail */
+	};
+	size_t live; /* bytes, as the last collection that visited it found them */
+};
+
+struct heap {
+	uintptr_t base;
+	size_t reserved;
+	unsigned int region_shift;
+	size_t region_size;
+	struct region *regions;
+
+	/*
+	 * A bit for each granule. In an old region every object has its start bit, and all other
+	 * memory is free. A young region has bits only for the objects that stayed in it and for
+	 * the start of each buffer; a buffer's objects follow each other up to a zero header.
+	 */
+	uint64_t *starts;
+	uint64_t *marks; /* zero between collections */
+	uint64_t *overflow; /* a bit for each word: slots that no gray stack had room for */
+	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
+
+	pgc_barrier *barrier;
+	size_t max_regions, used_regions;
+	uint32_t collections;
+};
+
+extern struct heap heap;
+
+/* Reserves address space, `limit` bytes of it usable at a time, and opens the barrier. Returns 0,
+ * or -1 through fail(). */
+int heap_open(size_t reserved, size_t limit, size_t region_size);
+void heap_close(void);
+
+/* Gives back the side tables of free regions. */
+void heap_discard_tables(struct range range);
+
+/* Every access of the collector to the heap's memory goes through here. */
+static inline uintptr_t *heap_word(uintptr_t address)
+{
+	return (uintptr_t *)address;
+}
+
+static inline struct range heap_range(void)
+{
+	return (struct range){ heap.base, heap.base + heap.reserved };
+}
+
+static inline struct region *region_of(uintptr_t address)
+{
+	return &heap.regions[(address - heap.base) >> heap.region_shift];
+}
+
+static inline struct range region_range(const struct region *region)
+{
+	uintptr_t start = heap.base + ((size_t)(region - heap.regions) << heap.region_shift);
+
+	return (struct range){ start, start + heap.region_size };
+}
+
+static inline bool region_is(const struct region *region, unsigned int kinds)
+{
+	return KIND(READ_ONCE(region->kind)) & kinds;
+}
+
+static inline bool region_is_tracked(const struct region *region)
+{
+	return region_is(region, OLD_KINDS) && !(region->holds & HOLDS_NO_POINTERS);
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+/* From any address to the object that it points into. */
+#include "heap/object.h"
+
+/* The object whose cell holds the address, in a region that is not large; or 0. */
+static uintptr_t object_containing(const struct region *region, uintptr_t address)
+{
+	size_t end = granule_of(address) + 1;
+	size_t start = bitmap_last_set(heap.starts, region_granules(region).start, end);
+
+	if (start == end)
+		return 0;
+	for (uintptr_t object = object_at(start); *header_of(object);) {
+		uintptr_t cell_end = object + object_size(object, *header_of(object));
+
+		/* The next search need not walk this far again. */
+		bitmap_set(heap.starts, granule_of(object));
+		if (address < cell_end)
+			return object;
+		if (!region_is(region, YOUNG_KINDS) || cell_end >= region->top)
+			break;
+		object = cell_end + HEADER_SIZE;
+	}
+	return 0;
+}
+
+static void visit_small(const struct region *region, struct range range,
+			void (*visit)(uintptr_t, void *), void *argument)
+{
+	struct range cells = region_cells(region);
+	uintptr_t address = max_size(range.start, cells.start),
+		  end = min_size(range.end, cells.end);
+
+	while (address < end) {
+		uintptr_t object = object_containing(region, address);
+
+		if (object) {
+			address = object + object_size(object, *header_of(object));
+			visit(object, argument);
+		} else {
+			/* After a gap, the next object has a start bit. */
+			size_t next = bitmap_next_set(heap.starts, granule_of(address) + 1,
+						      granule_of(end - 1) + 1);
+
+			address = object_at(next) - HEADER_SIZE;
+		}
+	}
+}
+
+void objects_overlapping(struct range range, unsigned int kinds,
+			 void (*visit)(uintptr_t object, void *argument), void *argument)
+{
+	range.start = max_size(range.start, heap_range().start);
+	range.end = min_size(range.end, heap_range().end);
+	while (range.start < range.end) {
+		const struct region *region = region_of(range.start);
+
+		if (region_is(region, kinds & LARGE_KINDS)) {
+			uintptr_t object = large_object_of(region);
+
+			if (range.end > object - HEADER_SIZE &&
+			    range.start < object + region_of(object)->large_size)
+				visit(object, argument);
+		} else if (region_is(region, kinds)) {
+			visit_small(region, range, visit, argument);
+		}
+		range.start = region_range(region).end;
+	}
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: MIT
+#include "heap/regions.h"
+#include "base/options.h"
+#include "heap/cards.h"
+#include "heap/object.h"
+#include "os/spinlock.h"
+
+#include <string.h>
+
+enum {
+	POISON_BYTE = 0xdb, /* odd, and no address */
+	QUARANTINE_COLLECTIONS = 4,
+};
+
+static struct {
+	struct spinlock lock; /* also serialises the calls to the barrier */
+	size_t count;
+	uint64_t *used, *spare; /* spare: free, but with its memory */
+	size_t spare_count, capacity;
+	size_t of_kind[REGION_LARGE_TAIL + 1];
+	size_t lowest_free, above_highest_free; /* bounds on where a search can succeed */
+	size_t gap_start, gap_end; /* the regions in between were never used */
+} pool;
+
+bool regions_open(void)
+{
+	pool.count = heap.reserved >> heap.region_shift;
+	pool.above_highest_free = pool.gap_end = pool.count;
+	heap.regions = os_map(pool.count * sizeof(struct region));
+	pool.used = os_map(bitmap_bytes(pool.count));
+	pool.spare = os_map(bitmap_bytes(pool.count));
+	return heap.regions && pool.used && pool.spare;
+}
+
+void regions_close(void)
+{
+	os_unmap(heap.regions, pool.count * sizeof(struct region));
+	os_unmap(pool.used, bitmap_bytes(pool.count));
+	os_unmap(pool.spare, bitmap_bytes(pool.count));
+	memset(&pool, 0, sizeof(pool));
+}
+
+static struct range span(size_t first, size_t count)
+{
+	uintptr_t start = region_range(&heap.regions[first]).start;
+
+	return (struct range){ start, start + (count << heap.region_shift) };
+}
+
+/* The spare region that is nearest to the gap, and so the last to be wanted again. */
+static size_t least_wanted_spare(void)
+{
+	size_t index = bitmap_last_set(pool.spare, 0, pool.gap_start);
+
+	return index < pool.gap_start ? index :
+					bitmap_next_set(pool.spare, pool.gap_end, pool.count);
+}
+
+static void release_spares(size_t keep_regions)
+{
+	while (pool.spare_count && heap.used_regions + pool.spare_count > keep_regions) {
+		size_t excess = heap.used_regions + pool.spare_count - keep_regions;
+		size_t first = least_wanted_spare(), count = 1;
+
+		while (count < excess && first && bitmap_test(pool.spare, first - 1))
+			first--, count++;
+		while (count < excess && first + count < pool.count &&
+		       bitmap_test(pool.spare, first + count))
+			count++;
+
+		struct range range = span(first, count);
+
+		/* What is neither used nor spare must read as zero. */
+		if (pgc_barrier_release(heap.barrier, (void *)range.start, range_size(range)) != 0)
+			memset(heap_word(range.start), 0, range_size(range));
+		heap_discard_tables(range);
+		bitmap_clear_range(pool.spare, first, first + count);
+		pool.spare_count -= count;
+	}
+}
+
+static void set_kind(struct region *region, enum region_kind kind)
+{
+	pool.of_kind[region->kind]--;
+	pool.of_kind[kind]++;
+	/* Release: workers walk the regions while others are taken. */
+	store_release(region->kind, kind);
+}
+
+/* Returns whether the region still had its memory. */
+static bool occupy(size_t index, enum region_kind kind, unsigned int holds)
+{
+	bool was_spare = bitmap_test(pool.spare, index);
+
+	if (was_spare) {
+		bitmap_clear(pool.spare, index);
+		pool.spare_count--;
+	}
+	heap.regions[index] = (struct region){ .holds = holds };
+	set_kind(&heap.regions[index], kind);
+	bitmap_set_atomic(pool.used, index);
+	heap.used_regions++;
+	if (index >= pool.gap_start && index < pool.gap_end) {
+		if (KIND(kind) & YOUNG_KINDS)
+			WRITE_ONCE(pool.gap_end, index);
+		else
+			WRITE_ONCE(pool.gap_start, index + 1);
+	}
+	return was_spare;
+}
+
+/* The first of `count` adjacent free regions, as low as can be; or pool.count. */
+static size_t find_low(size_t count)
+{
+	size_t first = pool.lowest_free =
+		bitmap_next_clear(pool.used, pool.lowest_free, pool.count);
+
+	while (first + count <= pool.count) {
+		size_t taken = bitmap_next_set(pool.used, first, first + count);
+
+		if (taken == first + count)
+			return first;
+		first = bitmap_next_clear(pool.used, taken, pool.count);
+	}
+	return pool.count;
+}
+
+static bool is_in_quarantine(size_t index)
+{
+	return bitmap_test(pool.spare, index) &&
+	       heap.collections - heap.regions[index].freed_at < QUARANTINE_COLLECTIONS;
+}
+
+/* Some region must be free. */
+static size_t find_high(void)
+{
+	while (bitmap_test(pool.used, pool.above_highest_free - 1))
+		pool.above_highest_free--;
+	/* Poison shows only until its memory is used again. */
+	for (size_t index = pool.above_highest_free; options.stress && index--;)
+		if (!bitmap_test(pool.used, index) && !is_in_quarantine(index))
+			return index;
+	return pool.above_highest_free - 1;
+}
+
+struct region *region_take(enum region_kind kind, unsigned int holds)
+{
+	struct region *region = NULL;
+
+	spin_lock(&pool.lock);
+	if (regions_available()) {
+		size_t index = KIND(kind) & YOUNG_KINDS ? find_high() : find_low(1);
+
+		region = &heap.regions[index];
+		if (!occupy(index, kind, holds))
+			release_spares(pool.capacity);
+		if (region_is_tracked(region))
+			cards_track(region_range(region));
+	}
+	spin_unlock(&pool.lock);
+	return region;
+}
+
+static void occupy_large(size_t first, size_t count, size_t size, unsigned int holds)
+{
+	struct range range = span(first, count);
+
+	for (size_t i = 0; i < count; i++) {
+		size_t offset = i << heap.region_shift;
+
+		if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds))
+			memset(heap_word(range.start + offset), 0,
+			       min_size(size - offset, heap.region_size));
+		heap.regions[first + i].head = &heap.regions[first];
+	}
+	release_spares(pool.capacity);
+	if (region_is_tracked(&heap.regions[first]))
+		cards_track(range);
+}
+
+struct region *region_take_large(size_t size, unsigned int holds)
+{
+	size_t count = align_up(size, heap.region_size) >> heap.region_shift;
+
+	spin_lock(&pool.lock);
+
+	size_t first = count <= regions_available() ? find_low(count) : pool.count;
+
+	if (first < pool.count)
+		occupy_large(first, count, size, holds);
+	spin_unlock(&pool.lock);
+	return first < pool.count ? &heap.regions[first] : NULL;
+}
+
+void region_convert(struct region *region, enum region_kind kind)
+{
+	spin_lock(&pool.lock);
+	region->holds = 0;
+	set_kind(region, kind);
+	if (region_is_tracked(region))
+		cards_track(region_range(region));
+	spin_unlock(&pool.lock);
+}
+
+void region_free(struct region *region)
+{
+	size_t index = region - heap.regions;
+	struct range range = region_range(region), granules = region_granules(region);
+
+	bitmap_clear_range(heap.starts, granules.start, granules.end);
+	poison(range);
+
+	spin_lock(&pool.lock);
+	set_kind(region, REGION_FREE);
+	*region = (struct region){ .freed_at = heap.collections };
+	bitmap_clear_range(pool.used, index, index + 1);
+	bitmap_set(pool.spare, index);
+	heap.used_regions--;
+	pool.spare_count++;
+	pool.lowest_free = min_size(pool.lowest_free, index);
+	pool.above_highest_free = max_size(pool.above_highest_free, index + 1);
+	spin_unlock(&pool.lock);
+}
+
+void regions_set_capacity(size_t bytes)
+{
+	/* Spaces end in partly filled regions. Without room for those, every cycle would fault. */
+	enum { PARTLY_FILLED = 4 };
+
+	pool.capacity = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
+}
+
+void regions_trim(bool all)
+{
+	release_spares(all ? 0 : pool.capacity);
+}
+
+size_t regions_bytes_of(unsigned int kinds)
+{
+	size_t count = 0;
+
+	for (size_t kind = REGION_EDEN; kind < ARRAY_SIZE(pool.of_kind); kind++)
+		count += KIND(kind) & kinds ? READ_ONCE(pool.of_kind[kind]) : 0;
+	return count << heap.region_shift;
+}
+
+struct region *region_next(const struct region *from, unsigned int kinds)
+{
+	size_t gap_start = READ_ONCE(pool.gap_start), gap_end = READ_ONCE(pool.gap_end);
+
+	for (size_t index = from - heap.regions;; index++) {
+		if (index < gap_start)
+			index = bitmap_next_set(pool.used, index, gap_start);
+		if (index >= gap_start)
+			index = bitmap_next_set(pool.used, max_size(index, gap_end), pool.count);
+		if (index == pool.count)
+			return NULL;
+		if (KIND(load_acquire(heap.regions[index].kind)) & kinds)
+			return &heap.regions[index];
+	}
+}
+
+struct region *region_claim(struct region **cursor, unsigned int kinds)
+{
+	struct region *from = READ_ONCE(*cursor), *region;
+
+	do
+		region = region_next(from, kinds);
+	while (region && !__atomic_compare_exchange_n(cursor, &from, region + 1, false,
+						      __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+	return region;
+}
+
+void poison(struct range range)
+{
+	if (options.stress)
+		memset(heap_word(range.start), POISON_BYTE, range_size(range));
+}

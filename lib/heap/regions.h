@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Hands out regions, and their memory back to the kernel. Callers hold the heap lock, or are the
+ * workers of a pause, who may call at the same time.
+ */
+#pragma once
+#include "heap/heap.h"
+
+bool regions_open(void);
+void regions_close(void);
+
+/* Both return NULL at heap-max. A region's memory holds anything; its side tables are clear. */
+struct region *region_take(enum region_kind kind, unsigned int holds);
+/* Adjacent regions whose first `size` bytes are zero. */
+struct region *region_take_large(size_t size, unsigned int holds);
+
+/* Makes a young region old where it is, or the reverse. */
+void region_convert(struct region *region, enum region_kind kind);
+
+/* The region must be untracked, with no marks. */
+void region_free(struct region *region);
+
+/* Free regions keep their memory only while the heap, with them, is no larger than this. */
+void regions_set_capacity(size_t bytes);
+/* Gives back the memory of the free regions beyond that capacity, or of all. */
+void regions_trim(bool all);
+
+static inline size_t regions_available(void)
+{
+	return heap.max_regions - heap.used_regions;
+}
+
+size_t regions_bytes_of(unsigned int kinds);
+
+/* The first region of these kinds, in address order, that is `from` or after it; or NULL. */
+struct region *region_next(const struct region *from, unsigned int kinds);
+
+#define for_each_region(region, kinds)                                         \
+	for (struct region *region = region_next(heap.regions, kinds); region; \
+	     (region) = region_next((region) + 1, kinds))
+
+/* Shares that walk among threads. *cursor starts as heap.regions. */
+struct region *region_claim(struct region **cursor, unsigned int kinds);
+
+/* In stress mode, overwrites freed memory so that a stale pointer shows. */
+void poison(struct range range);

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/* Walks an object's pointer slots. Inlined, with the visitor, into each caller. */
+#pragma once
+#include "heap/object.h"
+
+typedef void slot_visitor(uintptr_t slot, void *argument);
+
+static force_inline void layout_each_slot(const struct layout *layout, uintptr_t start,
+					  struct range part, slot_visitor *visit, void *argument)
+{
+	size_t first = 0;
+
+	for (size_t end = part.start > start ? layout->slot_count : 0; first < end;) {
+		size_t middle = (first + end) / 2;
+
+		if (start + layout->slots[middle] < part.start)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	for (size_t i = first; i < layout->slot_count && start + layout->slots[i] < part.end; i++)
+		visit(start + layout->slots[i], argument);
+}
+
+/* The slots in a word-aligned part of the object. */
+static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, struct range part,
+					     slot_visitor *visit, void *argument)
+{
+	if (header & HEADER_POINTERS) {
+		for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *))
+			visit(slot, argument);
+		return;
+	}
+	if (!header_has_pointers(header))
+		return;
+
+	const struct pgc_type *type = type_table[header_type_index(header)];
+	const struct layout *element = &type->fields;
+	uintptr_t start = object;
+
+	if (!(header & HEADER_ARRAY)) {
+		layout_each_slot(&type->fields, object, part, visit, argument);
+		element = &type->tail;
+		start += type->fields.size;
+	}
+	if (!element->slot_count)
+		return;
+	if (part.start > start)
+		start += (part.start - start) / element->size * element->size;
+	for (; start < part.end; start += element->size)
+		layout_each_slot(element, start, part, visit, argument);
+}
+
+/* Whether the header alone lists the slots. */
+static inline bool header_lists_slots(uint64_t header)
+{
+	return !(header & (HEADER_POINTERS | HEADER_LAYOUT));
+}
+
+/* Last slot first, so that a stack gives them back in the order of the fields. */
+static force_inline void header_each_slot(uintptr_t object, uint64_t header, slot_visitor *visit,
+					  void *argument)
+{
+	for (uint64_t words = header >> HEADER_SLOTS_SHIFT; words;) {
+		unsigned int word = floor_log2(words);
+
+		words ^= UINT64_C(1) << word;
+		visit(object + word * sizeof(void *), argument);
+	}
+}
+
+static force_inline void object_each_slot(uintptr_t object, uint64_t header, slot_visitor *visit,
+					  void *argument)
+{
+	if (likely(header_lists_slots(header)))
+		header_each_slot(object, header, visit, argument);
+	else
+		object_each_slot_in(object, header,
+				    (struct range){ object, object + object_size(object, header) },
+				    visit, argument);
+}

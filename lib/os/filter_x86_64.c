@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: MIT
+#include "os/filter.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+static __attribute__((target("avx2"))) uint64_t filter_words_avx2(const uintptr_t *words,
+								  size_t count, struct range wanted)
+{
+	/* AVX2 compares signed numbers only: flipping the top bit of both sides makes up for it. */
+	const uint64_t top_bit = UINT64_C(1) << 63;
+	const __m256i start = _mm256_set1_epi64x(wanted.start ^ top_bit);
+	const __m256i size = _mm256_set1_epi64x(range_size(wanted) ^ top_bit);
+	uint64_t hits = 0;
+
+#pragma GCC unroll 4
+	for (size_t i = count; i; i -= 4) {
+		__m256i four = _mm256_loadu_si256((const __m256i *)(words + count - i));
+		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter.c has the portable path */
+		__m256i inside = _mm256_cmpgt_epi64(size, _mm256_sub_epi64(four, start));
+
+		hits = hits >> 4 | (uint64_t)_mm256_movemask_pd(_mm256_castsi256_pd(inside)) << 60;
+	}
+	return hits >> (64 - count);
+}
+
+word_filter *filter_choose(void)
+{
+	__builtin_cpu_init();
+	return __builtin_cpu_supports("avx2") ? filter_words_avx2 : filter_words_portable;
+}
+#endif

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* For short sections inside a pause, where no holder can be stopped. */
+#pragma once
+#include "os/os.h"
+
+struct spinlock {
+	bool held;
+};
+
+static inline void spin_lock(struct spinlock *lock)
+{
+	unsigned int steps = 0;
+
+	while (__atomic_exchange_n(&lock->held, true, __ATOMIC_ACQUIRE))
+		while (READ_ONCE(lock->held))
+			os_spin(&steps);
+}
+
+static inline void spin_unlock(struct spinlock *lock)
+{
+	store_release(lock->held, false);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Free lists of holes, by size. A hole stores its own link. The caller does the locking. */
+#pragma once
+#include "base/base.h"
+
+enum { HOLE_CLASSES = 48 };
+
+struct holes {
+	uint64_t nonempty; /* a bit for each class */
+	size_t bytes;
+	uintptr_t first[HOLE_CLASSES], last[HOLE_CLASSES];
+};
+
+/* Holes are whole granules, placed like cells. */
+void holes_add(struct holes *holes, struct range hole);
+void holes_merge(struct holes *into, const struct holes *from);
+
+/*
+ * Removes one of the smallest holes of at least `size` bytes; the result is empty if there is none.
+ * Unless `thorough`, it takes constant time and may overlook a hole that barely fits.
+ */
+struct range holes_take(struct holes *holes, size_t size, bool thorough);

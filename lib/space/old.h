@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The old generation: a pool of regions and their holes for each combination of HOLDS_ flags, and
+ * large objects in regions of their own. Callers hold the heap lock, or are the workers of a pause.
+ */
+#pragma once
+#include "heap/heap.h"
+
+/* From `least` to `most` bytes for cells, not zeroed; empty if the heap is full. */
+struct range old_take(unsigned int holds, size_t least, size_t most);
+
+/* Declares the cells from taken.start up to `top` as objects, and takes back the rest. */
+void old_commit(unsigned int holds, struct range taken, uintptr_t top);
+
+enum old_effort {
+	OLD_OWN_HOLES, /* takes no new region */
+	OLD_ANY_ROOM, /* a new region, or else a hole of any pool that may hold the object */
+};
+
+/* A zeroed object, or 0. It is large if the cell is over old_max_cell(). */
+uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_effort effort);
+
+static inline size_t old_max_cell(void)
+{
+	return heap.region_size / 2;
+}
+
+/* A full collection forgets all holes, and then sweeps each old region for them. */
+void old_forget_holes(void);
+void old_sweep(struct region *region);
+
+/* Frees the object of a large region. */
+void old_free_large(struct region *region);
+
+size_t old_used(void);
+/* The holes that promotion can fill. */
+size_t old_promotion_holes(void);

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The young generation: eden and two survivor spaces, each a budget of bytes.
+ *
+ * A pinned object stays young where it is, and its region becomes eden again: allocation flows
+ * around such residents, so a pin costs only its own space. Callers hold the heap lock, or are the
+ * workers of a pause.
+ */
+#pragma once
+#include "heap/heap.h"
+
+struct young {
+	size_t eden_size, survivor_size;
+	size_t eden_used; /* with residents and what allocation skipped */
+	size_t survivor_used;
+	size_t resident_bytes;
+	unsigned int survivor_index; /* which of the two spaces holds the survivors */
+};
+
+extern struct young young;
+
+enum eden_result {
+	EDEN_TAKEN,
+	EDEN_USED_UP,
+	EDEN_NO_REGION, /* its budget is not used up, but the heap is */
+	EDEN_TOO_BROKEN, /* its next few gaps are too small for this request */
+};
+
+/* Both hand out from `least` to `most` bytes, not zeroed, that hold no object until written. */
+enum eden_result eden_take(size_t least, size_t most, struct range *taken);
+struct range survivor_take(size_t least, size_t most); /* empty if the space is full */
+
+/* Declares the cells from taken.start up to `top` as objects. */
+void survivor_commit(struct range taken, uintptr_t top);
+
+/*
+ * Starts a collection: ends allocation, empties both counts, and returns a range that covers every
+ * young region. Each such region must then be freed, made old, or passed to eden_adopt.
+ */
+struct range young_begin_collection(void);
+
+/* Whether residents leave enough of a region to make it worth keeping as eden. */
+static inline bool region_suits_eden(const struct region *region)
+{
+	return region->live < heap.region_size / 8 * 5;
+}
+
+/* Makes a region eden. Its residents, region->live bytes of them, have start bits. */
+void eden_adopt(struct region *region);

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+#include "thread/workers.h"
+#include "event/event.h"
+#include "heap/regions.h"
+#include "os/os.h"
+#include "thread/world.h"
+
+#include <string.h>
+
+/* Idle helpers end, or they would keep the process alive after its last pthread_exit. */
+#define IDLE_LIFETIME_NS (2 * NS_PER_SECOND)
+
+/* gang.door: the job's number, whether it may still be joined, and how many helpers are in it. */
+#define DOOR_OPEN (UINT64_C(1) << 31)
+#define DOOR_INSIDE (DOOR_OPEN - 1)
+#define DOOR_JOB_SHIFT 32
+
+static unsigned int worker_count = 1;
+
+static struct {
+	bool alive[MAX_WORKERS];
+	uint32_t shift; /* odd during a pause */
+	uint64_t door;
+	void (*job)(unsigned int worker, void *argument);
+	void *argument;
+} cache_aligned gang;
+
+void workers_init(unsigned int count)
+{
+	worker_count = count;
+}
+
+unsigned int workers_count(void)
+{
+	return worker_count;
+}
+
+static void serve_shift(unsigned int worker, uint32_t shift)
+{
+	uint64_t last_job = UINT64_MAX;
+	unsigned int steps = 0;
+
+	event_worker_begin();
+	while (READ_ONCE(gang.shift) == shift) {
+		uint64_t door = READ_ONCE(gang.door);
+
+		/* Acquire pairs with the opening, and release with the wait for the job's end. */
+		if (!(door & DOOR_OPEN) || door >> DOOR_JOB_SHIFT == last_job ||
+		    !__atomic_compare_exchange_n(&gang.door, &door, door + 1, false,
+						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+			os_spin(&steps);
+			continue;
+		}
+		last_job = door >> DOOR_JOB_SHIFT;
+		gang.job(worker, gang.argument);
+		__atomic_fetch_sub(&gang.door, 1, __ATOMIC_RELEASE);
+		steps = 0;
+	}
+	event_worker_end();
+}
+
+static void *help(void *argument)
+{
+	unsigned int worker = (uintptr_t)argument;
+	uint64_t idle_since = os_now_ns();
+
+	pthread_detach(pthread_self());
+	pthread_setname_np(pthread_self(), "pagegc-worker");
+	do {
+		uint32_t shift = READ_ONCE(gang.shift);
+
+		if (shift % 2)
+			serve_shift(worker, shift);
+		else
+			os_futex_wait(&gang.shift, shift, IDLE_LIFETIME_NS);
+		if (READ_ONCE(gang.shift) != shift)
+			idle_since = os_now_ns();
+	} while (os_now_ns() - idle_since < IDLE_LIFETIME_NS);
+	store_release(gang.alive[worker], false);
+	return NULL;
+}
+
+void workers_start(void)
+{
+	for (uintptr_t worker = 1; worker < worker_count; worker++) {
+		pthread_t thread;
+
+		if (READ_ONCE(gang.alive[worker]) ||
+		    __atomic_exchange_n(&gang.alive[worker], true, __ATOMIC_ACQUIRE))
+			continue;
+		if (world_spawn_internal(&thread, help, (void *)worker) != 0) {
+			store_release(gang.alive[worker], false);
+			return;
+		}
+	}
+}
+
+void workers_wake(void)
+{
+	WRITE_ONCE(gang.shift, gang.shift + 1);
+	if (worker_count > 1)
+		os_futex_wake_all(&gang.shift);
+}
+
+void workers_dismiss(void)
+{
+	WRITE_ONCE(gang.shift, gang.shift + 1);
+}
+
+void workers_run(void (*job)(unsigned int worker, void *argument), void *argument)
+{
+	unsigned int steps = 0;
+
+	gang.job = job;
+	gang.argument = argument;
+	__atomic_fetch_add(&gang.door, UINT64_C(1) << DOOR_JOB_SHIFT | DOOR_OPEN, __ATOMIC_RELEASE);
+	job(0, argument);
+	__atomic_fetch_and(&gang.door, ~DOOR_OPEN, __ATOMIC_RELAXED);
+	while (load_acquire(gang.door) & DOOR_INSIDE)
+		os_spin(&steps);
+}
+
+struct region_job {
+	struct region *cursor;
+	unsigned int kinds;
+	void (*visit)(struct region *region);
+};
+
+static void visit_regions(unsigned int worker, void *argument)
+{
+	struct region_job *job = argument;
+
+	(void)worker;
+	for (struct region *region; (region = region_claim(&job->cursor, job->kinds));)
+		job->visit(region);
+}
+
+void workers_each_region(unsigned int kinds, void (*visit)(struct region *region))
+{
+	struct region_job job = { heap.regions, kinds, visit };
+
+	workers_run(visit_regions, &job);
+}
+
+void workers_fork_child(void)
+{
+	memset(&gang, 0, sizeof(gang));
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The threads that help the collecting thread in a pause.
+ *
+ * A helper takes part in a job only if it arrives before the collecting thread is through, so a
+ * helper without a CPU delays nobody. A job must therefore be right for any set of helpers.
+ */
+#pragma once
+#include "base/base.h"
+
+enum { MAX_WORKERS = 256 };
+
+/* `count` includes the collecting thread, which is worker 0. */
+void workers_init(unsigned int count);
+unsigned int workers_count(void);
+
+/* Starts the helpers that are missing, as far as it can. The caller holds no lock. */
+void workers_start(void);
+
+/* Between these two, helpers wait for jobs without sleeping. */
+void workers_wake(void);
+void workers_dismiss(void);
+
+/* Returns when every worker that began the job has finished it. Orders memory both ways. */
+void workers_run(void (*job)(unsigned int worker, void *argument), void *argument);
+
+/* Shares out the regions of these kinds, in address order. */
+struct region;
+void workers_each_region(unsigned int kinds, void (*visit)(struct region *region));
+
+void workers_fork_child(void);

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Workers take regions in address order. Each updates its region's slots, which reads only side
+ * tables, and then moves the objects. Their destinations are in regions that were taken earlier, so
+ * waiting for those to be vacated cannot deadlock.
+ */
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "heap/slots.h"
+#include "os/os.h"
+#include "space/old.h"
+#include "space/young.h"
+#include "thread/workers.h"
+#include "trace/compact.h"
+
+#include <string.h>
+
+static inline uintptr_t new_address(uintptr_t object)
+{
+	size_t granule = granule_of(object);
+	uintptr_t destination = heap.destinations[granule / BITS_PER_WORD];
+
+	return destination <= BLOCK_PINNED ? object : destination + marked_before(granule);
+}
+
+/* The object whose slots are being updated. */
+struct holder {
+	uintptr_t object;
+	const struct region *region;
+};
+
+static void remember_new_slot(const struct holder *holder, uintptr_t slot)
+{
+	uintptr_t object = holder->region->collected ? new_address(holder->object) : holder->object;
+
+	if (!region_of(object)->becomes_eden)
+		card_remember(slot - holder->object + object);
+}
+
+static force_inline void update_slot(uintptr_t slot, void *holder)
+{
+	uintptr_t target = *heap_word(slot);
+
+	if (!points_into(heap_range(), target))
+		return;
+
+	const struct region *region = region_of(target);
+	uintptr_t moved = region->collected ? new_address(target) : target;
+
+	if (moved != target)
+		*heap_word(slot) = moved;
+	else if (unlikely(region->becomes_eden))
+		remember_new_slot(holder, slot);
+}
+
+static void update_large(const struct region *region)
+{
+	struct holder holder = { large_object_of(region), region };
+	struct range part = region_range(region);
+
+	part.start = max_size(part.start, holder.object);
+	part.end = min_size(part.end, holder.object + region_of(holder.object)->large_size);
+	object_each_slot_in(holder.object, *header_of(holder.object), part, update_slot, &holder);
+}
+
+static void update_small(const struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD)
+		for (uint64_t bits = heap.starts[first / BITS_PER_WORD]; bits; bits &= bits - 1) {
+			struct holder holder = { object_at(first + __builtin_ctzll(bits)), region };
+
+			object_each_slot(holder.object, *header_of(holder.object), update_slot,
+					 &holder);
+		}
+}
+
+/* Adjacent cells with one distance to go are moved in one call. */
+struct mover {
+	uintptr_t from, to;
+	size_t size;
+	struct start_writer starts;
+};
+
+static void flush_run(struct mover *mover)
+{
+	if (mover->from != mover->to)
+		memmove(heap_word(mover->to), heap_word(mover->from), mover->size);
+	mover->size = 0;
+}
+
+static void move_block(struct mover *mover, const struct region *region, size_t first)
+{
+	uint64_t bits = heap.starts[first / BITS_PER_WORD];
+	uintptr_t to = new_address(object_at(first + __builtin_ctzll(bits))) - HEADER_SIZE;
+	unsigned int steps = 0;
+
+	/* Acquire: the other worker is done with that region's memory and start bits. */
+	while (region_of(to) != region && !load_acquire(region_of(to)->vacated))
+		os_spin(&steps);
+	heap.starts[first / BITS_PER_WORD] = 0;
+	for (; bits; bits &= bits - 1) {
+		uintptr_t from = object_at(first + __builtin_ctzll(bits)) - HEADER_SIZE;
+		size_t size = header_cell_size(*heap_word(from));
+
+		if (from != mover->from + mover->size || to != mover->to + mover->size) {
+			flush_run(mover);
+			mover->from = from;
+			mover->to = to;
+		}
+		starts_add(&mover->starts, to + HEADER_SIZE);
+		mover->size += size;
+		to += size;
+	}
+}
+
+static void move_objects(struct region *region)
+{
+	struct range granules = region_granules(region);
+	struct mover mover = { 0 };
+
+	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD)
+		if (heap.destinations[first / BITS_PER_WORD] > BLOCK_PINNED)
+			move_block(&mover, region, first);
+	flush_run(&mover);
+	starts_flush(&mover.starts);
+	store_release(region->vacated, true);
+}
+
+static void compact_region(struct region *region)
+{
+	/* A fresh destination: what arrives there has been updated already. */
+	if (region->vacated)
+		return;
+	if (!(region->holds & HOLDS_NO_POINTERS))
+		(region_is(region, LARGE_KINDS) ? update_large : update_small)(region);
+	if (region->collected)
+		move_objects(region);
+}
+
+void compact_move(void)
+{
+	workers_each_region(USED_KINDS, compact_region);
+}
+
+static void settle(struct region *region)
+{
+	struct range granules = region_granules(region);
+	bool is_empty = !region->live && !region->filled, becomes_eden = region->becomes_eden;
+
+	bitmap_clear_range(heap.marks, granules.start, granules.end);
+	if (region->kind == REGION_LARGE)
+		return;
+	if (region->collected || region->has_pins)
+		memset(&heap.destinations[granules.start / BITS_PER_WORD], BLOCK_STAYS,
+		       range_size(granules) / BITS_PER_WORD * sizeof(uintptr_t));
+	region->collected = region->has_pins = region->vacated = false;
+	region->filled = region->becomes_eden = false;
+	if (is_empty) {
+		region_free(region);
+	} else if (becomes_eden) {
+		eden_adopt(region);
+	} else {
+		if (region->kind != REGION_OLD)
+			region_convert(region, REGION_OLD);
+		old_sweep(region);
+	}
+}
+
+void compact_finish(void)
+{
+	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
+}

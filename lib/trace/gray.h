@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The work of a trace: slots whose targets are still to be visited.
+ *
+ * Each worker has a private stack, which costs no atomic operations, and offers its oldest entries
+ * for stealing while another worker is hungry. Stacks are bounded: a slot that does not fit gets a
+ * bit in heap.overflow. A slot may be queued more than once.
+ */
+#pragma once
+#include "heap/object.h"
+#include "os/spinlock.h"
+
+/* An entry with this bit is the rest of a large object, from that address on. */
+#define GRAY_REST ((uintptr_t)1)
+
+enum { GRAY_CAPACITY = 128 * 1024, GRAY_OFFER = 256 };
+
+struct gray {
+	uintptr_t *bottom, *top;
+	struct range wanted; /* only slots that point here are queued */
+
+	struct {
+		struct spinlock lock;
+		size_t count;
+		uintptr_t entries[GRAY_OFFER];
+	} cache_aligned offer;
+
+	uintptr_t entries[GRAY_CAPACITY];
+};
+
+/* How many workers are looking for work. */
+extern struct gray_hunger {
+	unsigned int workers;
+} cache_aligned gray_hunger;
+
+/* Returns 0, or -1 through fail(). */
+int gray_init(void);
+
+/* Starts a trace, and returns worker 0's stack. That worker has joined. */
+struct gray *gray_begin(struct range wanted);
+/* A worker's first step in the job. It must then call gray_find_work until that returns false. */
+struct gray *gray_join(unsigned int worker);
+
+/* Refills an empty stack. Returns false when no worker has work left. */
+bool gray_find_work(struct gray *gray);
+
+void gray_offer(struct gray *gray);
+
+/* Makes room in a full stack, or else records the slot as overflow. */
+void gray_push_slow(struct gray *gray, uintptr_t slot);
+
+static inline void gray_push(struct gray *gray, uintptr_t slot)
+{
+	if (likely(gray->top < gray->entries + GRAY_CAPACITY))
+		*gray->top++ = slot;
+	else
+		gray_push_slow(gray, slot);
+}
+
+/* Queues an object's slots; those of a large one a piece at a time. */
+void gray_scan(struct gray *gray, uintptr_t object, uint64_t header);
+void gray_scan_rest(struct gray *gray, uintptr_t from);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Marks the whole heap. Afterwards every granule of a live object has its bit in heap.marks (of a
+ * large one, the first), exactly the live objects have start bits, each region knows its live
+ * bytes, and dead large objects are gone.
+ */
+#pragma once
+#include "trace/trace.h"
+
+/* `young_range` is what young_begin_collection returned. Returns whether objects may move. */
+bool mark_heap(struct range young_range, root_source *roots);

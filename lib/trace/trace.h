@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT */
+/* The one tracing loop. Each kind of trace inlines it with its own visitor. */
+#pragma once
+#include "heap/slots.h"
+#include "thread/roots.h"
+#include "trace/gray.h"
+
+/* An object that a visit reached first, and whose slots are to be followed. 0 if there is none. */
+struct reached {
+	uintptr_t object;
+	uint64_t header;
+};
+
+typedef struct reached trace_visitor(uintptr_t slot, void *state);
+
+/* roots_scan, or something that stands in for it. */
+typedef bool root_source(struct root_visitor *visitor);
+
+/* Calls `pin` for the objects of these kinds that roots hold. Returns whether others may move. */
+bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds,
+		 void (*pin)(uintptr_t object, void *gray));
+
+/* Slots wait in a short queue between the stack and their visit, while their targets are fetched.
+ */
+#ifndef PREFETCH_DEPTH
+#define PREFETCH_DEPTH 8
+#endif
+
+/* The stack's hot fields, where the compiler can keep them in registers. */
+struct pusher {
+	uintptr_t *top;
+	struct range wanted;
+};
+
+/* Without a branch, which would be unpredictable. The caller has made sure of room. */
+static force_inline void push_unchecked(uintptr_t slot, void *argument)
+{
+	struct pusher *pusher = argument;
+	uintptr_t value = READ_ONCE(*heap_word(slot));
+
+	*pusher->top = slot;
+	pusher->top += range_contains(pusher->wanted, value) & ~value & 1;
+}
+
+/* Works until this worker's own stack is empty. */
+static force_inline void trace_drain(struct gray *gray, trace_visitor *visit, void *state)
+{
+	const uintptr_t *nearly_full = gray->entries + GRAY_CAPACITY - HEADER_SLOT_WORDS;
+	struct pusher pusher = { gray->top, gray->wanted };
+	uintptr_t queue[PREFETCH_DEPTH];
+	size_t head = 0, tail = 0;
+
+	for (;;) {
+		while (tail - head < PREFETCH_DEPTH && pusher.top > gray->bottom) {
+			uintptr_t entry = *--pusher.top;
+
+			__builtin_prefetch(header_of(READ_ONCE(*heap_word(entry & ~GRAY_REST))), 1);
+			queue[tail++ % PREFETCH_DEPTH] = entry;
+		}
+		if (head == tail)
+			break;
+		if (unlikely(READ_ONCE(gray_hunger.workers)) && pusher.top > gray->bottom &&
+		    !READ_ONCE(gray->offer.count)) {
+			gray->top = pusher.top;
+			gray_offer(gray);
+		}
+
+		uintptr_t entry = queue[head++ % PREFETCH_DEPTH];
+
+		if (unlikely(entry & GRAY_REST)) {
+			gray->top = pusher.top;
+			gray_scan_rest(gray, entry & ~GRAY_REST);
+			pusher.top = gray->top;
+			continue;
+		}
+
+		struct reached reached = visit(entry, state);
+
+		if (likely(header_lists_slots(reached.header) && pusher.top < nearly_full)) {
+			header_each_slot(reached.object, reached.header, push_unchecked, &pusher);
+		} else if (reached.object) {
+			gray->top = pusher.top;
+			gray_scan(gray, reached.object, reached.header);
+			pusher.top = gray->top;
+		}
+	}
+	gray->bottom = gray->top = gray->entries;
+}

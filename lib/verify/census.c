@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+#include "verify/census.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "heap/slots.h"
+#include "os/os.h"
+
+#include <stdio.h>
+
+uint64_t *census_bitmap_new(void)
+{
+	uint64_t *bitmap = os_map(bitmap_bytes(heap.reserved / GRANULE + 1));
+
+	if (!bitmap)
+		fatal("verify: no memory for a bitmap");
+	return bitmap;
+}
+
+void census_bitmap_free(uint64_t *bitmap)
+{
+	os_unmap(bitmap, bitmap_bytes(heap.reserved / GRANULE + 1));
+}
+
+void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t, void *), void *argument)
+{
+	for_each_region(region, USED_KINDS & ~KIND(REGION_LARGE_TAIL)) {
+		struct range granules = region_granules(region);
+
+		for_each_set_bit(granule, bitmap, granules.start, granules.end)
+			visit(object_at(granule), argument);
+	}
+}
+
+void census_fault(const struct census *census, uintptr_t object, const char *what)
+{
+	uint64_t header = *header_of(object);
+	const struct pgc_type *type = type_table[header_type_index(header)];
+
+	fatal("verify, %s collection %u: object %#lx (type %.60s, header %#lx): %s", census->when,
+	      heap.collections, object, type ? type->name : "none", header, what);
+}
+
+/* Returns the end of the object's cell. */
+static uintptr_t add_object(struct census *census, const struct region *region, uintptr_t object)
+{
+	uint64_t header = *header_of(object);
+	size_t type = header_type_index(header);
+	bool is_large = region->kind == REGION_LARGE;
+
+	if (header & (HEADER_FORWARDED | HEADER_KEPT) || (type && !type_table[type]) ||
+	    (header & HEADER_LAYOUT && !type) || is_large != !header_cell_size(header) ||
+	    (!is_large && object + object_size(object, header) > region_cells(region).end))
+		census_fault(census, object, "its header is damaged; was the one before overrun?");
+	if (header_has_pointers(header) && region->holds & HOLDS_NO_POINTERS)
+		census_fault(census, object, "it has pointers, in a region without cards");
+	bitmap_set(census->objects, granule_of(object));
+	census->object_count++;
+	return object + object_size(object, header);
+}
+
+static void add_small_objects(struct census *census, const struct region *region)
+{
+	struct range granules = region_granules(region);
+	bool is_young = region_is(region, YOUNG_KINDS);
+	uintptr_t end = 0;
+
+	for_each_set_bit(granule, heap.starts, granules.start, granules.end) {
+		uintptr_t object = object_at(granule);
+
+		if (bitmap_test(census->objects, granule) || (is_young && !*header_of(object)))
+			continue;
+		if (object < end)
+			census_fault(census, object, "it starts inside another object");
+		end = add_object(census, region, object);
+		while (is_young && end < region->top && *heap_word(end))
+			end = add_object(census, region, end + HEADER_SIZE);
+	}
+}
+
+void census_take(struct census *census)
+{
+	census->object_count = 0;
+	for_each_region(region, USED_KINDS) {
+		struct range granules = region_granules(region);
+
+		if (region->collected || region->has_pins || region->vacated || region->filled ||
+		    region->becomes_eden || region->has_overflow ||
+		    bitmap_next_set(heap.marks, granules.start, granules.end) != granules.end)
+			fatal("verify, %s collection %u: region %#lx keeps a collection's state",
+			      census->when, heap.collections, region_range(region).start);
+		if (region->kind == REGION_LARGE)
+			add_object(census, region, large_object_of(region));
+		else if (region->kind != REGION_LARGE_TAIL)
+			add_small_objects(census, region);
+	}
+}
+
+struct slot_check {
+	const struct census *census;
+	uintptr_t object;
+};
+
+static const char *slot_fault(const struct slot_check *check, uintptr_t slot, uintptr_t target)
+{
+	const struct census *census = check->census;
+
+	if (target % GRANULE || !bitmap_test(census->objects, granule_of(target)))
+		return "is not the start of an object";
+	if (region_is(region_of(slot), YOUNG_KINDS) || !region_is(region_of(target), YOUNG_KINDS) ||
+	    bitmap_test(cards.remembered, card_of(slot)))
+		return NULL;
+	/* A thread that is stopped between PGC_STORE's store and its mark pins both. */
+	if (cards.shift < OS_PAGE_SHIFT && bitmap_test(census->roots, granule_of(check->object)) &&
+	    bitmap_test(census->roots, granule_of(target)))
+		return NULL;
+	return "is young, but the card is clean";
+}
+
+static void check_slot(uintptr_t slot, void *argument)
+{
+	const struct slot_check *check = argument;
+	uintptr_t target = *heap_word(slot);
+	const char *fault =
+		points_into(heap_range(), target) ? slot_fault(check, slot, target) : NULL;
+	char what[128];
+
+	if (!fault)
+		return;
+	snprintf(what, sizeof(what), "%#lx, at offset %lu, %s", target, slot - check->object,
+		 fault);
+	census_fault(check->census, check->object, what);
+}
+
+static void check_object(uintptr_t object, void *census)
+{
+	struct slot_check check = { census, object };
+	uint64_t header = *header_of(object);
+
+	/* This goes by the type, where tracing goes by the header's summary of it. */
+	object_each_slot_in(object, header,
+			    (struct range){ object, object + object_size(object, header) },
+			    check_slot, &check);
+}
+
+void census_check_slots(const struct census *census)
+{
+	census_each(census->objects, check_object, (void *)census);
+}
