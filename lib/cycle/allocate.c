@@ -66,9 +66,9 @@ static bool claim_old(struct request *request, bool may_grow)
 static bool claim(struct request *request, bool insist)
 {
 	size_t size = request->cell_size;
-	enum eden_result result = starts_old(request) ?
-					  EDEN_TOO_BROKEN :
-					  eden_take(size, eden_bytes_to_take(size), &request->eden);
+	enum eden_result result = starts_old(request) ? EDEN_TOO_BROKEN :
+							eden_take(size, eden_bytes_to_take(size),
+								  false, &request->eden);
 	/* Eden had next to nothing, so the old generation's holes are where the room is. */
 	bool is_starved = result == EDEN_NO_REGION && just_compacted &&
 			  young.eden_used - young.resident_bytes < young.eden_size / 4;
@@ -76,6 +76,8 @@ static bool claim(struct request *request, bool insist)
 
 	if (!claimed && (insist || is_starved || result == EDEN_TOO_BROKEN))
 		claimed = claim_old(request, insist || is_starved || sizing_old_has_room(size));
+	if (!claimed && insist && !request->fixed && size <= old_max_cell())
+		claimed = eden_take(size, size, true, &request->eden) == EDEN_TAKEN;
 	if (claimed) {
 		struct heap_usage usage = measure_usage();
 
@@ -128,6 +130,8 @@ static void collect_and_claim(void *argument)
 		if (covered == SCOPE_THOROUGH)
 			break;
 		collection.scope = covered + 1;
+		if (collection.scope == SCOPE_THOROUGH)
+			collection.wanted = request->cell_size;
 	}
 	fill_eden(request);
 }

@@ -5,6 +5,7 @@
 #include "cycle/sizing.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
+#include "space/dormant.h"
 #include "space/old.h"
 #include "space/young.h"
 #include "thread/workers.h"
@@ -122,9 +123,12 @@ static void pause_full(const struct collection *collection)
 
 	PHASE("Suspend Cards", cards_suspend());
 	PHASE("Marking Phase", compaction.moving = mark_heap(young_range, roots));
+	dormant_wake();
 	PHASE("Summary Phase", compact_plan(&compaction));
 	PHASE("Compaction Phase", compact_move());
 	PHASE("Post Compact", compact_finish());
+	if (compaction.thorough && collection->wanted > regions_available() << heap.region_shift)
+		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
 	barrier_note_scan(heap.barrier, 0, 0);
 	if (collector->adapts && options.adaptive)

@@ -46,6 +46,7 @@ struct region {
 	bool becomes_eden; /* after the running full collection */
 	bool has_overflow; /* it has bits in heap.overflow */
 
+	uint32_t dormant_bytes; /* see space/dormant.h */
 	uint32_t freed_at; /* the value of heap.collections then */
 	union {
 		uintptr_t top; /* young: the end of what was handed out */
@@ -73,7 +74,7 @@ struct heap {
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
 
 	pgc_barrier *barrier;
-	size_t max_regions, used_regions;
+	size_t max_regions, used_regions, dormant_bytes;
 	uint32_t collections;
 };
 

@@ -56,10 +56,26 @@ static size_t least_wanted_spare(void)
 					bitmap_next_set(pool.spare, pool.gap_end, pool.count);
 }
 
+static size_t charged_regions(void)
+{
+	return READ_ONCE(heap.used_regions) - (heap.dormant_bytes >> heap.region_shift);
+}
+
+size_t regions_available(void)
+{
+	return min_size(heap.max_regions - charged_regions(), pool.count - heap.used_regions);
+}
+
+void region_set_dormant(struct region *region, size_t bytes)
+{
+	heap.dormant_bytes += bytes - region->dormant_bytes;
+	region->dormant_bytes = bytes;
+}
+
 static void release_spares(size_t keep_regions)
 {
-	while (pool.spare_count && heap.used_regions + pool.spare_count > keep_regions) {
-		size_t excess = heap.used_regions + pool.spare_count - keep_regions;
+	while (pool.spare_count && charged_regions() + pool.spare_count > keep_regions) {
+		size_t excess = charged_regions() + pool.spare_count - keep_regions;
 		size_t first = least_wanted_spare(), count = 1;
 
 		while (count < excess && first && bitmap_test(pool.spare, first - 1))
@@ -212,6 +228,7 @@ void region_free(struct region *region)
 
 	spin_lock(&pool.lock);
 	set_kind(region, REGION_FREE);
+	region_set_dormant(region, 0);
 	*region = (struct region){ .freed_at = heap.collections };
 	bitmap_clear_range(pool.used, index, index + 1);
 	bitmap_set(pool.spare, index);
@@ -241,7 +258,7 @@ size_t regions_bytes_of(unsigned int kinds)
 
 	for (size_t kind = REGION_EDEN; kind < ARRAY_SIZE(pool.of_kind); kind++)
 		count += KIND(kind) & kinds ? READ_ONCE(pool.of_kind[kind]) : 0;
-	return count << heap.region_shift;
+	return (count << heap.region_shift) - (kinds & KIND(REGION_OLD) ? heap.dormant_bytes : 0);
 }
 
 struct region *region_next(const struct region *from, unsigned int kinds)

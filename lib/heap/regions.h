@@ -25,11 +25,12 @@ void regions_set_capacity(size_t bytes);
 /* Gives back the memory of the free regions beyond that capacity, or of all. */
 void regions_trim(bool all);
 
-static inline size_t regions_available(void)
-{
-	return heap.max_regions - heap.used_regions;
-}
+/* Exempts these bytes of the region from heap-max, in place of any that were. */
+void region_set_dormant(struct region *region, size_t bytes);
 
+size_t regions_available(void);
+
+/* Without dormant bytes. */
 size_t regions_bytes_of(unsigned int kinds);
 
 /* The first region of these kinds, in address order, that is `from` or after it; or NULL. */

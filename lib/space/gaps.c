@@ -2,10 +2,6 @@
 #include "space/gaps.h"
 #include "heap/object.h"
 #include "heap/regions.h"
-#include "os/os.h"
-
-/* Releasing less is not worth a system call and a split huge page. */
-#define WIDE_GAP (32 * KIB)
 
 /* `object` is 0 at the region's start. */
 static force_inline void visit_gap_after(const struct region *region, uintptr_t object,
@@ -42,11 +38,10 @@ void region_each_gap(const struct region *region, size_t least,
 
 static void release_gap(struct range gap, void *unused)
 {
-	/* An old gap's first granule links it into a free list. */
-	uintptr_t start = align_up(gap.start + GRANULE, OS_PAGE_SIZE);
+	struct range pages = gap_pages(gap);
 
 	(void)unused;
-	pgc_barrier_release(heap.barrier, (void *)start, align_down(gap.end, OS_PAGE_SIZE) - start);
+	pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages));
 }
 
 void gaps_release(void)

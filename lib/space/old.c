@@ -120,6 +120,8 @@ void old_sweep(struct region *region)
 	struct pool *pool = &pools[region->holds];
 	struct holes found = { 0 };
 
+	if (region->dormant_bytes)
+		return;
 	region_each_gap(region, options.stress ? GRANULE : smallest_hole(region->holds), add_hole,
 			&found);
 	spin_lock(&pool->lock);

@@ -96,18 +96,18 @@ static bool begin_next_gap(void)
 	return true;
 }
 
-enum eden_result eden_take(size_t least, size_t most, struct range *taken)
+enum eden_result eden_take(size_t least, size_t most, bool insist, struct range *taken)
 {
 	/* Every collection traces the residents, so allocate more than their size in between. */
 	size_t budget = max_size(young.eden_size, young.resident_bytes * 5 / 2);
 
-	for (size_t skips = 0; young.eden_used < budget; skips++) {
+	for (size_t skips = 0; insist || young.eden_used < budget; skips++) {
 		if (eden.region && eden.gap_end - eden.region->top >= least) {
 			*taken = hand_out(eden.region, eden.gap_end, most);
 			young.eden_used += range_size(*taken);
 			return EDEN_TAKEN;
 		}
-		if (skips >= MAX_SKIPS && least > SMALL_REQUEST)
+		if (skips >= MAX_SKIPS && least > SMALL_REQUEST && !insist)
 			return EDEN_TOO_BROKEN;
 		if (!begin_next_gap())
 			return EDEN_NO_REGION;
@@ -189,4 +189,11 @@ void eden_adopt(struct region *region)
 	__atomic_fetch_add(&young.eden_used, region->live, __ATOMIC_RELAXED);
 	if (options.stress)
 		region_each_gap(region, GRANULE, poison_gap, NULL);
+}
+
+void eden_disown(struct region *region)
+{
+	region_convert(region, REGION_OLD);
+	young.resident_bytes -= region->live;
+	young.eden_used -= region->live;
 }

@@ -26,8 +26,11 @@ enum eden_result {
 	EDEN_TOO_BROKEN, /* its next few gaps are too small for this request */
 };
 
-/* Both hand out from `least` to `most` bytes, not zeroed, that hold no object until written. */
-enum eden_result eden_take(size_t least, size_t most, struct range *taken);
+/*
+ * Both hand out from `least` to `most` bytes, not zeroed, that hold no object until written. With
+ * `insist`, eden is searched past its budget, however many gaps that wastes.
+ */
+enum eden_result eden_take(size_t least, size_t most, bool insist, struct range *taken);
 struct range survivor_take(size_t least, size_t most); /* empty if the space is full */
 
 /* Declares the cells from taken.start up to `top` as objects. */
@@ -47,3 +50,5 @@ static inline bool region_suits_eden(const struct region *region)
 
 /* Makes a region eden. Its residents, region->live bytes of them, have start bits. */
 void eden_adopt(struct region *region);
+/* Makes it old instead, before allocation has reached it. */
+void eden_disown(struct region *region);

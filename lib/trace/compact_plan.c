@@ -122,7 +122,7 @@ static void place_region(struct cursor *cursor, struct region *region)
 
 static bool is_worth_compacting(const struct region *region, const struct compaction *compaction)
 {
-	if (!compaction->moving || region->holds & HOLDS_FIXED)
+	if (!compaction->moving || region->holds & HOLDS_FIXED || region->dormant_bytes)
 		return false;
 	return compaction->thorough || region_is(region, YOUNG_KINDS) ||
 	       region->live < heap.region_size / 16 * 15;
@@ -131,7 +131,7 @@ static bool is_worth_compacting(const struct region *region, const struct compac
 static bool could_be_eden(const struct region *region)
 {
 	return region->live && !region->filled && !(region->holds & HOLDS_FIXED) &&
-	       region_suits_eden(region);
+	       !region->dormant_bytes && region_suits_eden(region);
 }
 
 /*
