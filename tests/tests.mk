@@ -33,3 +33,5 @@ test:
 	scripts/packages build test
 	$(MAKE) -j$$(nproc) test-programs
 	$(MAKE) -j1 test-all
+
+$(O)/tests/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* Random work on graphs of heap objects, checked against a copy of each graph in malloc memory. */
+#pragma once
+#include <stdint.h>
+
+struct shadow_run {
+	uint64_t seed;
+	unsigned int threads, steps; /* steps of each thread */
+};
+
+/* Call after pgc_init, with heap-max=24m or more. A difference fails a CHECK. */
+void shadow_run(const struct shadow_run *run);
