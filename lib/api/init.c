@@ -112,8 +112,6 @@ pgc_barrier *pgc_heap_barrier(void)
 
 static void before_fork(void)
 {
-	pthread_mutex_lock(&init_lock);
-	world_fork_prepare();
 	if (collector)
 		barrier_fork_prepare(heap.barrier);
 }
@@ -122,8 +120,6 @@ static void after_fork_in_parent(void)
 {
 	if (collector)
 		barrier_fork_parent(heap.barrier);
-	world_fork_parent();
-	pthread_mutex_unlock(&init_lock);
 }
 
 static void after_fork_in_child(void)
@@ -131,13 +127,24 @@ static void after_fork_in_child(void)
 	if (collector)
 		barrier_fork_child(heap.barrier);
 	workers_fork_child();
-	world_fork_child();
 	event_fork_child();
+}
+
+static void lock_init(void)
+{
+	pthread_mutex_lock(&init_lock);
+}
+
+static void unlock_init(void)
+{
 	pthread_mutex_unlock(&init_lock);
 }
 
-/* Ahead of the program's own handlers, so that those may allocate. */
 __attribute__((constructor(102))) static void watch_forks(void)
 {
-	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
+	static const struct fork_steps steps = { before_fork, after_fork_in_parent,
+						 after_fork_in_child };
+
+	world_on_fork(&steps);
+	ASSERT(pthread_atfork(lock_init, unlock_init, unlock_init) == 0);
 }

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* The calls that start and end threads, so that plain pthreads and C11 threads are attached. */
 #include "os/libc.h"
+#include "thread/fork.h"
 #include "thread/handover.h"
 
 #include <errno.h>
 #include <threads.h>
 
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+		      void *library);
+
+USES_LIBC(__register_atfork)
 USES_LIBC(pthread_join)
 USES_LIBC(pthread_tryjoin_np)
 USES_LIBC(pthread_timedjoin_np)
@@ -105,4 +110,12 @@ EXPORT int thrd_join(thrd_t thread, int *result)
 EXPORT int thrd_detach(thrd_t thread)
 {
 	return c11_status(pthread_detach(thread));
+}
+
+/* What pthread_atfork calls. A library's constructor may do so before ours has run. */
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+			     void *library)
+{
+	fork_register_before(prepare);
+	return LIBC(__register_atfork)(prepare, parent, child, library);
 }

@@ -15,6 +15,17 @@ static inline uint64_t os_signal_bit(int number)
 	return (uint64_t)1 << (number - 1);
 }
 
+/*
+ * Like tgkill, but marked as a timer's signal. execve discards those, and any other that is pending
+ * would kill the new program.
+ */
+static inline int os_signal_thread(pid_t process, pid_t thread, int number)
+{
+	siginfo_t info = { .si_signo = number, .si_code = SI_TIMER };
+
+	return syscall(SYS_rt_tgsigqueueinfo, process, thread, number, &info);
+}
+
 /* `how` is as for sigprocmask. Returns the former mask. */
 static inline uint64_t os_mask_signals(int how, uint64_t mask)
 {

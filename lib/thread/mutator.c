@@ -30,9 +30,8 @@ static void drop(struct mutator *mutator)
 
 void mutators_keep_only_caller(void)
 {
-	for_each_mutator(mutator)
-		if (mutator != &this_mutator)
-			drop(mutator);
+	mutators = this_mutator.state == MUTATOR_DETACHED ? NULL : &this_mutator;
+	this_mutator.next = this_mutator.previous = NULL;
 	this_mutator.tid = gettid();
 }
 
@@ -83,8 +82,7 @@ static int find_stack(struct mutator *self)
 	uintptr_t main_top = (uintptr_t)__libc_stack_end;
 	struct rlimit limit;
 
-	/* pthread_getattr_np would need /proc. After a fork, any thread may have the process's id.
-	 */
+	/* pthread_getattr_np would need /proc. After a fork, any thread may have this id. */
 	if (gettid() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0) {
 		self->stack.start = main_top - min_size(limit.rlim_cur, 8 * MIB);
 		self->stack.end = main_top;
@@ -155,9 +153,11 @@ __attribute__((constructor)) static void attach_loading_thread(void)
 
 void mutator_note_stack(struct range stack)
 {
-	struct range *inner = &this_mutator.inner_stacks;
+	struct range *inner = &this_mutator.inner_stacks, own = this_mutator.stack;
 
-	if (!range_contains(this_mutator.stack, stack.start) || stack.end <= stack.start)
+	if (this_mutator.is_main)
+		own.start = min_size(own.start, (uintptr_t)__builtin_frame_address(0));
+	if (!range_contains(own, stack.start) || stack.end <= stack.start)
 		return;
 	inner->start = inner->start ? min_size(inner->start, stack.start) : stack.start;
 	inner->end = max_size(inner->end, stack.end);

@@ -47,5 +47,6 @@ int mutator_detach(void);
 /* Tells that the calling thread may come to run on `stack`. Async-signal-safe. */
 void mutator_note_stack(struct range stack);
 
-/* Under the heap lock. */
+/* In the child of a fork, under the heap lock. */
 void mutators_keep_only_caller(void);
+void heap_unlock_in_child(void);

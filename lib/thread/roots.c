@@ -57,8 +57,7 @@ void scan_words(struct range memory, struct root_visitor *visitor)
 
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
 {
-	/* Too large for a small stack. The collector's own data is scanned, so it is wiped after.
-	 */
+	/* Too large for a small stack. Being static it is a root, so it is wiped after use. */
 	static uintptr_t copy[2048];
 	uintptr_t at = align_up(memory.start, sizeof(uintptr_t));
 

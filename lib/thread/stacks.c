@@ -16,7 +16,8 @@ static struct range own_stack(const struct mutator *mutator)
 	if (range_contains(stack, thread_locals))
 		stack.end = thread_locals;
 	/* The kernel leaves a gap below the main stack, however far that has grown. */
-	if (mutator->is_main && !range_contains(stack, mutator->lowest_root))
+	if (mutator->is_main && (!range_contains(stack, mutator->lowest_root) ||
+				 range_contains(mutator->inner_stacks, mutator->lowest_root)))
 		stack = os_mapped_tail((struct range){ 0, stack.end });
 	return stack;
 }

@@ -58,8 +58,7 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 		return;
 	context_from_signal(&context, ucontext);
 	if (pgc_thread_buffer.busy || context_is_mid_pointer(&context)) {
-		/* Its next allocation takes the slow path, and stops there without being told
-		 * again. */
+		/* Its next allocation then takes the slow path, and stops there unprompted. */
 		WRITE_ONCE(pgc_thread_buffer.end, 0);
 		WRITE_ONCE(self->declined, true);
 		return;
@@ -86,10 +85,10 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 static void send_signal(const struct mutator *mutator, pid_t process)
 {
 	/* A full queue of real-time signals is no error: the signal is sent again. */
-	if (tgkill(process, mutator->tid, stop_signal()) != 0 && errno != EAGAIN)
+	if (os_signal_thread(process, mutator->tid, stop_signal()) != 0 && errno != EAGAIN)
 		fatal("cannot stop thread %d, which is still attached: %s", mutator->tid,
 		      errno == ESRCH ? "it ended behind the C library's back" :
-				       "tgkill is refused");
+				       "rt_tgsigqueueinfo is refused");
 }
 
 void stop_if_asked(void)
@@ -146,8 +145,7 @@ static void await_threads(pid_t process, bool spare_cpu)
 	while (spare_cpu && READ_ONCE(stop.awaited) && os_now_ns() - start < SPIN_NS)
 		os_spin(&steps);
 	while ((awaited = load_acquire(stop.awaited))) {
-		/* A thread that declined needs time to move on: a signal at once would give it
-		 * none. */
+		/* A thread that declined needs time to move on before it is signalled again. */
 		os_futex_wait(&stop.awaited, awaited, RETRY_NS + (os_now_ns() - start) / 64);
 
 		uint64_t now = os_now_ns();

@@ -64,7 +64,6 @@ static void *help(void *argument)
 	unsigned int worker = (uintptr_t)argument;
 	uint64_t idle_since = os_now_ns();
 
-	pthread_detach(pthread_self());
 	pthread_setname_np(pthread_self(), "pagegc-worker");
 	do {
 		uint32_t shift = READ_ONCE(gang.shift);
@@ -92,6 +91,8 @@ void workers_start(void)
 			store_release(gang.alive[worker], false);
 			return;
 		}
+		/* Not left to the helper: the call waits for the end of a pause. */
+		pthread_detach(thread);
 	}
 }
 

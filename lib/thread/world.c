@@ -1,29 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* The locks around a pause. Their order: the fork gate, the loader's, the heap's, the ranges'. */
+/* The locks around a pause. Their order: the loader's, the heap's, the ranges'. */
 #include "thread/world.h"
 
+#include "os/loader.h"
 #include "os/os.h"
 #include "os/signals.h"
+#include "os/spawn.h"
 #include "os/tls.h"
-#include "thread/handover.h"
-#include "thread/ranges.h"
+#include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 
+#include <errno.h>
 #include <link.h>
 #include <ucontext.h>
 
 #define COURTESY_NS NS_PER_MS
 
-/*
- * A child would inherit the loader's lock as held, so fork waits for every job. Readers come first,
- * as is glibc's default: one of them may hold the loader's lock, which the others wait for.
- */
-static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t heap_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static unsigned int heap_waiters;
-
-static __thread enum { NOT_FORKING, FORKING, FORKING_BEFORE_INIT } forking;
 
 /* Makes a link against an archive take the interposers, whether or not the program names them. */
 __attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, swapcontext };
@@ -45,7 +40,7 @@ void heap_unlock(void)
 
 int world_init(void)
 {
-	if (tls_init() != 0 || world_attach() != 0)
+	if (tls_init() != 0 || fork_init() != 0 || world_attach() != 0)
 		return -1;
 	heap_lock();
 
@@ -53,6 +48,12 @@ int world_init(void)
 
 	heap_unlock();
 	return result;
+}
+
+int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)
+{
+	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
+	return loader_is_held() ? EDEADLK : os_spawn(thread, start, argument);
 }
 
 struct exclusive {
@@ -103,68 +104,13 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 	uint64_t mask = os_mask_signals(SIG_SETMASK, ~open);
 
 	context_capture(&exclusive.context);
-	ASSERT(pthread_rwlock_rdlock(&fork_gate) == 0);
 	dl_iterate_phdr(run_under_loader_lock, &exclusive);
-	pthread_rwlock_unlock(&fork_gate);
 	os_mask_signals(SIG_SETMASK, mask);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
-void world_fork_prepare(void)
+void heap_unlock_in_child(void)
 {
-	ASSERT(pthread_rwlock_wrlock(&fork_gate) == 0);
-	heap_lock();
-	forking = FORKING;
-}
-
-void world_fork_parent(void)
-{
-	forking = NOT_FORKING;
-	heap_unlock();
-	pthread_rwlock_unlock(&fork_gate);
-}
-
-void world_fork_child(void)
-{
-	forking = NOT_FORKING;
-	mutators_keep_only_caller();
-	stop_fork_child();
 	heap_waiters = 0;
 	heap_unlock();
-	/* It knows its writer by a thread id, which has changed. */
-	pthread_rwlock_init(&fork_gate, NULL);
-}
-
-/*
- * Threads are tracked from load time, so a fork before pgc_init needs handlers too. These are
- * registered first, and so run inside the heap's.
- */
-static void before_fork(void)
-{
-	if (forking == NOT_FORKING) {
-		world_fork_prepare();
-		forking = FORKING_BEFORE_INIT;
-	}
-	ranges_lock();
-}
-
-static void after_fork_in_parent(void)
-{
-	ranges_unlock();
-	if (forking == FORKING_BEFORE_INIT)
-		world_fork_parent();
-}
-
-static void after_fork_in_child(void)
-{
-	handover_fork_child();
-	ranges_unlock();
-	if (forking == FORKING_BEFORE_INIT)
-		world_fork_child();
-}
-
-/* Before any constructor of a statically linked program can call pgc_init. */
-__attribute__((constructor(101))) static void watch_forks(void)
-{
-	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
 }

@@ -4,7 +4,6 @@
 #include <pagegc.h>
 
 #include "base/base.h"
-#include "os/spawn.h"
 
 #include <sys/types.h>
 
@@ -20,11 +19,11 @@ int world_init(void);
  */
 int world_attach(void);
 
-/* Starts a worker of the collector, on the terms of os_spawn. Returns 0 or an error number. */
-static inline int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)
-{
-	return os_spawn(thread, start, argument);
-}
+/*
+ * Starts a worker of the collector, on the terms of os_spawn. Returns 0 or an error number. The
+ * caller does not hold the heap lock. With the loader's lock, as in a job, it gets EDEADLK.
+ */
+int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument);
 
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
 void heap_lock(void);
@@ -47,11 +46,12 @@ void world_resume(void);
 /* Visits each attached thread's allocation buffer. The world is stopped. */
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer));
 
-/*
- * The steps of pthread_atfork. From `prepare` on, the heap lock is held and no thread is inside
- * world_exclusive; the other two undo that. In the child only the caller remains attached, and
- * no thread may start before world_fork_child: it could reuse a lost thread's memory.
- */
-void world_fork_prepare(void);
-void world_fork_parent(void);
-void world_fork_child(void);
+/* What the layers above do around a fork. All three run under the heap lock, and in no job. */
+struct fork_steps {
+	void (*prepare)(void);
+	void (*parent)(void);
+	void (*child)(void); /* only the caller is still attached */
+};
+
+/* They run inside the program's own handlers, which may so use the heap. */
+void world_on_fork(const struct fork_steps *steps);

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+#include "os/loader.h"
+
+#include "base/base.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <unistd.h>
+
+static pthread_mutex_t *lock;
+
+struct candidate {
+	pthread_mutex_t *mutex;
+	unsigned int depth;
+};
+
+static int is_held_once_more(struct dl_phdr_info *object, size_t size, void *data)
+{
+	const struct candidate *candidate = data;
+
+	(void)object;
+	(void)size;
+	return candidate->mutex->__data.__count == candidate->depth + 1 ? 1 : -1;
+}
+
+/* The caller may hold other locks of the loader's, but a nested call takes only this one again. */
+static int search(struct dl_phdr_info *object, size_t size, void *data)
+{
+	const struct range *state = data;
+	pid_t self = gettid();
+
+	(void)object;
+	(void)size;
+	for (uintptr_t at = state->start; at + sizeof(pthread_mutex_t) <= state->end;
+	     at += _Alignof(pthread_mutex_t)) {
+		struct candidate candidate = { (pthread_mutex_t *)at, 0 };
+
+		if (READ_ONCE(candidate.mutex->__data.__owner) != self)
+			continue;
+		candidate.depth = candidate.mutex->__data.__count;
+		if (dl_iterate_phdr(is_held_once_more, &candidate) == 1)
+			lock = candidate.mutex;
+	}
+	return 1;
+}
+
+int loader_find_lock(void)
+{
+	void *state = lock ? NULL : dlsym(RTLD_DEFAULT, "_rtld_global");
+	const ElfW(Sym) *symbol = NULL;
+	Dl_info unused;
+
+	if (state && dladdr1(state, &unused, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+		dl_iterate_phdr(search, &(struct range){ (uintptr_t)state,
+							 (uintptr_t)state + symbol->st_size });
+	return lock ? 0 : fail(ENOTSUP, "this C library locks its loader in an unknown way");
+}
+
+void loader_lock(void)
+{
+	if (lock)
+		pthread_mutex_lock(lock);
+}
+
+void loader_unlock(void)
+{
+	if (lock)
+		pthread_mutex_unlock(lock);
+}
+
+void loader_unlock_in_child(void)
+{
+	/* It knows its holder by a thread id, which has changed. */
+	if (lock)
+		lock->__data.__owner = gettid();
+	loader_unlock();
+}
+
+bool loader_is_held(void)
+{
+	return lock && READ_ONCE(lock->__data.__owner) == gettid();
+}

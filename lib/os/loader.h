@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The lock that dl_iterate_phdr takes. glibc's fork neither takes nor resets it, so a child that
+ * was forked while another thread held it could never collect.
+ */
+#pragma once
+#include <stdbool.h>
+
+/* Finds the lock by watching the loader take it. Returns 0, or -1 through fail(). */
+int loader_find_lock(void);
+
+/* It is recursive. All three do nothing if it was not found. */
+void loader_lock(void);
+void loader_unlock(void);
+void loader_unlock_in_child(void);
+
+/* By the calling thread. */
+bool loader_is_held(void);

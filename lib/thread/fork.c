@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Handlers that are registered first run closest to the fork, and so take their locks last. Ours
+ * must come before the program's, which may wait for a thread that allocates or ends, and after
+ * those of a replacement for malloc, which is called under our locks.
+ */
+#include "thread/fork.h"
+
+#include "os/loader.h"
+#include "os/os.h"
+#include "thread/handover.h"
+#include "thread/ranges.h"
+#include "thread/stop.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* Both under the heap lock. */
+static const struct fork_steps *heap_steps;
+static int cancel_state;
+
+void world_on_fork(const struct fork_steps *steps)
+{
+	heap_lock();
+	heap_steps = steps;
+	heap_unlock();
+}
+
+/*
+ * A thread zeroes a new buffer after it has let go of the heap lock, and nobody would finish that
+ * in the child. It cannot get another meanwhile, so seeing it idle once is enough.
+ */
+static void await_buffers(void)
+{
+	unsigned int steps = 0;
+
+	for_each_mutator(mutator)
+		while (mutator != &this_mutator && load_acquire(mutator->buffer->busy))
+			os_spin(&steps);
+}
+
+static void before_fork(void)
+{
+	loader_lock();
+	heap_lock();
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	await_buffers();
+	if (heap_steps)
+		heap_steps->prepare();
+	ranges_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+	ranges_unlock();
+	if (heap_steps)
+		heap_steps->parent();
+	pthread_setcancelstate(cancel_state, NULL);
+	heap_unlock();
+	loader_unlock();
+}
+
+static void after_fork_in_child(void)
+{
+	/* First, since a new thread could reuse the memory of one that is still listed. */
+	mutators_keep_only_caller();
+	stop_fork_child();
+	handover_fork_child();
+	ranges_unlock();
+	loader_unlock_in_child();
+	if (heap_steps)
+		heap_steps->child();
+	pthread_setcancelstate(cancel_state, NULL);
+	heap_unlock_in_child();
+}
+
+/* Threads are tracked from load time, so a fork before pgc_init needs the handlers too. */
+__attribute__((constructor(101))) static void register_once(void)
+{
+	static bool begun;
+
+	/* No pthread_once, because the calls below come back here. */
+	if (__atomic_exchange_n(&begun, true, __ATOMIC_RELAXED))
+		return;
+
+	/* An allocator registers its own on first use. */
+	void *volatile block = malloc(1);
+
+	free(block);
+	loader_find_lock();
+	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
+}
+
+int fork_init(void)
+{
+	register_once();
+	return loader_find_lock();
+}
+
+static bool in_same_object(void *first, void *second)
+{
+	struct dl_find_object a, b;
+
+	return _dl_find_object(first, &a) == 0 && _dl_find_object(second, &b) == 0 &&
+	       a.dlfo_link_map == b.dlfo_link_map;
+}
+
+void fork_register_before(void (*prepare)(void))
+{
+	if (!in_same_object((void *)prepare, (void *)malloc))
+		register_once();
+}
