@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: MIT
+PLUGINS := $(patsubst %,$(O)/tests/plugins/%.so,dynamic large initial_exec)
+
+$(O)/tests/plugins/large.so: PLUGIN_FLAGS := -DLOCALS=100000
+$(O)/tests/plugins/initial_exec.so: PLUGIN_FLAGS := -ftls-model=initial-exec
+
+$(PLUGINS): tests/plugins/slots.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
+
+$(O)/tests/test_root_scan $(O)/tests/test_root_hazards: | $(PLUGINS)
+
+CLIENT := $(O)/tests/plugins/client
+COMPILE_CLIENT = $(CXX) -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $(WARNINGS) -Ilib/include
+
+$(CLIENT).o: tests/plugins/client.cpp
+	@mkdir -p $(@D)
+	$(COMPILE_CLIENT) -MMD -MP -c $< -o $@
+
+$(CLIENT)_shared: $(CLIENT).o $(O)/libpagegc.so
+	$(COMPILE_CLIENT) $< $(LINK_SHARED) -o $@
+
+$(CLIENT)_static: $(CLIENT).o $(O)/libpagegc.a
+	$(COMPILE_CLIENT) $^ $(LIBRARY_LIBS) -o $@
+
+$(O)/tests/test_thread_hazards: | $(CLIENT)_shared $(CLIENT)_static

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+#include "support/steps.h"
+
+#include "os/os.h"
+#include "support/child.h"
+
+#include <dlfcn.h>
+
+static uint32_t reached;
+
+void reach_step(unsigned int step)
+{
+	store_release(reached, step);
+	os_futex_wake_all(&reached);
+}
+
+void await_step(unsigned int step)
+{
+	for (uint32_t now; (now = load_acquire(reached)) < step;)
+		os_futex_wait(&reached, now, OS_FOREVER);
+}
+
+bool has_reached(unsigned int step)
+{
+	return load_acquire(reached) >= step;
+}
+
+pthread_t spawn(void *(*start)(void *), void *argument)
+{
+	pthread_t thread;
+
+	CHECK(pthread_create(&thread, NULL, start, argument) == 0);
+	return thread;
+}
+
+pthread_t spawn_unseen(void *(*start)(void *), void *argument)
+{
+	__typeof__(&pthread_create) create = dlsym(RTLD_NEXT, "pthread_create");
+	pthread_t thread;
+
+	CHECK(create && create(&thread, NULL, start, argument) == 0);
+	return thread;
+}
+
+void *join(pthread_t thread)
+{
+	void *result;
+
+	CHECK(pthread_join(thread, &result) == 0);
+	return result;
+}
+
+void run_case(void **body)
+{
+	expect_success(NULL, (void (*)(void))(*body));
+}
+
+void run_heap_case(void **body)
+{
+	expect_success_on_each_collector("heap-max=24m,young-size=1m,verify=1",
+					 (void (*)(void))(*body));
+}

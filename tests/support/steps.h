@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* Threads of a test's child process, and keeping them in step. */
+#pragma once
+#include <pthread.h>
+#include <stdbool.h>
+
+/* One counter a process, which only grows. */
+void reach_step(unsigned int step);
+void await_step(unsigned int step);
+bool has_reached(unsigned int step);
+
+pthread_t spawn(void *(*start)(void *), void *argument);
+/* Past the interposers, as the C library starts its own threads. */
+pthread_t spawn_unseen(void *(*start)(void *), void *argument);
+void *join(pthread_t thread);
+
+/* A case is a function that runs in a child, with no pgc_init before it. */
+void run_case(void **body);
+#define CHILD_TEST(body)                                    \
+	{                                                   \
+#body, run_case, NULL, NULL, (void *)(body) \
+	}
+
+/* A case that runs on each collector, in a small heap that is verified. */
+void run_heap_case(void **body);
+#define HEAP_TEST(body)                                          \
+	{                                                        \
+#body, run_heap_case, NULL, NULL, (void *)(body) \
+	}
