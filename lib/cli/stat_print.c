@@ -59,10 +59,14 @@ static void print_sizes(bool header, const struct pgc_stats *stats)
 	print_cell(header, "CCSU", 4, 0, NAN);
 }
 
+static const char *cause_or_none(const char *cause)
+{
+	return *cause ? cause : "No GC";
+}
+
 static void print_row(bool header, struct stat_layout layout, const struct sample *sample)
 {
 	const struct pgc_stats *stats = &sample->stats;
-	const char *cause = sample->snapshot.last_cause;
 
 	if (layout.timestamp)
 		print_cell(header, "Timestamp", 10, 1, (double)stats->uptime_ns / NS_PER_SECOND);
@@ -78,7 +82,8 @@ static void print_row(bool header, struct stat_layout layout, const struct sampl
 	print_seconds(header, "CGCT", stats->cycle_pause_ns);
 	print_seconds(header, "GCT", stats->pause_total_ns);
 	if (layout.view == VIEW_GCCAUSE)
-		fputs(header ? "LGCC" : *cause ? cause : "-", stdout);
+		printf("%-20s %s", header ? "LGCC" : cause_or_none(sample->snapshot.last_cause),
+		       header ? "GCC" : cause_or_none(sample->snapshot.current_cause));
 	putchar('\n');
 }
 
@@ -150,6 +155,7 @@ static void print_json(const struct sample *sample)
 	print_quoted(",\"collector\":", snapshot->collector);
 	print_quoted(",\"barrier\":", snapshot->barrier);
 	print_quoted(",\"last_cause\":", snapshot->last_cause);
+	print_quoted(",\"current_cause\":", snapshot->current_cause);
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
 		printf(",\"%s\":%" PRIu64, figures[i].key, value_of(&figures[i], sample));
 	fputs(",\"spaces\":[", stdout);

@@ -152,6 +152,7 @@ static int read_page(const struct counters_page *page, struct sample *sample)
 	make_printable(snapshot->collector);
 	make_printable(snapshot->barrier);
 	make_printable(snapshot->last_cause);
+	make_printable(snapshot->current_cause);
 	for (size_t i = 0; i < snapshot->space_count; i++)
 		make_printable(snapshot->space_names[i]);
 	return 0;

@@ -23,7 +23,6 @@ static uint64_t file_checked_ns;
 
 /* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
 static struct snapshot latest;
-static const char *space_names[MAX_SPACES];
 /* How many of the page's two snapshots differ from `latest` in more than their usage. */
 static unsigned int outdated_snapshots;
 static bool started;
@@ -33,46 +32,51 @@ static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
 	strncpy(to, name ? name : "", COUNTERS_NAME_SIZE - 1);
 }
 
-static bool has_same_spaces(const struct heap_usage *usage)
-{
-	for (size_t i = 0; i < usage->space_count; i++)
-		if (usage->spaces[i].name != space_names[i] ||
-		    usage->spaces[i].role != latest.space_roles[i])
-			return false;
-	return usage->space_count == latest.space_count;
-}
-
 static no_inline void name_spaces(const struct heap_usage *usage)
 {
 	ASSERT(usage->space_count <= MAX_SPACES);
 	latest.space_count = usage->space_count;
 	for (size_t i = 0; i < usage->space_count; i++) {
-		space_names[i] = usage->spaces[i].name;
-		copy_name(latest.space_names[i], space_names[i]);
+		copy_name(latest.space_names[i], usage->spaces[i].name);
 		latest.space_roles[i] = usage->spaces[i].role;
 	}
 	outdated_snapshots = 2;
 }
 
-void counters_usage(const struct heap_usage *usage)
+/* Returns the snapshot that readers do not use, up to date in all but its usage. */
+static struct snapshot *next_snapshot(void)
 {
-	uint64_t sequence = page->sequence + 1;
-	struct snapshot *next = &page->snapshots[sequence % 2];
+	struct snapshot *next = &page->snapshots[(page->sequence + 1) % 2];
 
-	if (unlikely(!has_same_spaces(usage)))
-		name_spaces(usage);
-	/* A reader that sees any store below must also see the sequence that retired `next`. */
+	/* A reader that sees a later store must also see the sequence that retired `next`. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (unlikely(outdated_snapshots)) {
 		outdated_snapshots--;
 		*next = latest;
 	}
+	return next;
+}
+
+static void publish(void)
+{
+	store_release(page->sequence, page->sequence + 1);
+}
+
+void counters_usage(const struct heap_usage *usage)
+{
+	size_t count = usage->space_count;
+
+	if (unlikely(count != latest.space_count))
+		name_spaces(usage);
+
+	struct snapshot *next = next_snapshot();
+
 	next->heap = latest.heap = (struct pgc_space_stats){ usage->used, usage->capacity };
-	for (size_t i = 0; i < usage->space_count; i++)
+	for (size_t i = 0; i < count; i++)
 		next->spaces[i] = latest.spaces[i] =
 			(struct pgc_space_stats){ usage->spaces[i].used,
 						  usage->spaces[i].capacity };
-	store_release(page->sequence, sequence);
+	publish();
 }
 
 static void fill_page(struct counters_page *fresh)
@@ -80,7 +84,7 @@ static void fill_page(struct counters_page *fresh)
 	fresh->version = COUNTERS_VERSION;
 	fresh->sequence = page->sequence;
 	fresh->snapshots[0] = fresh->snapshots[1] = latest;
-	memmove(fresh->tallies, page->tallies, sizeof(fresh->tallies));
+	memcpy(fresh->tallies, page->tallies, sizeof(fresh->tallies));
 	store_release(fresh->magic, COUNTERS_MAGIC);
 }
 
@@ -105,21 +109,24 @@ static struct counters_page *map_new_file(void)
 	return NULL;
 }
 
-/* Moves the counters to a new file. Without one the program runs on, unseen by `pagegc stat`. */
-static void share(void)
+/*
+ * Moves the counters to a new file, and returns whether there is one. Without one the program runs
+ * on, unseen by `pagegc stat`. What another thread tallies during the move may be lost.
+ */
+static bool share(void)
 {
 	descriptor_close(&file);
 
 	struct counters_page *fresh = map_new_file();
 
 	if (!fresh)
-		fresh = &private_page;
+		return false;
 	fill_page(fresh);
 	/* Other threads may be using the old mapping, so the new one takes over its address. */
-	if (fresh == &private_page || page == &private_page ||
-	    mremap(fresh, OS_PAGE_SIZE, OS_PAGE_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, page) ==
-		    MAP_FAILED)
+	if (page == &private_page || mremap(fresh, OS_PAGE_SIZE, OS_PAGE_SIZE,
+					    MREMAP_MAYMOVE | MREMAP_FIXED, page) == MAP_FAILED)
 		store_release(page, fresh);
+	return true;
 }
 
 void counters_start(const struct heap_description *description, const struct heap_usage *usage,
@@ -129,6 +136,7 @@ void counters_start(const struct heap_description *description, const struct hea
 	copy_name(latest.barrier, description->barrier);
 	latest.heap_max = description->heap_max;
 	latest.start_ns = start_ns;
+	name_spaces(usage);
 	counters_usage(usage);
 	share();
 	store_release(started, true);
@@ -136,24 +144,36 @@ void counters_start(const struct heap_description *description, const struct hea
 
 void counters_fork_child(void)
 {
-	if (started)
-		share();
+	if (!started || share() || page == &private_page)
+		return;
+	/* The page is the parent's. No other thread can be using it here. */
+	fill_page(&private_page);
+	os_unmap(page, OS_PAGE_SIZE);
+	page = &private_page;
 }
 
-void counters_pause(enum pause_kind kind, const char *cause, uint64_t ns,
-		    const struct heap_usage *after)
+void counters_pause_begin(const char *cause)
+{
+	copy_name(latest.current_cause, cause);
+	outdated_snapshots = 2;
+	next_snapshot();
+	publish();
+}
+
+void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usage *after)
 {
 	uint64_t now = os_now_ns();
 
 	latest.pauses[kind].count++;
 	latest.pauses[kind].ns += ns;
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
-	copy_name(latest.last_cause, cause);
-	outdated_snapshots = 2;
+	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
+	copy_name(latest.current_cause, NULL);
+	name_spaces(after);
 	counters_usage(after);
 
-	/* Daemons close every descriptor. */
-	if (file.number && now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
+	/* Daemons close every descriptor, and busy servers run out of them. */
+	if (now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
 		file_checked_ns = now;
 		if (!descriptor_is_ours(&file))
 			share();
@@ -173,7 +193,8 @@ static void make_safe(struct snapshot *snapshot)
 	const size_t last = COUNTERS_NAME_SIZE - 1;
 
 	snapshot->space_count = min_size(snapshot->space_count, MAX_SPACES);
-	snapshot->collector[last] = snapshot->barrier[last] = snapshot->last_cause[last] = '\0';
+	snapshot->collector[last] = snapshot->barrier[last] = '\0';
+	snapshot->last_cause[last] = snapshot->current_cause[last] = '\0';
 	for (size_t i = 0; i < MAX_SPACES; i++)
 		snapshot->space_names[i][last] = '\0';
 }
@@ -204,7 +225,7 @@ bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
 	uint64_t sequence = load_acquire(from->sequence);
 
 	*snapshot = from->snapshots[sequence % 2];
-	/* Pairs with the fence in counters_usage. */
+	/* Pairs with the fence in next_snapshot. */
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (READ_ONCE(from->sequence) != sequence)
 		return false;

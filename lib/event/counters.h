@@ -36,7 +36,7 @@ struct snapshot {
 	struct tally pauses[PAUSE_KIND_COUNT];
 	uint64_t pause_max_ns, heap_max, start_ns;
 	char collector[COUNTERS_NAME_SIZE], barrier[COUNTERS_NAME_SIZE];
-	char last_cause[COUNTERS_NAME_SIZE];
+	char last_cause[COUNTERS_NAME_SIZE], current_cause[COUNTERS_NAME_SIZE]; /* or empty */
 	char space_names[MAX_SPACES][COUNTERS_NAME_SIZE];
 };
 
@@ -56,8 +56,8 @@ void counters_start(const struct heap_description *description, const struct hea
 		    uint64_t start_ns);
 void counters_fork_child(void);
 void counters_usage(const struct heap_usage *usage);
-void counters_pause(enum pause_kind kind, const char *cause, uint64_t ns,
-		    const struct heap_usage *after);
+void counters_pause_begin(const char *cause);
+void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usage *after);
 void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns);
 
 /*

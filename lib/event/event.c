@@ -108,6 +108,7 @@ void event_pause_begin(enum pause_kind kind, const char *name, const char *cause
 		.id = id == LOG_NO_ID ? take_id() : id, .kind = kind, .name = name, .cause = cause
 	};
 	runs_pause = true;
+	counters_pause_begin(cause ? cause : name);
 	if (log_shows(LOG_PHASES)) {
 		/* Sent at once, so that a pause that never ends is in the log. */
 		pause_log_begin(&current);
@@ -176,8 +177,7 @@ void event_pause_end(void)
 
 	probe_pause_end();
 	runs_pause = false;
-	counters_pause(current.kind, current.cause, current.end_ns - current.begin_ns,
-		       &current.after);
+	counters_pause_end(current.kind, current.end_ns - current.begin_ns, &current.after);
 	if (log_shows(LOG_BASIC)) {
 		pause_log_end(&current, available_workers);
 		log_send();

@@ -34,8 +34,7 @@ struct heap_description {
 	unsigned int workers;
 };
 
-/* Starts the log, as `options` say. Returns 0, or -1 through fail(); it may then be called again.
- */
+/* Starts the log, as `options` say. Returns 0, or -1 through fail(). It may be called again. */
 int event_init(void);
 /* The last step of pgc_init. */
 void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage);
@@ -62,7 +61,7 @@ void event_ages(unsigned int threshold, unsigned int max_threshold, size_t desir
 void event_resuming(const struct heap_usage *after);
 void event_pause_end(void);
 
-/* Between pauses, as memory is handed out. */
+/* Between pauses, as memory is handed out. Spaces change their names and roles only in pauses. */
 void event_usage(const struct heap_usage *usage);
 
 /* On a worker thread, without the lock, around its share of a pause. */

@@ -7,11 +7,10 @@
 #include "event/log_file.h"
 #include "event/log_output.h"
 #include "event/log_queue.h"
-#include "event/service_thread.h"
 #include "os/os.h"
+#include "os/spawn.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <locale.h>
 #include <string.h>
 #include <strings.h>
@@ -177,37 +176,54 @@ static void set_state_and_tell(enum writer_state state)
 	os_futex_wake_all(&writer.state);
 }
 
-static void run_writer(void)
+/* Whole lines may be queued behind one that a preempted thread has not finished. */
+static void finish_flush(uint32_t flush)
 {
+	while (log_queue_length()) {
+		os_futex_wait(&writer.flushes_asked, READ_ONCE(writer.flushes_asked), NS_PER_MS);
+		drain_queue();
+	}
+	store_release(writer.flushes_done, flush);
+	os_futex_wake_all(&writer.flushes_done);
+}
+
+/* The collector does not know this thread, which therefore must not touch the heap. */
+static void *run_writer(void *unused)
+{
+	pthread_setname_np(pthread_self(), "pagegc-log");
 	log_output_start();
 	set_state_and_tell(WRITER_AWAKE);
 	for (;;) {
+		/* Both are read first, so that what was queued before the request is drained. */
 		uint32_t flushes = load_acquire(writer.flushes_asked);
+		bool must_end = load_acquire(writer.must_end);
 
 		drain_queue();
-		if (flushes != writer.flushes_done) {
-			store_release(writer.flushes_done, flushes);
-			os_futex_wake_all(&writer.flushes_done);
-		}
-		if (READ_ONCE(writer.must_end))
+		if (flushes != writer.flushes_done)
+			finish_flush(flushes);
+		if (must_end)
 			break;
 		rest(WRITER_NAPPING, NAP_NS);
 		rest(WRITER_ASLEEP, OS_FOREVER);
 	}
 	log_output_stop();
 	set_state_and_tell(WRITER_ABSENT);
+	return unused;
 }
 
 /* Returns 0 or an errno. */
 static int start_writer(void)
 {
+	pthread_t thread;
+
 	memset(&writer, 0, sizeof(writer));
 	unreported_drops = 0;
 
-	int error = log_queue_reset() ? service_thread_start(run_writer) : ENOMEM;
+	int error = log_queue_reset() ? os_spawn(&thread, run_writer, NULL) : ENOMEM;
 
 	if (error)
 		return error;
+	pthread_detach(thread);
 	writer.process = getpid();
 	/* Until then the ring has a descriptor, which the program could close. */
 	while (load_acquire(writer.state) == WRITER_ABSENT)
@@ -246,7 +262,7 @@ static bool end_writer(void)
 {
 	if (writer.process != getpid())
 		return true;
-	WRITE_ONCE(writer.must_end, true);
+	store_release(writer.must_end, true);
 	ask_for_flush();
 	if (!wait_until(&writer.state, WRITER_ABSENT, os_now_ns() + FLUSH_LIMIT_NS))
 		return false;
