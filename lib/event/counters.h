@@ -48,7 +48,7 @@ struct counters_page {
 	uint64_t magic, version;
 	uint64_t sequence;
 	struct snapshot snapshots[2];
-	struct tally tallies[TALLY_KIND_COUNT] cache_aligned;
+	struct tally tallies[TALLY_KIND_COUNT];
 };
 
 /* The writer's side. All but counters_tally need the heap lock. */

@@ -5,7 +5,7 @@ PLAIN_WORKLOADS := $(WORKLOADS:%=$(O)/bench/%)
 CARD_WORKLOADS := $(WORKLOADS:%=$(O)/bench/cards/%)
 BOEHM_WORKLOADS := $(WORKLOADS:%=$(O)/bench/boehm/%)
 
-.PHONY: bench workloads
+.PHONY: bench workloads test-stores
 
 workloads: $(PLAIN_WORKLOADS)
 
@@ -23,6 +23,29 @@ $(BOEHM_WORKLOADS): $(O)/bench/boehm/%: tests/bench/workloads/%.c
 
 $(O)/bench/java/Workloads.class: tests/bench/workloads/Workloads.java
 	'$(if $(JAVA_HOME),$(JAVA_HOME)/bin/)javac' -d $(@D) $<
+
+# What tests/test_workloads.c and tests/test_wordindex.c run.
+$(O)/tests/test_workloads: | $(PLAIN_WORKLOADS) $(CARD_WORKLOADS) $(O)/bench/cases
+$(O)/tests/test_wordindex: | $(O)/examples/wordindex
+
+$(O)/bench/cases: tests/bench/cases
+	install -Dm644 $< $@
+
+# Not inlined, so that the loop can be found by its name.
+$(O)/bench/stores-plain.o $(O)/bench/stores-cards.o: tests/bench/workloads/splay.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -O2 -fno-inline -fno-stack-protector -MMD -MP $(STORES) -c $< -o $@
+$(O)/bench/stores-cards.o: STORES := -DPGC_SOFTWARE_CARDS
+
+# The check must pass on plain stores, and see the barrier where there is one.
+test-host: test-stores
+test-stores: $(O)/bench/stores-plain.o $(O)/bench/stores-cards.o
+ifeq ($(shell uname -m),x86_64)
+	tests/bench/check-stores $(O)/bench/stores-plain.o
+	tests/bench/check-stores $(O)/bench/stores-cards.o >/dev/null; test $$? = 1
+else
+	@echo 'Skipped: the check of stores reads only x86-64 code'
+endif
 
 # make bench ARGS='--cases splay --runs 3 pagegc:collector=serial jvm-g1'
 bench:

@@ -75,14 +75,15 @@ void expect_success(const char *options, void (*body)(void))
 	assert_int_equal(outcome.status, 0);
 }
 
+const char *const each_collector[] = { "collector=serial", "collector=parallel,workers=3",
+				       "collector=parallel,workers=2,moving=0", NULL };
+
 void expect_success_on_each_collector(const char *options, void (*body)(void))
 {
-	static const char *const settings[] = { "collector=serial", "collector=parallel,workers=3",
-						"collector=parallel,workers=2,moving=0" };
 	char all[512];
 
-	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++) {
-		snprintf(all, sizeof(all), "%s,%s", settings[i], options);
+	for (const char *const *collector = each_collector; *collector; collector++) {
+		snprintf(all, sizeof(all), "%s,%s", *collector, options);
 		expect_success(all, body);
 	}
 }

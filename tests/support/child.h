@@ -30,6 +30,8 @@ void expect_success(const char *options, void (*body)(void));
 
 /* The same on each collector, with moving on and off, on the barrier that `auto` picks. */
 void expect_success_on_each_collector(const char *options, void (*body)(void));
+/* The options that it adds, up to a NULL. */
+extern const char *const each_collector[];
 
 bool in_guest(void);
 
