@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls that block, wait for or handle signals, so that none of them takes the stop signal. */
 #undef _FORTIFY_SOURCE /* it defines ppoll inline */
+#include "barrier/segv.h"
 #include "os/libc.h"
 #include "os/signals.h"
 #include "thread/mutator.h"
@@ -35,6 +36,9 @@ static const sigset_t *without_stop_signal(const sigset_t *set, sigset_t *copy)
 		return NULL;
 	*copy = *set;
 	sigdelset(copy, stop_signal());
+	/* Under barrier=mprotect any store may fault, and a blocked fault kills the process. */
+	if (segv_is_claimed())
+		sigdelset(copy, SIGSEGV);
 	return copy;
 }
 
@@ -127,20 +131,33 @@ static bool refuses_handler(int number)
 	return true;
 }
 
+static int change_action(int number, const struct sigaction *action, struct sigaction *former)
+{
+	if (number != SIGSEGV || !segv_is_claimed())
+		return LIBC(sigaction)(number, action, former);
+	segv_exchange(action, former);
+	return 0;
+}
+
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *former)
 {
 	if (!action)
-		return LIBC(sigaction)(number, NULL, former);
+		return change_action(number, NULL, former);
 	if (refuses_handler(number))
 		return -1;
 
 	struct sigaction sparing = *action;
 
-	sigdelset(&sparing.sa_mask, stop_signal());
-	return LIBC(sigaction)(number, &sparing, former);
+	sparing.sa_mask = *SPARING(&action->sa_mask);
+	return change_action(number, &sparing, former);
 }
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
-	return refuses_handler(number) ? SIG_ERR : LIBC(signal)(number, handler);
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART }, former;
+
+	if (number != SIGSEGV || handler == SIG_ERR || !segv_is_claimed())
+		return refuses_handler(number) ? SIG_ERR : LIBC(signal)(number, handler);
+	segv_exchange(&action, &former);
+	return former.sa_handler;
 }

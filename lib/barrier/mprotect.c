@@ -5,6 +5,7 @@
  */
 #include "barrier/backend.h"
 #include "barrier/segv.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -58,13 +59,17 @@ static void change(struct watch *watch, size_t from, size_t to, bool read_only)
 {
 	size_t growth = -runs_near(watch, from, to);
 
+	/* Recorded first, for a child that another thread forks meanwhile. */
+	if (read_only)
+		bitmap_set_range(watch->read_only, from, to);
 	/* It fails if the program has used up the mappings. Ours then merge back into one. */
 	if (mprotect((void *)barrier_address(watch->barrier, from), (to - from) << OS_PAGE_SHIFT,
 		     read_only ? PROT_READ : PROT_READ | PROT_WRITE)) {
 		open_everything(watch);
 		return;
 	}
-	(read_only ? bitmap_set_range : bitmap_clear_range)(watch->read_only, from, to);
+	if (!read_only)
+		bitmap_clear_range(watch->read_only, from, to);
 	growth += runs_near(watch, from, to);
 	watch->runs += growth;
 	total_runs += growth;
@@ -154,7 +159,7 @@ static void mprotect_fork_prepare(pgc_barrier *barrier)
 	mprotect_reset(barrier);
 }
 
-/* The program may have installed a handler of its own since. */
+/* The program may have installed a handler past the interposers since. */
 static int mprotect_harvest_begin(pgc_barrier *barrier)
 {
 	(void)barrier;
@@ -192,7 +197,8 @@ static int mprotect_open(pgc_barrier *barrier)
 	*watch = (struct watch){ .barrier = barrier, .next = watches, .mapped_size = size };
 	barrier->state = watches = watch;
 	max_runs = limit / 8;
-	segv_unlock(signals);
+	/* A mask survives exec, and threads inherit it. */
+	segv_unlock(signals & ~os_signal_bit(SIGSEGV));
 	return 0;
 }
 

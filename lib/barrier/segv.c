@@ -1,37 +1,36 @@
 // SPDX-License-Identifier: MIT
 #include "barrier/segv.h"
 
+#include "os/libc.h"
 #include "os/os.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-/* In si_errno, which a fault leaves 0: we have passed this one on already. */
-enum { PASSED_ON = 0x70676321 };
+USES_LIBC(sigaction)
+
+enum { MAX_DISPLACED = 8 };
+
+/* Added to the number of handlers that a signal has been through, in si_errno. A fault has 0. */
+enum { PASSED_ON = 0x70676300 };
+
+static const struct sigaction default_action = { .sa_handler = SIG_DFL };
 
 static bool *lock; /* on a page that a fork wipes, since its holder does not live on */
 static bool (*serve_fault)(uintptr_t address);
 static uint64_t changes;
-/* The program's latest handler, and the one before, which the latest reaches by calling us. */
-static struct sigaction displaced[2];
-
-/* Past the C library, whose call the collector interposes to keep its stop signal unblocked. */
-static uint64_t swap_signal_mask(uint64_t mask)
-{
-	uint64_t old = 0;
-
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof(mask));
-	return old;
-}
+/*
+ * The program's handler comes first. One that was installed past the interposers took ours for
+ * its predecessor, so when it calls us, it means the next of these.
+ */
+static struct sigaction displaced[MAX_DISPLACED];
 
 uint64_t segv_lock(void)
 {
-	uint64_t signals = swap_signal_mask(UINT64_MAX);
+	uint64_t signals = os_mask_signals(SIG_SETMASK, UINT64_MAX);
 
 	for (unsigned int steps = 0; __atomic_exchange_n(lock, true, __ATOMIC_ACQUIRE);)
 		os_spin(&steps);
@@ -41,7 +40,7 @@ uint64_t segv_lock(void)
 void segv_unlock(uint64_t signals)
 {
 	store_release(*lock, false);
-	swap_signal_mask(signals);
+	os_mask_signals(SIG_SETMASK, signals);
 }
 
 void segv_note_change(void)
@@ -61,19 +60,20 @@ static uint64_t first_word(const sigset_t *set)
 static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t *context)
 {
 	bool sent = info->si_code <= 0;
+	uint64_t mask = first_word(&context->uc_sigmask) | first_word(&action->sa_mask);
 
 	if (action->sa_handler == SIG_IGN && sent)
 		return;
 	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) {
-		signal(SIGSEGV, SIG_DFL);
+		LIBC(sigaction)(SIGSEGV, &default_action, NULL);
 		/* A real fault happens again on return, and the core dump shows its place. */
 		if (sent)
 			raise(SIGSEGV);
 		return;
 	}
-	swap_signal_mask(first_word(&context->uc_sigmask) | first_word(&action->sa_mask) |
-			 (action->sa_flags & SA_NODEFER ? 0 : UINT64_C(1) << (SIGSEGV - 1)));
-	info->si_errno = PASSED_ON;
+	if (!(action->sa_flags & SA_NODEFER))
+		mask |= os_signal_bit(SIGSEGV);
+	os_mask_signals(SIG_SETMASK, mask);
 	if (action->sa_flags & SA_SIGINFO)
 		action->sa_sigaction(SIGSEGV, info, context);
 	else
@@ -84,23 +84,26 @@ static void on_fault(int signal_number, siginfo_t *info, void *context)
 {
 	static __thread uint64_t changes_seen;
 	int saved_errno = errno;
-	bool returned = info->si_errno == PASSED_ON, retry = false;
+	unsigned int depth = (info->si_errno & ~0xff) == PASSED_ON ? info->si_errno & 0xff : 0;
+	bool retry = false;
 	/* It blocks signals again, since a handler of the program's may be the caller. */
 	uint64_t signals = segv_lock();
-	struct sigaction next = displaced[returned];
+	struct sigaction next = depth < MAX_DISPLACED ? displaced[depth] : default_action;
 
 	(void)signal_number;
-	if (info->si_code == SEGV_ACCERR && !returned) {
+	if (info->si_code == SEGV_ACCERR && !depth) {
 		/* Another thread may have cured it first. If not, it comes back at once. */
 		retry = serve_fault((uintptr_t)info->si_addr) || changes_seen != changes;
 		changes_seen = changes;
 	}
 	if (!retry && (next.sa_flags & SA_RESETHAND))
-		displaced[returned] = (struct sigaction){ .sa_handler = SIG_DFL };
+		displaced[depth] = default_action;
 	segv_unlock(signals);
 	errno = saved_errno;
-	if (!retry)
+	if (!retry) {
+		info->si_errno = PASSED_ON + depth + 1;
 		pass_on(&next, info, context);
+	}
 }
 
 static void map_lock(void)
@@ -113,29 +116,63 @@ static void map_lock(void)
 		os_unmap(page, OS_PAGE_SIZE);
 }
 
-int segv_claim(bool (*serve)(uintptr_t address))
+/*
+ * Under the lock. The stop signal stays blocked in our handler, which is why this goes past the
+ * interposer: a thread must be stopped with the registers of the code that faulted, since the
+ * search for hidden pointers looks at those.
+ */
+static int take_front(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct sigaction ours = { .sa_sigaction = on_fault,
 				  .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART };
 	struct sigaction current;
 
+	memset(&ours.sa_mask, 0xff, sizeof(ours.sa_mask));
+	if (LIBC(sigaction)(SIGSEGV, &ours, &current))
+		return -1;
+	if (current.sa_sigaction == on_fault)
+		return 0;
+	if (current.sa_sigaction != displaced[0].sa_sigaction)
+		memmove(displaced + 1, displaced, sizeof(displaced) - sizeof(displaced[0]));
+	displaced[0] = current;
+	return 0;
+}
+
+int segv_claim(bool (*serve)(uintptr_t address))
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
 	pthread_once(&once, map_lock);
 	if (!lock)
 		return fail(ENOMEM, "no memory for the fault handler's lock");
-	if (sigaction(SIGSEGV, NULL, &current) == 0 && current.sa_sigaction == on_fault)
-		return 0;
-	memset(&ours.sa_mask, 0xff, sizeof(ours.sa_mask));
 
 	uint64_t signals = segv_lock();
-	int result = sigaction(SIGSEGV, &ours, &current);
+	int result = take_front();
 
-	serve_fault = serve;
-	if (!result && current.sa_sigaction != on_fault) {
-		if (current.sa_sigaction != displaced[0].sa_sigaction)
-			displaced[1] = displaced[0];
-		displaced[0] = current;
-	}
+	if (!result)
+		store_release(serve_fault, serve);
 	segv_unlock(signals);
 	return result ? fail(errno, "the SIGSEGV handler cannot be installed") : 0;
+}
+
+bool segv_is_claimed(void)
+{
+	return load_acquire(serve_fault);
+}
+
+void segv_exchange(const struct sigaction *action, struct sigaction *former)
+{
+	/* The caller's memory is used outside the lock only: it may be protected. */
+	struct sigaction wanted = action ? *action : default_action;
+	uint64_t signals = segv_lock();
+
+	take_front();
+
+	struct sigaction old = displaced[0];
+
+	if (action)
+		displaced[0] = wanted;
+	segv_unlock(signals);
+	if (former)
+		*former = old;
 }

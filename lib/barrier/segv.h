@@ -3,11 +3,17 @@
 #pragma once
 #include "base/base.h"
 
+#include <signal.h>
+
 /*
  * Puts our handler in front, unless it is there. It calls `serve` under the lock, which returns
  * whether it cured the fault. Returns 0, or -1 through fail(). The handler stays for good.
  */
 int segv_claim(bool (*serve)(uintptr_t address));
+bool segv_is_claimed(void);
+
+/* After a claim, the program's sigaction(SIGSEGV): it acts on the handler behind ours. */
+void segv_exchange(const struct sigaction *action, struct sigaction *former);
 
 /*
  * After a claim. The holder has all signals blocked, so it is never stopped for a pause with a page

@@ -52,6 +52,8 @@ int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument)
 		return ENOMEM;
 	*launch = (struct launch){ start, argument };
 	sigfillset(&all);
+	/* Workers write to the heap, where barrier=mprotect makes them fault. */
+	sigdelset(&all, SIGSEGV);
 	pthread_attr_init(&attributes);
 
 	int error = pthread_attr_setsigmask_np(&attributes, &all);

@@ -4,7 +4,8 @@
 #include <pthread.h>
 
 /*
- * Starts a thread that is never attached, has every signal blocked, and does not keep the process
- * alive. It may end only by returning. Call it outside pauses. Returns 0 or an error number.
+ * Starts a thread that is never attached, blocks every signal but SIGSEGV, and does not keep the
+ * process alive. It may end only by returning. Call it outside pauses. Returns 0 or an error
+ * number.
  */
 int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument);
