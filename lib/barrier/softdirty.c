@@ -64,15 +64,7 @@ static int softdirty_harvest_begin(pgc_barrier *barrier)
 	struct softdirty *state = barrier->state;
 
 	state->pagemap = open(pagemap_path, O_RDONLY | O_CLOEXEC);
-	if (state->pagemap < 0)
-		return barrier_refused(pagemap_path);
-	if (read_entries(barrier, (uintptr_t)state->witness, 1))
-		return -1;
-	if (state->entries[0] & ENTRY_SOFT_DIRTY)
-		return 0;
-	close_pagemap(state);
-	return fail(ENOTSUP, "a written page is not soft-dirty: the kernel lacks "
-			     "CONFIG_MEM_SOFT_DIRTY, or someone else cleared the bits");
+	return state->pagemap < 0 ? barrier_refused(pagemap_path) : 0;
 }
 
 static int softdirty_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
@@ -97,10 +89,18 @@ static int softdirty_harvest(pgc_barrier *barrier, struct range range, uint64_t 
 	return 0;
 }
 
+/* The witness is read last, so that it also tells of a clearing in the middle of the harvest. */
 static int softdirty_harvest_end(pgc_barrier *barrier, unsigned int flags)
 {
+	struct softdirty *state = barrier->state;
+
 	(void)flags;
-	close_pagemap(barrier->state);
+	if (read_entries(barrier, (uintptr_t)state->witness, 1))
+		return -1;
+	close_pagemap(state);
+	if (!(state->entries[0] & ENTRY_SOFT_DIRTY))
+		return fail(ENOTSUP, "a written page is not soft-dirty: the kernel lacks "
+				     "CONFIG_MEM_SOFT_DIRTY, or someone else cleared the bits");
 	return clear_bits(barrier);
 }
 
