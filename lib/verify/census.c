@@ -110,7 +110,8 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 	    bitmap_test(cards.remembered, card_of(slot)))
 		return NULL;
 	/* A thread that is stopped between PGC_STORE's store and its mark pins both. */
-	if (cards.shift < OS_PAGE_SHIFT && bitmap_test(census->roots, granule_of(check->object)) &&
+	if (!(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES) &&
+	    bitmap_test(census->roots, granule_of(check->object)) &&
 	    bitmap_test(census->roots, granule_of(target)))
 		return NULL;
 	return "is young, but the card is clean";
