@@ -6,7 +6,9 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -128,6 +130,16 @@ static pgc_barrier *open_named(const char *name, struct range range)
 	return NULL;
 }
 
+/* A program that has a range of its own may never call pgc_init. */
+static int start_audit_if_asked(pgc_barrier *barrier)
+{
+	struct options asked = options;
+
+	if (options_parse(&asked, secure_getenv("PAGEGC_OPTIONS")))
+		return -1;
+	return asked.audit ? audit_open(barrier) : 0;
+}
+
 pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 {
 	struct range range = { (uintptr_t)start, (uintptr_t)start + size };
@@ -139,12 +151,17 @@ pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 		     size, start);
 		return NULL;
 	}
+	/* It changes nothing, and fails this way for a range with a hole. */
+	if (msync(start, size, MS_ASYNC) && errno == ENOMEM) {
+		fail(EINVAL, "%zu bytes at %p are not all mapped", size, start);
+		return NULL;
+	}
 
 	pgc_barrier *barrier = open_named(name ? name : "auto", range);
 
 	if (!barrier)
 		return NULL;
-	if (options.audit && audit_open(barrier)) {
+	if (start_audit_if_asked(barrier)) {
 		pgc_barrier_close(barrier);
 		return NULL;
 	}

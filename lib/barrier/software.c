@@ -19,7 +19,7 @@
 enum { BLOCK_CARDS = 64, COPY_BATCH = 128 };
 
 static bool spare_card;
-struct pgc_card_table pgc_card_table = { &spare_card, 0 };
+struct pgc_card_table pgc_card_table = { (uintptr_t)&spare_card, 0 };
 
 /* How the program was built. Set by constructors, which the loader runs one at a time. */
 static unsigned int card_shift;
@@ -35,7 +35,7 @@ static bool map_table(size_t covered)
 	if (!cards)
 		return false;
 	madvise(cards, size, MADV_DONTDUMP);
-	pgc_card_table = (struct pgc_card_table){ cards, size - 1 };
+	pgc_card_table = (struct pgc_card_table){ (uintptr_t)cards, size - 1 };
 	return true;
 }
 
@@ -62,7 +62,7 @@ void pgc_card_table_start(size_t card_size, bool conditional)
 static void mark_range(uintptr_t start, size_t size)
 {
 	for (size_t card = start >> card_shift; card <= (start + size - 1) >> card_shift; card++) {
-		bool *mark = &pgc_card_table.cards[card & pgc_card_table.mask];
+		bool *mark = (bool *)pgc_card_table.base + (card & pgc_card_table.mask);
 
 		if (!some_conditional || !READ_ONCE(*mark))
 			store_release(*mark, true);
@@ -112,7 +112,7 @@ static int software_harvest(pgc_barrier *barrier, struct range range, uint64_t *
 
 	(void)rearm;
 	for (size_t first = align_down(from, BLOCK_CARDS); first < to; first += BLOCK_CARDS) {
-		bool *block = &table.cards[first & table.mask];
+		bool *block = (bool *)table.base + (first & table.mask);
 
 		for (uint64_t marks = marks_of_block(block); marks; marks &= marks - 1) {
 			size_t card = first + __builtin_ctzll(marks);

@@ -18,8 +18,8 @@ extern "C" {
 typedef struct pgc_barrier pgc_barrier;
 
 /*
- * `name` is a barrier's, or "auto". The range is page-aligned, private, anonymous and writable.
- * Opening and closing may both lose its contents.
+ * `name` is a barrier's, or "auto". The range is page-aligned, private, anonymous and writable, and
+ * no other barrier covers it. Opening and closing may both lose its contents.
  */
 pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size);
 void pgc_barrier_close(pgc_barrier *barrier);
@@ -46,7 +46,10 @@ unsigned int pgc_barrier_capabilities(const pgc_barrier *barrier);
 int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size);
 /* They are no longer reported, and cost the writer nothing. */
 int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size);
-/* Gives whole pages back to the kernel. They read as zero, and stay tracked if they were. */
+/*
+ * Gives whole pages back to the kernel. They read as zero, and stay tracked if they were. Neither
+ * the zeroing nor an earlier write to them need be reported.
+ */
 int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size);
 
 /* Flag: leave no page unwatched, so that the next harvest reports as little as it can. */

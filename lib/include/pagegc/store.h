@@ -22,8 +22,8 @@ extern "C" {
 
 /* Programs use none of these names. The table has a card for every address, in the heap or not. */
 extern struct pgc_card_table {
-	bool *cards; /* not char, which would make the compiler reload everything after a mark */
-	uintptr_t mask;
+	/* Integers, and cards of bool, so that neither a store nor a mark forces a reload. */
+	uintptr_t base, mask;
 } pgc_card_table;
 
 void pgc_card_table_start(size_t card_size, bool conditional);
@@ -62,7 +62,8 @@ static __attribute__((constructor(101))) void pgc_announce_cards(void)
 
 static inline __attribute__((always_inline)) void pgc_mark_card(uintptr_t address)
 {
-	volatile bool *card = &pgc_card_table.cards[address / PGC_CARD_SIZE & pgc_card_table.mask];
+	volatile bool *card =
+		(bool *)pgc_card_table.base + (address / PGC_CARD_SIZE & pgc_card_table.mask);
 
 #ifndef __x86_64__
 	/* A harvest that sees the mark must see the store. x86-64 keeps stores in order. */
