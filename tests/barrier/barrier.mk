@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: MIT
+# One program that uses PGC_STORE, in each language and variant. tests/test_barrier_stores.c runs them.
+STORES := $(O)/tests/barrier/stores
+STORE_PROGRAMS := $(addprefix $(STORES)-,plain cards conditional-64 4096-O0 c++ c++-plain)
+STORE_COMPILER = $(CC) -std=gnu11
+
+$(STORES)-cards $(STORES)-c++: VARIANT := -DPGC_SOFTWARE_CARDS
+$(STORES)-conditional-64: VARIANT := -DPGC_SOFTWARE_CARDS -DPGC_CONDITIONAL_CARDS -DPGC_CARD_SIZE=64
+$(STORES)-4096-O0: VARIANT := -DPGC_SOFTWARE_CARDS -DPGC_CARD_SIZE=4096 -O0
+$(STORES)-c++ $(STORES)-c++-plain: STORE_COMPILER = $(CXX) -x c++ -std=c++11
+
+$(STORE_PROGRAMS): tests/barrier/stores.c $(wildcard lib/include/pagegc/*.h) $(O)/libpagegc.so
+	@mkdir -p $(@D)
+	$(STORE_COMPILER) -Ilib/include $(WARNINGS) -Wpedantic $(CFLAGS) $(VARIANT) $< $(LINK_SHARED) -o $@
+
+$(O)/tests/test_barrier_stores: | $(STORE_PROGRAMS) $(O)/examples/snapshot
+$(O)/tests/test_barrier_choice: | $(O)/pagegc
+
+# The collectors' suite again, with other software cards. No kernel is involved: the host will do.
+HEAP_VARIANTS := $(O)/tests/barrier/heap-conditional-64 $(O)/tests/barrier/heap-4096
+
+$(O)/tests/barrier/heap-conditional-64: VARIANT := -DPGC_CONDITIONAL_CARDS -DPGC_CARD_SIZE=64
+$(O)/tests/barrier/heap-4096: VARIANT := -DPGC_CARD_SIZE=4096
+
+$(HEAP_VARIANTS): tests/test_barrier_heap.c $(O)/tests/support.a $(O)/internal.a
+	@mkdir -p $(@D)
+	$(COMPILE) -Itests $(VARIANT) $(LDFLAGS) -Wl,-z,now $< $(filter %.a,$^) $(LIBRARY_LIBS) -lcmocka -o $@
+
+.PHONY: test-card-variants
+test-programs: $(HEAP_VARIANTS)
+test-host: test-card-variants
+
+test-card-variants: $(HEAP_VARIANTS)
+	scripts/run-suites $^

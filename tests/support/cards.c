@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+#include "support/cards.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+struct bed bed_open(const char *barrier, size_t pages)
+{
+	struct bed bed = { .words = os_map_aligned(pages * OS_PAGE_SIZE, OS_HUGE_PAGE_SIZE),
+			   .pages = pages };
+
+	bed.barrier = pgc_barrier_open(barrier, bed.words, pages * OS_PAGE_SIZE);
+	CHECK(bed.barrier);
+	bed.cards_size = bitmap_bytes(pages * OS_PAGE_SIZE >> pgc_barrier_card_shift(bed.barrier));
+	bed.cards = os_map(bed.cards_size);
+	CHECK(bed.cards);
+	return bed;
+}
+
+struct bed bed_armed(const char *barrier, size_t pages)
+{
+	struct bed bed = bed_open(barrier, pages);
+
+	/* Soft-dirty has one bit for a whole huge page. */
+	madvise(bed.words, pages * OS_PAGE_SIZE, MADV_NOHUGEPAGE);
+	for (size_t page = 0; page < pages; page++)
+		*bed_page(&bed, page) = 1;
+	CHECK(pgc_barrier_track(bed.barrier, bed.words, pages * OS_PAGE_SIZE) == 0);
+	bed_harvest(&bed, PGC_HARVEST_REARM);
+	return bed;
+}
+
+uintptr_t *bed_page(const struct bed *bed, size_t page)
+{
+	return bed->words + page * (OS_PAGE_SIZE / sizeof(uintptr_t));
+}
+
+size_t bed_harvest(struct bed *bed, unsigned int flags)
+{
+	memset(bed->cards, 0, bed->cards_size);
+	CHECK(pgc_barrier_harvest(bed->barrier, bed->cards, flags) == 0);
+	return bitmap_count(bed->cards, 0, bed->cards_size * 8);
+}
+
+bool bed_reported(const struct bed *bed, const void *address)
+{
+	size_t offset = (uintptr_t)address - (uintptr_t)bed->words;
+
+	return bitmap_test(bed->cards, offset >> pgc_barrier_card_shift(bed->barrier));
+}
+
+bool have_barrier(const char *name)
+{
+	void *page = os_map(OS_PAGE_SIZE);
+	pgc_barrier *barrier = pgc_barrier_open(name, page, OS_PAGE_SIZE);
+
+	pgc_barrier_close(barrier);
+	os_unmap(page, OS_PAGE_SIZE);
+	return barrier != NULL;
+}
+
+void need_barrier(const char *name)
+{
+	const char *guest = getenv("PAGEGC_GUEST");
+
+	if (have_barrier(name))
+		return;
+	if (guest && !strcmp(guest, "6.12"))
+		fail_msg("Every back end must run in this guest, but %s", last_failure());
+	print_message("Skipped: %s\n", last_failure());
+	skip();
+}
+
+struct trial {
+	char title[96];
+	const char *barrier;
+	void (*body)(void);
+	void (*run)(const char *name, void (*body)(void));
+};
+
+static void run_trial(void **state)
+{
+	const struct trial *trial = *state;
+
+	trial->run(trial->barrier, trial->body);
+}
+
+static void report_absence(void **state)
+{
+	need_barrier(*state);
+	fail_msg("The barrier was missing a moment ago");
+}
+
+int run_on_barrier(const char *name, const struct barrier_case *cases, size_t count,
+		   void (*run)(const char *name, void (*body)(void)))
+{
+	const struct CMUnitTest absent[] = {
+		{ .name = name, .test_func = report_absence, .initial_state = (void *)name }
+	};
+	struct CMUnitTest tests[count];
+	struct trial trials[count];
+
+	if (!have_barrier(name))
+		return cmocka_run_group_tests(absent, NULL, NULL);
+	for (size_t i = 0; i < count; i++) {
+		trials[i] = (struct trial){ .barrier = name, .body = cases[i].body, .run = run };
+		snprintf(trials[i].title, sizeof(trials[i].title), "%s: %s", name, cases[i].title);
+		tests[i] = (struct CMUnitTest){ .name = trials[i].title,
+						.test_func = run_trial,
+						.initial_state = &trials[i] };
+	}
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+long page_faults(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+void refuse_system_call(long number)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { ARRAY_SIZE(steps), steps };
+
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+void expect_output(const char *command, const char *text)
+{
+	char output[8192] = "";
+	FILE *pipe = popen(command, "r");
+
+	assert_non_null(pipe);
+	output[fread(output, 1, sizeof(output) - 1, pipe)] = '\0';
+	if (pclose(pipe) != 0 || !strstr(output, text))
+		fail_msg("%s failed, or did not print \"%s\":\n%s", command, text, output);
+}
