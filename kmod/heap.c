@@ -13,10 +13,16 @@
 
 #include "heap.h"
 
-/* By mm. Fork hands over one area at a time, and each must find the same copy of its heap. */
+/* Fork hands over one area at a time, and each must find the same copy of its heap. */
 static DEFINE_HASHTABLE(heaps, 8);
 static DEFINE_SPINLOCK(heaps_lock);
 static atomic64_t last_family;
+
+/* Of both, so that neither many heaps nor many children make a long chain. */
+static unsigned long hash_key(const struct mm_struct *mm, u64 family)
+{
+	return (unsigned long)mm + family;
+}
 
 static int init_filesystem(struct fs_context *context)
 {
@@ -59,7 +65,7 @@ static struct heap *heap_new(struct mm_struct *mm, pgoff_t first, pgoff_t end, b
 	heap->write_protect = write_protect;
 
 	spin_lock(&heaps_lock);
-	hash_add(heaps, &heap->link, (unsigned long)mm);
+	hash_add(heaps, &heap->link, hash_key(mm, family));
 	spin_unlock(&heaps_lock);
 	return heap;
 
@@ -95,7 +101,7 @@ struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
 	struct heap *heap;
 
 	spin_lock(&heaps_lock);
-	hash_for_each_possible(heaps, heap, link, (unsigned long)mm) {
+	hash_for_each_possible(heaps, heap, link, hash_key(mm, parent->family)) {
 		if (heap->mm == mm && heap->family == parent->family &&
 		    kref_get_unless_zero(&heap->references))
 			break;

@@ -25,3 +25,18 @@ lint-kmod:
 	for kernel in $(KERNELS); do \
 		scripts/guest-module $$kernel W=1 C=2 CF=-Wsparse-error >/dev/null || exit; \
 	done
+
+$(MODULE_SUITES): %: %.o $(O)/tests/module/heap.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ -pthread -lcmocka -o $@
+
+test-programs: $(MODULE_SUITES)
+test-all: test-module
+test-module: test-guest-script $(MODULE_TESTS)
+
+test-guest-script:
+	tests/module/check-guest
+
+$(MODULE_TESTS): test-module-%: $(MODULE_SUITES)
+	cp "$$(scripts/guest-module $* KCPPFLAGS=-DPAGEGC_TEST_WITHOUT_FLUSH)" \
+		$(O)/tests/module/without-flush-$*.ko
+	scripts/guest --kernel $* --cpus 4 --memory 512m tests/module/run $(O)/tests/module
