@@ -46,8 +46,5 @@ int run_on_barrier(const char *name, const struct barrier_case *cases, size_t co
 
 long page_faults(void);
 
-/* From now on, in this process and its children, the system call fails with EPERM. */
-void refuse_system_call(long number);
-
 /* Fails the test unless the shell command succeeds, and prints this text among the rest. */
 void expect_output(const char *command, const char *text);

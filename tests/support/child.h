@@ -35,5 +35,8 @@ extern const char *const each_collector[];
 
 bool in_guest(void);
 
+/* From now on the system call fails with EPERM, in every thread and in children. */
+void refuse_system_call(long number);
+
 /* Overwrites dead frames, so that no stale pointer there pins an object. */
 void scrub_stack(void);

@@ -32,5 +32,3 @@ void assert_lines(const char *text, const char *const patterns[]);
 void assert_every_line(const char *text, const char *pattern);
 
 void sleep_ms(unsigned int ms);
-/* From now on the system call fails with EPERM, in every thread. */
-void refuse_system_call(long number);
