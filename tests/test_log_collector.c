@@ -19,7 +19,8 @@
 enum { THREADS = 2, KEPT = 100, PAUSES = 20 };
 
 static pthread_t threads[THREADS];
-static bool must_stop;
+/* The threads end by themselves, so that their lines fit the queue however the CPUs are shared. */
+static uint64_t enough_pauses;
 
 static struct pgc_stats stats_now(void)
 {
@@ -34,7 +35,7 @@ static void *allocate_on_and_on(void *unused)
 	size_t **kept = pgc_new_pointers(KEPT);
 
 	CHECK(kept);
-	for (size_t i = 0; !load_acquire(must_stop); i++) {
+	for (size_t i = 0; i % KEPT || stats_now().pauses < enough_pauses; i++) {
 		size_t *number = pgc_new_bytes(512);
 
 		CHECK(number && (i < KEPT || *kept[i % KEPT] == i - KEPT));
@@ -46,26 +47,21 @@ static void *allocate_on_and_on(void *unused)
 
 static void start_allocating(void)
 {
-	must_stop = false;
+	enough_pauses = stats_now().pauses + PAUSES;
 	for (size_t i = 0; i < THREADS; i++)
 		CHECK(pthread_create(&threads[i], NULL, allocate_on_and_on, NULL) == 0);
 }
 
-static void stop_allocating(void)
+static void finish_allocating(void)
 {
-	store_release(must_stop, true);
 	for (size_t i = 0; i < THREADS; i++)
 		CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
 static void allocate_through_pauses(void)
 {
-	uint64_t enough = stats_now().pauses + PAUSES;
-
 	start_allocating();
-	while (stats_now().pauses < enough)
-		sleep_ms(1);
-	stop_allocating();
+	finish_allocating();
 }
 
 /* Leaves what `pagegc stat` says in a file named for the process. */
@@ -120,8 +116,9 @@ static void fork_while_collecting(void)
 	char ids[32];
 	int status;
 
-	allocate_through_pauses();
 	start_allocating();
+	while (!stats_now().pauses)
+		sched_yield();
 
 	pid_t child = fork();
 
@@ -129,7 +126,7 @@ static void fork_while_collecting(void)
 		collect_and_sample();
 		exit(0);
 	}
-	stop_allocating();
+	finish_allocating();
 	CHECK(waitpid(child, &status, 0) == child && status == 0);
 	collect_and_sample();
 	snprintf(ids, sizeof(ids), "parent %d child %d", getpid(), child);

@@ -169,6 +169,7 @@ static void a_snapshot_is_of_one_instant(void **state)
 static void columns_are_those_of_jstat(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	start_target(known_history);
 	assert_lines(stat_output("$P"),
 		     (const char *[]){ UTILISATION_TITLES, UTILISATION_CELLS, NULL });
@@ -206,6 +207,7 @@ static void intervals_and_counts(void **state)
 	uint64_t start_ns = os_now_ns();
 
 	(void)state;
+	skip_in_guest();
 	start_target(known_history);
 	assert_int_equal(count_of("\n", stat_output("$P 20 3")), 4);
 	assert_int_equal(count_of("YGCT", stat_output("-h2 $P 10MS 5")), 3);
@@ -236,6 +238,7 @@ static void odd_names(void)
 static void spaces_are_data_and_names_stay_text(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	start_target(odd_names);
 
 	const char *text = stat_output("-gccause $P");
@@ -244,11 +247,9 @@ static void spaces_are_data_and_names_stay_text(void **state)
 	assert_holds(text, " ?]0;title? ");
 	assert_holds(stat_output("--json $P"),
 		     "[{\"name\":\"a\\\"b\\\\c??[2J?\",\"role\":\"old\",");
-	/* Python starts slowly under emulation. */
-	if (!in_guest())
-		assert_string_equal(stat_output("--json $P | python3 -c 'import json, sys; "
-						"print(json.load(sys.stdin)[\"pauses\"])'"),
-				    "7\n");
+	assert_string_equal(stat_output("--json $P | python3 -c 'import json, sys; "
+					"print(json.load(sys.stdin)[\"pauses\"])'"),
+			    "7\n");
 
 	text = stat_output("--prometheus $P");
 	assert_every_line(text, "|# HELP pagegc_[a-z_]+ .*|# TYPE pagegc_[a-z_]+ (gauge|counter)|"
@@ -277,6 +278,7 @@ static void forge_page(void)
 
 static void the_page_is_not_trusted(void **state)
 {
+	skip_in_guest();
 	forged_version = COUNTERS_VERSION;
 	start_target(forge_page);
 	assert_refused("$P", 1, "damaged");

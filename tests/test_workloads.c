@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The small cases of the benchmarks give their checksums: on kmod in a guest, else on `auto`. */
 #include "support/command.h"
+#include "support/events.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,10 +51,7 @@ static void plain_stores_on_each_collector(void **state)
 static void software_cards(void **state)
 {
 	(void)state;
-	if (in_guest()) {
-		print_message("software cards need nothing of the kernel; the host runs them\n");
-		skip();
-	}
+	skip_in_guest();
 	run_small_cases("cards/", "software", "moving=1");
 }
 

@@ -4,6 +4,7 @@
 #include <pagegc.h>
 
 #include "base/options.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,6 +73,14 @@ uint64_t dropped_lines(void)
 
 	CHECK(pgc_get_stats(&stats) == 0);
 	return stats.log_lines_dropped;
+}
+
+void skip_in_guest(void)
+{
+	if (in_guest()) {
+		print_message("this does not depend on the kernel; the host runs it\n");
+		skip();
+	}
 }
 
 int enter_scratch_directory(void **state)
@@ -174,10 +183,12 @@ void assert_every_line(const char *text, const char *pattern)
 	assert_string_equal(match_lines(text, pattern, count_of("\n", text)), "");
 }
 
+/* To a deadline: the time that nanosleep has left need not shrink while pauses interrupt it. */
 void sleep_ms(unsigned int ms)
 {
-	struct timespec left = { ms / 1000, ms % 1000 * NS_PER_MS };
+	uint64_t ns = os_now_ns() + ms * NS_PER_MS;
+	struct timespec deadline = { ns / NS_PER_SECOND, ns % NS_PER_SECOND };
 
-	while (nanosleep(&left, &left) != 0)
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == EINTR)
 		;
 }

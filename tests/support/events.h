@@ -15,6 +15,9 @@ void report_pause(enum pause_kind kind, const char *name, const char *cause);
 void report_young_pause(void);
 uint64_t dropped_lines(void);
 
+/* Emulation is too slow to repeat what no kernel can change. */
+void skip_in_guest(void);
+
 /* A cmocka setup and teardown that run a case in an empty directory. */
 int enter_scratch_directory(void **state);
 int leave_scratch_directory(void **state);
