@@ -6,7 +6,7 @@ MODULE_SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/module/test_*.c))
 MODULE_TESTS := $(addprefix test-module-,$(KERNELS))
 DKMS_TREE = $(DESTDIR)/usr/src/pagegc-$(VERSION)
 
-.PHONY: kmod install-dkms lint-kmod test-module test-guest-script $(MODULE_TESTS)
+.PHONY: kmod install-dkms lint-kmod test-module test-guest-script test-module-install $(MODULE_TESTS)
 
 # Kbuild writes beside its sources, so it gets a copy of them.
 kmod:
@@ -31,10 +31,13 @@ $(MODULE_SUITES): %: %.o $(O)/tests/module/heap.o
 
 test-programs: $(MODULE_SUITES)
 test-all: test-module
-test-module: test-guest-script $(MODULE_TESTS)
+test-module: test-guest-script test-module-install $(MODULE_TESTS)
 
 test-guest-script:
 	tests/module/check-guest
+
+test-module-install: $(O)/pagegc
+	tests/module/check-install $<
 
 $(MODULE_TESTS): test-module-%: $(MODULE_SUITES)
 	cp "$$(scripts/guest-module $* KCPPFLAGS=-DPAGEGC_TEST_WITHOUT_FLUSH)" \

@@ -101,7 +101,6 @@ static int open_heap(pgc_barrier *barrier, uint64_t flags)
 	if (!kmod)
 		return fail(errno, "no memory for the barrier");
 	barrier->state = kmod;
-	kmod->device.number = -1;
 	if (open_device(kmod)) {
 		forget(barrier);
 		return -1;

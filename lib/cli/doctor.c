@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define IN_PROFILE " in the seccomp profile (Docker: --security-opt seccomp=FILE)"
-#define LOAD_MODULE "in pagegc's source: make kmod && sudo insmod pagegc.ko"
+#define LOAD_MODULE "in pagegc's source: make kmod && sudo insmod build/kmod/pagegc.ko"
 
 static void report(const char *name, const char *finding, const char *step)
 {
