@@ -6,7 +6,7 @@
  * pause_begin, world_stopped, phases (which may nest), resuming, pause_end. A process is in one
  * cycle and one concurrent phase at most. Shares of work, stalls and waits each begin and end on
  * one thread. Names end in NUL and are resident, since a probe cannot fault them in. A probe keeps
- * its arguments for good; new ones may be added after them.
+ * its number and arguments for good; new ones may be added after them.
  *
  * The tracer takes names as untrusted text, and expects a process to vanish between any two probes.
  */
@@ -14,29 +14,33 @@
 
 #define PAGEGC_PROVIDER pagegc
 
-/* clang-format off */
-#define PAGEGC_PROBES(probe) \
-	probe(pause_begin)	/* number (from 0 in each process), name, cause, collector */ \
-	probe(world_stopped)	/* id of the thread that stopped last or 0, bytes in use */ \
-	probe(phase_begin)	/* name */ \
-	probe(phase_end) \
-	probe(worker_begin) \
-	probe(worker_end) \
-	probe(resuming)		/* bytes in use, capacity */ \
-	probe(pause_end) \
-	probe(cycle_begin)	/* name */ \
-	probe(cycle_end) \
-	probe(concurrent_begin)	/* name */ \
-	probe(concurrent_end) \
-	probe(stall_begin) \
-	probe(stall_end) \
-	probe(barrier_wait_begin) /* address */ \
-	probe(barrier_wait_end)
-/* clang-format on */
+/*
+ * Each is a probe of its own, named in lower case. Each also fires the probe `event`, with its
+ * number here and then four arguments, padded with 0. The tracer attaches to that one alone: it
+ * then sees all of a pause or none, and the kernel takes up to 0.1 s to remove each probe.
+ */
+enum pagegc_probe {
+	PAGEGC_PAUSE_BEGIN, /* number (from 0 in each process), name, cause, collector */
+	PAGEGC_WORLD_STOPPED, /* id of the thread that stopped last or 0, bytes in use */
+	PAGEGC_PHASE_BEGIN, /* name */
+	PAGEGC_PHASE_END,
+	PAGEGC_WORKER_BEGIN,
+	PAGEGC_WORKER_END,
+	PAGEGC_RESUMING, /* bytes in use, capacity */
+	PAGEGC_PAUSE_END,
+	PAGEGC_CYCLE_BEGIN, /* name */
+	PAGEGC_CYCLE_END,
+	PAGEGC_CONCURRENT_BEGIN, /* name */
+	PAGEGC_CONCURRENT_END,
+	PAGEGC_STALL_BEGIN,
+	PAGEGC_STALL_END,
+	PAGEGC_BARRIER_WAIT_BEGIN, /* address */
+	PAGEGC_BARRIER_WAIT_END,
+};
 
 /*
- * Before its first probe, and again after a fork, a process calls getpid with this as a first
- * argument, which the kernel ignores. A tracer that started the process holds it in that call until
- * the probes are attached.
+ * Before its first pause, cycle or stall, and again after a fork, a process calls getpid with this
+ * as a first argument, which the kernel ignores. A tracer that started the process holds it in that
+ * call until the probes are attached.
  */
 #define PAGEGC_ANNOUNCEMENT 0x70676321

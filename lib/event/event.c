@@ -104,6 +104,7 @@ void event_pause_begin(enum pause_kind kind, const char *name, const char *cause
 {
 	uint64_t id = kind == PAUSE_OF_CONCURRENT_CYCLE ? READ_ONCE(cycle_id) : LOG_NO_ID;
 
+	probes_announce();
 	current = (struct pause_record){
 		.id = id == LOG_NO_ID ? take_id() : id, .kind = kind, .name = name, .cause = cause
 	};
@@ -215,6 +216,7 @@ void event_worker_end(void)
 
 void event_stall_begin(void)
 {
+	probes_announce();
 	stalled_in_cycle = READ_ONCE(cycle_id) != LOG_NO_ID;
 	stall_begin_ns = os_now_ns();
 	probe_stall_begin();
@@ -269,6 +271,7 @@ static void end_span(struct span *span, enum tally_kind kind, enum log_detail de
 
 void event_cycle_begin(const char *name)
 {
+	probes_announce();
 	WRITE_ONCE(cycle_id, take_id());
 	begin_span(&cycle, name, LOG_BASIC, "gc");
 	probe_cycle_begin(name);

@@ -11,6 +11,11 @@
 /* Before any other probe. `collector` must outlive the process's pauses. */
 void probes_start(const char *collector);
 void probes_fork_child(void);
+/*
+ * Before a pause, cycle or stall starts its clock. The first call in a forked child may wait for a
+ * tracer: a child that only execs is spared that.
+ */
+void probes_announce(void);
 
 void probe_pause_begin(const char *name, const char *cause);
 void probe_world_stopped(pid_t last_thread, size_t used);
