@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* The links from the probes of one ELF file to their handlers. */
+#pragma once
+#include "common.h"
+
+#include <sys/types.h>
+
+enum { LINK_COUNT = 6 };
+
+struct links {
+	struct bpf_link *links[LINK_COUNT];
+};
+
+/*
+ * Makes the links that are missing, for one thread's address space or for EVERY_PROCESS. Returns 0,
+ * or -1 with errno: ENOENT if the file has no probes that the tracer knows.
+ */
+int links_attach(struct links *links, int file, pid_t thread);
+/* Takes up to 0.1 s, while the kernel awaits grace periods. False if none was left. */
+bool links_detach_one(struct links *links);

@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""test_all.py BUILD: pagegc-trace --all, which has to run in scripts/guest."""
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tracing import (PROGRAMS, SCRIPTED, TRACER, TracerTest, Word, java, logged_pauses,
+                     logged_safepoints, run_tests)
+
+BREAKPOINT = b"\xcc"
+
+
+def container(directory: Path) -> list[Word]:
+    """Its own PID and mount namespaces, and the program on an overlay that nobody else sees."""
+    source = '-t overlay -o "lowerdir=$0/image:$0/empty" none'
+    if "overlay" not in Path("/proc/filesystems").read_text():
+        print("SKIPPED: overlays, which the cached guest kernel lacks.", file=sys.stderr)
+        source = '--bind "$0/image"'
+    return ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c",
+            f'mount {source} "$0/root" && exec "$0/root/scripted" "$@"', directory]
+
+
+def has_breakpoint(pid: int) -> bool:
+    """Whether the tracer has changed a byte of the program's code to a breakpoint."""
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    line = next(line for line in maps if " r-xp " in line)
+    start, end = (int(address, 16) for address in line.split()[0].split("-"))
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory, open(f"/proc/{pid}/exe", "rb") as file:
+        running = os.pread(memory.fileno(), end - start, start)
+        original = os.pread(file.fileno(), end - start, int(line.split()[2], 16))
+    return running.count(BREAKPOINT) > original.count(BREAKPOINT)
+
+
+class WholeMachine(TracerTest):
+    def start_and_await_probes(self, *command: Word) -> tuple[subprocess.Popen[str], int]:
+        process = self.start_waiting(*command)
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+        pid = int(children or process.pid)
+        while not has_breakpoint(pid):
+            time.sleep(0.05)
+        return process, pid
+
+    def test_every_process(self) -> None:
+        for name in ("image", "empty", "root"):
+            (self.directory / name).mkdir()
+        shutil.copy(SCRIPTED, self.directory / "image")
+        newcomer = shutil.copy(SCRIPTED, self.directory)
+        jvm_log = self.directory / "jvm.log"
+        jvm = self.start(*java("Serial", jvm_log, "-Xint", "-XX:+UnlockDiagnosticVMOptions",
+                               "-XX:GuaranteedSafepointInterval=0"), "1", "wait")
+        veteran = self.start_waiting(SCRIPTED, "pauses", "2", "wait", "pauses", "3")
+        self.read_until(jvm, "waiting")
+        tracer = self.attach("--all")
+
+        veteran.communicate()
+        earlier_safepoints = len(logged_safepoints(jvm_log))
+        jvm.communicate()
+
+        dynamic = self.start(PROGRAMS / "churn", "2")
+        dynamic.communicate()
+        dynamic_pauses = len(logged_pauses(self.log))
+
+        # The tracer is kept from seeing this file in time.
+        tracer.send_signal(signal.SIGSTOP)
+        os.waitpid(tracer.pid, os.WUNTRACED)
+        late = self.start_waiting(newcomer, "pauses", "4", "wait", "pauses", "5")
+        tracer.send_signal(signal.SIGCONT)
+        while not has_breakpoint(late.pid):
+            time.sleep(0.05)
+        late.communicate()
+
+        twins = [self.start_and_await_probes(*container(self.directory), "wait", "eventful")
+                 for _ in range(2)]
+        for twin, _ in twins:
+            twin.communicate()
+
+        tracer.send_signal(signal.SIGINT)
+        trace = self.finish(tracer)
+        self.assertEqual(len(trace.pauses_of(veteran.pid)), 3)
+        self.assertEqual([pause["name"] for pause in trace.pauses_of(jvm.pid)],
+                         [name for name, _ in logged_safepoints(jvm_log)[earlier_safepoints:]])
+        self.assertTrue(trace.pauses_of(jvm.pid))
+        self.assertEqual(len(trace.pauses_of(dynamic.pid)), dynamic_pauses)
+        self.assertGreaterEqual(dynamic_pauses, 2)
+        self.assertEqual(len(trace.pauses_of(late.pid)), 5)
+        self.assertEqual((trace.summary["missed_pauses"], trace.summary["lost_events"]), (4, 0))
+        for _, pid in twins:
+            eventful, _worker = (pause["args"] for pause in trace.pauses_of(pid))
+            self.assertEqual(eventful["last_thread_name"], "laggard")
+            self.assertGreater(eventful["last_thread"], pid)  # in the container it is 2
+
+    def test_command_on_this_kernel(self) -> None:
+        trace = self.finish(self.start(TRACER, "--json", self.json, SCRIPTED, "fork", "eventful"))
+        self.assertEqual([pause["args"]["threads"] for pause in trace.pauses], [1, 2, 1, 2])
+
+
+if __name__ == "__main__":
+    if "PAGEGC_GUEST" not in os.environ:
+        sys.exit("This test traces every process: run it in scripts/guest.")
+    run_tests()

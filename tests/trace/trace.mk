@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+# The tracer's tests, and `make bench-trace`; see docs/tracing.md.
+TRACED := $(O)/tests/trace
+TRACED_PROGRAMS := $(addprefix $(TRACED)/,scripted churn churn-static figures)
+
+.PHONY: test-trace test-trace-guest bench-trace
+
+$(TRACED)/scripted: $(TRACED)/scripted.o $(O)/internal.a
+$(TRACED)/churn-static: $(TRACED)/churn.o $(O)/libpagegc.a
+$(TRACED)/scripted $(TRACED)/churn-static:
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+$(TRACED)/churn: $(TRACED)/churn.o $(O)/libpagegc.so
+	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+
+$(TRACED)/figures: $(TRACED)/figures.o \
+		$(patsubst %,$(O)/bpf/%.o,distribution utilisation summary text json page)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka -o $@
+
+$(TRACED)/Churn.class: tests/trace/Churn.java
+	javac -d $(@D) $<
+
+test-programs: $(TRACED_PROGRAMS)
+test-all: test-trace test-trace-guest
+
+test-trace: all $(TRACED_PROGRAMS) $(TRACED)/Churn.class
+	$(TRACED)/figures
+	tests/trace/test_host.py $(O)
+
+# --all would touch every process, so it gets a machine of its own: the oldest that is supported.
+# Debian's Python, because a version manager's wrapper can take half a minute under emulation.
+test-trace-guest: all $(TRACED_PROGRAMS) $(TRACED)/Churn.class
+	scripts/guest --kernel 6.1 /usr/bin/python3 tests/trace/test_all.py $(O)
+
+bench-trace:
+	scripts/packages build tracer bench java
+	$(MAKE) all $(O)/bench/trees $(TRACED)/Churn.class
+	tests/trace/bench.py $(O) $(ARGS)
