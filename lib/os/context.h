@@ -22,3 +22,15 @@ void context_capture(struct context *context);
 
 /* Whether the thread was interrupted with a word half copied or half cleared. Async-signal-safe. */
 bool context_is_mid_pointer(const struct context *context);
+
+/* DWARF's numbers for this machine. Sets of registers have a bit for each number. */
+extern const struct context_abi {
+	uint8_t sp, frame_pointer, pc;
+	uint32_t preserved, scratch; /* across a call, and not */
+	unsigned int red_zone; /* bytes */
+	unsigned int
+		entry_frame; /* from sp to the caller's sp, at a function's first instruction */
+} context_abi;
+
+/* What a signal interrupted, given the stack from the sp that its handler returns with. */
+bool context_from_signal_frame(struct context *context, struct range frame);

@@ -7,7 +7,18 @@
 #include <errno.h>
 #include <ucontext.h>
 
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP };
+enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R12 = 12, RIP = 16 };
+enum { PRESERVED = 1 << RBX | 1 << RBP | 0xf << R12 };
+
+const struct context_abi context_abi = {
+	.sp = RSP,
+	.frame_pointer = RBP,
+	.pc = RIP,
+	.preserved = PRESERVED,
+	.scratch = 0xffff & ~PRESERVED & ~(1 << RSP),
+	.red_zone = 128,
+	.entry_frame = 8,
+};
 
 void context_from_signal(struct context *context, const void *ucontext)
 {
@@ -20,6 +31,14 @@ void context_from_signal(struct context *context, const void *ucontext)
 		(struct context){ .pc = saved[REG_RIP], .sp = saved[REG_RSP], .interrupted = true };
 	for (size_t i = 0; i < sizeof(saved_at); i++)
 		context->registers[i] = saved[saved_at[i]];
+}
+
+bool context_from_signal_frame(struct context *context, struct range frame)
+{
+	if (range_size(frame) < offsetof(ucontext_t, uc_sigmask) || frame.start % sizeof(uintptr_t))
+		return false;
+	context_from_signal(context, (const void *)frame.start);
+	return true;
 }
 
 _Static_assert(offsetof(struct context, registers) == 16 && sizeof(struct context) == 35 * 8,
@@ -59,4 +78,5 @@ bool context_is_mid_pointer(const struct context *context)
 	errno = saved_errno;
 	return code[0] == REP && (code[1] == MOVSB || code[1] == STOSB);
 }
+
 #endif

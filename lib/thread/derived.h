@@ -4,6 +4,9 @@
 #include "os/context.h"
 #include "thread/roots.h"
 
+/* Returns 0, or -1 through fail(). */
+int derived_init(void);
+
 /* Call once a pause, under the loader's lock, before derived_scan: unwind tables may be gone. */
 void derived_prepare(void);
 

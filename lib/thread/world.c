@@ -7,6 +7,7 @@
 #include "os/signals.h"
 #include "os/spawn.h"
 #include "os/tls.h"
+#include "thread/derived.h"
 #include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
@@ -40,7 +41,7 @@ void heap_unlock(void)
 
 int world_init(void)
 {
-	if (tls_init() != 0 || fork_init() != 0 || world_attach() != 0)
+	if (tls_init() != 0 || derived_init() != 0 || fork_init() != 0 || world_attach() != 0)
 		return -1;
 	heap_lock();
 

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a function keeps its values, and with which constants it combines them. */
+#pragma once
+#include "thread/unwind_table.h"
+
+enum { PROFILE_NUMBERS = 127, PROFILE_SPANS = 32 };
+
+struct numbers {
+	uint32_t count;
+	int32_t at[PROFILE_NUMBERS];
+};
+
+/* The offsets from low to high, both included. */
+struct span {
+	int32_t low, high;
+};
+
+struct profile {
+	bool knows_slots; /* or else any word of the frame may be one */
+	bool is_partial; /* the function has code that was not seen */
+	bool lacks_scales; /* there were too many */
+	struct span near; /* the small constants that it may add to an address */
+	uint32_t far_count;
+	struct numbers scales; /* what it multiplies a word by, to add it to another */
+	struct numbers slots, half_slots; /* offsets from the caller's sp */
+	struct span far[PROFILE_SPANS + 1]; /* the other constants: ascending, disjoint */
+};
+
+/* Constants up to this size are near. It is the reach of glibc's unrolled vector loops. */
+enum { PROFILE_NEAR = 256 };
+
+void profile_function(const struct unwind_function *function, struct profile *profile);

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: MIT
+/* step_loops LIBRARY...: steps through every loop of each library. */
+#include <pagegc.h>
+
+#include "base/base.h"
+#include "hidden/stepper.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+static struct loop *loops;
+
+void loop_register(struct loop *loop)
+{
+	loop->next = loops;
+	loops = loop;
+}
+
+static bool run(const struct loop *loop, long n, long k, struct tally *tally)
+{
+	uintptr_t arguments[STEPPER_ARGUMENTS] = { [LOOP_ARGUMENTS] = n, k };
+
+	for (int i = 0; i < LOOP_OBJECTS; i++) {
+		size_t size = n * (loop->element_sizes[i] ?: sizeof(long));
+		void *object = memset(stepper_object(i, 16, size), 1, size);
+
+		if (i < LOOP_ARGUMENTS)
+			arguments[i] = (uintptr_t)object;
+	}
+	/* The slow path of allocation blocks signals, so it cannot be stepped. */
+	while (pgc_thread_buffer.end < pgc_thread_buffer.top + 4 * KIB)
+		ASSERT(pgc_new_bytes(64));
+	return stepper_run(loop->function, arguments, tally);
+}
+
+/* Vector code takes a few steps for a length that gets past its unrolled body. */
+static bool run_lengths(const struct loop *loop, struct tally *tally)
+{
+	const size_t steps_before = tally->steps;
+
+	return run(loop, 11, 100003, tally) &&
+	       (tally->steps - steps_before > 300 || run(loop, 71, 1009, tally));
+}
+
+int main(int count, char **libraries)
+{
+	size_t plain_misses = 0;
+	bool passed = true;
+
+	if (pgc_init("barrier=none") != 0)
+		fatal("%s", pgc_error());
+	stepper_init();
+	for (int i = 1; i < count; i++) {
+		struct tally tally = { 0 };
+
+		loops = NULL;
+		if (!dlopen(libraries[i], RTLD_NOW))
+			fatal("%s", dlerror());
+		for (const struct loop *loop = loops; loop; loop = loop->next)
+			if (!run_lengths(loop, &tally)) {
+				fprintf(stderr, "MISSED in %s, at %p, of %s\n", loop->name,
+					loop->function, libraries[i]);
+				passed = false;
+			}
+		tally_print(basename(libraries[i]), &tally);
+		passed &= tally.steps && !tally.refusals;
+		plain_misses += tally.missed_runs[RULE_PLAIN];
+	}
+	if (!plain_misses)
+		fatal("plain words missed nothing, so this shows nothing");
+	return !passed;
+}
