@@ -34,8 +34,8 @@ $(O)/bench/cases: tests/bench/cases
 # Not inlined, so that the loop can be found by its name.
 $(O)/bench/stores-plain.o $(O)/bench/stores-cards.o: tests/bench/workloads/splay.c
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) -O2 -fno-inline -fno-stack-protector -MMD -MP $(STORES) -c $< -o $@
-$(O)/bench/stores-cards.o: STORES := -DPGC_SOFTWARE_CARDS
+	$(CC) $(LANGUAGE) -O2 -fno-inline -fno-stack-protector -MMD -MP $(STORE_FLAGS) -c $< -o $@
+$(O)/bench/stores-cards.o: STORE_FLAGS := -DPGC_SOFTWARE_CARDS
 
 # The check must pass on plain stores, and see the barrier where there is one.
 test-host: test-stores
