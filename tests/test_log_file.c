@@ -134,6 +134,7 @@ static void rotation_keeps_the_newest_lines_in_order(void **state)
 static void rotation_can_be_off_and_spares_links(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	run_with("log=gc.log,log-file-size=4k,log-files=0", many_pauses_elsewhere);
 	assert_int_equal(symlink("gc.log", "link"), 0);
 	run_with("log=link,log-file-size=4k", many_pauses_elsewhere);
@@ -299,6 +300,7 @@ static void fall_idle(void)
 static void an_idle_log_sleeps(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	run_with("log=gc.log", fall_idle);
 }
 

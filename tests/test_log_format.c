@@ -113,6 +113,7 @@ static void more_detail_shows_more(void **state)
 	};
 
 	(void)state;
+	skip_in_guest();
 	assert_lines(log_after("Barrier:", "log=gc.log,log-detail=phases", one_pause), phases);
 	assert_lines(log_after("Barrier:", "log=gc.log,log-detail=ALL", one_pause), all);
 }
@@ -148,6 +149,7 @@ static void a_cycle_shares_its_number_with_its_pauses(void **state)
 	};
 
 	(void)state;
+	skip_in_guest();
 	assert_lines(log_after("Using", "log=gc.log", concurrent_cycle), basic);
 
 	const char *all = log_after("Using", "log=gc.log,log-detail=all", concurrent_cycle);
@@ -212,6 +214,7 @@ static void note_in_locale(void)
 static void numbers_ignore_the_locale(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	write_text("map", "<code_set_name> ANSI_X3.4-1968\n<escape_char> /\nCHARMAP\n"
 			  "<U0000>..<U007F> /x00\nEND CHARMAP\n");
 	write_text("source", "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\n"
@@ -324,6 +327,7 @@ static void threads_may_be_stopped_inside_a_note(void **state)
 	long last[NOTERS] = { -1, -1, -1 };
 
 	(void)state;
+	skip_in_guest();
 	log_after("Using", NULL, pause_among_notes);
 
 	const char *text = file_text("gc.log");

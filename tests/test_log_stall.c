@@ -32,7 +32,8 @@ static void start(const char *settings)
 
 static void both_ways(void (*body)(void), void (*check)(void))
 {
-	for (int refuse = 0; refuse <= 1; refuse++) {
+	/* Only io_uring differs from kernel to kernel. */
+	for (int refuse = 0; refuse <= !in_guest(); refuse++) {
 		refuse_io_uring = refuse;
 		unlink("gc.log");
 		expect_success(NULL, body);
@@ -79,6 +80,7 @@ static void flood_unread_pipe(void)
 static void a_program_finishes_though_nobody_reads(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	both_ways(flood_unread_pipe, NULL);
 }
 

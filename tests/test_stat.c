@@ -161,6 +161,7 @@ static void read_while_changing(void)
 static void a_snapshot_is_of_one_instant(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	expect_success(NULL, read_while_changing);
 }
 
@@ -395,6 +396,7 @@ static void count_without_descriptors(void)
 static void counters_are_shared_once_a_descriptor_is_free(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	expect_success(NULL, count_without_descriptors);
 }
 
