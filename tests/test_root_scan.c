@@ -16,6 +16,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -352,6 +353,53 @@ static void signal_stacks_and_fibers(void **state)
 	}
 }
 
+static no_inline void descend_and_enter(void *stack)
+{
+	char padding[9 * MIB], inner[SIDE_STACK_SIZE];
+
+	PGC_KEEP_ALIVE(padding);
+	leave_mark_and_enter(stack ? stack : inner);
+}
+
+static no_inline void descend_and_carve(void)
+{
+	char padding[9 * MIB];
+
+	PGC_KEEP_ALIVE(padding);
+	descend_and_enter(NULL);
+	PGC_KEEP_ALIVE(padding);
+}
+
+/* The signal stack is carved out near the top of the main stack, or far below its first limit. */
+static void deep_main_stack_case(void)
+{
+	char inner[SIDE_STACK_SIZE];
+	struct rlimit limit;
+
+	marks_init();
+	CHECK(getrlimit(RLIMIT_STACK, &limit) == 0);
+	limit.rlim_cur = 32 * MIB;
+	CHECK(setrlimit(RLIMIT_STACK, &limit) == 0);
+
+	pthread_t thread = spawn(look_from_outside, NULL);
+
+	if (carved)
+		descend_and_carve();
+	else
+		descend_and_enter(inner);
+	join(thread);
+}
+
+static void a_main_stack_that_outgrows_its_limit(void **state)
+{
+	(void)state;
+	enter = enter_by_signal;
+	for (int i = 0; i < 2; i++) {
+		carved = i;
+		expect_success(NULL, deep_main_stack_case);
+	}
+}
+
 /* Arguments and results */
 
 static void *return_mark(void *by_exit)
@@ -471,6 +519,7 @@ int main(void)
 		CHILD_TEST(registered_ranges),
 		CHILD_TEST(words_at_the_edges_of_the_bounds),
 		cmocka_unit_test(signal_stacks_and_fibers),
+		cmocka_unit_test(a_main_stack_that_outgrows_its_limit),
 		CHILD_TEST(a_result_until_it_is_joined_or_detached),
 		CHILD_TEST(a_result_after_joins_that_failed),
 		CHILD_TEST(a_result_joined_in_a_blocking_region),

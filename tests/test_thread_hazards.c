@@ -405,11 +405,35 @@ static void a_thread_that_slipped_past_attaches_by_allocating(void)
 	collect_and_overwrite();
 }
 
+static void *allocate_while_cancelled(void *unused)
+{
+	pthread_cancel(pthread_self());
+	for (int i = 0; i < 100; i++)
+		CHECK(pgc_new_bytes(i % 10 ? 30000 : MIB));
+	collect_and_overwrite();
+	reach_step(1);
+	pthread_testcancel();
+	return unused;
+}
+
+static void cancel_an_allocating_thread(void)
+{
+	CHECK(join(spawn(allocate_while_cancelled, NULL)) == PTHREAD_CANCELED && has_reached(1));
+	collect_and_overwrite();
+}
+
+static void no_allocation_or_collection_is_a_cancellation_point(void **state)
+{
+	(void)state;
+	expect_success_on_each_collector("heap-max=24m,young-size=1m,log=/dev/null",
+					 cancel_an_allocating_thread);
+}
+
 static const char *client;
 
 static void run_client(void)
 {
-	execl(client, client, NULL);
+	execl(client, client, BUILD_DIR "/libpagegc.so", NULL);
 	CHECK(!"the client starts");
 }
 
@@ -419,6 +443,13 @@ static void a_cpp_program_with_either_library(void **state)
 	client = BUILD_DIR "/tests/plugins/client_shared";
 	expect_success(NULL, run_client);
 	client = BUILD_DIR "/tests/plugins/client_static";
+	expect_success(NULL, run_client);
+}
+
+static void a_program_that_loads_the_library_late(void **state)
+{
+	(void)state;
+	client = BUILD_DIR "/tests/plugins/late";
 	expect_success(NULL, run_client);
 }
 
@@ -434,7 +465,9 @@ int main(void)
 		HEAP_TEST(system_calls_restart_or_are_spared),
 		HEAP_TEST(the_program_handles_its_own_faults),
 		HEAP_TEST(a_thread_that_slipped_past_attaches_by_allocating),
+		cmocka_unit_test(no_allocation_or_collection_is_a_cancellation_point),
 		cmocka_unit_test(a_cpp_program_with_either_library),
+		cmocka_unit_test(a_program_that_loads_the_library_late),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

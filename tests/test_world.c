@@ -261,7 +261,6 @@ static void *stop_once(void *unused)
 static void expect_lone_child(bool initialised)
 {
 	pid_t child = fork();
-	int status;
 
 	if (!child) {
 		if (!initialised)
@@ -270,7 +269,7 @@ static void expect_lone_child(bool initialised)
 		join(spawn(stop_once, NULL));
 		_exit(0);
 	}
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static void *fork_often(void *unused)

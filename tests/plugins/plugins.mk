@@ -8,7 +8,7 @@ $(PLUGINS): tests/plugins/slots.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
 
-$(O)/tests/test_root_scan $(O)/tests/test_root_hazards: | $(PLUGINS)
+$(addprefix $(O)/tests/test_,root_scan root_hazards fork): | $(PLUGINS)
 
 CLIENT := $(O)/tests/plugins/client
 COMPILE_CLIENT = $(CXX) -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $(WARNINGS) -Ilib/include
@@ -23,4 +23,8 @@ $(CLIENT)_shared: $(CLIENT).o $(O)/libpagegc.so
 $(CLIENT)_static: $(CLIENT).o $(O)/libpagegc.a
 	$(COMPILE_CLIENT) $^ $(LIBRARY_LIBS) -o $@
 
-$(O)/tests/test_thread_hazards: | $(CLIENT)_shared $(CLIENT)_static
+$(O)/tests/plugins/late: tests/plugins/late.c
+	@mkdir -p $(@D)
+	$(COMPILE) $< -o $@
+
+$(O)/tests/test_thread_hazards: | $(CLIENT)_shared $(CLIENT)_static $(O)/tests/plugins/late

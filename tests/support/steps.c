@@ -5,6 +5,7 @@
 #include "support/child.h"
 
 #include <dlfcn.h>
+#include <sys/wait.h>
 
 static uint32_t reached;
 
@@ -48,6 +49,13 @@ void *join(pthread_t thread)
 
 	CHECK(pthread_join(thread, &result) == 0);
 	return result;
+}
+
+void await_child(pid_t child)
+{
+	int status;
+
+	CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
 void run_case(void **body)

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+.PHONY: bench-stop
+
+$(O)/tests/bench/stop_cost: $(O)/tests/bench/stop_cost.o $(O)/internal.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+test-programs: $(O)/tests/bench/stop_cost
+
+bench-stop: $(O)/tests/bench/stop_cost
+	$<
