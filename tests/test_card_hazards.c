@@ -178,8 +178,8 @@ static void run_on(const char *name, void (*body)(void))
 {
 	char options[100];
 
-	snprintf(options, sizeof(options), "barrier=%s,heap-max=24m,young-size=1m,verify=1", name);
-	expect_success_on_each_collector(options, body);
+	snprintf(options, sizeof(options), "barrier=%s,verify=1", name);
+	expect_success_in_small_heap(options, body);
 }
 
 static void run_on_each_barrier(unsigned int capabilities, void (*body)(void))

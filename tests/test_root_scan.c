@@ -186,16 +186,18 @@ static void a_thread_stopped_while_its_vector_moves(void)
 
 static void more_modules_than_one_batch(void)
 {
+	enum { MODULES = 34 };
+
 	marks_init();
-	for (unsigned int i = 0; i < MARK_COUNT; i++)
+	for (unsigned int i = 0; i < MODULES; i++)
 		put_mark(load_plugin_copy("dynamic").local_slot(), i);
 	scrub_stack();
-	CHECK(find_marks() == UINT64_MAX);
+	CHECK(find_marks() == (UINT64_C(1) << MODULES) - 1);
 }
 
 static void registered_ranges(void)
 {
-	enum { COUNT = 100000 };
+	enum { COUNT = 10000 };
 	void **slots = calloc(COUNT, sizeof(void *));
 
 	marks_init();

@@ -425,7 +425,7 @@ static void cancel_an_allocating_thread(void)
 static void no_allocation_or_collection_is_a_cancellation_point(void **state)
 {
 	(void)state;
-	expect_success_on_each_collector("heap-max=24m,young-size=1m,log=/dev/null",
+	expect_success_in_small_heap("log=/dev/null",
 					 cancel_an_allocating_thread);
 }
 

@@ -274,7 +274,7 @@ static void expect_lone_child(bool initialised)
 
 static void *fork_often(void *unused)
 {
-	for (int i = 0; i < 10; i++)
+	for (int i = 0; i < (in_guest() ? 3 : 10); i++)
 		expect_lone_child(true);
 	return unused;
 }

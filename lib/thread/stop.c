@@ -10,7 +10,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define SPIN_NS (20 * NS_PER_US)
+/* Longer than an idle CPU takes to wake: if ours slept meanwhile, it would have to wake too. */
+#define SPIN_NS (100 * NS_PER_US)
 #define RETRY_NS (50 * NS_PER_US)
 #define RESEND_NS (100 * NS_PER_MS)
 #define COMPLAIN_NS (5 * NS_PER_SECOND)

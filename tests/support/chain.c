@@ -62,7 +62,7 @@ void collect_and_overwrite(void)
 	for (int i = 0; i < 3; i++) {
 		scrub_stack();
 		(i == 1 ? pgc_collect : pgc_collect_young)();
-		overwrite(256 * KIB);
+		overwrite(in_guest() ? 32 * KIB : 256 * KIB);
 	}
 }
 
@@ -95,7 +95,7 @@ void collect_during(void (*work)(unsigned int index), unsigned int count, unsign
 	for (unsigned int i = 0; i < count; i++)
 		while (!READ_ONCE(race.rounds[i]))
 			usleep(100);
-	for (unsigned int i = in_guest() ? times / 5 + 1 : times; i; i--) {
+	for (unsigned int i = in_guest() ? times / 10 + 1 : times; i; i--) {
 		(i % 8 ? pgc_collect_young : pgc_collect)();
 		overwrite(4 * KIB);
 		usleep(50);

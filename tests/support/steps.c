@@ -5,6 +5,9 @@
 #include "support/child.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 
 static uint32_t reached;
@@ -63,8 +66,22 @@ void run_case(void **body)
 	expect_success(NULL, (void (*)(void))(*body));
 }
 
+void expect_success_in_small_heap(const char *more_options, void (*body)(void))
+{
+	const char *kernel = getenv("PAGEGC_GUEST");
+	char options[200];
+	int length = snprintf(options, sizeof(options), "heap-max=24m,young-size=1m,%s", more_options);
+
+	if (!kernel) {
+		expect_success_on_each_collector(options, body);
+		return;
+	}
+	snprintf(options + length, sizeof(options) - length, ",collector=%s",
+		 strcmp(kernel, "6.1") ? "parallel" : "serial");
+	expect_success(options, body);
+}
+
 void run_heap_case(void **body)
 {
-	expect_success_on_each_collector("heap-max=24m,young-size=1m,verify=1",
-					 (void (*)(void))(*body));
+	expect_success_in_small_heap("verify=1", (void (*)(void))(*body));
 }

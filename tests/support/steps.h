@@ -24,7 +24,10 @@ void run_case(void **body);
 #body, run_case, NULL, NULL, (void *)(body) \
 	}
 
-/* A case that runs on each collector, in a small heap that is verified. */
+/* On each collector. Emulation is slow, so each of the two guests takes one of them. */
+void expect_success_in_small_heap(const char *more_options, void (*body)(void));
+
+/* A case that runs in that way, with the heap verified. */
 void run_heap_case(void **body);
 #define HEAP_TEST(body)                                          \
 	{                                                        \
