@@ -425,8 +425,7 @@ static void cancel_an_allocating_thread(void)
 static void no_allocation_or_collection_is_a_cancellation_point(void **state)
 {
 	(void)state;
-	expect_success_in_small_heap("log=/dev/null",
-					 cancel_an_allocating_thread);
+	expect_success_in_small_heap("log=/dev/null", cancel_an_allocating_thread);
 }
 
 static const char *client;

@@ -58,6 +58,13 @@ static int compare(const void *a, const void *b)
 	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+static double percentile_us(const uint64_t *sorted, size_t percent)
+{
+	size_t index = ROUNDS * percent / 100;
+
+	return (double)sorted[index] / NS_PER_US;
+}
+
 static void measure(const char *name, void *(*other)(void *))
 {
 	/* Not static, or it would be scanned. */
@@ -81,9 +88,9 @@ static void measure(const char *name, void *(*other)(void *))
 	printf("%-22s", name);
 	for (uint64_t *row = times; row < times + FIGURES * ROUNDS; row += ROUNDS) {
 		qsort(row, ROUNDS, sizeof(*row), compare);
-		printf("%8.1f", (double)row[ROUNDS / 2] / NS_PER_US);
+		printf("%8.1f", percentile_us(row, 50));
 	}
-	printf("%12.1f\n", (double)times[WHOLE * ROUNDS + ROUNDS * 99 / 100] / NS_PER_US);
+	printf("%12.1f\n", percentile_us(&times[WHOLE * ROUNDS], 99));
 	free(times);
 }
 

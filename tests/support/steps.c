@@ -70,7 +70,8 @@ void expect_success_in_small_heap(const char *more_options, void (*body)(void))
 {
 	const char *kernel = getenv("PAGEGC_GUEST");
 	char options[200];
-	int length = snprintf(options, sizeof(options), "heap-max=24m,young-size=1m,%s", more_options);
+	int length =
+		snprintf(options, sizeof(options), "heap-max=24m,young-size=1m,%s", more_options);
 
 	if (!kernel) {
 		expect_success_on_each_collector(options, body);
