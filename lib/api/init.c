@@ -3,9 +3,12 @@
 #include "api/init.h"
 #include "base/options.h"
 #include "collector/collectors.h"
+#include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "heap/type.h"
+#include "space/old.h"
+#include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/card_scan.h"
@@ -33,7 +36,8 @@ static int read_options(const char *text)
 
 static const struct collector *chosen_collector(void)
 {
-	static const struct collector *const all[] = { &serial_collector, &parallel_collector };
+	static const struct collector *const all[] = { &serial_collector, &parallel_collector,
+						       &cms_collector, &g1_collector };
 
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (!strcmp(all[i]->name, options.collector))
@@ -76,17 +80,20 @@ static int start(const char *text)
 	if (read_options(text) || sizing_choose(&limits) || event_init() || types_open())
 		return -1;
 	workers_init(worker_count(limits.cpus));
-	if (gray_init() || heap_open(sizing.reserved, sizing.max, sizing.region_size))
+	if (gray_init() ||
+	    old_open((struct old_policy){ chosen_collector()->useful_hole,
+					  chosen_collector()->has_humongous }) ||
+	    heap_open(sizing.reserved, sizing.max, sizing.region_size))
 		return -1;
 	if (world_init()) {
 		heap_close();
 		return -1;
 	}
 	card_scan_init();
-	sizing_start();
+	sizing_start(chosen_collector());
 	heap_lock();
-	announce();
 	store_release(collector, chosen_collector());
+	announce();
 	heap_unlock();
 	return 0;
 }
@@ -112,6 +119,7 @@ pgc_barrier *pgc_heap_barrier(void)
 
 static void before_fork(void)
 {
+	background_exclude();
 	if (collector)
 		barrier_fork_prepare(heap.barrier);
 }
@@ -120,6 +128,7 @@ static void after_fork_in_parent(void)
 {
 	if (collector)
 		barrier_fork_parent(heap.barrier);
+	background_admit();
 }
 
 static void after_fork_in_child(void)
@@ -127,6 +136,8 @@ static void after_fork_in_child(void)
 	if (collector)
 		barrier_fork_child(heap.barrier);
 	workers_fork_child();
+	cycle_fork_child();
+	background_admit();
 	event_fork_child();
 }
 

@@ -3,6 +3,7 @@
 #define PGC_INLINE
 #include "api/init.h"
 #include "cycle/allocate.h"
+#include "cycle/cycle.h"
 #include "heap/object.h"
 #include "thread/world.h"
 
@@ -126,4 +127,14 @@ void pgc_collect_young(void)
 {
 	if (!require_heap(__func__) && !world_attach())
 		collect_now(SCOPE_YOUNG, "pgc_collect_young()");
+}
+
+void pgc_collect_concurrently(void)
+{
+	if (require_heap(__func__) || world_attach())
+		return;
+	/* A cycle that is under way has marked objects that may have died since. */
+	cycle_complete();
+	collect_now(SCOPE_CYCLE, "pgc_collect_concurrently()");
+	cycle_complete();
 }

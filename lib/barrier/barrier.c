@@ -292,6 +292,11 @@ void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_
 		audit_remember(barrier);
 }
 
+unsigned int barrier_fault_cost(const pgc_barrier *barrier)
+{
+	return barrier->backend->fault_cost;
+}
+
 const char *pgc_barrier_name(const pgc_barrier *barrier)
 {
 	return barrier->backend->name;

@@ -16,3 +16,6 @@ void barrier_fork_child(pgc_barrier *barrier);
  * and logs what the barrier cost since the last call.
  */
 void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers);
+
+/* What a first write to a watched page costs, in scans of a page; 0 if writes take no fault. */
+unsigned int barrier_fault_cost(const pgc_barrier *barrier);

@@ -56,6 +56,11 @@ static inline size_t max_size(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+static inline size_t left_of(size_t total, size_t taken)
+{
+	return total - min_size(total, taken);
+}
+
 /* The upper bound wins if the two conflict. */
 static inline size_t clamp_size(size_t value, size_t low, size_t high)
 {

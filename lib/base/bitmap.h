@@ -49,6 +49,9 @@ size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to);
 void bitmap_set_range(uint64_t *bitmap, size_t from, size_t to);
 void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to);
 
+/* Clears a range within one word, and returns that word's bits that were set in it. */
+uint64_t bitmap_take(uint64_t *bitmap, size_t from, size_t to);
+
 #define for_each_set_bit(bit, bitmap, from, to)                            \
 	for (size_t bit = bitmap_next_set(bitmap, from, to); (bit) < (to); \
 	     (bit) = bitmap_next_set(bitmap, (bit) + 1, to))

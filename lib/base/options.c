@@ -9,7 +9,7 @@
 
 struct options options;
 
-enum option_kind { OPTION_FLAG, OPTION_COUNT, OPTION_SIZE, OPTION_WORD, OPTION_PATH };
+enum option_kind { OPTION_FLAG, OPTION_COUNT, OPTION_SIZE, OPTION_TIME, OPTION_WORD, OPTION_PATH };
 
 struct option {
 	const char *key;
@@ -29,8 +29,8 @@ struct option {
 #define SIZE(from, to, words) OPTION_SIZE, words, from, to
 
 static const struct option table[] = {
-	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel", .preset = "parallel",
-	  .help = "The collector." },
+	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel, cms, g1",
+	  .preset = "parallel", .help = "The collector." },
 	{ FIELD("heap-min", heap_min), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
 	  .otherwise = "16m", .help = "The heap is never made to work in less." },
 	{ FIELD("heap-max", heap_max), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
@@ -40,6 +40,21 @@ static const struct option table[] = {
 	{ FIELD("workers", workers), COUNT(1, 256),
 	  .otherwise = "the usable CPUs up to 8, and 5/8 of the rest",
 	  .help = "Threads that share the work of a pause. The serial collector has one." },
+	{ FIELD("concurrent-workers", concurrent_workers), COUNT(1, 256),
+	  .otherwise = "a quarter of the workers",
+	  .help = "How many of the workers mark beside the program." },
+	{ FIELD("pause-target", pause_target), OPTION_TIME,
+	  "a time from 100us to 60s, with its unit", 100 * NS_PER_US, 60 * NS_PER_SECOND,
+	  .preset = "20ms",
+	  .help = "The length that g1 keeps its pauses under, and cms its remark." },
+	{ FIELD("marking-trigger", marking_trigger), COUNT(1, 100),
+	  .otherwise = "by occupancy and allocation rate",
+	  .help = "A cycle starts when the old generation holds this percentage of heap-max." },
+	{ FIELD("cms-compact", cms_compact), FLAG, .preset = "1",
+	  .help = "0: a full collection of cms only sweeps, unless allocation would fail." },
+	{ FIELD("cms-fulls-before-compaction", cms_fulls_before_compaction), COUNT(0, 1000000),
+	  .preset = "0",
+	  .help = "How many full collections of cms only sweep before one compacts." },
 	{ FIELD("young-size", young_size), SIZE(256 * KIB, 16 * TIB, "a size from 256k to 16t"),
 	  .otherwise = "by young-ratio", .help = "Eden and both survivor spaces together." },
 	{ FIELD("young-ratio", young_ratio), COUNT(1, 100), .preset = "2",
@@ -49,7 +64,7 @@ static const struct option table[] = {
 	{ FIELD("tenuring-threshold", tenuring_threshold), COUNT(0, 15), .preset = "15",
 	  .help = "The most young collections that an object stays young for." },
 	{ FIELD("adaptive", adaptive), FLAG, .preset = "1",
-	  .help = "The parallel collector fits its sizes to what it measures." },
+	  .help = "Sizes follow what collections measure. The serial collector ignores it." },
 	{ FIELD("large-object", large_object), SIZE(KIB, 16 * MIB, "a size from 1k to 16m"),
 	  .otherwise = "half a region, which is also its limit",
 	  .help = "Larger objects start in the old generation." },
@@ -92,15 +107,35 @@ static bool parse_flag(const char *text, size_t *value)
 	return false;
 }
 
-/* Reads "512m", "1.5 G", "64KiB" and the like. By hand, because strtod follows the locale. */
-static bool parse_number(const char *text, bool is_size, size_t *value)
+/* What the text after a number multiplies it by; 0 if it is no unit of this kind. */
+static size_t parse_unit(const char *text, enum option_kind kind)
 {
-	static const char units[] = "kmgt";
+	static const char prefixes[] = "kmgt";
+	const char *prefix = *text ? strchr(prefixes, tolower((unsigned char)*text)) : NULL;
+
+	if (kind == OPTION_COUNT)
+		return !*text;
+	if (kind == OPTION_TIME)
+		return !strcasecmp(text, "us") ? NS_PER_US :
+		       !strcasecmp(text, "ms") ? NS_PER_MS :
+		       !strcasecmp(text, "s")  ? NS_PER_SECOND :
+						 0;
+	if (prefix)
+		text += strcasecmp(text + 1, "ib") ? 1 : 2;
+	if (*text && strcasecmp(text, "b") != 0)
+		return 0;
+	return prefix ? (size_t)1 << 10 * (prefix - prefixes + 1) : 1;
+}
+
+/* Reads "512m", "1.5 G", "64KiB", "10 ms" and the like. By hand: strtod follows the locale. */
+static bool parse_number(const char *text, enum option_kind kind, size_t *value)
+{
 	unsigned __int128 number = 0, divisor = 1;
 	bool fraction = false;
 	int digits = 0;
 
-	for (; isdigit((unsigned char)*text) || (*text == '.' && is_size && !fraction); text++) {
+	for (; isdigit((unsigned char)*text) || (*text == '.' && kind != OPTION_COUNT && !fraction);
+	     text++) {
 		if (*text == '.') {
 			fraction = true;
 			continue;
@@ -110,19 +145,12 @@ static bool parse_number(const char *text, bool is_size, size_t *value)
 		number = number * 10 + (*text - '0');
 		divisor *= fraction ? 10 : 1;
 	}
-	text += strspn(text, " \t");
 
-	const char *unit = is_size && *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
+	size_t unit = parse_unit(text + strspn(text, " \t"), kind);
 
-	if (unit) {
-		number <<= 10 * (unit - units + 1);
-		text += strcasecmp(text + 1, "ib") ? 1 : 2;
-	}
-	if (is_size && !strcasecmp(text, "b"))
-		text++;
-	number /= divisor;
+	number = number * unit / divisor;
 	*value = (size_t)number;
-	return digits && !*text && number <= SIZE_MAX;
+	return digits && unit && number <= SIZE_MAX;
 }
 
 static bool parse_word(const char *text, const char *choices, char *word)
@@ -152,8 +180,8 @@ static bool parse_value(const struct option *option, const char *text, struct op
 	case OPTION_PATH:
 		return *text && snprintf(field, PATH_MAX, "%s", text) < PATH_MAX;
 	default:
-		return parse_number(text, option->kind == OPTION_SIZE, number) &&
-		       *number >= option->low && *number <= option->high &&
+		return parse_number(text, option->kind, number) && *number >= option->low &&
+		       *number <= option->high &&
 		       (!option->power_of_two || is_power_of_two(*number));
 	}
 }

@@ -13,7 +13,10 @@ struct options {
 	char collector[OPTION_WORD_SIZE];
 	size_t heap_min, heap_max;
 	size_t moving;
-	size_t workers;
+	size_t workers, concurrent_workers;
+	size_t pause_target; /* in nanoseconds */
+	size_t marking_trigger;
+	size_t cms_compact, cms_fulls_before_compaction;
 	size_t young_size, young_ratio, survivor_ratio, tenuring_threshold;
 	size_t adaptive;
 	size_t large_object, region_size;

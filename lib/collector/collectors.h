@@ -2,4 +2,4 @@
 #pragma once
 #include "cycle/collector.h"
 
-extern const struct collector serial_collector, parallel_collector;
+extern const struct collector serial_collector, parallel_collector, cms_collector, g1_collector;

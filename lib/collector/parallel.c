@@ -12,5 +12,6 @@ const struct collector parallel_collector = {
 	.name = "parallel",
 	.is_parallel = true,
 	.adapts = true,
+	.useful_hole = 256,
 	.collect = collect,
 };

@@ -8,4 +8,6 @@ static enum scope collect(const struct collection *collection)
 	return collect_generations(collection);
 }
 
-const struct collector serial_collector = { .name = "serial", .collect = collect };
+const struct collector serial_collector = { .name = "serial",
+					    .useful_hole = 256,
+					    .collect = collect };

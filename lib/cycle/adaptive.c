@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/adaptive.h"
 #include "base/options.h"
+#include "cycle/forecast.h"
 #include "cycle/sizing.h"
 #include "os/os.h"
 #include "space/young.h"
@@ -18,14 +19,9 @@
 enum { FIRST_RETRY = 4, LAST_RETRY = 64 };
 
 static struct {
-	uint64_t since_ns, paused_ns; /* from the last full collection on */
+	uint64_t since_ns, paused_ns; /* from the last full collection or marking on */
 	unsigned int retry_in, retry_interval; /* young collections until ageing is tried again */
 } seen;
-
-static double clamp(double value, double low, double high)
-{
-	return value < low ? low : value > high ? high : value;
-}
 
 /*
  * Survivors that last are promoted at once. Only ageing shows whether they still do, so it is tried
@@ -41,7 +37,7 @@ static void adapt_tenuring(const struct evacuation *evacuation)
 	/* A few survivors cost nothing to copy, and each would dirty old pages once promoted. */
 	if (evacuation->survivor_bytes < evacuation->eden_bytes / 64)
 		return;
-	if ((double)evacuation->survived_again <
+	if ((double)evacuation->copied_from[REGION_SURVIVOR] <
 	    LASTING_SHARE * (double)evacuation->survivor_bytes) {
 		seen.retry_interval = 0;
 		return;
@@ -59,7 +55,7 @@ static void adapt_survivor_spaces(const struct evacuation *evacuation)
 		share *= 0.75;
 	else if (evacuation->survivors_overflowed)
 		share *= 1.5;
-	sizing.survivor_share = clamp(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
+	sizing.survivor_share = clamp_double(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
 }
 
 void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
@@ -72,18 +68,18 @@ void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
 		adapt_survivor_spaces(evacuation);
 }
 
-void adapt_after_full(const struct collection *collection, uint64_t pause_ns)
+void adapt_growth(bool was_asked_for, uint64_t pause_ns)
 {
 	uint64_t now = os_now_ns();
 	double share = (double)(seen.paused_ns + pause_ns) / (double)(now - seen.since_ns);
 
 	/* A program that asks for a collection wants its memory back. */
-	if (collection->scope == SCOPE_THOROUGH)
+	if (was_asked_for)
 		sizing.growth = 1;
 	else if (share > COSTLY_SHARE)
-		sizing.growth = clamp(sizing.growth * 1.5, 1, MAX_GROWTH);
+		sizing.growth = clamp_double(sizing.growth * 1.5, 1, MAX_GROWTH);
 	else if (share < CHEAP_SHARE)
-		sizing.growth = clamp(sizing.growth / 1.5, 1, MAX_GROWTH);
+		sizing.growth = clamp_double(sizing.growth / 1.5, 1, MAX_GROWTH);
 	seen.since_ns = now;
 	seen.paused_ns = 0;
 }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/allocate.h"
 #include "base/options.h"
+#include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "heap/regions.h"
 #include "space/gaps.h"
 #include "space/old.h"
 #include "space/young.h"
+#include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 
@@ -106,9 +108,16 @@ static void fill_eden(struct request *request)
 
 static enum scope collect(const struct collection *collection)
 {
+	background_exclude();
+
 	enum scope covered = collector->collect(collection);
 
-	just_compacted = covered != SCOPE_YOUNG;
+	if (covered == SCOPE_THOROUGH && !collection->is_for_allocation) {
+		regions_trim(true);
+		gaps_release();
+	}
+	background_admit();
+	just_compacted = covered >= SCOPE_FULL;
 	return covered;
 }
 
@@ -116,20 +125,17 @@ static enum scope collect(const struct collection *collection)
 static void collect_and_claim(void *argument)
 {
 	struct request *request = argument;
-	struct collection collection = { SCOPE_YOUNG, "Allocation Failure", 0 };
+	struct collection collection = { SCOPE_YOUNG, "Allocation Failure",
+					 starts_old(request) ? request->cell_size : 0, true };
 
-	if (starts_old(request)) {
-		collection.scope = SCOPE_FULL;
-		collection.wanted = request->cell_size;
-	}
 	/* Another thread may have collected while this one waited. */
 	for (bool claimed = claim(request, false); !claimed;) {
 		enum scope covered = collect(&collection);
 
-		claimed = claim(request, covered != SCOPE_YOUNG);
+		claimed = claim(request, covered >= SCOPE_FULL);
 		if (covered == SCOPE_THOROUGH)
 			break;
-		collection.scope = covered + 1;
+		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
 		if (collection.scope == SCOPE_THOROUGH)
 			collection.wanted = request->cell_size;
 	}
@@ -151,6 +157,14 @@ static void *fail_full(size_t cell_size)
 	return NULL;
 }
 
+static enum scope stress_scope(size_t round)
+{
+	if (round % STRESS_YOUNG_PER_FULL)
+		return SCOPE_YOUNG;
+	/* Full collections must leave cycles the time to end. */
+	return round / STRESS_YOUNG_PER_FULL % STRESS_YOUNG_PER_FULL ? SCOPE_CYCLE : SCOPE_FULL;
+}
+
 void *allocate(uint64_t header, size_t cell_size, bool fixed)
 {
 	struct request request = { header, cell_size, fixed && options.moving, { 0 }, 0 };
@@ -158,9 +172,7 @@ void *allocate(uint64_t header, size_t cell_size, bool fixed)
 	if (cell_size >= sizing.max)
 		return fail_full(cell_size);
 	if (options.stress && ++allocations % options.stress == 0)
-		collect_now(allocations / options.stress % STRESS_YOUNG_PER_FULL ? SCOPE_YOUNG :
-										   SCOPE_FULL,
-			    "Stress");
+		collect_now(stress_scope(allocations / options.stress), "Stress");
 
 	heap_lock();
 
@@ -176,24 +188,20 @@ void *allocate(uint64_t header, size_t cell_size, bool fixed)
 		world_exclusive(collect_and_claim, &request);
 		event_stall_end();
 	}
+	cycle_poll();
 	return request.object ? (void *)request.object : fail_full(cell_size);
 }
 
-static void collect_job(void *argument)
+static void collect_job(void *collection)
 {
-	const struct collection *collection = argument;
-
 	collect(collection);
-	if (collection->scope == SCOPE_THOROUGH) {
-		regions_trim(true);
-		gaps_release();
-	}
 }
 
 void collect_now(enum scope scope, const char *cause)
 {
-	struct collection collection = { scope, cause, 0 };
+	struct collection collection = { scope, cause, 0, false };
 
 	workers_start();
 	world_exclusive(collect_job, &collection);
+	cycle_poll();
 }

@@ -6,6 +6,7 @@
 /* From cheapest to dearest. */
 enum scope {
 	SCOPE_YOUNG,
+	SCOPE_CYCLE, /* young, and starts a concurrent cycle unless one is running */
 	SCOPE_FULL,
 	SCOPE_THOROUGH, /* full, and leaves no gap that could be closed */
 };
@@ -14,13 +15,19 @@ struct collection {
 	enum scope scope;
 	const char *cause;
 	size_t wanted; /* bytes that an allocation is waiting for in the old generation */
+	bool is_for_allocation;
 };
 
 struct collector {
 	const char *name;
-	bool is_parallel;
+	bool is_parallel, is_concurrent;
 	bool adapts; /* its sizes follow what it measures, unless adaptive=0 */
-	/* Runs in world_exclusive. Returns the scope that it covered: the one asked for, or more.
+	bool has_humongous; /* large objects are a space of their own, and young pauses may free
+			       them */
+	size_t useful_hole; /* a smaller one in the old generation is left to compaction */
+	size_t (*eden_limit)(void); /* may be NULL */
+	/* Runs in world_exclusive, with no background slice. Returns the scope that it covered: the
+	 * one asked for, or more.
 	 */
 	enum scope (*collect)(const struct collection *collection);
 };

@@ -2,6 +2,9 @@
 #include "cycle/pauses.h"
 #include "base/options.h"
 #include "cycle/adaptive.h"
+#include "cycle/costs.h"
+#include "cycle/cycle.h"
+#include "cycle/pacing.h"
 #include "cycle/sizing.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
@@ -14,14 +17,10 @@
 #include "trace/mark.h"
 #include "verify/verify.h"
 
-#define PHASE(name, work)                \
-	do {                             \
-		event_phase_begin(name); \
-		work;                    \
-		event_phase_end();       \
-	} while (0)
-
-static uint64_t pause_started_ns;
+static struct {
+	uint64_t started_ns;
+	bool has_harvested;
+} running;
 
 struct heap_usage measure_usage(void)
 {
@@ -29,8 +28,8 @@ struct heap_usage measure_usage(void)
 	size_t old_size = max_size(sizing_old_size(), old), survivors = young.survivor_used;
 	size_t survivor_size = max_size(young.survivor_size, survivors);
 	size_t used = young.eden_used + survivors + old;
-
-	return (struct heap_usage){
+	size_t large = min_size(regions_bytes_of(LARGE_KINDS), old);
+	struct heap_usage usage = {
 		.used = used,
 		.capacity = max_size(sizing.capacity, used),
 		.space_count = 5,
@@ -42,6 +41,14 @@ struct heap_usage measure_usage(void)
 			{ "Metaspace", SPACE_META, types_bytes(), align_up(types_bytes(), OS_PAGE_SIZE) },
 		},
 	};
+
+	if (collector->has_humongous) {
+		usage.spaces[usage.space_count++] = usage.spaces[4];
+		usage.spaces[3].used -= large;
+		usage.spaces[3].capacity -= large;
+		usage.spaces[4] = (struct space_usage){ "Humongous", SPACE_OLD, large, large };
+	}
+	return usage;
 }
 
 static void empty_buffer(struct pgc_buffer *buffer)
@@ -49,21 +56,31 @@ static void empty_buffer(struct pgc_buffer *buffer)
 	buffer->top = buffer->end = 0;
 }
 
-/* Returns the range of the young regions. */
-static struct range pause_begin(enum pause_kind kind, const char *name, const char *cause)
+void pause_harvest(void)
+{
+	if (!running.has_harvested)
+		PHASE("Harvest Cards", cards_harvest());
+	running.has_harvested = true;
+}
+
+void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
 	struct heap_usage before = measure_usage();
 
-	pause_started_ns = os_now_ns();
+	running.started_ns = os_now_ns();
+	running.has_harvested = false;
 	event_pause_begin(kind, name, cause);
 	event_world_stopped(world_stop(), &before);
-	workers_wake();
+	workers_wake(workers_count(), true);
 	event_workers(workers_count());
-	world_each_buffer(empty_buffer);
-	return young_begin_collection();
+	if (options.verify) {
+		pause_harvest();
+		PHASE("Verify Before", verify_before());
+		running.started_ns = os_now_ns();
+	}
 }
 
-static void pause_end(void)
+void pause_end(void)
 {
 	if (options.verify)
 		PHASE("Verify After", verify_after());
@@ -78,71 +95,84 @@ static void pause_end(void)
 	regions_trim(false);
 }
 
-/* Returns where the collection gets its roots. Cards have been harvested. */
-static root_source *verify_if_asked(void)
+root_source *pause_roots(void)
 {
-	if (!options.verify)
-		return roots_scan;
-	PHASE("Verify Before", verify_before());
-	return verify_roots;
+	return options.verify ? verify_roots : roots_scan;
 }
 
-/* Returns whether every survivor found room. */
-static bool pause_young(const char *cause)
+static uint64_t pause_length(void)
 {
-	struct evacuation evacuation = { .tenuring_threshold = sizing.tenuring_threshold,
+	return os_now_ns() - running.started_ns;
+}
+
+bool pause_evacuate(bool is_mixed, size_t wanted)
+{
+	struct evacuation evacuation = { .is_mixed = is_mixed,
+					 .tenuring_threshold = sizing.tenuring_threshold,
 					 .eden_bytes = young.eden_used,
 					 .survivor_bytes = young.survivor_used };
-	struct range young_range = pause_begin(PAUSE_YOUNG, "Pause Young", cause);
 
-	PHASE("Harvest Cards", cards_harvest());
-
-	root_source *roots = verify_if_asked();
-
-	PHASE("Scan Roots", evacuate_pin_roots(&evacuation, young_range, roots));
+	world_each_buffer(empty_buffer);
+	pause_harvest();
+	PHASE("Scan Roots", evacuate_pin_roots(&evacuation, pause_roots()));
 	PHASE("Evacuate", evacuate_reachable(&evacuation));
 	PHASE("Free Regions", evacuate_finish(&evacuation));
+	costs_learn(&evacuation, pause_length() - evacuation.elapsed_ns);
 	if (collector->adapts && options.adaptive)
-		adapt_after_young(&evacuation, os_now_ns() - pause_started_ns);
-	sizing_after_young(&evacuation);
-	pause_end();
+		adapt_after_young(&evacuation, pause_length());
+	sizing_after_young(&evacuation, wanted);
 	return !evacuation.promotion_failed;
 }
 
-static void pause_full(const struct collection *collection)
+void pause_full(const struct collection *collection, bool compacts)
 {
 	struct compaction compaction = { .thorough = collection->scope == SCOPE_THOROUGH,
 					 .eden_wanted = young.eden_size };
-	struct range young_range = pause_begin(PAUSE_FULL, "Pause Full", collection->cause);
 
+	cycle_abandon();
+	pause_begin(PAUSE_FULL, "Pause Full", collection->cause);
+	world_each_buffer(empty_buffer);
 	old_forget_holes();
-	if (options.verify)
-		cards_harvest();
 
-	root_source *roots = verify_if_asked();
+	struct range young_range = young_begin_collection();
 
 	PHASE("Suspend Cards", cards_suspend());
-	PHASE("Marking Phase", compaction.moving = mark_heap(young_range, roots));
+	PHASE("Marking Phase",
+	      compaction.moving = mark_heap(young_range, pause_roots()) && compacts);
 	dormant_wake();
 	PHASE("Summary Phase", compact_plan(&compaction));
-	PHASE("Compaction Phase", compact_move());
+	PHASE(compacts ? "Compaction Phase" : "Sweep Phase", compact_move());
 	PHASE("Post Compact", compact_finish());
-	if (compaction.thorough && collection->wanted > regions_available() << heap.region_shift)
+	if (compacts && (sizing_is_crowded_by_holes() ||
+			 (compaction.thorough &&
+			  collection->wanted > regions_available() << heap.region_shift)))
 		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
-	barrier_note_scan(heap.barrier, 0, 0);
+	cards_end_scan(0, 0);
 	if (collector->adapts && options.adaptive)
-		adapt_after_full(collection, os_now_ns() - pause_started_ns);
+		adapt_growth(compaction.thorough && !collection->is_for_allocation, pause_length());
 	sizing_after_full(collection->wanted);
+	pacing_after_full();
 	pause_end();
+}
+
+static bool pause_young(const char *cause)
+{
+	pause_begin(PAUSE_YOUNG, "Pause Young", cause);
+
+	bool succeeded = pause_evacuate(false, 0);
+
+	pause_end();
+	return succeeded;
 }
 
 enum scope collect_generations(const struct collection *collection)
 {
 	struct collection full = *collection;
 
-	if (collection->scope == SCOPE_YOUNG) {
+	if (full.scope < SCOPE_FULL)
 		full.scope = SCOPE_FULL;
+	if (collection->scope == SCOPE_YOUNG && !collection->wanted) {
 		if (!sizing_promotion_fits() || sizing_may_be_too_large())
 			full.cause = "Ergonomics";
 		else if (pause_young(collection->cause))
@@ -150,6 +180,6 @@ enum scope collect_generations(const struct collection *collection)
 		else
 			full.cause = "Promotion Failure";
 	}
-	pause_full(&full);
+	pause_full(&full, true);
 	return full.scope;
 }

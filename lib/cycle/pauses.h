@@ -1,9 +1,34 @@
 /* SPDX-License-Identifier: MIT */
-/* The pauses that collectors are made of. They run in world_exclusive. */
+/* The pauses that collectors are made of. They run in world_exclusive, with no background slice. */
 #pragma once
 #include "cycle/collector.h"
 #include "event/event.h"
 #include "trace/evacuate.h"
+
+#define PHASE(name, work)                \
+	do {                             \
+		event_phase_begin(name); \
+		work;                    \
+		event_phase_end();       \
+	} while (0)
+
+/* Stop and resume the world. */
+void pause_begin(enum pause_kind kind, const char *name, const char *cause);
+void pause_end(void);
+
+/* Where the running pause gets its roots. */
+root_source *pause_roots(void);
+/* Harvests the cards, unless this pause has. */
+void pause_harvest(void);
+
+/*
+ * Collects the young generation in the running pause, with any old regions that are flagged, and
+ * sizes it anew. Returns whether every survivor found room.
+ */
+bool pause_evacuate(bool is_mixed, size_t wanted);
+
+/* A whole pause that marks the heap, and with `compacts` closes its gaps. */
+void pause_full(const struct collection *collection, bool compacts);
 
 /*
  * A young collection if that will do. A full one runs instead when the promotion to be expected

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/sizing.h"
 #include "base/options.h"
+#include "cycle/forecast.h"
 #include "heap/regions.h"
 #include "space/old.h"
 #include "space/young.h"
@@ -23,9 +24,12 @@ enum {
 
 struct sizing sizing;
 
+static const struct collector *policy;
+static size_t old_limit; /* for sizing_old_has_room */
+
 static struct {
-	double promoted, deviation; /* moving averages, for each young collection */
-	size_t allocated; /* since the last full collection */
+	struct forecast promoted; /* by each young collection */
+	size_t allocated; /* since the live data was last measured */
 	size_t patience;
 } history;
 
@@ -73,55 +77,99 @@ int sizing_choose(const struct limits *limits)
 	return 0;
 }
 
-/* What the old generation takes from the heap: holes count, unless promotion can fill them. */
-static size_t old_footprint(void)
+size_t sizing_old_footprint(void)
 {
-	return regions_bytes_of(OLD_KINDS) - old_promotion_holes();
+	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
 }
 
-static size_t left_of(size_t total, size_t taken)
+/* A concurrent collector's heap grows on demand, up to this, while a cycle catches up. */
+static size_t hard_limit(void)
 {
-	return total - min_size(total, taken);
+	return max_size(sizing.capacity, sizing.comfortable);
 }
 
-static void size_young_spaces(void)
+static void size_young_generation(size_t wanted)
+{
+	size_t old = sizing_old_footprint() + wanted;
+
+	if (policy->is_concurrent)
+		sizing.capacity = clamp_size(old + max_size(old / 2, options.young_size / 8 * 9),
+					     sizing.capacity, hard_limit());
+	regions_set_capacity(sizing.capacity);
+
+	/* In a tight heap the young generation gives way, so that promotion still has room. */
+	size_t unused = left_of(sizing.capacity, old);
+	size_t size = min_size(sizing.capacity / (options.young_ratio + 1), unused / 5 * 3);
+
+	/* Objects that start old get as much, before a concurrent collector looks again. */
+	old_limit = old + size;
+	if (options.young_size)
+		size = min_size(options.young_size, unused / 10 * 9);
+	else if (policy->eden_limit)
+		size = min_size(size,
+				(double)policy->eden_limit() / (1 - 2 * sizing.survivor_share));
+	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
+	if (!policy->is_concurrent)
+		old_limit = left_of(sizing.capacity, sizing.young_size);
+}
+
+static void divide_young_generation(void)
 {
 	young.survivor_size = options.moving ? sizing.young_size * sizing.survivor_share : 0;
 	young.eden_size = sizing.young_size - 2 * young.survivor_size;
 }
 
-static void size_heap(size_t wanted)
+/* `needed` is `live` with the holes that are of no use. */
+static void size_heap(size_t live, size_t needed, size_t wanted)
 {
-	size_t needed = old_footprint() + young.resident_bytes + wanted;
-	size_t live = old_used() + young.resident_bytes + wanted;
+	size_t before = sizing.capacity;
+	bool was_a_check = sizing_may_be_too_large();
+
+	live += young.resident_bytes + wanted;
+	needed += young.resident_bytes + wanted;
+
 	size_t room = max_size(live * 3 / 2, left_of(sizing.min, needed)) * sizing.growth;
 
 	if (options.young_size)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
 	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
 				     max_size(needed + needed / 8, sizing.min), sizing.max);
-	regions_set_capacity(sizing.capacity);
+	sizing.old_goal = needed + left_of(sizing.capacity, needed) / 2;
 
-	/* In a tight heap the young generation gives way, so that promotion still has room. */
-	size_t unused = left_of(sizing.capacity, old_footprint() + wanted);
-
-	sizing.young_size =
-		options.young_size ?
-			min_size(options.young_size, unused / 10 * 9) :
-			min_size(sizing.capacity / (options.young_ratio + 1), unused / 5 * 3);
-	sizing.young_size = max_size(sizing.young_size, MIN_YOUNG_SIZE);
-	size_young_spaces();
+	history.allocated = 0;
+	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)
+		history.patience = MIN_PATIENCE;
+	else if (was_a_check)
+		history.patience = min_size(2 * history.patience, MAX_PATIENCE);
 }
 
-void sizing_start(void)
+void sizing_after_full(size_t wanted)
+{
+	/* Or a forecast that never fits would never be corrected by a young collection. */
+	history.promoted.mean /= 2;
+	history.promoted.deviation /= 2;
+	size_heap(old_used(), sizing_old_footprint(), wanted);
+	size_young_generation(wanted);
+	divide_young_generation();
+}
+
+/* The young generation keeps its size until the sweep has shown what is free. */
+void sizing_after_marking(size_t old_live)
+{
+	size_heap(old_live, old_live, 0);
+	regions_set_capacity(sizing.capacity);
+}
+
+void sizing_start(const struct collector *chosen)
 {
 	size_t ratio = options.survivor_ratio ? options.survivor_ratio : DEFAULT_SURVIVOR_RATIO;
 
+	policy = chosen;
 	sizing.growth = 1;
 	sizing.survivor_share = 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;
-	size_heap(0);
+	sizing_after_full(0);
 }
 
 /* As in HotSpot: the first age at which the survivors fill half of their space. */
@@ -137,42 +185,44 @@ static void choose_tenuring_threshold(const struct evacuation *evacuation)
 		   evacuation->bytes_by_age);
 }
 
-void sizing_after_young(const struct evacuation *evacuation)
+void sizing_after_young(const struct evacuation *evacuation, size_t wanted)
 {
-	double error = (double)evacuation->promoted - history.promoted;
-
-	history.promoted += error / 4;
-	history.deviation += (__builtin_fabs(error) - history.deviation) / 4;
+	forecast_add(&history.promoted,
+		     (double)left_of(evacuation->promoted, evacuation->copied_from[REGION_OLD]));
 	history.allocated += evacuation->eden_bytes;
-	size_young_spaces();
+	if (policy->is_concurrent)
+		size_young_generation(wanted);
+	divide_young_generation();
 	choose_tenuring_threshold(evacuation);
 }
 
-void sizing_after_full(size_t wanted)
+size_t sizing_expected_promotion(void)
 {
-	size_t before = sizing.capacity;
-	bool was_a_check = sizing_may_be_too_large();
+	return min_size(forecast_high(&history.promoted), sizing.young_size);
+}
 
-	/* Or a forecast that never fits would never be corrected by a young collection. */
-	history.promoted /= 2;
-	history.deviation /= 2;
-	history.allocated = 0;
-	size_heap(wanted);
-	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)
-		history.patience = MIN_PATIENCE;
-	else if (was_a_check)
-		history.patience = min_size(2 * history.patience, MAX_PATIENCE);
+bool sizing_is_crowded_by_holes(void)
+{
+	size_t footprint = sizing_old_footprint();
+
+	return left_of(footprint, old_used()) >
+	       2 * left_of(sizing.comfortable, footprint) + sizing.comfortable / 16;
+}
+
+bool sizing_has_reserve(size_t bytes)
+{
+	return sizing_old_footprint() + bytes <= hard_limit() / 16 * 15;
 }
 
 bool sizing_old_has_room(size_t bytes)
 {
-	return old_footprint() + bytes <= sizing_old_size();
+	return sizing_old_footprint() + bytes <= old_limit;
 }
 
 bool sizing_promotion_fits(void)
 {
-	size_t expected = min_size(history.promoted + history.deviation,
-				   young.eden_used + young.survivor_used);
+	size_t expected =
+		min_size(sizing_expected_promotion(), young.eden_used + young.survivor_used);
 	size_t obtainable = (regions_available() << heap.region_shift) + old_promotion_holes();
 
 	return sizing_old_has_room(expected) && expected <= obtainable;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* How large the heap and its spaces are, and when the old generation must be collected. */
 #pragma once
+#include "cycle/collector.h"
 #include "os/limits.h"
 #include "trace/evacuate.h"
 
@@ -11,6 +12,7 @@ struct sizing {
 	size_t pretenure_cell; /* larger cells skip the young generation */
 
 	size_t capacity, young_size;
+	size_t old_goal; /* a concurrent cycle should end before the old generation is larger */
 	unsigned int tenuring_threshold;
 
 	/* What a collector's policy may set. */
@@ -24,17 +26,28 @@ extern struct sizing sizing;
 /* Derives the bounds from the options and limits. Returns 0, or -1 through fail(). */
 int sizing_choose(const struct limits *limits);
 /* Sizes the spaces of the empty heap. */
-void sizing_start(void);
+void sizing_start(const struct collector *chosen);
 
-void sizing_after_young(const struct evacuation *evacuation);
+void sizing_after_young(const struct evacuation *evacuation, size_t wanted);
+void sizing_after_marking(size_t old_live);
 void sizing_after_full(size_t wanted);
 
 static inline size_t sizing_old_size(void)
 {
-	return sizing.capacity - sizing.young_size;
+	return left_of(sizing.capacity, sizing.young_size);
 }
 
-/* Whether the old generation may grow by this much before it is collected. */
+/* What the old generation takes from the heap: holes count, unless promotion can fill them. */
+size_t sizing_old_footprint(void);
+size_t sizing_expected_promotion(void);
+
+/* Whether holes that promotion cannot fill leave the young generation little room. */
+bool sizing_is_crowded_by_holes(void);
+
+/* Whether the old generation could grow by this much and leave young collections room to work. */
+bool sizing_has_reserve(size_t bytes);
+
+/* Whether the old generation may grow by this much before the next collection. */
 bool sizing_old_has_room(size_t bytes);
 bool sizing_promotion_fits(void);
 

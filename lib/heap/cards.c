@@ -7,8 +7,12 @@
 
 struct cards cards;
 
-static bool suspended;
-static bool barrier_failed; /* every card then counts as dirty: slower, never wrong */
+static uint64_t **const tables[] = { &cards.remembered, &cards.dirty, &cards.changed,
+				     &cards.pending };
+
+static bool suspended, harvested_early;
+/* So many cards get young pointers that a new page, too, is expected to cost more if watched. */
+static bool mostly_busy;
 
 static size_t table_size(void)
 {
@@ -18,88 +22,174 @@ static size_t table_size(void)
 bool cards_open(void)
 {
 	cards.shift = pgc_barrier_card_shift(heap.barrier);
-	cards.remembered = os_map(table_size());
-	cards.dirty = os_map(table_size());
-	return cards.remembered && cards.dirty;
+	cards.keeps_busy_cards = barrier_fault_cost(heap.barrier);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		*tables[i] = os_map(table_size());
+		if (!*tables[i])
+			return false;
+	}
+	return true;
 }
 
 void cards_close(void)
 {
-	os_unmap(cards.remembered, table_size());
-	os_unmap(cards.dirty, table_size());
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		os_unmap(*tables[i], table_size());
 	memset(&cards, 0, sizeof(cards));
 }
 
-/* Visits the tracked regions, adjacent ones together. */
-static void each_tracked_range(void (*visit)(struct range range))
+/* The next run of adjacent tracked regions after `previous`; empty if there is none. */
+static struct range next_tracked(struct range previous)
 {
 	struct range run = { 0 };
 
-	for_each_region(region, OLD_KINDS) {
-		struct range range = region_range(region);
-
+	for (struct region *region = region_next(region_of(previous.end), OLD_KINDS); region;
+	     region = region_next(region + 1, OLD_KINDS)) {
+		if (run.end && region_range(region).start != run.end)
+			break;
 		if (!region_is_tracked(region))
 			continue;
-		if (range.start != run.end) {
-			if (run.end)
-				visit(run);
-			run.start = range.start;
-		}
-		run.end = range.end;
+		run.start = run.end ? run.start : region_range(region).start;
+		run.end = region_range(region).end;
 	}
-	if (run.end)
-		visit(run);
+	return run;
 }
 
-void cards_remember_range(struct range range)
+#define for_each_tracked(run)                                                            \
+	for (struct range run = next_tracked((struct range){ 0, heap.base }); (run).end; \
+	     (run) = next_tracked(run))
+
+static void clear(uint64_t *table, struct range range)
 {
-	bitmap_set_range(cards.remembered, card_of(range.start), card_of(range.end - 1) + 1);
+	bitmap_clear_range(table, card_of(range.start), card_of(range.end));
 }
 
 void cards_track(struct range range)
 {
-	if (!suspended && pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)))
-		barrier_failed = true;
+	if (suspended)
+		return;
+	ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	/* A barrier leaves the pages unwatched that will be scanned anyway. */
+	if (mostly_busy)
+		cards_set(cards.remembered, range);
+}
+
+void cards_untrack(struct range range)
+{
+	if (suspended)
+		return;
+	ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	clear(cards.remembered, range);
+	if (harvested_early)
+		clear(cards.dirty, range);
+	if (cards.recording) {
+		clear(cards.changed, range);
+		clear(cards.pending, range);
+	}
+}
+
+/* Returns how many cards `from` has. */
+static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
+{
+	size_t count = 0;
+
+	for_each_tracked(run) {
+		size_t first = card_of(run.start), end = card_of(run.end);
+
+		count += bitmap_count(from, first, end);
+		/* Words may be shared with a neighbour that is not tracked, and so has no bits. */
+		for (size_t word = first / BITS_PER_WORD; word * BITS_PER_WORD < end; word++)
+			if (from[word])
+				into[word] |= from[word];
+		if (clear_source)
+			clear(from, run);
+	}
+	return count;
 }
 
 void cards_harvest(void)
 {
-	if (pgc_barrier_harvest(heap.barrier, cards.remembered, 0) != 0 || barrier_failed)
-		each_tracked_range(cards_remember_range);
+	ASSERT(pgc_barrier_harvest(heap.barrier, cards.remembered, 0) == 0);
+	if (cards.recording)
+		add_table(cards.changed, cards.remembered, false);
+	/* Last, since the marker has had these. */
+	if (harvested_early)
+		add_table(cards.remembered, cards.dirty, true);
+	harvested_early = false;
+}
+
+void cards_harvest_early(void)
+{
+	add_table(cards.pending, cards.changed, true);
+	/* Or the barrier would start to watch the busy cards. */
+	add_table(cards.changed, cards.remembered, false);
+	ASSERT(pgc_barrier_harvest(heap.barrier, cards.changed, 0) == 0);
+	add_table(cards.dirty, cards.changed, false);
+	harvested_early = true;
 }
 
 void cards_begin_scan(void)
 {
-	uint64_t *clear = cards.dirty;
+	uint64_t *empty = cards.dirty;
 
 	cards.dirty = cards.remembered;
-	cards.remembered = clear;
+	cards.remembered = empty;
 }
 
-static void untrack(struct range range)
+void cards_end_scan(size_t scanned, size_t with_pointers)
 {
-	/* If this fails, the range merely costs more than it should. */
-	pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range));
-	bitmap_clear_range(cards.remembered, card_of(range.start), card_of(range.end));
+	size_t tracked = 0;
+
+	for_each_tracked(run)
+		tracked += range_size(run) >> cards.shift;
+	if (scanned)
+		mostly_busy = with_pointers * barrier_fault_cost(heap.barrier) > 2 * tracked;
+	barrier_note_scan(heap.barrier, scanned, with_pointers);
+}
+
+void cards_start_recording(void)
+{
+	cards.recording = true;
+}
+
+void cards_stop_recording(void)
+{
+	if (cards.recording)
+		for_each_tracked(run) {
+			clear(cards.changed, run);
+			clear(cards.pending, run);
+		}
+	cards.recording = false;
+}
+
+void cards_change_all(void)
+{
+	for_each_tracked(run)
+		cards_set(cards.changed, run);
+}
+
+size_t cards_take_changed(uint64_t *into)
+{
+	return add_table(into, cards.changed, true);
 }
 
 void cards_suspend(void)
 {
-	each_tracked_range(untrack);
+	for_each_tracked(run)
+		cards_untrack(run);
 	suspended = true;
-}
-
-static void clear_dirty(struct range range)
-{
-	bitmap_clear_range(cards.dirty, card_of(range.start), card_of(range.end));
 }
 
 void cards_resume(void)
 {
-	suspended = barrier_failed = false;
-	each_tracked_range(cards_track);
+	suspended = false;
+	for_each_tracked(run)
+		cards_track(run);
+	if (mostly_busy)
+		return;
 	/* Only the collector has stored pointers since cards_suspend, so the result is of no use.
 	 */
-	pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_REARM);
-	each_tracked_range(clear_dirty);
+	ASSERT(pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_REARM) == 0);
+	for_each_tracked(run)
+		clear(cards.dirty, run);
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The card table. Between collections, a slot of a tracked region that points to a young object
- * either has its card remembered or will be reported by the barrier.
+ * The card tables. Between collections, a slot of a tracked region that points to a young object,
+ * or to a large one on probation, either has its card remembered or will be reported by the
+ * barrier.
+ *
+ * Every harvest goes to each table that is in use, so no reader can eat a card that another needs.
  */
 #pragma once
 #include "heap/heap.h"
@@ -9,7 +12,15 @@
 struct cards {
 	unsigned int shift;
 	uint64_t *remembered; /* for the next young collection */
-	uint64_t *dirty; /* for the running one, which clears what it scans */
+	uint64_t *dirty; /* for the running one, which clears what it scans; or harvested early */
+
+	/* For the marker, and after it for the remembered sets. Both are clear unless recording. */
+	bool recording;
+	uint64_t *changed; /* written by the program or by a collection */
+	uint64_t *pending; /* taken from `changed`, and still to be scanned */
+
+	/* A fault costs many scans of a page, so a card that held a young pointer is kept. */
+	bool keeps_busy_cards;
 };
 
 extern struct cards cards;
@@ -27,16 +38,36 @@ static inline void card_remember(uintptr_t slot)
 	bitmap_set_atomic(cards.remembered, card_of(slot));
 }
 
-void cards_remember_range(struct range range);
+static inline void cards_set(uint64_t *table, struct range range)
+{
+	bitmap_set_range(table, card_of(range.start), card_of(range.end - 1) + 1);
+}
+
+/* Objects have come to lie in this part of a tracked region. */
+static inline void cards_note_arrival(struct range range)
+{
+	if (cards.recording)
+		cards_set(cards.changed, range);
+}
 
 /* One thread at a time may call the rest. */
 void cards_track(struct range range);
+void cards_untrack(struct range range);
 
-/* Adds what the barrier saw to the remembered cards. */
+/* In a pause: adds what the barrier saw to the remembered cards, and to the changed ones. */
 void cards_harvest(void);
+/* While threads run, and cards are recorded: the same, but remembering waits for that pause. */
+void cards_harvest_early(void);
 
 /* After a harvest: the remembered cards become the dirty ones. */
 void cards_begin_scan(void);
+void cards_end_scan(size_t scanned, size_t with_pointers);
+
+void cards_start_recording(void);
+void cards_stop_recording(void);
+void cards_change_all(void);
+/* Moves the changed cards to another table, and returns how many there were. */
+size_t cards_take_changed(uint64_t *into);
 
 /*
  * A collection that visits every slot remembers the cards itself. In between these two calls, no

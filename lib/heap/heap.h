@@ -46,14 +46,22 @@ struct region {
 	bool becomes_eden; /* after the running full collection */
 	bool has_overflow; /* it has bits in heap.overflow */
 
+	bool unswept; /* a concurrent cycle has found its dead objects, but not listed their holes
+		       */
+	bool on_probation; /* large: young collections trace the pointers to it, and may free it */
+	uint8_t group; /* a candidate's bit in heap.groups, or 0; see trace/candidates.h */
+
+	uint32_t references; /* on probation: those that the running collection has found */
+	uint32_t idle_bytes; /* old: known to be free, whether or not they are listed as holes */
 	uint32_t dormant_bytes; /* see space/dormant.h */
 	uint32_t freed_at; /* the value of heap.collections then */
 	union {
 		uintptr_t top; /* young: the end of what was handed out */
 		size_t large_size; /* large: the object's usable size */
+		struct region *next_candidate; /* old */
 		struct region *head; /* large tail */
 	};
-	size_t live; /* bytes, as the last collection that visited it found them */
+	size_t live; /* bytes that the last trace found alive, and that have arrived since */
 };
 
 struct heap {
@@ -70,8 +78,10 @@ struct heap {
 	 */
 	uint64_t *starts;
 	uint64_t *marks; /* zero between collections */
+	uint64_t *white; /* old objects that the concurrent marker has yet to reach */
 	uint64_t *overflow; /* a bit for each word: slots that no gray stack had room for */
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
+	uint8_t *groups; /* for each page: the groups of candidates that it may point into */
 
 	pgc_barrier *barrier;
 	size_t max_regions, used_regions, dormant_bytes;

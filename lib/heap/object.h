@@ -112,6 +112,13 @@ static inline bool points_into(struct range range, uintptr_t value)
 	return range_contains(range, value) && !(value & 1);
 }
 
+/* Takes any value: a racing reader may see a pointer that is half written. */
+static inline bool is_white(struct range whole_heap, uintptr_t value)
+{
+	return range_contains(whole_heap, value) && !(value % GRANULE) &&
+	       bitmap_test(heap.white, (value - whole_heap.start) / GRANULE);
+}
+
 /*
  * Visits the objects of these kinds of region whose cells overlap the range. The world is stopped,
  * and nothing has been forwarded yet.

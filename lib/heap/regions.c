@@ -117,10 +117,10 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds)
 	bitmap_set_atomic(pool.used, index);
 	heap.used_regions++;
 	if (index >= pool.gap_start && index < pool.gap_end) {
-		if (KIND(kind) & YOUNG_KINDS)
-			WRITE_ONCE(pool.gap_end, index);
-		else
+		if (index == pool.gap_start)
 			WRITE_ONCE(pool.gap_start, index + 1);
+		else
+			WRITE_ONCE(pool.gap_end, index);
 	}
 	return was_spare;
 }
@@ -147,16 +147,23 @@ static bool is_in_quarantine(size_t index)
 	       heap.collections - heap.regions[index].freed_at < QUARANTINE_COLLECTIONS;
 }
 
-/* Some region must be free. */
-static size_t find_high(void)
+/* The same, as high as can be. Some region must be free. */
+static size_t find_high(size_t count)
 {
+	size_t first = pool.count;
+
 	while (bitmap_test(pool.used, pool.above_highest_free - 1))
 		pool.above_highest_free--;
-	/* Poison shows only until its memory is used again. */
-	for (size_t index = pool.above_highest_free; options.stress && index--;)
-		if (!bitmap_test(pool.used, index) && !is_in_quarantine(index))
-			return index;
-	return pool.above_highest_free - 1;
+	for (size_t index = pool.above_highest_free, free = 0; index--;) {
+		free = bitmap_test(pool.used, index) ? 0 : free + 1;
+		if (free < count)
+			continue;
+		first = index;
+		/* Poison shows only until its memory is used again. */
+		if (!options.stress || !is_in_quarantine(index))
+			break;
+	}
+	return first;
 }
 
 struct region *region_take(enum region_kind kind, unsigned int holds)
@@ -165,7 +172,7 @@ struct region *region_take(enum region_kind kind, unsigned int holds)
 
 	spin_lock(&pool.lock);
 	if (regions_available()) {
-		size_t index = KIND(kind) & YOUNG_KINDS ? find_high() : find_low(1);
+		size_t index = KIND(kind) & YOUNG_KINDS ? find_high(1) : find_low(1);
 
 		region = &heap.regions[index];
 		if (!occupy(index, kind, holds))
@@ -194,16 +201,20 @@ static void occupy_large(size_t first, size_t count, size_t size, unsigned int h
 		cards_track(range);
 }
 
-struct region *region_take_large(size_t size, unsigned int holds)
+struct region *region_take_large(size_t size, unsigned int holds, bool on_probation)
 {
 	size_t count = align_up(size, heap.region_size) >> heap.region_shift;
 
 	spin_lock(&pool.lock);
 
-	size_t first = count <= regions_available() ? find_low(count) : pool.count;
+	size_t first = pool.count;
 
-	if (first < pool.count)
+	if (count <= regions_available())
+		first = on_probation ? find_high(count) : find_low(count);
+	if (first < pool.count) {
 		occupy_large(first, count, size, holds);
+		heap.regions[first].on_probation = on_probation;
+	}
 	spin_unlock(&pool.lock);
 	return first < pool.count ? &heap.regions[first] : NULL;
 }
@@ -223,6 +234,11 @@ void region_free(struct region *region)
 	size_t index = region - heap.regions;
 	struct range range = region_range(region), granules = region_granules(region);
 
+	if (region_is_tracked(region)) {
+		spin_lock(&pool.lock);
+		cards_untrack(range);
+		spin_unlock(&pool.lock);
+	}
 	bitmap_clear_range(heap.starts, granules.start, granules.end);
 	poison(range);
 
@@ -249,7 +265,9 @@ void regions_set_capacity(size_t bytes)
 
 void regions_trim(bool all)
 {
+	spin_lock(&pool.lock);
 	release_spares(all ? 0 : pool.capacity);
+	spin_unlock(&pool.lock);
 }
 
 size_t regions_bytes_of(unsigned int kinds)

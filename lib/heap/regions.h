@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Hands out regions, and their memory back to the kernel. Callers hold the heap lock, or are the
- * workers of a pause, who may call at the same time.
+ * workers of a pause or of a background slice, who may call at the same time.
  */
 #pragma once
 #include "heap/heap.h"
@@ -11,13 +11,13 @@ void regions_close(void);
 
 /* Both return NULL at heap-max. A region's memory holds anything; its side tables are clear. */
 struct region *region_take(enum region_kind kind, unsigned int holds);
-/* Adjacent regions whose first `size` bytes are zero. */
-struct region *region_take_large(size_t size, unsigned int holds);
+/* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
+struct region *region_take_large(size_t size, unsigned int holds, bool on_probation);
 
 /* Makes a young region old where it is, or the reverse. */
 void region_convert(struct region *region, enum region_kind kind);
 
-/* The region must be untracked, with no marks. */
+/* The region must have no marks. */
 void region_free(struct region *region);
 
 /* Free regions keep their memory only while the heap, with them, is no larger than this. */

@@ -53,6 +53,8 @@ void *pgc_new_fixed_bytes(size_t size);
 
 void pgc_collect(void); /* the whole heap; gives free memory back to the kernel */
 void pgc_collect_young(void);
+/* The whole heap, in a cycle that other threads run beside, if the collector has such cycles. */
+void pgc_collect_concurrently(void);
 
 /* Makes memory outside the heap a root, until it is removed by the same start. */
 int pgc_roots_add(void *start, size_t size);

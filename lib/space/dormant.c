@@ -24,7 +24,7 @@ static void make_dormant(struct region *region, size_t free_bytes)
 {
 	if (region->kind == REGION_EDEN) {
 		eden_disown(region);
-		cards_remember_range(region_range(region));
+		cards_set(cards.remembered, region_range(region));
 	}
 	region_each_gap(region, WIDE_GAP, give_up_pages, NULL);
 	region_set_dormant(region, free_bytes);

@@ -7,19 +7,74 @@
 #include "space/gaps.h"
 #include "space/holes.h"
 
+#include <errno.h>
 #include <string.h>
 
-/* Where compaction will close it anyway, a smaller hole is not worth a trip to the free list. */
-enum { USEFUL_HOLE = 256 };
+/* Bounds the delay of one allocation. */
+enum { SWEEPS_ON_DEMAND = 4 };
 
+static struct old_policy old_policy;
+
+/* Not static data, which is a root: a hole's address would keep the object before it alive. */
 static struct pool {
 	struct spinlock lock;
 	struct holes holes;
-} cache_aligned pools[HOLDS_COMBINATIONS];
+	size_t idle_bytes; /* the sum over its regions */
+	struct region *next_unswept; /* NULL if there is none */
+} cache_aligned *pools;
+
+int old_open(struct old_policy policy)
+{
+	old_policy = policy;
+	if (!pools)
+		pools = os_map(HOLDS_COMBINATIONS * sizeof(*pools));
+	return pools ? 0 : fail(ENOMEM, "no memory for the free lists");
+}
 
 static size_t smallest_hole(unsigned int holds)
 {
-	return options.moving && !(holds & HOLDS_FIXED) ? USEFUL_HOLE : GRANULE;
+	return options.moving && !(holds & HOLDS_FIXED) ? old_policy.useful_hole : GRANULE;
+}
+
+/* Under the pool's lock. */
+static void set_idle(struct region *region, size_t bytes)
+{
+	struct pool *pool = &pools[region->holds];
+
+	WRITE_ONCE(pool->idle_bytes, pool->idle_bytes + bytes - region->idle_bytes);
+	region->idle_bytes = bytes;
+}
+
+static void list_hole(struct pool *pool, struct range hole)
+{
+	holes_add(&pool->holes, hole);
+	set_idle(region_of(hole.start), region_of(hole.start)->idle_bytes + range_size(hole));
+}
+
+static struct range unlist_hole(struct pool *pool, size_t size, bool thorough)
+{
+	struct range hole = holes_take(&pool->holes, size, thorough);
+
+	if (hole.start)
+		set_idle(region_of(hole.start),
+			 region_of(hole.start)->idle_bytes - range_size(hole));
+	return hole;
+}
+
+/* Or every allocation that comes before the sweeper would begin a new region. */
+static void sweep_on_demand(struct pool *pool)
+{
+	struct region *region = pool->next_unswept;
+
+	while ((region = region_next(region, KIND(REGION_OLD))) &&
+	       !(READ_ONCE(region->holds) == pool - pools && old_claim_unswept(region)))
+		region++;
+	pool->next_unswept = region;
+	if (!region)
+		return;
+	spin_unlock(&pool->lock);
+	old_sweep(region);
+	spin_lock(&pool->lock);
 }
 
 static struct range take(unsigned int holds, size_t least, size_t most, bool may_grow)
@@ -28,15 +83,21 @@ static struct range take(unsigned int holds, size_t least, size_t most, bool may
 
 	spin_lock(&pool->lock);
 
-	struct range taken = holes_take(&pool->holes, least, false);
+	struct range taken = unlist_hole(pool, least, false);
 
-	if (!range_size(taken) && may_grow) {
+	for (int sweeps = 0; !taken.start && pool->next_unswept &&
+			     (sweeps < SWEEPS_ON_DEMAND || !regions_available());
+	     sweeps++) {
+		sweep_on_demand(pool);
+		taken = unlist_hole(pool, least, false);
+	}
+	if (!taken.start && may_grow) {
 		struct region *region = region_take(REGION_OLD, holds);
 
-		taken = region ? region_cells(region) : holes_take(&pool->holes, least, true);
+		taken = region ? region_cells(region) : unlist_hole(pool, least, true);
 	}
 	if (range_size(taken) > most) {
-		holes_add(&pool->holes, (struct range){ taken.start + most, taken.end });
+		list_hole(pool, (struct range){ taken.start + most, taken.end });
 		taken.end = taken.start + most;
 	}
 	spin_unlock(&pool->lock);
@@ -55,16 +116,18 @@ void old_commit(unsigned int holds, struct range taken, uintptr_t top)
 	for (uintptr_t cell = taken.start; cell < top; cell += header_cell_size(*heap_word(cell)))
 		starts_add(&starts, cell + HEADER_SIZE);
 	starts_flush(&starts);
+	__atomic_fetch_add(&region_of(taken.start)->live, top - taken.start, __ATOMIC_RELAXED);
 	if (taken.end - top < smallest_hole(holds))
 		return;
 	spin_lock(&pools[holds].lock);
-	holes_add(&pools[holds].holes, (struct range){ top, taken.end });
+	list_hole(&pools[holds], (struct range){ top, taken.end });
 	spin_unlock(&pools[holds].lock);
 }
 
 static uintptr_t allocate_large(uint64_t header, size_t cell_size, unsigned int holds)
 {
-	struct region *region = region_take_large(HEADER_SIZE + cell_size, holds);
+	struct region *region =
+		region_take_large(HEADER_SIZE + cell_size, holds, old_policy.large_on_probation);
 
 	if (!region)
 		return 0;
@@ -106,7 +169,23 @@ uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_e
 
 void old_forget_holes(void)
 {
-	memset(pools, 0, sizeof(pools));
+	memset(pools, 0, HOLDS_COMBINATIONS * sizeof(*pools));
+	for_each_region(region, KIND(REGION_OLD))
+		region->idle_bytes = 0;
+}
+
+void old_begin_sweep(void)
+{
+	for (struct pool *pool = pools; pool < pools + HOLDS_COMBINATIONS; pool++) {
+		pool->holes = (struct holes){ 0 };
+		pool->next_unswept = heap.regions;
+	}
+}
+
+bool old_claim_unswept(struct region *region)
+{
+	return READ_ONCE(region->unswept) &&
+	       __atomic_exchange_n(&region->unswept, false, __ATOMIC_RELAXED);
 }
 
 static void add_hole(struct range gap, void *holes)
@@ -126,13 +205,24 @@ void old_sweep(struct region *region)
 			&found);
 	spin_lock(&pool->lock);
 	holes_merge(&pool->holes, &found);
+	set_idle(region, found.bytes);
 	spin_unlock(&pool->lock);
+}
+
+void old_free_region(struct region *region)
+{
+	spin_lock(&pools[region->holds].lock);
+	set_idle(region, 0);
+	spin_unlock(&pools[region->holds].lock);
+	region_free(region);
 }
 
 void old_free_large(struct region *region)
 {
 	const struct region *last = region_of(large_object_of(region) + region->large_size - 1);
 
+	if (bitmap_test(heap.white, granule_of(large_object_of(region))))
+		bitmap_clear(heap.white, granule_of(large_object_of(region)));
 	while (region <= last)
 		region_free(region++);
 }
@@ -141,12 +231,14 @@ size_t old_used(void)
 {
 	size_t used = regions_bytes_of(OLD_KINDS);
 
-	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
-		used -= pools[i].holes.bytes;
+	for (size_t i = 0; i < HOLDS_COMBINATIONS; i++)
+		used = left_of(used, READ_ONCE(pools[i].idle_bytes));
 	return used;
 }
 
 size_t old_promotion_holes(void)
 {
-	return options.moving ? pools[0].holes.bytes + pools[HOLDS_NO_POINTERS].holes.bytes : 0;
+	return options.moving ? READ_ONCE(pools[0].idle_bytes) +
+					READ_ONCE(pools[HOLDS_NO_POINTERS].idle_bytes) :
+				0;
 }

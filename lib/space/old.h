@@ -1,10 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The old generation: a pool of regions and their holes for each combination of HOLDS_ flags, and
- * large objects in regions of their own. Callers hold the heap lock, or are the workers of a pause.
+ * large objects in regions of their own. Callers hold the heap lock, or are the workers of a pause
+ * or of a background slice.
  */
 #pragma once
 #include "heap/heap.h"
+
+struct old_policy {
+	size_t useful_hole; /* where compaction can close it, a smaller one is not listed */
+	bool large_on_probation;
+};
+
+/* Returns 0, or -1 through fail(). */
+int old_open(struct old_policy policy);
 
 /* From `least` to `most` bytes for cells, not zeroed; empty if the heap is full. */
 struct range old_take(unsigned int holds, size_t least, size_t most);
@@ -29,6 +38,13 @@ static inline size_t old_max_cell(void)
 void old_forget_holes(void);
 void old_sweep(struct region *region);
 
+/* After concurrent marking: unlists all holes. Allocation then sweeps regions as it needs them. */
+void old_begin_sweep(void);
+/* Returns whether the region was unswept, and is now the caller's to sweep or free. */
+bool old_claim_unswept(struct region *region);
+
+/* None of its holes may be listed. */
+void old_free_region(struct region *region);
 /* Frees the object of a large region. */
 void old_free_large(struct region *region);
 

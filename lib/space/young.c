@@ -175,6 +175,24 @@ struct range young_begin_collection(void)
 	return covered;
 }
 
+void young_each_object(const struct region *region, void (*visit)(uintptr_t object))
+{
+	struct range granules = region_granules(region);
+
+	for (size_t next = granules.start;
+	     (next = bitmap_next_set(heap.starts, next, granules.end)) < granules.end;) {
+		uintptr_t cell = object_at(next++) - HEADER_SIZE;
+
+		while (*heap_word(cell)) {
+			visit(cell + HEADER_SIZE);
+			cell += header_cell_size(*heap_word(cell));
+			next = granule_of(cell);
+			if (cell >= region->top)
+				break;
+		}
+	}
+}
+
 static void poison_gap(struct range gap, void *unused)
 {
 	(void)unused;

@@ -42,6 +42,9 @@ void survivor_commit(struct range taken, uintptr_t top);
  */
 struct range young_begin_collection(void);
 
+/* Visits a young region's objects, dead ones too. No thread may be allocating in it. */
+void young_each_object(const struct region *region, void (*visit)(uintptr_t object));
+
 /* Whether residents leave enough of a region to make it worth keeping as eden. */
 static inline bool region_suits_eden(const struct region *region)
 {

@@ -19,7 +19,9 @@ static unsigned int worker_count = 1;
 
 static struct {
 	bool alive[MAX_WORKERS];
-	uint32_t shift; /* odd during a pause */
+	uint32_t shift; /* odd while helpers are wanted */
+	unsigned int wanted;
+	bool in_pause;
 	uint64_t door;
 	void (*job)(unsigned int worker, void *argument);
 	void *argument;
@@ -37,10 +39,12 @@ unsigned int workers_count(void)
 
 static void serve_shift(unsigned int worker, uint32_t shift)
 {
+	bool in_pause = READ_ONCE(gang.in_pause);
 	uint64_t last_job = UINT64_MAX;
 	unsigned int steps = 0;
 
-	event_worker_begin();
+	if (in_pause)
+		event_worker_begin();
 	while (READ_ONCE(gang.shift) == shift) {
 		uint64_t door = READ_ONCE(gang.door);
 
@@ -56,7 +60,8 @@ static void serve_shift(unsigned int worker, uint32_t shift)
 		__atomic_fetch_sub(&gang.door, 1, __ATOMIC_RELEASE);
 		steps = 0;
 	}
-	event_worker_end();
+	if (in_pause)
+		event_worker_end();
 }
 
 static void *help(void *argument)
@@ -66,9 +71,9 @@ static void *help(void *argument)
 
 	pthread_setname_np(pthread_self(), "pagegc-worker");
 	do {
-		uint32_t shift = READ_ONCE(gang.shift);
+		uint32_t shift = load_acquire(gang.shift);
 
-		if (shift % 2)
+		if (shift % 2 && worker < READ_ONCE(gang.wanted))
 			serve_shift(worker, shift);
 		else
 			os_futex_wait(&gang.shift, shift, IDLE_LIFETIME_NS);
@@ -96,10 +101,12 @@ void workers_start(void)
 	}
 }
 
-void workers_wake(void)
+void workers_wake(unsigned int count, bool in_pause)
 {
-	WRITE_ONCE(gang.shift, gang.shift + 1);
-	if (worker_count > 1)
+	WRITE_ONCE(gang.wanted, count);
+	WRITE_ONCE(gang.in_pause, in_pause);
+	store_release(gang.shift, gang.shift + 1);
+	if (count > 1)
 		os_futex_wake_all(&gang.shift);
 }
 

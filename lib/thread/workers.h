@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The threads that help the collecting thread in a pause.
+ * The threads that help the collecting thread, in a pause or in a background slice.
  *
  * A helper takes part in a job only if it arrives before the collecting thread is through, so a
  * helper without a CPU delays nobody. A job must therefore be right for any set of helpers.
@@ -17,8 +17,8 @@ unsigned int workers_count(void);
 /* Starts the helpers that are missing, as far as it can. The caller holds no lock. */
 void workers_start(void);
 
-/* Between these two, helpers wait for jobs without sleeping. */
-void workers_wake(void);
+/* Until they are dismissed, `count` workers wait for jobs without sleeping. */
+void workers_wake(unsigned int count, bool in_pause);
 void workers_dismiss(void);
 
 /* Returns when every worker that began the job has finished it. Orders memory both ways. */

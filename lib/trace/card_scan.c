@@ -5,16 +5,14 @@
  *
  * Other workers promote into the same regions meanwhile. A copy has no start bit until it is whole,
  * so it either reads as free memory or has its slots queued a second time; both are harmless,
- * because the worker that made it queues them too.
+ * because the worker that made it queues them too. Beside the program, a word may change after it
+ * was read; its card is then harvested again.
  */
 #include "trace/card_scan.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "heap/slots.h"
 #include "os/filter.h"
-
-/* Small enough that the slots are still in the cache, and all fit on the stack, when drained. */
-#define STEP_BYTES (64 * KIB)
 
 static word_filter *filter;
 
@@ -48,14 +46,9 @@ static force_inline void push(uintptr_t slot, void *gray)
 	gray_push(gray, slot);
 }
 
-static inline void consider(struct card_scanner *scanner, struct gray *gray, uintptr_t word)
+static inline void push_if_slot(const struct card_scanner *scanner, struct gray *gray,
+				uintptr_t word)
 {
-	uintptr_t value = READ_ONCE(*heap_word(word));
-
-	if (!points_into(gray->wanted, value) || !region_of(value)->collected ||
-	    !find_object(scanner, word))
-		return;
-
 	size_t index = (word - scanner->object) / sizeof(void *);
 
 	if (!header_lists_slots(scanner->header))
@@ -65,57 +58,116 @@ static inline void consider(struct card_scanner *scanner, struct gray *gray, uin
 		gray_push(gray, word);
 }
 
-static void scan_card(struct card_scanner *scanner, struct gray *gray, size_t card)
+/* Returns the group of candidates that the word points into, if that is to be remembered. */
+typedef uint8_t word_visitor(struct card_scanner *scanner, struct gray *gray, uintptr_t word);
+
+static force_inline uint8_t consider_for_evacuation(struct card_scanner *scanner, struct gray *gray,
+						    uintptr_t word)
+{
+	uintptr_t value = READ_ONCE(*heap_word(word));
+
+	if (!points_into(gray->wanted, value))
+		return 0;
+	if (!region_of(value)->collected)
+		return region_of(value)->group;
+	if (find_object(scanner, word))
+		push_if_slot(scanner, gray, word);
+	return 0;
+}
+
+static force_inline uint8_t consider_for_marking(struct card_scanner *scanner, struct gray *gray,
+						 uintptr_t word)
+{
+	/* A white object's slots are all read when it is reached. */
+	if (unlikely(is_white(gray->wanted, READ_ONCE(*heap_word(word)))) &&
+	    find_object(scanner, word) && !is_white(gray->wanted, scanner->object))
+		push_if_slot(scanner, gray, word);
+	return 0;
+}
+
+/* Returns whether it queued a slot. */
+static force_inline bool scan_card(struct card_scanner *scanner, struct gray *gray, uintptr_t start,
+				   word_visitor *consider)
 {
 	size_t card_size = (size_t)1 << cards.shift;
 	size_t words = min_size(card_size / sizeof(void *), BITS_PER_WORD);
-	uintptr_t start = heap.base + card * card_size;
 	const uintptr_t *top = gray->top;
+	uint8_t groups = 0;
 
 	for (uintptr_t part = start; part < start + card_size; part += words * sizeof(void *))
 		for (uint64_t hits = filter(heap_word(part), words, gray->wanted); hits;
 		     hits &= hits - 1)
-			consider(scanner, gray, part + __builtin_ctzll(hits) * sizeof(void *));
+			groups |= consider(scanner, gray,
+					   part + __builtin_ctzll(hits) * sizeof(void *));
+	/* One worker has the whole region. */
+	if (groups)
+		heap.groups[(start - heap.base) / OS_PAGE_SIZE] |= groups;
 	scanner->cards_scanned++;
 	scanner->cards_with_pointers += gray->top != top;
+	return gray->top != top;
 }
 
+/* Looks only at regions with cards: another may be in the hands of an allocating thread. */
 static bool begin_next_region(struct card_scanner *scanner)
 {
-	struct region *region;
+	for (struct region *region; (region = region_claim(scanner->next_region, OLD_KINDS));) {
+		struct range range = region_range(region);
+		size_t first = card_of(range.start), end = card_of(range.end);
 
-	do
-		region = region_claim(scanner->next_region, OLD_KINDS);
-	while (region && !region_is_tracked(region));
-	if (!region)
-		return false;
-	scanner->rest = region_range(region);
-	scanner->searched = region_granules(region).start;
-	scanner->object = scanner->object_end = 0;
-	if (region_is(region, LARGE_KINDS)) {
-		scanner->object = large_object_of(region);
-		scanner->header = *header_of(scanner->object);
-		scanner->object_end = scanner->object + region_of(scanner->object)->large_size;
+		if (bitmap_next_set(scanner->table, first, end) == end)
+			continue;
+		/* What is alive in it gets traced. */
+		if (region->collected && region->kind == REGION_OLD) {
+			bitmap_clear_range(scanner->table, first, end);
+			continue;
+		}
+		scanner->rest = range;
+		scanner->searched = region_granules(region).start;
+		scanner->object = scanner->object_end = 0;
+		if (region_is(region, LARGE_KINDS)) {
+			scanner->object = large_object_of(region);
+			scanner->header = *header_of(scanner->object);
+			scanner->object_end =
+				scanner->object + region_of(scanner->object)->large_size;
+		}
+		return true;
+	}
+	return false;
+}
+
+/* One word of cards: few enough that their slots are still in the cache when they are visited. */
+static force_inline bool step(struct card_scanner *scanner, struct gray *gray,
+			      word_visitor *consider, bool keep_busy_cards)
+{
+	size_t first, last;
+
+	do {
+		if (!range_size(scanner->rest) && !begin_next_region(scanner))
+			return false;
+		last = card_of(scanner->rest.end);
+		first = bitmap_next_set(scanner->table, card_of(scanner->rest.start), last);
+		scanner->rest.start = heap.base + (first << cards.shift);
+	} while (first == last);
+
+	size_t word_start = align_down(first, BITS_PER_WORD);
+	size_t end = min_size(word_start + BITS_PER_WORD, last);
+
+	scanner->rest.start = heap.base + (end << cards.shift);
+	for (uint64_t bits = bitmap_take(scanner->table, first, end); bits; bits &= bits - 1) {
+		uintptr_t start = heap.base + ((word_start + __builtin_ctzll(bits)) << cards.shift);
+
+		if (scan_card(scanner, gray, start, consider) && keep_busy_cards)
+			card_remember(start);
 	}
 	return true;
 }
 
-bool card_scan_step(struct card_scanner *scanner, struct gray *gray)
+bool card_scan_for_evacuation(struct card_scanner *scanner, struct gray *gray)
 {
-	for (;;) {
-		if (!range_size(scanner->rest) && !begin_next_region(scanner))
-			return false;
+	return step(scanner, gray, consider_for_evacuation, cards.keeps_busy_cards);
+}
 
-		size_t last = card_of(scanner->rest.end);
-		size_t first = bitmap_next_set(cards.dirty, card_of(scanner->rest.start), last);
-		size_t end = min_size(first + (STEP_BYTES >> cards.shift), last);
-
-		scanner->rest.start = heap.base + (end << cards.shift);
-		if (first == last)
-			continue;
-		for_each_set_bit(card, cards.dirty, first, end)
-			scan_card(scanner, gray, card);
-		bitmap_clear_range(cards.dirty, first, end);
-		return true;
-	}
+bool card_scan_for_marking(struct card_scanner *scanner, struct gray *gray)
+{
+	return step(scanner, gray, consider_for_marking, false);
 }

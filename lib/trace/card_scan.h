@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds the slots of dirty cards that point into the regions being collected. */
+/* Finds the slots of a table's cards that a trace must visit. */
 #pragma once
 #include "trace/gray.h"
 
-/* One worker's progress. It starts zeroed, but for `next_region`. */
+/* One worker's progress. It starts zeroed, but for the first two fields. */
 struct card_scanner {
+	uint64_t *table;
 	struct region **next_region; /* shared by all, for region_claim */
+
 	struct range rest; /* of the region in hand */
 	size_t searched; /* start bits below this granule have been looked at */
 	uintptr_t object, object_end; /* the last one found */
@@ -15,5 +17,11 @@ struct card_scanner {
 
 void card_scan_init(void);
 
-/* Queues the slots of a few more cards, and clears those. Returns false when none are left. */
-bool card_scan_step(struct card_scanner *scanner, struct gray *gray);
+/*
+ * Each takes a few more cards out of the table and queues some of their slots, or returns false
+ * when no card is left. The first queues those that point into collected regions, and enters those
+ * that point into other candidates in the remembered sets. The second queues those by which an
+ * object that is not white points to one that is.
+ */
+bool card_scan_for_evacuation(struct card_scanner *scanner, struct gray *gray);
+bool card_scan_for_marking(struct card_scanner *scanner, struct gray *gray);

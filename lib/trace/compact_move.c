@@ -150,6 +150,8 @@ static void settle(struct region *region)
 	bool is_empty = !region->live && !region->filled, becomes_eden = region->becomes_eden;
 
 	bitmap_clear_range(heap.marks, granules.start, granules.end);
+	/* No card tells of the pointers to a large object now. */
+	region->on_probation = false;
 	if (region->kind == REGION_LARGE)
 		return;
 	if (region->collected || region->has_pins)

@@ -12,6 +12,9 @@
 
 #define COPY_BUFFER_SIZE (32 * KIB)
 
+/* A large object with more pointers to it than this costs each young collection too much. */
+enum { PROBATION_REFERENCES = 256 };
+
 /* The first two are also the HOLDS_ flags of their pools. */
 enum destination { TO_OLD, TO_OLD_NO_POINTERS = HOLDS_NO_POINTERS, TO_SURVIVOR, DESTINATIONS };
 
@@ -38,6 +41,8 @@ static void retire(struct copier *copier, enum destination destination)
 	} else {
 		old_commit(destination, buffer->taken, buffer->top);
 		copier->totals.promoted += buffer->top - buffer->taken.start;
+		if (destination == TO_OLD)
+			cards_note_arrival((struct range){ buffer->taken.start, buffer->top });
 	}
 	buffer->taken = (struct range){ 0 };
 	buffer->top = 0;
@@ -72,14 +77,15 @@ static inline enum destination old_destination(uint64_t header)
 }
 
 /* A buffer with room for the object; NULL if the object must stay. */
-static no_inline struct copy_buffer *find_room(struct copier *copier, uint64_t header)
+static no_inline struct copy_buffer *find_room(struct copier *copier, uint64_t header,
+					       bool is_young)
 {
 	struct evacuation *totals = &copier->totals;
 	size_t size = header_cell_size(header);
 
 	if (!totals->moving)
 		return NULL;
-	if (header_age(header) < totals->tenuring_threshold) {
+	if (is_young) {
 		if (make_room(copier, TO_SURVIVOR, size))
 			return &copier->buffers[TO_SURVIVOR];
 		totals->survivors_overflowed = true;
@@ -137,24 +143,32 @@ static force_inline void remember_if_old(uintptr_t slot)
 		card_remember(slot);
 }
 
+static void count_reference(struct region *large)
+{
+	if (READ_ONCE(large->references) <= PROBATION_REFERENCES)
+		__atomic_fetch_add(&large->references, 1, __ATOMIC_RELAXED);
+}
+
 static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier, bool alone)
 {
 	uintptr_t object = READ_ONCE(*heap_word(slot));
+	struct region *source = region_of(object);
 
 	/* It was updated through another entry, or its target is old and lies among the young. */
-	if (unlikely(!region_of(object)->collected))
+	if (unlikely(!source->collected))
 		return (struct reached){ 0 };
 
 	uint64_t header = load_acquire(*header_of(object));
 
 	while (!(header & (HEADER_FORWARDED | HEADER_KEPT))) {
 		size_t size = header_cell_size(header);
-		bool is_young = header_age(header) < copier->totals.tenuring_threshold;
+		bool is_young = header_age(header) < copier->totals.tenuring_threshold &&
+				source->kind != REGION_OLD;
 		struct copy_buffer *buffer =
 			&copier->buffers[is_young ? TO_SURVIVOR : old_destination(header)];
 
 		if (unlikely(buffer->top + size > buffer->taken.end))
-			buffer = find_room(copier, header);
+			buffer = find_room(copier, header, is_young);
 		if (unlikely(!buffer)) {
 			if (!claim(object, &header, header | HEADER_KEPT, alone))
 				break;
@@ -168,7 +182,7 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 		if (!claim(object, &header, copy | HEADER_FORWARDED, alone))
 			break;
 		buffer->top += size;
-		copier->totals.survived_again += header_age(header) ? size : 0;
+		copier->totals.copied_from[source->kind] += size;
 		if (buffer == &copier->buffers[TO_SURVIVOR]) {
 			/* The age is below the threshold, so it cannot overflow. */
 			header += 1u << HEADER_AGE_SHIFT;
@@ -182,8 +196,10 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	if (header & HEADER_FORWARDED) {
 		object = header - HEADER_FORWARDED;
 		WRITE_ONCE(*heap_word(slot), object);
+	} else if (source->kind == REGION_LARGE) {
+		count_reference(source);
 	}
-	if (region_is(region_of(object), YOUNG_KINDS))
+	if (region_is(region_of(object), YOUNG_KINDS | LARGE_KINDS))
 		remember_if_old(slot);
 	return (struct reached){ 0 };
 }
@@ -214,7 +230,10 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	for (size_t age = 0; age < AGE_COUNT; age++)
 		sum->bytes_by_age[age] += part->bytes_by_age[age];
 	sum->promoted += part->promoted;
-	sum->survived_again += part->survived_again;
+	for (size_t kind = 0; kind < ARRAY_SIZE(sum->copied_from); kind++)
+		sum->copied_from[kind] += part->copied_from[kind];
+	sum->card_work_ns += part->card_work_ns;
+	sum->work_ns += part->work_ns;
 	sum->cards_scanned += part->cards_scanned;
 	sum->cards_with_pointers += part->cards_with_pointers;
 	sum->survivors_overflowed |= part->survivors_overflowed;
@@ -225,15 +244,20 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 static void evacuate_job(unsigned int worker, void *argument)
 {
 	struct evacuation *evacuation = argument;
-	struct card_scanner scanner = { .next_region = &evacuation->next_card_region };
+	struct card_scanner scanner = { .table = cards.dirty,
+					.next_region = &evacuation->next_card_region };
 	struct copier copier = { .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
 					     .moving = evacuation->moving } };
 	struct gray *gray = gray_join(worker);
+	uint64_t started = os_now_ns();
 
 	for (size_t i = 0; i < DESTINATIONS; i++)
 		copier.buffers[i].refused = SIZE_MAX;
-	while (card_scan_step(&scanner, gray))
+	for (uint64_t since = started; card_scan_for_evacuation(&scanner, gray);
+	     since = os_now_ns()) {
+		copier.totals.card_work_ns += os_now_ns() - since;
 		drain(gray, &copier);
+	}
 	do
 		drain(gray, &copier);
 	while (gray_find_work(gray));
@@ -241,6 +265,7 @@ static void evacuate_job(unsigned int worker, void *argument)
 		retire(&copier, i);
 	copier.totals.cards_scanned = scanner.cards_scanned;
 	copier.totals.cards_with_pointers = scanner.cards_with_pointers;
+	copier.totals.work_ns = os_now_ns() - started;
 	add_totals(evacuation, &copier.totals);
 }
 
@@ -248,25 +273,46 @@ static void pin(uintptr_t object, void *gray)
 {
 	uint64_t header = *header_of(object);
 
-	if (header & HEADER_KEPT)
+	if (region_of(object)->on_probation)
+		count_reference(region_of(object));
+	if (header & HEADER_KEPT || !region_of(object)->collected)
 		return;
 	*header_of(object) = header | HEADER_KEPT;
 	note_kept(object);
 	gray_scan(gray, object, header);
 }
 
-void evacuate_pin_roots(struct evacuation *evacuation, struct range young_range, root_source *roots)
+void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 {
-	for_each_region(region, YOUNG_KINDS)
-		region->collected = true;
-	evacuation->moving = trace_roots(roots, gray_begin(young_range), YOUNG_KINDS, pin);
+	struct range wanted = { UINTPTR_MAX, 0 };
+
+	young_begin_collection();
+	for_each_region(region, USED_KINDS) {
+		struct range range = region_range(region);
+
+		region->collected |= region_is(region, YOUNG_KINDS) || region->on_probation;
+		if (region->on_probation) {
+			*header_of(large_object_of(region)) |= HEADER_KEPT;
+			range.end = large_object_of(region) + region->large_size;
+		}
+		if (region->collected || (region->group && evacuation->is_mixed))
+			wanted = (struct range){ min_size(wanted.start, range.start),
+						 max_size(wanted.end, range.end) };
+	}
+	wanted.start = min_size(wanted.start, wanted.end);
+	evacuation->moving = trace_roots(
+		roots, gray_begin(wanted),
+		evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD), pin);
 }
 
 void evacuate_reachable(struct evacuation *evacuation)
 {
+	uint64_t started = os_now_ns();
+
 	cards_begin_scan();
 	evacuation->next_card_region = heap.regions;
 	workers_run(evacuate_job, evacuation);
+	evacuation->elapsed_ns = os_now_ns() - started;
 }
 
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */
@@ -294,30 +340,51 @@ static size_t age_residents(struct region *region)
 	return aged_bytes;
 }
 
+static void settle_large(struct region *region)
+{
+	if (!region->references) {
+		old_free_large(region);
+		return;
+	}
+	*header_of(large_object_of(region)) &= ~HEADER_KEPT;
+	region->on_probation = region->references <= PROBATION_REFERENCES;
+	region->references = 0;
+	region->collected = false;
+}
+
 static void settle(struct region *region)
 {
 	if (!region->collected)
 		return;
+	if (region->kind == REGION_LARGE) {
+		settle_large(region);
+		return;
+	}
 	if (!region->has_pins) {
-		region_free(region);
+		(region->kind == REGION_OLD ? old_free_region : region_free)(region);
 		return;
 	}
 	region->collected = region->has_pins = false;
 
 	/* Only promotion fills an old region's holes, so without moving they must be few. */
 	size_t worth_tenuring = heap.region_size / (options.moving ? 8 : 2);
+	bool stays_young = age_residents(region) < worth_tenuring && region_suits_eden(region);
 
-	if (age_residents(region) < worth_tenuring && region_suits_eden(region)) {
-		eden_adopt(region);
-		return;
+	if (region->kind != REGION_OLD) {
+		if (stays_young) {
+			eden_adopt(region);
+			return;
+		}
+		region_convert(region, REGION_OLD);
+		cards_set(cards.remembered, region_range(region));
 	}
-	region_convert(region, REGION_OLD);
+	if (region_is_tracked(region))
+		cards_note_arrival(region_range(region));
 	old_sweep(region);
-	cards_remember_range(region_range(region));
 }
 
 void evacuate_finish(struct evacuation *evacuation)
 {
-	workers_each_region(YOUNG_KINDS, settle);
-	barrier_note_scan(heap.barrier, evacuation->cards_scanned, evacuation->cards_with_pointers);
+	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
+	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers);
 }

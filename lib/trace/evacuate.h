@@ -8,23 +8,23 @@
 #include "trace/trace.h"
 
 struct evacuation {
-	/* The caller sets these three. */
+	/* The caller sets these four. */
+	bool is_mixed; /* some old regions are flagged as collected */
 	unsigned int tenuring_threshold;
 	size_t eden_bytes, survivor_bytes;
 
 	size_t bytes_by_age[AGE_COUNT]; /* now in the survivor space */
-	size_t promoted;
-	size_t survived_again; /* what was copied and had been copied before */
+	size_t promoted; /* with what came from old regions */
+	size_t copied_from[REGION_OLD + 1]; /* by the kind of region */
 	size_t cards_scanned, cards_with_pointers;
+	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
 	bool survivors_overflowed, promotion_failed;
 
 	bool moving;
 	struct region *next_card_region;
 };
 
-/* `young_range` is what young_begin_collection returned. */
-void evacuate_pin_roots(struct evacuation *evacuation, struct range young_range,
-			root_source *roots);
+void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots);
 /* Cards have been harvested. */
 void evacuate_reachable(struct evacuation *evacuation);
 /* Frees the collected regions, and settles those in which objects stayed. */

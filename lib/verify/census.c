@@ -100,21 +100,40 @@ struct slot_check {
 	uintptr_t object;
 };
 
+/* What is wrong with an old slot whose card is not remembered, or NULL. */
+static const char *missing_card(const struct slot_check *check, uintptr_t slot, uintptr_t target)
+{
+	const struct region *region = region_of(target);
+
+	if (region_is(region, YOUNG_KINDS) || region->on_probation)
+		return "is young, but the card is clean";
+	if (cards.recording && (bitmap_test(cards.changed, card_of(slot)) ||
+				bitmap_test(cards.pending, card_of(slot))))
+		return NULL;
+	if (is_white(heap_range(), target) && !is_white(heap_range(), check->object))
+		return "is unmarked under a marked object, but the card is clean";
+	if (region->group & ~heap.groups[(slot - heap.base) / OS_PAGE_SIZE])
+		return "is in a candidate, but not in its remembered set";
+	return NULL;
+}
+
 static const char *slot_fault(const struct slot_check *check, uintptr_t slot, uintptr_t target)
 {
 	const struct census *census = check->census;
 
 	if (target % GRANULE || !bitmap_test(census->objects, granule_of(target)))
 		return "is not the start of an object";
-	if (region_is(region_of(slot), YOUNG_KINDS) || !region_is(region_of(target), YOUNG_KINDS) ||
-	    bitmap_test(cards.remembered, card_of(slot)))
+	if (region_is(region_of(slot), YOUNG_KINDS) || bitmap_test(cards.remembered, card_of(slot)))
 		return NULL;
+
+	const char *fault = missing_card(check, slot, target);
+
 	/* A thread that is stopped between PGC_STORE's store and its mark pins both. */
 	if (!(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES) &&
 	    bitmap_test(census->roots, granule_of(check->object)) &&
 	    bitmap_test(census->roots, granule_of(target)))
 		return NULL;
-	return "is young, but the card is clean";
+	return fault;
 }
 
 static void check_slot(uintptr_t slot, void *argument)

@@ -80,8 +80,14 @@ void expect_success(const char *options, void (*body)(void))
 	assert_int_equal(outcome.status, 0);
 }
 
-const char *const each_collector[] = { "collector=serial", "collector=parallel,workers=3",
-				       "collector=parallel,workers=2,moving=0", NULL };
+const char *const each_collector[] = {
+	"collector=serial",
+	"collector=parallel,workers=3",
+	"collector=parallel,workers=2,moving=0",
+	"collector=cms,workers=2,marking-trigger=1",
+	"collector=g1,workers=3,concurrent-workers=2,marking-trigger=1",
+	NULL
+};
 
 void expect_success_on_each_collector(const char *options, void (*body)(void))
 {

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+/* After HotSpot's ParNew and CMS: the old generation is marked and swept beside the program. */
+#include "base/options.h"
+#include "collector/collectors.h"
+#include "cycle/pacing.h"
+#include "cycle/pauses.h"
+#include "cycle/steps.h"
+
+/* It follows a young collection at once, so eden is all but empty. */
+static void initial_mark(void)
+{
+	start_marking(YOUNG_KINDS);
+}
+
+static const struct step steps[] = {
+	{ "Pause Initial Mark", .pause = initial_mark },
+	{ "Concurrent Mark", .work = step_mark },
+	{ "Concurrent Preclean", .work = step_preclean },
+	{ "Pause Remark", .pause = step_remark, .is_timely = remark_is_timely },
+	{ "Concurrent Sweep", .work = step_sweep },
+	{ 0 },
+};
+
+static enum scope collect_all(struct collection full)
+{
+	static size_t fulls_without_compaction;
+	/* Allocation ends with a thorough collection before it fails. */
+	bool compacts = full.scope == SCOPE_THOROUGH ||
+			(options.cms_compact &&
+			 fulls_without_compaction >= options.cms_fulls_before_compaction);
+
+	if (full.scope < SCOPE_FULL)
+		full.scope = SCOPE_FULL;
+	if (full.is_for_allocation && cycle_step())
+		full.cause = "Concurrent Mode Failure";
+	fulls_without_compaction = compacts ? 0 : fulls_without_compaction + 1;
+	pause_full(&full, compacts);
+	return full.scope;
+}
+
+static enum scope collect(const struct collection *collection)
+{
+	if (needs_full_collection(collection))
+		return collect_all(*collection);
+	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
+	note_promotion(pause_evacuate(false, collection->wanted));
+	pause_end();
+	if (!cycle_step() &&
+	    (collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted)))
+		cycle_begin("Concurrent Cycle", steps);
+	return collection->scope;
+}
+
+const struct collector cms_collector = {
+	.name = "cms",
+	.is_parallel = true,
+	.is_concurrent = true,
+	.adapts = true,
+	.useful_hole = 64,
+	.collect = collect,
+};

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+/*
+ * After HotSpot's G1: concurrent marking finds the old regions with the most garbage, and the young
+ * collections that follow evacuate as many of them as fit the pause target.
+ */
+#include "collector/collectors.h"
+#include "cycle/costs.h"
+#include "cycle/pacing.h"
+#include "cycle/pauses.h"
+#include "cycle/sizing.h"
+#include "cycle/steps.h"
+#include "heap/regions.h"
+#include "space/sweep.h"
+#include "trace/candidates.h"
+
+/* As G1HeapWastePercent and G1MixedGCCountTarget. */
+enum { WASTE_PERCENT = 5, MIXED_COUNT_TARGET = 8 };
+
+static size_t least_per_mixed; /* regions, when the heap has no time for fewer */
+
+static void cleanup(void)
+{
+	size_t count;
+
+	PHASE("Reclaim Empty Regions", sweep_empty_regions());
+	PHASE("Rank Regions", count = candidates_choose(sizing.capacity / 100 * WASTE_PERCENT));
+	least_per_mixed = count / MIXED_COUNT_TARGET + 1;
+}
+
+static enum progress rebuild(bool is_first_slice)
+{
+	(void)is_first_slice;
+	return !candidates_best() || candidates_build_remembered_sets() ? STEP_DONE :
+									  STEP_UNFINISHED;
+}
+
+static const struct step steps[] = {
+	{ "Concurrent Scan Root Regions", .work = step_scan_root_regions },
+	{ "Concurrent Mark", .work = step_mark },
+	{ "Concurrent Preclean", .work = step_preclean },
+	{ "Pause Remark", .pause = step_remark, .is_timely = remark_is_timely },
+	{ "Pause Cleanup", .pause = cleanup },
+	{ "Concurrent Sweep", .work = step_sweep },
+	{ "Concurrent Rebuild Remembered Sets", .work = rebuild },
+	{ 0 },
+};
+
+static void choose_collection_set(void)
+{
+	double time_left = costs_pause_budget() - costs_of_young();
+	size_t room =
+		left_of(regions_available() << heap.region_shift, sizing_expected_promotion());
+	size_t least = sizing_has_reserve(sizing.max / 4) ? 1 : least_per_mixed;
+
+	for (size_t taken = 0; candidates_best(); taken++) {
+		size_t live = candidates_best()->live;
+
+		if (taken &&
+		    (live > room || (taken >= least && costs_of_copying(live) > time_left)))
+			break;
+		room = left_of(room, live);
+		time_left -= costs_of_copying(live) + costs_of_cards(candidates_collect_best());
+	}
+	candidates_end_choice();
+}
+
+static void pause_young(const struct collection *collection, const char *cause)
+{
+	bool is_idle = !cycle_step();
+
+	if (collection->scope == SCOPE_CYCLE && is_idle)
+		cycle_abandon();
+
+	bool is_mixed = is_idle && candidates_best();
+	bool starts_cycle =
+		is_idle && !is_mixed &&
+		(collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted));
+
+	pause_begin(PAUSE_YOUNG,
+		    is_mixed	 ? "Pause Young (Mixed)" :
+		    starts_cycle ? "Pause Young (Concurrent Start)" :
+				   "Pause Young (Normal)",
+		    cause);
+	pause_harvest();
+	if (is_mixed)
+		PHASE("Choose Collection Set", choose_collection_set());
+	note_promotion(pause_evacuate(is_mixed, collection->wanted));
+	if (is_mixed)
+		candidates_end_collection();
+	/* Survivor regions are scanned beside the program. */
+	if (starts_cycle)
+		start_marking(KIND(REGION_EDEN));
+	pause_end();
+	if (starts_cycle)
+		cycle_begin("Concurrent Mark Cycle", steps);
+}
+
+static enum scope collect(const struct collection *collection)
+{
+	struct collection full = *collection;
+
+	if (!needs_full_collection(collection)) {
+		pause_young(collection, !collection->is_for_allocation ? collection->cause :
+					collection->wanted	       ? "G1 Humongous Allocation" :
+									 "G1 Evacuation Pause");
+		return collection->scope;
+	}
+	if (full.scope < SCOPE_FULL)
+		full.scope = SCOPE_FULL;
+	if (full.is_for_allocation)
+		full.cause = "G1 Compaction Pause";
+	pause_full(&full, true);
+	return full.scope;
+}
+
+/* While there are candidates, most of a pause is theirs. */
+static size_t eden_limit(void)
+{
+	return costs_eden_within(costs_pause_budget() / (candidates_best() ? 3 : 1));
+}
+
+const struct collector g1_collector = {
+	.name = "g1",
+	.is_parallel = true,
+	.is_concurrent = true,
+	.adapts = true,
+	.has_humongous = true,
+	.useful_hole = 256,
+	.eden_limit = eden_limit,
+	.collect = collect,
+};

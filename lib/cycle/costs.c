@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/costs.h"
+#include "base/options.h"
+#include "cycle/forecast.h"
+#include "heap/cards.h"
+#include "space/young.h"
+
+/* Less work than this says more about the clock than about the cost. */
+#define TELLING_BYTES (128 * KIB)
+#define PLANNED_SHARE 0.5
+
+static struct {
+	struct forecast fixed_ns, ns_per_copied_byte, ns_per_card_byte;
+	struct forecast young_card_bytes; /* scanned when no old region is collected */
+	struct forecast eden_survival;
+	size_t last_eden_bytes;
+} model = {
+	.ns_per_copied_byte = { .mean = 1 },
+	.ns_per_card_byte = { .mean = 0.1 },
+	.eden_survival = { .mean = 0.5 },
+};
+
+void costs_learn(const struct evacuation *evacuation, uint64_t other_ns)
+{
+	const size_t *from = evacuation->copied_from;
+	size_t copied = from[REGION_EDEN] + from[REGION_SURVIVOR] + from[REGION_OLD];
+	size_t card_bytes = evacuation->cards_scanned << cards.shift;
+	double elapsed = (double)evacuation->elapsed_ns;
+	double on_cards =
+		elapsed * (double)evacuation->card_work_ns / (double)(evacuation->work_ns + 1);
+
+	forecast_add(&model.fixed_ns, (double)other_ns);
+	if (copied >= TELLING_BYTES)
+		forecast_add(&model.ns_per_copied_byte, (elapsed - on_cards) / (double)copied);
+	if (card_bytes >= TELLING_BYTES)
+		forecast_add(&model.ns_per_card_byte, on_cards / (double)card_bytes);
+	if (!evacuation->is_mixed)
+		forecast_add(&model.young_card_bytes, (double)card_bytes);
+	/* An eden that was collected early tells little about a full one. */
+	if (evacuation->eden_bytes >= young.eden_size / 2) {
+		forecast_add(&model.eden_survival,
+			     (double)from[REGION_EDEN] / (double)evacuation->eden_bytes);
+		model.last_eden_bytes = evacuation->eden_bytes;
+	}
+}
+
+double costs_of_copying(size_t bytes)
+{
+	return (double)bytes * forecast_high(&model.ns_per_copied_byte);
+}
+
+double costs_of_cards(size_t count)
+{
+	return (double)(count << cards.shift) * model.ns_per_card_byte.mean;
+}
+
+static double without_copying(void)
+{
+	return model.fixed_ns.mean + model.young_card_bytes.mean * model.ns_per_card_byte.mean;
+}
+
+static double eden_survival(void)
+{
+	return clamp_double(forecast_high(&model.eden_survival), 0.001, 1);
+}
+
+double costs_of_young(void)
+{
+	return without_copying() +
+	       costs_of_copying(young.survivor_used + (double)young.eden_used * eden_survival());
+}
+
+size_t costs_eden_within(double ns)
+{
+	/* Where roots and cards alone take too long, more pauses would not be shorter ones. */
+	double for_copying = ns - without_copying() - costs_of_copying(young.survivor_used);
+	double least = clamp_double(without_copying() / 2, ns / 4, 4 * ns);
+	double bytes =
+		(for_copying > least ? for_copying : least) / costs_of_copying(1) / eden_survival();
+
+	/* Rates that were measured on a much smaller eden may not hold. */
+	return clamp_double(bytes, 0, (double)max_size(4 * model.last_eden_bytes, 16 * MIB));
+}
+
+double costs_pause_budget(void)
+{
+	return PLANNED_SHARE * (double)options.pause_target;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* Predicts the length of an evacuation from those that went before. Times are in nanoseconds. */
+#pragma once
+#include "trace/evacuate.h"
+
+/* `other_ns` is what the pause had taken besides evacuation->elapsed_ns. */
+void costs_learn(const struct evacuation *evacuation, uint64_t other_ns);
+
+/* Of a young collection now. */
+double costs_of_young(void);
+double costs_of_copying(size_t bytes);
+double costs_of_cards(size_t count);
+
+/* The largest eden whose collection is expected to take this long. */
+size_t costs_eden_within(double ns);
+
+/* What a pause plans for: part of pause-target, since no prediction knows of a busy machine. */
+double costs_pause_budget(void);

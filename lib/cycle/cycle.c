@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/cycle.h"
+#include "base/options.h"
+#include "cycle/pacing.h"
+#include "cycle/pauses.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+#include "thread/world.h"
+#include "trace/candidates.h"
+#include "trace/marker.h"
+
+#include <string.h>
+
+static struct {
+	const struct step *step;
+	uint64_t number;
+	bool step_has_begun, needs_harvest;
+	bool has_thread;
+	const char *held_at;
+} cycle;
+
+void cycle_begin(const char *name, const struct step *steps)
+{
+	ASSERT(!cycle.step);
+	event_cycle_begin(name);
+	pacing_cycle_begins();
+	WRITE_ONCE(cycle.number, cycle.number + 1);
+	WRITE_ONCE(cycle.step, steps);
+}
+
+const struct step *cycle_step(void)
+{
+	return cycle.step;
+}
+
+/* The step that may run now, or NULL. Without a lock, the answer is a hint. */
+static const struct step *ready_step(void)
+{
+	const struct step *step = READ_ONCE(cycle.step);
+	const char *held_at = READ_ONCE(cycle.held_at);
+
+	return step && !(held_at && !strcmp(held_at, step->name)) ? step : NULL;
+}
+
+static void end_step(const struct step *next)
+{
+	if (cycle.step_has_begun)
+		event_concurrent_end();
+	cycle.step_has_begun = cycle.needs_harvest = false;
+	WRITE_ONCE(cycle.step, next && next->name ? next : NULL);
+	if (!cycle.step)
+		event_cycle_end();
+}
+
+static unsigned int concurrent_workers(void)
+{
+	size_t count =
+		options.concurrent_workers ? options.concurrent_workers : (workers_count() + 2) / 4;
+
+	return clamp_size(count, 1, workers_count());
+}
+
+static void run_slice(void)
+{
+	bool is_first = !cycle.step_has_begun;
+
+	if (is_first)
+		event_concurrent_begin(cycle.step->name);
+	cycle.step_has_begun = true;
+	workers_wake(concurrent_workers(), false);
+
+	enum progress progress = cycle.step->work(is_first);
+
+	workers_dismiss();
+	cycle.needs_harvest = progress == STEP_NEEDS_HARVEST;
+	if (progress == STEP_DONE)
+		end_step(cycle.step + 1);
+}
+
+void cycle_hurry_step(void)
+{
+	for (const struct step *step = cycle.step; cycle.step == step;)
+		run_slice();
+}
+
+static void drop_state(void)
+{
+	marker_abandon();
+	candidates_abandon();
+	for_each_region(region, KIND(REGION_OLD))
+		region->unswept = false;
+}
+
+void cycle_abandon(void)
+{
+	if (!cycle.step && !candidates_best())
+		return;
+	if (cycle.step) {
+		event_note("gc,marking", "Concurrent Mark Abort");
+		end_step(NULL);
+	}
+	drop_state();
+}
+
+void cycle_fork_child(void)
+{
+	if (cycle.step)
+		drop_state();
+	cycle.step = NULL;
+	cycle.step_has_begun = cycle.needs_harvest = cycle.has_thread = false;
+}
+
+/* The heap lock keeps allocating threads away from the barrier, and from half-made regions. */
+static void harvest(void)
+{
+	heap_lock();
+	background_exclude();
+	if (cycle.needs_harvest)
+		cards_harvest_early();
+	cycle.needs_harvest = false;
+	background_admit();
+	heap_unlock();
+}
+
+/* Until the cycle comes to a pause, a hold or its end. `is_own_thread` is the library's. */
+static void run_slices(bool is_own_thread)
+{
+	for (bool more = true; more;) {
+		background_enter();
+
+		const struct step *step = ready_step();
+
+		more = step && step->work;
+		if (more && !cycle.needs_harvest)
+			run_slice();
+
+		bool needs_harvest = more && cycle.needs_harvest;
+
+		/* Inside the slice, so that whoever ends the next pause sees it. */
+		if (!more && is_own_thread)
+			WRITE_ONCE(cycle.has_thread, false);
+		background_leave();
+		if (needs_harvest)
+			harvest();
+	}
+}
+
+static void *run_beside_program(void *unused)
+{
+	pthread_detach(pthread_self());
+	pthread_setname_np(pthread_self(), "pagegc-cycle");
+	run_slices(true);
+	return unused;
+}
+
+static void run_slices_here(bool is_own_thread)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	run_slices(is_own_thread);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void pause_job(void *expected)
+{
+	background_exclude();
+	/* Another thread may have been here first. */
+	if (ready_step() == expected) {
+		pause_begin(PAUSE_OF_CONCURRENT_CYCLE, cycle.step->name, NULL);
+		cycle.step->pause();
+		pause_end();
+		end_step(cycle.step + 1);
+	}
+	background_admit();
+}
+
+static void run_pause(const struct step *step)
+{
+	workers_start();
+	world_exclusive(pause_job, (void *)step);
+}
+
+void cycle_poll(void)
+{
+	const struct step *step = ready_step();
+	pthread_t thread;
+
+	if (step && step->pause && (!step->is_timely || step->is_timely())) {
+		run_pause(step);
+		step = ready_step();
+	}
+	if (!step || !step->work || READ_ONCE(cycle.has_thread) ||
+	    __atomic_exchange_n(&cycle.has_thread, true, __ATOMIC_RELAXED))
+		return;
+	/* Without a thread the program waits longer, but the cycle still ends. */
+	if (world_spawn_internal(&thread, run_beside_program, NULL) != 0)
+		run_slices_here(true);
+}
+
+void cycle_complete(void)
+{
+	uint64_t number = READ_ONCE(cycle.number);
+
+	for (const struct step *step; (step = ready_step()) && READ_ONCE(cycle.number) == number;)
+		if (step->pause)
+			run_pause(step);
+		else
+			run_slices_here(false);
+}
+
+void cycle_hold_at(const char *name)
+{
+	background_enter();
+	WRITE_ONCE(cycle.held_at, name);
+	background_leave();
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/pacing.h"
+#include "base/options.h"
+#include "cycle/adaptive.h"
+#include "cycle/forecast.h"
+#include "cycle/sizing.h"
+#include "os/os.h"
+
+/* For the sweep, and for a program that speeds up. */
+#define SAFETY 1.5
+
+static struct {
+	struct forecast bytes_per_ns; /* by which the old generation grows */
+	struct forecast marking_ns;
+	uint64_t marking_began_ns;
+
+	/* The last sample; at_ns is 0 if memory has been freed since. */
+	uint64_t at_ns;
+	size_t footprint;
+
+	/* Below this a cycle would find too little that the last one did not. */
+	size_t floor;
+} pacing;
+
+static void sample(size_t footprint, size_t goal)
+{
+	uint64_t now = os_now_ns();
+
+	if (pacing.at_ns)
+		forecast_add(&pacing.bytes_per_ns, (double)left_of(footprint, pacing.footprint) /
+							   (double)(now - pacing.at_ns + 1));
+	else
+		pacing.floor = footprint + max_size(left_of(goal, footprint) / 4,
+						    left_of(sizing.capacity, footprint) / 16);
+	pacing.at_ns = now;
+	pacing.footprint = footprint;
+}
+
+bool pacing_wants_cycle(size_t wanted)
+{
+	size_t footprint = sizing_old_footprint(), goal = sizing.old_goal;
+
+	if (options.marking_trigger)
+		return footprint + wanted >= sizing.max / 100 * options.marking_trigger;
+	sample(footprint, goal);
+
+	double lead =
+		SAFETY * forecast_high(&pacing.bytes_per_ns) * forecast_high(&pacing.marking_ns);
+
+	/* The next chance comes only after another young collection. */
+	footprint += wanted + sizing_expected_promotion();
+	return (footprint >= pacing.floor && (double)footprint + lead >= (double)goal) ||
+	       sizing_may_be_too_large();
+}
+
+void pacing_cycle_begins(void)
+{
+	pacing.marking_began_ns = os_now_ns();
+	pacing.at_ns = 0;
+}
+
+void pacing_marking_ends(size_t live)
+{
+	uint64_t ns = os_now_ns() - pacing.marking_began_ns;
+
+	/* A program that stops allocating leaves the last pause waiting, which says nothing. */
+	ns = min_size(ns, NS_PER_SECOND + 10 * live);
+	forecast_add(&pacing.marking_ns, (double)ns);
+	if (options.adaptive)
+		adapt_growth(false, ns / 2);
+	sizing_after_marking(live);
+}
+
+void pacing_after_full(void)
+{
+	pacing.at_ns = 0;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* When a concurrent cycle starts: early enough to end before the old generation reaches its goal.
+ */
+#pragma once
+#include "base/base.h"
+
+/* Ask at each young collection while no cycle runs and none has left work. */
+bool pacing_wants_cycle(size_t wanted);
+
+void pacing_cycle_begins(void);
+/* In the last pause of marking. Sizes the heap for this much live data in the old generation. */
+void pacing_marking_ends(size_t live);
+void pacing_after_full(void);

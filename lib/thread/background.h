@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Work that runs beside the program never overlaps a collection. It runs in slices, and ends its
+ * slice soon after it is asked to, with all of its state in memory.
+ */
+#pragma once
+#include "base/base.h"
+
+/* Around a slice. The caller holds no lock, and takes none but spinlocks in between. */
+void background_enter(void);
+void background_leave(void);
+
+extern struct background_request {
+	bool yield;
+} cache_aligned background_request;
+
+/* Always false in a pause. */
+static inline bool background_should_yield(void)
+{
+	return READ_ONCE(background_request.yield);
+}
+
+/* Under the heap lock: ends the running slice, and allows none until background_admit. */
+void background_exclude(void);
+void background_admit(void);

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+#include "trace/candidates.h"
+#include "base/options.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+#include "trace/card_scan.h"
+
+enum {
+	GROUPS = 8,
+	RANKS = 64, /* of fullness */
+	WORST_RANK = RANKS * 85 / 100, /* as G1MixedGCLiveThresholdPercent */
+};
+
+static struct {
+	struct region *best; /* they are linked by next_candidate */
+	uint8_t merged_groups; /* by the running collection */
+	struct region *next_card_region;
+} candidates;
+
+static size_t garbage_in(const struct region *region)
+{
+	return heap.region_size - region->live;
+}
+
+/* Links them from emptiest to fullest, and returns their garbage. qsort may not run in a pause. */
+static size_t rank(void)
+{
+	struct region *first[RANKS] = { NULL }, **last[RANKS];
+	size_t garbage = 0;
+
+	for (size_t i = 0; i < RANKS; i++)
+		last[i] = &first[i];
+	for_each_region(region, KIND(REGION_OLD)) {
+		size_t fullness = region->live * RANKS >> heap.region_shift;
+
+		if (!region->unswept || fullness > WORST_RANK || region->holds & HOLDS_FIXED ||
+		    region->dormant_bytes)
+			continue;
+		*last[fullness] = region;
+		last[fullness] = &region->next_candidate;
+		garbage += garbage_in(region);
+	}
+	for (size_t i = RANKS; i--;) {
+		*last[i] = candidates.best;
+		candidates.best = first[i];
+	}
+	return garbage;
+}
+
+size_t candidates_choose(size_t tolerable_garbage)
+{
+	size_t garbage = options.moving ? rank() : 0, live = 0, before = 0, count = 0;
+	struct region **link = &candidates.best;
+
+	for (; *link && garbage > tolerable_garbage; link = &(*link)->next_candidate, count++) {
+		garbage -= garbage_in(*link);
+		live += (*link)->live;
+	}
+	*link = NULL;
+	/* Groups cost about the same to evacuate. */
+	for (struct region *region = candidates.best; region; region = region->next_candidate) {
+		region->group = 1 << (before * GROUPS / (live + 1));
+		region->unswept = false;
+		before += region->live;
+	}
+	if (count) {
+		os_discard(heap.groups, heap.reserved / OS_PAGE_SIZE);
+		cards_start_recording();
+		cards_change_all();
+		cards_take_changed(cards.pending);
+	}
+	return count;
+}
+
+/* No region is being collected, so the scan queues nothing. */
+static void build_job(unsigned int worker, void *unused)
+{
+	struct card_scanner scanner = { .table = cards.pending,
+					.next_region = &candidates.next_card_region };
+	struct gray *gray = gray_join(worker);
+
+	(void)unused;
+	while (!background_should_yield() && card_scan_for_evacuation(&scanner, gray))
+		;
+}
+
+bool candidates_build_remembered_sets(void)
+{
+	candidates.next_card_region = heap.regions;
+	gray_begin(heap_range());
+	workers_run(build_job, NULL);
+	return !background_should_yield();
+}
+
+struct region *candidates_best(void)
+{
+	return candidates.best;
+}
+
+static size_t remember_cards_of(uint8_t group)
+{
+	size_t added = 0;
+
+	for_each_region(region, OLD_KINDS) {
+		struct range range = region_range(region);
+
+		if (!region_is_tracked(region))
+			continue;
+		for (uintptr_t page = range.start; page < range.end; page += OS_PAGE_SIZE)
+			if (heap.groups[(page - heap.base) / OS_PAGE_SIZE] & group) {
+				added += !bitmap_test(cards.remembered, card_of(page));
+				cards_set(cards.remembered,
+					  (struct range){ page, page + OS_PAGE_SIZE });
+			}
+	}
+	return added * (OS_PAGE_SIZE >> cards.shift);
+}
+
+size_t candidates_collect_best(void)
+{
+	struct region *region = candidates.best;
+	uint8_t new_group = region->group & ~candidates.merged_groups;
+
+	candidates.best = region->next_candidate;
+	candidates.merged_groups |= region->group;
+	region->group = 0;
+	region->collected = true;
+	return new_group ? remember_cards_of(new_group) : 0;
+}
+
+void candidates_end_choice(void)
+{
+	/* The scan brings the remembered sets up to date for these. */
+	cards_take_changed(cards.remembered);
+	candidates.merged_groups = 0;
+}
+
+void candidates_end_collection(void)
+{
+	if (!candidates.best)
+		cards_stop_recording();
+}
+
+void candidates_abandon(void)
+{
+	for (; candidates.best; candidates.best = candidates.best->next_candidate)
+		candidates.best->group = 0;
+	cards_stop_recording();
+}
