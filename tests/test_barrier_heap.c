@@ -244,7 +244,9 @@ static void the_counters_tell_what_was_scanned(void)
 	CHECK(after.cards_with_pointers - before.cards_with_pointers == 6);
 	CHECK(can(PGC_BARRIER_SELECTIVE) ? scanned == 10 :
 					   scanned >= LARGE_SLOTS * sizeof(void *) / OS_PAGE_SIZE);
-	CHECK(after.cards_harvested - before.cards_harvested == scanned);
+	/* A concurrent cycle harvests too. */
+	CHECK(after.cards_harvested - before.cards_harvested == scanned ||
+	      after.harvests - before.harvests > 1);
 	CHECK(after.bytes_scanned - before.bytes_scanned ==
 	      scanned << pgc_barrier_card_shift(barrier));
 }

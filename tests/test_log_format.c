@@ -141,7 +141,6 @@ static void a_cycle_shares_its_number_with_its_pauses(void **state)
 	static const char *const basic[] = {
 		INFO("gc") "GC\\(0\\) Concurrent Mark Cycle",
 		INFO("gc") "GC\\(1\\) Pause Young \\(Allocation Failure\\)" SIZES,
-		INFO("gc") "Allocation Stall \\([0-9]+\\) " TIME,
 		INFO("gc") "GC\\(0\\) Pause Remark" SIZES,
 		INFO("gc") "GC\\(0\\) Concurrent Mark Cycle " TIME,
 		INFO("gc") "GC\\(2\\) Pause Full \\(pgc_collect\\(\\)\\)" SIZES,
@@ -157,7 +156,7 @@ static void a_cycle_shares_its_number_with_its_pauses(void **state)
 	assert_int_equal(count_of("[gc,phases,start] GC(0) Concurrent Mark\n", all), 1);
 	assert_int_equal(count_of("[gc,phases] GC(0) Concurrent Mark ", all), 1);
 	assert_int_equal(count_of("[gc,barrier] GC(0) Read Barrier Wait (", all), 1);
-	assert_int_equal(count_of("[gc,alloc] Allocation Stall (", all), 1);
+	assert_int_equal(count_of("[gc,alloc] Allocation Stall (", all), 2);
 }
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 

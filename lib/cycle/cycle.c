@@ -32,7 +32,7 @@ void cycle_begin(const char *name, const struct step *steps)
 
 const struct step *cycle_step(void)
 {
-	return cycle.step;
+	return READ_ONCE(cycle.step);
 }
 
 /* The step that may run now, or NULL. Without a lock, the answer is a hint. */

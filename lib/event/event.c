@@ -28,7 +28,6 @@ static uint64_t cycle_id = LOG_NO_ID;
 
 static __thread bool runs_pause;
 static __thread uint64_t share_begin_ns, stall_begin_ns, wait_begin_ns;
-static __thread bool stalled_in_cycle;
 
 __attribute__((format(printf, 4, 5))) static void log_now(enum log_detail detail, const char *tags,
 							  uint64_t id, const char *format, ...)
@@ -217,7 +216,6 @@ void event_worker_end(void)
 void event_stall_begin(void)
 {
 	probes_announce();
-	stalled_in_cycle = READ_ONCE(cycle_id) != LOG_NO_ID;
 	stall_begin_ns = os_now_ns();
 	probe_stall_begin();
 }
@@ -228,10 +226,9 @@ void event_stall_end(void)
 
 	probe_stall_end();
 	counters_tally(TALLY_STALLS, 1, ns);
-	/* Outside a concurrent cycle the thread waited for a pause, which has its own line. */
-	if (log_shows(stalled_in_cycle ? LOG_BASIC : LOG_ALL))
-		log_now(LOG_BASIC, stalled_in_cycle ? "gc" : "gc,alloc", LOG_NO_ID,
-			"Allocation Stall (%d) " MS_FORMAT, gettid(), MS(ns));
+	/* A pause has its own line, so a wait for one is a detail. */
+	log_now(LOG_ALL, "gc,alloc", LOG_NO_ID, "Allocation Stall (%d) " MS_FORMAT, gettid(),
+		MS(ns));
 }
 
 void event_barrier_wait_begin(const void *address)

@@ -4,6 +4,7 @@
 #include <pagegc.h>
 
 #include "base/base.h"
+#include "cycle/collector.h"
 #include "support/child.h"
 #include "support/steps.h"
 
@@ -59,9 +60,12 @@ static void overwrite(size_t total)
 
 void collect_and_overwrite(void)
 {
-	for (int i = 0; i < 3; i++) {
+	void (*const collections[])(void) = { pgc_collect_young, pgc_collect, pgc_collect_young,
+					      pgc_collect_concurrently };
+
+	for (size_t i = 0; i < ARRAY_SIZE(collections) - !collector->is_concurrent; i++) {
 		scrub_stack();
-		(i == 1 ? pgc_collect : pgc_collect_young)();
+		collections[i]();
 		overwrite(in_guest() ? 32 * KIB : 256 * KIB);
 	}
 }

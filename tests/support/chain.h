@@ -19,7 +19,7 @@ static inline uintptr_t disguise(uintptr_t address)
 	return address ^ 0xa5a5a5a5a5a5a5a5;
 }
 
-/* Young and full collections, each followed by garbage that overwrites what it freed. */
+/* Collections of each kind, each followed by garbage that overwrites what it freed. */
 void collect_and_overwrite(void);
 
 /* Runs work(index) again and again on `count` threads, while the caller collects `times` times. */

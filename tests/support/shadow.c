@@ -230,8 +230,10 @@ static void *work(void *index)
 
 		uint64_t choice = random_below(&random, 300);
 
-		if (choice < 4)
-			(choice ? pgc_collect_young : pgc_collect)();
+		if (choice < 5)
+			(choice > 1 ? pgc_collect_young :
+			 choice	    ? pgc_collect_concurrently :
+				      pgc_collect)();
 	}
 	return NULL;
 }

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The classic races of concurrent marking, on each barrier that this machine has. The only
+ * references to some old objects leave an unscanned holder before the marker gets there, wait on
+ * the stack while it runs, and then go to a place that it has been through or never looks at.
+ */
+#define PGC_SOFTWARE_CARDS
+#include "support/child.h"
+#include "support/cycles.h"
+
+#include <pagegc.h>
+#include <pagegc/barrier.h>
+
+#include "cycle/cycle.h"
+#include "heap/object.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { COUNT = 300 };
+
+enum destination {
+	SCANNED,
+	SCANNED_LARGE,
+	STACK,
+	YOUNG,
+	PROMOTED,
+	NEW_OLD,
+	NEW_LARGE,
+	DESTINATIONS
+};
+enum { LARGE_COUNT = 40000 };
+
+static struct race {
+	enum destination destination;
+	const char *step; /* before which the references move */
+	bool young_collection; /* one follows, and harvests the card */
+	bool without_card;
+} race;
+
+static struct link **volatile root; /* its first slot leads to the destination */
+
+static void count_white(struct link *volatile *held)
+{
+	size_t white = 0;
+
+	for (size_t i = 0; i < COUNT; i++)
+		white += is_white(heap_range(), (uintptr_t)held[i]);
+	/* Stale words on the stack keep a few. */
+	CHECK(white > COUNT / 2);
+}
+
+static void make_destination(void)
+{
+	size_t count = race.destination == NEW_LARGE || race.destination == SCANNED_LARGE ?
+			       LARGE_COUNT :
+			       COUNT;
+	void *made = race.destination == NEW_OLD ? pgc_new_fixed_pointers(count) :
+						   pgc_new_pointers(count);
+
+	CHECK(made);
+	PGC_STORE(root[0], made);
+}
+
+__attribute__((noinline)) static void move_from_stack(struct link *volatile *held)
+{
+	if (!root[0])
+		make_destination();
+
+	struct link **destination = (struct link **)root[0];
+
+	for (size_t i = 0; i < COUNT; i++) {
+		if (race.without_card)
+			destination[i] = held[i];
+		else
+			PGC_STORE(destination[i], held[i]);
+		held[i] = NULL;
+	}
+}
+
+static void run_race(void)
+{
+	struct link *volatile held[COUNT] = { NULL };
+
+	root = pgc_new_fixed_pointers(1);
+	if (race.destination <= SCANNED_LARGE)
+		make_destination();
+
+	struct link **unscanned = new_old_pairs(COUNT);
+
+	run_cycle_to("Concurrent Mark");
+	for (size_t i = 0; i < COUNT; i++) {
+		held[i] = unscanned[i];
+		PGC_STORE(unscanned[i], NULL);
+	}
+	run_cycle_to(race.step);
+	count_white(held);
+	if (race.destination != STACK)
+		move_from_stack(held);
+	for (int i = race.destination == PROMOTED ? 3 : race.young_collection; i; i--) {
+		scrub_stack();
+		pgc_collect_young();
+	}
+	run_cycle_to(NULL);
+	for (size_t i = 0; i < COUNT; i++)
+		check_pair(race.destination == STACK ? held[i] : ((struct link **)root[0])[i], i);
+}
+
+/* Stress poisons what is freed, and at this interval collects nothing. */
+#define CHECKED "stress=1000000000,verify=1,tenuring-threshold=2"
+
+static void on_barrier(const char *barrier)
+{
+	static const char *const collectors[] = { "cms", "g1" };
+	static const char *const steps[] = { "Concurrent Preclean", "Pause Remark" };
+	char options[128];
+
+	snprintf(options, sizeof(options), CHECKED ",barrier=%s", barrier);
+	for (unsigned int i = 0; i < DESTINATIONS * 8; i++) {
+		race = (struct race){ i / 8, steps[i & 1], i & 2, false };
+		if (!in_guest() || i % 8 == 3 || i % 8 == 6)
+			run_with_cycles(collectors[i >> 2 & 1], options, run_race);
+	}
+}
+
+static void open_named_barrier(void)
+{
+	CHECK(pgc_heap_barrier());
+}
+
+static void no_race_loses_an_object(void **state)
+{
+	char options[64];
+
+	(void)state;
+	for (size_t i = 0; pgc_barrier_list(i); i++) {
+		const char *name = pgc_barrier_list(i);
+		bool needs_guest = !strncmp(name, "kmod", 4) || !strcmp(name, "softdirty");
+
+		snprintf(options, sizeof(options), "heap-max=16m,barrier=%s", name);
+		if (in_guest() ? needs_guest : !run_child(options, open_named_barrier).status)
+			on_barrier(name);
+		else
+			print_message("barrier=%s is skipped here, and runs on another kernel\n",
+				      name);
+	}
+}
+
+static void a_missing_card_is_noticed(void **state)
+{
+	(void)state;
+	race = (struct race){ SCANNED, "Pause Remark", false, true };
+
+	struct outcome verified =
+		run_child("collector=cms,heap-max=32m,barrier=software," CHECKED, run_race);
+	struct outcome poisoned =
+		run_child("collector=g1,heap-max=32m,barrier=software,stress=1000000000", run_race);
+
+	assert_non_null(strstr(verified.output, "is unmarked under a marked object"));
+	assert_non_null(strstr(poisoned.output, "pair->value"));
+}
+
+static void check_and_use(struct link **pairs)
+{
+	for (int round = 0; round < 3; round++) {
+		for (size_t i = 0; i < 10 * COUNT; i += 3) {
+			check_pair(pairs[i], i);
+			PGC_STORE(pairs[i], new_pair(i));
+		}
+		run_cycle_to(NULL);
+		pgc_collect_young();
+	}
+}
+
+static void fork_and_collect_at_step(void)
+{
+	struct link **pairs = new_old_pairs(10 * COUNT);
+	int status;
+
+	for (size_t i = 0; i < 10 * COUNT; i++)
+		if (i % 3)
+			PGC_STORE(pairs[i], NULL);
+	run_cycle_to(race.step);
+
+	pid_t child = fork();
+
+	check_and_use(pairs);
+	if (!child)
+		_exit(0);
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	run_cycle_to(race.step);
+	pgc_collect();
+	CHECK(!cycle_step());
+	check_and_use(pairs);
+}
+
+static void fork_and_full_collections_come_at_any_step(void **state)
+{
+	static const char *const steps[][2] = {
+		{ "cms", "Pause Initial Mark" },
+		{ "cms", "Concurrent Mark" },
+		{ "cms", "Concurrent Sweep" },
+		{ "g1", "Concurrent Scan Root Regions" },
+		{ "g1", "Concurrent Preclean" },
+		{ "g1", "Pause Remark" },
+		{ "g1", "Pause Cleanup" },
+		{ "g1", "Concurrent Sweep" },
+		{ "g1", "Concurrent Rebuild Remembered Sets" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		race.step = steps[i][1];
+		run_with_cycles(steps[i][0], CHECKED ",heap-max=4m,heap-min=1m",
+				fork_and_collect_at_step);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(no_race_loses_an_object),
+		cmocka_unit_test(a_missing_card_is_noticed),
+		cmocka_unit_test(fork_and_full_collections_come_at_any_step),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
