@@ -10,6 +10,7 @@
 #ifndef PAGEGC_H
 #define PAGEGC_H
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
