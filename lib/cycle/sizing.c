@@ -11,6 +11,8 @@
 #define DEFAULT_HEAP_MIN (16 * MIB)
 #define MIN_YOUNG_SIZE (128 * KIB)
 #define MAX_RESERVED (16 * TIB)
+/* Partly filled regions, and side tables that the kernel rounds up to huge pages. */
+#define FIXED_OVERHEAD (16 * MIB)
 
 enum {
 	MIN_REGIONS = 16,
@@ -67,7 +69,9 @@ int sizing_choose(const struct limits *limits)
 		return -1;
 	sizing.max = align_down(sizing.max, sizing.region_size);
 	sizing.min = min_size(options.heap_min ? options.heap_min : DEFAULT_HEAP_MIN, sizing.max);
-	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min, sizing.max);
+	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min + FIXED_OVERHEAD,
+					sizing.max + FIXED_OVERHEAD) -
+			     FIXED_OVERHEAD;
 	sizing.reserved = clamp_size(min_size(limits->address_space / 2, MAX_RESERVED), sizing.max,
 				     ADDRESS_SLACK * sizing.max);
 	sizing.pretenure_cell = sizing.region_size / 2;
