@@ -3,6 +3,7 @@
 #include <pagegc.h>
 
 #include "support/cards.h"
+#include "support/population.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -161,18 +162,6 @@ static void a_real_fault_still_ends_the_program(void **state)
 
 		assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 	}
-}
-
-static size_t count_mappings(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	size_t count = 0;
-
-	CHECK(maps);
-	for (int letter; (letter = getc_unlocked(maps)) != EOF;)
-		count += letter == '\n';
-	fclose(maps);
-	return count;
 }
 
 static size_t mapping_limit(void)

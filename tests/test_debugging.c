@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT
+/* What verify=1 and stress=N show of a program's mistakes. */
+#include "support/events.h"
+#include "support/population.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void (*mistake)(void);
+static const char *complaint;
+static struct item *list;
+
+static void make_mistake(void)
+{
+	list = new_list(10);
+	collect_young();
+	mistake();
+	collect_young();
+}
+
+/* The collector's settings hold for a child of this child too, and it can be watched as it dies. */
+static void check_verify_complains(void)
+{
+	struct outcome outcome = run_child(NULL, make_mistake);
+
+	fputs(outcome.output, stderr);
+	CHECK(WIFSIGNALED(outcome.status) && WTERMSIG(outcome.status) == SIGABRT);
+	CHECK(strstr(outcome.output, "pagegc: verify, before") &&
+	      strstr(outcome.output, complaint));
+}
+
+static void expect_complaint(void (*made)(void), const char *phrase)
+{
+	mistake = made;
+	complaint = phrase;
+	expect_success_on_each_collector("heap-max=8m,verify=1", check_verify_complains);
+}
+
+static void store_interior_pointer(void)
+{
+	list->next = (struct item *)((char *)pgc_new_bytes(64) + 32);
+}
+
+static void verify_names_the_object_with_an_interior_pointer(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_complaint(store_interior_pointer, "(type item,");
+}
+
+static void store_stale_pointer(void)
+{
+	struct crowd crowd = new_crowd(1000, 100);
+
+	memset(crowd.members, 0, crowd.count * sizeof(void *));
+	collect_all();
+	list->next = (struct item *)crowd.addresses[crowd.count / 2];
+}
+
+static void verify_finds_a_pointer_to_a_freed_object(void **state)
+{
+	(void)state;
+	expect_complaint(store_stale_pointer, "at offset 0, is not the start of an object");
+}
+
+static int overrun_byte;
+
+static void overrun(void)
+{
+	char *text = pgc_new_bytes(24);
+
+	list->next = new_item(NULL);
+	CHECK((char *)list->next == text + 32);
+	memset(text, overrun_byte, 32);
+}
+
+static void verify_finds_an_overrun(void **state)
+{
+	static const unsigned char bytes[] = { 'x', 0xff, 'a', ' ', 0 };
+
+	(void)state;
+	skip_in_guest();
+	for (size_t i = 0; i < ARRAY_SIZE(bytes); i++) {
+		overrun_byte = bytes[i];
+		/* A header of zeros looks like the end of a buffer, so the object is just gone. */
+		expect_complaint(overrun, bytes[i] ? "overrun?" : "is not the start of an object");
+	}
+}
+
+enum { HIDDEN_COUNT = 200 };
+static bool registers_roots;
+static size_t least_damaged, most_damaged;
+
+static void hide_pointers_in_malloc_memory(void)
+{
+	void **hidden = calloc(HIDDEN_COUNT, sizeof(void *));
+	size_t damaged = 0;
+
+	CHECK(!registers_roots || pgc_roots_add(hidden, HIDDEN_COUNT * sizeof(void *)) == 0);
+	for (size_t i = 0; i < HIDDEN_COUNT; i++)
+		hidden[i] = stamp(pgc_new_bytes(200), 200, i);
+	for (size_t i = 0; i < HIDDEN_COUNT; i++)
+		damaged += !has_stamp(hidden[i], 200, i);
+	CHECK_BETWEEN(damaged, least_damaged, most_damaged);
+	free(hidden);
+}
+
+static void stress_exposes_pointers_in_malloc_memory(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	/* Without it the mistake goes unnoticed. */
+	expect_success_on_each_collector("heap-max=8m", hide_pointers_in_malloc_memory);
+	registers_roots = true;
+	expect_success_on_each_collector("heap-max=8m,stress=20", hide_pointers_in_malloc_memory);
+	registers_roots = false;
+	least_damaged = HIDDEN_COUNT * 3 / 4;
+	most_damaged = HIDDEN_COUNT;
+	expect_success_on_each_collector("heap-max=8m,stress=20", hide_pointers_in_malloc_memory);
+}
+
+/* The objects live on, so only their old places can show the mistake. */
+static void use_addresses_after_a_move(void)
+{
+	struct crowd crowd = new_crowd(HIDDEN_COUNT, 200);
+
+	for (int round = 0; round < 2; round++) {
+		size_t intact = 0;
+
+		(round ? collect_all : collect_young)();
+		for (size_t i = 0; i < crowd.count; i++)
+			intact += crowd.addresses[i] != (uintptr_t)crowd.members[i] &&
+				  has_stamp((void *)crowd.addresses[i], crowd.size, i);
+		CHECK_EQUAL(intact, 0);
+		CHECK(crowd_moved(&crowd) || !objects_may_move());
+	}
+}
+
+static void stress_poisons_where_an_object_was(void **state)
+{
+	(void)state;
+	expect_success_on_each_collector("heap-max=8m,stress=1000000", use_addresses_after_a_move);
+}
+
+static no_inline void hide_old_objects(void **hidden, size_t size)
+{
+	void **table = pgc_new_pointers(HIDDEN_COUNT);
+
+	for (size_t i = 0; i < HIDDEN_COUNT; i++)
+		table[i] = stamp(pgc_new_fixed_bytes(size), size, i);
+	memcpy(hidden, table, HIDDEN_COUNT * sizeof(void *));
+	explicit_bzero(table, HIDDEN_COUNT * sizeof(void *));
+}
+
+static void count_stress_collections(void)
+{
+	void **hidden = calloc(HIDDEN_COUNT, sizeof(void *));
+	size_t intact = 0;
+
+	hide_old_objects(hidden, 200);
+	scrub_stack();
+	check_list(new_list(4000), 4000);
+	CHECK_AT_LEAST(heap_stats().young_collections + heap_stats().full_collections, 16);
+	for (size_t i = 0; i < HIDDEN_COUNT; i++)
+		intact += has_stamp(hidden[i], 200, i);
+	CHECK_AT_MOST(intact, HIDDEN_COUNT / 4);
+	free(hidden);
+}
+
+static void stress_counts_inline_allocations_and_reaches_old_objects(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success_on_each_collector("heap-max=8m,stress=250", count_stress_collections);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(verify_names_the_object_with_an_interior_pointer),
+		cmocka_unit_test(verify_finds_a_pointer_to_a_freed_object),
+		cmocka_unit_test(verify_finds_an_overrun),
+		cmocka_unit_test(stress_exposes_pointers_in_malloc_memory),
+		cmocka_unit_test(stress_poisons_where_an_object_was),
+		cmocka_unit_test(stress_counts_inline_allocations_and_reaches_old_objects),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

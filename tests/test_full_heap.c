@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+/* A heap that runs out of room: how much of heap-max it gave, and that it recovers. */
+#include "support/events.h"
+#include "support/population.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t heap_max;
+
+static void expect_success_in(size_t bytes, const char *more, void (*body)(void))
+{
+	char options[128];
+
+	heap_max = bytes;
+	snprintf(options, sizeof(options), "heap-max=%zu,%s", bytes, more);
+	expect_success_on_each_collector(options, body);
+}
+
+struct filling {
+	size_t size; /* of each object; 0: mixed */
+	bool fixed, pointers;
+	size_t percent; /* of heap-max that its cells must reach */
+};
+
+/* Objects hang from a table, so that a stale word keeps one of them alive and not all. */
+static void **table;
+static size_t table_size;
+
+static size_t size_in(const struct filling *filling, size_t index)
+{
+	return filling->size ? filling->size : 8 * (1 + index * 7919 % (4u << index % 10));
+}
+
+static void *new_filler(const struct filling *filling, size_t index)
+{
+	size_t size = size_in(filling, index);
+	uintptr_t *words;
+
+	if (filling->pointers)
+		words = (filling->fixed ? pgc_new_fixed_pointers : pgc_new_pointers)(size / 8);
+	else
+		words = (filling->fixed ? pgc_new_fixed_bytes : pgc_new_bytes)(size);
+	CHECK(!words || is_zero(words, size));
+	/* Its words are odd, so they may stand in slots. */
+	return words ? stamp(words, size, index) : NULL;
+}
+
+static no_inline void fill_and_drop(const struct filling *filling)
+{
+	size_t count = 0, bytes = table_size * sizeof(void *);
+
+	while ((table[count] = new_filler(filling, count))) {
+		bytes += pgc_cell_size(size_in(filling, count));
+		CHECK(++count < table_size);
+	}
+	CHECK(errno == ENOMEM && strstr(pgc_error(), "heap-max"));
+	CHECK_AT_LEAST(heap_stats().full_collections, 1);
+	fprintf(stderr, "Size %zu, fixed %d, pointers %d: %zu%% of heap-max, %lu pauses\n",
+		filling->size, filling->fixed, filling->pointers, 100 * bytes / heap_max,
+		heap_stats().pauses);
+	CHECK_BETWEEN(100 * bytes / heap_max, filling->percent, 100);
+
+	/* Everything else still works. */
+	pgc_collect_young();
+	pgc_collect();
+	CHECK(pgc_type_define("late", 8, NULL, 0));
+	for (size_t i = 0; i < count; i++)
+		CHECK(has_stamp(table[i], size_in(filling, i), i));
+	memset(table, 0, table_size * sizeof(void *));
+}
+
+static void fill_in_every_way(void)
+{
+	const struct filling fillings[] = {
+		{ 120, .percent = 90 },
+		{ heap_max / 16 - 64, .percent = 70 },
+		{ 248, .fixed = true, .percent = 80 },
+		{ 0, .pointers = true, .percent = 85 },
+		{ heap_max / 16 - 64, .fixed = true, .pointers = true, .percent = 70 },
+		{ 0, .fixed = true, .pointers = true, .percent = 80 },
+		{ 120, .pointers = true, .percent = 90 },
+	};
+	size_t resident = process_bytes("VmRSS");
+
+	table_size = heap_max / 128;
+	table = pgc_new_pointers(table_size);
+	for (size_t i = 0; i < (in_guest() ? 3 : ARRAY_SIZE(fillings)); i++) {
+		fill_and_drop(&fillings[i]);
+		scrub_stack();
+	}
+	CHECK_AT_MOST(process_bytes("VmHWM") - resident, heap_max + heap_max / 10 + 8 * MIB);
+}
+
+static void a_full_heap_recovers_for_objects_of_another_kind(void **state)
+{
+	(void)state;
+	expect_success_in(in_guest() ? 4 * MIB : 64 * MIB, "", fill_in_every_way);
+	if (!in_guest())
+		expect_success_in(4 * MIB, "verify=1", fill_in_every_way);
+}
+
+static void live_on_the_edge(void)
+{
+	const struct filling small = { .size = 120, .pointers = true };
+	size_t count = 0;
+
+	table = pgc_new_pointers(heap_max / 128);
+	while ((table[count] = new_filler(&small, count)))
+		count++;
+	/* What dies is scattered, and still makes room. */
+	for (size_t i = 0; i < count; i += 10)
+		table[i] = NULL;
+	scrub_stack();
+	for (size_t i = 0; i < count; i += 20)
+		CHECK((table[i] = new_filler(&small, i)));
+	for (size_t i = 0; i < count / 4; i++)
+		CHECK(new_filler(&small, i));
+	for (size_t i = 0; i < count; i++)
+		CHECK(i % 20 == 10 || has_stamp(table[i], small.size, i));
+}
+
+static void a_nearly_full_heap_keeps_working(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success_in(in_guest() ? 2 * MIB : 16 * MIB, "", live_on_the_edge);
+}
+
+static void *fill_with_items(void *length)
+{
+	struct item *list = NULL;
+
+	for (struct item *longer; (longer = new_item(list));)
+		list = longer;
+	CHECK(errno == ENOMEM);
+	*(size_t *)length = list ? list->rank : 0;
+	check_list(list, *(size_t *)length);
+	return list;
+}
+
+static void fill_from_threads(void)
+{
+	pthread_t threads[4];
+	size_t lengths[ARRAY_SIZE(threads)], total = 0;
+	void *lists[ARRAY_SIZE(threads)];
+
+	CHECK(item_type());
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(pthread_create(&threads[i], NULL, fill_with_items, &lengths[i]) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(pthread_join(threads[i], &lists[i]) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		check_list(lists[i], lengths[i]);
+		total += lengths[i] * ITEM_CELL;
+	}
+	CHECK_BETWEEN(total, heap_max / 10 * 9, heap_max);
+}
+
+static void threads_run_out_together(void **state)
+{
+	(void)state;
+	expect_success_in(in_guest() ? 2 * MIB : 16 * MIB, "", fill_from_threads);
+}
+
+#define HEAP_PER_PIN (256 * KIB)
+static void *volatile pins[256];
+
+static void pin_everywhere_then_allocate_large(void)
+{
+	struct crowd crowd = new_crowd(heap_max / 4 * 3 / KIB, KIB - 8);
+	size_t pin_count = heap_max / HEAP_PER_PIN, spacing = crowd.count / pin_count;
+
+	for (size_t i = 0; i < pin_count; i++)
+		pins[i] = crowd.members[i * spacing];
+	memset(crowd.members, 0, crowd.count * sizeof(void *));
+	scrub_stack();
+
+	void *large = stamp(pgc_new_bytes(heap_max / 4 * 3), heap_max / 4 * 3, 0);
+
+	make_garbage(heap_max / 2);
+	collect_all();
+	CHECK(has_stamp(large, heap_max / 4 * 3, 0));
+	for (size_t i = 0; i < pin_count; i++)
+		CHECK(has_stamp(pins[i], crowd.size, i * spacing));
+}
+
+static void scattered_pins_leave_room_for_a_large_object(void **state)
+{
+	(void)state;
+	expect_success_in(in_guest() ? 16 * MIB : ARRAY_SIZE(pins) * HEAP_PER_PIN, "",
+			  pin_everywhere_then_allocate_large);
+}
+
+/* Each copy is made while the last still lives, and fits in none of the earlier ones' places. */
+static void grow_a_buffer(void)
+{
+	struct crowd crowd = new_crowd(200, 200);
+	void *buffer = pgc_new_bytes(0);
+
+	for (size_t size = 16 * KIB, step = 0; size < heap_max / 4; size += size / 8, step++) {
+		void *larger = pgc_new_bytes(size);
+
+		CHECK(larger);
+		PGC_KEEP_ALIVE(buffer);
+		buffer = larger;
+		crowd.members[step] = stamp(pgc_new_fixed_bytes(crowd.size), crowd.size, step);
+		scrub_stack();
+	}
+	crowd_moved(&crowd);
+}
+
+static void a_growing_buffer_finds_adjacent_regions(void **state)
+{
+	(void)state;
+	expect_success_in(in_guest() ? 8 * MIB : 64 * MIB, "", grow_a_buffer);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_full_heap_recovers_for_objects_of_another_kind),
+		cmocka_unit_test(a_nearly_full_heap_keeps_working),
+		cmocka_unit_test(threads_run_out_together),
+		cmocka_unit_test(scattered_pins_leave_room_for_a_large_object),
+		cmocka_unit_test(a_growing_buffer_finds_adjacent_regions),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
