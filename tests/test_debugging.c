@@ -164,7 +164,7 @@ static void count_stress_collections(void)
 	hide_old_objects(hidden, 200);
 	scrub_stack();
 	check_list(new_list(4000), 4000);
-	CHECK_AT_LEAST(heap_stats().young_collections + heap_stats().full_collections, 16);
+	CHECK_AT_LEAST(heap_stats().young_collections + heap_stats().full_collections, 4000 / 50);
 	for (size_t i = 0; i < HIDDEN_COUNT; i++)
 		intact += has_stamp(hidden[i], 200, i);
 	CHECK_AT_MOST(intact, HIDDEN_COUNT / 4);
@@ -175,7 +175,7 @@ static void stress_counts_inline_allocations_and_reaches_old_objects(void **stat
 {
 	(void)state;
 	skip_in_guest();
-	expect_success_on_each_collector("heap-max=8m,stress=250", count_stress_collections);
+	expect_success_on_each_collector("heap-max=8m,stress=50", count_stress_collections);
 }
 
 int main(void)

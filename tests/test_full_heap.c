@@ -97,9 +97,9 @@ static void fill_in_every_way(void)
 static void a_full_heap_recovers_for_objects_of_another_kind(void **state)
 {
 	(void)state;
-	expect_success_in(in_guest() ? 4 * MIB : 64 * MIB, "", fill_in_every_way);
+	expect_success_in(in_guest() ? 2 * MIB : 16 * MIB, "", fill_in_every_way);
 	if (!in_guest())
-		expect_success_in(4 * MIB, "verify=1", fill_in_every_way);
+		expect_success_in(2 * MIB, "verify=1", fill_in_every_way);
 }
 
 static void live_on_the_edge(void)
