@@ -40,6 +40,8 @@ int pgc_roots_add(void *start, size_t size)
 {
 	struct range wanted = { (uintptr_t)start, (uintptr_t)start + size };
 
+	if (refuse_in_scanner())
+		return -1;
 	if (!start || wanted.end < wanted.start || size > PTRDIFF_MAX || !os_is_mapped(wanted))
 		return fail(EINVAL, "the %zu bytes at %p are not all mapped, and cannot be roots",
 			    size, start);
@@ -63,6 +65,8 @@ int pgc_roots_add(void *start, size_t size)
 
 int pgc_roots_remove(void *start)
 {
+	if (refuse_in_scanner())
+		return -1;
 	ranges_lock();
 
 	struct range *range = ranges_remove((uintptr_t)start);

@@ -83,6 +83,17 @@ static void add_unknown(const struct context *context, struct range memory)
 	pairs_end_group(pairs);
 }
 
+/* A stack whose live frames may be anywhere. What is too much at once is tried in pieces. */
+static void add_frameless(const struct context *context, struct range stack)
+{
+	const size_t piece = PAIRS_WINDOWED_SIZE;
+
+	add_unknown(context, stack);
+	for (uintptr_t at = stack.start + piece / 2; pairs->overflowed && at < stack.end;
+	     at += piece - KIB)
+		add_unknown(context, (struct range){ at, min_size(at + piece, stack.end) });
+}
+
 /* Returns the last frame that it reached, which is one of the two `contexts`. */
 static const struct context *add_frames(struct context contexts[2], struct stacks stacks)
 {
@@ -97,7 +108,9 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 		/* Only a signal's frame can lead downwards, and so into a circle. */
 		signal_frames += context->interrupted;
 		if (result == UNWIND_LOST || signal_frames > MAX_SIGNAL_FRAMES) {
-			pairs->overflowed |= !range_size(live);
+			/* A fiber's first function may have been entered with an empty stack. */
+			pairs->overflowed |=
+				!range_size(live) && context->sp != stacks.ranges[0].end;
 			add_unknown(context, live);
 			return context;
 		}
@@ -138,6 +151,13 @@ bool derived_scan(const struct context *context, const struct range *stacks, siz
 	/* The thread has switched away from these, and nothing says where their frames are. */
 	for (size_t i = 1; i < stack_count; i++)
 		if (!range_contains(stacks[i], last->sp))
-			add_unknown(last, stacks[i]);
+			add_frameless(last, stacks[i]);
+	return pairs_end(pairs);
+}
+
+bool derived_scan_frameless(struct range stack, struct root_visitor *visitor)
+{
+	pairs_begin(pairs, visitor);
+	add_frameless(&(struct context){ 0 }, stack);
 	return pairs_end(pairs);
 }

@@ -17,3 +17,5 @@ void derived_prepare(void);
  */
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor);
+/* The same for a stack that no thread is on, and of whose frames nothing is known. */
+bool derived_scan_frameless(struct range stack, struct root_visitor *visitor);

@@ -8,7 +8,7 @@
 #define VALUE_LIMIT ((uintptr_t)1 << 52)
 
 /* Of memory with too many values, only neighbours near its start are paired. */
-enum { WINDOW = 32 * sizeof(uintptr_t), WINDOWED_SIZE = 32 * KIB };
+enum { WINDOW = 32 * sizeof(uintptr_t) };
 
 static void flush_ranges(struct pairs *pairs)
 {
@@ -181,7 +181,7 @@ void pairs_add_words(struct pairs *pairs, struct range memory)
 
 	/* Nothing will move, but an object with no other reference should still live. */
 	pairs->overflowed = true;
-	memory.end = min_size(memory.end, memory.start + WINDOWED_SIZE);
+	memory.end = min_size(memory.end, memory.start + PAIRS_WINDOWED_SIZE);
 	for (uintptr_t at = memory.start; at < memory.end; at += WINDOW / 2) {
 		memcpy(pairs->values, registers, count * sizeof(*registers));
 		pairs->value_count = count;

@@ -4,7 +4,7 @@
 #include "thread/roots.h"
 #include "thread/unwind_profile.h"
 
-enum { PAIRS_MAX_VALUES = 512, PAIRS_MAX_RANGES = 128 };
+enum { PAIRS_MAX_VALUES = 512, PAIRS_MAX_RANGES = 128, PAIRS_WINDOWED_SIZE = 32 * KIB };
 
 /* Holds addresses of objects, so it must lie where no root is looked for. */
 struct pairs {

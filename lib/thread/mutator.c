@@ -35,8 +35,18 @@ void mutators_keep_only_caller(void)
 	this_mutator.tid = gettid();
 }
 
+int refuse_in_scanner(void)
+{
+	if (unlikely(this_mutator.in_scanner))
+		return fail(EPERM,
+			    "a root scanner may call only pgc_scan_range and pgc_scan_value");
+	return 0;
+}
+
 int mutator_detach(void)
 {
+	if (refuse_in_scanner())
+		return -1;
 	if (this_mutator.blocking)
 		return fail(EPERM, "a thread cannot detach inside pgc_blocking");
 	if (READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) {
@@ -134,6 +144,8 @@ static no_inline int attach(void)
 
 int world_attach(void)
 {
+	if (refuse_in_scanner())
+		return -1;
 	if (unlikely(this_mutator.blocking))
 		return fail(EPERM, "a function run by pgc_blocking may not allocate or collect");
 	return likely(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) ? 0 : attach();

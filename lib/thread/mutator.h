@@ -18,6 +18,7 @@ struct mutator {
 	enum mutator_state state;
 	bool declined; /* the last stop signal came at a bad moment */
 	bool blocking;
+	bool in_scanner; /* it runs a function of the program, in a pause */
 	bool is_main; /* its stack grows, as far as a limit that may change */
 	unsigned char destructor_rounds; /* to sit out before it detaches */
 	pid_t tid;
@@ -28,6 +29,7 @@ struct mutator {
 	struct range stack;
 	struct range signal_stack;
 	struct range inner_stacks; /* covers the other stacks that were carved out of `stack` */
+	const struct context *parked; /* where pgc_stack_park left `stack`, or NULL */
 
 	/* Valid while parked, held, or running a job. Both point into a live frame. */
 	const struct context *context;
@@ -43,6 +45,9 @@ extern struct mutator *mutators; /* under the heap lock */
 /* Attaches a thread that has not begun to end, so that it can outlast all its key destructors. */
 int mutator_attach_at_start(void);
 int mutator_detach(void);
+
+/* For calls that take a lock of a pause. Returns 0, or -1 through fail(). */
+int refuse_in_scanner(void);
 
 /* Tells that the calling thread may come to run on `stack`. Async-signal-safe. */
 void mutator_note_stack(struct range stack);

@@ -3,8 +3,10 @@
 
 #include "os/peek.h"
 #include "thread/derived.h"
+#include "thread/fibers.h"
 #include "thread/ranges.h"
 #include "thread/scan.h"
+#include "thread/scanners.h"
 #include "thread/stop.h"
 
 #include <errno.h>
@@ -16,13 +18,20 @@ typedef int32_t halves __attribute__((vector_size(16)));
 
 enum { BATCH_WORDS = 16 };
 
+/* The bits above an address may hold a tag, as they do in a NaN-boxed pointer. */
+#ifdef __x86_64__
+#define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
+#else
+#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
+#endif
+
 static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
 				   struct root_visitor *visitor)
 {
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
 
 	for (; word < end; word++) {
-		uintptr_t value = READ_ONCE(*word);
+		uintptr_t value = READ_ONCE(*word) & ADDRESS_MASK;
 
 		/* The byte before it counts too: the value may be one past the end of an object. */
 		if (value - low <= size)
@@ -48,11 +57,17 @@ void scan_words(struct range memory, struct root_visitor *visitor)
 
 #pragma GCC unroll 8
 		for (int i = 0; i < BATCH_WORDS; i += 2)
-			near |= (halves)(*(const word_pair *)(word + i) - low) < limit;
+			near |= (halves)((*(const word_pair *)(word + i) & ADDRESS_MASK) - low) <
+				limit;
 		if (unlikely(((word_pair)near)[0] | ((word_pair)near)[1]))
 			scan_each(word, word + BATCH_WORDS, visitor);
 	}
 	scan_each(word, end, visitor);
+}
+
+void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor)
+{
+	scan_words((struct range){ (uintptr_t)values, (uintptr_t)(values + count) }, visitor);
 }
 
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
@@ -119,6 +134,8 @@ bool roots_scan(struct root_visitor *visitor)
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)
 		complete &= scan_stacks(mutator, visitor);
+	complete &= scan_fibers(visitor);
+	scanners_run(visitor);
 	errno = saved_errno;
 	return complete;
 }

@@ -8,8 +8,15 @@
 void scan_words(struct range memory, struct root_visitor *visitor);
 /* The same for memory that may be gone, up to its first hole. Returns the part that was read. */
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor);
+/* The same for words that are no roots where they lie, such as saved registers. */
+void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor);
 
 /* Registers and stacks. Returns what derived_scan does. */
 bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
+
+/* Whether pgc_stack_park has set `context`, and its frame has not been overwritten. */
+bool is_parked(const struct context *context);
+/* The registers and frames of a parked stack that ends at `end`. Returns the same. */
+bool scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
 
 void scan_thread_locals(struct root_visitor *visitor);

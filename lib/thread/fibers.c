@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A thread may be stopped anywhere in a switch, so a stack is scanned in every way that applies:
+ *
+ * - from the sp of a thread that is on it, with that thread's registers;
+ * - from its parked context, which is set before the switch begins and until after the switch back
+ *   has ended, while the callers' frames do not change;
+ * - whole, if neither is known.
+ */
+#include "thread/fibers.h"
+
+#include "os/os.h"
+#include "os/peek.h"
+#include "thread/derived.h"
+#include "thread/scan.h"
+
+#include <errno.h>
+#include <search.h>
+
+static void *tree;
+
+/* Stacks that overlap are equal. */
+static int compare_stacks(const void *a, const void *b)
+{
+	const struct pgc_stack *first = a, *second = b;
+
+	return (first->memory.start >= second->memory.end) -
+	       (first->memory.end <= second->memory.start);
+}
+
+int fibers_add(struct pgc_stack *stack)
+{
+	struct pgc_stack **node = tsearch(stack, &tree, compare_stacks);
+
+	if (!node)
+		return ENOMEM;
+	return *node == stack ? 0 : EEXIST;
+}
+
+struct pgc_stack *fibers_find(uintptr_t address)
+{
+	struct pgc_stack key = { .memory = { address, address + 1 } };
+	struct pgc_stack **node = tfind(&key, &tree, compare_stacks);
+
+	return node ? *node : NULL;
+}
+
+struct pgc_stack *fibers_remove(uintptr_t start)
+{
+	struct pgc_stack *stack = fibers_find(start);
+
+	if (!stack || stack->memory.start != start)
+		return NULL;
+	tdelete(stack, &tree, compare_stacks);
+	return stack;
+}
+
+static bool is_readable(uintptr_t address)
+{
+	char byte;
+
+	return os_peek(&byte, address, 1);
+}
+
+/* Asked in each pause, because a stack may grow into its guard pages, or get them late. */
+static uintptr_t end_of_guard(struct range memory)
+{
+	uintptr_t guard = align_down(memory.start, OS_PAGE_SIZE);
+	uintptr_t usable = align_up(memory.end, OS_PAGE_SIZE);
+
+	if (is_readable(memory.start))
+		return memory.start;
+	/* Most guards are small. */
+	for (size_t step = OS_PAGE_SIZE; usable - guard > OS_PAGE_SIZE; step *= 2) {
+		step = min_size(step, align_down((usable - guard) / 2, OS_PAGE_SIZE));
+		if (is_readable(guard + step))
+			usable = guard + step;
+		else
+			guard += step;
+	}
+	return min_size(usable, memory.end);
+}
+
+/* Without the guard pages, and the zeros that the stack has never reached. */
+static struct range used_part(struct range memory)
+{
+	static const char zeros[512];
+	uintptr_t at = end_of_guard(memory);
+
+	while (memory.end - at > sizeof(zeros) &&
+	       !__builtin_memcmp((void *)at, zeros, sizeof(zeros)))
+		at += sizeof(zeros);
+	return (struct range){ at, memory.end };
+}
+
+struct walk {
+	struct root_visitor *visitor;
+	bool complete;
+};
+
+static void scan_fiber(const void *node, VISIT order, void *data)
+{
+	struct pgc_stack *stack = *(struct pgc_stack *const *)node;
+	struct walk *walk = data;
+
+	if (order != postorder && order != leaf)
+		return;
+	if (is_parked(stack->parked)) {
+		walk->complete &= scan_parked(stack->parked, stack->memory.end, walk->visitor);
+	} else if (!stack->has_thread) {
+		struct range used = used_part(stack->memory);
+
+		scan_words(used, walk->visitor);
+		walk->complete &= derived_scan_frameless(used, walk->visitor);
+	}
+	stack->has_thread = false;
+}
+
+bool scan_fibers(struct root_visitor *visitor)
+{
+	struct walk walk = { visitor, true };
+
+	twalk_r(tree, scan_fiber, &walk);
+	return walk.complete;
+}
