@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+.PHONY: bench-fibers
+
+$(O)/tests/bench/fiber_cost: %: %.o $(O)/tests/support.a $(O)/internal.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -lcmocka -o $@
+
+test-programs: $(O)/tests/bench/fiber_cost
+
+bench-fibers: $(O)/tests/bench/fiber_cost
+	$<
