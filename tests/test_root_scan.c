@@ -243,8 +243,12 @@ static void words_at_the_edges_of_the_bounds(void)
 	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
 		for (size_t at = 0; at < 37; at++) {
 			struct root_visitor visitor = { bounds[i], count_report };
-			uintptr_t values[] = { bounds[i].start, bounds[i].end, bounds[i].start - 1,
-					       bounds[i].end + 1, bounds[i].start ^ INTPTR_MIN };
+			uintptr_t values[] = { bounds[i].start,
+					       bounds[i].end,
+					       bounds[i].start ^ INTPTR_MIN,
+					       bounds[i].start - 1,
+					       bounds[i].end + 1,
+					       bounds[i].start ^ 64 * TIB };
 
 			for (size_t value = 0; value < ARRAY_SIZE(values); value++) {
 				uintptr_t words[37] = { 0 };
@@ -254,7 +258,7 @@ static void words_at_the_edges_of_the_bounds(void)
 				scan_words(
 					(struct range){ (uintptr_t)words, (uintptr_t)(words + 37) },
 					&visitor);
-				CHECK(reported == (value < 2));
+				CHECK(reported == (value < 3));
 			}
 		}
 }

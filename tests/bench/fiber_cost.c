@@ -4,12 +4,13 @@
 #include "support/child.h"
 #include "support/fiber.h"
 
-#include "os/os.h"
+#include "base/base.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
-enum { ROUNDS = 15, SWITCHES = 20000, DEPTH = 4 };
+enum { ROUNDS = 7, SWITCHES = 20000, DEPTH = 4 };
 
 static no_inline void descend(struct fiber *fiber, int depth)
 {
@@ -17,8 +18,9 @@ static no_inline void descend(struct fiber *fiber, int depth)
 
 	if (depth > 1)
 		descend(fiber, depth - 1);
-	while (depth == 1)
-		fiber_yield(fiber);
+	else
+		while (!fiber->has_ended)
+			fiber_yield(fiber);
 	check_chain(chain, depth);
 }
 
@@ -35,15 +37,24 @@ static void switch_often(void)
 		fiber_resume(fibers[0]);
 }
 
+/* The serial collector works on the calling thread, and other programs do not count. */
+static uint64_t cpu_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
 static double least_ns(void (*work)(void))
 {
 	uint64_t least = UINT64_MAX;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start = os_now_ns();
+		uint64_t start = cpu_ns();
 
 		work();
-		least = min_size(least, os_now_ns() - start);
+		least = min_size(least, cpu_ns() - start);
 	}
 	return (double)least;
 }
@@ -68,7 +79,7 @@ int main(void)
 					     "by hand", "by hand, pgc_stack_park" };
 
 	CHECK(pgc_init("collector=serial") == 0);
-	printf("The least of %d rounds\n", ROUNDS);
+	printf("Processor time, the least of %d rounds\n", ROUNDS);
 	printf("%-32s%8s%12s%12s\n", "Switch", "fibers", "pause, ms", "switch, ns");
 	for (enum switching switching = 0; switching < SWITCHINGS; switching++)
 		for (size_t count = 1000; count <= 10000; count *= 10)
