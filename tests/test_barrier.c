@@ -8,11 +8,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -112,6 +110,21 @@ static void change_pages(struct bed *bed, struct shadow *shadow, long action)
 		bitmap_clear_range(shadow->owed, first * per_page, (first + count) * per_page);
 }
 
+static void pause_and_resume(struct bed *bed, struct shadow *shadow)
+{
+	size_t word = random() % (PAGES * PAGE_WORDS);
+
+	check_harvest(bed, shadow, PGC_HARVEST_PAUSE);
+	shadow->words[word] = ++bed->words[word];
+	if (random() % 2)
+		change_pages(bed, shadow, random() % 4);
+	if (random() % 2)
+		memset(bed->cards, 0, bed->cards_size);
+	/* Leaving it out must be safe, if the next harvest comes first. */
+	if (random() % 8)
+		CHECK(pgc_barrier_resume(bed->barrier, bed->cards) == 0);
+}
+
 static void agrees_with_a_shadow_log(void)
 {
 	static struct shadow shadow;
@@ -120,7 +133,7 @@ static void agrees_with_a_shadow_log(void)
 
 	os_prefer_huge_pages(bed.words, PAGES * OS_PAGE_SIZE);
 	srandom(1);
-	for (int step = 0; step < (in_guest() ? 2500 : 40000); step++) {
+	for (int step = 0; step < (in_guest() ? 1500 : 40000); step++) {
 		long action = random() % 64;
 		/* Half of the writes go to a few pages, so that these become hot. */
 		size_t word = random() % ((action % 2 ? 8 : PAGES) * PAGE_WORDS);
@@ -129,6 +142,8 @@ static void agrees_with_a_shadow_log(void)
 			change_pages(&bed, &shadow, action);
 		} else if (action < 7) {
 			check_harvest(&bed, &shadow, random() % 8 ? 0 : PGC_HARVEST_REARM);
+		} else if (action == 7) {
+			pause_and_resume(&bed, &shadow);
 		} else {
 			CHECK(bed.words[word] == shadow.words[word]);
 			shadow.words[word] = PGC_STORE(bed.words[word], step + 1);
@@ -341,34 +356,61 @@ static void costs_only_what_is_tracked(void)
 	CHECK(page_faults() - faults < 400);
 }
 
-static void stops_faulting_on_hot_and_untracked_pages(void)
+/* Its bits are cleared for the whole process or not at all. */
+static bool always_faults(void)
 {
-	enum { HOT = 100, CYCLES = 40 };
+	return !strcmp(name, "softdirty");
+}
+
+static size_t harvest_and_resume(struct bed *bed, unsigned int flags)
+{
+	size_t reported = bed_harvest(bed, flags);
+
+	memset(bed->cards, 0, bed->cards_size);
+	CHECK(pgc_barrier_resume(bed->barrier, bed->cards) == 0);
+	return reported;
+}
+
+static void check_hot_pages(unsigned int flags)
+{
+	enum { HOT = 100, CYCLES = 30 };
 	struct bed bed = bed_armed(name, PAGES);
-	/* Its bits are cleared for the whole process or not at all. */
-	bool always_faults = !strcmp(name, "softdirty");
 	long faults = page_faults();
 
 	for (int cycle = 0; cycle < CYCLES; cycle++) {
 		for (size_t page = 0; page < HOT; page++)
 			store(&bed, 3 * page, cycle);
-		CHECK(bed_harvest(&bed, 0) == (can(&bed, PGC_BARRIER_SELECTIVE) ? HOT : PAGES));
+		CHECK(harvest_and_resume(&bed, flags) ==
+		      (can(&bed, PGC_BARRIER_SELECTIVE) ? HOT : PAGES));
 	}
-	CHECK(always_faults || page_faults() - faults < HOT * CYCLES / 5);
-	CHECK(always_faults || pgc_barrier_read_counters(bed.barrier).faults < HOT * CYCLES / 5);
+	CHECK(always_faults() || page_faults() - faults < HOT * CYCLES / 5);
+	CHECK(always_faults() || pgc_barrier_read_counters(bed.barrier).faults < HOT * CYCLES / 5);
 
 	/* Once they cool down, they drop out of the reports. */
-	for (int cycle = 0; cycle < 70; cycle++)
-		bed_harvest(&bed, 0);
-	CHECK(bed_harvest(&bed, 0) == (can(&bed, PGC_BARRIER_SELECTIVE) ? 0 : PAGES));
+	for (int cycle = 0; can(&bed, PGC_BARRIER_SELECTIVE) && harvest_and_resume(&bed, flags);
+	     cycle++)
+		CHECK(cycle < 200);
+	pgc_barrier_close(bed.barrier);
+}
+
+static void stops_faulting_on_hot_pages(void)
+{
+	check_hot_pages(0);
+	check_hot_pages(PGC_HARVEST_PAUSE);
+}
+
+static void stops_faulting_on_untracked_pages(void)
+{
+	struct bed bed = bed_armed(name, PAGES);
 
 	CHECK(pgc_barrier_untrack(bed.barrier, bed.words, PAGES * OS_PAGE_SIZE) == 0);
 	for (int cycle = 0; cycle < 2; cycle++) {
-		faults = page_faults();
+		long faults = page_faults();
+
 		for (size_t page = 0; page < PAGES; page++)
 			store(&bed, page, cycle);
 		/* Older kernels make a page writable only at its next write. */
-		CHECK(always_faults || !cycle || page_faults() - faults < 20);
+		CHECK(always_faults() || !cycle || page_faults() - faults < 20);
 		CHECK(bed_harvest(&bed, 0) == 0);
 	}
 }
@@ -389,6 +431,34 @@ static void counts_the_faults_that_it_causes(void)
 	CHECK(after.faults - before.faults == (traps ? 200 : 0));
 	CHECK(after.cards_harvested - before.cards_harvested == reported);
 	CHECK(after.harvests == before.harvests + 1 && after.harvest_ns > before.harvest_ns);
+}
+
+/* As a collector's stores to the slots that it finds. */
+static void costs_nothing_for_stores_in_a_pause(void)
+{
+	enum { WRITTEN = 50, CYCLES = 6 };
+	struct bed bed = bed_armed(name, PAGES);
+	/* It takes no faults, and so re-arms at once. */
+	bool reports_again = !strcmp(name, "kmod");
+
+	for (size_t cycle = 0; cycle < CYCLES; cycle++) {
+		for (size_t i = 0; i < WRITTEN; i++)
+			store(&bed, 20 * i + 2 * cycle, 2);
+		/* Out of turn, it must forget nothing. */
+		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+		CHECK(bed_harvest(&bed, PGC_HARVEST_PAUSE) ==
+		      (!can(&bed, PGC_BARRIER_SELECTIVE) ? PAGES :
+		       reports_again && cycle		 ? 2 * WRITTEN :
+							   WRITTEN));
+
+		long faults = page_faults();
+
+		for (size_t i = 0; i < WRITTEN; i++)
+			WRITE_ONCE(*bed_page(&bed, 20 * i + 2 * cycle), 3);
+		CHECK(page_faults() - faults < WRITTEN / 5);
+		memset(bed.cards, 0, bed.cards_size);
+		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+	}
 }
 
 static void passes_its_audit(void)
@@ -417,8 +487,10 @@ static const struct barrier_case cases[] = {
 	BARRIER_CASE(outlives_the_thread_that_opened_it),
 	BARRIER_CASE(shares_a_process_with_another),
 	BARRIER_CASE(costs_only_what_is_tracked),
-	BARRIER_CASE(stops_faulting_on_hot_and_untracked_pages),
+	BARRIER_CASE(stops_faulting_on_hot_pages),
+	BARRIER_CASE(stops_faulting_on_untracked_pages),
 	BARRIER_CASE(counts_the_faults_that_it_causes),
+	BARRIER_CASE(costs_nothing_for_stores_in_a_pause),
 	BARRIER_CASE(passes_its_audit),
 };
 

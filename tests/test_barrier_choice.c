@@ -61,7 +61,9 @@ static void bad_arguments_are_refused(void **state)
 	assert_int_equal(pgc_barrier_release(bed.barrier, start - OS_PAGE_SIZE, OS_PAGE_SIZE), -1);
 	assert_int_equal(pgc_barrier_track(NULL, start, OS_PAGE_SIZE), -1);
 	assert_int_equal(pgc_barrier_harvest(bed.barrier, NULL, 0), -1);
-	assert_int_equal(pgc_barrier_harvest(bed.barrier, bed.cards, 2), -1);
+	assert_int_equal(pgc_barrier_harvest(bed.barrier, bed.cards, 3), -1);
+	assert_int_equal(pgc_barrier_harvest(bed.barrier, bed.cards, 4), -1);
+	assert_int_equal(pgc_barrier_resume(bed.barrier, NULL), -1);
 	assert_int_equal(errno, EINVAL);
 	assert_int_equal(bed_harvest(&bed, 0), 0);
 	pgc_barrier_close(bed.barrier);

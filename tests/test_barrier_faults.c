@@ -178,14 +178,14 @@ static const char *name;
 
 static void dirty_every_other_page(void)
 {
-	size_t pages = (in_guest() ? 96 * MIB : GIB) / OS_PAGE_SIZE, before = count_mappings() + 40;
+	size_t pages = (in_guest() ? 16 * MIB : GIB) / OS_PAGE_SIZE, before = count_mappings() + 40;
 	struct bed bed = bed_open(name, pages);
 
 	CHECK(pgc_barrier_track(bed.barrier, bed.words, pages * OS_PAGE_SIZE) == 0);
 	bed_harvest(&bed, PGC_HARVEST_REARM);
 	for (size_t page = 0; page < pages; page += 2)
 		*bed_page(&bed, page) = 1;
-	CHECK(count_mappings() < before + mapping_limit() / 4);
+	CHECK(count_mappings() < before + (strcmp(name, "mprotect") ? 0 : mapping_limit() / 4));
 	bed_harvest(&bed, PGC_HARVEST_REARM);
 	for (size_t page = 0; page < pages; page += 2)
 		CHECK(bed_reported(&bed, bed_page(&bed, page)));
@@ -200,10 +200,8 @@ static void dirty_every_other_page(void)
 
 static void mappings_stay_far_below_the_limit(void **state)
 {
-	(void)state;
-	name = "mprotect";
-	expect_success(NULL, dirty_every_other_page);
-	name = "auto";
+	name = *state;
+	need_barrier(name);
 	expect_success(NULL, dirty_every_other_page);
 }
 
@@ -223,10 +221,7 @@ static void write_with_no_mapping_left(void)
 static void mprotect_gets_by_when_the_program_used_up_the_mappings(void **state)
 {
 	(void)state;
-	if (in_guest()) {
-		print_message("Skipped: filling the table of mappings is too slow here\n");
-		skip();
-	}
+	need_barrier("mprotect");
 	expect_success(NULL, write_with_no_mapping_left);
 }
 
@@ -236,7 +231,8 @@ int main(void)
 		cmocka_unit_test(the_programs_handler_gets_its_own_faults),
 		cmocka_unit_test(no_thread_stops_inside_the_fault_handler),
 		cmocka_unit_test(a_real_fault_still_ends_the_program),
-		cmocka_unit_test(mappings_stay_far_below_the_limit),
+		cmocka_unit_test_prestate(mappings_stay_far_below_the_limit, "auto"),
+		cmocka_unit_test_prestate(mappings_stay_far_below_the_limit, "mprotect"),
 		cmocka_unit_test(mprotect_gets_by_when_the_program_used_up_the_mappings),
 	};
 

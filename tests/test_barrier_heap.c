@@ -249,6 +249,15 @@ static void the_counters_tell_what_was_scanned(void)
 	      after.harvests - before.harvests > 1);
 	CHECK(after.bytes_scanned - before.bytes_scanned ==
 	      scanned << pgc_barrier_card_shift(barrier));
+
+	/* The end of a pause re-arms the cards that have lost their pointers. */
+	for (size_t i = 0; i < 6; i++)
+		PGC_STORE(*slot(i * 3000), NULL);
+	pgc_collect_young();
+	before = pgc_barrier_read_counters(barrier);
+	pgc_collect_young();
+	after = pgc_barrier_read_counters(barrier);
+	CHECK(!can(PGC_BARRIER_SELECTIVE) || after.cards_scanned == before.cards_scanned);
 }
 
 #define HEAP "heap-max=16m,young-size=2m,region-size=128k,stress=1000000000,audit=1"
@@ -342,13 +351,13 @@ static void collect_between_stores_and_marks(void)
 	CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
 	build_old_objects();
 	collect_at_each_instruction_of(store_from);
-	if (!in_guest())
-		collect_at_each_instruction_of(copy_from);
+	collect_at_each_instruction_of(copy_from);
 }
 
 static void a_pause_between_a_store_and_its_mark_loses_nothing(void **state)
 {
 	(void)state;
+	need_barrier("software");
 	expect_success(HEAP ",barrier=software,collector=serial,tenuring-threshold=2,verify=1",
 		       collect_between_stores_and_marks);
 }

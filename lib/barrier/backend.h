@@ -21,7 +21,7 @@ struct barrier_backend {
 	const char *name;
 	unsigned int capabilities; /* PGC_BARRIER_* */
 	/*
-	 * What a first write to a watched page costs, in scans of a page (about 0.25 us each).
+	 * What a first write to a watched page costs, in scans of a page (about 0.15 us each).
 	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
 	 */
 	unsigned int fault_cost;
@@ -40,8 +40,9 @@ struct barrier_backend {
 	 * Reports the cards of `range` (all tracked) that were written since they were last
 	 * re-armed, by setting bits of `cards` within that range only. With `rearm` it then watches
 	 * them again. Without, it may leave them open to writes, and must then go on reporting
-	 * them. One harvest calls it for every tracked page, in runs, by ascending address, with
-	 * the same `cards`. The work may be put off until `harvest_end`.
+	 * them. One harvest calls it in runs, by ascending address, with the same `cards`: for
+	 * every tracked page, unless it has a fault_cost. The work may be put off until
+	 * `harvest_end`.
 	 */
 	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
 
@@ -50,6 +51,8 @@ struct barrier_backend {
 	/* Around the calls of one harvest, for work that is done once. With the caller's flags. */
 	int (*harvest_begin)(pgc_barrier *barrier);
 	int (*harvest_end)(pgc_barrier *barrier, unsigned int flags);
+	/* Without a fault_cost: re-arms, if `harvest_end` put that off for PGC_HARVEST_PAUSE. */
+	int (*resume)(pgc_barrier *barrier);
 
 	/*
 	 * No page of the range was tracked (or, for `untrack`, every one was), and barrier->tracked
@@ -60,8 +63,7 @@ struct barrier_backend {
 	/* Tracked or not. NULL stands for os_discard. After a failure the core zeroes the range. */
 	int (*release)(pgc_barrier *barrier, struct range range);
 
-	/* Makes the back end work again, for all of barrier->tracked. Old cards need not survive.
-	 */
+	/* Makes it work again, for all of barrier->tracked. Old cards need not survive. */
 	int (*recover)(pgc_barrier *barrier);
 
 	/*
@@ -90,7 +92,7 @@ struct pgc_barrier {
 	/* The core's own. */
 	struct hot_pages *hot;
 	struct audit *audit;
-	bool blind;
+	bool blind, paused;
 	pgc_barrier_counters logged;
 	bool *same_process; /* on a page that a fork wipes */
 	char passed_over[1024];

@@ -197,21 +197,29 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
 	return 0;
 }
 
+static int begin_harvest(pgc_barrier *barrier)
+{
+	return barrier->backend->harvest_begin ? barrier->backend->harvest_begin(barrier) : 0;
+}
+
+static int end_harvest(pgc_barrier *barrier, unsigned int flags)
+{
+	return barrier->backend->harvest_end ? barrier->backend->harvest_end(barrier, flags) : 0;
+}
+
+static int collect(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+{
+	if (barrier->hot)
+		return hot_pages_collect(barrier, cards, flags);
+	for_each_tracked_run(run, barrier, barrier->range)
+		if (barrier->backend->harvest(barrier, run, cards, true))
+			return -1;
+	return 0;
+}
+
 static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
-	const struct barrier_backend *backend = barrier->backend;
-
-	if (backend->harvest_begin && backend->harvest_begin(barrier))
-		return -1;
-	if (barrier->hot) {
-		if (hot_pages_collect(barrier, cards, flags))
-			return -1;
-	} else {
-		for_each_tracked_run(run, barrier, barrier->range)
-			if (backend->harvest(barrier, run, cards, true))
-				return -1;
-	}
-	if (backend->harvest_end && backend->harvest_end(barrier, flags))
+	if (begin_harvest(barrier) || collect(barrier, cards, flags) || end_harvest(barrier, flags))
 		return -1;
 	if (barrier->hot)
 		hot_pages_deliver(barrier, cards);
@@ -241,8 +249,9 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 
 	if (!barrier || !cards)
 		return fail(EINVAL, "a harvest needs a barrier and a bitmap, not NULL");
-	if (flags & ~PGC_HARVEST_REARM)
-		return fail(EINVAL, "unknown harvest flags %#x", flags);
+	if (flags && flags != PGC_HARVEST_REARM && flags != PGC_HARVEST_PAUSE)
+		return fail(EINVAL, "a harvest takes one PGC_HARVEST_ flag or none, not %#x",
+			    flags);
 	notice_fork(barrier);
 	if (barrier->audit)
 		audit_compare(barrier);
@@ -250,6 +259,7 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 	uint64_t started = os_now_ns();
 
 	harvest(barrier, cards, flags);
+	barrier->paused = flags == PGC_HARVEST_PAUSE;
 	for_each_tracked_run(run, barrier, barrier->range)
 		barrier->counters.cards_harvested += bitmap_count(
 			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
@@ -259,6 +269,38 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 		audit_check(barrier, cards);
 		audit_remember(barrier);
 	}
+	errno = saved_errno;
+	return 0;
+}
+
+static int resume(pgc_barrier *barrier, const uint64_t *cards)
+{
+	if (!barrier->hot)
+		return barrier->backend->resume ? barrier->backend->resume(barrier) : 0;
+	if (begin_harvest(barrier) || hot_pages_rearm(barrier, cards) || end_harvest(barrier, 0))
+		return -1;
+	hot_pages_drop_reports(barrier);
+	return 0;
+}
+
+int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
+{
+	int saved_errno = errno;
+
+	if (!barrier || !cards)
+		return fail(EINVAL, "resuming needs a barrier and a bitmap, not NULL");
+	if (!barrier->paused)
+		return 0;
+	barrier->paused = false;
+	notice_fork(barrier);
+
+	uint64_t started = os_now_ns();
+
+	if (!barrier->blind && resume(barrier, cards))
+		go_blind(barrier);
+	barrier->counters.harvest_ns += os_now_ns() - started;
+	if (barrier->audit)
+		audit_remember(barrier);
 	errno = saved_errno;
 	return 0;
 }
@@ -287,9 +329,6 @@ void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_
 	barrier->counters.bytes_scanned += cards_scanned << barrier->card_shift;
 	barrier->counters.cards_with_pointers += cards_with_pointers;
 	log_cost(barrier);
-	/* The collector stores without PGC_STORE, and remembers for itself what it needs. */
-	if (barrier->audit && !(barrier->capabilities & PGC_BARRIER_PLAIN_STORES))
-		audit_remember(barrier);
 }
 
 unsigned int barrier_fault_cost(const pgc_barrier *barrier)

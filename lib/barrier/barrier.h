@@ -11,10 +11,7 @@ void barrier_fork_prepare(pgc_barrier *barrier);
 void barrier_fork_parent(pgc_barrier *barrier);
 void barrier_fork_child(pgc_barrier *barrier);
 
-/*
- * Once a pause, after the collector's last store and before threads resume. Adds to the counters,
- * and logs what the barrier cost since the last call.
- */
+/* Once a pause: adds to the counters, and logs what the barrier cost since the last call. */
 void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers);
 
 /* What a first write to a watched page costs, in scans of a page; 0 if writes take no fault. */

@@ -16,6 +16,9 @@ void hot_pages_untrack(pgc_barrier *barrier, struct range run);
 int hot_pages_collect(pgc_barrier *barrier, const uint64_t *cards, unsigned int flags);
 /* After `harvest_end`: adds the reports to the caller's cards, and learns from them. */
 void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards);
+/* The same two steps for pgc_barrier_resume, which re-arms and drops the reports. */
+int hot_pages_rearm(pgc_barrier *barrier, const uint64_t *next_cards);
+void hot_pages_drop_reports(pgc_barrier *barrier);
 
 /* The audit: a card that changes between `remember` and `compare` must be set at `check`. */
 int audit_open(pgc_barrier *barrier);

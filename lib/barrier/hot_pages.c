@@ -5,8 +5,12 @@
  * A harvest either re-arms a chunk of 2 MiB or lets it rest. A resting chunk takes no second fault
  * on a page, but its report only grows. With a fault costing F scans of a page, a chunk with d
  * pages written in a cycle costs d * (F + 1) when it is re-armed, and the size of its report when
- * it rests. So it rests if enough of its written pages repeat, for twice as long each time that
- * this proves true, and wakes early once its report outgrows d * (F + 1).
+ * it rests. So it rests if enough of its written pages repeat, and wakes early once its report
+ * outgrows d * (F + 1). The first rest lasts F harvests: if the chunk has gone cold, that wastes as
+ * much as one more round of faults would have. Each rest that proves right doubles the next.
+ *
+ * A pause harvests without re-arming, and re-arms at its end. The collector's own stores to the
+ * reported pages then take no faults, are not scanned again, and do not make a page look hot.
  *
  * None of this can lose a card: a back end reports a page until it is re-armed.
  */
@@ -17,7 +21,7 @@
 enum {
 	CHUNK_PAGES = 512,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
-	MAX_STREAK = 6, /* a rest lasts 1 << streak harvests */
+	MAX_STREAK = 4,
 };
 
 struct chunk {
@@ -25,8 +29,9 @@ struct chunk {
 	uint64_t written[CHUNK_WORDS];
 	uint16_t written_count;
 	uint16_t open_count; /* pages that the last harvest left open, or that are new since */
-	uint8_t streak, rest;
-	bool armed; /* by the last harvest, as a whole */
+	uint16_t streak; /* of rests */
+	uint16_t rest; /* harvests left */
+	bool armed; /* as a whole, since the last harvest: the next report covers one cycle */
 	bool rearm; /* the decision of this harvest */
 };
 
@@ -94,33 +99,38 @@ static size_t next_chunk(const pgc_barrier *barrier, size_t index)
 	return page < limit ? page / CHUNK_PAGES : SIZE_MAX;
 }
 
-/* One word of the caller's bitmap, which may end inside the last chunk. */
-static uint64_t preset_word(const pgc_barrier *barrier, const uint64_t *cards, size_t word)
-{
-	uint64_t tracked = barrier->tracked.levels[0][word];
+#define for_each_chunk(index, barrier)                                   \
+	for (size_t index = next_chunk(barrier, 0); (index) != SIZE_MAX; \
+	     (index) = next_chunk(barrier, (index) + 1))
 
-	return tracked ? cards[word] & tracked : 0;
+/* Tracked pages that are set in the caller's bitmap, which may end inside the last chunk. */
+static size_t count_set(const pgc_barrier *barrier, size_t index, const uint64_t *cards)
+{
+	const uint64_t *tracked = barrier->tracked.levels[0];
+	size_t count = 0;
+
+	for (size_t word = index * CHUNK_WORDS; word < (index + 1) * CHUNK_WORDS; word++)
+		count += tracked[word] ? __builtin_popcountll(cards[word] & tracked[word]) : 0;
+	return count;
 }
 
 static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_t *cards)
 {
 	const struct chunk *chunk = &barrier->hot->chunks[index];
-	size_t preset = 0;
 
-	if (chunk->rest)
+	/* After a rest, expect another: checking then costs one round of faults, not two. */
+	if (chunk->rest || (chunk->armed && chunk->streak))
 		return false;
-	for (size_t i = 0; i < CHUNK_WORDS; i++)
-		preset +=
-			__builtin_popcountll(preset_word(barrier, cards, index * CHUNK_WORDS + i));
 
-	/* The caller scans preset pages anyway, and is about to store to them. */
+	/* The caller scans preset pages anyway, and stores to them. */
+	size_t preset = count_set(barrier, index, cards);
 	size_t expected = chunk->armed ? chunk->written_count : chunk->open_count;
 
 	return !preset || preset * (barrier->backend->fault_cost + 1) < expected;
 }
 
 /* Few calls: one for each stretch of a run whose chunks were decided alike. */
-static int harvest_run(pgc_barrier *barrier, struct range run)
+static int harvest_run(pgc_barrier *barrier, struct range run, bool only_to_rearm)
 {
 	const struct chunk *chunks = barrier->hot->chunks;
 	size_t page = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
@@ -132,9 +142,18 @@ static int harvest_run(pgc_barrier *barrier, struct range run)
 		while (page < end && chunks[page / CHUNK_PAGES].rearm == rearm)
 			page = min_size(align_up(page + 1, CHUNK_PAGES), end);
 		part.end = barrier_address(barrier, page);
-		if (barrier->backend->harvest(barrier, part, barrier->hot->report, rearm))
+		if ((rearm || !only_to_rearm) &&
+		    barrier->backend->harvest(barrier, part, barrier->hot->report, rearm))
 			return -1;
 	}
+	return 0;
+}
+
+static int harvest_runs(pgc_barrier *barrier, bool only_to_rearm)
+{
+	for_each_tracked_run(run, barrier, barrier->range)
+		if (harvest_run(barrier, run, only_to_rearm))
+			return -1;
 	return 0;
 }
 
@@ -167,49 +186,75 @@ static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 	return tally;
 }
 
-static void learn(struct chunk *chunk, struct tally tally, size_t rearmed_page_cost)
+static void learn(struct chunk *chunk, struct tally tally, size_t fault_cost)
 {
+	size_t rearmed_page_cost = fault_cost + 1;
+
 	if (chunk->armed) {
-		bool hot = tally.repeated && tally.repeated * rearmed_page_cost >= tally.reported;
+		/* One repeat among others may be chance. */
+		bool hot = tally.repeated && (tally.repeated - 1) * rearmed_page_cost >=
+						     tally.reported - tally.repeated;
 
 		chunk->written_count = tally.reported;
 		chunk->streak = hot ? min_size(chunk->streak + 1, MAX_STREAK) : 0;
-		chunk->rest = hot ? 1 << chunk->streak : 0;
-	} else if (chunk->rearm) {
-		/* A rest is over. Expect the same again, so that checking costs one round of
-		 * faults. */
-		chunk->rest = chunk->streak > 0;
+		chunk->rest = hot ? fault_cost << (chunk->streak - 1) : 0;
 	} else if (tally.reported - tally.preset > chunk->written_count * rearmed_page_cost) {
 		chunk->streak = chunk->rest = 0;
 	} else if (chunk->rest) {
 		chunk->rest--;
 	}
+}
+
+/* A page that is reported, and was not open, has taken a fault. */
+static void note_report(pgc_barrier *barrier, struct chunk *chunk, size_t reported)
+{
+	if (barrier->backend->silent_faults && reported > chunk->open_count)
+		barrier->counters.faults += reported - chunk->open_count;
 	chunk->armed = chunk->rearm;
-	chunk->open_count = chunk->rearm ? 0 : tally.reported;
+	chunk->open_count = chunk->rearm ? 0 : reported;
 }
 
 int hot_pages_collect(pgc_barrier *barrier, const uint64_t *cards, unsigned int flags)
 {
-	struct chunk *chunks = barrier->hot->chunks;
-	bool rearm_all = flags & PGC_HARVEST_REARM;
-
-	for (size_t i = next_chunk(barrier, 0); i != SIZE_MAX; i = next_chunk(barrier, i + 1))
-		chunks[i].rearm = rearm_all || should_rearm(barrier, i, cards);
-	for_each_tracked_run(run, barrier, barrier->range)
-		if (harvest_run(barrier, run))
-			return -1;
-	return 0;
+	for_each_chunk(i, barrier)
+		barrier->hot->chunks[i].rearm =
+			flags ? flags == PGC_HARVEST_REARM : should_rearm(barrier, i, cards);
+	return harvest_runs(barrier, false);
 }
 
 void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards)
 {
+	for_each_chunk(i, barrier) {
+		struct chunk *chunk = &barrier->hot->chunks[i];
+		struct tally tally = deliver(barrier, i, cards);
+		/* With nothing to visit here, the end of a pause need not look again. */
+		bool stays_armed = chunk->armed && !count_set(barrier, i, cards);
+
+		learn(chunk, tally, barrier->backend->fault_cost);
+		note_report(barrier, chunk, tally.reported);
+		chunk->armed |= stays_armed;
+	}
+}
+
+int hot_pages_rearm(pgc_barrier *barrier, const uint64_t *next_cards)
+{
 	struct chunk *chunks = barrier->hot->chunks;
 
-	for (size_t i = next_chunk(barrier, 0); i != SIZE_MAX; i = next_chunk(barrier, i + 1)) {
-		struct tally tally = deliver(barrier, i, cards);
+	for_each_chunk(i, barrier)
+		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
+	return harvest_runs(barrier, true);
+}
 
-		if (barrier->backend->silent_faults && tally.reported > chunks[i].open_count)
-			barrier->counters.faults += tally.reported - chunks[i].open_count;
-		learn(&chunks[i], tally, barrier->backend->fault_cost + 1);
+void hot_pages_drop_reports(pgc_barrier *barrier)
+{
+	struct hot_pages *hot = barrier->hot;
+
+	for_each_chunk(i, barrier) {
+		size_t first = i * CHUNK_PAGES, end = first + CHUNK_PAGES;
+
+		if (!hot->chunks[i].rearm)
+			continue;
+		note_report(barrier, &hot->chunks[i], bitmap_count(hot->report, first, end));
+		bitmap_clear_range(hot->report, first, end);
 	}
 }

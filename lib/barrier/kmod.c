@@ -232,7 +232,7 @@ const struct barrier_backend kmod_wp_backend = {
 	.name = "kmod-wp",
 	.capabilities = CAPABILITIES,
 	/* One fault that stays in the kernel, as with asynchronous userfaultfd. */
-	.fault_cost = 4,
+	.fault_cost = 8,
 	.open = kmod_wp_open,
 	.close = kmod_close,
 	.harvest = kmod_harvest,

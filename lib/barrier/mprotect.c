@@ -218,7 +218,7 @@ static void mprotect_close(pgc_barrier *barrier)
 const struct barrier_backend mprotect_backend = {
 	.name = "mprotect",
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_CONCURRENT,
-	.fault_cost = 32,
+	.fault_cost = 80,
 	.open = mprotect_open,
 	.close = mprotect_close,
 	.harvest_begin = mprotect_harvest_begin,

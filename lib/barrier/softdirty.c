@@ -94,14 +94,13 @@ static int softdirty_harvest_end(pgc_barrier *barrier, unsigned int flags)
 {
 	struct softdirty *state = barrier->state;
 
-	(void)flags;
 	if (read_entries(barrier, (uintptr_t)state->witness, 1))
 		return -1;
 	close_pagemap(state);
 	if (!(state->entries[0] & ENTRY_SOFT_DIRTY))
 		return fail(ENOTSUP, "a written page is not soft-dirty: the kernel lacks "
 				     "CONFIG_MEM_SOFT_DIRTY, or someone else cleared the bits");
-	return clear_bits(barrier);
+	return flags & PGC_HARVEST_PAUSE ? 0 : clear_bits(barrier);
 }
 
 static void softdirty_close(pgc_barrier *barrier)
@@ -137,5 +136,6 @@ const struct barrier_backend softdirty_backend = {
 	.harvest_begin = softdirty_harvest_begin,
 	.harvest = softdirty_harvest,
 	.harvest_end = softdirty_harvest_end,
+	.resume = clear_bits,
 	.recover = clear_bits,
 };

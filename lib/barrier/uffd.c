@@ -169,7 +169,7 @@ const struct barrier_backend uffd_backend = {
 	.name = "uffd",
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES |
 			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
-	.fault_cost = 4,
+	.fault_cost = 8,
 	.silent_faults = true,
 	.open = uffd_open,
 	.close = uffd_close,

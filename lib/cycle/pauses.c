@@ -82,6 +82,7 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 
 void pause_end(void)
 {
+	cards_end_pause();
 	if (options.verify)
 		PHASE("Verify After", verify_after());
 	workers_dismiss();

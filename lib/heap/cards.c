@@ -109,7 +109,7 @@ static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
 
 void cards_harvest(void)
 {
-	ASSERT(pgc_barrier_harvest(heap.barrier, cards.remembered, 0) == 0);
+	ASSERT(pgc_barrier_harvest(heap.barrier, cards.remembered, PGC_HARVEST_PAUSE) == 0);
 	if (cards.recording)
 		add_table(cards.changed, cards.remembered, false);
 	/* Last, since the marker has had these. */
@@ -136,6 +136,11 @@ void cards_begin_scan(void)
 	cards.remembered = empty;
 }
 
+void cards_end_pause(void)
+{
+	ASSERT(pgc_barrier_resume(heap.barrier, cards.remembered) == 0);
+}
+
 void cards_end_scan(size_t scanned, size_t with_pointers)
 {
 	size_t tracked = 0;
@@ -144,6 +149,8 @@ void cards_end_scan(size_t scanned, size_t with_pointers)
 		tracked += range_size(run) >> cards.shift;
 	if (scanned)
 		mostly_busy = with_pointers * barrier_fault_cost(heap.barrier) > 2 * tracked;
+	/* Early, so that the log has its cost. */
+	cards_end_pause();
 	barrier_note_scan(heap.barrier, scanned, with_pointers);
 }
 

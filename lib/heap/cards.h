@@ -56,6 +56,8 @@ void cards_untrack(struct range range);
 
 /* In a pause: adds what the barrier saw to the remembered cards, and to the changed ones. */
 void cards_harvest(void);
+/* Before threads resume. The barrier may forget the pause's stores: they set their own cards. */
+void cards_end_pause(void);
 /* While threads run, and cards are recorded: the same, but remembering waits for that pause. */
 void cards_harvest_early(void);
 

@@ -63,14 +63,28 @@ bool have_barrier(const char *name)
 	return barrier != NULL;
 }
 
+/* These ask nothing special of a kernel, so the guests are spared them. */
+static bool belongs_on_the_host(const char *name)
+{
+	return !strcmp(name, "none") || !strcmp(name, "mprotect") || !strcmp(name, "software");
+}
+
+static bool runs_here(const char *name)
+{
+	if (!in_guest() || !belongs_on_the_host(name))
+		return have_barrier(name);
+	fail(ENOTSUP, "barrier %s is tested on the host", name);
+	return false;
+}
+
 void need_barrier(const char *name)
 {
 	const char *guest = getenv("PAGEGC_GUEST");
 
-	if (have_barrier(name))
+	if (runs_here(name))
 		return;
-	if (guest && !strcmp(guest, "6.12"))
-		fail_msg("Every back end must run in this guest, but %s", last_failure());
+	if (belongs_on_the_host(name) ? !guest : guest && !strcmp(guest, "6.12"))
+		fail_msg("This is where the back end must run, but %s", last_failure());
 	print_message("Skipped: %s\n", last_failure());
 	skip();
 }
@@ -104,7 +118,7 @@ int run_on_barrier(const char *name, const struct barrier_case *cases, size_t co
 	struct CMUnitTest tests[count];
 	struct trial trials[count];
 
-	if (!have_barrier(name))
+	if (!runs_here(name))
 		return cmocka_run_group_tests(absent, NULL, NULL);
 	for (size_t i = 0; i < count; i++) {
 		trials[i] = (struct trial){ .barrier = name, .body = cases[i].body, .run = run };

@@ -27,7 +27,10 @@ bool bed_reported(const struct bed *bed, const void *address);
 
 /* Leaves the reason in pgc_error(). */
 bool have_barrier(const char *name);
-/* Skips the test if it is missing, but fails it in the one guest that must have every barrier. */
+/*
+ * Skips the test if the barrier is missing, but fails it where that barrier must run: on the host
+ * for none, mprotect and software, and in the 6.12 guest for all others.
+ */
 void need_barrier(const char *name);
 
 struct barrier_case {

@@ -52,8 +52,11 @@ int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size);
  */
 int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size);
 
-/* Flag: leave no page unwatched, so that the next harvest reports as little as it can. */
+/* A harvest takes one of these flags, or none. */
+/* Leave no page unwatched, so that the next harvest reports as little as it can. */
 #define PGC_HARVEST_REARM 1u
+/* The caller is about to write to what is reported: leave it open until pgc_barrier_resume. */
+#define PGC_HARVEST_PAUSE 2u
 
 /*
  * Sets a bit in `cards` (bit 0 of word 0 is the range's first card) for each tracked card that was
@@ -61,6 +64,12 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size);
  * is set on entry tells that the caller will visit that card anyway.
  */
 int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
+
+/*
+ * If the last harvest had PGC_HARVEST_PAUSE: watches again, and may forget every write since that
+ * harvest, by any thread. `cards` has the bits that will be set on entry to the next harvest.
+ */
+int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards);
 
 /* Totals since the barrier was opened. */
 typedef struct pgc_barrier_counters {
