@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Brings the layers up in order, and carries them across fork. */
 #include "api/init.h"
+#include "api/finalizers.h"
+#include "api/loaders.h"
+#include "api/table.h"
 #include "base/options.h"
 #include "collector/collectors.h"
 #include "cycle/cycle.h"
@@ -70,6 +73,15 @@ static void announce(void)
 	event_heap_ready(&description, &usage);
 }
 
+static void define_own_types(void)
+{
+	type_define_own(TYPE_REF, "pgc_ref", sizeof(struct pgc_ref),
+			offsetof(struct pgc_ref, referent) / sizeof(void *));
+	type_define_own(TYPE_QUEUE, "pgc_queue", sizeof(struct pgc_queue), 1);
+	type_define_own(TYPE_TABLE, "pgc_table", sizeof(struct pgc_table), 2);
+	type_define_own(TYPE_LOADER, "pgc_loader", sizeof(struct pgc_loader), 1);
+}
+
 /* A step that fails leaves nothing behind that would stop a second try. */
 static int start(const char *text)
 {
@@ -89,6 +101,7 @@ static int start(const char *text)
 		heap_close();
 		return -1;
 	}
+	define_own_types();
 	card_scan_init();
 	sizing_start(chosen_collector());
 	heap_lock();
@@ -137,6 +150,7 @@ static void after_fork_in_child(void)
 		barrier_fork_child(heap.barrier);
 	workers_fork_child();
 	cycle_fork_child();
+	finalizers_fork_child();
 	background_admit();
 	event_fork_child();
 }

@@ -1,15 +1,82 @@
 // SPDX-License-Identifier: MIT
-/* Every way to ask for an object or a collection: checks the request, and passes it on. */
+/* Every way to ask for an object: checks the request, and passes it on. */
 #define PGC_INLINE
+#include "api/objects.h"
+#include "api/finalizers.h"
 #include "api/init.h"
 #include "cycle/allocate.h"
-#include "cycle/cycle.h"
-#include "heap/object.h"
 #include "thread/world.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 enum placement { MOVABLE, FIXED };
+
+/* Finalizers may make more that are due, and so may other threads. */
+enum { WAITS_FOR_FINALIZERS = 3 };
+
+static struct {
+	bool (*handler)(size_t size, void *data);
+	void *data;
+} out_of_memory;
+
+void pgc_on_out_of_memory(bool (*handler)(size_t size, void *data), void *data)
+{
+	heap_lock();
+	out_of_memory.handler = handler;
+	out_of_memory.data = data;
+	heap_unlock();
+}
+
+/* Returns whether to try again. The reason of the failure outlasts what the handler calls. */
+static bool call_handler(size_t size)
+{
+	static __thread bool is_inside;
+	char reason[256];
+
+	heap_lock();
+
+	typeof(out_of_memory) current = out_of_memory;
+
+	heap_unlock();
+	if (!current.handler || is_inside)
+		return false;
+	snprintf(reason, sizeof(reason), "%s", last_failure());
+	is_inside = true;
+
+	bool again = current.handler(size, current.data);
+
+	is_inside = false;
+	fail(ENOMEM, "%s", reason);
+	return again;
+}
+
+static void *allocate_once(uint64_t header, size_t size, bool fixed)
+{
+	void *object = allocate(header, pgc_cell_size(size), fixed);
+
+	finalizers_poll();
+	return object;
+}
+
+void *new_without_relief(uint64_t header, size_t size)
+{
+	return allocate_once(header, size, false);
+}
+
+static void *allocate_or_relieve(uint64_t header, size_t size, bool fixed)
+{
+	for (int waits = 0;;) {
+		uint32_t finished = finalizers_finished();
+		void *object = allocate_once(header, size, fixed);
+
+		if (object)
+			return object;
+		if ((waits++ >= WAITS_FOR_FINALIZERS || finalizers_catch_up() == finished) &&
+		    !call_handler(size))
+			return NULL;
+	}
+}
 
 /* An object of `fields` bytes followed by `count` elements. */
 static void *new_object(const char *call, uint64_t header, size_t fields, size_t element,
@@ -19,6 +86,13 @@ static void *new_object(const char *call, uint64_t header, size_t fields, size_t
 
 	if (require_heap(call))
 		return NULL;
+
+	/* On the stack, it keeps the type loaded through any collection that this call runs. */
+	void *volatile owner =
+		header & HEADER_OWNED ?
+			(void *)type_table[header_type_index(header)]->loader->object :
+			NULL;
+
 	if (__builtin_mul_overflow(element, count, &size) || size > MAX_OBJECT_SIZE) {
 		fail(ENOMEM, "%s: %zu times %zu bytes is over the limit of 16 TiB", call, count,
 		     element);
@@ -27,22 +101,18 @@ static void *new_object(const char *call, uint64_t header, size_t fields, size_t
 
 	/* Assigning a struct with a flexible tail writes its padding too. */
 	size = max_size(fields + size, element ? align_up(fields, GRANULE) : 0);
+	size += header & HEADER_OWNED ? sizeof(void *) : 0;
 
 	size_t cell_size = pgc_cell_size(size);
 	void *object = NULL;
 
 	if (placement == MOVABLE && size <= PGC_INLINE_MAX)
 		object = pgc_bump(header_with_cell_size(header, cell_size), cell_size);
-	if (object || world_attach())
-		return object;
-	return allocate(header, cell_size, placement == FIXED);
-}
-
-static bool is_type(const char *call, const pgc_type *type)
-{
-	if (!type)
-		fail(EINVAL, "%s: the type is NULL", call);
-	return type;
+	if (!object && !world_attach())
+		object = allocate_or_relieve(header, size, placement == FIXED);
+	if (object && owner)
+		SET_SLOT(((void **)object)[(cell_size - HEADER_SIZE) / sizeof(void *) - 1], owner);
+	return object;
 }
 
 static void *new_struct(const char *call, const pgc_type *type, size_t tail_count,
@@ -116,25 +186,15 @@ void *pgc_new_fixed_bytes(size_t size)
 	return new_object(__func__, PGC_HEADER_BYTES, 0, 1, size, FIXED);
 }
 
-/* Without a heap, or in a blocking region, these leave the reason in pgc_error() and do nothing. */
-void pgc_collect(void)
+void *pgc_new_untyped(size_t size)
 {
-	if (!require_heap(__func__) && !world_attach())
-		collect_now(SCOPE_THOROUGH, "pgc_collect()");
+	return new_object(__func__, HEADER_POINTERS | HEADER_AMBIGUOUS, 0, 1, size, FIXED);
 }
 
-void pgc_collect_young(void)
+void *new_own_object(const char *call, size_t type_index)
 {
-	if (!require_heap(__func__) && !world_attach())
-		collect_now(SCOPE_YOUNG, "pgc_collect_young()");
-}
-
-void pgc_collect_concurrently(void)
-{
-	if (require_heap(__func__) || world_attach())
-		return;
-	/* A cycle that is under way has marked objects that may have died since. */
-	cycle_complete();
-	collect_now(SCOPE_CYCLE, "pgc_collect_concurrently()");
-	cycle_complete();
+	if (require_heap(call))
+		return NULL;
+	return new_struct(call, type_table[type_index], 0,
+			  type_index == TYPE_LOADER ? FIXED : MOVABLE);
 }

@@ -46,6 +46,18 @@ static inline bool range_contains(struct range range, uintptr_t address)
 	return address - range.start < range.end - range.start;
 }
 
+/* The bits above a user address may hold a tag, as in a NaN-boxed pointer. */
+#ifdef __x86_64__
+#define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
+#else
+#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
+#endif
+
+static inline uintptr_t address_of(uintptr_t value)
+{
+	return value & ADDRESS_MASK;
+}
+
 static inline size_t min_size(size_t a, size_t b)
 {
 	return a < b ? a : b;

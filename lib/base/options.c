@@ -71,6 +71,12 @@ static const struct option table[] = {
 	{ FIELD("region-size", region_size),
 	  SIZE(64 * KIB, 16 * MIB, "a power of two from 64k to 16m"), .power_of_two = true,
 	  .otherwise = "2m, less if heap-max is under 96m", .help = "The heap's unit." },
+	{ FIELD("metaspace-max", metaspace_max), SIZE(4 * KIB, 16 * TIB, "a size from 4k to 16t"),
+	  .otherwise = "no limit", .help = "Types and the metadata of loaders, together." },
+	{ FIELD("soft-ms-per-mib", soft_ms_per_mib), COUNT(0, 1000000), .preset = "1000",
+	  .help = "How long a soft reference may go unread, for each MiB that the heap has left." },
+	{ FIELD("finalizer-thread", finalizer_thread), FLAG, .preset = "1",
+	  .help = "0: finalizers and unload callbacks run only in pgc_run_finalizers." },
 	{ FIELD("stop-signal", stop_signal), COUNT(1, 64), .otherwise = "30 (SIGPWR)",
 	  .help = "The signal that stops threads." },
 

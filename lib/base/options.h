@@ -21,6 +21,7 @@ struct options {
 	size_t adaptive;
 	size_t large_object, region_size;
 	size_t stop_signal;
+	size_t metaspace_max, soft_ms_per_mib, finalizer_thread;
 
 	char barrier[OPTION_WORD_SIZE];
 	size_t audit;

@@ -109,6 +109,9 @@ static void fill_eden(struct request *request)
 static enum scope collect(const struct collection *collection)
 {
 	background_exclude();
+	/* A cycle finds only old objects dead. */
+	if (collection->scope == SCOPE_CYCLE)
+		sizing.tenuring_threshold = 0;
 
 	enum scope covered = collector->collect(collection);
 
@@ -126,7 +129,8 @@ static void collect_and_claim(void *argument)
 {
 	struct request *request = argument;
 	struct collection collection = { SCOPE_YOUNG, "Allocation Failure",
-					 starts_old(request) ? request->cell_size : 0, true };
+					 starts_old(request) ? request->cell_size : 0, true,
+					 false };
 
 	/* Another thread may have collected while this one waited. */
 	for (bool claimed = claim(request, false); !claimed;) {
@@ -136,7 +140,8 @@ static void collect_and_claim(void *argument)
 		if (covered == SCOPE_THOROUGH)
 			break;
 		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
-		if (collection.scope == SCOPE_THOROUGH)
+		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
+		if (collection.is_last_resort)
 			collection.wanted = request->cell_size;
 	}
 	fill_eden(request);
@@ -167,7 +172,7 @@ static enum scope stress_scope(size_t round)
 
 void *allocate(uint64_t header, size_t cell_size, bool fixed)
 {
-	struct request request = { header, cell_size, fixed && options.moving, { 0 }, 0 };
+	struct request request = { header, cell_size, fixed, { 0 }, 0 };
 
 	if (cell_size >= sizing.max)
 		return fail_full(cell_size);
@@ -197,11 +202,20 @@ static void collect_job(void *collection)
 	collect(collection);
 }
 
-void collect_now(enum scope scope, const char *cause)
+static void run_collection(struct collection collection)
 {
-	struct collection collection = { scope, cause, 0, false };
-
 	workers_start();
 	world_exclusive(collect_job, &collection);
 	cycle_poll();
+}
+
+void collect_now(enum scope scope, const char *cause)
+{
+	run_collection((struct collection){ .scope = scope, .cause = cause });
+}
+
+void collect_as_last_resort(const char *cause)
+{
+	run_collection(
+		(struct collection){ .scope = SCOPE_FULL, .cause = cause, .is_last_resort = true });
 }

@@ -8,3 +8,5 @@ void *allocate(uint64_t header, size_t cell_size, bool fixed);
 
 /* The caller is attached. A thorough collection also gives all free memory back to the kernel. */
 void collect_now(enum scope scope, const char *cause);
+/* A full collection that keeps nothing for soft references. */
+void collect_as_last_resort(const char *cause);

@@ -16,6 +16,7 @@ struct collection {
 	const char *cause;
 	size_t wanted; /* bytes that an allocation is waiting for in the old generation */
 	bool is_for_allocation;
+	bool is_last_resort; /* a call fails unless this makes room */
 };
 
 struct collector {

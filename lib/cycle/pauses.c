@@ -15,6 +15,7 @@
 #include "thread/world.h"
 #include "trace/compact.h"
 #include "trace/mark.h"
+#include "trace/references.h"
 #include "verify/verify.h"
 
 static struct {
@@ -38,7 +39,7 @@ struct heap_usage measure_usage(void)
 			{ "Survivor 0", SPACE_SURVIVOR_0, young.survivor_index ? 0 : survivors, survivor_size },
 			{ "Survivor 1", SPACE_SURVIVOR_1, young.survivor_index ? survivors : 0, survivor_size },
 			{ "Old", SPACE_OLD, old, old_size },
-			{ "Metaspace", SPACE_META, types_bytes(), align_up(types_bytes(), OS_PAGE_SIZE) },
+			{ "Metaspace", SPACE_META, metaspace_used(), align_up(metaspace_used(), OS_PAGE_SIZE) },
 		},
 	};
 
@@ -71,6 +72,8 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	running.has_harvested = false;
 	event_pause_begin(kind, name, cause);
 	event_world_stopped(world_stop(), &before);
+	heap.is_paused = true;
+	references_set_soft_lifetime(sizing_soft_lifetime_ms());
 	workers_wake(workers_count(), true);
 	event_workers(workers_count());
 	if (options.verify) {
@@ -87,6 +90,7 @@ void pause_end(void)
 		PHASE("Verify After", verify_after());
 	workers_dismiss();
 	heap.collections++;
+	heap.is_paused = false;
 
 	struct heap_usage after = measure_usage();
 
@@ -117,6 +121,7 @@ bool pause_evacuate(bool is_mixed, size_t wanted)
 	pause_harvest();
 	PHASE("Scan Roots", evacuate_pin_roots(&evacuation, pause_roots()));
 	PHASE("Evacuate", evacuate_reachable(&evacuation));
+	evacuate_weak(&evacuation);
 	PHASE("Free Regions", evacuate_finish(&evacuation));
 	costs_learn(&evacuation, pause_length() - evacuation.elapsed_ns);
 	if (collector->adapts && options.adaptive)
@@ -134,6 +139,8 @@ void pause_full(const struct collection *collection, bool compacts)
 	pause_begin(PAUSE_FULL, "Pause Full", collection->cause);
 	world_each_buffer(empty_buffer);
 	old_forget_holes();
+	if (collection->is_last_resort)
+		references_set_soft_lifetime(0);
 
 	struct range young_range = young_begin_collection();
 

@@ -5,13 +5,6 @@
 #include "event/event.h"
 #include "trace/evacuate.h"
 
-#define PHASE(name, work)                \
-	do {                             \
-		event_phase_begin(name); \
-		work;                    \
-		event_phase_end();       \
-	} while (0)
-
 /* Stop and resume the world. */
 void pause_begin(enum pause_kind kind, const char *name, const char *cause);
 void pause_end(void);

@@ -205,6 +205,11 @@ size_t sizing_expected_promotion(void)
 	return min_size(forecast_high(&history.promoted), sizing.young_size);
 }
 
+uint64_t sizing_soft_lifetime_ms(void)
+{
+	return left_of(sizing.comfortable, old_used()) / KIB * options.soft_ms_per_mib / KIB;
+}
+
 bool sizing_is_crowded_by_holes(void)
 {
 	size_t footprint = sizing_old_footprint();

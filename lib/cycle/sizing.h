@@ -41,6 +41,9 @@ static inline size_t sizing_old_size(void)
 size_t sizing_old_footprint(void);
 size_t sizing_expected_promotion(void);
 
+/* As in HotSpot: the more room is left, the longer a soft reference may go unread. */
+uint64_t sizing_soft_lifetime_ms(void);
+
 /* Whether holes that promotion cannot fill leave the young generation little room. */
 bool sizing_is_crowded_by_holes(void);
 

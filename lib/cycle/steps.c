@@ -37,28 +37,34 @@ enum progress step_mark(bool is_first_slice)
 /* Rescans what has changed, for as long as that leaves clearly less to the next round. */
 enum progress step_preclean(bool is_first_slice)
 {
-	static size_t rounds, last_count;
-	static bool is_scanning;
-	unsigned int capabilities = pgc_barrier_capabilities(heap.barrier);
-	bool can_harvest = capabilities & PGC_BARRIER_CONCURRENT;
-	static bool is_last;
+	static struct {
+		enum { REFERENCES, CHANGES, TRACE } stage;
+		size_t rounds, last_count;
+		bool is_last;
+	} preclean;
+	bool can_harvest = pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_CONCURRENT;
 
-	if (is_first_slice) {
-		rounds = is_scanning = false;
-		last_count = SIZE_MAX;
-		return can_harvest ? STEP_NEEDS_HARVEST : STEP_UNFINISHED;
+	if (is_first_slice)
+		preclean = (typeof(preclean)){ .last_count = SIZE_MAX };
+	if (preclean.stage == REFERENCES) {
+		if (!marker_shade_from_references(is_first_slice) || !marker_trace())
+			return STEP_UNFINISHED;
+		preclean.stage = CHANGES;
+		if (can_harvest)
+			return STEP_NEEDS_HARVEST;
 	}
-	if (!is_scanning) {
+	if (preclean.stage == CHANGES) {
 		size_t count = marker_take_changes();
 
-		is_last = !can_harvest || ++rounds == PRECLEAN_ROUNDS || count <= FEW_CARDS ||
-			  count > last_count / 4 * 3;
-		last_count = count;
+		preclean.is_last = !can_harvest || ++preclean.rounds == PRECLEAN_ROUNDS ||
+				   count <= FEW_CARDS || count > preclean.last_count / 4 * 3;
+		preclean.last_count = count;
+		preclean.stage = TRACE;
 	}
-	is_scanning = !marker_trace();
-	if (is_scanning)
+	if (!marker_trace())
 		return STEP_UNFINISHED;
-	return is_last ? STEP_DONE : STEP_NEEDS_HARVEST;
+	preclean.stage = CHANGES;
+	return preclean.is_last ? STEP_DONE : STEP_NEEDS_HARVEST;
 }
 
 /* The remark collects the young generation too, so it may be better off after the next pause. */
@@ -78,6 +84,7 @@ void step_remark(void)
 	PHASE("Mark From Young", marker_shade_from_young(YOUNG_KINDS));
 	marker_take_changes();
 	PHASE("Finalize Marking", ASSERT(marker_trace()));
+	marker_process_weak();
 	PHASE("Remove Dead Objects", live = marker_finish());
 	pacing_marking_ends(live);
 }

@@ -61,6 +61,13 @@ void event_ages(unsigned int threshold, unsigned int max_threshold, size_t desir
 void event_resuming(const struct heap_usage *after);
 void event_pause_end(void);
 
+#define PHASE(name, work)                \
+	do {                             \
+		event_phase_begin(name); \
+		work;                    \
+		event_phase_end();       \
+	} while (0)
+
 /* Between pauses, as memory is handed out. Spaces change their names and roles only in pauses. */
 void event_usage(const struct heap_usage *usage);
 

@@ -64,6 +64,14 @@ static void clear(uint64_t *table, struct range range)
 	bitmap_clear_range(table, card_of(range.start), card_of(range.end));
 }
 
+void cards_note_store(uintptr_t slot)
+{
+	if (suspended || !region_is_tracked(region_of(slot)))
+		return;
+	card_remember(slot);
+	cards_note_arrival((struct range){ slot, slot + sizeof(void *) });
+}
+
 void cards_track(struct range range)
 {
 	if (suspended)

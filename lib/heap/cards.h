@@ -50,6 +50,9 @@ static inline void cards_note_arrival(struct range range)
 		cards_set(cards.changed, range);
 }
 
+/* The collector has stored a pointer other than by updating one. */
+void cards_note_store(uintptr_t slot);
+
 /* One thread at a time may call the rest. */
 void cards_track(struct range range);
 void cards_untrack(struct range range);

@@ -32,7 +32,8 @@ enum region_kind {
 enum {
 	HOLDS_NO_POINTERS = 1, /* so it needs no cards */
 	HOLDS_FIXED = 2,
-	HOLDS_COMBINATIONS = 4,
+	HOLDS_AMBIGUOUS = 4, /* and fixed */
+	HOLDS_COMBINATIONS = 8,
 };
 
 struct region {
@@ -86,6 +87,8 @@ struct heap {
 	pgc_barrier *barrier;
 	size_t max_regions, used_regions, dormant_bytes;
 	uint32_t collections;
+	bool is_paused;
+	bool has_ambiguous; /* since the first such object */
 };
 
 extern struct heap heap;
@@ -124,6 +127,12 @@ static inline struct range region_range(const struct region *region)
 static inline bool region_is(const struct region *region, unsigned int kinds)
 {
 	return KIND(READ_ONCE(region->kind)) & kinds;
+}
+
+/* Whether a slot is a word of an untyped object. */
+static inline bool is_ambiguous(uintptr_t slot)
+{
+	return unlikely(READ_ONCE(heap.has_ambiguous)) && region_of(slot)->holds & HOLDS_AMBIGUOUS;
 }
 
 static inline bool region_is_tracked(const struct region *region)

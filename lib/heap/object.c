@@ -14,7 +14,7 @@ static uintptr_t object_containing(const struct region *region, uintptr_t addres
 		uintptr_t cell_end = object + object_size(object, *header_of(object));
 
 		/* The next search need not walk this far again. */
-		bitmap_set(heap.starts, granule_of(object));
+		bitmap_set_atomic(heap.starts, granule_of(object));
 		if (address < cell_end)
 			return object;
 		if (!region_is(region, YOUNG_KINDS) || cell_end >= region->top)
@@ -66,4 +66,19 @@ void objects_overlapping(struct range range, unsigned int kinds,
 		}
 		range.start = region_range(region).end;
 	}
+}
+
+static void note_object(uintptr_t object, void *found)
+{
+	*(uintptr_t *)found = object;
+}
+
+uintptr_t object_around(uintptr_t address)
+{
+	uintptr_t found = 0;
+
+	/* The byte before an object's start is in its own header. */
+	objects_overlapping((struct range){ address - 1, address }, USED_KINDS, note_object,
+			    &found);
+	return found;
 }

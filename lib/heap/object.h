@@ -26,6 +26,10 @@
 #define HEADER_CELL_MASK UINT64_C(0x0fffff00)
 /* With HEADER_LAYOUT: an array of the type. */
 #define HEADER_ARRAY (UINT64_C(1) << 28)
+/* Its last word is a slot that holds its type's loader. */
+#define HEADER_OWNED (UINT64_C(1) << 29)
+/* With HEADER_POINTERS: a word may be anything, and pins what it points into. */
+#define HEADER_AMBIGUOUS (UINT64_C(1) << 30)
 #define HEADER_TYPE_SHIFT 32
 /* Most types have their slots in the first 12 words: a bit for each, and no type to load. */
 #define HEADER_SLOTS_SHIFT 52
@@ -109,7 +113,7 @@ static inline uintptr_t large_object_of(const struct region *region)
 /* Whether a slot's value is an object in that range. */
 static inline bool points_into(struct range range, uintptr_t value)
 {
-	return range_contains(range, value) && !(value & 1);
+	return range_contains(range, address_of(value)) && !(value & 1);
 }
 
 /* Takes any value: a racing reader may see a pointer that is half written. */
@@ -118,6 +122,12 @@ static inline bool is_white(struct range whole_heap, uintptr_t value)
 	return range_contains(whole_heap, value) && !(value % GRANULE) &&
 	       bitmap_test(heap.white, (value - whole_heap.start) / GRANULE);
 }
+
+/*
+ * The object that an address points into or just past, or 0. Needs what objects_overlapping does,
+ * or else the heap lock.
+ */
+uintptr_t object_around(uintptr_t address);
 
 /*
  * Visits the objects of these kinds of region whose cells overlap the range. The world is stopped,

@@ -104,7 +104,7 @@ static void set_kind(struct region *region, enum region_kind kind)
 }
 
 /* Returns whether the region still had its memory. */
-static bool occupy(size_t index, enum region_kind kind, unsigned int holds)
+static bool occupy(size_t index, enum region_kind kind, unsigned int holds, struct region *head)
 {
 	bool was_spare = bitmap_test(pool.spare, index);
 
@@ -112,7 +112,7 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds)
 		bitmap_clear(pool.spare, index);
 		pool.spare_count--;
 	}
-	heap.regions[index] = (struct region){ .holds = holds };
+	heap.regions[index] = (struct region){ .holds = holds, .head = head };
 	set_kind(&heap.regions[index], kind);
 	bitmap_set_atomic(pool.used, index);
 	heap.used_regions++;
@@ -175,7 +175,7 @@ struct region *region_take(enum region_kind kind, unsigned int holds)
 		size_t index = KIND(kind) & YOUNG_KINDS ? find_high(1) : find_low(1);
 
 		region = &heap.regions[index];
-		if (!occupy(index, kind, holds))
+		if (!occupy(index, kind, holds, NULL))
 			release_spares(pool.capacity);
 		if (region_is_tracked(region))
 			cards_track(region_range(region));
@@ -191,10 +191,10 @@ static void occupy_large(size_t first, size_t count, size_t size, unsigned int h
 	for (size_t i = 0; i < count; i++) {
 		size_t offset = i << heap.region_shift;
 
-		if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds))
+		if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds,
+			   &heap.regions[first]))
 			memset(heap_word(range.start + offset), 0,
 			       min_size(size - offset, heap.region_size));
-		heap.regions[first + i].head = &heap.regions[first];
 	}
 	release_spares(pool.capacity);
 	if (region_is_tracked(&heap.regions[first]))

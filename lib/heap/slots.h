@@ -5,11 +5,27 @@
 
 typedef void slot_visitor(uintptr_t slot, void *argument);
 
+/* Beside the program a union may be half changed, so the marker takes every word for a slot. */
+static force_inline void each_chosen_word(const struct layout *layout, uintptr_t start,
+					  struct range part, slot_visitor *visit, void *argument)
+{
+	for (uintptr_t word = max_size(start, part.start); word + sizeof(void *) <= part.end;
+	     word += sizeof(void *))
+		if (points_into(heap_range(), READ_ONCE(*heap_word(word))) &&
+		    (!heap.is_paused || layout->is_pointer(heap_word(start), heap_word(word))))
+			visit(word, argument);
+}
+
 static force_inline void layout_each_slot(const struct layout *layout, uintptr_t start,
 					  struct range part, slot_visitor *visit, void *argument)
 {
 	size_t first = 0;
 
+	if (unlikely(layout->is_pointer)) {
+		part.end = min_size(part.end, start + layout->size);
+		each_chosen_word(layout, start, part, visit, argument);
+		return;
+	}
 	for (size_t end = part.start > start ? layout->slot_count : 0; first < end;) {
 		size_t middle = (first + end) / 2;
 
@@ -38,12 +54,23 @@ static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, 
 	const struct layout *element = &type->fields;
 	uintptr_t start = object;
 
+	if (header & HEADER_OWNED) {
+		uintptr_t owner = object + object_size(object, header) - sizeof(void *);
+
+		if (range_contains(part, owner))
+			visit(owner, argument);
+		part.end = min_size(part.end, owner);
+	}
+	if (type->asks_about_tail) {
+		each_chosen_word(&type->fields, object, part, visit, argument);
+		return;
+	}
 	if (!(header & HEADER_ARRAY)) {
 		layout_each_slot(&type->fields, object, part, visit, argument);
 		element = &type->tail;
 		start += type->fields.size;
 	}
-	if (!element->slot_count)
+	if (!layout_has_slots(element))
 		return;
 	if (part.start > start)
 		start += (part.start - start) / element->size * element->size;

@@ -7,53 +7,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const size_t first_words[] = { 0, 8, 16, 24 };
+
 const struct pgc_type **type_table;
-static size_t type_count = 1, metadata_bytes;
+
+static struct {
+	uint32_t *unloaded; /* indexes to use again */
+	size_t unloaded_count, fresh;
+} indexes = { .fresh = FIRST_FREE_TYPE };
 
 int types_open(void)
 {
 	if (!type_table)
-		type_table = os_map(MAX_TYPES * sizeof(void *));
-	return type_table ? 0 : fail(ENOMEM, "cannot reserve the table of types");
-}
-
-size_t types_bytes(void)
-{
-	return READ_ONCE(metadata_bytes);
-}
-
-static int check_struct(const char *name, size_t size, const size_t *offsets, size_t count)
-{
-	if (size > MAX_OBJECT_SIZE)
-		return fail(EINVAL, "type %.80s: size %zu is over the limit of 16 TiB", name, size);
-	if (count && !offsets)
-		return fail(EINVAL, "type %.80s: %zu pointers, but no offsets", name, count);
-	if (count > size / sizeof(void *))
-		return fail(EINVAL, "type %.80s: %zu pointers do not fit in %zu bytes", name, count,
-			    size);
-	for (size_t i = 0; i < count; i++) {
-		if (offsets[i] % sizeof(void *))
-			return fail(EINVAL, "type %.80s: pointer offset %zu is misaligned", name,
-				    offsets[i]);
-		if (offsets[i] > size - sizeof(void *))
-			return fail(EINVAL,
-				    "type %.80s: pointer offset %zu is outside its %zu bytes", name,
-				    offsets[i], size);
-	}
+		type_table = os_map(MAX_TYPES * (sizeof(void *) + sizeof(uint32_t)));
+	if (!type_table)
+		return fail(ENOMEM, "cannot reserve the table of types");
+	indexes.unloaded = (uint32_t *)(type_table + MAX_TYPES);
 	return 0;
 }
 
-static int check_tail(const char *name, size_t size, const struct layout *tail)
+static const char *name_of(const struct pgc_layout *layout)
 {
-	if (!tail)
-		return size ? 0 : fail(EINVAL, "type %.80s: its size is zero", name);
-	if (tail->slot_count && size % sizeof(void *))
-		return fail(EINVAL, "type %.80s: tail offset %zu is misaligned for pointers", name,
-			    size);
-	if (!layout_repeats(tail))
-		return fail(EINVAL, "type %.80s: elements of %zu bytes misalign their pointers",
-			    name, tail->size);
-	return 0;
+	return layout->name ? layout->name : "(unnamed)";
+}
+
+static struct layout tail_of(const struct pgc_layout *layout)
+{
+	if (!layout->is_flexible)
+		return (struct layout){ 0 };
+	return layout->element ? layout->element->fields :
+				 (struct layout){ sizeof(void *), 1, first_words, NULL };
 }
 
 static int ascending(const void *a, const void *b)
@@ -61,6 +44,85 @@ static int ascending(const void *a, const void *b)
 	size_t left = *(const size_t *)a, right = *(const size_t *)b;
 
 	return (left > right) - (left < right);
+}
+
+static void sort_offsets(size_t *into, const struct pgc_layout *layout)
+{
+	for (size_t i = 0; i < layout->pointer_count; i++)
+		into[i] = layout->pointer_offsets[i];
+	qsort(into, layout->pointer_count, sizeof(*into), ascending);
+}
+
+/* A slot that is listed twice would be updated twice. */
+static int check_distinct(const struct pgc_layout *layout)
+{
+	size_t *sorted = calloc(layout->pointer_count + 1, sizeof(*sorted));
+	int result = 0;
+
+	if (!sorted)
+		return fail(ENOMEM, "no memory to check its offsets");
+	sort_offsets(sorted, layout);
+	for (size_t i = 1; i < layout->pointer_count && !result; i++)
+		if (sorted[i] == sorted[i - 1])
+			result = fail(EINVAL, "pointer offset %zu is listed twice", sorted[i]);
+	free(sorted);
+	return result;
+}
+
+static int check_fields(const struct pgc_layout *layout)
+{
+	size_t size = layout->size, count = layout->pointer_count;
+
+	if (size > MAX_OBJECT_SIZE)
+		return fail(EINVAL, "size %zu is over the limit of 16 TiB", size);
+	if (count && layout->is_pointer)
+		return fail(EINVAL, "it has both pointer offsets and is_pointer");
+	if (count && !layout->pointer_offsets)
+		return fail(EINVAL, "%zu pointers, but no offsets", count);
+	if (count > size / sizeof(void *))
+		return fail(EINVAL, "%zu pointers do not fit in %zu bytes", count, size);
+	for (size_t i = 0; i < count; i++) {
+		size_t offset = layout->pointer_offsets[i];
+
+		if (offset % sizeof(void *))
+			return fail(EINVAL, "pointer offset %zu is misaligned", offset);
+		if (offset > size - sizeof(void *))
+			return fail(EINVAL, "pointer offset %zu is outside its %zu bytes", offset,
+				    size);
+	}
+	return check_distinct(layout);
+}
+
+static int check_tail(const struct pgc_layout *layout, const struct loader *loader)
+{
+	const struct pgc_type *element = layout->element;
+	struct layout tail = tail_of(layout);
+
+	if (!layout->is_flexible && element)
+		return fail(EINVAL, "it has an element type, but is not flexible");
+	if (!layout->is_flexible)
+		return layout->size ? 0 : fail(EINVAL, "its size is zero");
+	if (element && element->tail.size)
+		return fail(EINVAL, "type %.80s is flexible, and cannot be an element",
+			    element->name);
+	if (element && element->loader != loader && element->loader != &default_loader)
+		return fail(EINVAL, "its element, type %.80s, belongs to another loader",
+			    element->name);
+	if (layout_has_slots(&tail) && layout->size % sizeof(void *))
+		return fail(EINVAL, "tail offset %zu is misaligned for pointers", layout->size);
+	if (!layout_repeats(&tail))
+		return fail(EINVAL, "elements of %zu bytes misalign their pointers", tail.size);
+	return 0;
+}
+
+size_t type_check(const struct pgc_layout *layout, const struct loader *loader)
+{
+	if (check_tail(layout, loader) || check_fields(layout)) {
+		fail(errno, "type %.80s: %s", name_of(layout), last_failure());
+		return 0;
+	}
+	return sizeof(struct pgc_type) + layout->pointer_count * sizeof(size_t) +
+	       strlen(name_of(layout)) + 1;
 }
 
 static bool is_all_pointers(const struct layout *layout)
@@ -73,6 +135,8 @@ static uint64_t describe_slots(const struct layout *fields, const struct layout 
 {
 	uint64_t words = 0;
 
+	if (fields->is_pointer || tail->is_pointer)
+		return HEADER_LAYOUT;
 	for (size_t i = 0; i < fields->slot_count && words != UINT64_MAX; i++) {
 		size_t word = fields->slots[i] / sizeof(void *);
 
@@ -83,7 +147,17 @@ static uint64_t describe_slots(const struct layout *fields, const struct layout 
 	return is_all_pointers(fields) && is_all_pointers(tail) ? HEADER_POINTERS : HEADER_LAYOUT;
 }
 
-static void build_headers(struct pgc_type *type, size_t index)
+/* `last_word` is the index of the object's last word, or SIZE_MAX if that varies. */
+static uint64_t with_owner_slot(uint64_t header, size_t last_word)
+{
+	if (header & HEADER_POINTERS)
+		return header | HEADER_OWNED;
+	if (!(header & HEADER_LAYOUT) && last_word < HEADER_SLOT_WORDS)
+		return header | HEADER_OWNED | UINT64_C(1) << (HEADER_SLOTS_SHIFT + last_word);
+	return (header & ~(~UINT64_C(0) << HEADER_SLOTS_SHIFT)) | HEADER_OWNED | HEADER_LAYOUT;
+}
+
+static void publish(struct pgc_type *type, size_t index)
 {
 	static const struct layout no_fields;
 	uint64_t identity = (uint64_t)index << HEADER_TYPE_SHIFT;
@@ -91,55 +165,61 @@ static void build_headers(struct pgc_type *type, size_t index)
 	type->array_header = identity | HEADER_ARRAY | describe_slots(&no_fields, &type->fields);
 	type->head.header = identity | describe_slots(&type->fields, &type->tail);
 	type->head.cell_size = MAX_OBJECT_SIZE;
-	if (type->fields.size <= PGC_INLINE_MAX && !type->tail.size) {
+	if (type->loader && type->loader->object) {
+		size_t words =
+			pgc_cell_size(type->fields.size + sizeof(void *)) / sizeof(void *) - 1;
+
+		type->array_header = with_owner_slot(type->array_header, SIZE_MAX);
+		type->head.header =
+			with_owner_slot(type->head.header, type->tail.size ? SIZE_MAX : words - 1);
+	} else if (type->fields.size <= PGC_INLINE_MAX && !type->tail.size) {
 		type->head.cell_size = pgc_cell_size(type->fields.size);
 		type->head.header = header_with_cell_size(type->head.header, type->head.cell_size);
 	}
-}
-
-static int publish(struct pgc_type *type, size_t bytes)
-{
-	/* A slot that is listed twice would be updated twice. */
-	for (size_t i = 1; i < type->fields.slot_count; i++)
-		if (type->storage[i] == type->storage[i - 1])
-			return fail(EINVAL, "type %.80s: pointer offset %zu is listed twice",
-				    type->name, type->storage[i]);
-
-	size_t index = __atomic_fetch_add(&type_count, 1, __ATOMIC_RELAXED);
-
-	if (index >= MAX_TYPES)
-		return fail(ENOMEM, "type %.80s: there are %zu types already", type->name,
-			    MAX_TYPES - 1);
-	build_headers(type, index);
 	store_release(type_table[index], type);
-	__atomic_fetch_add(&metadata_bytes, bytes, __ATOMIC_RELAXED);
-	return 0;
 }
 
-const struct pgc_type *type_define(const char *name, size_t size, const size_t *offsets,
-				   size_t count, const struct layout *tail)
+void type_define_own(size_t index, const char *name, size_t size, size_t slot_count)
 {
-	name = name ? name : "(unnamed)";
-	if (check_tail(name, size, tail) != 0 || check_struct(name, size, offsets, count) != 0)
-		return NULL;
+	static struct {
+		char bytes[sizeof(struct pgc_type)];
+	} __attribute__((aligned(16))) own[FIRST_FREE_TYPE];
+	struct pgc_type *type = (struct pgc_type *)&own[index];
 
-	size_t name_size = strlen(name) + 1;
-	size_t bytes = sizeof(struct pgc_type) + count * sizeof(size_t) + name_size;
-	struct pgc_type *type = calloc(1, bytes);
+	ASSERT(slot_count <= ARRAY_SIZE(first_words));
+	type->fields = (struct layout){ size, slot_count, first_words, NULL };
+	type->name = name;
+	publish(type, index);
+}
 
-	if (!type) {
-		fail(ENOMEM, "type %.80s: no memory for its descriptor", name);
+bool types_have_room(void)
+{
+	return indexes.unloaded_count || indexes.fresh < MAX_TYPES;
+}
+
+static void unload(void *block)
+{
+	size_t index = header_type_index(((struct pgc_type *)block)->head.header);
+
+	type_table[index] = NULL;
+	indexes.unloaded[indexes.unloaded_count++] = index;
+}
+
+const struct pgc_type *type_define(const struct pgc_layout *layout, struct loader *loader,
+				   size_t bytes)
+{
+	struct pgc_type *type = metaspace_allocate(loader, bytes, unload);
+	size_t count = layout->pointer_count;
+
+	if (!type)
 		return NULL;
-	}
-	for (size_t i = 0; i < count; i++)
-		type->storage[i] = offsets[i];
-	qsort(type->storage, count, sizeof(size_t), ascending);
-	type->fields = (struct layout){ size, count, type->storage };
-	type->name = memcpy(type->storage + count, name, name_size);
-	if (tail)
-		type->tail = *tail;
-	if (publish(type, bytes) == 0)
-		return type;
-	free(type);
-	return NULL;
+	sort_offsets(type->storage, layout);
+	type->fields = (struct layout){ layout->size, count, type->storage, layout->is_pointer };
+	type->tail = tail_of(layout);
+	type->asks_about_tail = layout->is_flexible && !layout->element && layout->is_pointer;
+	type->name = memcpy(type->storage + count, name_of(layout), strlen(name_of(layout)) + 1);
+	type->loader = loader;
+	publish(type, indexes.unloaded_count ? indexes.unloaded[--indexes.unloaded_count] :
+					       indexes.fresh++);
+	return type;
 }

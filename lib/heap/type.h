@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Type descriptors. They live outside the heap, and headers name them by index. */
+/* Type descriptors. They live in the metaspace, and headers name them by index. */
 #pragma once
-#include <pagegc.h>
+#include <pagegc/runtime.h>
 
-#include "base/base.h"
+#include "heap/metaspace.h"
 
 #define MAX_TYPES ((size_t)1 << 20)
 /* No sum of a few sizes up to this one overflows. */
@@ -13,6 +13,7 @@ struct layout {
 	size_t size;
 	size_t slot_count;
 	const size_t *slots; /* offsets, ascending */
+	bool (*is_pointer)(const void *object, const void *word); /* in place of slots */
 };
 
 struct pgc_type {
@@ -20,24 +21,38 @@ struct pgc_type {
 	uint64_t array_header; /* without a size, like head.header if the type is large */
 	struct layout fields;
 	struct layout tail; /* one element; of size 0 unless the type is flexible */
+	bool asks_about_tail; /* fields.is_pointer decides for the whole object */
 	const char *name;
+	struct loader *loader; /* NULL for the library's own types */
 	size_t storage[]; /* the slots, then the name */
 };
 
-/* Index 0 is for objects that have no type. */
+/* The library's own types, by their indexes. 0 is for objects that have no type. */
+enum { TYPE_REF = 1, TYPE_QUEUE, TYPE_TABLE, TYPE_LOADER, FIRST_FREE_TYPE };
+
 extern const struct pgc_type **type_table;
 
 /* Returns 0, or -1 through fail(). */
 int types_open(void);
 
-/* The caller holds no lock. `tail` is NULL for a plain struct. Returns NULL through fail(). */
-const struct pgc_type *type_define(const char *name, size_t size, const size_t *offsets,
-				   size_t count, const struct layout *tail);
+/* One of the library's own, whose first `slot_count` words are its slots. Once for each index. */
+void type_define_own(size_t index, const char *name, size_t size, size_t slot_count);
+
+/* Returns the bytes that a type of this layout needs, or 0 through fail() if it is not valid. */
+size_t type_check(const struct pgc_layout *layout, const struct loader *loader);
+
+/* These two are called under the heap lock. The layout was checked. NULL through fail(). */
+bool types_have_room(void);
+const struct pgc_type *type_define(const struct pgc_layout *layout, struct loader *loader,
+				   size_t bytes);
+
+static inline bool layout_has_slots(const struct layout *layout)
+{
+	return layout->slot_count || layout->is_pointer;
+}
 
 /* Whether elements of this layout keep their slots aligned, one after the other. */
 static inline bool layout_repeats(const struct layout *layout)
 {
-	return !layout->slot_count || layout->size % sizeof(void *) == 0;
+	return !layout_has_slots(layout) || layout->size % sizeof(void *) == 0;
 }
-
-size_t types_bytes(void);

@@ -11,11 +11,13 @@ static __attribute__((target("avx2"))) uint64_t filter_words_avx2(const uintptr_
 	const uint64_t top_bit = UINT64_C(1) << 63;
 	const __m256i start = _mm256_set1_epi64x(wanted.start ^ top_bit);
 	const __m256i size = _mm256_set1_epi64x(range_size(wanted) ^ top_bit);
+	const __m256i mask = _mm256_set1_epi64x(ADDRESS_MASK);
 	uint64_t hits = 0;
 
 #pragma GCC unroll 4
 	for (size_t i = count; i; i -= 4) {
-		__m256i four = _mm256_loadu_si256((const __m256i *)(words + count - i));
+		__m256i four = _mm256_and_si256(
+			_mm256_loadu_si256((const __m256i *)(words + count - i)), mask);
 		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter.c has the portable path */
 		__m256i inside = _mm256_cmpgt_epi64(size, _mm256_sub_epi64(four, start));
 

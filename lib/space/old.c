@@ -153,8 +153,12 @@ uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_e
 {
 	unsigned int holds =
 		(header_has_pointers(header) ? 0 : HOLDS_NO_POINTERS) | (fixed ? HOLDS_FIXED : 0);
+	unsigned int ambiguous = header & HEADER_AMBIGUOUS ? HOLDS_AMBIGUOUS : 0;
 	bool any_room = effort == OLD_ANY_ROOM;
 
+	holds |= ambiguous;
+	if (ambiguous)
+		WRITE_ONCE(heap.has_ambiguous, true);
 	if (cell_size > old_max_cell())
 		return any_room ? allocate_large(header, cell_size, holds) : 0;
 
@@ -162,7 +166,8 @@ uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_e
 
 	/* Any object may be scanned, and any may stay put. */
 	for (unsigned int other = 0; !object && any_room && other < HOLDS_COMBINATIONS; other++)
-		if (!(other & ~holds & HOLDS_NO_POINTERS) && !(holds & ~other & HOLDS_FIXED))
+		if (!(other & ~holds & HOLDS_NO_POINTERS) && !(holds & ~other & HOLDS_FIXED) &&
+		    (other & HOLDS_AMBIGUOUS) == ambiguous)
 			object = allocate_small(header, cell_size, other, true);
 	return object;
 }

@@ -64,13 +64,14 @@ typedef uint8_t word_visitor(struct card_scanner *scanner, struct gray *gray, ui
 static force_inline uint8_t consider_for_evacuation(struct card_scanner *scanner, struct gray *gray,
 						    uintptr_t word)
 {
-	uintptr_t value = READ_ONCE(*heap_word(word));
+	uintptr_t value = address_of(READ_ONCE(*heap_word(word)));
 
-	if (!points_into(gray->wanted, value))
+	if (!range_contains(gray->wanted, value))
 		return 0;
 	if (!region_of(value)->collected)
 		return region_of(value)->group;
-	if (find_object(scanner, word))
+	/* What ambiguous words point into has been pinned. */
+	if (!(value & 1) && !scanner->is_ambiguous && find_object(scanner, word))
 		push_if_slot(scanner, gray, word);
 	return 0;
 }
@@ -79,7 +80,8 @@ static force_inline uint8_t consider_for_marking(struct card_scanner *scanner, s
 						 uintptr_t word)
 {
 	/* A white object's slots are all read when it is reached. */
-	if (unlikely(is_white(gray->wanted, READ_ONCE(*heap_word(word)))) &&
+	if (unlikely(is_white(gray->wanted, address_of(READ_ONCE(*heap_word(word)))) ||
+		     scanner->is_ambiguous) &&
 	    find_object(scanner, word) && !is_white(gray->wanted, scanner->object))
 		push_if_slot(scanner, gray, word);
 	return 0;
@@ -122,6 +124,7 @@ static bool begin_next_region(struct card_scanner *scanner)
 			continue;
 		}
 		scanner->rest = range;
+		scanner->is_ambiguous = region->holds & HOLDS_AMBIGUOUS;
 		scanner->searched = region_granules(region).start;
 		scanner->object = scanner->object_end = 0;
 		if (region_is(region, LARGE_KINDS)) {

@@ -9,6 +9,7 @@ struct card_scanner {
 	struct region **next_region; /* shared by all, for region_claim */
 
 	struct range rest; /* of the region in hand */
+	bool is_ambiguous;
 	size_t searched; /* start bits below this granule have been looked at */
 	uintptr_t object, object_end; /* the last one found */
 	uint64_t header;

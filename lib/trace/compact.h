@@ -16,8 +16,8 @@ enum { BLOCK_STAYS, BLOCK_PINNED };
 
 static inline void compact_pin(uintptr_t object)
 {
-	heap.destinations[granule_of(object) / BITS_PER_WORD] = BLOCK_PINNED;
-	region_of(object)->has_pins = true;
+	WRITE_ONCE(heap.destinations[granule_of(object) / BITS_PER_WORD], BLOCK_PINNED);
+	WRITE_ONCE(region_of(object)->has_pins, true);
 }
 
 /* The marked bytes of the granule's block that lie before it. */

@@ -12,6 +12,7 @@
 #include "space/young.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
+#include "trace/weak.h"
 
 #include <string.h>
 
@@ -39,16 +40,23 @@ static void remember_new_slot(const struct holder *holder, uintptr_t slot)
 
 static force_inline void update_slot(uintptr_t slot, void *holder)
 {
-	uintptr_t target = *heap_word(slot);
+	uintptr_t value = *heap_word(slot), target = address_of(value);
 
-	if (!points_into(heap_range(), target))
+	if (!range_contains(heap_range(), target))
+		return;
+	if (is_ambiguous(slot)) {
+		if (region_of(target)->becomes_eden)
+			card_remember(slot);
+		return;
+	}
+	if (value & 1)
 		return;
 
 	const struct region *region = region_of(target);
 	uintptr_t moved = region->collected ? new_address(target) : target;
 
 	if (moved != target)
-		*heap_word(slot) = moved;
+		*heap_word(slot) = value - target + moved;
 	else if (unlikely(region->becomes_eden))
 		remember_new_slot(holder, slot);
 }
@@ -139,8 +147,14 @@ static void compact_region(struct region *region)
 		move_objects(region);
 }
 
+static uintptr_t forward(uintptr_t object)
+{
+	return region_of(object)->collected ? new_address(object) : object;
+}
+
 void compact_move(void)
 {
+	weak_forward(forward);
 	workers_each_region(USED_KINDS, compact_region);
 }
 
@@ -173,4 +187,5 @@ static void settle(struct region *region)
 void compact_finish(void)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
+	weak_settle();
 }

@@ -6,7 +6,9 @@
 #include "space/old.h"
 #include "space/young.h"
 #include "thread/workers.h"
+#include "trace/ambiguous.h"
 #include "trace/card_scan.h"
+#include "trace/weak.h"
 
 #include <string.h>
 
@@ -78,14 +80,14 @@ static inline enum destination old_destination(uint64_t header)
 
 /* A buffer with room for the object; NULL if the object must stay. */
 static no_inline struct copy_buffer *find_room(struct copier *copier, uint64_t header,
-					       bool is_young)
+					       bool stays_young)
 {
 	struct evacuation *totals = &copier->totals;
 	size_t size = header_cell_size(header);
 
 	if (!totals->moving)
 		return NULL;
-	if (is_young) {
+	if (stays_young) {
 		if (make_room(copier, TO_SURVIVOR, size))
 			return &copier->buffers[TO_SURVIVOR];
 		totals->survivors_overflowed = true;
@@ -151,7 +153,8 @@ static void count_reference(struct region *large)
 
 static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier, bool alone)
 {
-	uintptr_t object = READ_ONCE(*heap_word(slot));
+	uintptr_t value = READ_ONCE(*heap_word(slot)), object = address_of(value),
+		  tag = value - object;
 	struct region *source = region_of(object);
 
 	/* It was updated through another entry, or its target is old and lies among the young. */
@@ -162,13 +165,13 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 
 	while (!(header & (HEADER_FORWARDED | HEADER_KEPT))) {
 		size_t size = header_cell_size(header);
-		bool is_young = header_age(header) < copier->totals.tenuring_threshold &&
-				source->kind != REGION_OLD;
+		bool stays_young = header_age(header) < copier->totals.tenuring_threshold &&
+				   source->kind != REGION_OLD;
 		struct copy_buffer *buffer =
-			&copier->buffers[is_young ? TO_SURVIVOR : old_destination(header)];
+			&copier->buffers[stays_young ? TO_SURVIVOR : old_destination(header)];
 
 		if (unlikely(buffer->top + size > buffer->taken.end))
-			buffer = find_room(copier, header, is_young);
+			buffer = find_room(copier, header, stays_young);
 		if (unlikely(!buffer)) {
 			if (!claim(object, &header, header | HEADER_KEPT, alone))
 				break;
@@ -190,12 +193,12 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 			remember_if_old(slot);
 		}
 		copy_cell(copy, object, size, header);
-		WRITE_ONCE(*heap_word(slot), copy);
+		WRITE_ONCE(*heap_word(slot), copy + tag);
 		return (struct reached){ copy, header };
 	}
 	if (header & HEADER_FORWARDED) {
 		object = header - HEADER_FORWARDED;
-		WRITE_ONCE(*heap_word(slot), object);
+		WRITE_ONCE(*heap_word(slot), object + tag);
 	} else if (source->kind == REGION_LARGE) {
 		count_reference(source);
 	}
@@ -241,18 +244,32 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	spin_unlock(&lock);
 }
 
+static struct copier new_copier(const struct evacuation *evacuation)
+{
+	struct copier copier = { .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
+					     .moving = evacuation->moving } };
+
+	for (size_t i = 0; i < DESTINATIONS; i++)
+		copier.buffers[i].refused = SIZE_MAX;
+	return copier;
+}
+
+static void finish_copier(struct copier *copier, struct evacuation *evacuation)
+{
+	for (size_t i = 0; i < DESTINATIONS; i++)
+		retire(copier, i);
+	add_totals(evacuation, &copier->totals);
+}
+
 static void evacuate_job(unsigned int worker, void *argument)
 {
 	struct evacuation *evacuation = argument;
 	struct card_scanner scanner = { .table = cards.dirty,
 					.next_region = &evacuation->next_card_region };
-	struct copier copier = { .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
-					     .moving = evacuation->moving } };
+	struct copier copier = new_copier(evacuation);
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
 
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		copier.buffers[i].refused = SIZE_MAX;
 	for (uint64_t since = started; card_scan_for_evacuation(&scanner, gray);
 	     since = os_now_ns()) {
 		copier.totals.card_work_ns += os_now_ns() - since;
@@ -261,12 +278,10 @@ static void evacuate_job(unsigned int worker, void *argument)
 	do
 		drain(gray, &copier);
 	while (gray_find_work(gray));
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		retire(&copier, i);
 	copier.totals.cards_scanned = scanner.cards_scanned;
 	copier.totals.cards_with_pointers = scanner.cards_with_pointers;
 	copier.totals.work_ns = os_now_ns() - started;
-	add_totals(evacuation, &copier.totals);
+	finish_copier(&copier, evacuation);
 }
 
 static void pin(uintptr_t object, void *gray)
@@ -300,19 +315,59 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 						 max_size(wanted.end, range.end) };
 	}
 	wanted.start = min_size(wanted.start, wanted.end);
-	evacuation->moving = trace_roots(
-		roots, gray_begin(wanted),
-		evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD), pin);
+	evacuation->wanted = wanted;
+	cards_begin_scan();
+
+	struct gray *gray = gray_begin(wanted);
+	unsigned int kinds = evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD);
+
+	evacuation->moving = trace_roots(roots, gray, kinds, pin);
+	if (heap.has_ambiguous)
+		trace_roots(ambiguous_dirty_words, gray, kinds, pin);
 }
 
 void evacuate_reachable(struct evacuation *evacuation)
 {
 	uint64_t started = os_now_ns();
 
-	cards_begin_scan();
 	evacuation->next_card_region = heap.regions;
 	workers_run(evacuate_job, evacuation);
 	evacuation->elapsed_ns = os_now_ns() - started;
+}
+
+static uintptr_t survivor(uintptr_t object)
+{
+	const struct region *region = region_of(object);
+
+	if (!region->collected)
+		return object;
+	if (region->kind == REGION_LARGE)
+		return region->references ? object : 0;
+
+	uint64_t header = *header_of(object);
+
+	return header & HEADER_FORWARDED ? header - HEADER_FORWARDED :
+	       header & HEADER_KEPT	 ? object :
+					   0;
+}
+
+static struct reached visit_late(uintptr_t slot, void *copier)
+{
+	return evacuate_slot(slot, copier, true);
+}
+
+void evacuate_weak(struct evacuation *evacuation)
+{
+	struct copier copier = new_copier(evacuation);
+	struct reachability trace = { .wanted = evacuation->wanted,
+				      .covers_old = evacuation->is_mixed,
+				      .moves = true,
+				      .survivor = survivor,
+				      .visit = visit_late,
+				      .state = &copier };
+
+	weak_process(&trace, false);
+	finish_copier(&copier, evacuation);
 }
 
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */
@@ -386,5 +441,6 @@ static void settle(struct region *region)
 void evacuate_finish(struct evacuation *evacuation)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
+	weak_settle();
 	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers);
 }

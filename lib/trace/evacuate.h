@@ -21,11 +21,14 @@ struct evacuation {
 	bool survivors_overflowed, promotion_failed;
 
 	bool moving;
+	struct range wanted;
 	struct region *next_card_region;
 };
 
-void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots);
 /* Cards have been harvested. */
+void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots);
 void evacuate_reachable(struct evacuation *evacuation);
+/* Processes references, in a phase of its own. */
+void evacuate_weak(struct evacuation *evacuation);
 /* Frees the collected regions, and settles those in which objects stayed. */
 void evacuate_finish(struct evacuation *evacuation);

@@ -180,8 +180,9 @@ bool gray_find_work(struct gray *gray)
 static force_inline void push_if_wanted(uintptr_t slot, void *argument)
 {
 	struct gray *gray = argument;
+	uintptr_t value = READ_ONCE(*heap_word(slot));
 
-	if (points_into(gray->wanted, READ_ONCE(*heap_word(slot))))
+	if (range_contains(gray->wanted, address_of(value)) && (!(value & 1) || is_ambiguous(slot)))
 		gray_push(gray, slot);
 }
 

@@ -4,6 +4,7 @@
 #include "space/old.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
+#include "trace/weak.h"
 
 /* Returns whether this call was the first. The first granule's bit decides that. */
 static force_inline bool set_marks(size_t granule, size_t count)
@@ -39,9 +40,22 @@ static force_inline struct reached mark(uintptr_t object, struct range young_ran
 	return (struct reached){ object, header };
 }
 
+/* The search that found the object has given it its start bit. */
+static struct reached mark_in_place(uintptr_t object)
+{
+	if (!object)
+		return (struct reached){ 0 };
+	if (header_cell_size(*header_of(object)))
+		compact_pin(object);
+	return mark(object, (struct range){ 0 });
+}
+
 static force_inline struct reached mark_slot(uintptr_t slot, void *young_range)
 {
-	return mark(*heap_word(slot), *(struct range *)young_range);
+	uintptr_t address = address_of(*heap_word(slot));
+
+	return is_ambiguous(slot) ? mark_in_place(object_around(address)) :
+				    mark(address, *(struct range *)young_range);
 }
 
 static void mark_job(unsigned int worker, void *argument)
@@ -56,14 +70,20 @@ static void mark_job(unsigned int worker, void *argument)
 
 static void pin(uintptr_t object, void *gray)
 {
-	/* The search that found the object has given it its start bit. */
-	struct reached reached = mark(object, (struct range){ 0 });
+	struct reached reached = mark_in_place(object);
 
-	if (!reached.object)
-		return;
-	if (header_cell_size(reached.header))
-		compact_pin(object);
-	gray_scan(gray, object, reached.header);
+	if (reached.object)
+		gray_scan(gray, object, reached.header);
+}
+
+static uintptr_t survivor(uintptr_t object)
+{
+	return bitmap_test(heap.marks, granule_of(object)) ? object : 0;
+}
+
+static struct reached mark_late(uintptr_t slot, void *young_range)
+{
+	return mark_slot(slot, young_range);
 }
 
 static void count_live(struct region *region)
@@ -81,12 +101,18 @@ static void count_live(struct region *region)
 
 bool mark_heap(struct range young_range, root_source *roots)
 {
+	struct reachability trace = { .wanted = heap_range(),
+				      .covers_old = true,
+				      .survivor = survivor,
+				      .visit = mark_late,
+				      .state = &young_range };
 	bool moving = trace_roots(roots, gray_begin(heap_range()), USED_KINDS, pin);
 
 	workers_run(mark_job, &young_range);
+	weak_process(&trace, true);
 	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
-		if (!bitmap_test(heap.marks, granule_of(large_object_of(region))))
+		if (!survivor(large_object_of(region)))
 			old_free_large(region);
 	return moving;
 }

@@ -7,6 +7,8 @@
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "trace/card_scan.h"
+#include "trace/references.h"
+#include "trace/weak.h"
 
 #include <string.h>
 
@@ -84,7 +86,7 @@ void marker_shade_from_roots(root_source *roots)
 
 static force_inline void shade_target(uintptr_t slot, void *unused)
 {
-	uintptr_t value = READ_ONCE(*heap_word(slot));
+	uintptr_t value = address_of(READ_ONCE(*heap_word(slot)));
 
 	if (is_white(heap_range(), value))
 		shade(value, unused);
@@ -125,22 +127,44 @@ static void flush_live(struct tracer *tracer)
 	tracer->live = 0;
 }
 
+/* Unlike object_around, it reads no header but a white object's: others may be in the making. */
+static uintptr_t white_object_around(uintptr_t address)
+{
+	if (!range_contains(heap_range(), --address))
+		return 0;
+
+	const struct region *region = region_of(address);
+	size_t end = min_size(granule_of(address) + 1, region_granules(region).end);
+	size_t start = bitmap_last_set(heap.starts, region_granules(region).start, end);
+	uintptr_t object = KIND(load_acquire(region->kind)) & LARGE_KINDS ?
+				   large_object_of(region) :
+			   start < end ? object_at(start) :
+					 0;
+
+	return is_white(heap_range(), object) &&
+			       address < object + object_size(object, *header_of(object)) ?
+		       object :
+		       0;
+}
+
 static force_inline struct reached visit(uintptr_t slot, void *state)
 {
 	struct tracer *tracer = state;
-	uintptr_t object = READ_ONCE(*heap_word(slot));
+	uintptr_t object = address_of(READ_ONCE(*heap_word(slot)));
 
 	if (unlikely(background_should_yield())) {
 		leave_pending((struct range){ slot, slot + sizeof(void *) });
 		return (struct reached){ 0 };
 	}
+	if (is_ambiguous(slot))
+		object = white_object_around(object);
 	if (!take_white(tracer->heap, object))
 		return (struct reached){ 0 };
 
 	uint64_t header = *header_of(object);
 
 	/* By cards, a large object is shared among the workers and can be left at any point. */
-	if (unlikely(!header_cell_size(header))) {
+	if (unlikely(!header_cell_size(header)) && !heap.is_paused) {
 		leave_object_pending(object, header);
 		return (struct reached){ 0 };
 	}
@@ -189,6 +213,44 @@ bool marker_trace(void)
 		}
 	}
 	return true;
+}
+
+static void keep(uintptr_t object)
+{
+	shade(object, NULL);
+}
+
+bool marker_shade_from_references(bool restart)
+{
+	static size_t cursor;
+
+	if (restart)
+		cursor = 0;
+	return references_preview(&cursor, keep);
+}
+
+static uintptr_t survivor(uintptr_t object)
+{
+	return is_white(heap_range(), object) ? 0 : object;
+}
+
+static struct reached visit_late(uintptr_t slot, void *tracer)
+{
+	return visit(slot, tracer);
+}
+
+void marker_process_weak(void)
+{
+	struct tracer tracer = { .heap = heap_range() };
+	struct reachability trace = { .wanted = heap_range(),
+				      .covers_old = true,
+				      .survivor = survivor,
+				      .visit = visit_late,
+				      .state = &tracer };
+
+	weak_process(&trace, true);
+	weak_settle();
+	flush_live(&tracer);
 }
 
 size_t marker_take_changes(void)

@@ -18,15 +18,18 @@ void marker_begin(void);
 void marker_shade_from_roots(root_source *roots);
 void marker_shade_from_young(unsigned int kinds);
 
-/* In a background slice or a pause. Both return false if they had to yield. */
+/* In a background slice or a pause. Each returns false if it had to yield. */
+bool marker_shade_from_references(bool restart);
 bool marker_shade_from_survivors(void);
 bool marker_trace(void);
 
 /* Under the heap lock: makes the changed cards pending, and returns their number. */
 size_t marker_take_changes(void);
 
+/* In the last pause, when nothing is pending: one or two phases of its own. */
+void marker_process_weak(void);
 /*
- * In the last pause, when nothing is pending. White objects cease to exist, and old regions become
+ * After that. White objects cease to exist, and old regions become
  * unswept. Returns the bytes of the old generation that are alive.
  */
 size_t marker_finish(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "verify/census.h"
 #include "heap/cards.h"
+#include "heap/reference.h"
 #include "heap/regions.h"
 #include "heap/slots.h"
 #include "os/os.h"
@@ -95,6 +96,11 @@ void census_take(struct census *census)
 	}
 }
 
+static bool is_object(const struct census *census, uintptr_t address)
+{
+	return !(address % GRANULE) && bitmap_test(census->objects, granule_of(address));
+}
+
 struct slot_check {
 	const struct census *census;
 	uintptr_t object;
@@ -121,7 +127,7 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 {
 	const struct census *census = check->census;
 
-	if (target % GRANULE || !bitmap_test(census->objects, granule_of(target)))
+	if (!is_object(census, target))
 		return "is not the start of an object";
 	if (region_is(region_of(slot), YOUNG_KINDS) || bitmap_test(cards.remembered, card_of(slot)))
 		return NULL;
@@ -139,9 +145,9 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 static void check_slot(uintptr_t slot, void *argument)
 {
 	const struct slot_check *check = argument;
-	uintptr_t target = *heap_word(slot);
+	uintptr_t value = *heap_word(slot), target = address_of(value);
 	const char *fault =
-		points_into(heap_range(), target) ? slot_fault(check, slot, target) : NULL;
+		points_into(heap_range(), value) ? slot_fault(check, slot, target) : NULL;
 	char what[128];
 
 	if (!fault)
@@ -151,11 +157,26 @@ static void check_slot(uintptr_t slot, void *argument)
 	census_fault(check->census, check->object, what);
 }
 
+static void check_reference(const struct census *census, uintptr_t object)
+{
+	const struct pgc_ref *ref = (const struct pgc_ref *)heap_word(object);
+
+	if (ref->referent && !is_object(census, ref->referent))
+		census_fault(census, object, "its referent is gone, but it was not cleared");
+	if (ref->referent && ref->kind == REF_EPHEMERON && points_into(heap_range(), ref->value) &&
+	    !is_object(census, address_of(ref->value)))
+		census_fault(census, object, "its key is alive, but its value is not");
+}
+
 static void check_object(uintptr_t object, void *census)
 {
 	struct slot_check check = { census, object };
 	uint64_t header = *header_of(object);
 
+	if (header & HEADER_AMBIGUOUS)
+		return;
+	if (header_type_index(header) == TYPE_REF)
+		check_reference(census, object);
 	/* This goes by the type, where tracing goes by the header's summary of it. */
 	object_each_slot_in(object, header,
 			    (struct range){ object, object + object_size(object, header) },

@@ -43,6 +43,13 @@ static bool has_stable_data(const struct walk *walk, uintptr_t object)
 	       !bitmap_test(walk->census->roots, granule_of(object));
 }
 
+/* A collection changes references and queues, and an untyped object's words have no one meaning. */
+static bool is_opaque(uint64_t header)
+{
+	return header & HEADER_AMBIGUOUS || header_type_index(header) == TYPE_REF ||
+	       header_type_index(header) == TYPE_QUEUE;
+}
+
 /* The type, the size, and the words that are no slots among the first `bytes`. */
 static uint64_t hash_data(struct walk *walk, uintptr_t object, size_t bytes)
 {
@@ -51,7 +58,7 @@ static uint64_t hash_data(struct walk *walk, uintptr_t object, size_t bytes)
 	struct hash hash = { walk, object,
 			     mix(header_type_index(header), object_size(object, header)) };
 
-	if (!has_stable_data(walk, object))
+	if (!has_stable_data(walk, object) || is_opaque(header))
 		return hash.sum;
 	for (uintptr_t word = part.start; word < part.end; word += sizeof(uintptr_t))
 		hash.sum += mix(*heap_word(word), word - object);
@@ -75,8 +82,10 @@ static void add_slot(uintptr_t slot, void *argument)
 	uintptr_t value = *heap_word(slot);
 
 	if (points_into(heap_range(), value)) {
-		reach(value, hash->walk);
-		value = hash_data(hash->walk, value, SAMPLE_BYTES);
+		uintptr_t target = address_of(value);
+
+		reach(target, hash->walk);
+		value += hash_data(hash->walk, target, SAMPLE_BYTES) - target;
 	}
 	hash->sum += mix(value, slot - hash->object);
 }
@@ -94,7 +103,8 @@ uint64_t census_digest(const struct census *census)
 		uintptr_t object = walk.stack[--walk.depth];
 		struct hash hash = { &walk, object, hash_data(&walk, object, SIZE_MAX) };
 
-		object_each_slot(object, *header_of(object), add_slot, &hash);
+		if (!is_opaque(*header_of(object)))
+			object_each_slot(object, *header_of(object), add_slot, &hash);
 		digest += mix(hash.sum, 1);
 	}
 	os_unmap(walk.stack, stack_size);

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+/* A handle is a slot of a fixed array, so every collector updates it like any other. */
+#include "api/init.h"
+#include "api/objects.h"
+#include "thread/world.h"
+
+#include <errno.h>
+
+enum { CHUNK_SLOTS = 511 };
+
+/* Free handles are linked by addresses that are tagged as integers, in a way that none uses. */
+#define FREE_TAG (UINT64_C(0x7ff5) << 48 | 1)
+
+static void **chunks; /* linked by their first slots */
+static void **first_free;
+
+static void add_free(void **slot)
+{
+	*slot = (void *)((uintptr_t)first_free | FREE_TAG);
+	first_free = slot;
+}
+
+/* Under the heap lock. */
+static void add_chunk(void **chunk)
+{
+	SET_SLOT(chunk[0], chunks);
+	chunks = chunk;
+	for (size_t i = CHUNK_SLOTS - 1; i; i--)
+		add_free(&chunk[i]);
+}
+
+pgc_handle *pgc_handle_new(void *object)
+{
+	void **slot = NULL;
+
+	if (require_heap(__func__) || world_attach())
+		return NULL;
+	heap_lock();
+	if (!first_free) {
+		heap_unlock();
+
+		void **chunk = pgc_new_fixed_pointers(CHUNK_SLOTS);
+
+		if (!chunk)
+			return NULL;
+		heap_lock();
+		add_chunk(chunk);
+	}
+	if (!check_slot_value(__func__, object)) {
+		slot = first_free;
+		first_free = (void **)((uintptr_t)*slot - FREE_TAG);
+		SET_SLOT(*slot, object);
+	}
+	heap_unlock();
+	return (pgc_handle *)slot;
+}
+
+static bool is_handle(const char *call, const pgc_handle *handle)
+{
+	uintptr_t address = (uintptr_t)handle;
+
+	if (!range_contains(heap_range(), address) || address % sizeof(void *) ||
+	    !(region_of(address)->holds & HOLDS_FIXED))
+		fail(EINVAL, "%s: %p is not a handle", call, (void *)handle);
+	else if ((READ_ONCE(*heap_word(address)) & (~ADDRESS_MASK | 7)) == FREE_TAG)
+		fail(EINVAL, "%s: handle %p has been freed", call, (void *)handle);
+	else
+		return true;
+	return false;
+}
+
+void *pgc_handle_get(const pgc_handle *handle)
+{
+	return is_handle(__func__, handle) ? READ_ONCE(*(void *const *)handle) : NULL;
+}
+
+void pgc_handle_set(pgc_handle *handle, void *object)
+{
+	heap_lock();
+	if (is_handle(__func__, handle) && !check_slot_value(__func__, object))
+		SET_SLOT(*(void **)handle, object);
+	heap_unlock();
+}
+
+void pgc_handle_free(pgc_handle *handle)
+{
+	if (!handle)
+		return;
+	heap_lock();
+	if (is_handle(__func__, handle))
+		add_free((void **)handle);
+	heap_unlock();
+}

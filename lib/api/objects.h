@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* What the entry points share about objects. Failures go through fail(), and name `call`. */
+#pragma once
+#include "heap/object.h"
+
+/* An object of one of the library's own types. A loader is fixed. */
+void *new_own_object(const char *call, size_t type_index);
+
+/* An object that the caller can do without: no finalizer is waited for, and no handler called. */
+void *new_without_relief(uint64_t header, size_t size);
+
+bool is_type(const char *call, const pgc_type *type);
+/* Returns 0 if it fails. */
+uint64_t identity_hash(const char *call, const void *object);
+
+/* Under the heap lock: returns 0 if the pointer is the start of an object, or else -1. */
+int check_object(const char *call, const void *pointer);
+/* The same for any value that a pointer slot may hold. */
+int check_slot_value(const char *call, const void *value);
+
+/* Takes no lock, so it cannot tell every wild pointer. */
+bool is_own_object(const char *call, const void *object, size_t type_index);
+
+/* Assigns to a pointer slot in a way that every barrier sees. */
+#define SET_SLOT(slot, value) pgc_copy_and_mark(&(slot), &(const void *){ value }, 1)

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory outside the heap that only a collection can free. */
+#pragma once
+#include "base/base.h"
+
+/* Starts a collection whenever such memory has doubled since its last low. */
+struct pressure {
+	const char *cause;
+	size_t low;
+};
+
+/* The caller is attached and holds no lock. Growth by less than `slack` never starts one. */
+void pressure_note(struct pressure *pressure, size_t bytes, size_t slack);

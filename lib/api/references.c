@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+#include "api/references.h"
+#include "api/init.h"
+#include "api/objects.h"
+#include "os/os.h"
+#include "thread/world.h"
+#include "trace/references.h"
+
+#include <errno.h>
+
+static int check_model(const char *call, const struct pgc_ref *model)
+{
+	if (model->queue && !is_own_object(call, model->queue, TYPE_QUEUE))
+		return -1;
+	if (model->kind == REF_EPHEMERON && check_slot_value(call, (void *)model->value))
+		return -1;
+	return check_object(call, (void *)model->referent) || check_slot_value(call, model->data);
+}
+
+struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model)
+{
+	struct pgc_ref *ref = new_own_object(call, TYPE_REF);
+
+	if (!ref)
+		return NULL;
+	heap_lock();
+	if (check_model(call, model) || references_add(ref)) {
+		ref = NULL;
+	} else {
+		*ref = *model;
+		/* In a full heap, even a small object may start old. */
+		pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
+	}
+	heap_unlock();
+	return ref;
+}
+
+static pgc_ref *new_of_kind(const char *call, enum ref_kind kind, void *object, pgc_queue *queue,
+			    void *data)
+{
+	return reference_new(
+		call, &(struct pgc_ref){ .queue = queue,
+					 .data = data,
+					 .referent = (uintptr_t)object,
+					 .last_read = kind == REF_SOFT ? references_now() : 0,
+					 .kind = kind });
+}
+
+pgc_ref *pgc_soft_new(void *object, pgc_queue *queue, void *data)
+{
+	return new_of_kind(__func__, REF_SOFT, object, queue, data);
+}
+
+pgc_ref *pgc_weak_new(void *object, pgc_queue *queue, void *data)
+{
+	return new_of_kind(__func__, REF_WEAK, object, queue, data);
+}
+
+pgc_ref *pgc_phantom_new(void *object, pgc_queue *queue, void *data)
+{
+	return new_of_kind(__func__, REF_PHANTOM, object, queue, data);
+}
+
+pgc_ref *pgc_ephemeron_new(void *key, void *value, pgc_queue *queue, void *data)
+{
+	return reference_new(__func__, &(struct pgc_ref){ .queue = queue,
+							  .data = data,
+							  .referent = (uintptr_t)key,
+							  .value = (uintptr_t)value,
+							  .kind = REF_EPHEMERON });
+}
+
+/* Once loaded, the referent is in a register, and a pause finds it there. */
+void *pgc_ref_get(pgc_ref *ref)
+{
+	if (!is_own_object(__func__, ref, TYPE_REF) || ref->kind >= REF_PHANTOM)
+		return NULL;
+	if (ref->kind == REF_SOFT) {
+		uint64_t now = references_now();
+
+		if (READ_ONCE(ref->last_read) != now)
+			WRITE_ONCE(ref->last_read, now);
+	}
+	return (void *)READ_ONCE(ref->referent);
+}
+
+void *pgc_ephemeron_value(const pgc_ref *ephemeron)
+{
+	if (!is_own_object(__func__, ephemeron, TYPE_REF))
+		return NULL;
+	if (ephemeron->kind == REF_EPHEMERON)
+		return (void *)READ_ONCE(ephemeron->value);
+	fail(EINVAL, "%s: the reference is no ephemeron", __func__);
+	return NULL;
+}
+
+void *pgc_ref_data(const pgc_ref *ref)
+{
+	return is_own_object(__func__, ref, TYPE_REF) ? ref->data : NULL;
+}
+
+void pgc_ref_clear(pgc_ref *ref)
+{
+	if (!is_own_object(__func__, ref, TYPE_REF) || ref->kind > REF_PHANTOM)
+		return;
+	/* The value first: no pause keeps that of a cleared ephemeron up to date. */
+	WRITE_ONCE(ref->value, 0);
+	store_release(ref->referent, 0);
+}
+
+pgc_queue *pgc_queue_new(void)
+{
+	return new_own_object(__func__, TYPE_QUEUE);
+}
+
+struct pgc_ref *queue_pop(struct pgc_queue *queue)
+{
+	struct pgc_ref *ref = queue->first;
+
+	if (ref) {
+		SET_SLOT(queue->first, ref->next);
+		ref->next = NULL;
+	}
+	return ref;
+}
+
+pgc_ref *pgc_queue_take(pgc_queue *queue, int timeout_ms)
+{
+	uint64_t deadline = timeout_ms > 0 ? os_now_ns() + timeout_ms * NS_PER_MS : 0;
+
+	if (!is_own_object(__func__, queue, TYPE_QUEUE) || world_attach())
+		return NULL;
+	for (;;) {
+		heap_lock();
+
+		uint32_t enqueued = references_enqueued;
+		struct pgc_ref *ref = queue_pop(queue);
+
+		heap_unlock();
+		if (ref)
+			return ref;
+
+		uint64_t wait_ns = timeout_ms < 0 ? OS_FOREVER : left_of(deadline, os_now_ns());
+
+		if (!wait_ns)
+			break;
+		os_futex_wait(&references_enqueued, enqueued, wait_ns);
+	}
+	fail(EAGAIN, "the queue is empty");
+	return NULL;
+}

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: MIT
+/* The weak-keyed table. Each call first unlinks the entries that the collector has cleared. */
+#include "api/table.h"
+#include "api/objects.h"
+#include "api/references.h"
+#include "heap/roll.h"
+#include "thread/world.h"
+
+#include <errno.h>
+
+enum { MIN_BUCKET_BITS = 3 };
+
+static struct pgc_ref **bucket_of(const pgc_table *table, uint64_t hash)
+{
+	return &table->buckets[roll_hash(hash, table->bucket_bits)];
+}
+
+static struct pgc_ref **link_after(struct pgc_ref *entry)
+{
+	return (struct pgc_ref **)&entry->data;
+}
+
+static void link_entry(pgc_table *table, struct pgc_ref *entry)
+{
+	SET_SLOT(*link_after(entry), *bucket_of(table, entry->hash));
+	SET_SLOT(*bucket_of(table, entry->hash), entry);
+}
+
+static void unlink_entry(pgc_table *table, struct pgc_ref *entry)
+{
+	struct pgc_ref **link = bucket_of(table, entry->hash);
+
+	while (*link && *link != entry)
+		link = link_after(*link);
+	if (*link) {
+		SET_SLOT(*link, *link_after(entry));
+		table->count--;
+	}
+}
+
+/* If there is no room for new buckets, the old ones will do. */
+static void fit_buckets(pgc_table *table)
+{
+	size_t size = (size_t)1 << table->bucket_bits;
+	unsigned int bits = max_size(floor_log2(table->count | 1) + 1, MIN_BUCKET_BITS);
+
+	if (bits == table->bucket_bits || (table->count <= size && table->count >= size / 8))
+		return;
+
+	int saved_errno = errno;
+	struct pgc_ref **old = table->buckets,
+		       **fresh = new_without_relief(HEADER_POINTERS, sizeof(void *) << bits);
+
+	errno = saved_errno;
+	if (!fresh)
+		return;
+	SET_SLOT(table->buckets, fresh);
+	table->bucket_bits = bits;
+	for (size_t i = 0; i < size; i++)
+		for (struct pgc_ref *entry = old[i], *next; entry; entry = next) {
+			next = *link_after(entry);
+			link_entry(table, entry);
+		}
+}
+
+static struct pgc_ref *next_cleared(pgc_table *table)
+{
+	if (!READ_ONCE(table->cleared->first))
+		return NULL;
+	heap_lock();
+
+	struct pgc_ref *entry = queue_pop(table->cleared);
+
+	heap_unlock();
+	return entry;
+}
+
+static bool enter(const char *call, pgc_table *table)
+{
+	if (!is_own_object(call, table, TYPE_TABLE) || world_attach())
+		return false;
+	if (pthread_mutex_lock(&table->lock)) {
+		fail(EDEADLK, "%s: this thread is inside a call on the same table", call);
+		return false;
+	}
+	for (struct pgc_ref *entry; (entry = next_cleared(table));)
+		unlink_entry(table, entry);
+	return true;
+}
+
+static void leave(pgc_table *table)
+{
+	fit_buckets(table);
+	pthread_mutex_unlock(&table->lock);
+}
+
+pgc_table *pgc_table_new(uint64_t (*hash)(const void *key),
+			 bool (*equal)(const void *key, const void *other))
+{
+	if (!hash != !equal) {
+		fail(EINVAL, "%s: give both a hash and an equal function, or neither", __func__);
+		return NULL;
+	}
+
+	pgc_table *table = new_own_object(__func__, TYPE_TABLE);
+	pgc_queue *cleared = table ? pgc_queue_new() : NULL;
+	void *buckets = cleared ? pgc_new_pointers(1 << MIN_BUCKET_BITS) : NULL;
+
+	if (!buckets)
+		return NULL;
+	*table = (pgc_table){ .hash = hash,
+			      .equal = equal,
+			      .bucket_bits = MIN_BUCKET_BITS,
+			      .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP };
+	SET_SLOT(table->buckets, buckets);
+	SET_SLOT(table->cleared, cleared);
+	return table;
+}
+
+/* An entry, and its key, which stays alive for as long as this is on the stack. */
+struct found {
+	uint64_t hash;
+	struct pgc_ref *entry;
+	void *key;
+};
+
+/* Returns false through fail() if the key has no hash. */
+static bool find(const char *call, pgc_table *table, const void *key, struct found *found)
+{
+	*found =
+		(struct found){ .hash = table->hash ? table->hash(key) : identity_hash(call, key) };
+	if (!table->hash && !found->hash)
+		return false;
+	for (struct pgc_ref *entry = *bucket_of(table, found->hash); entry;
+	     entry = *link_after(entry)) {
+		void *other =
+			entry->hash == found->hash ? (void *)READ_ONCE(entry->referent) : NULL;
+
+		if (other && (other == key || (table->equal && table->equal(key, other)))) {
+			found->entry = entry;
+			found->key = other;
+			break;
+		}
+	}
+	return true;
+}
+
+static void remove_entry(pgc_table *table, struct pgc_ref *entry)
+{
+	pgc_ref_clear(entry);
+	unlink_entry(table, entry);
+}
+
+/* An ephemeron does not change, so a new one takes the place of any that was found. */
+static bool insert(const char *call, pgc_table *table, const struct found *found, void *key,
+		   void *value)
+{
+	struct pgc_ref *entry = reference_new(
+		call, &(struct pgc_ref){ .queue = table->cleared,
+					 .referent = (uintptr_t)(found->key ? found->key : key),
+					 .value = (uintptr_t)value,
+					 .hash = found->hash,
+					 .kind = REF_EPHEMERON });
+
+	if (!entry)
+		return false;
+	if (found->entry)
+		remove_entry(table, found->entry);
+	link_entry(table, entry);
+	table->count++;
+	return true;
+}
+
+int pgc_table_put(pgc_table *table, void *key, void *value)
+{
+	struct found found;
+
+	if (!enter(__func__, table))
+		return -1;
+
+	bool done =
+		find(__func__, table, key, &found) && insert(__func__, table, &found, key, value);
+
+	leave(table);
+	return done ? 0 : -1;
+}
+
+void *pgc_table_get(pgc_table *table, const void *key)
+{
+	struct found found;
+	void *value = NULL;
+
+	if (!enter(__func__, table))
+		return NULL;
+	if (find(__func__, table, key, &found) && found.entry)
+		value = (void *)READ_ONCE(found.entry->value);
+	PGC_KEEP_ALIVE(found.key);
+	leave(table);
+	return value;
+}
+
+bool pgc_table_remove(pgc_table *table, const void *key)
+{
+	struct found found;
+
+	if (!enter(__func__, table))
+		return false;
+	if (find(__func__, table, key, &found) && found.entry)
+		remove_entry(table, found.entry);
+	leave(table);
+	return found.entry;
+}
+
+void *pgc_table_intern(pgc_table *table, void *key)
+{
+	struct found found;
+
+	if (!enter(__func__, table))
+		return NULL;
+	if (find(__func__, table, key, &found) && !found.key &&
+	    insert(__func__, table, &found, key, NULL))
+		found.key = key;
+	leave(table);
+	return found.key;
+}
+
+size_t pgc_table_count(pgc_table *table)
+{
+	if (!enter(__func__, table))
+		return 0;
+
+	size_t count = table->count;
+
+	leave(table);
+	return count;
+}
+
+void **pgc_table_keys(pgc_table *table)
+{
+	if (!enter(__func__, table))
+		return NULL;
+
+	void **keys = pgc_new_pointers(table->count + 1);
+
+	for (size_t i = 0, count = 0; keys && i < (size_t)1 << table->bucket_bits; i++)
+		for (struct pgc_ref *entry = table->buckets[i]; entry; entry = *link_after(entry)) {
+			void *key = (void *)READ_ONCE(entry->referent);
+
+			if (key)
+				SET_SLOT(keys[count++], key);
+		}
+	leave(table);
+	return keys;
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+#include "heap/reference.h"
+
+struct pgc_table {
+	/* Pointer slots. */
+	struct pgc_ref **buckets; /* chains of ephemerons, linked by their `data` */
+	struct pgc_queue *cleared;
+
+	uint64_t (*hash)(const void *key);
+	bool (*equal)(const void *key, const void *other);
+	size_t count;
+	unsigned int bucket_bits;
+	pthread_mutex_t lock; /* whoever holds it or waits for it pins the table */
+};

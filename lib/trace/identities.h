@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* The identity hashes of objects that may move. A header has no room for one. */
+#pragma once
+#include "trace/reachability.h"
+
+/* Under the heap lock. Returns 0 through fail(). */
+uint64_t identity_of(uintptr_t object);
+
+/* As for references, and after those. */
+void identities_process(const struct reachability *trace);
+void identities_forward(uintptr_t (*new_address)(uintptr_t object));
+void identities_settle(void);

@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: MIT
+#include "trace/references.h"
+#include "heap/cards.h"
+#include "heap/roll.h"
+#include "thread/background.h"
+
+#include <string.h>
+
+enum { MIN_BUCKET_BITS = 12 };
+
+uint32_t references_enqueued;
+
+static struct roll roll;
+static uint64_t soft_cutoff; /* those last read before this are not kept */
+
+/*
+ * Ephemerons and soft references that wait for an object to be reached, in chains by that object's
+ * hash. Each is looked at again only when an object of its chain is reached, which makes the time
+ * linear however they depend on each other. Links are indexes plus 1, kept in the entries' notes.
+ */
+struct closure {
+	const struct reachability *trace;
+	struct gray *gray;
+	unsigned int bucket_bits;
+	size_t waiting;
+	uint32_t ready;
+	bool has_enqueued;
+};
+
+#define for_each_young_entry(entry)                                    \
+	for (struct roll_entry *entry = roll.entries + roll.old_count; \
+	     (entry) < roll.entries + roll.count; (entry)++)
+
+static struct pgc_ref *ref_at(uintptr_t object)
+{
+	return (struct pgc_ref *)heap_word(object);
+}
+
+/* A dead reference still lies where it was, and may yet be revived from there. */
+static struct pgc_ref *current_ref(const struct closure *closure, const struct roll_entry *entry)
+{
+	uintptr_t moved = closure->trace->survivor(entry->object);
+
+	return ref_at(moved ? moved : entry->object);
+}
+
+/* The object that an ephemeron's value points to, or 0. */
+static uintptr_t value_object(const struct pgc_ref *ref)
+{
+	uintptr_t value = ref->kind == REF_EPHEMERON ? READ_ONCE(ref->value) : 0;
+
+	return points_into(heap_range(), value) ? address_of(value) : 0;
+}
+
+static bool keeps_referent(const struct pgc_ref *ref)
+{
+	return ref->kind == REF_SOFT && READ_ONCE(ref->last_read) >= soft_cutoff;
+}
+
+int references_add(struct pgc_ref *ref)
+{
+	if (roll_is_full(&roll)) {
+		background_exclude();
+
+		int result = roll_grow(&roll);
+
+		background_admit();
+		if (result)
+			return -1;
+	}
+	roll_add(&roll, (uintptr_t)ref, 0);
+	return 0;
+}
+
+void references_set_soft_lifetime(uint64_t ms)
+{
+	soft_cutoff = ms ? left_of(references_now(), ms) : UINT64_MAX;
+}
+
+static bool is_untouched(const struct reachability *trace, uintptr_t object)
+{
+	return object && trace->survivor(object) == object;
+}
+
+/* One pass, after which only the entries that the trace bears on need a look. */
+static void pick_from_old(const struct reachability *trace)
+{
+	for (size_t i = roll.old_count; i--;) {
+		const struct pgc_ref *ref = ref_at(roll.entries[i].object);
+
+		if (!is_untouched(trace, roll.entries[i].object) ||
+		    !is_untouched(trace, ref->referent) ||
+		    (value_object(ref) && !is_untouched(trace, value_object(ref))))
+			roll_make_young(&roll, i);
+	}
+}
+
+static void wait_for(struct closure *closure, struct roll_entry *entry, uintptr_t object)
+{
+	uint32_t *bucket = &roll.scratch[roll_hash(object, closure->bucket_bits)];
+
+	entry->note = *bucket;
+	*bucket = entry - roll.entries + 1;
+	closure->waiting++;
+}
+
+static void follow(struct closure *closure, uintptr_t *field)
+{
+	if (points_into(heap_range(), *field) && !closure->trace->survivor(address_of(*field)))
+		gray_push(closure->gray, (uintptr_t)field);
+}
+
+static void follow_if_due(struct closure *closure, struct roll_entry *entry)
+{
+	struct pgc_ref *ref = current_ref(closure, entry);
+
+	if (!ref->referent || (ref->kind != REF_EPHEMERON && !keeps_referent(ref)))
+		return;
+	if (!closure->trace->survivor(entry->object))
+		wait_for(closure, entry, entry->object);
+	else if (ref->kind == REF_SOFT)
+		follow(closure, &ref->referent);
+	else if (!closure->trace->survivor(ref->referent))
+		wait_for(closure, entry, ref->referent);
+	else
+		follow(closure, &ref->value);
+}
+
+static void wake(struct closure *closure, uintptr_t object)
+{
+	uint32_t *bucket = &roll.scratch[roll_hash(object, closure->bucket_bits)];
+
+	while (*bucket) {
+		uint32_t link = *bucket;
+
+		*bucket = roll.entries[link - 1].note;
+		roll.entries[link - 1].note = closure->ready;
+		closure->ready = link;
+		closure->waiting--;
+	}
+}
+
+static force_inline struct reached visit_and_wake(uintptr_t slot, void *argument)
+{
+	struct closure *closure = argument;
+	uintptr_t before = address_of(*heap_word(slot));
+	struct reached reached = closure->trace->visit(slot, closure->trace->state);
+
+	/* An evacuation counts a large object as reached without returning it. */
+	if (closure->waiting && (reached.object || region_of(before)->on_probation))
+		wake(closure, closure->trace->moves || !reached.object ? before : reached.object);
+	return reached;
+}
+
+/* Traces from what was followed, until no reference can add to it. */
+static void close_over(struct closure *closure)
+{
+	for (;;) {
+		do
+			trace_drain(closure->gray, visit_and_wake, closure);
+		while (gray_find_work(closure->gray));
+		gray_begin(closure->trace->wanted);
+		if (!closure->ready)
+			return;
+		while (closure->ready) {
+			struct roll_entry *entry = &roll.entries[closure->ready - 1];
+
+			closure->ready = entry->note;
+			follow_if_due(closure, entry);
+		}
+	}
+}
+
+/*
+ * Before anything is revived: weak and soft references learn that their referents are dead, and
+ * finalizers that they are due.
+ */
+static bool clear_weak_and_revive(struct closure *closure)
+{
+	bool has_revived = false;
+
+	for_each_young_entry(entry) {
+		struct pgc_ref *ref = current_ref(closure, entry);
+
+		if (!ref->referent || closure->trace->survivor(ref->referent))
+			continue;
+		if (ref->kind == REF_FINAL) {
+			ref->kind = REF_FINAL_DUE;
+			follow(closure, &ref->referent);
+			has_revived = true;
+		} else if (ref->kind <= REF_WEAK) {
+			ref->referent = 0;
+			ref->is_newly_cleared = true;
+		}
+	}
+	return has_revived;
+}
+
+static void store(void *slot, void *value)
+{
+	*(void **)slot = value;
+	cards_note_store((uintptr_t)slot);
+}
+
+static void enqueue(struct closure *closure, struct pgc_ref *ref)
+{
+	if (!ref->queue)
+		return;
+	store(&ref->next, ref->queue->first);
+	store(&ref->queue->first, ref);
+	closure->has_enqueued = true;
+}
+
+static void set_value_object(struct pgc_ref *ref, uintptr_t object)
+{
+	if (object != value_object(ref))
+		ref->value += object - value_object(ref);
+}
+
+/* Returns whether the reference, which is alive, stays on the roll. */
+static bool conclude(struct closure *closure, struct pgc_ref *ref)
+{
+	uintptr_t referent = ref->referent ? closure->trace->survivor(ref->referent) : 0;
+
+	if (referent && ref->kind != REF_FINAL_DUE) {
+		/* A store that changes nothing would still dirty the page. */
+		if (referent != ref->referent)
+			ref->referent = referent;
+		if (value_object(ref))
+			set_value_object(ref, closure->trace->survivor(value_object(ref)));
+		return true;
+	}
+	if (!ref->referent && !ref->is_newly_cleared)
+		return false;
+	if (ref->kind == REF_FINAL_DUE)
+		store(&ref->revived, (void *)referent);
+	else
+		ref->value = 0;
+	ref->referent = 0;
+	enqueue(closure, ref);
+	return false;
+}
+
+void references_process(const struct reachability *trace)
+{
+	if (trace->covers_old)
+		pick_from_old(trace);
+	if (roll.count == roll.old_count)
+		return;
+
+	struct closure closure = {
+		.trace = trace,
+		.gray = gray_begin(trace->wanted),
+		.bucket_bits =
+			max_size(floor_log2(roll.count - roll.old_count) + 1, MIN_BUCKET_BITS),
+	};
+
+	for_each_young_entry(entry)
+		follow_if_due(&closure, entry);
+	close_over(&closure);
+	if (clear_weak_and_revive(&closure))
+		close_over(&closure);
+	if (closure.waiting)
+		memset(roll.scratch, 0, sizeof(*roll.scratch) << closure.bucket_bits);
+
+	for_each_young_entry(entry) {
+		entry->object = trace->survivor(entry->object);
+		if (entry->object && !conclude(&closure, ref_at(entry->object)))
+			entry->object = 0;
+	}
+	roll_close_gaps(&roll);
+	if (closure.has_enqueued) {
+		__atomic_fetch_add(&references_enqueued, 1, __ATOMIC_RELEASE);
+		os_futex_wake_all(&references_enqueued);
+	}
+}
+
+void references_forward(uintptr_t (*new_address)(uintptr_t object))
+{
+	roll.old_count = 0;
+	for_each_young_entry(entry) {
+		struct pgc_ref *ref = ref_at(entry->object);
+
+		ref->referent = new_address(ref->referent);
+		if (value_object(ref))
+			set_value_object(ref, new_address(value_object(ref)));
+		entry->object = new_address(entry->object);
+	}
+}
+
+void references_settle(void)
+{
+	for (size_t i = roll.old_count; i < roll.count; i++) {
+		const struct pgc_ref *ref = ref_at(roll.entries[i].object);
+
+		if (!is_young(roll.entries[i].object) && !is_young(ref->referent) &&
+		    !(value_object(ref) && is_young(value_object(ref))))
+			roll_make_old(&roll, i);
+	}
+}
+
+/* The roll's old part changes only in pauses. The program may clear a reference meanwhile. */
+bool references_preview(size_t *cursor, void (*keep)(uintptr_t object))
+{
+	for (; *cursor < roll.old_count; ++*cursor) {
+		const struct pgc_ref *ref = ref_at(roll.entries[*cursor].object);
+		uintptr_t referent = READ_ONCE(ref->referent);
+
+		if (background_should_yield())
+			return false;
+		if (!referent || is_white(heap_range(), roll.entries[*cursor].object))
+			continue;
+		if (keeps_referent(ref))
+			keep(referent);
+		else if (!is_white(heap_range(), referent))
+			keep(value_object(ref));
+	}
+	return true;
+}
