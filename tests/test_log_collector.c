@@ -141,7 +141,8 @@ static void log_and_counters_agree_across_fork(void **state)
 	for (const char *const *collector = each_collector; *collector; collector++) {
 		if (strstr(*collector, "moving=0"))
 			continue;
-		snprintf(settings, sizeof(settings), SMALL_HEAP "log=%%p.log,log-detail=all,%s",
+		snprintf(settings, sizeof(settings),
+			 SMALL_HEAP "log=%%p.log,log-detail=all,%s,marking-trigger=100",
 			 *collector);
 		expect_success(settings, fork_while_collecting);
 		assert_log_agrees_with_sample(figure_in("ids", "parent "), false);

@@ -29,8 +29,8 @@ struct option {
 #define SIZE(from, to, words) OPTION_SIZE, words, from, to
 
 static const struct option table[] = {
-	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel, cms, g1",
-	  .preset = "parallel", .help = "The collector." },
+	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel, cms, g1", .preset = "g1",
+	  .help = "The collector." },
 	{ FIELD("heap-min", heap_min), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
 	  .otherwise = "16m", .help = "The heap is never made to work in less." },
 	{ FIELD("heap-max", heap_max), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
