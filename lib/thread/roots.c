@@ -18,20 +18,13 @@ typedef int32_t halves __attribute__((vector_size(16)));
 
 enum { BATCH_WORDS = 16 };
 
-/* The bits above an address may hold a tag, as they do in a NaN-boxed pointer. */
-#ifdef __x86_64__
-#define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
-#else
-#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
-#endif
-
 static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
 				   struct root_visitor *visitor)
 {
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
 
 	for (; word < end; word++) {
-		uintptr_t value = READ_ONCE(*word) & ADDRESS_MASK;
+		uintptr_t value = address_of(READ_ONCE(*word));
 
 		/* The byte before it counts too: the value may be one past the end of an object. */
 		if (value - low <= size)
