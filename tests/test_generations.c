@@ -6,6 +6,8 @@
 #include "support/events.h"
 #include "support/population.h"
 
+#include <pagegc/barrier.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -318,6 +320,30 @@ static void only_the_parallel_collector_adapts_its_spaces(void **state)
 	expect_logged(TEN_MIB_YOUNG, watch_survivor_spaces, "Pause Young");
 }
 
+static void point_at_a_pinned_sentinel(void)
+{
+	static void *volatile sentinel;
+	void **slots = pgc_new_pointers(MIB / 2);
+
+	sentinel = pgc_new_bytes(8);
+	for (size_t i = 0; i < MIB / 2; i += 16)
+		slots[i] = sentinel;
+	for (int i = 0; i < 3; i++)
+		pgc_collect_young();
+
+	uint64_t before = pgc_barrier_read_counters(pgc_heap_barrier()).cards_with_pointers;
+
+	pgc_collect_young();
+	CHECK_EQUAL(pgc_barrier_read_counters(pgc_heap_barrier()).cards_with_pointers, before);
+	CHECK(slots[16] == sentinel);
+}
+
+static void a_popular_pinned_object_stops_costing_cards(void **state)
+{
+	(void)state;
+	expect_success_on_each_collector("heap-max=32m", point_at_a_pinned_sentinel);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -330,6 +356,7 @@ int main(void)
 		cmocka_unit_test(a_full_collection_follows_a_failed_promotion),
 		cmocka_unit_test(compaction_slides_objects_around_pins),
 		cmocka_unit_test(objects_move_unless_told_not_to),
+		cmocka_unit_test(a_popular_pinned_object_stops_costing_cards),
 		cmocka_unit_test(only_the_parallel_collector_adapts_its_spaces),
 	};
 

@@ -52,7 +52,7 @@ struct region {
 	bool on_probation; /* large: young collections trace the pointers to it, and may free it */
 	uint8_t group; /* a candidate's bit in heap.groups, or 0; see trace/candidates.h */
 
-	uint32_t references; /* on probation: those that the running collection has found */
+	uint32_t references; /* to what stays in it, as the running evacuation has counted them */
 	uint32_t idle_bytes; /* old: known to be free, whether or not they are listed as holes */
 	uint32_t dormant_bytes; /* see space/dormant.h */
 	uint32_t freed_at; /* the value of heap.collections then */

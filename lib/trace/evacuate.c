@@ -14,8 +14,12 @@
 
 #define COPY_BUFFER_SIZE (32 * KIB)
 
-/* A large object with more pointers to it than this costs each young collection too much. */
-enum { PROBATION_REFERENCES = 256 };
+/*
+ * Each young collection must scan the cards that point to what stays young. With more such pointers
+ * than this, a large object or a region of pinned ones is better off old. Where nothing moves, an
+ * old region's holes go unused, so the bar is higher.
+ */
+enum { POPULAR = 256, POPULAR_WITHOUT_MOVING = 32 * POPULAR };
 
 /* The first two are also the HOLDS_ flags of their pools. */
 enum destination { TO_OLD, TO_OLD_NO_POINTERS = HOLDS_NO_POINTERS, TO_SURVIVOR, DESTINATIONS };
@@ -145,10 +149,15 @@ static force_inline void remember_if_old(uintptr_t slot)
 		card_remember(slot);
 }
 
-static void count_reference(struct region *large)
+static bool is_popular(const struct region *region)
 {
-	if (READ_ONCE(large->references) <= PROBATION_REFERENCES)
-		__atomic_fetch_add(&large->references, 1, __ATOMIC_RELAXED);
+	return READ_ONCE(region->references) > (options.moving ? POPULAR : POPULAR_WITHOUT_MOVING);
+}
+
+static void count_reference(struct region *region)
+{
+	if (!is_popular(region))
+		__atomic_fetch_add(&region->references, 1, __ATOMIC_RELAXED);
 }
 
 static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier, bool alone)
@@ -199,7 +208,7 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	if (header & HEADER_FORWARDED) {
 		object = header - HEADER_FORWARDED;
 		WRITE_ONCE(*heap_word(slot), object + tag);
-	} else if (source->kind == REGION_LARGE) {
+	} else if (source->kind == REGION_LARGE || region_is(region_of(slot), OLD_KINDS)) {
 		count_reference(source);
 	}
 	if (region_is(region_of(object), YOUNG_KINDS | LARGE_KINDS))
@@ -402,7 +411,7 @@ static void settle_large(struct region *region)
 		return;
 	}
 	*header_of(large_object_of(region)) &= ~HEADER_KEPT;
-	region->on_probation = region->references <= PROBATION_REFERENCES;
+	region->on_probation = !is_popular(region);
 	region->references = 0;
 	region->collected = false;
 }
@@ -423,8 +432,10 @@ static void settle(struct region *region)
 
 	/* Only promotion fills an old region's holes, so without moving they must be few. */
 	size_t worth_tenuring = heap.region_size / (options.moving ? 8 : 2);
-	bool stays_young = age_residents(region) < worth_tenuring && region_suits_eden(region);
+	bool stays_young = age_residents(region) < worth_tenuring && region_suits_eden(region) &&
+			   !is_popular(region);
 
+	region->references = 0;
 	if (region->kind != REGION_OLD) {
 		if (stays_young) {
 			eden_adopt(region);
