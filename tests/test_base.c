@@ -156,7 +156,10 @@ static void filters_agree_with_plain_comparisons(void **state)
 
 		for (size_t i = 0; i < count; i++) {
 			words[i] = random_word(range);
-			wanted |= words[i] >= range.start && words[i] < range.end ? bit_mask(i) : 0;
+			wanted |= address_of(words[i]) >= range.start &&
+						  address_of(words[i]) < range.end ?
+					  bit_mask(i) :
+					  0;
 		}
 		assert_int_equal(filter_words_portable(words, count, range), wanted);
 		assert_int_equal(filter_choose()(words, count, range), wanted);

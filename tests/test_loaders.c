@@ -44,7 +44,7 @@ static void note_unload(void *flag)
 	CHECK(!flag || !*(bool *)flag);
 	if (flag)
 		*(bool *)flag = true;
-	unload_count++;
+	__atomic_fetch_add(&unload_count, 1, __ATOMIC_RELAXED);
 }
 
 static void *new_instance(pgc_loader *loader, enum keeper keeper, const pgc_type **type)

@@ -186,7 +186,7 @@ static void the_log_is_whole_without_io_uring(void **state)
 	(void)state;
 	if (outcome.status)
 		fail_msg("%s", outcome.output);
-	assert_int_equal(count_of("Pause", file_text("gc.log")), strtol(outcome.output, NULL, 10));
+	assert_int_equal(count_of("M) ", file_text("gc.log")), strtol(outcome.output, NULL, 10));
 }
 
 static void fill_disk(void)

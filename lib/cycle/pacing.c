@@ -40,6 +40,8 @@ bool pacing_wants_cycle(size_t wanted)
 {
 	size_t footprint = sizing_old_footprint(), goal = sizing.old_goal;
 
+	if (sizing_may_be_too_large())
+		return true;
 	if (options.marking_trigger)
 		return footprint + wanted >= sizing.max / 100 * options.marking_trigger;
 	sample(footprint, goal);
@@ -49,8 +51,7 @@ bool pacing_wants_cycle(size_t wanted)
 
 	/* The next chance comes only after another young collection. */
 	footprint += wanted + sizing_expected_promotion();
-	return (footprint >= pacing.floor && (double)footprint + lead >= (double)goal) ||
-	       sizing_may_be_too_large();
+	return footprint >= pacing.floor && (double)footprint + lead >= (double)goal;
 }
 
 void pacing_cycle_begins(void)

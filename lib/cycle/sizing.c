@@ -27,6 +27,7 @@ enum {
 struct sizing sizing;
 
 static const struct collector *policy;
+static size_t planned_capacity; /* for the live data, when that was last measured */
 static size_t old_limit; /* for sizing_old_has_room */
 
 static struct {
@@ -89,7 +90,7 @@ size_t sizing_old_footprint(void)
 /* A concurrent collector's heap grows on demand, up to this, while a cycle catches up. */
 static size_t hard_limit(void)
 {
-	return max_size(sizing.capacity, sizing.comfortable);
+	return max_size(planned_capacity, sizing.comfortable);
 }
 
 static void size_young_generation(size_t wanted)
@@ -98,7 +99,7 @@ static void size_young_generation(size_t wanted)
 
 	if (policy->is_concurrent)
 		sizing.capacity = clamp_size(old + max_size(old / 2, options.young_size / 8 * 9),
-					     sizing.capacity, hard_limit());
+					     planned_capacity, hard_limit());
 	regions_set_capacity(sizing.capacity);
 
 	/* In a tight heap the young generation gives way, so that promotion still has room. */
@@ -126,7 +127,7 @@ static void divide_young_generation(void)
 /* `needed` is `live` with the holes that are of no use. */
 static void size_heap(size_t live, size_t needed, size_t wanted)
 {
-	size_t before = sizing.capacity;
+	size_t before = planned_capacity;
 	bool was_a_check = sizing_may_be_too_large();
 
 	live += young.resident_bytes + wanted;
@@ -138,6 +139,7 @@ static void size_heap(size_t live, size_t needed, size_t wanted)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
 	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
 				     max_size(needed + needed / 8, sizing.min), sizing.max);
+	planned_capacity = sizing.capacity;
 	sizing.old_goal = needed + left_of(sizing.capacity, needed) / 2;
 
 	history.allocated = 0;
