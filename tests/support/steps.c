@@ -5,10 +5,15 @@
 #include "support/child.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
+
+/* Less than run_child has, which would leave a child that hangs behind. */
+#define CHILD_PATIENCE_NS (60 * NS_PER_SECOND)
 
 static uint32_t reached;
 
@@ -56,9 +61,16 @@ void *join(pthread_t thread)
 
 void await_child(pid_t child)
 {
-	int status;
+	uint64_t deadline = os_now_ns() + CHILD_PATIENCE_NS;
+	int status = -1;
 
-	CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+	CHECK(child > 0);
+	while (waitpid(child, &status, WNOHANG) == 0) {
+		if (os_now_ns() > deadline)
+			kill(child, SIGKILL);
+		usleep(500);
+	}
+	CHECK(status == 0);
 }
 
 void run_case(void **body)
