@@ -140,6 +140,28 @@ static void running_a_program_copies_nothing(void)
 	CHECK(status_of(heap).counters.pages_copied == 0 && harvest(heap) == heap.pages);
 }
 
+static int write_and_exec(void *heap)
+{
+	*word(*(struct heap *)heap, 3) = 42;
+	return execl("/bin/true", "true", NULL);
+}
+
+static void a_child_of_vfork_borrows_the_heap(void)
+{
+	static char stack[65536] __attribute__((aligned(16)));
+	struct heap heap = heap_new(64);
+
+	fill(heap, 1);
+	harvest(heap);
+
+	pid_t child = clone(write_and_exec, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
+			    &heap);
+
+	CHECK(child > 0 && outcome_of(child) == 0);
+	CHECK(harvest(heap) == 1 && reported(heap, 3) && *word(heap, 3) == 42);
+	CHECK(status_of(heap).counters.pages == 64);
+}
+
 static void a_pinned_page_stays_with_the_parent(void)
 {
 	struct heap heap = heap_new(4);
@@ -224,6 +246,7 @@ int main(int argc, char **argv)
 		BOTH_MODES(holes_and_protections_are_inherited),
 		BOTH_MODES(a_heap_outlives_its_ancestors),
 		BOTH_MODES(running_a_program_copies_nothing),
+		BOTH_MODES(a_child_of_vfork_borrows_the_heap),
 		BOTH_MODES(a_pinned_page_stays_with_the_parent),
 		BOTH_MODES(heap_and_plain_memory_date_from_one_instant),
 	};

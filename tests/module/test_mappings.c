@@ -3,6 +3,7 @@
 #include "module/heap.h"
 
 #include <linux/futex.h>
+#include <linux/io_uring.h>
 #include <linux/userfaultfd.h>
 
 static void munmap_frees_its_part_and_spares_the_rest(void)
@@ -188,6 +189,31 @@ static void pinned_pages_outlive_their_heap(void)
 		CHECK(read(pipe_end, contents, PAGE) == PAGE && contents[0] == page + 1);
 }
 
+/* Linux 6.1 pins no file's pages for this, and 6.12 none whose writes the file wants to hear of. */
+static void io_uring_pins_a_buffer_or_refuses_it(void)
+{
+	struct heap heap = heap_new(16);
+	struct iovec buffer = { heap.start, 16 * PAGE };
+	int ring = syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){ 0 });
+
+	CHECK(ring >= 0);
+	fill(heap, 1);
+
+	long result = syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &buffer, 1);
+
+	printf("registering a buffer: %s\n", result ? strerror(errno) : "accepted");
+	CHECK(result == 0 || errno == EOPNOTSUPP || (errno == EFAULT && write_protect));
+	CHECK(harvest(heap) == 16 && is_filled(heap, 1));
+
+	pid_t child = fork_checked();
+
+	if (!child)
+		_exit(status_of(heap).counters.pages_copied != (result ? 0 : 16));
+	CHECK(outcome_of(child) == 0);
+	/* The ring keeps its pins until the process ends. */
+	heap_free(heap);
+}
+
 static void *wait_on_futex(void *futex)
 {
 	return (void *)syscall(SYS_futex, futex, FUTEX_WAIT, 0, NULL);
@@ -256,6 +282,7 @@ int main(int argc, char **argv)
 		BOTH_MODES(without_its_spare_page_a_harvest_refuses),
 		BOTH_MODES(userfaultfd_is_refused_or_causes_no_endless_fault),
 		BOTH_MODES(pinned_pages_outlive_their_heap),
+		BOTH_MODES(io_uring_pins_a_buffer_or_refuses_it),
 		BOTH_MODES(a_futex_is_woken_by_its_own_process_only),
 		DIRTY_BITS(many_heaps_stay_apart),
 	};
