@@ -1,0 +1,26 @@
+; Errors can be caught, and the program goes on.
+
+(define (show procedure) (print (try procedure (lambda (message) message))))
+(define-record point x y)
+(define (twice x) (* 2 x))
+
+(show (lambda () (car 5)))
+(show (lambda () (+ 1 2 "three")))
+(show (lambda () (point-x (list 1 2))))
+(show (lambda () (twice 1 2)))
+(show (lambda () (cons 1)))
+(show (lambda () ((make-point 1 2))))
+(show (lambda () (thrice 1)))
+(show (lambda () (define a b) (define b 1) a))
+(show (lambda () (quotient 1 0)))
+(show (lambda () (twice 4611686018427387903)))
+(show (lambda () (vector-ref (make-vector 3 0) -1)))
+(show (lambda () (table-ref (make-weak-table) 1)))
+(show (lambda () (load "missing.lisp")))
+(show (lambda () (module-ref (load "library/shapes.lisp") 'circle)))
+(show (lambda () (let ((port (open-input "/dev/null"))) (close port) (read-line port))))
+(show (lambda () (join (spawn (lambda () (error "from another thread"))))))
+
+(define lock (make-lock))
+(show (lambda () (with-lock lock (lambda () (error "under a lock")))))
+(show (lambda () (join (spawn (lambda () (with-lock lock (lambda () "which was released")))))))
