@@ -39,6 +39,12 @@ static struct bpf_link *attach_probe(const struct probe *probe, int file, pid_t 
 					probe->name, NULL);
 }
 
+/* The last two are libbpf's old and new words for a file that is no ELF file of this machine. */
+static bool lacks_probe(int error)
+{
+	return error == ENOENT || error == EBADF || error == LIBBPF_ERRNO__FORMAT;
+}
+
 int links_attach(struct links *links, int file, pid_t thread)
 {
 	unsigned int runtimes = 0;
@@ -52,7 +58,7 @@ int links_attach(struct links *links, int file, pid_t thread)
 			links->links[i] = attach_probe(probe, file, thread);
 		if (links->links[i])
 			runtimes |= 1 << probe->runtime;
-		else if (errno != ENOENT && errno != EBADF) /* EBADF: no ELF for this machine */
+		else if (!lacks_probe(errno))
 			return -1;
 	}
 	errno = ENOENT;

@@ -117,10 +117,12 @@ static void print_account(FILE *out, const struct account *account)
 			(double)watched / SECOND);
 		print_percentiles(out, &account->pauses);
 		print_utilisation(out, account);
-		fprintf(out, "  longest: at %s", wall_time(account->longest.span.begin).text);
-		print_details(out, &account->longest);
+		fputs("  longest: ", out);
+		print_span(out, &account->longest.span);
+	} else {
+		fputc('\n', out);
 	}
-	fprintf(out, "\n  %9s %13s %11s\n", "count", "total", "max");
+	fprintf(out, "  %9s %13s %11s\n", "count", "total", "max");
 	for (const struct kind *kind = account->kinds; kind < account->kinds + account->kind_count;
 	     kind++)
 		fprintf(out, "  %9" PRIu64 " %13s %11s  %s\n", kind->tally.count,

@@ -3,14 +3,16 @@
 """bench.py BUILD [OPTION...]: how well the tracer agrees with the logs, and what it costs."""
 import argparse
 import os
+import random
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from tracing import BUILD, TRACER, Trace, Word, java, logged_pauses, logged_safepoints
+from tracing import BUILD, SCRIPTED, TRACER, Trace, Word, java, logged_pauses, logged_safepoints
 
 CASES = Path(__file__).parents[1] / "bench/cases"
 
@@ -26,8 +28,8 @@ def traced(command: list[Word], work: Path) -> list[Word]:
 
 def workload(case: str) -> tuple[list[Word], str]:
     """A case of the main benchmark: its command and options."""
-    row = next(line for line in CASES.read_text().splitlines() if line.startswith(f"{case} "))
-    _, heap, _, program, *arguments = row.split()
+    rows = (line.split() for line in CASES.read_text().splitlines())
+    _, heap, _, program, *arguments = next(row for row in rows if row[:1] == [case])
     return [BUILD / "bench" / program, *arguments], f"heap-min={heap}m,heap-max={heap}m"
 
 
@@ -55,31 +57,60 @@ def measure_agreement(case: str, work: Path) -> bool:
     return all(results)
 
 
-def measure_overhead(case: str, rounds: int, work: Path) -> bool:
-    command, options = workload(case)
+@dataclass
+class Overhead:
+    """As shares of the plain run."""
+    median: float
+    low: float
+    high: float
+    plain_ms: float
+    pauses: int
+
+
+def side_by_side(command: list[Word], options: str, rounds: int, work: Path) -> Overhead:
     variants = {
         "plain": (command, options),
         "plain again": (command, options),
         "traced and logged": (traced(command, work), f"{options},log={work}/gc.log"),
     }
     times: dict[str, list[float]] = {name: [] for name in variants}
-    for turn in range(rounds):
-        names = list(variants)
-        for name in names[turn % 3:] + names[:turn % 3]:
+    for _ in range(rounds):
+        for name in random.sample(list(variants), len(variants)):
             times[name].append(float(re.findall(r"\bms=([\d.]+)", run(*variants[name]))[0]))
 
-    print(f"{case}, {len(Trace(work / 'trace.json').pauses)} pauses a run, {rounds} rounds in "
-          "rotating order; the aim is under 1%")
-    print(f"{'':20} {'median ms':>10} {'least ms':>10}  median over plain in its round (95%)")
-    overhead = 0.0
+    pauses = len(Trace(work / "trace.json").pauses)
+    print(f"\ntrees {command[1]} {command[2]} with {options}: {pauses} pauses, {rounds} rounds")
+    print(f"{'':20} {'median ms':>10} {'least ms':>10}  over plain in the same round (95%)")
+    # The ranks between which a median lies, by the sign test.
+    outside = max(0, round(rounds / 2 - 0.98 * rounds ** 0.5) - 1)
     for name, own in times.items():
         ratios = sorted(ms / plain - 1 for ms, plain in zip(own, times["plain"]))
-        overhead = statistics.median(ratios)
-        # The ranks between which a median lies, by the sign test.
-        outside = max(0, round(rounds / 2 - 0.98 * rounds ** 0.5) - 1)
+        result = Overhead(statistics.median(ratios), ratios[outside], ratios[-1 - outside],
+                          statistics.median(times["plain"]), pauses)
         print(f"{name:20} {statistics.median(own):10.1f} {min(own):10.1f}  "
-              f"{overhead:+.2%} ({ratios[outside]:+.2%} to {ratios[-1 - outside]:+.2%})")
-    return overhead < 0.01
+              f"{result.median:+.2%} ({result.low:+.2%} to {result.high:+.2%})")
+    return result
+
+
+def idle_share(work: Path) -> float:
+    """The share of a CPU that the tracer takes while its command does not pause."""
+    script = 'cat /proc/$PPID/schedstat; sleep 3; cat /proc/$PPID/schedstat'
+    before, after = run(traced([SCRIPTED, "exec", "/bin/sh", "-c", script], work)).splitlines()
+    return (int(after.split()[0]) - int(before.split()[0])) / 3e9
+
+
+def measure_overhead(case: str, rounds: int, work: Path) -> bool:
+    """Few machines are steady enough to show 1%, so the cost is also added up from its parts."""
+    command, options = workload(case)
+    direct = side_by_side(command, options, rounds, work)
+    dense = side_by_side([command[0], "15", "1"], "heap-min=64m,young-size=256k", rounds, work)
+    pause_ms, idle = dense.high * dense.plain_ms / dense.pauses, idle_share(work)
+    estimate = pause_ms * direct.pauses / direct.plain_ms + idle
+    print(f"\nA pause costs at most {pause_ms * 1000:.1f} µs more, and an idle tracer takes "
+          f"{idle:.2%} of a CPU: together {estimate:.2%} of {case}. The aim is under 1%.")
+    if direct.low < 0.01 <= direct.high:
+        print("Side by side, the runs vary too much to confirm or refute that.")
+    return direct.low < 0.01 and estimate < 0.01
 
 
 def main() -> int:
@@ -94,7 +125,8 @@ def main() -> int:
             met &= measure_agreement(options.case, Path(directory))
         if options.only != "agreement":
             met &= measure_overhead(options.case, options.rounds, Path(directory))
-    print("Every aim is met." if met else "An aim is missed.")
+    if not met:
+        print("An aim is missed.")
     return int(not met)
 
 

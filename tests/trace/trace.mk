@@ -34,5 +34,5 @@ test-trace-guest: all $(TRACED_PROGRAMS) $(TRACED)/Churn.class
 
 bench-trace:
 	scripts/packages build tracer bench java
-	$(MAKE) all $(O)/bench/trees $(TRACED)/Churn.class
+	$(MAKE) all $(O)/bench/trees $(TRACED)/scripted $(TRACED)/Churn.class
 	tests/trace/bench.py $(O) $(ARGS)
