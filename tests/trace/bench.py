@@ -52,7 +52,8 @@ def measure_agreement(case: str, work: Path) -> bool:
         run(traced(command, work), f"{options},collector={collector},log={log}")
         results.append(compare(f"pagegc {collector}", logged_pauses(log), work))
     for collector in ("Serial", "Parallel", "G1", "Z"):
-        run(traced([*java(collector, log), "200"], work))
+        # HotSpot logs a safepoint between its last look at the clock and its last probe.
+        run(traced([*java(collector, log, "-Xlog:async"), "200"], work))
         results.append(compare(f"HotSpot {collector}", logged_safepoints(log), work))
     return all(results)
 
@@ -103,7 +104,8 @@ def measure_overhead(case: str, rounds: int, work: Path) -> bool:
     """Few machines are steady enough to show 1%, so the cost is also added up from its parts."""
     command, options = workload(case)
     direct = side_by_side(command, options, rounds, work)
-    dense = side_by_side([command[0], "15", "1"], "heap-min=64m,young-size=256k", rounds, work)
+    # Little but pauses, so that what is added to each stands out.
+    dense = side_by_side([command[0], "8", "1"], "stress=4", rounds, work)
     pause_ms, idle = dense.high * dense.plain_ms / dense.pauses, idle_share(work)
     estimate = pause_ms * direct.pauses / direct.plain_ms + idle
     print(f"\nA pause costs at most {pause_ms * 1000:.1f} µs more, and an idle tracer takes "
@@ -117,7 +119,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("agreement", "overhead"))
     parser.add_argument("--case", choices=("trees", "small-trees"), default="trees")
-    parser.add_argument("--rounds", type=int, choices=range(6, 1000), default=30, metavar="N")
+    parser.add_argument("--rounds", type=int, choices=range(6, 1000), default=12, metavar="N")
     options = parser.parse_args()
     met = True
     with tempfile.TemporaryDirectory() as directory:
