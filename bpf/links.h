@@ -16,5 +16,5 @@ struct links {
  * or -1 with errno: ENOENT if the file has no probes that the tracer knows.
  */
 int links_attach(struct links *links, int file, pid_t thread);
-/* Takes up to 0.1 s, while the kernel awaits grace periods. False if none was left. */
+/* Takes a tenth of a second, while the kernel awaits grace periods. False if none was left. */
 bool links_detach_one(struct links *links);

@@ -17,7 +17,7 @@
 /*
  * Each is a probe of its own, named in lower case. Each also fires the probe `event`, with its
  * number here and then four arguments, padded with 0. The tracer attaches to that one alone: it
- * then sees all of a pause or none, and the kernel takes up to 0.1 s to remove each probe.
+ * then sees all of a pause or none, and the kernel takes a tenth of a second to remove each probe.
  */
 enum pagegc_probe {
 	PAGEGC_PAUSE_BEGIN, /* number (from 0 in each process), name, cause, collector */

@@ -171,9 +171,13 @@ void program_set_verdict(const struct file_key *file, enum verdict verdict)
 
 int program_for_each_mapping(pid_t pid, void (*visit)(const struct mapping *mapping))
 {
-	union bpf_iter_link_info which = { .task.pid = pid == EVERY_PROCESS ? 0 : pid };
-	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &which,
-		    .link_info_len = sizeof(which));
+	/* Static, so that their padding is zero: libbpf and the kernel check it. */
+	static union bpf_iter_link_info which;
+	static const struct bpf_iter_attach_opts options = { sizeof(options), &which,
+							     sizeof(which) };
+
+	which.task.pid = pid == EVERY_PROCESS ? 0 : pid;
+
 	struct bpf_link *link = bpf_program__attach_iter(program_named("list_code"), &options);
 	int list = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
 	struct mapping mappings[64];

@@ -4,7 +4,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -36,15 +35,17 @@ def has_breakpoint(pid: int) -> bool:
     return running.count(BREAKPOINT) > original.count(BREAKPOINT)
 
 
-class WholeMachine(TracerTest):
-    def start_and_await_probes(self, *command: Word) -> tuple[subprocess.Popen[str], int]:
-        process = self.start_waiting(*command)
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-        pid = int(children or process.pid)
-        while not has_breakpoint(pid):
-            time.sleep(0.05)
-        return process, pid
+def await_probes(tracer: int, pid: int) -> None:
+    """The breakpoint comes a moment before its handler, and then the tracer goes back to sleep."""
+    while not has_breakpoint(pid) or "poll" not in Path(f"/proc/{tracer}/wchan").read_text():
+        time.sleep(0.05)
 
+
+def only_child(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
+class WholeMachine(TracerTest):
     def test_every_process(self) -> None:
         for name in ("image", "empty", "root"):
             (self.directory / name).mkdir()
@@ -70,13 +71,14 @@ class WholeMachine(TracerTest):
         os.waitpid(tracer.pid, os.WUNTRACED)
         late = self.start_waiting(newcomer, "pauses", "4", "wait", "pauses", "5")
         tracer.send_signal(signal.SIGCONT)
-        while not has_breakpoint(late.pid):
-            time.sleep(0.05)
+        await_probes(tracer.pid, late.pid)
         late.communicate()
 
-        twins = [self.start_and_await_probes(*container(self.directory), "wait", "eventful")
-                 for _ in range(2)]
-        for twin, _ in twins:
+        command = [*container(self.directory), "wait", "eventful"]
+        twins = [self.start_waiting(*command) for _ in range(2)]
+        contained = [only_child(twin.pid) for twin in twins]
+        for twin, pid in zip(twins, contained):
+            await_probes(tracer.pid, pid)
             twin.communicate()
 
         tracer.send_signal(signal.SIGINT)
@@ -89,7 +91,7 @@ class WholeMachine(TracerTest):
         self.assertGreaterEqual(dynamic_pauses, 2)
         self.assertEqual(len(trace.pauses_of(late.pid)), 5)
         self.assertEqual((trace.summary["missed_pauses"], trace.summary["lost_events"]), (4, 0))
-        for _, pid in twins:
+        for pid in contained:
             eventful, _worker = (pause["args"] for pause in trace.pauses_of(pid))
             self.assertEqual(eventful["last_thread_name"], "laggard")
             self.assertGreater(eventful["last_thread"], pid)  # in the container it is 2
