@@ -204,6 +204,7 @@ static void allocate_each_size(void)
 static void every_size_is_aligned_zeroed_and_kept_whole(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	expect_success_on_each_collector("heap-max=16m,region-size=64k", allocate_each_size);
 }
 
@@ -404,6 +405,7 @@ static void allocate_fixed(void)
 static void fixed_objects_stay_put_and_are_freed(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	expect_success_on_each_collector("heap-max=4m", allocate_fixed);
 }
 

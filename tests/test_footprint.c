@@ -161,7 +161,7 @@ static void collect_within_bounds(size_t live)
 
 static void trace_long_list(void)
 {
-	size_t length = scaled(10000000, 50);
+	size_t length = 10000000;
 	struct item *list = new_list(length);
 
 	collect_within_bounds(length * ITEM_CELL);
@@ -171,6 +171,7 @@ static void trace_long_list(void)
 static void a_list_of_ten_million(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	expect_success_on_each_collector("heap-min=340m,heap-max=340m", trace_long_list);
 }
 

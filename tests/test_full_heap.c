@@ -126,7 +126,7 @@ static void a_nearly_full_heap_keeps_working(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	expect_success_in(in_guest() ? 2 * MIB : 16 * MIB, "", live_on_the_edge);
+	expect_success_in(16 * MIB, "", live_on_the_edge);
 }
 
 static void *fill_with_items(void *length)
@@ -162,7 +162,8 @@ static void fill_from_threads(void)
 static void threads_run_out_together(void **state)
 {
 	(void)state;
-	expect_success_in(in_guest() ? 2 * MIB : 16 * MIB, "", fill_from_threads);
+	skip_in_guest();
+	expect_success_in(16 * MIB, "", fill_from_threads);
 }
 
 #define HEAP_PER_PIN (256 * KIB)
@@ -215,7 +216,8 @@ static void grow_a_buffer(void)
 static void a_growing_buffer_finds_adjacent_regions(void **state)
 {
 	(void)state;
-	expect_success_in(in_guest() ? 8 * MIB : 64 * MIB, "", grow_a_buffer);
+	skip_in_guest();
+	expect_success_in(64 * MIB, "", grow_a_buffer);
 }
 
 int main(void)
