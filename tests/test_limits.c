@@ -172,7 +172,7 @@ static void fill_in_cgroup(void)
 static void churn_in_cgroup(void)
 {
 	join_cgroup();
-	CHECK(pgc_init("heap-max=4g") == 0);
+	CHECK(pgc_init("collector=parallel,heap-max=4g") == 0);
 
 	/* Left alone, the heap would grow to more than twice this. */
 	struct crowd crowd = new_crowd(48 * MIB / (16 * KIB), 16 * KIB);
