@@ -47,7 +47,7 @@ static const struct step steps[] = {
 
 static void choose_collection_set(void)
 {
-	double time_left = costs_pause_budget() - costs_of_young();
+	double budget = costs_pause_budget() - costs_of_young(), on_cards = 0, on_copying = 0;
 	size_t room =
 		left_of(regions_available() << heap.region_shift, sizing_expected_promotion());
 	size_t least = sizing_has_reserve(sizing.max / 4) ? 1 : least_per_mixed;
@@ -55,11 +55,14 @@ static void choose_collection_set(void)
 	for (size_t taken = 0; candidates_best(); taken++) {
 		size_t live = candidates_best()->live;
 
-		if (taken &&
-		    (live > room || (taken >= least && costs_of_copying(live) > time_left)))
+		on_copying += costs_of_copying(live);
+		/* Where pointers run everywhere, each pause scans most cards, and must be worth
+		 * that. */
+		if (taken && (live > room || (taken >= least && on_copying > on_cards &&
+					      on_copying + on_cards > budget)))
 			break;
 		room = left_of(room, live);
-		time_left -= costs_of_copying(live) + costs_of_cards(candidates_collect_best());
+		on_cards += costs_of_cards(candidates_collect_best());
 	}
 	candidates_end_choice();
 }

@@ -156,7 +156,7 @@ void pause_full(const struct collection *collection, bool compacts)
 			  collection->wanted > regions_available() << heap.region_shift)))
 		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
-	cards_end_scan(0, 0);
+	cards_end_scan(0, 0, 0);
 	if (collector->adapts && options.adaptive)
 		adapt_growth(compaction.thorough && !collection->is_for_allocation, pause_length());
 	sizing_after_full(collection->wanted);

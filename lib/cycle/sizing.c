@@ -93,12 +93,19 @@ static size_t hard_limit(void)
 	return max_size(planned_capacity, sizing.comfortable);
 }
 
+/* What the young generation and the promotion from it can use, of `most`. */
+static size_t young_needs(size_t most)
+{
+	return policy->eden_limit && !options.young_size ?
+		       min_size(2 * policy->eden_limit() + planned_capacity / 16, most) : most;
+}
+
 static void size_young_generation(size_t wanted)
 {
 	size_t old = sizing_old_footprint() + wanted;
 
 	if (policy->is_concurrent)
-		sizing.capacity = clamp_size(old + max_size(old / 2, options.young_size / 8 * 9),
+		sizing.capacity = clamp_size(old + max_size(young_needs(old / 2), options.young_size / 8 * 9),
 					     planned_capacity, hard_limit());
 	regions_set_capacity(sizing.capacity);
 
@@ -140,7 +147,7 @@ static void size_heap(size_t live, size_t needed, size_t wanted)
 	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
 				     max_size(needed + needed / 8, sizing.min), sizing.max);
 	planned_capacity = sizing.capacity;
-	sizing.old_goal = needed + left_of(sizing.capacity, needed) / 2;
+	sizing.old_goal = sizing.capacity - young_needs(left_of(sizing.capacity, needed) / 2);
 
 	history.allocated = 0;
 	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)

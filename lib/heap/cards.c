@@ -136,6 +136,26 @@ void cards_harvest_early(void)
 	harvested_early = true;
 }
 
+void cards_expect_stores(void)
+{
+	for_each_region(region, OLD_KINDS) {
+		struct range range = region_range(region);
+		size_t first = card_of(range.start), end = card_of(range.end);
+
+		/* Lifting and restoring the watch costs about as much as scanning half the region.
+		 */
+		if (2 * bitmap_count(cards.remembered, first, end) *
+				    barrier_fault_cost(heap.barrier) <=
+			    end - first ||
+		    !region_is_tracked(region) || region->collected)
+			continue;
+		ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) ==
+		       0);
+		ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) ==
+		       0);
+	}
+}
+
 void cards_begin_scan(void)
 {
 	uint64_t *empty = cards.dirty;
@@ -149,14 +169,14 @@ void cards_end_pause(void)
 	ASSERT(pgc_barrier_resume(heap.barrier, cards.remembered) == 0);
 }
 
-void cards_end_scan(size_t scanned, size_t with_pointers)
+void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy)
 {
 	size_t tracked = 0;
 
 	for_each_tracked(run)
 		tracked += range_size(run) >> cards.shift;
 	if (scanned)
-		mostly_busy = with_pointers * barrier_fault_cost(heap.barrier) > 2 * tracked;
+		mostly_busy = busy * barrier_fault_cost(heap.barrier) > 2 * tracked;
 	/* Early, so that the log has its cost. */
 	cards_end_pause();
 	barrier_note_scan(heap.barrier, scanned, with_pointers);

@@ -64,9 +64,12 @@ void cards_end_pause(void);
 /* While threads run, and cards are recorded: the same, but remembering waits for that pause. */
 void cards_harvest_early(void);
 
+/* After a harvest: stops watching, for this pause, the regions with many remembered cards. */
+void cards_expect_stores(void);
+
 /* After a harvest: the remembered cards become the dirty ones. */
 void cards_begin_scan(void);
-void cards_end_scan(size_t scanned, size_t with_pointers);
+void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy);
 
 void cards_start_recording(void);
 void cards_stop_recording(void);

@@ -134,6 +134,7 @@ void candidates_end_choice(void)
 {
 	/* The scan brings the remembered sets up to date for these. */
 	cards_take_changed(cards.remembered);
+	cards_expect_stores();
 	candidates.merged_groups = 0;
 }
 

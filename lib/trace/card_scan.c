@@ -58,55 +58,93 @@ static inline void push_if_slot(const struct card_scanner *scanner, struct gray 
 		gray_push(gray, word);
 }
 
-/* Returns the group of candidates that the word points into, if that is to be remembered. */
-typedef uint8_t word_visitor(struct card_scanner *scanner, struct gray *gray, uintptr_t word);
+/*
+ * Most hits of the filter are still of no interest, and which ones is unpredictable, so a sieve
+ * takes no branch. It returns whether the address is worth finding its slot.
+ */
+typedef bool sieve(uintptr_t offset, uint8_t *groups);
+/* Returns whether it queued a slot that points to a young object. */
+typedef bool word_visitor(struct card_scanner *scanner, struct gray *gray, uintptr_t word);
 
-static force_inline uint8_t consider_for_evacuation(struct card_scanner *scanner, struct gray *gray,
-						    uintptr_t word)
+static force_inline bool is_collected(uintptr_t offset, uint8_t *groups)
 {
-	uintptr_t value = address_of(READ_ONCE(*heap_word(word)));
+	const struct region *region = &heap.regions[offset >> heap.region_shift];
 
-	if (!range_contains(gray->wanted, value))
-		return 0;
-	if (!region_of(value)->collected)
-		return region_of(value)->group;
-	/* What ambiguous words point into has been pinned. */
-	if (!(value & 1) && !scanner->is_ambiguous && find_object(scanner, word))
-		push_if_slot(scanner, gray, word);
-	return 0;
+	*groups |= region->group;
+	return region->collected;
 }
 
-static force_inline uint8_t consider_for_marking(struct card_scanner *scanner, struct gray *gray,
-						 uintptr_t word)
+static force_inline bool queue_for_evacuation(struct card_scanner *scanner, struct gray *gray,
+					      uintptr_t word)
+{
+	uintptr_t value = READ_ONCE(*heap_word(word));
+	const uintptr_t *top = gray->top;
+
+	/* What ambiguous words point into has been pinned. */
+	if (points_into(gray->wanted, value) && !scanner->is_ambiguous &&
+	    find_object(scanner, word))
+		push_if_slot(scanner, gray, word);
+	return gray->top != top && region_of(address_of(value))->kind != REGION_OLD;
+}
+
+static force_inline bool may_be_white(uintptr_t offset, uint8_t *groups)
+{
+	(void)groups;
+	return bitmap_test(heap.white, offset / GRANULE);
+}
+
+static force_inline bool queue_for_marking(struct card_scanner *scanner, struct gray *gray,
+					   uintptr_t word)
 {
 	/* A white object's slots are all read when it is reached. */
-	if (unlikely(is_white(gray->wanted, address_of(READ_ONCE(*heap_word(word)))) ||
-		     scanner->is_ambiguous) &&
-	    find_object(scanner, word) && !is_white(gray->wanted, scanner->object))
+	if (find_object(scanner, word) && !is_white(gray->wanted, scanner->object))
 		push_if_slot(scanner, gray, word);
-	return 0;
+	return false;
 }
 
-/* Returns whether it queued a slot. */
+static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *passes,
+				  uint8_t *groups)
+{
+	const uintptr_t base = heap.base, reserved = heap.reserved;
+	uint64_t passed = 0;
+
+	for (; hits; hits &= hits - 1) {
+		unsigned int index = __builtin_ctzll(hits);
+		/* The word may have changed since the filter read it. */
+		uintptr_t offset =
+			min_size(address_of(READ_ONCE(words[index])) - base, reserved - 1);
+
+		passed |= (uint64_t)passes(offset, groups) << index;
+	}
+	return passed;
+}
+
+/* Returns whether the card holds a pointer to a young object. */
 static force_inline bool scan_card(struct card_scanner *scanner, struct gray *gray, uintptr_t start,
-				   word_visitor *consider)
+				   sieve *passes, word_visitor *queue)
 {
 	size_t card_size = (size_t)1 << cards.shift;
 	size_t words = min_size(card_size / sizeof(void *), BITS_PER_WORD);
 	const uintptr_t *top = gray->top;
+	bool has_young = false;
 	uint8_t groups = 0;
 
-	for (uintptr_t part = start; part < start + card_size; part += words * sizeof(void *))
-		for (uint64_t hits = filter(heap_word(part), words, gray->wanted); hits;
-		     hits &= hits - 1)
-			groups |= consider(scanner, gray,
-					   part + __builtin_ctzll(hits) * sizeof(void *));
+	for (uintptr_t part = start; part < start + card_size; part += words * sizeof(void *)) {
+		uint64_t hits = filter(heap_word(part), words, gray->wanted);
+		uint64_t passed = sift(heap_word(part), hits, passes, &groups);
+
+		/* An ambiguous word may point into the middle of an object. */
+		for (hits = scanner->is_ambiguous ? hits : passed; hits; hits &= hits - 1)
+			has_young |=
+				queue(scanner, gray, part + __builtin_ctzll(hits) * sizeof(void *));
+	}
 	/* One worker has the whole region. */
 	if (groups)
 		heap.groups[(start - heap.base) / OS_PAGE_SIZE] |= groups;
 	scanner->cards_scanned++;
 	scanner->cards_with_pointers += gray->top != top;
-	return gray->top != top;
+	scanner->busy_cards += has_young;
+	return has_young;
 }
 
 /* Looks only at regions with cards: another may be in the hands of an allocating thread. */
@@ -139,8 +177,8 @@ static bool begin_next_region(struct card_scanner *scanner)
 }
 
 /* One word of cards: few enough that their slots are still in the cache when they are visited. */
-static force_inline bool step(struct card_scanner *scanner, struct gray *gray,
-			      word_visitor *consider, bool keep_busy_cards)
+static force_inline bool step(struct card_scanner *scanner, struct gray *gray, sieve *passes,
+			      word_visitor *queue)
 {
 	size_t first, last;
 
@@ -159,7 +197,7 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray,
 	for (uint64_t bits = bitmap_take(scanner->table, first, end); bits; bits &= bits - 1) {
 		uintptr_t start = heap.base + ((word_start + __builtin_ctzll(bits)) << cards.shift);
 
-		if (scan_card(scanner, gray, start, consider) && keep_busy_cards)
+		if (scan_card(scanner, gray, start, passes, queue) && cards.keeps_busy_cards)
 			card_remember(start);
 	}
 	return true;
@@ -167,10 +205,10 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray,
 
 bool card_scan_for_evacuation(struct card_scanner *scanner, struct gray *gray)
 {
-	return step(scanner, gray, consider_for_evacuation, cards.keeps_busy_cards);
+	return step(scanner, gray, is_collected, queue_for_evacuation);
 }
 
 bool card_scan_for_marking(struct card_scanner *scanner, struct gray *gray)
 {
-	return step(scanner, gray, consider_for_marking, false);
+	return step(scanner, gray, may_be_white, queue_for_marking);
 }

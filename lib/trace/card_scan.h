@@ -14,6 +14,7 @@ struct card_scanner {
 	uintptr_t object, object_end; /* the last one found */
 	uint64_t header;
 	size_t cards_scanned, cards_with_pointers;
+	size_t busy_cards; /* with pointers to young objects */
 };
 
 void card_scan_init(void);

@@ -247,6 +247,7 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	sum->card_work_ns += part->card_work_ns;
 	sum->work_ns += part->work_ns;
 	sum->cards_scanned += part->cards_scanned;
+	sum->busy_cards += part->busy_cards;
 	sum->cards_with_pointers += part->cards_with_pointers;
 	sum->survivors_overflowed |= part->survivors_overflowed;
 	sum->promotion_failed |= part->promotion_failed;
@@ -289,6 +290,7 @@ static void evacuate_job(unsigned int worker, void *argument)
 	while (gray_find_work(gray));
 	copier.totals.cards_scanned = scanner.cards_scanned;
 	copier.totals.cards_with_pointers = scanner.cards_with_pointers;
+	copier.totals.busy_cards = scanner.busy_cards;
 	copier.totals.work_ns = os_now_ns() - started;
 	finish_copier(&copier, evacuation);
 }
@@ -453,5 +455,6 @@ void evacuate_finish(struct evacuation *evacuation)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
 	weak_settle();
-	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers);
+	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers,
+		       evacuation->busy_cards);
 }
