@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A handle is a slot of a fixed array, so every collector updates it like any other. */
+#include "api/handles.h"
 #include "api/init.h"
 #include "api/objects.h"
 #include "thread/world.h"
@@ -13,6 +14,11 @@ enum { CHUNK_SLOTS = 511 };
 
 static void **chunks; /* linked by their first slots */
 static void **first_free;
+
+void **handle_chunks(void)
+{
+	return chunks;
+}
 
 static void add_free(void **slot)
 {

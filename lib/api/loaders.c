@@ -18,6 +18,11 @@
 
 static struct pgc_loader default_object = { .loader = &default_loader };
 
+void **default_loader_slots(void)
+{
+	return default_object.slots;
+}
+
 /* Returns NULL through fail(). */
 static struct pgc_loader *accept_loader(const char *call, pgc_loader *loader)
 {

@@ -219,3 +219,24 @@ void collect_as_last_resort(const char *cause)
 	run_collection(
 		(struct collection){ .scope = SCOPE_FULL, .cause = cause, .is_last_resort = true });
 }
+
+struct sequel {
+	const char *cause;
+	void (*job)(void *argument);
+	void *argument;
+};
+
+static void collect_with_sequel(void *argument)
+{
+	const struct sequel *sequel = argument;
+
+	collect(&(struct collection){ .scope = SCOPE_FULL, .cause = sequel->cause });
+	sequel->job(sequel->argument);
+}
+
+void collect_and_run(const char *cause, void (*job)(void *argument), void *argument)
+{
+	workers_start();
+	world_exclusive(collect_with_sequel, &(struct sequel){ cause, job, argument });
+	cycle_poll();
+}

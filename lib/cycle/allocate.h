@@ -10,3 +10,5 @@ void *allocate(uint64_t header, size_t cell_size, bool fixed);
 void collect_now(enum scope scope, const char *cause);
 /* A full collection that keeps nothing for soft references. */
 void collect_as_last_resort(const char *cause);
+/* A full collection and then `job`, in one world_exclusive: nothing is allocated in between. */
+void collect_and_run(const char *cause, void (*job)(void *argument), void *argument);

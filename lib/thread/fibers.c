@@ -105,6 +105,7 @@ static void scan_fiber(const void *node, VISIT order, void *data)
 
 	if (order != postorder && order != leaf)
 		return;
+	scan_enter(PGC_ROOT_FIBER, 0, stack->memory.start);
 	if (is_parked(stack->parked)) {
 		walk->complete &= scan_parked(stack->parked, stack->memory.end, walk->visitor);
 	} else if (!stack->has_thread) {

@@ -18,6 +18,30 @@ typedef int32_t halves __attribute__((vector_size(16)));
 
 enum { BATCH_WORDS = 16 };
 
+static struct {
+	enum pgc_root_kind kind;
+	pid_t thread;
+	uintptr_t owner;
+	uintptr_t word; /* that is being reported; 0 while a combination is */
+	uintptr_t shift; /* from a copy of words to their place */
+	bool is_placeless;
+} source;
+
+void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner)
+{
+	source.kind = kind;
+	source.thread = thread;
+	source.owner = owner;
+}
+
+struct pgc_root roots_current(void)
+{
+	uintptr_t address = source.word && !source.is_placeless ? source.word + source.shift : 0;
+
+	return (struct pgc_root){ source.kind, source.thread, (void *)source.owner, (void *)address,
+				  !source.word };
+}
+
 static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
 				   struct root_visitor *visitor)
 {
@@ -27,8 +51,11 @@ static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
 		uintptr_t value = address_of(READ_ONCE(*word));
 
 		/* The byte before it counts too: the value may be one past the end of an object. */
-		if (value - low <= size)
+		if (value - low <= size) {
+			source.word = (uintptr_t)word;
 			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+			source.word = 0;
+		}
 	}
 }
 
@@ -60,7 +87,9 @@ void scan_words(struct range memory, struct root_visitor *visitor)
 
 void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor)
 {
+	source.is_placeless = true;
 	scan_words((struct range){ (uintptr_t)values, (uintptr_t)(values + count) }, visitor);
+	source.is_placeless = false;
 }
 
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
@@ -73,7 +102,9 @@ struct range scan_words_warily(struct range memory, struct root_visitor *visitor
 		size_t wanted = min_size(memory.end - at, sizeof(copy));
 		size_t copied = os_peek(copy, at, wanted);
 
+		source.shift = at - (uintptr_t)copy;
 		scan_words((struct range){ (uintptr_t)copy, (uintptr_t)copy + copied }, visitor);
+		source.shift = 0;
 		__builtin_memset(copy, 0, copied);
 		at += copied;
 		if (copied < wanted)
@@ -107,6 +138,7 @@ static int scan_static_data(struct dl_phdr_info *object, size_t size, void *visi
 
 static void scan_range(struct range range, void *visitor)
 {
+	scan_enter(PGC_ROOT_RANGE, 0, range.start);
 	scan_words(range, visitor);
 }
 
@@ -121,6 +153,7 @@ bool roots_scan(struct root_visitor *visitor)
 		prepared_for = stop_count();
 		derived_prepare();
 	}
+	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	/* The job holds the loader's lock, which is recursive. */
 	dl_iterate_phdr(scan_static_data, visitor);
 	ranges_each(scan_range, visitor);
@@ -129,6 +162,8 @@ bool roots_scan(struct root_visitor *visitor)
 		complete &= scan_stacks(mutator, visitor);
 	complete &= scan_fibers(visitor);
 	scanners_run(visitor);
+	/* An owner may be an object, and `source` is a root. */
+	source.owner = 0;
 	errno = saved_errno;
 	return complete;
 }

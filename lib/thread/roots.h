@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds every address that the program may still use to reach the heap. */
 #pragma once
+#include <pagegc/inspect.h>
+
 #include "base/base.h"
 
 /* Every object that overlaps a reported range is alive, and must not move. */
@@ -15,3 +17,6 @@ struct root_visitor {
  * hold a pointer in a form that was not reported: nothing may then move in this collection.
  */
 bool roots_scan(struct root_visitor *visitor);
+
+/* For a visitor of roots_scan: where the range that it is given comes from. */
+struct pgc_root roots_current(void);

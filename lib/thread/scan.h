@@ -4,6 +4,9 @@
 #include "thread/mutator.h"
 #include "thread/roots.h"
 
+/* Says whose the roots are that follow, for roots_current. `thread` and `owner` may be 0. */
+void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner);
+
 /* Reports each aligned word in `memory`. */
 void scan_words(struct range memory, struct root_visitor *visitor);
 /* The same for memory that may be gone, up to its first hole. Returns the part that was read. */

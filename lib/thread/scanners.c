@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/scanners.h"
 
-#include "thread/mutator.h"
+#include "thread/scan.h"
 
 #include <errno.h>
 #include <search.h>
@@ -37,8 +37,10 @@ static void run_scanner(const void *node, VISIT order, void *scan)
 {
 	const struct scanner *scanner = *(struct scanner *const *)node;
 
-	if (order == postorder || order == leaf)
-		scanner->function(scan, scanner->data);
+	if (order != postorder && order != leaf)
+		return;
+	scan_enter(PGC_ROOT_SCANNER, 0, (uintptr_t)scanner->data);
+	scanner->function(scan, scanner->data);
 }
 
 void scanners_run(struct root_visitor *visitor)

@@ -59,7 +59,9 @@ static struct range scan_fiber_in_use(const struct mutator *mutator, struct pgc_
 	struct range frames = { mutator->lowest_root, fiber->memory.end };
 
 	fiber->has_thread = true;
+	scan_enter(PGC_ROOT_FIBER, mutator->tid, fiber->memory.start);
 	scan_words(frames, visitor);
+	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	return frames;
 }
 
@@ -74,6 +76,7 @@ bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 	bool is_own_parked = is_parked(mutator->parked), complete = true;
 	struct range own = { 0 }, stacks[2];
 
+	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
 	if (is_own_parked)
 		complete = scan_parked(mutator->parked, own_stack_end(mutator), visitor);

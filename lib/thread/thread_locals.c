@@ -91,6 +91,7 @@ static void scan_running_vector(const struct mutator *mutator, const struct surv
 static void scan_batch(struct survey *survey)
 {
 	for_each_mutator(mutator) {
+		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
 		if (READ_ONCE(mutator->blocking) && !mutator->context->interrupted)
 			scan_running_vector(mutator, survey);
 		else if (scan_vector(mutator, tls_vector(mutator->thread_pointer), survey) <
@@ -142,6 +143,7 @@ void scan_thread_locals(struct root_visitor *visitor)
 	for_each_mutator(mutator) {
 		struct range fixed = tls_static_range(mutator->thread_pointer);
 
+		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
 		/* The buffer points just past the newest object, and is no reason to keep it. */
 		scan_words((struct range){ fixed.start, (uintptr_t)mutator->buffer }, visitor);
 		scan_words((struct range){ (uintptr_t)(mutator->buffer + 1), fixed.end }, visitor);

@@ -8,7 +8,7 @@ $(PLUGINS): tests/plugins/slots.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
 
-$(addprefix $(O)/tests/test_,root_scan root_hazards fork): | $(PLUGINS)
+$(addprefix $(O)/tests/test_,root_scan root_hazards fork inspect): | $(PLUGINS)
 
 CLIENT := $(O)/tests/plugins/client
 COMPILE_CLIENT = $(CXX) -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $(WARNINGS) -Ilib/include

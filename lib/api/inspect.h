@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* What the histogram and the search for paths share. */
+#pragma once
+#include <pagegc/inspect.h>
+
+#include "heap/object.h"
+
+#define INSPECTION_CAUSE "Heap Inspection Initiated GC"
+
+/* An object's label is its type's index, or one of these. */
+enum { LABEL_BYTES, LABEL_POINTERS = MAX_TYPES, LABEL_UNTYPED, LABEL_COUNT };
+
+static inline size_t label_of(uintptr_t object)
+{
+	uint64_t header = *header_of(object);
+
+	if (header_type_index(header) || !(header & HEADER_POINTERS))
+		return header_type_index(header);
+	return header & HEADER_AMBIGUOUS ? LABEL_UNTYPED : LABEL_POINTERS;
+}
+
+/* Valid under the heap lock, which keeps types from being freed. */
+static inline const char *label_name(size_t label)
+{
+	if (label >= LABEL_POINTERS)
+		return label == LABEL_POINTERS ? "(pointers)" : "(untyped)";
+	return label == LABEL_BYTES ? "(bytes)" : type_table[label]->name;
+}
+
+static inline size_t bytes_of(uintptr_t object)
+{
+	return HEADER_SIZE + object_size(object, *header_of(object));
+}
