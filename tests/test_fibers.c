@@ -127,6 +127,64 @@ static void a_collection_starts_on_a_fiber(void)
 	with_small_stack(collect_on_fibers);
 }
 
+static void *collect_on_local_arrays(void *unused)
+{
+	for (enum switching switching = 0; switching < SWITCHINGS; switching++) {
+		_Alignas(16) char stack[FIBER_STACK_SIZE];
+		struct fiber *fiber = fiber_new(switching, hold_and_collect, 1);
+
+		fiber_use_stack(fiber, stack);
+		hold_across(finish, fiber, 2);
+		CHECK(pgc_stack_remove(stack) == 0);
+	}
+	return unused;
+}
+
+static void a_stack_is_a_local_array(void)
+{
+	with_small_stack(collect_on_local_arrays);
+}
+
+static void collect_in_each_way(struct fiber *fiber)
+{
+	(void)fiber;
+	for (int i = 0; i < 1000; i++)
+		new_chain(i);
+	pgc_collect_young();
+	pgc_collect_concurrently();
+	pgc_collect();
+}
+
+static void a_collection_needs_little_stack(void)
+{
+	struct fiber *fiber = fiber_new(BY_SWAPCONTEXT_PARKING, collect_in_each_way, 0);
+
+	CHECK(mprotect(fiber->memory, FIBER_GUARD_SIZE + FIBER_STACK_SIZE - 32 * KIB, PROT_NONE) ==
+	      0);
+	finish(fiber);
+}
+
+static void check_unparked(void *checked)
+{
+	*(bool *)checked = !this_mutator.parked;
+}
+
+static void *exit_while_parked(void *checked)
+{
+	pthread_cleanup_push(check_unparked, checked);
+	pgc_stack_park(NULL, pthread_exit, NULL);
+	pthread_cleanup_pop(false);
+	return NULL;
+}
+
+static void unwinding_ends_the_parking(void)
+{
+	bool is_unparked = false;
+
+	join(spawn(exit_while_parked, &is_unparked));
+	CHECK(is_unparked);
+}
+
 static void hold_for_ever(struct fiber *fiber)
 {
 	for (;;)
@@ -362,6 +420,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		HEAP_TEST(only_a_parked_fiber_refers),
 		HEAP_TEST(a_collection_starts_on_a_fiber),
+		HEAP_TEST(a_stack_is_a_local_array),
+		HEAP_TEST(a_collection_needs_little_stack),
+		CHILD_TEST(unwinding_ends_the_parking),
 		HEAP_TEST(fibers_move_between_threads_among_collections),
 		HEAP_TEST(a_handler_on_another_stack_interrupts_a_fiber),
 		CHILD_TEST(parking_spares_dead_frames_and_lets_objects_move),

@@ -81,17 +81,17 @@ static void run_fiber(struct fiber *fiber)
 	fiber_yield(fiber);
 }
 
-static void prepare_entry(struct fiber *fiber)
+static void prepare_entry(struct fiber *fiber, char *memory, size_t size)
 {
 	if (fiber->switching <= BY_SWAPCONTEXT_PARKING) {
 		CHECK(getcontext(&fiber->own.context) == 0);
-		fiber->own.context.uc_stack = (stack_t){ fiber->memory, 0, MAPPED_SIZE };
+		fiber->own.context.uc_stack = (stack_t){ memory, 0, size };
 		makecontext(&fiber->own.context, (void (*)(void))run_fiber, 1, fiber);
 		return;
 	}
 
 	/* Above the entry lies a return address of 0, and below it the registers to pop. */
-	uintptr_t *entry = (uintptr_t *)(fiber->memory + MAPPED_SIZE) - 2;
+	uintptr_t *entry = (uintptr_t *)(memory + size) - 2;
 
 	*entry = (uintptr_t)run_fiber;
 	fiber->own.registers[0] = (uintptr_t)(fiber->switching % 2 ? entry : entry - 6);
@@ -108,8 +108,14 @@ struct fiber *fiber_new(enum switching switching, void (*body)(struct fiber *fib
 	*fiber = (struct fiber){ switching, body, number, .memory = memory };
 	fiber->own.stack = pgc_stack_add(memory, MAPPED_SIZE);
 	CHECK(fiber->own.stack && mprotect(memory, FIBER_GUARD_SIZE, PROT_NONE) == 0);
-	prepare_entry(fiber);
+	prepare_entry(fiber, memory, MAPPED_SIZE);
 	return fiber;
+}
+
+void fiber_use_stack(struct fiber *fiber, char *memory)
+{
+	CHECK((fiber->own.stack = pgc_stack_add(memory, FIBER_STACK_SIZE)));
+	prepare_entry(fiber, memory, FIBER_STACK_SIZE);
 }
 
 void fiber_free(struct fiber *fiber)

@@ -35,6 +35,8 @@ struct fiber {
 
 struct fiber *fiber_new(enum switching switching, void (*body)(struct fiber *fiber),
 			uintptr_t number);
+/* Before it starts: moves it to a stack of FIBER_STACK_SIZE, which the caller must remove. */
+void fiber_use_stack(struct fiber *fiber, char *memory);
 void fiber_free(struct fiber *fiber);
 
 /* From a thread's own stack. Returns when the fiber yields or ends. */
