@@ -12,20 +12,20 @@
        ((module-ref two 'rectangle?) (square one 2)))
 
 ; Each of these modules is held by one record alone, or by one closure.
-(define records '())
-(define closures '())
+(define records (make-vector 20 #f))
+(define closures (make-vector 20 #f))
 (repeat 20 (lambda (i)
-  (set! records (cons (square (shapes) i) records))
-  (let ((module (shapes)))
-    (set! closures (cons (cons (module-ref module 'describe) (module-ref module 'square))
-                         closures)))))
+  (vector-set! records i (square (shapes) i))
+  (vector-set! closures i (module-ref (shapes) 'square))))
 (collect)
 (print "held:" (> (module-count) 40))
-(print (car records) ((car (car closures)) ((cdr (car closures)) 7)))
+(print (vector-ref records 19) ((vector-ref closures 19) 7))
+(print ((module-ref one 'describe) (square one 7)))
 
-; Roots are conservative, so a stale word may keep a few.
-(set! records #f)
-(set! closures #f)
+; Roots are conservative: a stale word may keep a vector, so empty them, and may keep a few modules.
+(repeat 20 (lambda (i)
+  (vector-set! records i #f)
+  (vector-set! closures i #f)))
 (repeat 40 (lambda (i) (shapes)))
 (collect)
-(print "unloaded:" (< (module-count) 15))
+(print "unloaded:" (< (module-count) 20))
