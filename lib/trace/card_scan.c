@@ -77,12 +77,15 @@ static force_inline bool is_collected(uintptr_t offset, uint8_t *groups)
 static force_inline bool queue_for_evacuation(struct card_scanner *scanner, struct gray *gray,
 					      uintptr_t word)
 {
+	/* What ambiguous words point into has been pinned. */
+	if (scanner->is_ambiguous || !find_object(scanner, word))
+		return false;
+
+	/* Only now: before, the word may have been a hole's, and a copy may have replaced it. */
 	uintptr_t value = READ_ONCE(*heap_word(word));
 	const uintptr_t *top = gray->top;
 
-	/* What ambiguous words point into has been pinned. */
-	if (points_into(gray->wanted, value) && !scanner->is_ambiguous &&
-	    find_object(scanner, word))
+	if (points_into(gray->wanted, value))
 		push_if_slot(scanner, gray, word);
 	return gray->top != top && region_of(address_of(value))->kind != REGION_OLD;
 }
