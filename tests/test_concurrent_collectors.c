@@ -326,6 +326,26 @@ static void a_cycle_interrupts_no_sleep(void **state)
 	run_with_cycles("g1", "", sleep_through_a_cycle);
 }
 
+/* One object fills much of eden, so that a remark never looks cheap. */
+static void allocate_until_the_remark(void)
+{
+	run_cycle_to("Pause Remark");
+	cycle_hold_at("Concurrent Sweep");
+
+	const struct step *remark = cycle_step();
+
+	for (uint64_t before = stats().young_collections; stats().young_collections == before;)
+		CHECK(pgc_new_bytes(100 * KIB));
+	CHECK(cycle_step() != remark);
+}
+
+static void a_remark_waits_for_one_young_collection_at_most(void **state)
+{
+	(void)state;
+	run_with_cycles("cms", "young-size=256k,pause-target=100us", allocate_until_the_remark);
+	run_with_cycles("g1", "young-size=256k,pause-target=100us", allocate_until_the_remark);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -339,6 +359,7 @@ int main(void)
 		cmocka_unit_test(evacuation_failure_is_handled_in_place),
 		cmocka_unit_test(eden_follows_the_pause_target),
 		cmocka_unit_test(a_cycle_interrupts_no_sleep),
+		cmocka_unit_test(a_remark_waits_for_one_young_collection_at_most),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,7 @@
 enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64, BEARABLE_PROMOTION_FAILURES = 2 };
 
 static unsigned int promotion_failures; /* in a row */
+static uint32_t precleaned_at; /* the value of heap.collections then */
 
 void start_marking(unsigned int young_kinds)
 {
@@ -64,13 +65,18 @@ enum progress step_preclean(bool is_first_slice)
 	if (!marker_trace())
 		return STEP_UNFINISHED;
 	preclean.stage = CHANGES;
+	WRITE_ONCE(precleaned_at, heap.collections);
 	return preclean.is_last ? STEP_DONE : STEP_NEEDS_HARVEST;
 }
 
-/* The remark collects the young generation too, so it may be better off after the next pause. */
+/*
+ * The remark collects the young generation too, so it may be better off after the next pause. It
+ * waits for no second one: pinned objects, or a single big one, can keep eden from looking empty.
+ */
 bool remark_is_timely(void)
 {
-	return READ_ONCE(young.eden_used) < READ_ONCE(young.eden_size) / 4 ||
+	return READ_ONCE(heap.collections) != READ_ONCE(precleaned_at) ||
+	       READ_ONCE(young.eden_used) < READ_ONCE(young.eden_size) / 4 ||
 	       costs_of_young() < costs_pause_budget() * 0.75;
 }
 

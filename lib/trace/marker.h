@@ -23,7 +23,7 @@ bool marker_shade_from_references(bool restart);
 bool marker_shade_from_survivors(void);
 bool marker_trace(void);
 
-/* Under the heap lock: makes the changed cards pending, and returns their number. */
+/* In either too: makes the changed cards pending, and returns their number. */
 size_t marker_take_changes(void);
 
 /* In the last pause, when nothing is pending: one or two phases of its own. */
