@@ -97,10 +97,15 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 		add_offset(profile, &survey->displacements, number);
 		break;
 	case CODE_STEP:
+		/* For a[i - 7] a pointer is set back by seven elements, long before its first use. */
 		add_offset(profile, &survey->steps, number);
+		add_offset(profile, &survey->steps, -number);
 		break;
 	case CODE_SCALE:
 		add_scale(profile, number);
+		/* The same, for a[i - k]. */
+		if (number < -1)
+			add_scale(profile, -(uintptr_t)number);
 		break;
 	case CODE_FACTOR:
 		survey->factors |= 1u << number;

@@ -405,6 +405,39 @@ LOOP(one_based, double)
 	return 0;
 }
 
+LOOP(offset_shifted, struct row)
+{
+	long sum = 0;
+
+	for (long i = k + n; i-- > k;)
+		sum += a[i - k].cells[0] + i + ((int *)b)[i - k] + ((char *)c)[i - k];
+	return sum;
+}
+
+LOOP(offset_constant_backward, struct record)
+{
+	long sum = 0;
+
+	for (int i = (int)(5000 + n); i-- > 5000;)
+		sum += a[i - 5000].first + 1;
+	return sum;
+}
+
+/* The pointer for `b` starts well before it. */
+LOOP(lagging, struct record)
+{
+	for (long i = 0; i < n; i++)
+		a[i].first += call(i) + (i >= 7 ? b[i - 7].first : 0);
+	return 0;
+}
+
+LOOP(lagging_by_variable, struct record)
+{
+	for (long i = 0; i < n; i++)
+		a[i].first += call(i + k) + (i >= k % 8 ? b[i - k % 8].first : 0);
+	return 0;
+}
+
 /* Calls: the loop's values are in a caller's frame. */
 
 LOOP(call_each, long)

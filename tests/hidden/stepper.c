@@ -181,7 +181,7 @@ bool stepper_run(void *function, const uintptr_t arguments[STEPPER_ARGUMENTS], s
 
 void tally_print(const char *subject, const struct tally *tally)
 {
-	printf("%-24s %5zu runs %8zu steps; missed by plain words %4zu, register pairs %3zu, the default %zu; refused %zu\n",
+	printf("%-42s %5zu runs %8zu steps; missed by plain words %4zu, register pairs %3zu, the default %zu; refused %zu\n",
 	       subject, tally->runs, tally->steps, tally->missed_runs[RULE_PLAIN],
 	       tally->missed_runs[RULE_REGISTER_PAIRS], tally->missed_runs[RULE_DEFAULT],
 	       tally->refusals);
