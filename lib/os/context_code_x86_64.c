@@ -203,6 +203,10 @@ static void survey_address(const struct instruction *in, int frame, struct code_
 	else if (in->index != NO_REGISTER)
 		visitor->visit(visitor, CODE_SCALE, in->scale);
 
+	if (in->index != NO_REGISTER && in->base != NO_REGISTER && in->base != frame &&
+	    in->base != RSP)
+		visitor->visit(visitor, CODE_INDEXED_DISPLACEMENT, in->displacement);
+
 	if (in->base != frame && in->base != RSP)
 		visitor->visit(visitor, is_lea ? CODE_STEP : CODE_DISPLACEMENT, in->displacement);
 	else if (in->base != frame || in->index != NO_REGISTER || is_lea)

@@ -77,19 +77,24 @@ static void try_scale(struct pairs *pairs, const intptr_t *b, size_t count, intp
 	}
 }
 
+static struct span add_spans(struct span a, struct span b)
+{
+	return (struct span){ a.low + b.low, a.high + b.high };
+}
+
 static void try_singles(struct pairs *pairs, struct span offsets)
 {
 	try_scale(pairs, &(intptr_t){ 0 }, 1, 0, offsets);
 }
 
-static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct span near)
+static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct span offsets)
 {
 	for (size_t i = 0; i < scales->count; i++) {
 		/* The index may be one step short of the object, or one beyond it. */
 		int32_t scale = scales->at[i];
 
 		try_scale(pairs, pairs->values, pairs->value_count, scale,
-			  (struct span){ near.low - abs(scale), near.high + abs(scale) });
+			  add_spans(offsets, (struct span){ -abs(scale), abs(scale) }));
 	}
 }
 
@@ -106,9 +111,13 @@ void pairs_end_group(struct pairs *pairs)
 	}
 	try_pairs(pairs, &profile->scales, near);
 	try_singles(pairs, near);
-	for (size_t i = 0; i < profile->far_count; i++)
-		try_singles(pairs, (struct span){ profile->far[i].low + near.low,
-						  profile->far[i].high + near.high });
+
+	/* A step may come between the stop and the access. */
+	near = (struct span){ near.low - profile->stride, near.high + profile->stride };
+	for (size_t i = 0; i < profile->far.count; i++)
+		try_singles(pairs, add_spans(profile->far.at[i], near));
+	for (size_t i = 0; i < profile->far_indexed.count; i++)
+		try_pairs(pairs, &profile->scales, add_spans(profile->far_indexed.at[i], near));
 	pairs->value_count = 0;
 }
 

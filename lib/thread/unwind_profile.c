@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Larger constants are those of hashes and divisions. */
-enum { MAX_SCALE = 1 << 16, MAX_OFFSET = 1 << 30 };
+enum { MAX_SCALE = 1 << 16, MAX_OFFSET = 1 << 30, MAX_STRIDE = 4096 };
 
 struct survey {
 	struct code_visitor visitor;
@@ -41,9 +41,9 @@ static int64_t gap_before(const struct span *span)
 }
 
 /* Joins the two spans that are closest, if they are close or there are too many. */
-static void add_far(struct profile *profile, int32_t offset)
+static void add_far(struct spans *spans, int32_t offset)
 {
-	struct span *far = profile->far, *end = far + profile->far_count, *at = far;
+	struct span *far = spans->at, *end = far + spans->count, *at = far;
 
 	while (at < end && at->high < offset)
 		at++;
@@ -51,7 +51,7 @@ static void add_far(struct profile *profile, int32_t offset)
 		return;
 	memmove(at + 1, at, (end++ - at) * sizeof(*at));
 	*at = (struct span){ offset, offset };
-	if (++profile->far_count == 1)
+	if (++spans->count == 1)
 		return;
 
 	struct span *closest = far + 1;
@@ -59,10 +59,10 @@ static void add_far(struct profile *profile, int32_t offset)
 	for (at = closest; at < end; at++)
 		if (gap_before(at) < gap_before(closest))
 			closest = at;
-	if (profile->far_count > PROFILE_SPANS || gap_before(closest) < CACHE_LINE) {
+	if (spans->count > PROFILE_SPANS || gap_before(closest) < CACHE_LINE) {
 		closest[-1].high = closest->high;
 		memmove(closest, closest + 1, (end - closest - 1) * sizeof(*at));
-		profile->far_count--;
+		spans->count--;
 	}
 }
 
@@ -71,7 +71,7 @@ static void add_offset(struct profile *profile, struct span *near, intptr_t offs
 	if (labs(offset) > MAX_OFFSET)
 		return;
 	if (labs(offset) > PROFILE_NEAR)
-		add_far(profile, offset);
+		add_far(&profile->far, offset);
 	else if (offset < near->low)
 		near->low = offset;
 	else if (offset > near->high)
@@ -96,8 +96,15 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 	case CODE_DISPLACEMENT:
 		add_offset(profile, &survey->displacements, number);
 		break;
+	case CODE_INDEXED_DISPLACEMENT:
+		if (labs(number) > PROFILE_NEAR && labs(number) <= MAX_OFFSET)
+			add_far(&profile->far_indexed, number);
+		break;
 	case CODE_STEP:
-		/* For a[i - 7] a pointer is set back by seven elements, long before its first use. */
+		if (labs(number) > profile->stride && labs(number) <= MAX_STRIDE)
+			profile->stride = labs(number);
+		/* For a[i - 7] a pointer is set back by seven elements, long before its first use.
+		 */
 		add_offset(profile, &survey->steps, number);
 		add_offset(profile, &survey->steps, -number);
 		break;

@@ -15,15 +15,22 @@ struct span {
 	int32_t low, high;
 };
 
+/* Ascending and disjoint. The last place is needed only while one is added. */
+struct spans {
+	uint32_t count;
+	struct span at[PROFILE_SPANS + 1];
+};
+
 struct profile {
 	bool knows_slots; /* or else any word of the frame may be one */
 	bool is_partial; /* the function has code that was not seen */
 	bool lacks_scales; /* there were too many */
 	struct span near; /* the small constants that it may add to an address */
-	uint32_t far_count;
+	int32_t stride; /* its largest step, of those up to a page */
 	struct numbers scales; /* what it multiplies a word by, to add it to another */
 	struct numbers slots, half_slots; /* offsets from the caller's sp */
-	struct span far[PROFILE_SPANS + 1]; /* the other constants: ascending, disjoint */
+	struct spans far; /* the other constants */
+	struct spans far_indexed; /* those of them that it adds to a base and an index */
 };
 
 /* Constants up to this size are near. It is the reach of glibc's unrolled vector loops. */
