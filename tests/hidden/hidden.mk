@@ -14,7 +14,7 @@ HIDDEN_RANDOM_LIBRARIES := $(patsubst %,$(HIDDEN_RANDOM)/%.so,$(HIDDEN_BUILDS))
 HIDDEN_STEPPERS := $(HIDDEN)/step_loops $(HIDDEN)/step_strings
 BUILD_LOOPS = $(subst +, ,$*) -Itests -Ilib/include -fPIC -shared $< -o $@
 
-.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random
+.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random bench-hidden
 
 $(HIDDEN)/loops/%.so: tests/hidden/loops.c tests/hidden/loop.h lib/include/pagegc/inline.h
 	@mkdir -p $(@D)
@@ -30,7 +30,7 @@ $(HIDDEN_RANDOM)/%.so: $(HIDDEN_RANDOM)/loops.c tests/hidden/loop.h
 $(HIDDEN_STEPPERS): %: %.o $(HIDDEN)/stepper.o tests/hidden/trampoline.S $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
-test-programs: $(HIDDEN_STEPPERS)
+test-programs: $(HIDDEN_STEPPERS) $(HIDDEN)/scan_cost
 test-all: test-hidden
 test-hidden: test-hidden-strings test-hidden-loops test-hidden-random
 
@@ -42,3 +42,9 @@ test-hidden-loops: $(HIDDEN)/step_loops $(HIDDEN_LIBRARIES)
 
 test-hidden-random: $(HIDDEN)/step_loops $(HIDDEN_RANDOM_LIBRARIES)
 	$^
+
+$(HIDDEN)/scan_cost: $(HIDDEN)/scan_cost.o $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+bench-hidden: $(HIDDEN)/scan_cost
+	$<
