@@ -204,7 +204,7 @@ static void clutter_then_no_table(void)
 static void below_code_without_a_table(void **state)
 {
 	(void)state;
-	expect_found(scan_without_table, true);
+	expect_found(scan_without_table, false);
 	expect_found(clutter_then_no_table, false);
 }
 

@@ -10,6 +10,7 @@ enum code_fact {
 	CODE_DISPLACEMENT, /* reaches memory this far from a computed address */
 	CODE_INDEXED_DISPLACEMENT, /* the same, from a base plus an index */
 	CODE_STEP, /* adds this constant to a word */
+	CODE_STRIDE, /* the same, in place */
 	CODE_SCALE, /* adds a word, times this constant, to another; or prepares to */
 	CODE_FACTOR, /* multiplies a word by this, below 32, and perhaps then by a scale */
 	CODE_JUMP, /* may go on at this address */

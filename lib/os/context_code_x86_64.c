@@ -238,22 +238,22 @@ static void survey_arithmetic(const struct instruction *in, struct code_visitor 
 			visitor->visit(visitor, CODE_SCALE, -1);
 		break;
 	case ADD_TO_RAX:
-		visitor->visit(visitor, CODE_STEP, in->immediate);
+		visitor->visit(visitor, CODE_STRIDE, in->immediate);
 		break;
 	case SUB_TO_RAX:
-		visitor->visit(visitor, CODE_STEP, -in->immediate);
+		visitor->visit(visitor, CODE_STRIDE, -in->immediate);
 		break;
 	case GROUP_IMM8:
 	case GROUP_IMM32:
 		if (target == RSP && in->reg == GROUP_AND)
 			visitor->visit(visitor, CODE_REALIGNS, 0);
 		else if (target != RSP && (in->reg == GROUP_ADD || in->reg == GROUP_SUB))
-			visitor->visit(visitor, CODE_STEP,
+			visitor->visit(visitor, CODE_STRIDE,
 				       in->reg == GROUP_ADD ? in->immediate : -in->immediate);
 		break;
 	case GROUP_INCREMENT:
 		if (in->reg <= GROUP_DEC)
-			visitor->visit(visitor, CODE_STEP, in->reg == GROUP_DEC ? -1 : 1);
+			visitor->visit(visitor, CODE_STRIDE, in->reg == GROUP_DEC ? -1 : 1);
 		break;
 	case IMUL_IMM8:
 	case IMUL_IMM32:

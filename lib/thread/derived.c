@@ -11,6 +11,7 @@
 enum {
 	/* Of a function whose code does not tell. */
 	STACK_ARGUMENT_BYTES = 8 * sizeof(uintptr_t),
+	FIBER_BASE_BYTES = 64,
 	SCRATCH_FRAMES = 8,
 	MAX_SIGNAL_FRAMES = 4096,
 };
@@ -89,7 +90,7 @@ static void add_frameless(const struct context *context, struct range stack)
 	const size_t piece = PAIRS_WINDOWED_SIZE;
 
 	add_unknown(context, stack);
-	for (uintptr_t at = stack.start + piece / 2; pairs->overflowed && at < stack.end;
+	for (uintptr_t at = stack.start + piece / 2; pairs->is_incomplete && at < stack.end;
 	     at += piece - KIB)
 		add_unknown(context, (struct range){ at, min_size(at + piece, stack.end) });
 }
@@ -108,9 +109,13 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 		/* Only a signal's frame can lead downwards, and so into a circle. */
 		signal_frames += context->interrupted;
 		if (result == UNWIND_LOST || signal_frames > MAX_SIGNAL_FRAMES) {
-			/* A fiber's first function may have been entered with an empty stack. */
-			pairs->overflowed |=
-				!range_size(live) && context->sp != stacks.ranges[0].end;
+			/*
+			 * With no code to read, the usual scales and offsets are a guess: good for
+			 * keeping objects alive, not for moving others. But below a fiber's first
+			 * function there is no code to read.
+			 */
+			pairs->is_incomplete |=
+				stacks.ranges[0].end - context->sp > FIBER_BASE_BYTES;
 			add_unknown(context, live);
 			return context;
 		}

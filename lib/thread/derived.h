@@ -13,7 +13,7 @@ void derived_prepare(void);
 /*
  * Reports what one stopped thread's values may combine into; plain words are the caller's job.
  * `stacks` is all that may be read of its stacks, the one that holds context->sp first.
- * Returns false if there was too much to try.
+ * Returns false if some frame is unknown, or has too much to try.
  */
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor);

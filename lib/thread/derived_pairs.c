@@ -124,7 +124,7 @@ void pairs_end_group(struct pairs *pairs)
 void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 {
 	pairs->visitor = visitor;
-	pairs->overflowed = false;
+	pairs->is_incomplete = false;
 	pairs->value_count = pairs->range_count = 0;
 }
 
@@ -134,7 +134,7 @@ void pairs_begin_group(struct pairs *pairs, const struct profile *profile, bool 
 
 	pairs->profile = profile ?: &unknown;
 	pairs->is_wide = is_wide || pairs->profile->is_partial;
-	pairs->overflowed |= pairs->profile->lacks_scales;
+	pairs->is_incomplete |= pairs->profile->lacks_scales;
 }
 
 /* Returns false if there is no room. */
@@ -189,7 +189,7 @@ void pairs_add_words(struct pairs *pairs, struct range memory)
 		return;
 
 	/* Nothing will move, but an object with no other reference should still live. */
-	pairs->overflowed = true;
+	pairs->is_incomplete = true;
 	memory.end = min_size(memory.end, memory.start + PAIRS_WINDOWED_SIZE);
 	for (uintptr_t at = memory.start; at < memory.end; at += WINDOW / 2) {
 		memcpy(pairs->values, registers, count * sizeof(*registers));
@@ -202,5 +202,5 @@ void pairs_add_words(struct pairs *pairs, struct range memory)
 bool pairs_end(struct pairs *pairs)
 {
 	flush_ranges(pairs);
-	return !pairs->overflowed;
+	return !pairs->is_incomplete;
 }

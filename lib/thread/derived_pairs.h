@@ -9,7 +9,7 @@ enum { PAIRS_MAX_VALUES = 512, PAIRS_MAX_RANGES = 128, PAIRS_WINDOWED_SIZE = 32 
 /* Holds addresses of objects, so it must lie where no root is looked for. */
 struct pairs {
 	struct root_visitor *visitor;
-	bool overflowed; /* some group was too large to be tried whole */
+	bool is_incomplete; /* some group could not be tried in full */
 	const struct profile *profile;
 	bool is_wide;
 	size_t value_count, range_count;

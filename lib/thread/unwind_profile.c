@@ -14,6 +14,8 @@ struct survey {
 	struct range code;
 	int32_t base_to_end;
 	bool has_frame;
+	bool subtracts;
+	struct numbers strides;
 	uint32_t factors; /* a bit for each */
 	struct span displacements, steps; /* the near ones */
 };
@@ -100,7 +102,10 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 		if (labs(number) > PROFILE_NEAR && labs(number) <= MAX_OFFSET)
 			add_far(&profile->far_indexed, number);
 		break;
+	case CODE_STRIDE:
 	case CODE_STEP:
+		if (fact == CODE_STRIDE && labs(number) > 8 && labs(number) <= MAX_STRIDE)
+			add_number(&survey->strides, number);
 		if (labs(number) > profile->stride && labs(number) <= MAX_STRIDE)
 			profile->stride = labs(number);
 		/* For a[i - 7] a pointer is set back by seven elements, long before its first use.
@@ -109,6 +114,7 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 		add_offset(profile, &survey->steps, -number);
 		break;
 	case CODE_SCALE:
+		survey->subtracts |= number == -1;
 		add_scale(profile, number);
 		/* The same, for a[i - k]. */
 		if (number < -1)
@@ -165,4 +171,9 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 			if (is_power_of_two(profile->scales.at[i]))
 				add_scale(profile,
 					  (intptr_t)profile->scales.at[i] * __builtin_ctz(left));
+
+	/* Shifts and subtractions can multiply by any size of element, which a stride gives away.
+	 */
+	for (size_t i = 0; survey.subtracts && i < survey.strides.count; i++)
+		add_scale(profile, survey.strides.at[i]);
 }

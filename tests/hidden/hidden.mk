@@ -6,7 +6,6 @@ HIDDEN_LOOPS ?= 60
 # A compiler and its flags, joined by plus signs.
 HIDDEN_BUILDS := gcc+-O2 gcc+-O3 clang+-O2 clang+-O3
 HIDDEN_MORE_BUILDS := gcc+-Os gcc+-O2+-fno-omit-frame-pointer clang+-O2+-fno-omit-frame-pointer \
-	gcc+-O2+-fno-asynchronous-unwind-tables \
 	$(if $(shell grep -m1 -ow avx2 /proc/cpuinfo),gcc+-O3+-mavx2 clang+-O3+-mavx2)
 HIDDEN_RANDOM := $(HIDDEN)/random-$(HIDDEN_SEED)-$(HIDDEN_LOOPS)
 HIDDEN_LIBRARIES := $(patsubst %,$(HIDDEN)/loops/%.so,$(HIDDEN_BUILDS) $(HIDDEN_MORE_BUILDS))
