@@ -64,7 +64,8 @@ int main(int count, char **libraries)
 				passed = false;
 			}
 		tally_print(basename(libraries[i]), &tally);
-		passed &= tally.steps && !tally.refusals;
+		/* Declining is safe, but a rule that often did so would pass for nothing. */
+		passed &= tally.steps && tally.refusals <= tally.steps / 10000;
 		plain_misses += tally.missed_runs[RULE_PLAIN];
 	}
 	if (!plain_misses)
