@@ -16,12 +16,9 @@ BREAKPOINT = b"\xcc"
 
 def container(directory: Path) -> list[Word]:
     """Its own PID and mount namespaces, and the program on an overlay that nobody else sees."""
-    source = '-t overlay -o "lowerdir=$0/image:$0/empty" none'
-    if "overlay" not in Path("/proc/filesystems").read_text():
-        print("SKIPPED: overlays, which the cached guest kernel lacks.", file=sys.stderr)
-        source = '--bind "$0/image"'
     return ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c",
-            f'mount {source} "$0/root" && exec "$0/root/scripted" "$@"', directory]
+            'mount -t overlay -o "lowerdir=$0/image:$0/empty" none "$0/root" &&'
+            'exec "$0/root/scripted" "$@"', directory]
 
 
 def has_breakpoint(pid: int) -> bool:
