@@ -42,5 +42,8 @@ int main(int count, char **words)
 	}
 	pgc_thread_create(&thread, NULL, churn, rounds);
 	churn(rounds);
-	return pthread_join(thread, NULL);
+	pthread_join(thread, NULL);
+	/* Ends any concurrent cycle, whose next pause would race with the exit. */
+	pgc_collect();
+	return 0;
 }

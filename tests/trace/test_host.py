@@ -25,7 +25,8 @@ class HostTest(TracerTest):
         return self.finish(self.launch(*arguments), status)
 
     def assert_matches_log(self, trace: Trace) -> None:
-        titles = [f"{pause['name']} ({pause['args']['cause']})" for pause in trace.pauses]
+        titles = [f"{pause['name']} ({pause['args']['cause']})".removesuffix(" ()")
+                  for pause in trace.pauses]
         self.assertEqual(titles, [title for title, _ in logged_pauses(self.log)])
         self.assertGreaterEqual(len(titles), 20)
         self.assertEqual(trace.output.count(" | stop "), len(titles) + 1)  # and the longest
