@@ -3,6 +3,9 @@
 #include "support/events.h"
 #include "support/population.h"
 
+#include "heap/object.h"
+#include "heap/regions.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -169,6 +172,19 @@ static void threads_run_out_together(void **state)
 #define HEAP_PER_PIN (256 * KIB)
 static void *volatile pins[256];
 
+/* Its cell is as large as the free regions, and with the padding before it needs one more. */
+static void pin_some_regions_then_just_exceed_the_rest(void)
+{
+	for (size_t i = 0; i < 32; i++)
+		CHECK((pins[i] = pgc_new_fixed_bytes(heap.region_size / 4 - 64)));
+	for (size_t i = 0; i < 32; i++)
+		if (i % 4)
+			pins[i] = NULL;
+	scrub_stack();
+	pgc_collect();
+	CHECK(pgc_new_bytes(regions_available() * heap.region_size - HEADER_SIZE));
+}
+
 static void pin_everywhere_then_allocate_large(void)
 {
 	struct crowd crowd = new_crowd(heap_max / 4 * 3 / KIB, KIB - 8);
@@ -193,6 +209,7 @@ static void scattered_pins_leave_room_for_a_large_object(void **state)
 	(void)state;
 	expect_success_in(in_guest() ? 16 * MIB : ARRAY_SIZE(pins) * HEAP_PER_PIN, "",
 			  pin_everywhere_then_allocate_large);
+	expect_success_in(4 * MIB, "", pin_some_regions_then_just_exceed_the_rest);
 }
 
 /* Each copy is made while the last still lives, and fits in none of the earlier ones' places. */

@@ -130,6 +130,12 @@ bool pause_evacuate(bool is_mixed, size_t wanted)
 	return !evacuation.promotion_failed;
 }
 
+/* A region's first cell starts after some padding, so one of exactly their size does not fit. */
+static bool lacks_regions_for(size_t cell_size)
+{
+	return cell_size && cell_size >= regions_available() << heap.region_shift;
+}
+
 void pause_full(const struct collection *collection, bool compacts)
 {
 	struct compaction compaction = { .thorough = collection->scope == SCOPE_THOROUGH,
@@ -152,8 +158,7 @@ void pause_full(const struct collection *collection, bool compacts)
 	PHASE(compacts ? "Compaction Phase" : "Sweep Phase", compact_move());
 	PHASE("Post Compact", compact_finish());
 	if (compacts && (sizing_is_crowded_by_holes() ||
-			 (compaction.thorough &&
-			  collection->wanted > regions_available() << heap.region_shift)))
+			 (compaction.thorough && lacks_regions_for(collection->wanted))))
 		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
 	cards_end_scan(0, 0, 0);
