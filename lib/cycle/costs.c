@@ -7,7 +7,7 @@
 
 /* Less work than this says more about the clock than about the cost. */
 #define TELLING_BYTES (128 * KIB)
-#define PLANNED_SHARE 0.5
+#define PLANNED_SHARE 0.6
 
 static struct {
 	struct forecast fixed_ns, ns_per_copied_byte, ns_per_card_byte;

@@ -97,7 +97,8 @@ static size_t hard_limit(void)
 static size_t young_needs(size_t most)
 {
 	return policy->eden_limit && !options.young_size ?
-		       min_size(2 * policy->eden_limit() + planned_capacity / 16, most) : most;
+		       min_size(2 * policy->eden_limit() + planned_capacity / 16, most) :
+		       most;
 }
 
 static void size_young_generation(size_t wanted)
@@ -105,9 +106,9 @@ static void size_young_generation(size_t wanted)
 	size_t old = sizing_old_footprint() + wanted;
 
 	if (policy->is_concurrent)
-		sizing.capacity = clamp_size(old + max_size(young_needs(old / 2), options.young_size / 8 * 9),
-					     planned_capacity, hard_limit());
-	regions_set_capacity(sizing.capacity);
+		sizing.capacity =
+			clamp_size(old + max_size(young_needs(old / 2), options.young_size / 8 * 9),
+				   planned_capacity, hard_limit());
 
 	/* In a tight heap the young generation gives way, so that promotion still has room. */
 	size_t unused = left_of(sizing.capacity, old);
@@ -121,6 +122,7 @@ static void size_young_generation(size_t wanted)
 		size = min_size(size,
 				(double)policy->eden_limit() / (1 - 2 * sizing.survivor_share));
 	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
+	regions_set_capacity(sizing.capacity, sizing.young_size);
 	if (!policy->is_concurrent)
 		old_limit = left_of(sizing.capacity, sizing.young_size);
 }
@@ -170,7 +172,7 @@ void sizing_after_full(size_t wanted)
 void sizing_after_marking(size_t old_live)
 {
 	size_heap(old_live, old_live, 0);
-	regions_set_capacity(sizing.capacity);
+	regions_set_capacity(sizing.capacity, sizing.young_size);
 }
 
 void sizing_start(const struct collector *chosen)

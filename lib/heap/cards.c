@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* These cost less than lifting a watch and restoring it. */
+enum { FEW_FAULTS = 8 };
+
 struct cards cards;
 
 static uint64_t **const tables[] = { &cards.remembered, &cards.dirty, &cards.changed,
@@ -136,24 +139,32 @@ void cards_harvest_early(void)
 	harvested_early = true;
 }
 
-void cards_expect_stores(void)
+void cards_unwatch(struct range range)
 {
+	if (!range_size(range) || !barrier_fault_cost(heap.barrier))
+		return;
+	ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) == 0);
+}
+
+void cards_unwatch_remembered(void)
+{
+	struct range run = { 0 };
+
 	for_each_region(region, OLD_KINDS) {
 		struct range range = region_range(region);
-		size_t first = card_of(range.start), end = card_of(range.end);
 
-		/* Lifting and restoring the watch costs about as much as scanning half the region.
-		 */
-		if (2 * bitmap_count(cards.remembered, first, end) *
-				    barrier_fault_cost(heap.barrier) <=
-			    end - first ||
-		    !region_is_tracked(region) || region->collected)
+		if (!region_is_tracked(region) ||
+		    bitmap_count(cards.remembered, card_of(range.start), card_of(range.end)) <
+			    FEW_FAULTS)
 			continue;
-		ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) ==
-		       0);
-		ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) ==
-		       0);
+		if (range.start != run.end) {
+			cards_unwatch(run);
+			run.start = range.start;
+		}
+		run.end = range.end;
 	}
+	cards_unwatch(run);
 }
 
 void cards_begin_scan(void)

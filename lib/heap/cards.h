@@ -64,8 +64,13 @@ void cards_end_pause(void);
 /* While threads run, and cards are recorded: the same, but remembering waits for that pause. */
 void cards_harvest_early(void);
 
-/* After a harvest: stops watching, for this pause, the regions with many remembered cards. */
-void cards_expect_stores(void);
+/*
+ * After a pause's harvest, and for the rest of that pause: spares the collector's stores their
+ * faults, which would also split huge pages. The second picks the regions by their remembered
+ * cards.
+ */
+void cards_unwatch(struct range range);
+void cards_unwatch_remembered(void);
 
 /* After a harvest: the remembered cards become the dirty ones. */
 void cards_begin_scan(void);

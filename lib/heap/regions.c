@@ -16,7 +16,7 @@ static struct {
 	struct spinlock lock; /* also serialises the calls to the barrier */
 	size_t count;
 	uint64_t *used, *spare; /* spare: free, but with its memory */
-	size_t spare_count, capacity;
+	size_t spare_count, capacity, young_regions;
 	size_t of_kind[REGION_LARGE_TAIL + 1];
 	size_t lowest_free, above_highest_free; /* bounds on where a search can succeed */
 	size_t gap_start, gap_end; /* the regions in between were never used */
@@ -166,13 +166,26 @@ static size_t find_high(size_t count)
 	return first;
 }
 
+/* Fresh memory is dear, so what a shrunken eden has left comes first, from its far end. */
+static size_t find_for_old(void)
+{
+	size_t index = find_low(1);
+	size_t young = pool.of_kind[REGION_EDEN] + pool.of_kind[REGION_SURVIVOR];
+
+	if (bitmap_test(pool.spare, index) || young + pool.spare_count <= pool.young_regions ||
+	    !pool.spare_count)
+		return index;
+	return bitmap_next_set(pool.spare, index < pool.gap_start ? index : pool.gap_end,
+			       pool.count);
+}
+
 struct region *region_take(enum region_kind kind, unsigned int holds)
 {
 	struct region *region = NULL;
 
 	spin_lock(&pool.lock);
 	if (regions_available()) {
-		size_t index = KIND(kind) & YOUNG_KINDS ? find_high(1) : find_low(1);
+		size_t index = KIND(kind) & YOUNG_KINDS ? find_high(1) : find_for_old();
 
 		region = &heap.regions[index];
 		if (!occupy(index, kind, holds, NULL))
@@ -219,6 +232,16 @@ struct region *region_take_large(size_t size, unsigned int holds, bool on_probat
 	return first < pool.count ? &heap.regions[first] : NULL;
 }
 
+void region_expect_stores(struct region *region)
+{
+	if (!region_is_tracked(region) || READ_ONCE(region->unwatched_until) > heap.collections)
+		return;
+	spin_lock(&pool.lock);
+	WRITE_ONCE(region->unwatched_until, heap.collections + 1);
+	cards_unwatch(region_range(region));
+	spin_unlock(&pool.lock);
+}
+
 void region_convert(struct region *region, enum region_kind kind)
 {
 	spin_lock(&pool.lock);
@@ -255,12 +278,13 @@ void region_free(struct region *region)
 	spin_unlock(&pool.lock);
 }
 
-void regions_set_capacity(size_t bytes)
+void regions_set_capacity(size_t bytes, size_t young_bytes)
 {
 	/* Spaces end in partly filled regions. Without room for those, every cycle would fault. */
 	enum { PARTLY_FILLED = 4 };
 
 	pool.capacity = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
+	pool.young_regions = ((young_bytes + young_bytes / 4) >> heap.region_shift) + PARTLY_FILLED;
 }
 
 void regions_trim(bool all)

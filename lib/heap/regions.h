@@ -14,14 +14,20 @@ struct region *region_take(enum region_kind kind, unsigned int holds);
 /* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
 struct region *region_take_large(size_t size, unsigned int holds, bool on_probation);
 
+/* In a pause that has harvested: objects are about to be copied into this old region. */
+void region_expect_stores(struct region *region);
+
 /* Makes a young region old where it is, or the reverse. */
 void region_convert(struct region *region, enum region_kind kind);
 
 /* The region must have no marks. */
 void region_free(struct region *region);
 
-/* Free regions keep their memory only while the heap, with them, is no larger than this. */
-void regions_set_capacity(size_t bytes);
+/*
+ * Free regions keep their memory only while the heap, with them, is no larger than `bytes`. Old
+ * regions leave that of `young_bytes` alone.
+ */
+void regions_set_capacity(size_t bytes, size_t young_bytes);
 /* Gives back the memory of the free regions beyond that capacity, or of all. */
 void regions_trim(bool all);
 

@@ -106,7 +106,12 @@ static struct range take(unsigned int holds, size_t least, size_t most, bool may
 
 struct range old_take(unsigned int holds, size_t least, size_t most)
 {
-	return take(holds, least, most, true);
+	struct range taken = take(holds, least, most, true);
+
+	/* A fresh region is not watched yet. */
+	if (taken.start && taken.start != region_cells(region_of(taken.start)).start)
+		region_expect_stores(region_of(taken.start));
+	return taken;
 }
 
 void old_commit(unsigned int holds, struct range taken, uintptr_t top)

@@ -10,7 +10,7 @@
 enum {
 	GROUPS = 8,
 	RANKS = 64, /* of fullness */
-	WORST_RANK = RANKS * 85 / 100, /* as G1MixedGCLiveThresholdPercent */
+	WORST_RANK = RANKS * 75 / 100, /* a fuller region is swept instead */
 };
 
 static struct {
@@ -134,7 +134,7 @@ void candidates_end_choice(void)
 {
 	/* The scan brings the remembered sets up to date for these. */
 	cards_take_changed(cards.remembered);
-	cards_expect_stores();
+	cards_unwatch_remembered();
 	candidates.merged_groups = 0;
 }
 
