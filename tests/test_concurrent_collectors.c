@@ -311,7 +311,7 @@ static void sleep_through_a_cycle(void)
 
 	collect_now(SCOPE_CYCLE, "Test");
 	CHECK(pgc_new_fixed_bytes(1));
-	while (READ_ONCE(cycle_step()->work))
+	for (const struct step *step; (step = cycle_step()) && step->work;)
 		CHECK(nanosleep(&(struct timespec){ 0, 2 * NS_PER_MS }, NULL) == 0);
 	CHECK(nanosleep(&(struct timespec){ 0, 20 * NS_PER_MS }, NULL) == 0);
 	while (!stats().concurrent_cycles)

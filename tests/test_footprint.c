@@ -37,14 +37,11 @@ static void grow_and_shrink(void)
 {
 	size_t live = 32 * MIB, idle = process_bytes("VmRSS");
 	struct crowd crowd = new_crowd(live / KIB, KIB - 8);
-	bool compacts = objects_may_move() && strcmp(heap_stats().collector, "cms") != 0;
-	/* Only pgc_collect gives back the pages between objects that stay in place. */
-	size_t spacing = asks_for_collection || compacts ? 512 : crowd.count / 4;
 
 	CHECK_AT_LEAST(process_bytes("VmRSS"), idle + live);
 	CHECK_BETWEEN(heap_stats().heap_capacity, live, 6 * live);
 	for (size_t i = 0; i < crowd.count; i++)
-		if (i % spacing)
+		if (i % 512)
 			crowd.members[i] = NULL;
 	if (asks_for_collection)
 		collect_all();

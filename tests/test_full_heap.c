@@ -85,6 +85,9 @@ static void fill_in_every_way(void)
 		{ heap_max / 16 - 64, .fixed = true, .pointers = true, .percent = 70 },
 		{ 0, .fixed = true, .pointers = true, .percent = 80 },
 		{ 120, .pointers = true, .percent = 90 },
+		/* In the larger heap, these are just over half a region, and just over one. */
+		{ 128 * KIB, .percent = 80 },
+		{ 256 * KIB, .pointers = true, .percent = 70 },
 	};
 	size_t resident = process_bytes("VmRSS");
 

@@ -172,7 +172,7 @@ static void fill_in_cgroup(void)
 static void churn_in_cgroup(void)
 {
 	join_cgroup();
-	CHECK(pgc_init("collector=parallel,heap-max=4g") == 0);
+	CHECK(pgc_init("heap-max=4g") == 0);
 
 	/* Left alone, the heap would grow to more than twice this. */
 	struct crowd crowd = new_crowd(48 * MIB / (16 * KIB), 16 * KIB);
@@ -196,6 +196,9 @@ static void the_heap_fits_a_real_cgroup(void **state)
 	if (outcome.status || !strstr(outcome.output, "Using 1 workers of 1"))
 		fail_msg("status %#x: %s", outcome.status, outcome.output);
 	expect_success(NULL, churn_in_cgroup);
+	setenv("PAGEGC_OPTIONS", "collector=parallel", 1);
+	expect_success(NULL, churn_in_cgroup);
+	unsetenv("PAGEGC_OPTIONS");
 	assert_int_equal(rmdir("/" GROUPS "pagegc-limits"), 0);
 }
 

@@ -118,8 +118,11 @@ int pgc_init(const char *text)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&init_lock);
 
-	int result = start(text);
+	int saved_errno = errno, result = start(text);
 
+	/* A barrier that was passed over has left its reason. */
+	if (!result)
+		fail(saved_errno, "%s", "");
 	pthread_mutex_unlock(&init_lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	return result;

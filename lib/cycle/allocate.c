@@ -114,11 +114,12 @@ static enum scope collect(const struct collection *collection)
 		sizing.tenuring_threshold = 0;
 
 	enum scope covered = collector->collect(collection);
+	bool is_asked_for = covered == SCOPE_THOROUGH && !collection->is_for_allocation;
 
-	if (covered == SCOPE_THOROUGH && !collection->is_for_allocation) {
+	if (is_asked_for)
 		regions_trim(true);
+	if (is_asked_for || (covered >= SCOPE_FULL && sizing_holds_idle_memory()))
 		gaps_release();
-	}
 	background_admit();
 	just_compacted = covered >= SCOPE_FULL;
 	return covered;

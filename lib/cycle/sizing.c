@@ -164,6 +164,7 @@ void sizing_after_full(size_t wanted)
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
 	size_heap(old_used(), sizing_old_footprint(), wanted);
+	old_sweep_releases_gaps(false);
 	size_young_generation(wanted);
 	divide_young_generation();
 }
@@ -171,7 +172,14 @@ void sizing_after_full(size_t wanted)
 /* The young generation keeps its size until the sweep has shown what is free. */
 void sizing_after_marking(size_t old_live)
 {
+	size_t limit = hard_limit();
+
 	size_heap(old_live, old_live, 0);
+	/* This figure includes what died during marking, so only a full collection raises the
+	 * limit. */
+	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
+	sizing.old_goal = min_size(sizing.old_goal, limit);
+	old_sweep_releases_gaps(sizing_holds_idle_memory());
 	regions_set_capacity(sizing.capacity, sizing.young_size);
 }
 
@@ -219,6 +227,11 @@ size_t sizing_expected_promotion(void)
 uint64_t sizing_soft_lifetime_ms(void)
 {
 	return left_of(sizing.comfortable, old_used()) / KIB * options.soft_ms_per_mib / KIB;
+}
+
+bool sizing_holds_idle_memory(void)
+{
+	return regions_bytes_of(USED_KINDS) > 2 * sizing.capacity;
 }
 
 bool sizing_is_crowded_by_holes(void)

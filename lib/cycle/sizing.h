@@ -44,6 +44,9 @@ size_t sizing_expected_promotion(void);
 /* As in HotSpot: the more room is left, the longer a soft reference may go unread. */
 uint64_t sizing_soft_lifetime_ms(void);
 
+/* Just after a measurement: whether the regions in use are far more than the heap now needs. */
+bool sizing_holds_idle_memory(void);
+
 /* Whether holes that promotion cannot fill leave the young generation little room. */
 bool sizing_is_crowded_by_holes(void);
 

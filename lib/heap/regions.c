@@ -87,8 +87,8 @@ static void release_spares(size_t keep_regions)
 		struct range range = span(first, count);
 
 		/* What is neither used nor spare must read as zero. */
-		if (pgc_barrier_release(heap.barrier, (void *)range.start, range_size(range)) != 0)
-			memset(heap_word(range.start), 0, range_size(range));
+		ASSERT(pgc_barrier_release(heap.barrier, (void *)range.start, range_size(range)) ==
+		       0);
 		heap_discard_tables(range);
 		bitmap_clear_range(pool.spare, first, first + count);
 		pool.spare_count -= count;
@@ -291,6 +291,13 @@ void regions_trim(bool all)
 {
 	spin_lock(&pool.lock);
 	release_spares(all ? 0 : pool.capacity);
+	spin_unlock(&pool.lock);
+}
+
+void regions_release_pages(struct range pages)
+{
+	spin_lock(&pool.lock);
+	ASSERT(pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages)) == 0);
 	spin_unlock(&pool.lock);
 }
 

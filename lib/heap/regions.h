@@ -31,6 +31,9 @@ void regions_set_capacity(size_t bytes, size_t young_bytes);
 /* Gives back the memory of the free regions beyond that capacity, or of all. */
 void regions_trim(bool all);
 
+/* Gives back pages of a region in use, which hold no object. */
+void regions_release_pages(struct range pages);
+
 /* Exempts these bytes of the region from heap-max, in place of any that were. */
 void region_set_dormant(struct region *region, size_t bytes);
 
@@ -42,9 +45,11 @@ size_t regions_bytes_of(unsigned int kinds);
 /* The first region of these kinds, in address order, that is `from` or after it; or NULL. */
 struct region *region_next(const struct region *from, unsigned int kinds);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define for_each_region(region, kinds)                                         \
 	for (struct region *region = region_next(heap.regions, kinds); region; \
 	     (region) = region_next((region) + 1, kinds))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Shares that walk among threads. *cursor starts as heap.regions. */
 struct region *region_claim(struct region **cursor, unsigned int kinds);

@@ -16,7 +16,7 @@ static void give_up_pages(struct range gap, void *unused)
 	struct range pages = gap_pages(gap);
 
 	(void)unused;
-	pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages));
+	regions_release_pages(pages);
 	bitmap_clear_range(cards.remembered, card_of(pages.start), card_of(pages.end));
 }
 
@@ -30,8 +30,23 @@ static void make_dormant(struct region *region, size_t free_bytes)
 	region_set_dormant(region, free_bytes);
 }
 
+/* What a large object leaves of its last region stays dormant for as long as it lives. */
+static void give_up_tail(const struct region *large)
+{
+	uintptr_t end = large_object_of(large) + large->large_size;
+	struct region *last = region_of(end);
+	struct range tail = { end, region_range(last).end };
+
+	if (last->dormant_bytes || range_size(tail) < WIDE_GAP)
+		return;
+	give_up_pages(tail, NULL);
+	region_set_dormant(last, range_size(gap_pages(tail)));
+}
+
 void dormant_make(void)
 {
+	for_each_region(region, KIND(REGION_LARGE))
+		give_up_tail(region);
 	old_forget_holes();
 	for_each_region(region, KIND(REGION_OLD) | KIND(REGION_EDEN)) {
 		size_t free_bytes = 0;

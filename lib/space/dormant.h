@@ -6,7 +6,10 @@
  */
 #pragma once
 
-/* At the end of a full collection: every region that is mostly free pages goes dormant. */
+/*
+ * At the end of a full collection: every region that is mostly free pages goes dormant, and
+ * so do the unused ends of large objects' regions.
+ */
 void dormant_make(void);
 
 /* After marking: as many as heap-max has room for become ordinary regions again. */

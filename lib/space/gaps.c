@@ -38,10 +38,8 @@ void region_each_gap(const struct region *region, size_t least,
 
 static void release_gap(struct range gap, void *unused)
 {
-	struct range pages = gap_pages(gap);
-
 	(void)unused;
-	pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages));
+	regions_release_pages(gap_pages(gap));
 }
 
 void gaps_release(void)

@@ -14,6 +14,7 @@
 enum { SWEEPS_ON_DEMAND = 4 };
 
 static struct old_policy old_policy;
+static bool releases_gaps;
 
 /* Not static data, which is a root: a hole's address would keep the object before it alive. */
 static struct pool {
@@ -198,9 +199,16 @@ bool old_claim_unswept(struct region *region)
 	       __atomic_exchange_n(&region->unswept, false, __ATOMIC_RELAXED);
 }
 
+void old_sweep_releases_gaps(bool releases)
+{
+	releases_gaps = releases;
+}
+
 static void add_hole(struct range gap, void *holes)
 {
 	poison(gap);
+	if (releases_gaps && range_size(gap) >= WIDE_GAP)
+		regions_release_pages(gap_pages(gap));
 	holes_add(holes, gap);
 }
 
