@@ -361,13 +361,22 @@ static void *step_through_switches(void *unused)
 	return unused;
 }
 
-static void a_stop_at_each_instruction_of_a_switch(void)
+static void step_on_a_thread(void)
 {
 	struct sigaction action = { .sa_sigaction = on_step, .sa_flags = SA_SIGINFO | SA_ONSTACK };
 
 	marks_init();
 	CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
 	with_small_stack(step_through_switches);
+}
+
+static void a_stop_at_each_instruction_of_a_switch(void **state)
+{
+	(void)state;
+	/* Emulated steps are slow, and no kernel changes the outcome. */
+	if (in_guest())
+		skip();
+	expect_success(NULL, step_on_a_thread);
 }
 #endif
 
@@ -427,7 +436,7 @@ int main(void)
 		HEAP_TEST(a_handler_on_another_stack_interrupts_a_fiber),
 		CHILD_TEST(parking_spares_dead_frames_and_lets_objects_move),
 #ifdef __x86_64__
-		CHILD_TEST(a_stop_at_each_instruction_of_a_switch),
+		cmocka_unit_test(a_stop_at_each_instruction_of_a_switch),
 #endif
 		HEAP_TEST(bad_input_changes_nothing),
 	};

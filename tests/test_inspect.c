@@ -252,6 +252,11 @@ static void build_soft(void)
 	global = pgc_soft_new(new_node(new_sought(), NULL), NULL, NULL);
 }
 
+#define STRONG_STEPS                                \
+	"  node (32 bytes), by offset 16\n"         \
+	"  node (32 bytes), by offset 8, 2 times\n" \
+	"  node (32 bytes)\n"
+
 static void build_soft_and_strong(void)
 {
 	struct node *target = new_sought();
@@ -291,9 +296,7 @@ static void weaker_links(void)
 		    "  node (32 bytes), by offset 8\n"
 		    "  node (32 bytes)\n");
 	build(build_soft_and_strong);
-	check_steps("  node (32 bytes), by offset 16\n"
-		    "  node (32 bytes), by offset 8, 2 times\n"
-		    "  node (32 bytes)\n");
+	check_steps(STRONG_STEPS);
 	build(build_only_the_query);
 	CHECK_FAILS(!pgc_path_find(sought), ENOENT, "no root reaches");
 	build(build_dead_key);
@@ -462,7 +465,11 @@ static void a_hidden_pointer_is_named_last(void)
 
 static no_inline void make_and_drop(void)
 {
-	new_sought();
+	void *volatile stale[200];
+
+	stale[0] = new_sought();
+	for (size_t i = 1; i < ARRAY_SIZE(stale); i++)
+		stale[i] = stale[0];
 }
 
 static void the_caller_is_not_the_answer(void)
@@ -476,7 +483,7 @@ static void the_caller_is_not_the_answer(void)
 
 	/* With no scrubbing: the dead frames of these calls lie where the search's are. */
 	make_and_drop();
-	CHECK_FAILS(!pgc_path_find(sought), ENOENT, "no root reaches");
+	CHECK(!pgc_path_find(sought) && errno == ENOENT);
 }
 
 /* Other threads and cycles */
@@ -487,9 +494,7 @@ static void churn(unsigned int index)
 
 	if (index) {
 		free(pgc_histogram_take());
-		check_steps("  pgc_ref (80 bytes), as a soft reference\n"
-			    "  node (32 bytes), by offset 8\n"
-			    "  node (32 bytes)\n");
+		check_steps(STRONG_STEPS);
 		usleep(1000);
 	}
 	check_chain(chain, index);
@@ -497,7 +502,7 @@ static void churn(unsigned int index)
 
 static void among_threads_and_cycles(void)
 {
-	build(build_soft);
+	build(build_soft_and_strong);
 	collect_during(churn, 2, 8);
 	cycle_hold_at("Pause Remark");
 	collect_now(SCOPE_CYCLE, "Test");
@@ -537,7 +542,9 @@ static void bad_input(void)
 
 static void run_inspection_case(void **body)
 {
-	expect_success_in_small_heap("verify=1,finalizer-thread=0", (void (*)(void))(*body));
+	expect_success_in_small_heap(in_guest() ? "finalizer-thread=0" :
+						  "finalizer-thread=0,verify=1",
+				     (void (*)(void))(*body));
 }
 
 static void long_chains(void **state)

@@ -7,6 +7,9 @@
 
 #define INSPECTION_CAUSE "Heap Inspection Initiated GC"
 
+/* pgc_path_find, for which the calling thread's stack begins at `callers_sp`. */
+struct pgc_path *path_find(const char *call, const pgc_ref *ref, const void *callers_sp);
+
 /* An object's label is its type's index, or one of these. */
 enum { LABEL_BYTES, LABEL_POINTERS = MAX_TYPES, LABEL_UNTYPED, LABEL_COUNT };
 

@@ -114,7 +114,7 @@ static bool look_alike(const struct pgc_path_step *a, const struct pgc_path_step
 	       a->offset == b->offset;
 }
 
-static no_inline void print_path(FILE *file, const struct pgc_path *path)
+static void print_path(FILE *file, const struct pgc_path *path)
 {
 	print_root(file, &path->root);
 	for (size_t i = 0, times = 1; i < path->step_count; i++, times++)
@@ -130,7 +130,7 @@ int pgc_path_print(FILE *file, pgc_ref *ref)
 	if (!file)
 		return fail(EINVAL, "%s: the file is NULL", __func__);
 
-	struct pgc_path *path = pgc_path_find(ref);
+	struct pgc_path *path = path_find(__func__, ref, __builtin_dwarf_cfa());
 
 	if (path)
 		print_path(file, path);

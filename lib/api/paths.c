@@ -13,6 +13,7 @@
 #include "os/os.h"
 #include "thread/background.h"
 #include "thread/mutator.h"
+#include "thread/unwind.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -162,29 +163,44 @@ static struct pgc_path *copy_path(struct path_search *search)
 }
 
 struct query {
-	struct context caller;
 	const struct pgc_ref *ref;
+	uintptr_t callers_sp;
 	struct pgc_path *path;
-	long error;
+	int error;
 };
+
+/* The library's own frames have holes, with the words of earlier calls in them. */
+static void leave_own_frames(struct context *context, uintptr_t callers_sp)
+{
+	const struct range frames = { context->sp, callers_sp };
+	struct context caller;
+	struct frame frame;
+
+	unwind_refresh();
+	while (context->sp < callers_sp && unwind_step(context, (struct stacks){ &frames, 1 },
+						       &frame, &caller) == UNWIND_STEPPED)
+		*context = caller;
+}
 
 /* Nothing moves, and no type is freed, until the heap lock is let go. */
 static void answer(void *argument)
 {
 	struct query *query = argument;
+	struct context context = *this_mutator.context;
 	struct path_search search;
 
 	if (!query->ref->referent)
 		return;
-	/* The library's own frames may have holes, with the words of earlier calls in them. */
-	this_mutator.context = &query->caller;
-	this_mutator.lowest_root = query->caller.sp;
+	leave_own_frames(&context, query->callers_sp);
+	this_mutator.context = &context;
+	this_mutator.lowest_root = context.sp;
 	background_exclude();
 	pause_begin(PAUSE_FULL, "Pause Inspection", NULL);
 	path_search_begin(&search, query->ref);
 	PHASE("Find Path", search_from_roots(&search));
 	pause_end();
 	background_admit();
+	this_mutator.context = NULL;
 
 	if (path_search_is_over(&search))
 		query->error = ENOMEM;
@@ -193,18 +209,22 @@ static void answer(void *argument)
 	path_search_end(&search);
 }
 
-struct pgc_path *pgc_path_find(pgc_ref *ref)
+struct pgc_path *path_find(const char *call, const pgc_ref *ref, const void *callers_sp)
 {
-	struct query query = { .ref = ref, .error = ENOENT };
+	struct query query = { ref, (uintptr_t)callers_sp, NULL, ENOENT };
 
-	if (!is_own_object(__func__, ref, TYPE_REF) || world_attach())
+	if (!is_own_object(call, ref, TYPE_REF) || world_attach())
 		return NULL;
-	context_capture(&query.caller);
 	collect_and_run(INSPECTION_CAUSE, answer, &query);
 	finalizers_poll();
 	if (!query.path)
-		fail((int)query.error, "%s: %s", __func__,
+		fail(query.error, "%s: %s", call,
 		     query.error == ENOENT ? "no root reaches the object" :
 					     "no memory for the search");
 	return query.path;
+}
+
+struct pgc_path *pgc_path_find(pgc_ref *ref)
+{
+	return path_find(__func__, ref, __builtin_dwarf_cfa());
 }
