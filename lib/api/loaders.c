@@ -45,7 +45,7 @@ static bool lock_with_room(size_t size, bool is_type)
 
 	if (world_attach())
 		return false;
-	pressure_note(&pressure, metaspace_used() - READ_ONCE(default_loader.bytes),
+	pressure_note(&pressure, left_of(metaspace_used(), READ_ONCE(default_loader.bytes)),
 		      max_size(READ_ONCE(sizing.capacity) / 16, METASPACE_SLACK));
 	for (int collections = 0;; collections++) {
 		heap_lock();
