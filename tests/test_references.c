@@ -4,7 +4,7 @@
 #include "support/lifetimes.h"
 #include "support/steps.h"
 
-#include "base/base.h"
+#include "heap/heap.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -318,6 +318,64 @@ static void threads_share_a_pool(void)
 	join(second);
 }
 
+static pgc_table *cache;
+static void **ballast;
+
+static HIDDEN size_t fill_heap(void)
+{
+	size_t count = 0;
+
+	ballast = pgc_new_pointers(4 * KIB);
+	while ((ballast[count] = pgc_new_bytes(KIB)))
+		count++;
+	return count;
+}
+
+static void a_table_that_cannot_grow_stops_trying(void)
+{
+	enum { KEYS = 16384 };
+
+	cache = pgc_table_new(NULL, NULL);
+	objects = pgc_new_pointers(KEYS + 1);
+	for (size_t i = 0; i <= KEYS; i++)
+		objects[i] = pgc_new_bytes(8);
+	for (size_t i = 0; i < KEYS; i++)
+		CHECK(pgc_table_put(cache, objects[i], objects[i]) == 0);
+	for (size_t i = fill_heap(), kept = i - 64; i > kept; i--)
+		ballast[i - 1] = NULL;
+	CHECK(pgc_table_put(cache, objects[KEYS], objects[KEYS]) == 0);
+
+	uint32_t collections = heap.collections;
+
+	for (size_t i = 0; i < 10; i++)
+		CHECK(pgc_table_get(cache, objects[i]) == objects[i]);
+	CHECK(heap.collections == collections);
+}
+
+static bool evict(size_t size, void *key)
+{
+	(void)size;
+	CHECK(pgc_table_remove(cache, key));
+	return false;
+}
+
+static void the_handler_may_use_the_table_that_ran_out(void)
+{
+	enum { KEYS = 50000 };
+	void *first = pgc_new_fixed_bytes(8);
+	size_t count = 0;
+
+	cache = pgc_table_new(NULL, NULL);
+	objects = pgc_new_pointers(KEYS);
+	for (size_t i = 0; i < KEYS; i++)
+		CHECK((objects[i] = pgc_new_bytes(8)));
+	CHECK(pgc_table_put(cache, first, NULL) == 0);
+	pgc_on_out_of_memory(evict, first);
+	while (pgc_table_put(cache, objects[count], NULL) == 0)
+		CHECK(++count < KEYS);
+	CHECK(errno == ENOMEM && pgc_table_count(cache) == count);
+}
+
 static void *wait_at_queue(void *unused)
 {
 	(void)unused;
@@ -335,6 +393,14 @@ static void a_waiter_wakes(void)
 	await_step(1);
 	drop_odd_objects();
 	CHECK(pgc_ref_data(join(waiter)));
+}
+
+/* A declared slot takes no tag, and a collection would not follow it. */
+static void boxed_data_is_refused(void)
+{
+	void *object = new_link(0), *boxed = (void *)((uintptr_t)object | UINT64_C(0xfffa) << 48);
+
+	CHECK(!pgc_weak_new(object, NULL, boxed) && errno == EINVAL && strstr(pgc_error(), "tag"));
 }
 
 static HIDDEN void read_weak_references(void)
@@ -385,6 +451,9 @@ int main(void)
 			      false),
 		LIFETIME_TEST(tables_keep_entries_as_long_as_their_keys, "", false),
 		LIFETIME_TEST(threads_share_a_pool, "young-size=256k,marking-trigger=1", true),
+		LIFETIME_TEST(a_table_that_cannot_grow_stops_trying, "heap-max=4m", true),
+		LIFETIME_TEST(the_handler_may_use_the_table_that_ran_out, "heap-max=4m", true),
+		LIFETIME_TEST(boxed_data_is_refused, "", true),
 		LIFETIME_TEST(a_waiter_wakes, "", true),
 		cmocka_unit_test(reading_during_marking_is_safe),
 	};

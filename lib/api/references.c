@@ -10,6 +10,11 @@
 
 static int check_model(const char *call, const struct pgc_ref *model)
 {
+	uintptr_t data = (uintptr_t)model->data;
+
+	if (points_into(heap_range(), data) && data != address_of(data))
+		return fail(EINVAL, "%s: the data, %p, has a tag above its address", call,
+			    model->data);
 	if (model->queue && !is_own_object(call, model->queue, TYPE_QUEUE))
 		return -1;
 	if (model->kind == REF_EPHEMERON && check_slot_value(call, (void *)model->value))
@@ -17,22 +22,26 @@ static int check_model(const char *call, const struct pgc_ref *model)
 	return check_object(call, (void *)model->referent) || check_slot_value(call, model->data);
 }
 
-struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model)
+int reference_fill(const char *call, struct pgc_ref *ref, const struct pgc_ref *model)
 {
-	struct pgc_ref *ref = new_own_object(call, TYPE_REF);
-
-	if (!ref)
-		return NULL;
 	heap_lock();
-	if (check_model(call, model) || references_add(ref)) {
-		ref = NULL;
-	} else {
+
+	int result = check_model(call, model) ? -1 : references_add(ref);
+
+	if (!result) {
 		*ref = *model;
 		/* In a full heap, even a small object may start old. */
 		pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
 	}
 	heap_unlock();
-	return ref;
+	return result;
+}
+
+struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model)
+{
+	struct pgc_ref *ref = new_own_object(call, TYPE_REF);
+
+	return ref && !reference_fill(call, ref, model) ? ref : NULL;
 }
 
 static pgc_ref *new_of_kind(const char *call, enum ref_kind kind, void *object, pgc_queue *queue,

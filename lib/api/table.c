@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The weak-keyed table. Each call first unlinks the entries that the collector has cleared. */
+/*
+ * The weak-keyed table. Each call first unlinks the entries that the collector has cleared.
+ *
+ * What a call cannot do without, it allocates outside the lock: a full heap waits for finalizers
+ * and calls the program's handler, and either may want the table.
+ */
 #include "api/table.h"
 #include "api/objects.h"
 #include "api/references.h"
@@ -46,12 +51,16 @@ static void fit_buckets(pgc_table *table)
 
 	if (bits == table->bucket_bits || (table->count <= size && table->count >= size / 8))
 		return;
+	/* A refusal costs full collections, so the count must double or halve before the next. */
+	if (bits == table->refused_bits || bits + 1 == table->refused_bits)
+		return;
 
 	int saved_errno = errno;
 	struct pgc_ref **old = table->buckets,
 		       **fresh = new_without_relief(HEADER_POINTERS, sizeof(void *) << bits);
 
 	errno = saved_errno;
+	table->refused_bits = fresh ? 0 : bits;
 	if (!fresh)
 		return;
 	SET_SLOT(table->buckets, fresh);
@@ -152,17 +161,16 @@ static void remove_entry(pgc_table *table, struct pgc_ref *entry)
 }
 
 /* An ephemeron does not change, so a new one takes the place of any that was found. */
-static bool insert(const char *call, pgc_table *table, const struct found *found, void *key,
-		   void *value)
+static bool insert(const char *call, pgc_table *table, const struct found *found,
+		   struct pgc_ref *entry, void *key, void *value)
 {
-	struct pgc_ref *entry = reference_new(
-		call, &(struct pgc_ref){ .queue = table->cleared,
-					 .referent = (uintptr_t)(found->key ? found->key : key),
-					 .value = (uintptr_t)value,
-					 .hash = found->hash,
-					 .kind = REF_EPHEMERON });
+	struct pgc_ref model = { .queue = table->cleared,
+				 .referent = (uintptr_t)(found->key ? found->key : key),
+				 .value = (uintptr_t)value,
+				 .hash = found->hash,
+				 .kind = REF_EPHEMERON };
 
-	if (!entry)
+	if (reference_fill(call, entry, &model))
 		return false;
 	if (found->entry)
 		remove_entry(table, found->entry);
@@ -173,13 +181,14 @@ static bool insert(const char *call, pgc_table *table, const struct found *found
 
 int pgc_table_put(pgc_table *table, void *key, void *value)
 {
+	struct pgc_ref *entry = new_own_object(__func__, TYPE_REF);
 	struct found found;
 
-	if (!enter(__func__, table))
+	if (!entry || !enter(__func__, table))
 		return -1;
 
-	bool done =
-		find(__func__, table, key, &found) && insert(__func__, table, &found, key, value);
+	bool done = find(__func__, table, key, &found) &&
+		    insert(__func__, table, &found, entry, key, value);
 
 	leave(table);
 	return done ? 0 : -1;
@@ -213,12 +222,13 @@ bool pgc_table_remove(pgc_table *table, const void *key)
 
 void *pgc_table_intern(pgc_table *table, void *key)
 {
+	struct pgc_ref *entry = new_own_object(__func__, TYPE_REF);
 	struct found found;
 
-	if (!enter(__func__, table))
+	if (!entry || !enter(__func__, table))
 		return NULL;
 	if (find(__func__, table, key, &found) && !found.key &&
-	    insert(__func__, table, &found, key, NULL))
+	    insert(__func__, table, &found, entry, key, NULL))
 		found.key = key;
 	leave(table);
 	return found.key;
@@ -235,14 +245,31 @@ size_t pgc_table_count(pgc_table *table)
 	return count;
 }
 
+/* Returns an array with room for the keys and a NULL, with the lock held; or NULL without it. */
+static void **enter_with_array(const char *call, pgc_table *table)
+{
+	void **keys = NULL;
+
+	for (size_t room = 0; enter(call, table);) {
+		if (table->count < room)
+			return keys;
+		/* If other threads are adding keys, get ahead of them. */
+		room = table->count + 1 + room / 2;
+		leave(table);
+		keys = pgc_new_pointers(room);
+		if (!keys)
+			break;
+	}
+	return NULL;
+}
+
 void **pgc_table_keys(pgc_table *table)
 {
-	if (!enter(__func__, table))
+	void **keys = enter_with_array(__func__, table);
+
+	if (!keys)
 		return NULL;
-
-	void **keys = pgc_new_pointers(table->count + 1);
-
-	for (size_t i = 0, count = 0; keys && i < (size_t)1 << table->bucket_bits; i++)
+	for (size_t i = 0, count = 0; i < (size_t)1 << table->bucket_bits; i++)
 		for (struct pgc_ref *entry = table->buckets[i]; entry; entry = *link_after(entry)) {
 			void *key = (void *)READ_ONCE(entry->referent);
 

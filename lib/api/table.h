@@ -11,5 +11,6 @@ struct pgc_table {
 	bool (*equal)(const void *key, const void *other);
 	size_t count;
 	unsigned int bucket_bits;
+	unsigned int refused_bits; /* what the last resizing found no room for, or 0 */
 	pthread_mutex_t lock; /* whoever holds it or waits for it pins the table */
 };

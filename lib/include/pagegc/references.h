@@ -21,7 +21,7 @@ typedef struct pgc_finalizer pgc_finalizer;
 
 /*
  * The collector clears a reference, and puts it on its queue if it has one and is itself reachable.
- * `data` is a pointer slot of the reference.
+ * `data` is a pointer slot of the reference, so it takes no NaN-boxed pointer.
  *
  * Soft: once nothing stronger reaches the object, and the reference has gone unread for too long
  * for the room that is left; and always before an allocation fails.
