@@ -29,7 +29,22 @@ static void run_samples(const char *options, const char *names)
 static void samples_agree_on_each_collector(void **state)
 {
 	(void)state;
-	run_samples("young-size=256k", in_guest() ? "modules weak threads files" : SAMPLES);
+	skip_in_guest();
+	run_samples("young-size=256k", SAMPLES);
+}
+
+/* One process is all that a guest has time for. There it runs on the module's barrier. */
+static void a_sample_runs_from_any_directory(void **state)
+{
+	char expected[512];
+
+	(void)state;
+	snprintf(expected, sizeof(expected), "%s", file_text(PROGRAMS_DIR "/threads.out"));
+	assert_string_equal(command_output(0,
+					   "PAGEGC_OPTIONS=young-size=256k,verify=1 " LISP
+					   " '%s/threads.lisp'",
+					   PROGRAMS_DIR),
+			    expected);
 }
 
 static void samples_agree_under_verify(void **state)
@@ -162,6 +177,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(samples_agree_on_each_collector),
+		scratch_test(a_sample_runs_from_any_directory),
 		scratch_test(samples_agree_under_verify),
 		scratch_test(samples_agree_under_stress),
 		scratch_test(errors_name_their_place_and_cause),

@@ -15,7 +15,7 @@ $(O)/examples/lisp: $(LISP_OBJECTS) $(O)/libpagegc.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LISP_OBJECTS) $(LINK_SHARED) -o $@
 
-$(O)/tests/test_embedding.o: CPPFLAGS += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
+$(O)/tests/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
 tidy/tests/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'
 $(O)/tests/test_embedding: | $(O)/examples/lisp $(O)/examples/addresses
 
