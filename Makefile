@@ -78,7 +78,7 @@ install: all
 	} >'$(DESTDIR)$(PREFIX)/lib/pkgconfig/pagegc.pc'
 
 run:
-	scripts/packages build
+	scripts/packages build tracer
 	$(MAKE) $(O)/examples/wordindex
 	$(O)/examples/wordindex $(FILES)
 
