@@ -25,7 +25,7 @@ static struct pgc_stats stats(void)
 
 static void assert_in_order(const char *log, const char *const *texts)
 {
-	for (const char *rest = log; *texts; texts++)
+	for (const char *rest = log; rest && *texts; texts++)
 		if (!(rest = strstr(rest, *texts)))
 			fail_msg("\"%s\" is missing from its place in:\n%s", *texts, log);
 }

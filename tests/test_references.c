@@ -434,6 +434,29 @@ static void reading_during_marking_is_safe(void **state)
 	assert_non_null(strstr(log, "Class Unloading"));
 }
 
+static HIDDEN pgc_ref *new_weak_between(void **neighbours)
+{
+	neighbours[0] = pgc_new_bytes(8);
+
+	pgc_ref *ref = pgc_weak_new(pgc_new_bytes(8), NULL, NULL);
+
+	neighbours[1] = pgc_new_bytes(8);
+	return ref;
+}
+
+/* The rule for hidden pointers pins what lies near any pointer of this frame. */
+static void a_neighbour_on_the_stack_keeps_no_referent(void)
+{
+	for (volatile size_t round = 1; round < 20; round++) {
+		void **neighbours = pgc_new_pointers(round + 1);
+		pgc_ref *ref = new_weak_between(neighbours);
+
+		scrub_stack();
+		(round % 2 ? pgc_collect_young : pgc_collect)();
+		CHECK(!pgc_ref_get(ref) && !neighbours[round] == (round > 1));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -454,6 +477,7 @@ int main(void)
 		LIFETIME_TEST(a_table_that_cannot_grow_stops_trying, "heap-max=4m", true),
 		LIFETIME_TEST(the_handler_may_use_the_table_that_ran_out, "heap-max=4m", true),
 		LIFETIME_TEST(boxed_data_is_refused, "", true),
+		LIFETIME_TEST(a_neighbour_on_the_stack_keeps_no_referent, "verify=1", true),
 		LIFETIME_TEST(a_waiter_wakes, "", true),
 		cmocka_unit_test(reading_during_marking_is_safe),
 	};

@@ -29,7 +29,9 @@ int __wrap_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned i
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
-	return getenv(name) ? strtoull(getenv(name), NULL, 0) : otherwise;
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 0) : otherwise;
 }
 
 static void prepare(unsigned int threads, unsigned int steps)

@@ -11,6 +11,7 @@ struct options options;
 
 enum option_kind { OPTION_FLAG, OPTION_COUNT, OPTION_SIZE, OPTION_TIME, OPTION_WORD, OPTION_PATH };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of the table below */
 struct option {
 	const char *key;
 	size_t offset;

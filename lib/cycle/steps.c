@@ -90,7 +90,7 @@ void step_remark(void)
 	PHASE("Mark From Young", marker_shade_from_young(YOUNG_KINDS));
 	marker_take_changes();
 	PHASE("Finalize Marking", ASSERT(marker_trace()));
-	marker_process_weak();
+	marker_process_weak(pause_roots());
 	PHASE("Remove Dead Objects", live = marker_finish());
 	pacing_marking_ends(live);
 }

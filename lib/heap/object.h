@@ -30,6 +30,8 @@
 #define HEADER_OWNED (UINT64_C(1) << 29)
 /* With HEADER_POINTERS: a word may be anything, and pins what it points into. */
 #define HEADER_AMBIGUOUS (UINT64_C(1) << 30)
+/* With HEADER_KEPT: only a hidden pointer may hold it, and its slots have not been queued. */
+#define HEADER_UNREACHED (UINT64_C(1) << 31)
 #define HEADER_TYPE_SHIFT 32
 /* Most types have their slots in the first 12 words: a bit for each, and no type to load. */
 #define HEADER_SLOTS_SHIFT 52

@@ -23,7 +23,7 @@ static __attribute__((target("avx2"))) uint64_t filter_words_avx2(const uintptr_
 
 		hits = hits >> 4 | (uint64_t)_mm256_movemask_pd(_mm256_castsi256_pd(inside)) << 60;
 	}
-	return hits >> (64 - count);
+	return hits >> (64 - count) % 64;
 }
 
 word_filter *filter_choose(void)

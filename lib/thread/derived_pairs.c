@@ -12,8 +12,10 @@ enum { WINDOW = 32 * sizeof(uintptr_t) };
 
 static void flush_ranges(struct pairs *pairs)
 {
+	pairs->visitor->is_inferring = true;
 	for (size_t i = 0; i < pairs->range_count; i++)
 		pairs->visitor->visit(pairs->visitor, pairs->ranges[i]);
+	pairs->visitor->is_inferring = false;
 	pairs->range_count = 0;
 }
 

@@ -10,6 +10,7 @@ struct root_visitor {
 	struct range bounds; /* what lies outside need not be reported */
 	/* Never empty. Ranges may repeat, overlap, and reach past the bounds. */
 	void (*visit)(struct root_visitor *visitor, struct range range);
+	bool is_inferring; /* during a visit: no plain word holds the range; see derived.h */
 };
 
 /*

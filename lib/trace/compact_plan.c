@@ -90,8 +90,8 @@ static void place_block(struct cursor *cursor, const struct region *source, size
 {
 	size_t size = block_size(block);
 
-	while (cursor->limit - cursor->top < size) {
-		if (!cursor->resume) {
+	while (!cursor->region || cursor->limit - cursor->top < size) {
+		if (!cursor->region || !cursor->resume) {
 			cursor->region = next_destination(cursor, source);
 			cursor->resume = region_cells(cursor->region).start;
 		}

@@ -8,6 +8,7 @@
 #include "thread/workers.h"
 #include "trace/ambiguous.h"
 #include "trace/card_scan.h"
+#include "trace/references.h"
 #include "trace/weak.h"
 
 #include <string.h>
@@ -213,6 +214,9 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	}
 	if (region_is(region_of(object), YOUNG_KINDS | LARGE_KINDS))
 		remember_if_old(slot);
+	if (unlikely((header & (HEADER_FORWARDED | HEADER_UNREACHED)) == HEADER_UNREACHED) &&
+	    claim(object, &header, header & ~HEADER_UNREACHED, alone))
+		return (struct reached){ object, header };
 	return (struct reached){ 0 };
 }
 
@@ -301,11 +305,22 @@ static void pin(uintptr_t object, void *gray)
 
 	if (region_of(object)->on_probation)
 		count_reference(region_of(object));
-	if (header & HEADER_KEPT || !region_of(object)->collected)
+	if ((header & HEADER_KEPT && !(header & HEADER_UNREACHED)) || !region_of(object)->collected)
 		return;
-	*header_of(object) = header | HEADER_KEPT;
+	*header_of(object) = (header & ~HEADER_UNREACHED) | HEADER_KEPT;
 	note_kept(object);
 	gray_scan(gray, object, header);
+}
+
+/* It must not move, but is not alive yet. */
+static void pin_unreached(uintptr_t object, void *gray)
+{
+	if (region_of(object)->kind == REGION_LARGE) {
+		pin(object, gray);
+	} else if (region_of(object)->collected && !(*header_of(object) & HEADER_KEPT)) {
+		*header_of(object) |= HEADER_KEPT | HEADER_UNREACHED;
+		note_kept(object);
+	}
 }
 
 void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
@@ -332,9 +347,11 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 	struct gray *gray = gray_begin(wanted);
 	unsigned int kinds = evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD);
 
-	evacuation->moving = trace_roots(roots, gray, kinds, pin);
+	evacuation->defers_inferred = references_exist(evacuation->is_mixed);
+	evacuation->moving = trace_roots(roots, gray, kinds, pin,
+					 evacuation->defers_inferred ? pin_unreached : pin);
 	if (heap.has_ambiguous)
-		trace_roots(ambiguous_dirty_words, gray, kinds, pin);
+		trace_roots(ambiguous_dirty_words, gray, kinds, pin, NULL);
 }
 
 void evacuate_reachable(struct evacuation *evacuation)
@@ -358,13 +375,28 @@ static uintptr_t survivor(uintptr_t object)
 	uint64_t header = *header_of(object);
 
 	return header & HEADER_FORWARDED ? header - HEADER_FORWARDED :
-	       header & HEADER_KEPT	 ? object :
-					   0;
+	       (header & (HEADER_KEPT | HEADER_UNREACHED)) == HEADER_KEPT ? object :
+									    0;
 }
 
 static struct reached visit_late(uintptr_t slot, void *copier)
 {
 	return evacuate_slot(slot, copier, true);
+}
+
+static void reach_inferred(void *argument)
+{
+	struct evacuation *evacuation = argument;
+	struct gray *gray = gray_begin(evacuation->wanted);
+
+	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
+		struct range granules = region_granules(region);
+
+		if (region->has_pins)
+			for_each_set_bit(granule, heap.marks, granules.start, granules.end)
+				pin(object_at(granule), gray);
+	}
+	workers_run(evacuate_job, evacuation);
 }
 
 void evacuate_weak(struct evacuation *evacuation)
@@ -375,7 +407,10 @@ void evacuate_weak(struct evacuation *evacuation)
 				      .moves = true,
 				      .survivor = survivor,
 				      .visit = visit_late,
-				      .state = &copier };
+				      .state = &copier,
+				      .reach_inferred =
+					      evacuation->defers_inferred ? reach_inferred : NULL,
+				      .argument = evacuation };
 
 	weak_process(&trace, false);
 	finish_copier(&copier, evacuation);

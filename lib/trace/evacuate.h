@@ -20,7 +20,7 @@ struct evacuation {
 	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
 	bool survivors_overflowed, promotion_failed;
 
-	bool moving;
+	bool moving, defers_inferred;
 	struct range wanted;
 	struct region *next_card_region;
 };

@@ -99,20 +99,40 @@ static void count_live(struct region *region)
 	region->live = count * GRANULE;
 }
 
+struct marking {
+	struct range young_range;
+	root_source *roots;
+	bool moving;
+};
+
+static void mark_from_roots(struct marking *marking, object_pinner *pin_inferred)
+{
+	marking->moving &= trace_roots(marking->roots, gray_begin(heap_range()), USED_KINDS, pin,
+				       pin_inferred);
+	workers_run(mark_job, &marking->young_range);
+}
+
+static void reach_inferred(void *marking)
+{
+	mark_from_roots(marking, pin);
+}
+
 bool mark_heap(struct range young_range, root_source *roots)
 {
+	struct marking marking = { young_range, roots, true };
 	struct reachability trace = { .wanted = heap_range(),
 				      .covers_old = true,
 				      .survivor = survivor,
 				      .visit = mark_late,
-				      .state = &young_range };
-	bool moving = trace_roots(roots, gray_begin(heap_range()), USED_KINDS, pin);
+				      .state = &young_range,
+				      .reach_inferred = reach_inferred,
+				      .argument = &marking };
 
-	workers_run(mark_job, &young_range);
+	mark_from_roots(&marking, NULL);
 	weak_process(&trace, true);
 	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
 		if (!survivor(large_object_of(region)))
 			old_free_large(region);
-	return moving;
+	return marking.moving;
 }

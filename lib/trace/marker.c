@@ -81,7 +81,7 @@ static void shade(uintptr_t value, void *unused)
 
 void marker_shade_from_roots(root_source *roots)
 {
-	trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, shade);
+	trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, shade, NULL);
 }
 
 static force_inline void shade_target(uintptr_t slot, void *unused)
@@ -239,14 +239,22 @@ static struct reached visit_late(uintptr_t slot, void *tracer)
 	return visit(slot, tracer);
 }
 
-void marker_process_weak(void)
+static void reach_inferred(void *roots)
+{
+	trace_roots(*(root_source **)roots, gray_begin(heap_range()), OLD_KINDS, shade, shade);
+	ASSERT(marker_trace());
+}
+
+void marker_process_weak(root_source *roots)
 {
 	struct tracer tracer = { .heap = heap_range() };
 	struct reachability trace = { .wanted = heap_range(),
 				      .covers_old = true,
 				      .survivor = survivor,
 				      .visit = visit_late,
-				      .state = &tracer };
+				      .state = &tracer,
+				      .reach_inferred = reach_inferred,
+				      .argument = &roots };
 
 	weak_process(&trace, true);
 	weak_settle();

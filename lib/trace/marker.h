@@ -26,8 +26,8 @@ bool marker_trace(void);
 /* In either too: makes the changed cards pending, and returns their number. */
 size_t marker_take_changes(void);
 
-/* In the last pause, when nothing is pending: one or two phases of its own. */
-void marker_process_weak(void);
+/* In the last pause, when nothing is pending. It also takes in the hidden pointers. */
+void marker_process_weak(root_source *roots);
 /*
  * After that. White objects cease to exist, and old regions become
  * unswept. Returns the bytes of the old generation that are alive.

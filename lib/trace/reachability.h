@@ -12,6 +12,13 @@ struct reachability {
 	/* Takes the trace further, on the calling thread. */
 	trace_visitor *visit;
 	void *state;
+	/*
+	 * Takes in what only hidden pointers may reach, if the trace has left that out so far. Most
+	 * of it merely lies near a live object, which should not keep a weak reference from
+	 * clearing.
+	 */
+	void (*reach_inferred)(void *argument);
+	void *argument;
 };
 
 /* Whether young collections may move or free it. */

@@ -27,9 +27,11 @@ struct closure {
 	bool has_enqueued;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define for_each_young_entry(entry)                                    \
 	for (struct roll_entry *entry = roll.entries + roll.old_count; \
 	     (entry) < roll.entries + roll.count; (entry)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static struct pgc_ref *ref_at(uintptr_t object)
 {
@@ -77,6 +79,11 @@ void references_set_soft_lifetime(uint64_t ms)
 	soft_cutoff = ms ? left_of(references_now(), ms) : UINT64_MAX;
 }
 
+bool references_exist(bool covers_old)
+{
+	return roll.count > (covers_old ? 0 : roll.old_count);
+}
+
 static bool is_untouched(const struct reachability *trace, uintptr_t object)
 {
 	return object && trace->survivor(object) == object;
@@ -114,6 +121,8 @@ static void follow_if_due(struct closure *closure, struct roll_entry *entry)
 {
 	struct pgc_ref *ref = current_ref(closure, entry);
 
+	if (ref->kind == REF_FINAL_DUE)
+		follow(closure, &ref->referent);
 	if (!ref->referent || (ref->kind != REF_EPHEMERON && !keeps_referent(ref)))
 		return;
 	if (!closure->trace->survivor(entry->object))
@@ -175,10 +184,8 @@ static void close_over(struct closure *closure)
  * Before anything is revived: weak and soft references learn that their referents are dead, and
  * finalizers that they are due.
  */
-static bool clear_weak_and_revive(struct closure *closure)
+static void clear_weak(const struct closure *closure)
 {
-	bool has_revived = false;
-
 	for_each_young_entry(entry) {
 		struct pgc_ref *ref = current_ref(closure, entry);
 
@@ -186,14 +193,22 @@ static bool clear_weak_and_revive(struct closure *closure)
 			continue;
 		if (ref->kind == REF_FINAL) {
 			ref->kind = REF_FINAL_DUE;
-			follow(closure, &ref->referent);
-			has_revived = true;
 		} else if (ref->kind <= REF_WEAK) {
 			ref->referent = 0;
 			ref->is_newly_cleared = true;
 		}
 	}
-	return has_revived;
+}
+
+static void follow_all(struct closure *closure)
+{
+	closure->gray = gray_begin(closure->trace->wanted);
+	for_each_young_entry(entry)
+		follow_if_due(closure, entry);
+	close_over(closure);
+	if (closure->waiting)
+		memset(roll.scratch, 0, sizeof(*roll.scratch) << closure->bucket_bits);
+	closure->waiting = 0;
 }
 
 static void store(void *slot, void *value)
@@ -245,23 +260,20 @@ void references_process(const struct reachability *trace)
 {
 	if (trace->covers_old)
 		pick_from_old(trace);
-	if (roll.count == roll.old_count)
-		return;
 
 	struct closure closure = {
 		.trace = trace,
-		.gray = gray_begin(trace->wanted),
-		.bucket_bits =
-			max_size(floor_log2(roll.count - roll.old_count) + 1, MIN_BUCKET_BITS),
+		.bucket_bits = max_size(floor_log2((roll.count - roll.old_count) | 1) + 1,
+					MIN_BUCKET_BITS),
 	};
 
-	for_each_young_entry(entry)
-		follow_if_due(&closure, entry);
-	close_over(&closure);
-	if (clear_weak_and_revive(&closure))
-		close_over(&closure);
-	if (closure.waiting)
-		memset(roll.scratch, 0, sizeof(*roll.scratch) << closure.bucket_bits);
+	if (references_exist(false))
+		follow_all(&closure);
+	clear_weak(&closure);
+	if (trace->reach_inferred)
+		trace->reach_inferred(trace->argument);
+	if (references_exist(false))
+		follow_all(&closure);
 
 	for_each_young_entry(entry) {
 		entry->object = trace->survivor(entry->object);

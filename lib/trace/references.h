@@ -26,6 +26,9 @@ int references_add(struct pgc_ref *ref);
 /* Soft references that have gone unread for longer are no stronger than weak ones. */
 void references_set_soft_lifetime(uint64_t ms);
 
+/* Whether there are any that a trace of the young, or of more, has to look at. */
+bool references_exist(bool covers_old);
+
 /* Clears, revives and enqueues. Afterwards the trace is complete. */
 void references_process(const struct reachability *trace);
 

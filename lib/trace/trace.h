@@ -16,9 +16,14 @@ typedef struct reached trace_visitor(uintptr_t slot, void *state);
 /* roots_scan, or something that stands in for it. */
 typedef bool root_source(struct root_visitor *visitor);
 
-/* Calls `pin` for the objects of these kinds that roots hold. Returns whether others may move. */
-bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds,
-		 void (*pin)(uintptr_t object, void *gray));
+typedef void object_pinner(uintptr_t object, void *gray);
+
+/*
+ * Calls `pin` for the objects of these kinds that roots hold, and `pin_inferred`, unless it is
+ * NULL, for those that hidden pointers may. Returns whether others may move.
+ */
+bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_pinner *pin,
+		 object_pinner *pin_inferred);
 
 /* Slots wait in a short queue between the stack and their visit, while their targets are fetched.
  */
@@ -39,7 +44,7 @@ static force_inline void push_unchecked(uintptr_t slot, void *argument)
 	uintptr_t value = READ_ONCE(*heap_word(slot));
 
 	*pusher->top = slot;
-	pusher->top += range_contains(pusher->wanted, value) & ~value & 1;
+	pusher->top += range_contains(pusher->wanted, address_of(value)) & ~value & 1;
 }
 
 /* Works until this worker's own stack is empty. */

@@ -48,8 +48,9 @@ static uintptr_t add_object(struct census *census, const struct region *region, 
 	size_t type = header_type_index(header);
 	bool is_large = region->kind == REGION_LARGE;
 
-	if (header & (HEADER_FORWARDED | HEADER_KEPT) || (type && !type_table[type]) ||
-	    (header & HEADER_LAYOUT && !type) || is_large != !header_cell_size(header) ||
+	if (header & (HEADER_FORWARDED | HEADER_KEPT | HEADER_UNREACHED) ||
+	    (type && !type_table[type]) || (header & HEADER_LAYOUT && !type) ||
+	    is_large != !header_cell_size(header) ||
 	    (!is_large && object + object_size(object, header) > region_cells(region).end))
 		census_fault(census, object, "its header is damaged; was the one before overrun?");
 	if (header_has_pointers(header) && region->holds & HOLDS_NO_POINTERS)

@@ -8,23 +8,26 @@ static struct {
 	uint64_t digest;
 	size_t root_count;
 
-	struct range *ranges;
+	struct recorded {
+		struct range range;
+		bool is_inferred;
+	} * ranges;
 	size_t range_count, range_capacity;
 	bool roots_complete;
 } check;
 
 static void record_range(struct root_visitor *visitor, struct range range)
 {
-	(void)visitor;
 	if (check.range_count == check.range_capacity) {
-		size_t size = check.range_capacity * sizeof(range);
+		size_t size = check.range_capacity * sizeof(*check.ranges);
 
 		check.range_capacity = max_size(2 * check.range_capacity, 1024);
-		check.ranges = os_remap(check.ranges, size, check.range_capacity * sizeof(range));
+		check.ranges =
+			os_remap(check.ranges, size, check.range_capacity * sizeof(*check.ranges));
 		if (!check.ranges)
 			fatal("verify: no memory for the roots");
 	}
-	check.ranges[check.range_count++] = range;
+	check.ranges[check.range_count++] = (struct recorded){ range, visitor->is_inferring };
 }
 
 static void add_root_if_overlapping(uintptr_t object, struct range range)
@@ -64,14 +67,14 @@ static void add_roots(struct range range)
 
 void verify_before(void)
 {
-	struct root_visitor recorder = { heap_range(), record_range };
+	struct root_visitor recorder = { .bounds = heap_range(), .visit = record_range };
 
 	check.census = (struct census){ "before", census_bitmap_new(), census_bitmap_new(), 0 };
 	check.range_count = check.root_count = 0;
 	check.roots_complete = roots_scan(&recorder);
 	census_take(&check.census);
 	for (size_t i = 0; i < check.range_count; i++)
-		add_roots(check.ranges[i]);
+		add_roots(check.ranges[i].range);
 	census_check_slots(&check.census);
 	check.digest = census_digest(&check.census);
 	census_bitmap_free(check.census.objects);
@@ -79,8 +82,10 @@ void verify_before(void)
 
 bool verify_roots(struct root_visitor *visitor)
 {
-	for (size_t i = 0; i < check.range_count; i++)
-		visitor->visit(visitor, check.ranges[i]);
+	for (size_t i = 0; i < check.range_count; i++) {
+		visitor->is_inferring = check.ranges[i].is_inferred;
+		visitor->visit(visitor, check.ranges[i].range);
+	}
 	return check.roots_complete;
 }
 

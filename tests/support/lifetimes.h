@@ -8,7 +8,7 @@
 #include <pagegc/runtime.h>
 
 /* Stale words on the stack keep a few objects, so cases use many and allow for these. */
-enum { MANY = 400, STALE = 40 };
+enum { MANY = 800, STALE = 150 };
 
 #define HIDDEN __attribute__((noinline))
 

@@ -83,6 +83,7 @@ static struct place random_place(const struct graph *graph, uint64_t *random)
 
 static void store(struct place holder, size_t slot, struct place value)
 {
+	CHECK(holder.twin);
 	PGC_STORE(((uintptr_t **)holder.object)[slot], value.object);
 	holder.twin->word[slot] =
 		(struct word){ value.twin, value.twin ? 0 : (uintptr_t)value.object };
