@@ -447,8 +447,9 @@ static struct fiber *hider;
 
 static void build_hidden(void)
 {
-	struct node *node = new_sought();
+	struct node *node = new_node(NULL, NULL);
 
+	CHECK((sought = pgc_phantom_new(node, NULL, NULL)));
 	hider = fiber_new(BY_SWAPCONTEXT_PARKING, hide_in_frame, disguise((uintptr_t)node));
 	global = node;
 }

@@ -74,6 +74,7 @@ static void pointers_that_are_no_objects(void)
 	REFUSED(!pgc_ref_get((pgc_ref *)pair), "is not a pgc_ref");
 	REFUSED(!pgc_queue_take(NULL, -1), "is not a pgc_queue");
 	REFUSED(!pgc_table_new(no_hash, NULL), "both a hash and an equal function");
+	REFUSED(!pgc_table_intern(table, NULL), "the key is NULL");
 	REFUSED(pgc_table_put(table, &outside, NULL) < 0, "is not in the heap");
 	REFUSED(!pgc_identity_hash(&pair->value), "is not the start of an object");
 	REFUSED(!pgc_loader_slots((pgc_loader *)pair, 1), "is not a pgc_loader");

@@ -71,6 +71,16 @@ static void verified_with_small_regions(void **state)
 					 body);
 }
 
+static void with_cycles_that_never_rest(void **state)
+{
+	(void)state;
+	prepare(3, 8000);
+	expect_success(
+		"collector=g1,heap-max=24m,region-size=64k,workers=4,concurrent-workers=3,marking-trigger=1,pause-target=100us,large-object=1k,verify=1",
+		body);
+	expect_success("collector=cms,heap-max=24m,young-size=1m,marking-trigger=1,moving=0", body);
+}
+
 static void under_stress(void **state)
 {
 	(void)state;
@@ -105,6 +115,7 @@ int main(void)
 		cmocka_unit_test(one_thread),
 		cmocka_unit_test(several_threads),
 		cmocka_unit_test(verified_with_small_regions),
+		cmocka_unit_test(with_cycles_that_never_rest),
 		cmocka_unit_test(under_stress),
 		cmocka_unit_test(the_model_notices_a_dropped_card),
 		cmocka_unit_test(verify_names_a_dropped_card),

@@ -52,7 +52,8 @@ static void seed_range(struct root_visitor *visitor, struct range range)
 static void seed(struct path_search *search, enum tier tier)
 {
 	if (!path_search_is_over(search))
-		roots_scan(&(struct seeder){ { heap_range(), seed_range }, search, tier }.visitor);
+		roots_scan(&(struct seeder){ { heap_range(), seed_range, false }, search, tier }
+				    .visitor);
 }
 
 static bool is_root_of_finalizer(uintptr_t object, void *const *slot)

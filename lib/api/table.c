@@ -136,8 +136,10 @@ struct found {
 /* Returns false through fail() if the key has no hash. */
 static bool find(const char *call, pgc_table *table, const void *key, struct found *found)
 {
-	*found =
-		(struct found){ .hash = table->hash ? table->hash(key) : identity_hash(call, key) };
+	*found = (struct found){ 0 };
+	if (!key)
+		return !fail(EINVAL, "%s: the key is NULL", call);
+	found->hash = table->hash ? table->hash(key) : identity_hash(call, key);
 	if (!table->hash && !found->hash)
 		return false;
 	for (struct pgc_ref *entry = *bucket_of(table, found->hash); entry;

@@ -14,6 +14,15 @@ static void pin_range(struct root_visitor *visitor, struct range range)
 	struct pinner *pinner = (struct pinner *)visitor;
 	object_pinner *pin = visitor->is_inferring ? pinner->pin_inferred : pinner->pin;
 
+	/* A word that points to a header is the end of the object before, or else a hidden pointer.
+	 */
+	if (!visitor->is_inferring && range.end % GRANULE == HEADER_SIZE + 1 &&
+	    range_size(range) > 1) {
+		range.end--;
+		if (pinner->pin_inferred)
+			objects_overlapping((struct range){ range.end, range.end + 1 },
+					    pinner->kinds, pinner->pin_inferred, pinner->gray);
+	}
 	if (pin)
 		objects_overlapping(range, pinner->kinds, pin, pinner->gray);
 }

@@ -56,7 +56,10 @@ pgc_table *pgc_table_new(uint64_t (*hash)(const void *key),
 			 bool (*equal)(const void *key, const void *other));
 /* Returns 0 or -1. An equal key that is already there is kept. */
 int pgc_table_put(pgc_table *table, void *key, void *value);
-/* NULL if the key is absent. With `equal`, the key may be anything that the functions take. */
+/*
+ * The value; NULL also if the key is absent or the call fails. With `equal`, the key may be
+ * anything but NULL that the functions take.
+ */
 void *pgc_table_get(pgc_table *table, const void *key);
 /* Returns whether the key was there. */
 bool pgc_table_remove(pgc_table *table, const void *key);

@@ -7,7 +7,7 @@
  */
 #ifndef PAGEGC_ROOTS_H
 #define PAGEGC_ROOTS_H
-#include <pagegc.h>
+#include <pagegc/runtime.h>
 
 #ifdef __cplusplus
 extern "C" {
