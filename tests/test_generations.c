@@ -8,6 +8,8 @@
 
 #include <pagegc/barrier.h>
 
+#include "heap/regions.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -344,6 +346,22 @@ static void a_popular_pinned_object_stops_costing_cards(void **state)
 	expect_success_on_each_collector("heap-max=32m", point_at_a_pinned_sentinel);
 }
 
+static void promote_awkward_sizes(void)
+{
+	struct crowd crowd = new_crowd(512, 17 * KIB);
+
+	collect_young();
+	CHECK_AT_MOST(regions_bytes_of(OLD_KINDS), 10 * MIB);
+	crowd_moved(&crowd);
+}
+
+static void promotion_leaves_no_wide_holes(void **state)
+{
+	(void)state;
+	expect_success_on_each_collector(TEN_MIB_YOUNG "region-size=256k,tenuring-threshold=0",
+					 promote_awkward_sizes);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -355,6 +373,7 @@ int main(void)
 		cmocka_unit_test(a_full_collection_runs_if_promotion_would_not_fit),
 		cmocka_unit_test(a_full_collection_follows_a_failed_promotion),
 		cmocka_unit_test(compaction_slides_objects_around_pins),
+		cmocka_unit_test(promotion_leaves_no_wide_holes),
 		cmocka_unit_test(objects_move_unless_told_not_to),
 		cmocka_unit_test(a_popular_pinned_object_stops_costing_cards),
 		cmocka_unit_test(only_the_parallel_collector_adapts_its_spaces),

@@ -3,8 +3,9 @@
 KERNELS := 6.1 6.12
 SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/test_*.c))
 SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
+GUEST_RUNS := $(KERNELS:%=test-guest-%)
 
-.PHONY: test test-all test-programs test-host test-guests
+.PHONY: test test-all test-programs test-host test-guests $(GUEST_RUNS)
 
 $(O)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)
@@ -24,14 +25,15 @@ test-all: test-host test-guests
 test-host: test-programs
 	scripts/run-suites $(SUITES)
 
-test-guests: test-programs
-	for kernel in $(KERNELS); do \
-		scripts/guest --kernel $$kernel scripts/run-suites $(SUITES) || exit; \
-	done
+test-guests: $(GUEST_RUNS)
 
+$(GUEST_RUNS): test-guest-%: test-programs
+	scripts/guest --kernel $* scripts/run-suites $(SUITES)
+
+# No test depends on time, so they may share the CPUs.
 test:
 	scripts/packages build test
 	$(MAKE) -j$$(nproc) test-programs
-	$(MAKE) -j1 test-all
+	$(MAKE) -j$$(nproc) --keep-going --output-sync=target test-all
 
 $(O)/tests/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest

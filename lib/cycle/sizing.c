@@ -244,7 +244,9 @@ bool sizing_is_crowded_by_holes(void)
 
 bool sizing_has_reserve(size_t bytes)
 {
-	return sizing_old_footprint() + bytes <= hard_limit() / 16 * 15;
+	/* Holes may be too small for what is promoted, and a cgroup counts them all the same. */
+	return sizing_old_footprint() + bytes <= hard_limit() / 16 * 15 &&
+	       regions_bytes_of(OLD_KINDS) <= hard_limit() / 8 * 9;
 }
 
 bool sizing_old_has_room(size_t bytes)

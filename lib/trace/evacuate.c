@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define COPY_BUFFER_SIZE (32 * KIB)
+#define TOLERABLE_WASTE (COPY_BUFFER_SIZE / 64)
 
 /*
  * Each young collection must scan the cards that point to what stays young. With more such pointers
@@ -22,8 +23,18 @@
  */
 enum { POPULAR = 256, POPULAR_WITHOUT_MOVING = 32 * POPULAR };
 
-/* The first two are also the HOLDS_ flags of their pools. */
-enum destination { TO_OLD, TO_OLD_NO_POINTERS = HOLDS_NO_POINTERS, TO_SURVIVOR, DESTINATIONS };
+/*
+ * The first two are also the HOLDS_ flags of their pools. The two after them are for one object
+ * each that does not fit those, while they have too much room to be given up.
+ */
+enum destination {
+	TO_OLD,
+	TO_OLD_NO_POINTERS = HOLDS_NO_POINTERS,
+	BESIDE_OLD,
+	BESIDE_OLD_NO_POINTERS,
+	TO_SURVIVOR,
+	DESTINATIONS
+};
 
 struct copy_buffer {
 	uintptr_t top;
@@ -46,9 +57,9 @@ static void retire(struct copier *copier, enum destination destination)
 	if (destination == TO_SURVIVOR) {
 		survivor_commit(buffer->taken, buffer->top);
 	} else {
-		old_commit(destination, buffer->taken, buffer->top);
+		old_commit(destination & HOLDS_NO_POINTERS, buffer->taken, buffer->top);
 		copier->totals.promoted += buffer->top - buffer->taken.start;
-		if (destination == TO_OLD)
+		if (!(destination & HOLDS_NO_POINTERS))
 			cards_note_arrival((struct range){ buffer->taken.start, buffer->top });
 	}
 	buffer->taken = (struct range){ 0 };
@@ -71,7 +82,8 @@ static bool make_room(struct copier *copier, enum destination destination, size_
 	buffer->taken =
 		destination == TO_SURVIVOR ?
 			survivor_take(size, max_size(size, min_size(share, COPY_BUFFER_SIZE))) :
-			old_take(destination, size, max_size(size, COPY_BUFFER_SIZE));
+			old_take(destination & HOLDS_NO_POINTERS, size,
+				 max_size(size, destination < BESIDE_OLD ? COPY_BUFFER_SIZE : 0));
 	buffer->top = buffer->taken.start;
 	if (!buffer->top)
 		buffer->refused = size;
@@ -100,8 +112,14 @@ static no_inline struct copy_buffer *find_room(struct copier *copier, uint64_t h
 		if (size <= PGC_INLINE_MAX)
 			totals->tenuring_threshold = 0;
 	}
-	if (make_room(copier, old_destination(header), size))
-		return &copier->buffers[old_destination(header)];
+
+	enum destination destination = old_destination(header);
+	size_t left = copier->buffers[destination].taken.end - copier->buffers[destination].top;
+
+	if (size > left && left > TOLERABLE_WASTE)
+		destination += BESIDE_OLD;
+	if (make_room(copier, destination, size))
+		return &copier->buffers[destination];
 	totals->promotion_failed = true;
 	return NULL;
 }
