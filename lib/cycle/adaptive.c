@@ -16,10 +16,17 @@
 /* If more of the survivors than this live through their next collection, copying them was waste. */
 #define LASTING_SHARE 0.7
 
+/* Eden shrinks while young pauses take less than the first share, and grows above the second. */
+#define SHRINKING_SHARE 0.05
+#define GROWING_SHARE 0.10
+#define CACHED_EDEN (6 * MIB)
+
 enum { FIRST_RETRY = 4, LAST_RETRY = 64 };
 
 static struct {
 	uint64_t since_ns, paused_ns; /* from the last full collection or marking on */
+	uint64_t last_young_ns; /* when the last young collection ended */
+	struct forecast young_share;
 	unsigned int retry_in, retry_interval; /* young collections until ageing is tried again */
 } seen;
 
@@ -58,12 +65,30 @@ static void adapt_survivor_spaces(const struct evacuation *evacuation)
 	sizing.survivor_share = clamp_double(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
 }
 
+/* A smaller eden leaves the cache to the program, which pays wherever collecting it is cheap. */
+static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
+{
+	uint64_t now = os_now_ns();
+	double share = (double)pause_ns / (double)(now - seen.last_young_ns);
+
+	seen.last_young_ns = now;
+	if (evacuation->eden_bytes < young.eden_size / 2)
+		return;
+	forecast_add(&seen.young_share, share);
+	if (seen.young_share.mean > GROWING_SHARE)
+		sizing.eden_wanted = share > 2 * GROWING_SHARE ? SIZE_MAX : 2 * young.eden_size;
+	else if (seen.young_share.mean < SHRINKING_SHARE)
+		sizing.eden_wanted = max_size(young.eden_size / 4 * 3, CACHED_EDEN);
+}
+
 void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
 {
 	seen.paused_ns += pause_ns;
 	if (!seen.since_ns)
 		seen.since_ns = os_now_ns() - pause_ns;
 	adapt_tenuring(evacuation);
+	if (!options.young_size)
+		adapt_eden(evacuation, pause_ns);
 	if (!options.survivor_ratio)
 		adapt_survivor_spaces(evacuation);
 }

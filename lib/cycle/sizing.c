@@ -130,7 +130,7 @@ static void size_young_generation(size_t wanted)
 static void divide_young_generation(void)
 {
 	young.survivor_size = options.moving ? sizing.young_size * sizing.survivor_share : 0;
-	young.eden_size = sizing.young_size - 2 * young.survivor_size;
+	young.eden_size = min_size(sizing.young_size - 2 * young.survivor_size, sizing.eden_wanted);
 }
 
 /* `needed` is `live` with the holes that are of no use. */
@@ -189,6 +189,7 @@ void sizing_start(const struct collector *chosen)
 
 	policy = chosen;
 	sizing.growth = 1;
+	sizing.eden_wanted = SIZE_MAX;
 	sizing.survivor_share = 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;

@@ -17,6 +17,7 @@ struct sizing {
 
 	/* What a collector's policy may set. */
 	double growth; /* multiplies the room that live data gets; 1 at least */
+	size_t eden_wanted; /* eden leaves the rest of its share unused */
 	double survivor_share; /* of the young generation, for each survivor space */
 	unsigned int max_tenuring_threshold;
 };
