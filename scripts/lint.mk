@@ -5,9 +5,11 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^#!.*(/|env )(ba)?sh$$' .ci scripts tests km
 PYTHON_SCRIPTS = $(shell grep -rlIE '^#!.*python3$$' scripts tests)
 TIDIED := $(addprefix tidy/,$(filter-out %.h %.bpf.c,$(LINTED)))
 
-.PHONY: lint format lint-format lint-tidy lint-scripts lint-includes lint-warnings $(TIDIED)
+.PHONY: lint format lint-user-space lint-format lint-tidy lint-scripts lint-includes
+.PHONY: lint-warnings $(TIDIED)
 
-lint: lint-format lint-tidy lint-scripts lint-includes lint-warnings lint-kmod
+lint: lint-user-space lint-kmod
+lint-user-space: lint-format lint-tidy lint-scripts lint-includes lint-warnings
 
 format:
 	clang-format -i $(LINTED)

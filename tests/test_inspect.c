@@ -199,7 +199,7 @@ static void *inspect_instance(void *unused)
 	kept_histogram = pgc_histogram_take();
 	kept_path = pgc_path_find(sought);
 	check_steps("  " ODD_NAME_PRINTED " (48 bytes), by its type's loader\n"
-		    "  pgc_loader (48 bytes)\n");
+		    "  pgc_loader (32 bytes)\n");
 	CHECK(strstr(text_of(print_all_rows), "48  " ODD_NAME_PRINTED "\n"));
 	return unused;
 }

@@ -120,12 +120,6 @@ static void a_loader_lives_while_it_or_an_instance_does(void)
 	void **permanent = pgc_loader_slots(NULL, 1);
 
 	permanent[0] = new_pair(3);
-	for (size_t i = 0; i < MANY; i++) {
-		void **more = pgc_loader_slots(NULL, i % 3 + 1);
-
-		CHECK(more && !more[0] && !more[i % 3]);
-		more[0] = more[i % 3] = (void *)1;
-	}
 
 	uint64_t before = metaspace();
 

@@ -30,10 +30,10 @@ test-guests: $(GUEST_RUNS)
 $(GUEST_RUNS): test-guest-%: test-programs
 	scripts/guest --kernel $* scripts/run-suites $(SUITES)
 
-# No test depends on time, so they may share the CPUs.
+# One at a time: a guest's CPUs spin for each other, and crawl when they must share.
 test:
 	scripts/packages build test
 	$(MAKE) -j$$(nproc) test-programs
-	$(MAKE) -j$$(nproc) --keep-going --output-sync=target test-all
+	$(MAKE) -j1 --keep-going test-all
 
 $(O)/tests/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest

@@ -16,8 +16,6 @@
 
 #define METASPACE_SLACK (4 * MIB)
 
-enum { SHARED_SLOTS = 256 };
-
 static struct pgc_loader default_object = { .loader = &default_loader };
 
 void **default_loader_slots(void)
@@ -94,32 +92,10 @@ pgc_loader *pgc_loader_new(void (*unload)(void *data), void *data)
 	return result ? NULL : object;
 }
 
-/* Under the heap lock: takes slots from the newest array, if it has enough. */
-static void **carve_slots(struct pgc_loader *object, size_t count)
-{
-	if (!object->slots || count > object->slots_in_array - object->slots_given)
-		return NULL;
-	object->slots_given += count;
-	return (void **)object->slots[0] + object->slots_given - count;
-}
-
 void **pgc_loader_slots(pgc_loader *loader, size_t count)
 {
 	struct pgc_loader *object = accept_loader(__func__, loader);
-
-	if (!object || world_attach())
-		return NULL;
-	heap_lock();
-
-	/* A compiler asks for one slot for each constant, so arrays grow. */
-	size_t length = max_size(count, min_size(2 * object->slots_in_array, SHARED_SLOTS));
-	void **slots = carve_slots(object, count);
-
-	heap_unlock();
-	if (slots)
-		return slots;
-	slots = pgc_new_fixed_pointers(length);
-
+	void **slots = object ? pgc_new_fixed_pointers(count) : NULL;
 	void **pair = slots ? pgc_new_pointers(2) : NULL;
 
 	if (!pair)
@@ -128,8 +104,6 @@ void **pgc_loader_slots(pgc_loader *loader, size_t count)
 	SET_SLOT(pair[0], slots);
 	SET_SLOT(pair[1], object->slots);
 	SET_SLOT(object->slots, pair);
-	object->slots_in_array = length;
-	object->slots_given = count;
 	heap_unlock();
 	return slots;
 }

@@ -99,6 +99,13 @@ void expect_success_on_each_collector(const char *options, void (*body)(void))
 	}
 }
 
+const char *guest_collector(void)
+{
+	const char *kernel = getenv("PAGEGC_GUEST");
+
+	return kernel && !strcmp(kernel, "6.1") ? "cms" : "g1";
+}
+
 bool in_guest(void)
 {
 	return getenv("PAGEGC_GUEST") != NULL;

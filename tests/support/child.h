@@ -34,6 +34,8 @@ void expect_success_on_each_collector(const char *options, void (*body)(void));
 extern const char *const each_collector[];
 
 bool in_guest(void);
+/* Emulation is slow, so some suites leave one of the concurrent collectors to each guest. */
+const char *guest_collector(void);
 
 /* From now on the system call fails with EPERM, in every thread and in children. */
 void refuse_system_call(long number);

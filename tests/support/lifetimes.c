@@ -38,7 +38,7 @@ void run_lifetime_case(void **state)
 		bool has_cycles = strstr(*collector, "cms") || strstr(*collector, "g1");
 		enum way last = has_cycles ? BY_CYCLE : BY_FULL;
 
-		if (in_guest() && !has_cycles)
+		if (in_guest() && !strstr(*collector, guest_collector()))
 			continue;
 		/* Stress poisons what is freed, and at this interval collects nothing. */
 		snprintf(

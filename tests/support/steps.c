@@ -92,6 +92,9 @@ void expect_success_in_small_heap(const char *more_options, void (*body)(void))
 	snprintf(options + length, sizeof(options) - length, ",collector=%s",
 		 strcmp(kernel, "6.1") ? "parallel" : "serial");
 	expect_success(options, body);
+	snprintf(options + length, sizeof(options) - length, ",collector=%s,marking-trigger=1",
+		 guest_collector());
+	expect_success(options, body);
 }
 
 void run_heap_case(void **body)

@@ -18,7 +18,7 @@ extern "C" {
 typedef struct pgc_loader pgc_loader;
 
 pgc_loader *pgc_loader_new(void (*unload)(void *data), void *data);
-/* For statics and constants: pointer slots that never move, and live as long as the loader. */
+/* For statics and constants: a fixed array of pointers that lives as long as the loader. */
 void **pgc_loader_slots(pgc_loader *loader, size_t count);
 /* Zeroed memory of the metaspace, aligned as from malloc, and no root. */
 void *pgc_loader_metadata(pgc_loader *loader, size_t size);
