@@ -15,6 +15,19 @@ static inline uint64_t bit_mask(size_t bit)
 	return UINT64_C(1) << (bit % BITS_PER_WORD);
 }
 
+/* Each bit twice, as from a bit a granule to a bit a word. */
+static inline uint64_t bits_doubled(uint32_t bits)
+{
+	uint64_t spread = bits;
+
+	spread = (spread | spread << 16) & UINT64_C(0x0000ffff0000ffff);
+	spread = (spread | spread << 8) & UINT64_C(0x00ff00ff00ff00ff);
+	spread = (spread | spread << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
+	spread = (spread | spread << 2) & UINT64_C(0x3333333333333333);
+	spread = (spread | spread << 1) & UINT64_C(0x5555555555555555);
+	return spread * 3;
+}
+
 static inline bool bitmap_test(const uint64_t *bitmap, size_t bit)
 {
 	return READ_ONCE(bitmap[bit / BITS_PER_WORD]) & bit_mask(bit);

@@ -105,19 +105,6 @@ static force_inline bool may_be_white(uintptr_t offset, uint8_t *groups)
 	return bitmap_test(heap.white, (offset & unless_free) / GRANULE);
 }
 
-/* Each bit twice. */
-static inline uint64_t doubled(uint32_t bits)
-{
-	uint64_t spread = bits;
-
-	spread = (spread | spread << 16) & UINT64_C(0x0000ffff0000ffff);
-	spread = (spread | spread << 8) & UINT64_C(0x00ff00ff00ff00ff);
-	spread = (spread | spread << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
-	spread = (spread | spread << 2) & UINT64_C(0x3333333333333333);
-	spread = (spread | spread << 1) & UINT64_C(0x5555555555555555);
-	return spread * 3;
-}
-
 /* Of the 64 aligned words at `part`, many that the marker can ignore, found without a branch. */
 static inline uint64_t idle_for_marking(uintptr_t part)
 {
@@ -135,7 +122,7 @@ static inline uint64_t idle_for_marking(uintptr_t part)
 	uint32_t white = READ_ONCE(heap.white[word]) >> shift;
 	uint32_t inner = ~READ_ONCE(heap.starts[word]) >> shift;
 
-	return doubled(white | (inner & ~(inner + (white << 1))));
+	return bits_doubled(white | (inner & ~(inner + (white << 1))));
 }
 
 static force_inline bool queue_for_marking(struct card_scanner *scanner, struct gray *gray,

@@ -114,19 +114,6 @@ static force_inline void reach(uintptr_t value, void *argument)
 		reach_offset(tracer, offset);
 }
 
-/* A bit for each word of the granules whose bits are given. */
-static inline uint64_t words_of(uint32_t granules)
-{
-	uint64_t bits = granules;
-
-	bits = (bits | bits << 16) & UINT64_C(0x0000ffff0000ffff);
-	bits = (bits | bits << 8) & UINT64_C(0x00ff00ff00ff00ff);
-	bits = (bits | bits << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
-	bits = (bits | bits << 2) & UINT64_C(0x3333333333333333);
-	bits = (bits | bits << 1) & UINT64_C(0x5555555555555555);
-	return bits * 3;
-}
-
 /* The memory around a granule that has no unreached cell, as far as that is quickly seen. */
 static struct range reached_around(const uint64_t *unreached, size_t granule)
 {
@@ -147,7 +134,7 @@ static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_
 				    struct range *near)
 {
 	const uintptr_t *words = heap_word(object_at(first));
-	uint64_t hits = words_of(granules);
+	uint64_t hits = bits_doubled(granules);
 
 	if (__builtin_popcount(granules) > FEW_GRANULES) {
 		size_t own = first + __builtin_ctz(granules);
