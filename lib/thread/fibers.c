@@ -9,17 +9,13 @@
  */
 #include "thread/fibers.h"
 
+#include "base/tree.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "thread/derived.h"
 #include "thread/scan.h"
 
-#include <errno.h>
-#include <search.h>
-
 enum { BLOCK_SIZE = 512 };
-
-static void *tree;
 
 /* Stacks that overlap are equal. */
 static int compare_stacks(const void *a, const void *b)
@@ -30,31 +26,23 @@ static int compare_stacks(const void *a, const void *b)
 	       (first->memory.end <= second->memory.start);
 }
 
+static struct tree tree = { .compare = compare_stacks };
+
 int fibers_add(struct pgc_stack *stack)
 {
-	struct pgc_stack **node = tsearch(stack, &tree, compare_stacks);
-
-	if (!node)
-		return ENOMEM;
-	return *node == stack ? 0 : EEXIST;
+	return tree_add(&tree, stack);
 }
 
 struct pgc_stack *fibers_find(uintptr_t address)
 {
-	struct pgc_stack key = { .memory = { address, address + 1 } };
-	struct pgc_stack **node = tfind(&key, &tree, compare_stacks);
-
-	return node ? *node : NULL;
+	return tree_find(&tree, &(struct pgc_stack){ .memory = { address, address + 1 } });
 }
 
 struct pgc_stack *fibers_remove(uintptr_t start)
 {
 	struct pgc_stack *stack = fibers_find(start);
 
-	if (!stack || stack->memory.start != start)
-		return NULL;
-	tdelete(stack, &tree, compare_stacks);
-	return stack;
+	return stack && stack->memory.start == start ? tree_remove(&tree, stack) : NULL;
 }
 
 static bool is_readable(uintptr_t address)
@@ -110,13 +98,11 @@ struct walk {
 	bool complete;
 };
 
-static void scan_fiber(const void *node, VISIT order, void *data)
+static void scan_fiber(void *item, void *data)
 {
-	struct pgc_stack *stack = *(struct pgc_stack *const *)node;
+	struct pgc_stack *stack = item;
 	struct walk *walk = data;
 
-	if (order != postorder && order != leaf)
-		return;
 	scan_enter(PGC_ROOT_FIBER, 0, stack->memory.start);
 	if (is_parked(stack->parked)) {
 		walk->complete &= scan_parked(stack->parked, stack->memory.end, walk->visitor);
@@ -133,6 +119,6 @@ bool scan_fibers(struct root_visitor *visitor)
 {
 	struct walk walk = { visitor, true };
 
-	twalk_r(tree, scan_fiber, &walk);
+	tree_each(&tree, scan_fiber, &walk);
 	return walk.complete;
 }

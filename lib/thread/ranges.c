@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "thread/ranges.h"
 
-#include <errno.h>
+#include "base/tree.h"
+
 #include <pthread.h>
-#include <search.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static void *tree;
 
 void ranges_lock(void)
 {
@@ -25,40 +24,19 @@ static int compare_starts(const void *a, const void *b)
 	return (first->start > second->start) - (first->start < second->start);
 }
 
+static struct tree tree = { .compare = compare_starts };
+
 int ranges_add(struct range *range)
 {
-	struct range **node = tsearch(range, &tree, compare_starts);
-
-	if (!node)
-		return ENOMEM;
-	return *node == range ? 0 : EEXIST;
+	return tree_add(&tree, range);
 }
 
 struct range *ranges_remove(uintptr_t start)
 {
-	struct range key = { start, start };
-	struct range **node = tfind(&key, &tree, compare_starts);
-	struct range *range = node ? *node : NULL;
-
-	if (range)
-		tdelete(&key, &tree, compare_starts);
-	return range;
+	return tree_remove(&tree, &(struct range){ start, start });
 }
 
-struct walk {
-	void (*visit)(struct range range, void *argument);
-	void *argument;
-};
-
-static void visit_node(const void *node, VISIT order, void *data)
+void ranges_each(void (*visit)(void *range, void *argument), void *argument)
 {
-	const struct walk *walk = data;
-
-	if (order == postorder || order == leaf)
-		walk->visit(**(struct range *const *)node, walk->argument);
-}
-
-void ranges_each(void (*visit)(struct range range, void *argument), void *argument)
-{
-	twalk_r(tree, visit_node, &(struct walk){ visit, argument });
+	tree_each(&tree, visit, argument);
 }

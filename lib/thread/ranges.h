@@ -12,4 +12,4 @@ int ranges_add(struct range *range);
 /* Returns what was added with this start, or NULL. */
 struct range *ranges_remove(uintptr_t start);
 
-void ranges_each(void (*visit)(struct range range, void *argument), void *argument);
+void ranges_each(void (*visit)(void *range, void *argument), void *argument);

@@ -170,10 +170,12 @@ void roots_scan_static(struct root_visitor *visitor)
 	dl_iterate_phdr(scan_static_data, visitor);
 }
 
-static void scan_range(struct range range, void *visitor)
+static void scan_range(void *item, void *visitor)
 {
-	scan_enter(PGC_ROOT_RANGE, 0, range.start);
-	scan_words(range, visitor);
+	const struct range *range = item;
+
+	scan_enter(PGC_ROOT_RANGE, 0, range->start);
+	scan_words(*range, visitor);
 }
 
 bool roots_scan(struct root_visitor *visitor)

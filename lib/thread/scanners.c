@@ -1,44 +1,32 @@
 // SPDX-License-Identifier: MIT
 #include "thread/scanners.h"
 
+#include "base/tree.h"
 #include "thread/scan.h"
 
-#include <errno.h>
-#include <search.h>
 #include <string.h>
-
-static void *tree;
 
 static int compare_scanners(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct scanner));
 }
 
+static struct tree tree = { .compare = compare_scanners };
+
 int scanners_add(struct scanner *scanner)
 {
-	struct scanner **node = tsearch(scanner, &tree, compare_scanners);
-
-	if (!node)
-		return ENOMEM;
-	return *node == scanner ? 0 : EEXIST;
+	return tree_add(&tree, scanner);
 }
 
 struct scanner *scanners_remove(struct scanner wanted)
 {
-	struct scanner **node = tfind(&wanted, &tree, compare_scanners);
-	struct scanner *scanner = node ? *node : NULL;
-
-	if (scanner)
-		tdelete(scanner, &tree, compare_scanners);
-	return scanner;
+	return tree_remove(&tree, &wanted);
 }
 
-static void run_scanner(const void *node, VISIT order, void *scan)
+static void run_scanner(void *item, void *scan)
 {
-	const struct scanner *scanner = *(struct scanner *const *)node;
+	const struct scanner *scanner = item;
 
-	if (order != postorder && order != leaf)
-		return;
 	scan_enter(PGC_ROOT_SCANNER, 0, (uintptr_t)scanner->data);
 	scanner->function(scan, scanner->data);
 }
@@ -50,7 +38,7 @@ void scanners_run(struct root_visitor *visitor)
 
 	pgc_thread_buffer.end = 0;
 	this_mutator.in_scanner = true;
-	twalk_r(tree, run_scanner, &(struct pgc_scan){ visitor });
+	tree_each(&tree, run_scanner, &(struct pgc_scan){ visitor });
 	this_mutator.in_scanner = false;
 	if (room)
 		pgc_thread_buffer.end = pgc_thread_buffer.top + room;
