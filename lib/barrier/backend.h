@@ -14,7 +14,7 @@
 #include <pagegc/barrier.h>
 
 #include "barrier/page_set.h"
-#include "event/descriptor.h"
+#include "os/descriptor.h"
 #include "os/os.h"
 
 #define BARRIER_READ_CAPABILITIES (PGC_BARRIER_READS | PGC_BARRIER_READS_IN_SYSTEM_CALLS)

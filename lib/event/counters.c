@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "event/counters.h"
 
-#include "event/descriptor.h"
+#include "os/descriptor.h"
 #include "os/os.h"
 
 #include <errno.h>

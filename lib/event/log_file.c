@@ -2,7 +2,7 @@
 #include "event/log_file.h"
 
 #include "base/options.h"
-#include "event/descriptor.h"
+#include "os/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>

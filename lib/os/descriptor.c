@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "event/descriptor.h"
+#include "os/descriptor.h"
 
 #include <fcntl.h>
 #include <unistd.h>
