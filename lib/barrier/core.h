@@ -5,6 +5,9 @@
 
 /* pgc_barrier_open for one back end, without checks, experiment or log. */
 pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range);
+/* Runs `trial` on a barrier over that many scratch pages. Both return 0, or -1 through fail(). */
+int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
+		       int (*trial)(pgc_barrier *barrier));
 
 /* The first step of each call, and of each that takes pages. */
 void barrier_notice_fork(pgc_barrier *barrier);

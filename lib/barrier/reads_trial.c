@@ -63,9 +63,9 @@ static int serve_round(struct trial *trial)
 	return 0;
 }
 
-static int try_round(struct trial *trial)
+static int try_round(pgc_barrier *barrier)
 {
-	pgc_barrier *barrier = trial->barrier;
+	struct trial trial = { .barrier = barrier, .pages = (void *)barrier->range.start };
 	uint64_t cards[TRIAL_PAGES] = { 0 };
 	void *list[TRIAL_PAGES];
 
@@ -73,18 +73,18 @@ static int try_round(struct trial *trial)
 	if (reads_open(barrier) || reads_start_thread(barrier))
 		return -1;
 	for (size_t i = 0; i < TRIAL_PAGES; i++)
-		list[i] = (void *)trial->pages[i];
-	trial->pages[TOUCHED][LAST_BYTE] = BEFORE;
+		list[i] = (void *)trial.pages[i];
+	trial.pages[TOUCHED][LAST_BYTE] = BEFORE;
 	pgc_barrier_track(barrier, list[0], TRIAL_PAGES * OS_PAGE_SIZE);
 	pgc_barrier_harvest(barrier, cards, PGC_HARVEST_REARM);
-	trial->pages[WRITTEN][0] = BEFORE;
+	trial.pages[WRITTEN][0] = BEFORE;
 	if (pgc_barrier_revoke(barrier, list, TRIAL_PAGES) != TRIAL_PAGES)
 		return fail(ENOTSUP, "the kernel refused to revoke a page");
-	if (serve_round(trial))
+	if (serve_round(&trial))
 		return -1;
 	cards[0] = 0;
 	pgc_barrier_harvest(barrier, cards, PGC_HARVEST_REARM);
-	if (trial->pages[WRITTEN][0] != BEFORE || trial->pages[FRESH][0] ||
+	if (trial.pages[WRITTEN][0] != BEFORE || trial.pages[FRESH][0] ||
 	    !bitmap_test(cards, barrier_card(barrier, (uintptr_t)list[WRITTEN])))
 		return fail(ENOTSUP, "a restored page lost its contents or its card");
 	return 0;
@@ -92,18 +92,5 @@ static int try_round(struct trial *trial)
 
 int reads_experiment(const struct barrier_backend *backend)
 {
-	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
-	void *pages = os_map(size);
-
-	if (!pages)
-		return fail(ENOMEM, "no memory for the experiment");
-
-	struct range range = { (uintptr_t)pages, (uintptr_t)pages + size };
-	struct trial trial = { .barrier = barrier_create(backend, range), .pages = pages };
-	int result = trial.barrier ? try_round(&trial) : -1, saved_errno = errno;
-
-	pgc_barrier_close(trial.barrier);
-	os_unmap(pages, size);
-	errno = saved_errno;
-	return result;
+	return barrier_experiment(backend, TRIAL_PAGES, try_round);
 }

@@ -3,12 +3,12 @@
 #include "barrier/core.h"
 #include "base/options.h"
 #include "event/event.h"
+#include "os/peek.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -29,8 +29,9 @@ const char *pgc_barrier_list(size_t index)
 }
 
 /* Some kernels accept every call of a feature that they lack, and then report nothing. */
-static int try_writes(pgc_barrier *barrier, volatile char (*pages)[OS_PAGE_SIZE])
+static int try_writes(pgc_barrier *barrier)
 {
+	volatile char(*pages)[OS_PAGE_SIZE] = (void *)barrier->range.start;
 	uint64_t cards[TRIAL_PAGES] = { 0 };
 	uint64_t written = bit_mask(STORED_TO) | bit_mask(FIRST_TOUCHED);
 
@@ -54,14 +55,10 @@ static int try_writes(pgc_barrier *barrier, volatile char (*pages)[OS_PAGE_SIZE]
 	return 0;
 }
 
-static int experiment(const struct barrier_backend *backend)
+int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
+		       int (*trial)(pgc_barrier *barrier))
 {
-	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
-	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
-
-	if (relies_on_kernel & ~backend->capabilities)
-		return 0;
-
+	size_t size = page_count * OS_PAGE_SIZE;
 	void *pages = os_map(size);
 
 	if (!pages)
@@ -69,7 +66,7 @@ static int experiment(const struct barrier_backend *backend)
 
 	struct range range = { (uintptr_t)pages, (uintptr_t)pages + size };
 	pgc_barrier *barrier = barrier_create(backend, range);
-	int result = barrier ? try_writes(barrier, pages) : -1, saved_errno = errno;
+	int result = barrier ? trial(barrier) : -1, saved_errno = errno;
 
 	pgc_barrier_close(barrier);
 	os_unmap(pages, size);
@@ -79,7 +76,12 @@ static int experiment(const struct barrier_backend *backend)
 
 static pgc_barrier *open_backend(const struct barrier_backend *backend, struct range range)
 {
-	return experiment(backend) ? NULL : barrier_create(backend, range);
+	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
+
+	if ((backend->capabilities & relies_on_kernel) == relies_on_kernel &&
+	    barrier_experiment(backend, TRIAL_PAGES, try_writes))
+		return NULL;
+	return barrier_create(backend, range);
 }
 
 static pgc_barrier *open_best(struct range range)
@@ -151,8 +153,8 @@ pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 		     size, start);
 		return NULL;
 	}
-	/* It changes nothing, and fails this way for a range with a hole. */
-	if (msync(start, size, MS_ASYNC) && errno == ENOMEM) {
+	/* Any other error is a sandbox's, and says nothing of the range. */
+	if (!os_is_mapped(range) && errno == ENOMEM) {
 		fail(EINVAL, "%zu bytes at %p are not all mapped", size, start);
 		return NULL;
 	}
