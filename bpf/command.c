@@ -28,8 +28,7 @@
 #error "name this architecture for seccomp"
 #endif
 
-/* As it starts, HotSpot asks for the resolution of its thread's CPU clock, whose id is like this.
- */
+/* At its start HotSpot asks for the resolution of its thread's CPU clock, with an id like this. */
 #define THREAD_CLOCK_MASK 0x80000007
 #define THREAD_CLOCK_BITS 0x80000006
 

@@ -13,6 +13,8 @@
 #define DATA_MARK "@TRACE@"
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+enum { MAX_KEPT_SPANS = 10000 };
+
 EMBED(page_template, "bpf/page.html");
 
 static struct span *kept[MAX_KEPT_SPANS];

@@ -3,7 +3,5 @@
 #pragma once
 #include "summary.h"
 
-enum { MAX_KEPT_SPANS = 10000 };
-
 void page_add(const struct span *span);
 void page_write(FILE *out, const struct summary *summary);

@@ -5,7 +5,7 @@
  *
  * A process's entry is made by its first probe and deleted when it exits or execs; a thread's goes
  * with the thread. One thread at a time leads a pause and writes its record. Workers only add to it
- * atomically, and the leader waits for them before it resumes the world.
+ * atomically. One that ends its share after the world has resumed adds nothing.
  */
 #pragma once
 #include "kernel_types.h"

@@ -27,8 +27,7 @@ struct account {
 struct summary {
 	uint64_t begin, end;
 	uint64_t lost, missed;
-	uint64_t
-		unlisted; /* accounts that had to make room; their pauses still count in `pauses` */
+	uint64_t unlisted; /* accounts that made room; their pauses still count in `pauses` */
 	struct distribution pauses;
 	size_t account_count;
 	struct account *accounts[MAX_ACCOUNTS];

@@ -115,7 +115,7 @@ struct text process_label(const struct span *span)
 	return formatted("%s[%u]", printable(span->comm).text, span->pid);
 }
 
-const char *type_name(enum record_type type)
+static const char *type_name(enum record_type type)
 {
 	static const char *const names[SPAN_TYPES] = {
 		[RECORD_PAUSE] = "Pause",

@@ -28,7 +28,6 @@ struct text process_label(const struct span *span);
 struct text title_of(const struct span *span);
 /* The span's own name, or else that of its type. */
 const char *name_of(const struct span *span);
-const char *type_name(enum record_type type);
 
 /* Ends the tracer if there is no memory. The result is zeroed. */
 void *allocate(size_t size);

@@ -198,8 +198,7 @@ static void finish(struct harvest *harvest, bool failed)
 	unsigned int i;
 	u64 pages = 0;
 
-	list_for_each_entry_safe(chunk, next, &harvest->chunks, found_link)
-	{
+	list_for_each_entry_safe(chunk, next, &harvest->chunks, found_link) {
 		if (failed || harvest->peek) {
 			for_each_set_bit(i, chunk->found, CHUNK_PAGES)
 				set_bit(i, chunk->cards);
@@ -228,8 +227,7 @@ int harvest(struct heap *heap, const struct pagegc_range *ranges, size_t count, 
 		error = collect(&harvest, ranges, count);
 		mmap_read_unlock(heap->mm);
 	}
-	list_for_each_entry(chunk, &harvest.chunks, found_link)
-	{
+	list_for_each_entry(chunk, &harvest.chunks, found_link) {
 		if (error)
 			break;
 		error = report(heap, chunk, bitmap);

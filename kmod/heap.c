@@ -110,8 +110,7 @@ struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
 	struct heap *heap;
 
 	spin_lock(&heaps_lock);
-	hash_for_each_possible(heaps, heap, link, hash_key(mm, parent->family))
-	{
+	hash_for_each_possible(heaps, heap, link, hash_key(mm, parent->family)) {
 		if (heap->mm == mm && heap->family == parent->family &&
 		    kref_get_unless_zero(&heap->references))
 			break;

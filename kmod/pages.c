@@ -324,8 +324,7 @@ void pages_destroy(struct heap *heap)
 
 	if (atomic64_read(&heap->pages))
 		pages_drop(heap, heap->first, heap->end);
-	xa_for_each(&heap->chunks, key, chunk)
-	{
+	xa_for_each(&heap->chunks, key, chunk) {
 		free_chunk(chunk);
 		cond_resched();
 	}

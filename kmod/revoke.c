@@ -77,8 +77,7 @@ static pte_t take_entry(const struct move *move, struct vm_area_struct *vma, pte
 	return ptep_get_and_clear(vma->vm_mm, place_in(vma, page_of(move)), entry);
 }
 
-/* As in unmapping, the dirty bit becomes a card under the table's lock, so no harvest misses both.
- */
+/* As in unmapping, the dirty bit becomes a card under the table's lock: no harvest misses both. */
 static void move_to_view(const struct move *move)
 {
 	pte_t entry = take_entry(move, move->area, move->in_heap);
@@ -163,8 +162,7 @@ void revoke_lift(struct heap *heap, struct piece piece)
 {
 	unsigned int i = piece.from, lifted = 0;
 
-	for_each_set_bit_from(i, piece.chunk->revoked, piece.to)
-	{
+	for_each_set_bit_from(i, piece.chunk->revoked, piece.to) {
 		__clear_bit(i, piece.chunk->revoked);
 		lifted++;
 	}
@@ -180,8 +178,7 @@ static void restore_piece(struct heap *heap, struct vm_area_struct *area, struct
 	struct move move = { heap, piece.chunk, piece.from, area };
 
 	mutex_lock(&piece.chunk->lock);
-	for_each_set_bit_from(move.index, piece.chunk->revoked, piece.to)
-	{
+	for_each_set_bit_from(move.index, piece.chunk->revoked, piece.to) {
 		begin_moving(heap);
 		move.view = mapping_view_of(heap, PFN_PHYS(page_of(&move)));
 		move_page(&move, false);
@@ -190,8 +187,7 @@ static void restore_piece(struct heap *heap, struct vm_area_struct *area, struct
 	mutex_unlock(&piece.chunk->lock);
 }
 
-/* Only the collector could use what a TLB holds of the view, so that flush waits for the last page.
- */
+/* Only the collector could use what a TLB holds of the view, so its flush awaits the last page. */
 void revoke_restore(struct vm_area_struct *vma, struct piece piece, void *context)
 {
 	struct heap *heap = context;

@@ -82,8 +82,7 @@ static bool collector_lives(struct heap *heap)
 	if (waiters->server) {
 		lives = works_on(heap, pid_task(waiters->server, PIDTYPE_PID));
 	} else if (leader) {
-		for_each_thread(leader, thread)
-		{
+		for_each_thread(leader, thread) {
 			lives = works_on(heap, thread);
 			if (lives)
 				break;
@@ -134,8 +133,7 @@ static void publish(struct waiters *waiters)
 	if (!waiters->notice)
 		return;
 	WRITE_ONCE(waiters->notice->waits_begun, waiters->begun);
-	/* Whoever sees a wait ended sees its record, and whoever sees it awaited sees it counted.
-	 */
+	/* Whoever sees a wait ended sees its record, and who sees it awaited sees it counted. */
 	smp_store_release(&waiters->notice->waits_ended, waiters->ended);
 	smp_store_release(&waiters->notice->awaited, oldest ? oldest->address : 0);
 }
@@ -183,8 +181,7 @@ void waiters_wake(struct waiters *waiters, struct piece piece)
 	struct waiter *waiter, *next;
 
 	spin_lock(&waiters->lock);
-	list_for_each_entry_safe(waiter, next, &waiters->list, link)
-	{
+	list_for_each_entry_safe(waiter, next, &waiters->list, link) {
 		if (waiter->address >= address_in(piece.chunk, piece.from) &&
 		    waiter->address < address_in(piece.chunk, piece.to)) {
 			end_wait(waiters, waiter);

@@ -66,8 +66,7 @@ static void forget(pgc_barrier *barrier)
 	struct kmod *kmod = barrier->state;
 
 	kmod_reads_close(barrier);
-	if (kmod->spare_page)
-		os_unmap(kmod->spare_page, OS_PAGE_SIZE);
+	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
 	descriptor_close(&kmod->device);
 	os_unmap(kmod, sizeof(*kmod));
 	barrier->state = NULL;

@@ -3,7 +3,6 @@
 #include "barrier/kmod.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 /* Colours are made of the top bits of a 47-bit address. */

@@ -275,8 +275,7 @@ static size_t take_away(struct watch *watch, const uintptr_t *pages, size_t coun
 	aside_copy(&watch->aside, pages, count);
 	for_each_listed_run(run, pages, count) {
 		if (mprotect((void *)run.start, range_size(run), PROT_NONE)) {
-			/* The program has used up the mappings. This undoes any part of the call.
-			 */
+			/* No mapping is left. This undoes any part of the call. */
 			open_everything(watch);
 			return run_index;
 		}

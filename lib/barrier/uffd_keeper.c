@@ -50,8 +50,7 @@ static bool replace(struct waiter *waiter, uintptr_t page, uintptr_t with)
 					   __ATOMIC_RELAXED);
 }
 
-/* NULL if it is listed already, as after a signal, or if there is no room: it then waits its turn.
- */
+/* NULL if it is listed already, as after a signal, or finds no room: it then waits its turn. */
 static struct waiter *claim_entry(struct keeper *keeper, uintptr_t page, pid_t thread)
 {
 	size_t limit = READ_ONCE(keeper->waiter_limit);

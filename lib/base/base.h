@@ -109,7 +109,6 @@ __attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *for
 #define ASSERT(condition) \
 	(likely(condition) ? (void)0 : fatal("%s:%d: broken: %s", __FILE__, __LINE__, #condition))
 
-/* Sets errno and the calling thread's pgc_error(). Returns -1. Arguments may include the old text.
- */
+/* Sets errno and the calling thread's pgc_error(). Returns -1. It may quote the old text. */
 __attribute__((cold, format(printf, 2, 3))) int fail(int error_number, const char *format, ...);
 const char *last_failure(void);

@@ -86,8 +86,7 @@ void event_slowdown_end(void);
 /* From any thread, without the lock: objects have moved, beside the program or in a pause. */
 void event_relocated(size_t bytes, bool concurrently);
 
-/* From any thread, without the lock: a wait for a revoked page has just ended. `thread` may be 0.
- */
+/* From any thread, without the lock: a wait for a revoked page has ended. `thread` may be 0. */
 void event_barrier_waited(pid_t thread, const void *address, uint64_t ns);
 
 /*

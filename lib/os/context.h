@@ -28,8 +28,7 @@ extern const struct context_abi {
 	uint8_t sp, frame_pointer, pc;
 	uint32_t preserved, scratch; /* across a call, and not */
 	unsigned int red_zone; /* bytes */
-	unsigned int
-		entry_frame; /* from sp to the caller's sp, at a function's first instruction */
+	unsigned int entry_frame; /* from sp to the caller's sp, as a function begins */
 } context_abi;
 
 /* What a signal interrupted, given the stack from the sp that its handler returns with. */

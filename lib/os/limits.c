@@ -96,8 +96,12 @@ static void apply_cgroups(struct limits *limits, const char *root)
 
 		const char *controllers = strsep(&group, ":");
 
-		if (group)
-			apply_hierarchy(limits, root, controllers, group);
+		if (!group)
+			continue;
+		/* Or the top folder would be read twice. */
+		if (!strcmp(group, "/"))
+			*group = '\0';
+		apply_hierarchy(limits, root, controllers, group);
 	}
 	fclose(groups);
 }

@@ -9,8 +9,7 @@
 /* Around a slice. The caller holds no lock, and waits for none but spinlocks in between. */
 void background_enter(void);
 void background_leave(void);
-/* For a thread of the library: enters on another CPU, if it can, than the last thread to wake it.
- */
+/* For a thread of the library: enters, if it can, on another CPU than its last waker's. */
 void background_enter_elsewhere(void);
 void background_note_waker(void);
 

@@ -2,13 +2,13 @@
 /* Attaching and detaching threads. */
 #include "thread/mutator.h"
 
-#include "os/signals.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 EXPORT __thread struct pgc_buffer pgc_thread_buffer;
 __thread struct mutator this_mutator;

@@ -59,4 +59,3 @@ void mutator_note_stack(struct range stack);
 
 /* In the child of a fork, under the heap lock. */
 void mutators_keep_only_caller(void);
-void heap_unlock_in_child(void);

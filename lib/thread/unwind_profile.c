@@ -108,8 +108,7 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 			add_number(&survey->strides, number);
 		if (labs(number) > profile->stride && labs(number) <= MAX_STRIDE)
 			profile->stride = labs(number);
-		/* For a[i - 7] a pointer is set back by seven elements, long before its first use.
-		 */
+		/* For a[i - 7] a pointer is set back by seven elements, long before its use. */
 		add_offset(profile, &survey->steps, number);
 		add_offset(profile, &survey->steps, -number);
 		break;
@@ -172,8 +171,7 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 				add_scale(profile,
 					  (intptr_t)profile->scales.at[i] * __builtin_ctz(left));
 
-	/* Shifts and subtractions can multiply by any size of element, which a stride gives away.
-	 */
+	/* Shifts and subtractions can multiply by any size of element: a stride gives it away. */
 	for (size_t i = 0; survey.subtracts && i < survey.strides.count; i++)
 		add_scale(profile, survey.strides.at[i]);
 }

@@ -30,6 +30,8 @@ int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void 
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
 void heap_lock(void);
 void heap_unlock(void);
+/* After a fork, which leaves none of its waiters. */
+void heap_unlock_in_child(void);
 /* Returns whether it got the lock. If `is_polite`, it leaves that to any thread that waits. */
 bool heap_try_lock(bool is_polite);
 /*
