@@ -104,7 +104,12 @@ struct mapping {
 };
 
 enum counter {
-	COUNTER_LOST, /* events for which the ring or a map had no room */
+	/* Lost events, by cause. */
+	COUNTER_RING_FULL,
+	COUNTER_NO_PROCESS_ENTRY,
+	COUNTER_NO_THREAD_ENTRY,
+	COUNTER_END_UNSEEN,
+
 	COUNTER_MISSED, /* pauses that passed while no probe was attached */
 	COUNTER_NEW_FILES_LOST,
 	COUNTER_COUNT,

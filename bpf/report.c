@@ -126,12 +126,24 @@ static void report_if_newly_overdue(const struct pause *pause)
 
 static void count_losses(void)
 {
-	uint64_t lost = program_counter(COUNTER_LOST);
+	static const char *const causes[] = {
+		[COUNTER_RING_FULL] =
+			"the tracer or its output fell behind, or --buffer is too small",
+		[COUNTER_NO_PROCESS_ENTRY] = "too many processes are collecting at once",
+		[COUNTER_NO_THREAD_ENTRY] = "the kernel gave no storage for a thread's figures",
+		[COUNTER_END_UNSEEN] = "a pause ended while no probe was attached",
+	};
+	static uint64_t reported[ARRAY_SIZE(causes)];
 
-	if (lost > summary.lost)
-		complain("lost %" PRIu64 " events: the output is too slow, or --buffer too small",
-			 lost - summary.lost);
-	summary.lost = lost;
+	for (enum counter cause = 0; cause < ARRAY_SIZE(causes); cause++) {
+		uint64_t lost = program_counter(cause);
+
+		if (lost <= reported[cause])
+			continue;
+		complain("lost %" PRIu64 " events: %s", lost - reported[cause], causes[cause]);
+		summary.lost += lost - reported[cause];
+		reported[cause] = lost;
+	}
 	summary.missed = program_counter(COUNTER_MISSED);
 }
 

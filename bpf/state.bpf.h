@@ -81,7 +81,7 @@ static void send(void *record, __u64 size)
 
 	if (bpf_ringbuf_output(&ring, record, size,
 			       filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
-		count(COUNTER_LOST, 1);
+		count(COUNTER_RING_FULL, 1);
 }
 
 static __always_inline struct upid *id_at_level(struct pid *pid, __u64 level)
@@ -134,7 +134,7 @@ static struct process *find_or_add_process(enum runtime runtime)
 	if (process)
 		process->tgid = key.tgid;
 	else
-		count(COUNTER_LOST, 1);
+		count(COUNTER_NO_PROCESS_ENTRY, 1);
 	return process;
 }
 
@@ -153,7 +153,7 @@ static struct thread *current_thread(void)
 						     BPF_LOCAL_STORAGE_GET_F_CREATE);
 
 	if (!thread)
-		count(COUNTER_LOST, 1);
+		count(COUNTER_NO_THREAD_ENTRY, 1);
 	return thread;
 }
 
@@ -247,7 +247,7 @@ static struct process *open_pause(enum runtime runtime)
 		return NULL;
 	/* The probes were detached in the last pause. */
 	if (process->stage != STAGE_RUNNING)
-		count(COUNTER_LOST, 1);
+		count(COUNTER_END_UNSEEN, 1);
 	__builtin_memset(&process->pause, 0, __builtin_offsetof(struct pause, phases));
 	process->pause.span.begin = now;
 	process->stage = STAGE_PAUSED;

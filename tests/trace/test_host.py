@@ -115,7 +115,13 @@ class Counts(HostTest):
         self.assertGreater(lost, 900)
         self.assertIn(len(trace.pauses) + lost, (1000, 1001))  # the exit is an event too
         self.assertIn(f"{lost} events lost", trace.output)
-        self.assertIn(f"lost {lost} events", trace.errors)
+        self.assertRegex(trace.errors, f"lost {lost} events: .*--buffer")
+
+    def test_a_pause_with_no_end_is_not_blamed_on_the_buffer(self) -> None:
+        trace = self.trace("--", SCRIPTED, "enter", "pauses", "2")
+        self.assertEqual((len(trace.pauses), trace.summary["lost_events"]), (2, 1))
+        self.assertIn("a pause ended while no probe was attached", trace.errors)
+        self.assertNotIn("--buffer", trace.errors)
 
 
 class Details(HostTest):
