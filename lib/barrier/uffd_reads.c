@@ -186,7 +186,7 @@ size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 		return 0;
 	/* The misses overlap here, and leave the page tables in the cache for the kernel. */
 	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch((void *)pages[i]);
+		prefetch((uintptr_t)pages[i]);
 	count = chunks_arm(barrier, pages, count);
 	note_written(barrier, pages, count);
 	/* First, since it may touch a hole, which the keeper fills only if it is not absent. */

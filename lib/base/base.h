@@ -33,6 +33,13 @@
 #define load_acquire(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define store_release(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 
+/* Takes any address. gcc drops a call of a function that only prefetches, hence the asm. */
+static force_inline void prefetch(uintptr_t address)
+{
+	__builtin_prefetch((const void *)address);
+	__asm__ volatile("");
+}
+
 /* The addresses from start up to, and without, end. */
 struct range {
 	uintptr_t start, end;

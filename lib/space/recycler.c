@@ -71,7 +71,7 @@ struct range recycler_next(struct recycler *recycler, uintptr_t top, unsigned in
 	} while (rest < wanted && skipped < MOST_SKIPPED);
 	/* The processor does not foresee stores that skip about. */
 	for (size_t ahead = 8; ahead < 12; ahead++)
-		__builtin_prefetch(heap_word(recycler->hole.start + ahead * CACHE_LINE), 1);
+		prefetch(recycler->hole.start + ahead * CACHE_LINE);
 	return recycler->hole;
 }
 

@@ -193,7 +193,7 @@ static force_inline void scan_card(struct card_scanner *scanner, struct gray *gr
 	for (uintptr_t part = start; part < start + card_size; part += words * sizeof(void *)) {
 		/* The processor's own prefetching ends with each page. */
 		for (size_t line = 0; line < words * sizeof(void *); line += CACHE_LINE)
-			__builtin_prefetch(heap_word(part + next_distance + line));
+			prefetch(part + next_distance + line);
 
 		uint64_t hits = filter(heap_word(part), words, gray->wanted);
 

@@ -218,9 +218,9 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 	gray->top = pusher.top;
 }
 
-static force_inline void fetch_cell(uintptr_t entry)
+static force_inline uintptr_t cell_of_entry(uintptr_t entry)
 {
-	__builtin_prefetch(heap_word(entry));
+	return entry;
 }
 
 static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
@@ -259,7 +259,7 @@ static no_inline void drain(struct gray *gray)
 {
 	struct tracer tracer = tracer_for(gray, NULL);
 
-	trace_loop(gray, fetch_cell, follow_cell, NULL, &tracer);
+	trace_loop(gray, cell_of_entry, prefetch, follow_cell, NULL, &tracer);
 }
 
 /* The granules of one word of the tables whose cells count as sources. */
@@ -294,7 +294,7 @@ static force_inline void prefetch_sources(const uint64_t *unreached, size_t word
 		if ((uint32_t)(bits >> half)) {
 #pragma GCC unroll 8
 			for (size_t at = half; at < half + CHUNK_GRANULES; at += line_granules)
-				__builtin_prefetch(heap_word(object_at(word * BITS_PER_WORD + at)));
+				prefetch(object_at(word * BITS_PER_WORD + at));
 		}
 }
 

@@ -6,66 +6,99 @@
 #include "trace/compact.h"
 #include "trace/weak.h"
 
-/* Returns whether this call was the first. The first granule's bit decides that. */
-static force_inline bool set_marks(size_t granule, size_t count)
-{
-	uint64_t *word = &heap.marks[granule / BITS_PER_WORD], seen = READ_ONCE(*word);
-	size_t in_word = min_size(count, BITS_PER_WORD - granule % BITS_PER_WORD);
-	uint64_t bits = ~UINT64_C(0) >> (BITS_PER_WORD - in_word) << granule % BITS_PER_WORD;
+/*
+ * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic
+ * operation for a run of neighbours. Two workers may then both take an object for unmarked, and
+ * both follow its slots. That only repeats work: objects do not change during marking, and each
+ * worker sees its own marks.
+ */
+struct marks {
+	struct range young_range;
+	size_t word;
+	uint64_t marked, started;
+	bool is_alone;
+};
 
-	/* Relaxed: objects do not change during marking, so a mark publishes nothing. */
-	do
-		if (seen & bit_mask(granule))
-			return false;
-	while (!__atomic_compare_exchange_n(word, &seen, seen | bits, true, __ATOMIC_RELAXED,
-					    __ATOMIC_RELAXED));
-	if (unlikely(in_word < count))
-		bitmap_set_range(heap.marks, granule + in_word, granule + count);
-	return true;
+static force_inline void add_bits(uint64_t *word, uint64_t bits, bool is_alone)
+{
+	if (is_alone)
+		*word |= bits;
+	else
+		__atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
 }
 
-static force_inline struct reached mark(uintptr_t object, struct range young_range)
+static force_inline void flush_marks(struct marks *marks)
 {
-	size_t granule = granule_of(object);
+	if (marks->marked)
+		add_bits(&heap.marks[marks->word], marks->marked, marks->is_alone);
+	if (marks->started)
+		add_bits(&heap.starts[marks->word], marks->started, marks->is_alone);
+	marks->marked = marks->started = 0;
+}
+
+/* Marks every granule of the cell. The first one's bit tells whether that was done. */
+static force_inline struct reached mark(uintptr_t object, struct marks *marks)
+{
+	size_t granule = granule_of(object), word = granule / BITS_PER_WORD;
 
 	if (bitmap_test(heap.marks, granule))
 		return (struct reached){ 0 };
+	if (word != marks->word) {
+		flush_marks(marks);
+		marks->word = word;
+	} else if (marks->marked & bit_mask(granule)) {
+		return (struct reached){ 0 };
+	}
 
 	uint64_t header = *header_of(object);
+	size_t count = max_size(header_cell_size(header) / GRANULE, 1);
 
-	if (!set_marks(granule, max_size(header_cell_size(header) / GRANULE, 1)))
-		return (struct reached){ 0 };
-	if (range_contains(young_range, object) && header_cell_size(header))
-		bitmap_set_atomic(heap.starts, granule);
+	if (likely(granule % BITS_PER_WORD + count < BITS_PER_WORD))
+		marks->marked |= (bit_mask(count) - 1) << granule % BITS_PER_WORD;
+	else
+		bitmap_set_range(heap.marks, granule, granule + count);
+	if (range_contains(marks->young_range, object) && header_cell_size(header))
+		marks->started |= bit_mask(granule);
 	return (struct reached){ object, header };
 }
 
 /* The search that found the object has given it its start bit. */
-static struct reached mark_in_place(uintptr_t object)
+static no_inline struct reached mark_in_place(uintptr_t object)
 {
 	if (!object)
 		return (struct reached){ 0 };
 	if (header_cell_size(*header_of(object)))
 		compact_pin(object);
-	return mark(object, (struct range){ 0 });
+
+	struct marks marks = { 0 };
+	struct reached reached = mark(object, &marks);
+
+	flush_marks(&marks);
+	return reached;
 }
 
-static force_inline struct reached mark_slot(uintptr_t slot, void *young_range)
+static force_inline struct reached mark_slot(uintptr_t slot, void *marks)
 {
 	uintptr_t address = address_of(*heap_word(slot));
 
-	return is_ambiguous(slot) ? mark_in_place(object_around(address)) :
-				    mark(address, *(struct range *)young_range);
+	return is_ambiguous(slot) ? mark_in_place(object_around(address)) : mark(address, marks);
 }
 
-static void mark_job(unsigned int worker, void *argument)
+static force_inline void fetch(uintptr_t object)
 {
-	struct range young_range = *(struct range *)argument;
+	fetch_object(object);
+	fetch_bit(heap.marks, object);
+}
+
+static void mark_job(unsigned int worker, void *young_range)
+{
+	struct marks marks = { *(struct range *)young_range, .is_alone = workers_awake() == 1 };
 	struct gray *gray = gray_join(worker);
 
 	do
-		trace_drain(gray, mark_slot, &young_range);
+		trace_loop(gray, target_of_slot, fetch, follow_slot, mark_slot, &marks);
 	while (gray_find_work(gray));
+	flush_marks(&marks);
 }
 
 static void pin(uintptr_t object, void *gray)
@@ -83,7 +116,11 @@ static uintptr_t survivor(uintptr_t object)
 
 static struct reached mark_late(uintptr_t slot, void *young_range)
 {
-	return mark_slot(slot, young_range);
+	struct marks marks = { .young_range = *(struct range *)young_range };
+	struct reached reached = mark_slot(slot, &marks);
+
+	flush_marks(&marks);
+	return reached;
 }
 
 static void count_live(struct region *region)

@@ -12,7 +12,6 @@
 #include "trace/verdict.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 
 /* A larger object is traced by cards: it is then shared among workers, and can be left anywhere. */
@@ -326,14 +325,10 @@ static force_inline struct reached visit_atomically(uintptr_t slot, void *tracer
 	return visit(slot, tracer, false);
 }
 
-/* For reading only: the program may have the object in its cache. */
-static force_inline void fetch(uintptr_t slot)
+static force_inline void fetch(uintptr_t object)
 {
-	uintptr_t object = address_of(READ_ONCE(*heap_word(slot)));
-
-	__builtin_prefetch(header_of(object));
-	__builtin_prefetch(
-		(void *)((uintptr_t)heap.white + (object - heap.base) / GRANULE / CHAR_BIT));
+	fetch_object(object);
+	fetch_bit(heap.white, object);
 }
 
 /* With a branch, so that the next entries need not wait for this object to arrive. */
@@ -376,9 +371,9 @@ static no_inline void drain(struct gray *gray, const struct run *run)
 	struct tracer tracer = { .heap = heap_range(), .visits_left = VISITS_PER_LOOK };
 
 	if (run->is_alone && !marker.is_faint && !verdict_waiting)
-		trace_loop(gray, fetch, follow, visit_plainly, &tracer);
+		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer);
 	else
-		trace_loop(gray, fetch, follow, visit_atomically, &tracer);
+		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer);
 	flush_marked(&tracer);
 }
 

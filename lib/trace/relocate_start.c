@@ -187,8 +187,7 @@ static void repair_in_place(size_t first)
 {
 	for (size_t i = first; i < batch->repair_count; i++) {
 		if (i + PREFETCH_DEPTH < batch->repair_count)
-			__builtin_prefetch(heap_word(
-				batch->slots[batch->repairs[i + PREFETCH_DEPTH].first_slot]));
+			prefetch(batch->slots[batch->repairs[i + PREFETCH_DEPTH].first_slot]);
 		batch_repair(&batch->repairs[i], (char *)heap_word(batch->repairs[i].page));
 	}
 	batch->repair_count = first;

@@ -25,11 +25,28 @@ typedef void object_pinner(uintptr_t object, void *gray);
 bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_pinner *pin,
 		 object_pinner *pin_inferred);
 
-/* Slots wait in a short queue between the stack and their visit, while their targets are fetched.
+/*
+ * An entry whose target is far from the last one waits in a short queue while that is fetched. A
+ * near one is followed at once, so neighbours stay neighbours when they are copied, and workers
+ * keep out of each other's cache lines.
  */
 #ifndef PREFETCH_DEPTH
-#define PREFETCH_DEPTH 8
+#define PREFETCH_DEPTH 16
 #endif
+#define NEARBY ((uintptr_t)512)
+
+/*
+ * Where jumps are frequent, a near target is seldom in the cache either, and which one is near is
+ * unpredictable. So near ones earn credit, and without any, all entries wait until the next trial.
+ */
+enum { FIRST_CREDIT = 64, MOST_CREDIT = 512, JUMP_COST = 6, JUMPS_PER_TRIAL = 1024 };
+
+static force_inline long charge_for_jump(long credit)
+{
+	return credit > MOST_CREDIT		     ? MOST_CREDIT :
+	       credit < -JUMPS_PER_TRIAL * JUMP_COST ? FIRST_CREDIT :
+						       credit - JUMP_COST;
+}
 
 /* The stack's hot fields, where the compiler can keep them in registers. */
 struct pusher {
@@ -37,61 +54,108 @@ struct pusher {
 	struct range wanted;
 };
 
-/* Without a branch, which would be unpredictable. The caller has made sure of room. */
+/*
+ * The caller has made sure of room. The branch lets the next entry start before this value is
+ * known.
+ */
 static force_inline void push_unchecked(uintptr_t slot, void *argument)
 {
 	struct pusher *pusher = argument;
-	uintptr_t value = READ_ONCE(*heap_word(slot));
 
-	*pusher->top = slot;
-	pusher->top += range_contains(pusher->wanted, address_of(value)) & ~value & 1;
+	if (points_into(pusher->wanted, READ_ONCE(*heap_word(slot))))
+		*pusher->top++ = slot;
 }
 
-/* What the loop does with an entry: fetches its memory, and a little later follows it. */
-typedef void entry_fetcher(uintptr_t entry);
+/* What the loop does with an entry: finds its target, may fetch that, and then follows it. */
+typedef uintptr_t entry_locator(uintptr_t entry);
+typedef void target_fetcher(uintptr_t target);
 typedef void entry_follower(uintptr_t entry, struct gray *gray, struct pusher *pusher,
 			    trace_visitor *visit, void *state);
 
 /* Works until this worker's own stack is empty. */
-static force_inline void trace_loop(struct gray *gray, entry_fetcher *fetch, entry_follower *follow,
-				    trace_visitor *visit, void *state)
+static force_inline void trace_loop(struct gray *gray, entry_locator *locate, target_fetcher *fetch,
+				    entry_follower *follow, trace_visitor *visit, void *state)
 {
 	struct pusher pusher = { gray->top, gray->wanted };
-	uintptr_t queue[PREFETCH_DEPTH];
+	uintptr_t queue[PREFETCH_DEPTH], last = 0;
 	size_t head = 0, tail = 0;
+	long credit = FIRST_CREDIT;
 
 	for (;;) {
-		while (tail - head < PREFETCH_DEPTH && pusher.top > gray->bottom) {
-			uintptr_t entry = *--pusher.top;
+		uintptr_t entry;
 
-			fetch(entry);
-			queue[tail++ % PREFETCH_DEPTH] = entry;
-		}
-		if (head == tail)
+		if (likely(pusher.top > gray->bottom)) {
+			entry = *--pusher.top;
+
+			uintptr_t target = locate(entry);
+
+			if (credit > 0 && target - last + NEARBY < 2 * NEARBY) {
+				credit++;
+			} else {
+				credit = charge_for_jump(credit);
+				fetch(target);
+				queue[tail++ % PREFETCH_DEPTH] = entry;
+				if (tail - head < PREFETCH_DEPTH)
+					continue;
+				entry = queue[head++ % PREFETCH_DEPTH];
+				target = locate(entry);
+			}
+			last = target;
+		} else if (head != tail) {
+			entry = queue[head++ % PREFETCH_DEPTH];
+			last = locate(entry);
+		} else {
 			break;
+		}
 		if (unlikely(READ_ONCE(gray_hunger.workers)) && pusher.top > gray->bottom &&
 		    !READ_ONCE(gray->offer.count)) {
 			gray->top = pusher.top;
 			gray_offer(gray);
 		}
-		follow(queue[head++ % PREFETCH_DEPTH], gray, &pusher, visit, state);
+		follow(entry, gray, &pusher, visit, state);
 	}
 	gray->bottom = gray->top = gray->entries;
 }
 
-static force_inline void fetch_target(uintptr_t entry)
+static force_inline uintptr_t target_of_slot(uintptr_t entry)
 {
-	__builtin_prefetch(header_of(READ_ONCE(*heap_word(entry & ~GRAY_REST))), 1);
+	return address_of(READ_ONCE(*heap_word(entry & ~GRAY_REST)));
 }
 
-/* `push` is for the slots that a header lists, and need not check for room. */
+/* Even a small cell often reaches into the next line. */
+static force_inline void fetch_object(uintptr_t object)
+{
+	prefetch(object - HEADER_SIZE);
+	prefetch(object + 2 * GRANULE);
+}
+
+/* Takes any value. */
+static force_inline void fetch_bit(const uint64_t *table, uintptr_t object)
+{
+	prefetch((uintptr_t)table + (object - heap.base) / GRANULE / 8);
+}
+
+enum { SHORT_ARRAY_WORDS = 64 };
+
+static force_inline bool is_short_pointer_array(uint64_t header)
+{
+	/* The cell size of a large object is 0. */
+	return (header & (HEADER_POINTERS | HEADER_AMBIGUOUS)) == HEADER_POINTERS &&
+	       header_cell_size(header) - 1 < SHORT_ARRAY_WORDS * sizeof(void *);
+}
+
+/* `push` is for the slots that a header alone tells, and need not check for room. */
 static force_inline void follow_reached(struct reached reached, struct gray *gray,
 					struct pusher *pusher, slot_visitor *push)
 {
-	const uintptr_t *nearly_full = gray->entries + GRAY_CAPACITY - HEADER_SLOT_WORDS;
+	const uintptr_t *nearly_full = gray->entries + GRAY_CAPACITY - SHORT_ARRAY_WORDS;
+	size_t cell_size = header_cell_size(reached.header);
 
 	if (likely(header_lists_slots(reached.header) && pusher->top < nearly_full)) {
 		header_each_slot(reached.object, reached.header, push, pusher);
+	} else if (is_short_pointer_array(reached.header) && pusher->top < nearly_full) {
+		for (size_t word = cell_size / sizeof(void *) - 1; word--;)
+			push(reached.object + word * sizeof(void *), pusher);
 	} else if (reached.object) {
 		gray->top = pusher->top;
 		gray_scan(gray, reached.object, reached.header);
@@ -114,5 +178,5 @@ static force_inline void follow_slot(uintptr_t entry, struct gray *gray, struct 
 /* The loop for objects with headers, whose entries are slots. */
 static force_inline void trace_drain(struct gray *gray, trace_visitor *visit, void *state)
 {
-	trace_loop(gray, fetch_target, follow_slot, visit, state);
+	trace_loop(gray, target_of_slot, fetch_object, follow_slot, visit, state);
 }
