@@ -11,7 +11,7 @@ enum { OPTION_WORD_SIZE = 16 };
 /* A size or count of 0 stands for "chosen by the library". Words are in lower case. */
 struct options {
 	char collector[OPTION_WORD_SIZE];
-	size_t heap_min, heap_max;
+	size_t heap_min, heap_max, heap_slack;
 	size_t moving;
 	size_t workers, concurrent_workers;
 	size_t pause_target; /* in nanoseconds */

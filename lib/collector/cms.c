@@ -58,6 +58,7 @@ const struct collector cms_collector = {
 	.adapts = true,
 	.pause_target = 20 * NS_PER_MS,
 	.planned_share = 0.6,
-	.useful_hole = 64,
+	.slack_percent = 40,
+	.useful_hole = 32,
 	.collect = collect,
 };

@@ -130,7 +130,8 @@ const struct collector g1_collector = {
 	.large_space = "Humongous",
 	.pause_target = 20 * NS_PER_MS,
 	.planned_share = 0.6,
-	.useful_hole = 256,
+	.slack_percent = 40,
+	.useful_hole = 32,
 	.eden_limit = eden_limit,
 	.collect = collect,
 };

@@ -12,6 +12,7 @@ const struct collector parallel_collector = {
 	.name = "parallel",
 	.is_parallel = true,
 	.adapts = true,
+	.slack_percent = 150,
 	.useful_hole = 256,
 	.collect = collect,
 };

@@ -8,6 +8,9 @@ static enum scope collect(const struct collection *collection)
 	return collect_generations(collection);
 }
 
-const struct collector serial_collector = { .name = "serial",
-					    .useful_hole = 256,
-					    .collect = collect };
+const struct collector serial_collector = {
+	.name = "serial",
+	.slack_percent = 150,
+	.useful_hole = 256,
+	.collect = collect,
+};

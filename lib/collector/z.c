@@ -154,6 +154,7 @@ const struct collector z_collector = {
 	.medium_object = 4 * MIB,
 	.pause_target = NS_PER_MS,
 	.planned_share = 0.4,
+	.slack_percent = 150,
 	.useful_hole = 64,
 	.start = relocation_open,
 	.eden_limit = eden_limit,

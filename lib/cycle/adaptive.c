@@ -60,7 +60,7 @@ static void adapt_survivor_spaces(const struct evacuation *evacuation)
 
 	if (seen.retry_in || young.survivor_used < young.survivor_size / 4)
 		share *= 0.75;
-	else if (evacuation->survivors_overflowed)
+	else if (evacuation->survivors_overflowed || young.survivor_used > young.survivor_size)
 		share *= 1.5;
 	sizing.survivor_share = clamp_double(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
 }
@@ -76,7 +76,7 @@ static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
 		return;
 	forecast_add(&seen.young_share, share);
 	if (seen.young_share.mean > GROWING_SHARE)
-		sizing.eden_wanted = share > 2 * GROWING_SHARE ? SIZE_MAX : 2 * young.eden_size;
+		sizing.eden_wanted = max_size(2 * young.eden_size, CACHED_EDEN);
 	else if (seen.young_share.mean < SHRINKING_SHARE)
 		sizing.eden_wanted = max_size(young.eden_size / 4 * 3, CACHED_EDEN);
 }

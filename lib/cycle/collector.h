@@ -30,6 +30,7 @@ struct collector {
 	size_t medium_object; /* regions are made to fit this, if the heap has enough of them */
 	uint64_t pause_target; /* unless the option is set */
 	double planned_share; /* of that: no prediction knows of a busy machine */
+	size_t slack_percent; /* unless heap-slack is set */
 	size_t useful_hole; /* a smaller one in the old generation is left to compaction */
 
 	/* These may be NULL. */

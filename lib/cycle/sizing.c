@@ -12,6 +12,8 @@
 
 #define DEFAULT_HEAP_MIN (16 * MIB)
 #define MIN_YOUNG_SIZE (128 * KIB)
+/* Memory is dear at its first touch, so eden grows only when that proves to pay. */
+#define FIRST_EDEN_SIZE (8 * MIB)
 #define MAX_RESERVED (16 * TIB)
 /* Partly filled regions, and the library's own memory. */
 #define FIXED_OVERHEAD (16 * MIB)
@@ -109,6 +111,11 @@ static size_t hard_limit(void)
 	return max_size(planned_capacity, sizing.comfortable);
 }
 
+static size_t slack_for(size_t live)
+{
+	return live / 100 * (options.heap_slack ? options.heap_slack : policy->slack_percent);
+}
+
 /* What the young generation and the promotion from it can use, of `most`. */
 static size_t young_needs(size_t most)
 {
@@ -122,9 +129,9 @@ static void size_young_generation(size_t wanted)
 	size_t old = sizing_old_footprint() + wanted;
 
 	if (policy->is_concurrent)
-		sizing.capacity =
-			clamp_size(old + max_size(young_needs(old / 2), options.young_size / 8 * 9),
-				   planned_capacity, hard_limit());
+		sizing.capacity = clamp_size(
+			old + max_size(young_needs(slack_for(old) / 3), options.young_size / 8 * 9),
+			planned_capacity, hard_limit());
 
 	/* In a tight heap the young generation gives way, so that promotion still has room. */
 	size_t unused = left_of(sizing.capacity, old);
@@ -146,7 +153,15 @@ static void size_young_generation(size_t wanted)
 static void divide_young_generation(void)
 {
 	young.survivor_size = options.moving ? sizing.young_size * sizing.survivor_share : 0;
-	young.eden_size = min_size(sizing.young_size - 2 * young.survivor_size, sizing.eden_wanted);
+	young.survivor_limit = young.survivor_size;
+	if (options.moving && sizing.has_elastic_survivors)
+		young.survivor_limit = sizing.young_size / 2;
+
+	size_t survivors =
+		clamp_size(young.survivor_used, young.survivor_size, young.survivor_limit);
+
+	young.eden_size =
+		min_size(sizing.young_size - young.survivor_size - survivors, sizing.eden_wanted);
 }
 
 /* `needed` is `live` with the holes that are of no use. */
@@ -158,7 +173,7 @@ static void size_heap(size_t live, size_t needed, size_t wanted)
 	live += young.resident_bytes + wanted;
 	needed += young.resident_bytes + wanted;
 
-	size_t room = max_size(live * 3 / 2, left_of(sizing.min, needed)) * sizing.growth;
+	size_t room = max_size(slack_for(live), left_of(sizing.min, needed)) * sizing.growth;
 
 	if (options.young_size)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
@@ -211,9 +226,11 @@ static void expect_growth(void)
 void sizing_start(void)
 {
 	size_t ratio = options.survivor_ratio ? options.survivor_ratio : DEFAULT_SURVIVOR_RATIO;
+	bool adapts = policy->adapts && options.adaptive;
 
 	sizing.growth = 1;
-	sizing.eden_wanted = SIZE_MAX;
+	sizing.eden_wanted = adapts && !options.young_size ? FIRST_EDEN_SIZE : SIZE_MAX;
+	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !policy->pace;
 	sizing.survivor_share = 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;

@@ -17,6 +17,7 @@ struct sizing {
 	size_t capacity, young_size;
 	size_t old_goal; /* a concurrent cycle should end before the old generation is larger */
 	unsigned int tenuring_threshold;
+	bool has_elastic_survivors; /* they may outgrow their space, at the expense of eden */
 
 	/* What a collector's policy may set. */
 	double growth; /* multiplies the room that live data gets; 1 at least */

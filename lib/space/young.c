@@ -117,7 +117,7 @@ enum eden_result eden_take(size_t least, size_t most, bool insist, struct range 
 
 static bool survivor_has_room(size_t size)
 {
-	if (young.survivor_used + size > young.survivor_size)
+	if (young.survivor_used + size > young.survivor_limit)
 		return false;
 	if (survivor.region && region_cells(survivor.region).end - survivor.region->top >= size)
 		return true;
@@ -137,7 +137,7 @@ struct range survivor_take(size_t least, size_t most)
 
 	spin_lock(&survivor.lock);
 	if (survivor_has_room(least)) {
-		size_t left = align_down(young.survivor_size - young.survivor_used, GRANULE);
+		size_t left = align_down(young.survivor_limit - young.survivor_used, GRANULE);
 
 		taken = hand_out(survivor.region, region_cells(survivor.region).end,
 				 min_size(most, left));

@@ -11,6 +11,7 @@
 
 struct young {
 	size_t eden_size, survivor_size;
+	size_t survivor_limit; /* its size, or more if it may overflow */
 	size_t eden_used; /* with residents and what allocation skipped */
 	size_t survivor_used;
 	size_t resident_bytes;
