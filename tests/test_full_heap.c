@@ -2,6 +2,7 @@
 /* A heap that runs out of room: how much of heap-max it gave, and that it recovers. */
 #include "support/events.h"
 #include "support/population.h"
+#include "support/steps.h"
 
 #include "heap/object.h"
 #include "heap/regions.h"
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static size_t heap_max;
 
@@ -240,6 +242,38 @@ static void a_growing_buffer_finds_adjacent_regions(void **state)
 	expect_success_in(64 * MIB, "", grow_a_buffer);
 }
 
+static no_inline void allocate_and_drop(size_t size)
+{
+	CHECK(pgc_new_bytes(size));
+}
+
+/* The stack is not scrubbed: what small allocations leave there must not pin the large object. */
+static void *alternate_small_and_large(void *main_thread)
+{
+	join((pthread_t)main_thread);
+	for (int round = 0; round < 4; round++) {
+		for (int i = 0; i < 20000; i++)
+			CHECK(pgc_new_bytes(40));
+		allocate_and_drop(12 * MIB);
+	}
+	_exit(0);
+}
+
+/* cmocka's frames hold addresses and times, which may combine to pin so large an object. */
+static void alternate_on_a_fresh_stack(void)
+{
+	spawn(alternate_small_and_large, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+/* These two put large objects among the young regions, and far from any thread's stack. */
+static void a_dead_large_object_makes_room_for_the_next(void **state)
+{
+	(void)state;
+	expect_success("collector=g1,heap-max=16m", alternate_on_a_fresh_stack);
+	expect_success("collector=z,heap-max=16m", alternate_on_a_fresh_stack);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -248,6 +282,7 @@ int main(void)
 		cmocka_unit_test(threads_run_out_together),
 		cmocka_unit_test(scattered_pins_leave_room_for_a_large_object),
 		cmocka_unit_test(a_growing_buffer_finds_adjacent_regions),
+		cmocka_unit_test(a_dead_large_object_makes_room_for_the_next),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

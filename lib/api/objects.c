@@ -28,8 +28,11 @@ void pgc_on_out_of_memory(bool (*handler)(size_t size, void *data), void *data)
 	heap_unlock();
 }
 
-/* Returns whether to try again. The reason of the failure outlasts what the handler calls. */
-static bool call_handler(size_t size)
+/*
+ * Returns whether to try again. The reason of the failure outlasts what the handler calls. Inlined,
+ * its buffer would show stale words to every collection that an allocation runs.
+ */
+static no_inline bool call_handler(size_t size)
 {
 	static __thread bool is_inside;
 	char reason[256];

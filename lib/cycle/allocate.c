@@ -180,14 +180,24 @@ static enum scope stress_scope(size_t round)
 	return round / STRESS_YOUNG_PER_FULL % STRESS_YOUNG_PER_FULL ? SCOPE_CYCLE : SCOPE_FULL;
 }
 
+/*
+ * Inlined, it would leave words of earlier calls in the frame of `allocate`. Such an address, plus
+ * or minus the size that is wanted, would pin the dead object whose room is needed.
+ */
+static no_inline void stress(void)
+{
+	if (++allocations % options.stress == 0)
+		collect_now(stress_scope(allocations / options.stress), "Stress");
+}
+
 void *allocate(uint64_t header, size_t cell_size, bool fixed)
 {
 	struct request request = { header, cell_size, fixed, { 0 }, 0 };
 
 	if (cell_size >= sizing.max)
 		return fail_full(cell_size);
-	if (options.stress && ++allocations % options.stress == 0)
-		collect_now(stress_scope(allocations / options.stress), "Stress");
+	if (options.stress)
+		stress();
 	if (collector->pace)
 		collector->pace(starts_old(&request) ? cell_size : max_size(cell_size, buffer_size),
 				starts_old(&request));
