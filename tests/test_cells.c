@@ -173,10 +173,10 @@ static void white_into_young_that_survives_a_pause(void)
 	finish_cycle();
 }
 
+enum { MARK_END = 2 };
+
 static void store_at_end_of_marking(int event)
 {
-	enum { MARK_END = 2 };
-
 	if (event != MARK_END)
 		return;
 	/* As when the pause has assisted the marker, which so has used up the pause's cards. */
@@ -193,6 +193,45 @@ static void white_into_marked_by_a_callback(void)
 	GC_set_on_collection_event(store_at_end_of_marking);
 	collect(SCOPE_YOUNG);
 	GC_set_on_collection_event(NULL);
+	finish_cycle();
+}
+
+static bool procedure_must_store;
+
+/* On libgc it need push nothing, if the list is still reachable by another way. */
+static void *store_when_told(GC_word *object, void *top, void *limit, GC_word argument)
+{
+	(void)object, (void)limit, (void)argument;
+	if (procedure_must_store)
+		store_white();
+	procedure_must_store = false;
+	return top;
+}
+
+static void mark_all_that_is_pending(int event)
+{
+	if (event == MARK_END)
+		CHECK(cell_mark_more(OS_FOREVER));
+}
+
+/* The holder's page is clean. A neighbour is not, so the barrier watches both anew afterwards. */
+static void white_into_marked_by_a_mark_procedure(void)
+{
+	if (!roots[3]) {
+		roots[3] = GC_malloc(HOLDER_WORDS * sizeof(void *));
+		*(void **)roots[3] =
+			GC_generic_malloc(sizeof(void *), new_procedure_kind(store_when_told));
+	}
+	make_old_holder();
+	make_white_lists();
+	GC_set_on_collection_event(mark_all_that_is_pending);
+	for (int i = 0; i < 3; i++)
+		collect(SCOPE_YOUNG);
+	GC_set_on_collection_event(NULL);
+	WRITE_ONCE(((void **)roots[3])[HOLDER_WORDS / 2], NULL);
+	procedure_must_store = true;
+	collect(SCOPE_YOUNG);
+	CHECK(!procedure_must_store);
 	finish_cycle();
 }
 
@@ -459,6 +498,9 @@ int main(void)
 		MOVE(white_into_marked),
 		MOVE(white_into_marked_before_young_pauses),
 		MOVE(white_into_marked_by_a_callback),
+		/* The verifier would call the procedure before the pause's harvest. */
+		SCENARIO(white_into_marked_by_a_mark_procedure, "heap-max=256m",
+			 move_to_each_holder, white_into_marked_by_a_mark_procedure),
 		MOVE(white_into_young),
 		MOVE(white_into_young_that_survives_a_pause),
 		CASE(a_long_list_takes_another_round,

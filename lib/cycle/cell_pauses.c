@@ -49,9 +49,19 @@ void cell_pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	cards_begin_scan();
 }
 
+/*
+ * The barrier may forget the pause's stores. But a mark procedure need not push a pointer that it
+ * copies, and the program may drop the original before the marker has come to it.
+ */
+static void note_stores_of_procedures(void)
+{
+	if (!cell_revival_note_stores() && cards.recording && cell_client_blocks_exist())
+		ASSERT(pgc_barrier_harvest(heap.barrier, cards.changed, PGC_HARVEST_PAUSE) == 0);
+}
+
 void cell_pause_end(void)
 {
-	cell_revival_note_stores();
+	note_stores_of_procedures();
 	if (options.verify)
 		PHASE("Verify After", cell_verify_after());
 	cards_end_scan(running.cards_scanned, running.cards_with_pointers, 0);

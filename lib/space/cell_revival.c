@@ -129,13 +129,16 @@ static bool leads_to_revived(size_t card)
 }
 
 /* The harvest may repeat the pause's first. To remember all of it would keep those cards dirty. */
-void cell_revival_note_stores(void)
+bool cell_revival_note_stores(void)
 {
 	if (bitmap_next_set(blocks, 0, cells.page_limit) == cells.page_limit)
-		return;
+		return false;
 	ASSERT(pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_PAUSE) == 0);
-	for_each_set_bit(card, cards.dirty, 0, cells.page_limit)
+	for_each_set_bit(card, cards.dirty, 0, cells.page_limit) {
+		cards_note_arrival((struct range){ page_address(card), page_address(card + 1) });
 		if (leads_to_revived(card))
 			cards_note_store(page_address(card));
+	}
 	bitmap_clear_range(cards.dirty, 0, cells.page_limit);
+	return true;
 }

@@ -16,6 +16,7 @@
  *
  * Cells that the program scans have no cards, as it may read any memory. They are scanned only in
  * pauses: every old one in a young collection, and every one that is not white in the last pause.
+ * What it stores meanwhile is found by a second harvest, at the end of the pause.
  *
  * Cells that are kept only for finalizers are young once more: see space/cell_revival.h.
  *
