@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# `make` builds into $(O). The README lists the other targets.
+# `make` builds into $(O). docs/installing.md and docs/testing.md list the other targets.
 O ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g

@@ -3,7 +3,7 @@
  * The read barrier through userfaultfd. Revoking copies a page aside and drops it, so that a touch
  * finds it missing; UFFDIO_COPY brings it back, write-protected if it was clean, and wakes the
  * waiters. Unlike UFFDIO_MOVE, that flushes the TLB once a round and never beside the program,
- * keeps clean pages clean, and takes pages that a fork has shared. docs/barriers.md has figures.
+ * keeps clean pages clean, and takes pages that a fork has shared.
  */
 #include "barrier/uffd.h"
 

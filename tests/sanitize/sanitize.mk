@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# `make sanitize` and `make fuzz [TIME=40s]`. docs/internals.md says what they cover.
+# `make sanitize` and `make fuzz [TIME=40s]`. docs/testing.md says what they cover.
 SANITIZED := $(O)/tests/sanitize
 SANITIZED_CLIENTS := $(addprefix $(SANITIZED)/client-,gcc-address clang-address gcc-thread)
 FUZZER := $(SANITIZED)/fuzz_options
