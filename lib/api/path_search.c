@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "api/path_search.h"
 #include "heap/reference.h"
-#include "heap/regions.h"
 #include "heap/roll.h"
 #include "heap/slots.h"
 #include "os/os.h"

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* The path from a root to an object: in which order roots are tried, and the copy for the caller.
- */
+/* The path from a root to an object: the order in which roots are tried, and the caller's copy. */
 #include "api/finalizers.h"
 #include "api/handles.h"
-#include "api/init.h"
 #include "api/loaders.h"
 #include "api/objects.h"
 #include "api/path_search.h"

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "api/references.h"
-#include "api/init.h"
 #include "api/objects.h"
 #include "os/os.h"
 #include "thread/world.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Fiber stacks and root scanners. Built with -fexceptions: an exception ends pgc_stack_park too. */
+/* Root ranges, fiber stacks and scanners. Built with -fexceptions, for pgc_stack_park. */
 #include <pagegc/roots.h>
 
 #include "heap/heap.h"
@@ -12,6 +12,54 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static bool is_memory(struct range range)
+{
+	return range.start && range.start <= range.end && range_size(range) <= PTRDIFF_MAX &&
+	       os_is_mapped(range);
+}
+
+int pgc_roots_add(void *start, size_t size)
+{
+	struct range wanted = { (uintptr_t)start, (uintptr_t)start + size };
+
+	if (refuse_in_scanner())
+		return -1;
+	if (!is_memory(wanted))
+		return fail(EINVAL, "the %zu bytes at %p are not all mapped, and cannot be roots",
+			    size, start);
+
+	struct range *range = malloc(sizeof(*range));
+	int error = ENOMEM;
+
+	if (range) {
+		*range = wanted;
+		ranges_lock();
+		error = ranges_add(range);
+		ranges_unlock();
+	}
+	if (!error)
+		return 0;
+	free(range);
+	if (error == EEXIST)
+		return fail(error, "a root range already starts at %p", start);
+	return fail(error, "no memory to record a root range");
+}
+
+int pgc_roots_remove(void *start)
+{
+	if (refuse_in_scanner())
+		return -1;
+	ranges_lock();
+
+	struct range *range = ranges_remove((uintptr_t)start);
+
+	ranges_unlock();
+	if (!range)
+		return fail(ENOENT, "no root range starts at %p", start);
+	free(range);
+	return 0;
+}
+
 static int check_stack(struct range memory)
 {
 	void *start = (void *)memory.start;
@@ -20,7 +68,7 @@ static int check_stack(struct range memory)
 
 	if (!size)
 		return fail(EINVAL, "the stack at %p has the size 0", start);
-	if (!start || memory.end < memory.start || size > PTRDIFF_MAX || !os_is_mapped(memory))
+	if (!is_memory(memory))
 		return fail(EINVAL, "the %zu bytes at %p are not all mapped, and cannot be a stack",
 			    size, start);
 	if (range_contains(heap_range(), memory.start))

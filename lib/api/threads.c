@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Attaching threads, and root ranges. */
+/* Starting and attaching threads. */
 #include <pagegc.h>
 
-#include "os/peek.h"
 #include "os/sanitizer.h"
 #include "thread/handover.h"
 #include "thread/mutator.h"
-#include "thread/ranges.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -73,46 +71,4 @@ int pgc_thread_attach(void)
 int pgc_thread_detach(void)
 {
 	return mutator_detach();
-}
-
-int pgc_roots_add(void *start, size_t size)
-{
-	struct range wanted = { (uintptr_t)start, (uintptr_t)start + size };
-
-	if (refuse_in_scanner())
-		return -1;
-	if (!start || wanted.end < wanted.start || size > PTRDIFF_MAX || !os_is_mapped(wanted))
-		return fail(EINVAL, "the %zu bytes at %p are not all mapped, and cannot be roots",
-			    size, start);
-
-	struct range *range = malloc(sizeof(*range));
-	int error = ENOMEM;
-
-	if (range) {
-		*range = wanted;
-		ranges_lock();
-		error = ranges_add(range);
-		ranges_unlock();
-	}
-	if (!error)
-		return 0;
-	free(range);
-	if (error == EEXIST)
-		return fail(error, "a root range already starts at %p", start);
-	return fail(error, "no memory to record a root range");
-}
-
-int pgc_roots_remove(void *start)
-{
-	if (refuse_in_scanner())
-		return -1;
-	ranges_lock();
-
-	struct range *range = ranges_remove((uintptr_t)start);
-
-	ranges_unlock();
-	if (!range)
-		return fail(ENOENT, "no root range starts at %p", start);
-	free(range);
-	return 0;
 }

@@ -31,15 +31,10 @@ static bool comes_from_cache(unsigned int kind, size_t size)
 	return size <= MAX_SMALL_CELL && !cells.kinds[kind].is_permanent;
 }
 
-static unsigned int class_of(size_t size)
-{
-	return cells.class_of[(size + GRANULE - 1) / GRANULE];
-}
-
 static bool claim(struct request *request)
 {
 	if (comes_from_cache(request->kind, request->size)) {
-		unsigned int size_class = class_of(request->size);
+		unsigned int size_class = cell_class_of(request->size);
 		struct cell_cursor *cursor = &cell_cache->cursors[request->kind][size_class];
 
 		if (!cell_cache_take_shared(request->kind, size_class))
@@ -179,7 +174,7 @@ static force_inline bool enter_hole(unsigned int kind, size_t size)
 {
 	do {
 		cell_set_busy(true);
-		if (cell_cache_find_hole(kind, class_of(size)))
+		if (cell_cache_find_hole(kind, cell_class_of(size)))
 			return true;
 		cell_set_busy(false);
 	} while (obtain(kind, size));
@@ -203,7 +198,7 @@ void *cell_allocate(unsigned int kind, size_t size)
 	if (!enter_hole(kind, size))
 		return NULL;
 
-	void *cell = cell_cache_take(kind, class_of(size));
+	void *cell = cell_cache_take(kind, cell_class_of(size));
 
 	leave_hole();
 	return cell;
@@ -225,7 +220,7 @@ void cell_allocate_list(unsigned int kind, size_t size, void **list)
 	if (!enter_hole(kind, size))
 		return;
 
-	unsigned int size_class = class_of(size);
+	unsigned int size_class = cell_class_of(size);
 	struct cell_cursor *cursor = &cell_cache->cursors[kind][size_class];
 	size_t room = options.stress ? 4 * size : LIST_BYTES;
 

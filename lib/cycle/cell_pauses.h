@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The parts of a pause in a heap of cells. They run in world_exclusive, with no background slice.
- */
+/* Parts of a pause in a heap of cells. They run in world_exclusive, with no background slice. */
 #pragma once
 #include "cycle/cycle.h"
 #include "event/event.h"

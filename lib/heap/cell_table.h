@@ -75,6 +75,12 @@ bool cell_table_open(void);
 /* A bitmap with a bit for each page, or NULL. */
 uint64_t *cell_page_bitmap(void);
 
+/* `size` is MAX_SMALL_CELL at most. */
+static force_inline unsigned int cell_class_of(size_t size)
+{
+	return cells.class_of[(size + GRANULE - 1) / GRANULE];
+}
+
 static inline size_t page_number(uintptr_t address)
 {
 	return (address - heap.base) >> OS_PAGE_SHIFT;

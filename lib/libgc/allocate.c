@@ -96,9 +96,7 @@ static force_inline void *allocate_object(unsigned int kind, size_t size)
 	void *object = NULL;
 
 	if (likely(size < MAX_SMALL_CELL))
-		object = cell_cache_take(
-			kind,
-			cells.class_of[(size + READ_ONCE(extra_bytes) + GRANULE - 1) / GRANULE]);
+		object = cell_cache_take(kind, cell_class_of(size + READ_ONCE(extra_bytes)));
 	return likely(object) ? object : allocate_slowly(kind, size);
 }
 

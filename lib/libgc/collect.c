@@ -6,7 +6,6 @@
 #include "cycle/sizing.h"
 #include "libgc/internal.h"
 #include "space/cell_revival.h"
-#include "thread/mutator.h"
 #include "trace/cell_client.h"
 
 enum event {

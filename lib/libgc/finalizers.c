@@ -5,8 +5,8 @@
 #include "libgc/internal.h"
 #include "libgc/registry.h"
 #include "space/cell_revival.h"
-#include "trace/cell_marker.h"
 #include "trace/cell_search.h"
+#include "trace/cell_tracer.h"
 
 /* Collections after which a finalizer that has not returned is taken to have jumped away. */
 enum { NESTING_PATIENCE = 16 };

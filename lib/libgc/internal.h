@@ -80,8 +80,8 @@ void clear_weak_toggles(void);
 /* finalizers.c */
 
 void scan_finalizer_roots(struct root_visitor *visitor, bool only_young);
-/* Keeps what finalizers that are put off or already queued lead to, and begins the revival. */
 void scan_finalizer_queue(struct root_visitor *visitor);
+/* Keeps what finalizers that are put off or already queued lead to, and begins the revival. */
 void keep_for_finalizers(bool only_young);
 void queue_finalizers(bool only_young);
 void age_finalizers(bool only_young, bool has_revived);

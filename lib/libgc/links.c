@@ -5,7 +5,7 @@
  */
 #include "libgc/internal.h"
 #include "libgc/registry.h"
-#include "trace/cell_marker.h"
+#include "trace/cell_tracer.h"
 
 /* A record's key is the link's address, and its value the object. */
 static struct registry short_links, long_links;

@@ -5,7 +5,7 @@
  */
 #include "libgc/internal.h"
 #include "libgc/registry.h"
-#include "trace/cell_marker.h"
+#include "trace/cell_tracer.h"
 
 typedef void (*GC_reachable_object_proc)(void *object, size_t size, void *data);
 

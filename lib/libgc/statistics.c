@@ -141,7 +141,7 @@ EXPORT size_t GC_get_size_map_at(int size)
 {
 	if ((unsigned int)size > SIZE_MAP_LIMIT)
 		return SIZE_MAX;
-	return cells.class_size[cells.class_of[(size + extra_bytes + GRANULE - 1) / GRANULE]];
+	return cells.class_size[cell_class_of(size + extra_bytes)];
 }
 
 EXPORT void GC_start_performance_measurement(void)

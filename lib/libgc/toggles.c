@@ -2,7 +2,7 @@
 /* Toggle references: before each pause the program says whether each is strong, weak or gone. */
 #include "libgc/internal.h"
 #include "libgc/registry.h"
-#include "trace/cell_marker.h"
+#include "trace/cell_tracer.h"
 
 enum toggle_state { TOGGLE_DROP, TOGGLE_STRONG, TOGGLE_WEAK };
 

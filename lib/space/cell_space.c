@@ -123,9 +123,8 @@ static size_t find_permanent(unsigned int kind, unsigned int size_class)
 uintptr_t cell_make(unsigned int kind, size_t size)
 {
 	bool is_small = size <= MAX_SMALL_CELL;
-	size_t first =
-		is_small ? find_permanent(kind, cells.class_of[(size + GRANULE - 1) / GRANULE]) :
-			   block_make_large(kind, size) * PAGE_GRANULES;
+	size_t first = is_small ? find_permanent(kind, cell_class_of(size)) :
+				  block_make_large(kind, size) * PAGE_GRANULES;
 	size_t granules = cells.pages[first / PAGE_GRANULES].granules;
 
 	if (!first)

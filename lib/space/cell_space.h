@@ -28,7 +28,7 @@ void cell_unclaim(struct range granules);
 
 /* A large or permanent cell, which is zero if its kind is cleared; or 0. */
 uintptr_t cell_make(unsigned int kind, size_t size);
-/* Frees a small permanent cell, or while nothing is being marked a large one. */
+/* Frees a small permanent cell, or a large one that the marker cannot be reading. */
 void cell_destroy(struct range cell);
 
 /* These three run in a pause, with no block claimed by a thread. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "trace/cell_search.h"
 #include "heap/cell_layout.h"
-#include "trace/cell_marker.h"
+#include "trace/cell_tracer.h"
 
 #define MAX_BYTES (8 * KIB)
 

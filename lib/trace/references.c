@@ -200,8 +200,7 @@ static void follow_all(struct closure *closure)
 	closure->waiting = 0;
 }
 
-/* Beside the program it is a store like any other: a remembered card would make the page look hot.
- */
+/* Beside the program it is a plain store: a remembered card would make the page look hot. */
 static void store(void *slot, void *value)
 {
 	if (!heap.is_paused) {

@@ -22,8 +22,7 @@ extern struct roll references_roll;
 /* A futex that grows whenever references have been put on queues. */
 extern uint32_t references_enqueued;
 
-/* Under the heap lock. The reference is filled in before that is let go. Returns 0, or -1 through
- * fail(). */
+/* Under the heap lock, held until the reference is filled in. Returns 0, or -1 through fail(). */
 int references_add(struct pgc_ref *ref);
 
 /* Soft references that have gone unread for longer are no stronger than weak ones. */
@@ -37,8 +36,7 @@ bool references_exist(bool covers_old);
 /* Clears, revives and enqueues. Afterwards the trace is complete. */
 void references_process(const struct reachability *trace);
 
-/* Under the heap lock: empties a reference and puts it on its queue. A finalizer keeps `referent`.
- */
+/* Under the heap lock: empties a reference and enqueues it. A finalizer keeps `referent`. */
 void references_enqueue(struct pgc_ref *ref, uintptr_t referent);
 /* Wakes the threads that wait at queues, if there is news. */
 void references_announce(void);

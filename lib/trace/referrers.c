@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "trace/referrers.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
 #include "thread/background.h"
 #include "trace/card_scan.h"
 #include "trace/relocation_set.h"

@@ -30,8 +30,7 @@ struct relocation_step relocate_start(root_source *roots);
 
 /* One of these two follows, in the same pause. The first does the rest. */
 void relocate_finish(void);
-/* After the barrier has resumed, and errand_claim: revokes the rest, and leaves it to the errand.
- */
+/* After the barrier has resumed, and errand_claim: revokes the rest, for the errand to repair. */
 void relocate_finish_concurrently(void);
 
 /* How long the last errand took. */

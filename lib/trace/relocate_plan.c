@@ -2,7 +2,6 @@
 /* Does beside the program all of a step that need not wait for its pause. */
 #include "barrier/barrier.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
 #include "heap/slots.h"
 #include "os/os.h"
 #include "space/old.h"

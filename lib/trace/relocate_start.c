@@ -52,8 +52,7 @@ static void sift_repairs(void)
 		uintptr_t page = batch->repairs[i].page;
 		size_t end = card_of(page + OS_PAGE_SIZE);
 
-		/* A large object may have died. Cards tell of every pointer in what took its place.
-		 */
+		/* A large object may have died. Cards tell of every pointer in its successor. */
 		if (!region_is_tracked(region_of(page)) ||
 		    region_of(page)->changed_hands_at - batch->planned_at <=
 			    heap.collections - batch->planned_at)

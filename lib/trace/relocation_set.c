@@ -2,7 +2,6 @@
 #include "trace/relocation_set.h"
 #include "base/options.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
 #include "os/os.h"
 #include "space/old.h"
 #include "thread/background.h"

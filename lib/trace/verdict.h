@@ -10,12 +10,13 @@
  *
  * Why the program never gets hold of a white object after the verdict:
  *   - Its roots, all that they reach, and all that hidden pointers may reach were marked in the
- * pause.
+ *     pause.
  *   - A getter judges the referent as the cycle will, and returns NULL ahead of the clearing.
  *   - Finalizers become due, and white or faint references reach queues, only from STAGE_CLEARS on,
  *     when all that they lead to is marked. Until then a getter waits if it meets an ephemeron's
- * key that a finalizer may yet revive. So white objects no longer change, and reviving them needs
- * no barrier.
+ *     key that a finalizer may yet revive.
+ *
+ * So white objects no longer change, and reviving them needs no barrier.
  *
  * Young collections go on. They only add to the old part, so its entries keep their indexes.
  */

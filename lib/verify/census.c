@@ -33,7 +33,8 @@ void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t, void *), void 
 	}
 }
 
-void census_fault(const struct census *census, uintptr_t object, const char *what)
+__attribute__((noreturn)) static void census_fault(const struct census *census, uintptr_t object,
+						   const char *what)
 {
 	uint64_t header = *header_of(object);
 	const struct pgc_type *type = type_table[header_type_index(header)];

@@ -25,6 +25,3 @@ void census_bitmap_free(uint64_t *bitmap);
 /* Visits the objects that have a bit. */
 void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t object, void *argument),
 		 void *argument);
-
-__attribute__((noreturn)) void census_fault(const struct census *census, uintptr_t object,
-					    const char *what);

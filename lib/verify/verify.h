@@ -6,8 +6,7 @@
 #pragma once
 #include "thread/roots.h"
 
-/* Call after a harvest. Checks every object, slot and card, and takes a digest of what is
- * reachable. */
+/* After a harvest: checks every object, slot and card, and takes a digest of what is reachable. */
 void verify_before(void);
 
 /*

@@ -178,7 +178,7 @@ CASE(atomic_objects_keep_nothing)
 
 CASE(old_objects_keep_new_ones)
 {
-	expect_kept(new_batch(.slots = make_old(GC_malloc(sizeof(slots)))));
+	expect_kept(new_batch(.slots = old_slots()));
 	expect_kept(new_batch(.slots = make_old(GC_malloc(4 * MIB)), .stride = 2600));
 	expect_kept(new_batch(.slots = make_old(GC_malloc_ignore_off_page(MIB)), .stride = 600));
 }
@@ -391,8 +391,7 @@ CASE(aligned_objects_are_kept_without_interior_pointers)
 {
 	GC_set_all_interior_pointers(0);
 	GC_INIT();
-	expect_kept(new_batch(.slots = make_old(GC_malloc(sizeof(slots))),
-			      .allocate = allocate_aligned));
+	expect_kept(new_batch(.slots = old_slots(), .allocate = allocate_aligned));
 }
 
 CASE(stores_may_be_announced)

@@ -140,6 +140,11 @@ void *make_old(void *object)
 	return object;
 }
 
+void **old_slots(void)
+{
+	return make_old(GC_malloc(BATCH * sizeof(void *)));
+}
+
 bool is_filled(const void *memory, int byte, size_t size)
 {
 	const unsigned char *bytes = memory;

@@ -163,11 +163,6 @@ static void count_call(void *object, void *unused)
 	calls++;
 }
 
-static void *do_nothing(void *unused)
-{
-	return unused;
-}
-
 /* Its caller may hold a lock that finalizers take. */
 CASE(starting_a_thread_runs_no_finalizer)
 {

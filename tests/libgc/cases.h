@@ -52,12 +52,12 @@ bool on_pagegc(void);
 /* A figure that `pagegc stat --json` shows for this process. */
 unsigned long pagegc_figure(const char *key);
 
-/* What a callback shares with other threads, or with code that the compiler thinks cannot see it.
- */
+/* What a callback shares with other threads, or with code that seems unable to see it. */
 typedef _Atomic size_t counter;
 
 void wait_until_reaches(const counter *value, size_t wanted);
 void wait_for_success(pid_t child);
+void *do_nothing(void *unused);
 pthread_t start_thread(void *(*body)(void *), void *argument);
 void *join_thread(pthread_t thread);
 
@@ -101,4 +101,6 @@ void make_garbage(size_t bytes);
 
 /* Holds the object from static data, and collects, which makes it old where there are ages. */
 void *make_old(void *object);
+/* Such an object, with room for a batch. */
+void **old_slots(void);
 bool is_filled(const void *memory, int byte, size_t size);

@@ -126,7 +126,7 @@ CASE(incremental_mode_keeps_what_is_stored)
 	CHECK(GC_is_init_called() && GC_is_incremental_mode());
 	CHECK(!(GC_incremental_protection_needs() & (GC_PROTECTS_STATIC_DATA | GC_PROTECTS_STACK)));
 
-	void **holder = make_old(GC_malloc(sizeof(slots)));
+	void **holder = old_slots();
 
 	GC_start_incremental_collection();
 

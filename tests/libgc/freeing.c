@@ -62,11 +62,6 @@ CASE(collections_may_come_between_freeing_and_reuse, .options = "stress=0")
 	allocate_for(pthread_create, pthread_join);
 }
 
-static void *do_nothing(void *unused)
-{
-	return unused;
-}
-
 static void *call_and_block_signals(void *unused)
 {
 	sigset_t all;

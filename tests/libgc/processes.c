@@ -39,6 +39,11 @@ void wait_for_success(pid_t child)
 	CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
+void *do_nothing(void *unused)
+{
+	return unused;
+}
+
 pthread_t start_thread(void *(*body)(void *), void *argument)
 {
 	pthread_t thread;

@@ -14,11 +14,6 @@ static void **unseen_slots(void)
 	return memory;
 }
 
-static void **old_slots(void)
-{
-	return make_old(GC_malloc(sizeof(slots)));
-}
-
 CASE(static_data_and_stacks_are_roots)
 {
 	void *on_stack[BATCH];

@@ -124,7 +124,7 @@ CASE(environment_gives_hints, .is_silent = true,
 		    "GC_FORCE_UNMAP_ON_GCOLLECT=1 GC_USE_ENTIRE_HEAP=1 "
 		    "GC_LARGE_ALLOC_WARN_INTERVAL=9")
 {
-	expect_kept(new_batch(.slots = make_old(GC_malloc(sizeof(slots)))));
+	expect_kept(new_batch(.slots = old_slots()));
 	CHECK(GC_get_free_space_divisor() == 7 && GC_get_time_limit() == 15);
 }
 

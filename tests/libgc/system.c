@@ -9,11 +9,6 @@
 static void *slots[BATCH];
 static counter is_over;
 
-static void **old_slots(void)
-{
-	return make_old(GC_malloc(sizeof(slots)));
-}
-
 static no_inline struct batch *read_batch_into(void **holder)
 {
 	struct batch *batch = new_batch(.slots = slots);
