@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Every way to define a type and to ask for an object, with good and bad arguments. */
-#include "support/events.h"
+#include "support/refusal.h"
 #include "support/population.h"
 
 #include <errno.h>
@@ -11,8 +11,7 @@
 #define SMALL_HEAP "heap-max=32m,region-size=64k"
 #define REGION (64 * KIB)
 
-#define CHECK_REFUSED(call, error, phrase) \
-	CHECK((errno = 0, !(call)) && errno == (error) && strstr(pgc_error(), phrase))
+#define CHECK_REFUSED(call, error, phrase) CHECK_FAILS(!(call), error, phrase)
 #define OFFSETS(...) (size_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((size_t[]){ __VA_ARGS__ }))
 
 static void call_too_early(void)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* How threads come and go, and blocking regions, with no heap above. */
+#include "support/bystanders.h"
 #include "support/marks.h"
 #include "support/steps.h"
 
@@ -12,28 +13,7 @@
 #include <threads.h>
 #include <unistd.h>
 
-enum { END = 1000 };
-
 static pthread_t target;
-static unsigned long progress;
-
-static void *advance(void *unused)
-{
-	__atomic_add_fetch(&progress, 1, __ATOMIC_RELAXED);
-	return unused;
-}
-
-static void *nothing(void *result)
-{
-	return result;
-}
-
-static void *wait_for_end(void *result)
-{
-	reach_step(1);
-	await_step(END);
-	return result;
-}
 
 static void *attach_and_detach(void *unused)
 {

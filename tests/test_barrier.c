@@ -13,18 +13,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Ends inside a chunk, and inside a word of the bitmap. */
 enum { PAGES = 2 * 512 + 77, PAGE_WORDS = OS_PAGE_SIZE / sizeof(uintptr_t) };
 
 static const char *name;
-
-static bool can(const struct bed *bed, unsigned int capability)
-{
-	return pgc_barrier_capabilities(bed->barrier) & capability;
-}
 
 static void store(struct bed *bed, size_t page, uintptr_t value)
 {
@@ -40,10 +34,10 @@ static void reports_exactly_what_was_written(void)
 		store(&bed, written[i], 7);
 	CHECK(READ_ONCE(*bed_page(&bed, 100)) == 1);
 	CHECK(bed_harvest(&bed, PGC_HARVEST_REARM) ==
-	      (can(&bed, PGC_BARRIER_SELECTIVE) ? ARRAY_SIZE(written) : PAGES));
+	      (bed_can(&bed, PGC_BARRIER_SELECTIVE) ? ARRAY_SIZE(written) : PAGES));
 	for (size_t i = 0; i < ARRAY_SIZE(written); i++)
 		CHECK(bed_reported(&bed, bed_page(&bed, written[i])));
-	CHECK(bed_harvest(&bed, 0) == (can(&bed, PGC_BARRIER_SELECTIVE) ? 0 : PAGES));
+	CHECK(bed_harvest(&bed, 0) == (bed_can(&bed, PGC_BARRIER_SELECTIVE) ? 0 : PAGES));
 	CHECK(!pgc_barrier_read_counters(bed.barrier).blind_harvests);
 }
 
@@ -166,9 +160,9 @@ static void sees_writes_by_the_kernel_if_it_says_so(void)
 
 	ssize_t length = read(ends[0], bed_page(&bed, 3), sizeof(value));
 
-	if (!can(&bed, PGC_BARRIER_SYSTEM_CALLS)) {
-		CHECK(can(&bed, PGC_BARRIER_PLAIN_STORES) ? length < 0 && errno == EFAULT :
-							    length > 0);
+	if (!bed_can(&bed, PGC_BARRIER_SYSTEM_CALLS)) {
+		CHECK(bed_can(&bed, PGC_BARRIER_PLAIN_STORES) ? length < 0 && errno == EFAULT :
+								length > 0);
 		return;
 	}
 	/* This one writes through the kernel's own mapping of the page. */
@@ -210,7 +204,7 @@ static void loses_nothing_to_racing_writers(void)
 					      (void *)(round * WRITERS + i)));
 		for (bool last = false; !last; sched_yield()) {
 			last = load_acquire(writers_done) == WRITERS;
-			if (!last && !can(&raced, PGC_BARRIER_CONCURRENT))
+			if (!last && !bed_can(&raced, PGC_BARRIER_CONCURRENT))
 				continue;
 			bed_harvest(&raced, round % 4 ? PGC_HARVEST_REARM : 0);
 			for (size_t page = 0; page < RACED_PAGES; page++)
@@ -231,7 +225,7 @@ static void reports_more_runs_than_a_buffer_holds(void)
 
 	for (size_t page = 0; page < pages; page += 2)
 		store(&bed, page, 2);
-	CHECK(bed_harvest(&bed, 0) == (can(&bed, PGC_BARRIER_SELECTIVE) ? pages / 2 : pages));
+	CHECK(bed_harvest(&bed, 0) == (bed_can(&bed, PGC_BARRIER_SELECTIVE) ? pages / 2 : pages));
 	for (size_t page = 0; page < pages; page += 2)
 		CHECK(bed_reported(&bed, bed_page(&bed, page)));
 }
@@ -240,14 +234,14 @@ static void expect_working(struct bed *bed, size_t page)
 {
 	bed_harvest(bed, PGC_HARVEST_REARM);
 	store(bed, page, 9);
-	CHECK(bed_harvest(bed, PGC_HARVEST_REARM) == (can(bed, PGC_BARRIER_SELECTIVE) ? 1 : PAGES));
+	CHECK(bed_harvest(bed, PGC_HARVEST_REARM) ==
+	      (bed_can(bed, PGC_BARRIER_SELECTIVE) ? 1 : PAGES));
 	CHECK(bed_reported(bed, bed_page(bed, page)));
 }
 
 static void check_fork(bool announced)
 {
 	struct bed bed = bed_armed(name, PAGES);
-	int status;
 
 	store(&bed, 1, 11);
 	pid_t child = bed_fork(&bed, announced);
@@ -264,7 +258,7 @@ static void check_fork(bool announced)
 		_exit(0);
 	}
 	store(&bed, 3, 33);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	bed_harvest(&bed, 0);
 	CHECK(bed_reported(&bed, bed_page(&bed, 1)) && bed_reported(&bed, bed_page(&bed, 3)));
 	CHECK(*bed_page(&bed, 1) == 11 && *bed_page(&bed, 2) == 1);
@@ -376,13 +370,13 @@ static void check_hot_pages(unsigned int flags)
 		for (size_t page = 0; page < HOT; page++)
 			store(&bed, 3 * page, cycle);
 		CHECK(harvest_and_resume(&bed, flags) ==
-		      (can(&bed, PGC_BARRIER_SELECTIVE) ? HOT : PAGES));
+		      (bed_can(&bed, PGC_BARRIER_SELECTIVE) ? HOT : PAGES));
 	}
 	CHECK(always_faults() || page_faults() - faults < HOT * CYCLES / 5);
 	CHECK(always_faults() || pgc_barrier_read_counters(bed.barrier).faults < HOT * CYCLES / 5);
 
 	/* Once they cool down, they drop out of the reports. */
-	for (int cycle = 0; can(&bed, PGC_BARRIER_SELECTIVE) && harvest_and_resume(&bed, flags);
+	for (int cycle = 0; bed_can(&bed, PGC_BARRIER_SELECTIVE) && harvest_and_resume(&bed, flags);
 	     cycle++)
 		CHECK(cycle < 200);
 	pgc_barrier_close(bed.barrier);
@@ -413,8 +407,8 @@ static void stops_faulting_on_untracked_pages(void)
 static void counts_the_faults_that_it_causes(void)
 {
 	struct bed bed = bed_armed(name, PAGES);
-	bool traps = strcmp(name, "kmod") != 0 && can(&bed, PGC_BARRIER_SELECTIVE) &&
-		     can(&bed, PGC_BARRIER_PLAIN_STORES);
+	bool traps = strcmp(name, "kmod") != 0 && bed_can(&bed, PGC_BARRIER_SELECTIVE) &&
+		     bed_can(&bed, PGC_BARRIER_PLAIN_STORES);
 	pgc_barrier_counters before = pgc_barrier_read_counters(bed.barrier);
 
 	for (size_t i = 0; i < 600; i++)
@@ -442,9 +436,9 @@ static void costs_nothing_for_stores_in_a_pause(void)
 		/* Out of turn, it must forget nothing. */
 		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
 		CHECK(bed_harvest(&bed, PGC_HARVEST_PAUSE) ==
-		      (!can(&bed, PGC_BARRIER_SELECTIVE) ? PAGES :
-		       reports_again && cycle		 ? 2 * WRITTEN :
-							   WRITTEN));
+		      (!bed_can(&bed, PGC_BARRIER_SELECTIVE) ? PAGES :
+		       reports_again && cycle		     ? 2 * WRITTEN :
+							       WRITTEN));
 
 		long faults = page_faults();
 

@@ -4,6 +4,7 @@
 
 #include "barrier/core.h"
 #include "base/options.h"
+#include "support/command.h"
 #include "support/cards.h"
 
 #include <errno.h>
@@ -116,14 +117,13 @@ static void the_log_says_what_auto_chose_and_why(void **state)
 static void lose_userfaultfd_later(void)
 {
 	struct bed bed = bed_armed("uffd", PAGES);
-	int status;
 
 	refuse_system_call(SYS_userfaultfd);
 
 	pid_t child = fork();
 
 	if (child) {
-		CHECK(waitpid(child, &status, 0) == child && status == 0);
+		await_child(child);
 		CHECK(bed_harvest(&bed, 0) == 0);
 		closefrom(3);
 	}

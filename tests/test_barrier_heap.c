@@ -20,7 +20,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { ROWS = 24, ROW_SLOTS = 700, LARGE_SLOTS = 32768, SLOTS = ROWS * ROW_SLOTS + LARGE_SLOTS };
@@ -134,8 +133,6 @@ static void a_pointer_that_the_kernel_stored_is_seen(void)
 
 static void cards_survive_a_fork_on_both_sides(void)
 {
-	int status;
-
 	build_old_objects();
 	for (size_t index = 0; index < SLOTS; index += 3001)
 		fill(index);
@@ -147,7 +144,7 @@ static void cards_survive_a_fork_on_both_sides(void)
 	store_for_some_rounds(2);
 	if (!child)
 		_exit(0);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	collect_and_check();
 }
 
@@ -286,6 +283,8 @@ static void the_log_tells_what_the_barrier_cost(void **state)
 }
 
 #ifdef __x86_64__
+#define STEPPED HEAP ",barrier=software,tenuring-threshold=2,verify=1"
+
 enum { TRAP_FLAG = 0x100 };
 
 static volatile int steps_left;
@@ -358,8 +357,10 @@ static void a_pause_between_a_store_and_its_mark_loses_nothing(void **state)
 {
 	(void)state;
 	need_barrier("software");
-	expect_success(HEAP ",barrier=software,collector=serial,tenuring-threshold=2,verify=1",
-		       collect_between_stores_and_marks);
+	if (in_guest() || ONLY_SOFTWARE)
+		expect_success(STEPPED ",collector=serial", collect_between_stores_and_marks);
+	else
+		expect_success_on_each_collector(STEPPED, collect_between_stores_and_marks);
 }
 #endif
 

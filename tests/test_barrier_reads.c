@@ -270,9 +270,7 @@ static void shows_racing_threads_nothing_stale(void)
 
 static void expect_exit(pid_t child)
 {
-	int status;
-
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static void works_on_both_sides_of_a_fork(void)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Programs built as a user would build them: PGC_STORE in each variant, and the example. */
-#include "support/cards.h"
+#include "support/command.h"
 
 #define STORES BUILD_DIR "/tests/barrier/stores-"
 

@@ -2,6 +2,7 @@
 /* What read barriers that need no module must not cost the rest of the process. */
 #include <pagegc.h>
 
+#include "support/population.h"
 #include "support/rounds.h"
 
 #include "barrier/backend.h"
@@ -21,18 +22,6 @@ enum { CHUNK_PAGES = OS_HUGE_PAGE_SIZE / OS_PAGE_SIZE };
 
 static struct bed bed;
 
-static size_t mappings(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	size_t count = 0;
-
-	CHECK(maps);
-	for (int letter; (letter = getc(maps)) != EOF;)
-		count += letter == '\n';
-	fclose(maps);
-	return count;
-}
-
 static void stays_within_the_map_count(void)
 {
 	const size_t chunks = in_guest() ? 64 : 4400, step = (size_t)2 * CHUNK_PAGES;
@@ -40,17 +29,17 @@ static void stays_within_the_map_count(void)
 	bed = bed_trapping_untouched(chunks * step);
 	os_prefer_huge_pages(bed.words, bed.pages * OS_PAGE_SIZE);
 
-	size_t before = mappings();
+	size_t before = count_mappings();
 
 	for (size_t first = 0; first < chunks; first += PGC_MAX_REVOKED) {
 		size_t count = min_size(chunks - first, PGC_MAX_REVOKED);
 
 		bed_revoke(&bed, first * step + 1, count, step);
-		CHECK(mappings() <= before + (size_t)2 * PGC_MAX_REVOKED + 8);
+		CHECK(count_mappings() <= before + (size_t)2 * PGC_MAX_REVOKED + 8);
 		bed_restore(&bed, first * step + 1, count, step);
 	}
 	CHECK(pgc_barrier_release(bed.barrier, bed.words, bed.pages * OS_PAGE_SIZE) == 0);
-	CHECK(mappings() <= before + 8);
+	CHECK(count_mappings() <= before + 8);
 	expect_trap(&bed, step);
 }
 
@@ -115,15 +104,13 @@ static void takes_nothing_that_the_kernel_will_not_drop(void)
 
 static void tells_a_child_that_it_lost_privilege(void)
 {
-	int status;
-
 	bed = bed_trapping(16);
 	drop_privilege();
 
 	pid_t child = fork();
 
 	if (child) {
-		CHECK(waitpid(child, &status, 0) == child && status == 0);
+		await_child(child);
 		return;
 	}
 	bed_harvest(&bed, 0);

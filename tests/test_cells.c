@@ -355,8 +355,6 @@ static void a_full_collection_ends_the_cycle(void)
 
 static void parent_and_child_each_finish(void)
 {
-	int status = 0;
-
 	store_behind_the_marker();
 
 	pid_t child = fork();
@@ -369,13 +367,11 @@ static void parent_and_child_each_finish(void)
 	check_only_first_lives();
 	if (!child)
 		_exit(0);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static void a_fork_handler_may_start_a_cycle(void)
 {
-	int status = 0;
-
 	CHECK(pthread_atfork(NULL, NULL, begin_held_cycle) == 0);
 	start();
 
@@ -383,7 +379,7 @@ static void a_fork_handler_may_start_a_cycle(void)
 
 	if (!child)
 		_exit(!cards.recording);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static void point_past_the_newest(void)

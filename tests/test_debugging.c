@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* What verify=1 and stress=N show of a program's mistakes. */
-#include "support/events.h"
 #include "support/population.h"
 
 #include <signal.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The examples of docs/embedding.md, run as a user would run them. */
 #include "support/command.h"
-#include "support/events.h"
 
 #define LISP "'" BUILD_DIR "/examples/lisp'"
 #define ADDRESSES "'" BUILD_DIR "/examples/addresses'"

@@ -373,9 +373,7 @@ static void step_on_a_thread(void)
 static void a_stop_at_each_instruction_of_a_switch(void **state)
 {
 	(void)state;
-	/* Emulated steps are slow, and no kernel changes the outcome. */
-	if (in_guest())
-		skip();
+	skip_in_guest();
 	expect_success(NULL, step_on_a_thread);
 }
 #endif

@@ -6,7 +6,6 @@
 #include "base/base.h"
 
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static unsigned int calls[MANY];
@@ -136,8 +135,6 @@ static void cancelling_prevents_the_call(void)
 
 static void a_thread_runs_them_unasked_and_in_a_child(void)
 {
-	int status;
-
 	make_objects();
 
 	pid_t child = fork();
@@ -147,7 +144,7 @@ static void a_thread_runs_them_unasked_and_in_a_child(void)
 		usleep(1000);
 	if (!child)
 		_exit(0);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static size_t finalized;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The memory and the mappings that a heap takes from the kernel, and gives back. */
-#include "support/events.h"
 #include "support/population.h"
 
 #include "cycle/collector.h"

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* A heap that runs out of room: how much of heap-max it gave, and that it recovers. */
-#include "support/events.h"
 #include "support/population.h"
 #include "support/steps.h"
 

@@ -3,7 +3,6 @@
  * The life of objects under the serial and parallel collectors, as a program sees it: addresses,
  * statistics and the log. A stale word may pin a few objects, so counts leave a margin.
  */
-#include "support/events.h"
 #include "support/population.h"
 
 #include <pagegc/barrier.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The limits of cgroups and of the process: how they are read, and that the heap keeps to them. */
 #include "os/limits.h"
-#include "support/events.h"
+#include "support/text.h"
 #include "support/population.h"
 
 #include <errno.h>
@@ -227,10 +227,7 @@ static void churn_in_cgroup(void)
 static void the_heap_fits_a_real_cgroup(void **state)
 {
 	(void)state;
-	if (!in_guest()) {
-		print_message("Makes a cgroup, so it runs only in the guests.\n");
-		skip();
-	}
+	need_guest("makes a cgroup");
 
 	struct outcome outcome = run_child(NULL, fill_in_cgroup);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The log and the counters of a real heap, with several threads allocating. */
+#include "support/population.h"
 #include "support/command.h"
 #include "support/events.h"
 
@@ -11,7 +12,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SMALL_HEAP "heap-max=16m,young-size=256k,"
@@ -22,20 +22,12 @@ static pthread_t threads[THREADS];
 /* The threads end by themselves, so that their lines fit the queue however the CPUs are shared. */
 static uint64_t enough_pauses;
 
-static struct pgc_stats stats_now(void)
-{
-	struct pgc_stats stats;
-
-	CHECK(pgc_get_stats(&stats) == 0);
-	return stats;
-}
-
 static void *allocate_on_and_on(void *unused)
 {
 	size_t **kept = pgc_new_pointers(KEPT);
 
 	CHECK(kept);
-	for (size_t i = 0; i % KEPT || stats_now().pauses < enough_pauses; i++) {
+	for (size_t i = 0; i % KEPT || heap_stats().pauses < enough_pauses; i++) {
 		size_t *number = pgc_new_bytes(512);
 
 		CHECK(number && (i < KEPT || *kept[i % KEPT] == i - KEPT));
@@ -47,7 +39,7 @@ static void *allocate_on_and_on(void *unused)
 
 static void start_allocating(void)
 {
-	enough_pauses = stats_now().pauses + PAUSES;
+	enough_pauses = heap_stats().pauses + PAUSES;
 	for (size_t i = 0; i < THREADS; i++)
 		CHECK(pthread_create(&threads[i], NULL, allocate_on_and_on, NULL) == 0);
 }
@@ -114,10 +106,9 @@ static void assert_log_agrees_with_sample(pid_t process, bool is_child)
 static void fork_while_collecting(void)
 {
 	char ids[32];
-	int status;
 
 	start_allocating();
-	while (!stats_now().pauses)
+	while (!heap_stats().pauses)
 		sched_yield();
 
 	pid_t child = fork();
@@ -127,7 +118,7 @@ static void fork_while_collecting(void)
 		exit(0);
 	}
 	finish_allocating();
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	collect_and_sample();
 	snprintf(ids, sizeof(ids), "parent %d child %d", getpid(), child);
 	write_text("ids", ids);
@@ -179,7 +170,7 @@ static void run_in_sandbox(void)
 	refuse_system_call(SYS_userfaultfd);
 	CHECK(pgc_init(SMALL_HEAP "log=gc.log") == 0);
 	allocate_through_pauses();
-	fprintf(stderr, "%d", (int)stats_now().pauses);
+	fprintf(stderr, "%d", (int)heap_stats().pauses);
 }
 
 static void the_log_is_whole_without_io_uring(void **state)
@@ -209,10 +200,7 @@ static void fill_disk(void)
 static void a_full_disk_costs_lines_until_it_has_room(void **state)
 {
 	(void)state;
-	if (!in_guest()) {
-		print_message("only the guests may mount a small file system\n");
-		skip();
-	}
+	need_guest("mounts a small file system");
 	expect_success(NULL, fill_disk);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Where the log goes: paths, rotation, forks, and what programs do to descriptors. */
+#include "support/text.h"
 #include "support/events.h"
 
 #include <errno.h>
@@ -11,7 +12,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *settings;
@@ -160,7 +160,6 @@ static void the_path_is_followed_after_logrotate(void **state)
 
 static void fork_and_pause(int pauses)
 {
-	int status;
 	pid_t child = fork();
 
 	if (!child) {
@@ -168,7 +167,7 @@ static void fork_and_pause(int pauses)
 			report_young_pause();
 		exit(0);
 	}
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	fprintf(stderr, "%d ", child);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the log says, at each level of detail. */
+#include "support/text.h"
 #include "support/events.h"
 
 #include "event/log.h"

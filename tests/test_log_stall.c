@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Outputs that stall, fill up or break, with io_uring and where it is refused. */
+#include "support/text.h"
 #include "support/events.h"
 
 #include "event/log_queue.h"
@@ -15,7 +16,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Their lines are more than the queue and a pipe hold. */
@@ -99,7 +99,7 @@ static int pipe_flags;
 
 static void flood_then_read(void)
 {
-	int reading = pipe_as_stdout(pipe_flags), status;
+	int reading = pipe_as_stdout(pipe_flags);
 	pid_t child = fork();
 
 	if (!child) {
@@ -114,7 +114,7 @@ static void flood_then_read(void)
 	while (access("gc.log", F_OK) != 0)
 		sleep_ms(1);
 	write_text("gc.log", text_until_end(reading));
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 }
 
 static void check_flood(void)

@@ -16,7 +16,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { COUNT = 300 };
@@ -181,7 +180,6 @@ static void check_and_use(struct link **pairs)
 static void fork_and_collect_at_step(void)
 {
 	struct link **pairs = new_old_pairs(10 * COUNT);
-	int status;
 
 	for (size_t i = 0; i < 10 * COUNT; i++)
 		if (i % 3)
@@ -193,7 +191,7 @@ static void fork_and_collect_at_step(void)
 	check_and_use(pairs);
 	if (!child)
 		_exit(0);
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	run_cycle_to(race.step);
 	pgc_collect();
 	CHECK(!cycle_step());
@@ -268,8 +266,7 @@ static void spring_a_list_on_the_last_pause(void)
 static void a_mark_end_that_runs_out_of_time_is_repeated(void **state)
 {
 	(void)state;
-	if (in_guest())
-		skip();
+	skip_in_guest();
 	/* A busy machine makes the rest of a pause long, and so earns the tracing more time. */
 	for (int tries = 0;; tries++) {
 		const char *log = run_with_cycles("z", "stress=1000000000,pause-target=100us",
@@ -302,8 +299,7 @@ static void keep_storing(void)
 static void marking_ends_without_a_barrier(void **state)
 {
 	(void)state;
-	if (in_guest())
-		skip();
+	skip_in_guest();
 	run_with_cycles("z", "barrier=none,pause-target=100us,heap-max=1g", keep_storing);
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The syntax of options, their errors, and how pgc_init takes them. */
 #include "base/options.h"
-#include "support/events.h"
 #include "support/population.h"
 
 #include <errno.h>

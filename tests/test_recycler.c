@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Where promotion finds room: the old generation's small holes, and regions touched ahead. */
+#include "support/population.h"
 #include "support/child.h"
 #include "support/cycles.h"
 
@@ -41,18 +42,12 @@ static void check_patterns(void)
 			CHECK(objects[i][byte] == (unsigned char)i);
 }
 
-static void promote(void)
-{
-	scrub_stack();
-	pgc_collect_young();
-}
-
 /* Returns the bytes of the holes. */
 static size_t leave_holes(size_t cell_size)
 {
 	objects = pgc_new_fixed_pointers(COUNT);
 	make_each(0, 1, cell_size);
-	promote();
+	collect_young();
 	for (size_t i = 1; i < COUNT; i += 2)
 		objects[i] = NULL;
 	run_cycle_to(NULL);
@@ -65,7 +60,7 @@ static void promote_a_misfit(void)
 	size_t holes = leave_holes(128);
 
 	make_each(1, COUNT, 304);
-	promote();
+	collect_young();
 	CHECK(old_listed_holes() > holes / 8 * 7);
 	check_patterns();
 }
@@ -81,7 +76,7 @@ static void refill_with_wide_cells(void)
 	size_t holes = leave_holes(1024), before = regions_bytes_of(OLD_KINDS);
 
 	make_each(1, 2, 1024);
-	promote();
+	collect_young();
 	CHECK(regions_bytes_of(OLD_KINDS) < before + holes / 4);
 	check_patterns();
 }
@@ -154,7 +149,7 @@ static void churn(void)
 	objects = pgc_new_fixed_pointers(COUNT);
 	for (int round = 0; round < (in_guest() ? 9 : 45); round++) {
 		replace_some(&seed);
-		promote();
+		collect_young();
 		if (round % 3 == 2)
 			run_cycle_to(NULL);
 		check_idle_bytes();

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 typedef pgc_ref *ref_maker(void *object, pgc_queue *queue, void *data);
@@ -330,7 +329,6 @@ static void a_child_uses_a_table_that_was_locked(void)
 {
 	pgc_table *table = pgc_table_new(hash_slowly, same_text);
 	char *key = pgc_new_bytes(1), byte;
-	int status;
 
 	CHECK(!pipe(hash_entered) && !pipe(hash_may_end) && !pgc_table_put(table, key, key));
 
@@ -342,7 +340,7 @@ static void a_child_uses_a_table_that_was_locked(void)
 
 	if (!child)
 		_exit(pgc_table_get(table, "") != key || !pgc_table_remove(table, key));
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	CHECK(write(hash_may_end[1], &byte, 1) == 1 && !join(holder));
 	CHECK(pgc_table_get(table, "") == key);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The rounds of z's relocation, as the program meets them. A round is held until a thread traps. */
 #include "support/cycles.h"
-#include "support/events.h"
 #include "support/herd.h"
 #include "support/rounds.h"
 #include "support/steps.h"

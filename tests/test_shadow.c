@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The shadow model on each collector. SHADOW_SEED and SHADOW_STEPS choose another run. */
-#include "support/events.h"
 #include "support/population.h"
 #include "support/rounds.h"
 #include "support/shadow.h"

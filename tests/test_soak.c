@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A short soak with a fixed seed. Its cases end by their steps, however busy the machine is. */
 #include "support/command.h"
-#include "support/events.h"
 
 #include <string.h>
 
@@ -56,10 +55,7 @@ static void z_relocates_beside_the_program(void **state)
 static void the_module_in_a_guest(void **state)
 {
 	(void)state;
-	if (!in_guest()) {
-		print_message("Needs the module, so it runs only in the guests.\n");
-		skip();
-	}
+	need_guest("needs the module");
 	assert_holds(command_output(0, SOAK "--seed 1 --cases 2 --steps 3000 --only barrier=kmod"),
 		     "2 cases in");
 }

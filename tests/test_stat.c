@@ -352,8 +352,6 @@ static void check_young_count(uint64_t count)
 
 static void count_in_family(void)
 {
-	int status;
-
 	known_history();
 
 	pid_t child = fork();
@@ -363,7 +361,7 @@ static void count_in_family(void)
 		check_young_count(4);
 		exit(0);
 	}
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	check_young_count(3);
 }
 
@@ -377,7 +375,6 @@ static void count_without_descriptors(void)
 {
 	struct rlimit original;
 	struct pgc_stats stats;
-	int status;
 
 	known_history();
 	CHECK(getrlimit(RLIMIT_NOFILE, &original) == 0);
@@ -393,7 +390,7 @@ static void count_without_descriptors(void)
 		check_young_count(5);
 		exit(0);
 	}
-	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	await_child(child);
 	CHECK(pgc_get_stats(&stats) == 0 && stats.young_collections == 3);
 }
 

@@ -329,7 +329,7 @@ static void *sleep_and_poll(void *chain)
 	struct pollfd none = { -1, 0, 0 };
 
 	CHECK(nanosleep(&(struct timespec){ .tv_nsec = 100000 }, NULL) == 0);
-	CHECK(poll(&none, 1, 0) == 0 && ((struct chain *)chain)->seed == 7);
+	CHECK(poll(&none, 1, 1) == 0 && ((struct chain *)chain)->seed == 7);
 	CHECK(!pgc_new_bytes(8) && strstr(pgc_error(), "pgc_blocking"));
 	return chain;
 }
@@ -440,7 +440,10 @@ static void a_cpp_program_with_either_library(void **state)
 {
 	(void)state;
 	client = BUILD_DIR "/tests/plugins/client_shared";
-	expect_success(NULL, run_client);
+	if (in_guest())
+		expect_success(NULL, run_client);
+	else
+		expect_success_with_each_in_environment(run_client);
 	client = BUILD_DIR "/tests/plugins/client_static";
 	expect_success(NULL, run_client);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The example that `make run` runs, against a count by grep, sort and awk. */
 #include "support/command.h"
-#include "support/events.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The small cases of the benchmarks give their checksums: on kmod in a guest, else on `auto`. */
 #include "support/command.h"
-#include "support/events.h"
 
 #include <stdlib.h>
 #include <string.h>

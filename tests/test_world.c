@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Stopping threads, with no heap above. */
+#include "support/bystanders.h"
 #include "support/marks.h"
 #include "support/steps.h"
 
@@ -14,27 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 4, END = 1000 };
-
-static void *wait_for_end(void *result)
-{
-	reach_step(1);
-	await_step(END);
-	return result;
-}
-
-static unsigned long progress;
-
-static void *advance(void *unused)
-{
-	__atomic_add_fetch(&progress, 1, __ATOMIC_RELAXED);
-	return unused;
-}
-
-static void *nothing(void *result)
-{
-	return result;
-}
+enum { THREADS = 4 };
 
 static void expect_standstill(void)
 {

@@ -2,7 +2,6 @@
 /* What z moves and leaves, what it logs, and how it paces the program. No kernel changes that. */
 #include "support/command.h"
 #include "support/cycles.h"
-#include "support/events.h"
 #include "support/herd.h"
 #include "support/rounds.h"
 #include "support/steps.h"

@@ -37,6 +37,11 @@ struct bed bed_armed(const char *barrier, size_t pages)
 	return bed;
 }
 
+bool bed_can(const struct bed *bed, unsigned int capability)
+{
+	return pgc_barrier_capabilities(bed->barrier) & capability;
+}
+
 uintptr_t *bed_page(const struct bed *bed, size_t page)
 {
 	return bed->words + page * (OS_PAGE_SIZE / sizeof(uintptr_t));
@@ -151,15 +156,4 @@ long page_faults(void)
 
 	getrusage(RUSAGE_SELF, &usage);
 	return usage.ru_minflt + usage.ru_majflt;
-}
-
-void expect_output(const char *command, const char *text)
-{
-	char output[8192] = "";
-	FILE *pipe = popen(command, "r");
-
-	assert_non_null(pipe);
-	output[fread(output, 1, sizeof(output) - 1, pipe)] = '\0';
-	if (pclose(pipe) != 0 || !strstr(output, text))
-		fail_msg("%s failed, or did not print \"%s\":\n%s", command, text, output);
 }

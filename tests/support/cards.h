@@ -22,6 +22,7 @@ struct bed bed_open(const char *barrier, size_t pages);
 /* Tracked, clean and on small pages, with 1 in the first word of each page. */
 struct bed bed_armed(const char *barrier, size_t pages);
 
+bool bed_can(const struct bed *bed, unsigned int capability);
 uintptr_t *bed_page(const struct bed *bed, size_t page);
 /* Into a cleared bitmap. Returns the number of cards. */
 size_t bed_harvest(struct bed *bed, unsigned int flags);
@@ -52,6 +53,3 @@ int run_on_barrier(const char *name, const struct barrier_case *cases, size_t co
 		   void (*run)(const char *name, void (*body)(void)));
 
 long page_faults(void);
-
-/* Fails the test unless the shell command succeeds, and prints this text among the rest. */
-void expect_output(const char *command, const char *text);

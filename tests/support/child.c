@@ -3,6 +3,8 @@
 
 #include <pagegc.h>
 
+#include "os/os.h"
+
 #include <errno.h>
 #include <grp.h>
 #include <linux/filter.h>
@@ -17,9 +19,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { HANG_MS = 120000, NOBODY = 65534 };
+
+/* Less than run_child has, which would leave a child that hangs behind. */
+#define CHILD_PATIENCE_NS (60 * NS_PER_SECOND)
 
 static bool drops_privilege;
 
@@ -109,6 +115,20 @@ void expect_success_without_privilege(const char *options, void (*body)(void))
 	expect_success_as(true, options, body);
 }
 
+void await_child(pid_t child)
+{
+	uint64_t deadline = os_now_ns() + CHILD_PATIENCE_NS;
+	int status = -1;
+
+	CHECK(child > 0);
+	while (waitpid(child, &status, WNOHANG) == 0) {
+		if (os_now_ns() > deadline)
+			kill(child, SIGKILL);
+		usleep(500);
+	}
+	CHECK(status == 0);
+}
+
 const char *const each_collector[] = {
 	"collector=serial",
 	"collector=parallel,workers=3",
@@ -153,6 +173,32 @@ const char *guest_collector(void)
 bool in_guest(void)
 {
 	return getenv("PAGEGC_GUEST") != NULL;
+}
+
+void skip_in_guest(void)
+{
+	if (in_guest()) {
+		print_message("this does not depend on the kernel; the host runs it\n");
+		skip();
+	}
+}
+
+void need_guest(const char *reason)
+{
+	if (!in_guest()) {
+		print_message("this %s; the guests run it\n", reason);
+		skip();
+	}
+}
+
+/* To a deadline: the time that nanosleep has left need not shrink while pauses interrupt it. */
+void sleep_ms(unsigned int ms)
+{
+	uint64_t ns = os_now_ns() + ms * NS_PER_MS;
+	struct timespec deadline = { ns / NS_PER_SECOND, ns % NS_PER_SECOND };
+
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == EINTR)
+		;
 }
 
 __attribute__((noinline)) void scrub_stack(void)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <cmocka.h>
 /* The library has a function named fail. */
@@ -33,6 +34,9 @@ void expect_success_without_privilege(const char *options, void (*body)(void));
 /* If this is root, it becomes a user who has no capability. */
 void drop_privilege(void);
 
+/* For a child that has forked: checks that its own child ends well. */
+void await_child(pid_t child);
+
 /* One cycle follows the other, and each moves every old object that can move. */
 #define RESTLESS_Z "collector=z,workers=2,marking-trigger=1,relocation-limit=100"
 
@@ -44,11 +48,17 @@ void expect_success_with_each_in_environment(void (*body)(void));
 extern const char *const each_collector[];
 
 bool in_guest(void);
+/* Emulation is too slow to repeat what no kernel can change. */
+void skip_in_guest(void);
+/* Skips the test on the host. The reason follows the word "this". */
+void need_guest(const char *reason);
 /* Emulation is slow, so some suites leave one of the concurrent collectors to each guest. */
 const char *guest_collector(void);
 
 /* From now on the system call fails with EPERM, in every thread and in children. */
 void refuse_system_call(long number);
+
+void sleep_ms(unsigned int ms);
 
 /* Overwrites dead frames, so that no stale pointer there pins an object. */
 void scrub_stack(void);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "support/command.h"
 
-#include "support/events.h"
-
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,8 +34,10 @@ const char *finish_command(FILE *command, int expected_status)
 	return text;
 }
 
-void assert_holds(const char *text, const char *part)
+void expect_output(const char *line, const char *text)
 {
-	if (!strstr(text, part))
-		fail_msg("no \"%s\" in:\n%s", part, text);
+	FILE *command = popen(line, "r");
+
+	assert_non_null(command);
+	assert_holds(finish_command(command, 0), text);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running the project's programs as a user would. */
 #pragma once
-#include "support/child.h"
+#include "support/text.h"
 
 #include <stdio.h>
 
@@ -12,4 +12,5 @@ const char *finish_command(FILE *command, int expected_status);
 #define command_output(expected_status, ...) \
 	finish_command(start_command(__VA_ARGS__), expected_status)
 
-void assert_holds(const char *text, const char *part);
+/* Fails the test unless the line succeeds, and has this text in its standard output. */
+void expect_output(const char *line, const char *text);

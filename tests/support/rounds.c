@@ -29,11 +29,6 @@ struct bed bed_trapping_untouched(size_t pages)
 	return trapping(bed_open(reads_barrier, pages));
 }
 
-bool bed_can(const struct bed *bed, unsigned int capability)
-{
-	return pgc_barrier_capabilities(bed->barrier) & capability;
-}
-
 void bed_revoke(struct bed *bed, size_t first, size_t count, size_t step)
 {
 	static void *list[PGC_MAX_REVOKED];

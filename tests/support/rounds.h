@@ -11,7 +11,6 @@ extern const char *reads_barrier;
 /* As bed_armed and bed_open, with reads trapped. */
 struct bed bed_trapping(size_t pages);
 struct bed bed_trapping_untouched(size_t pages);
-bool bed_can(const struct bed *bed, unsigned int capability);
 
 /* `count` pages from `first` on, `step` apart. All must be taken. */
 void bed_revoke(struct bed *bed, size_t first, size_t count, size_t step);

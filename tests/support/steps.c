@@ -5,15 +5,10 @@
 #include "support/child.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-/* Less than run_child has, which would leave a child that hangs behind. */
-#define CHILD_PATIENCE_NS (60 * NS_PER_SECOND)
 
 static uint32_t reached;
 
@@ -57,20 +52,6 @@ void *join(pthread_t thread)
 
 	CHECK(pthread_join(thread, &result) == 0);
 	return result;
-}
-
-void await_child(pid_t child)
-{
-	uint64_t deadline = os_now_ns() + CHILD_PATIENCE_NS;
-	int status = -1;
-
-	CHECK(child > 0);
-	while (waitpid(child, &status, WNOHANG) == 0) {
-		if (os_now_ns() > deadline)
-			kill(child, SIGKILL);
-		usleep(500);
-	}
-	CHECK(status == 0);
 }
 
 void run_case(void **body)

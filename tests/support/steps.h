@@ -3,7 +3,6 @@
 #pragma once
 #include <pthread.h>
 #include <stdbool.h>
-#include <sys/types.h>
 
 /* One counter a process, which only grows. */
 void reach_step(unsigned int step);
@@ -14,8 +13,6 @@ pthread_t spawn(void *(*start)(void *), void *argument);
 /* Past the interposers, as the C library starts its own threads. */
 pthread_t spawn_unseen(void *(*start)(void *), void *argument);
 void *join(pthread_t thread);
-/* Checks that it ends well. */
-void await_child(pid_t child);
 
 /* A case is a function that runs in a child, with no pgc_init before it. */
 void run_case(void **body);
