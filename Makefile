@@ -18,6 +18,7 @@ objects_of = $(patsubst %.c,$(O)/%.o,$(1))
 # Only libgc.so.1 has cells, the objects without headers.
 LIBGC_SOURCES := $(wildcard lib/libgc/*.c lib/*/cell_*.c)
 LIBRARY_OBJECTS := $(call objects_of,$(filter-out lib/cli/% $(LIBGC_SOURCES),$(wildcard lib/*/*.c)))
+LISP_OBJECTS := $(call objects_of,$(wildcard docs/examples/lisp/*.c))
 CLI_OBJECTS := $(call objects_of,$(wildcard lib/cli/*.c))
 LIBRARIES := $(O)/libpagegc.so $(O)/libpagegc.a
 PROGRAMS := $(O)/pagegc
@@ -27,7 +28,7 @@ LINK_SHARED := -L$(O) -Wl,-rpath,$(abspath $(O)) -lpagegc -pthread
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install run packages clean
+.PHONY: all install lisp run clean
 
 include tests/tests.mk scripts/lint.mk scripts/release.mk docs/man/man.mk
 include $(wildcard lib/*/*.mk kmod/*.mk bpf/*.mk tests/*/*.mk)
@@ -68,6 +69,17 @@ $(O)/pagegc: $(CLI_OBJECTS) $(O)/internal.a
 $(O)/examples/%: docs/examples/%.c $(O)/libpagegc.so
 	@mkdir -p $(@D)
 	$(COMPILE) $< $(LINK_SHARED) -o $@
+
+lisp: $(O)/examples/lisp
+
+# Only the public headers are within its reach.
+$(LISP_OBJECTS): $(O)/%.o: %.c
+	@mkdir -p $(@D)
+	$(filter-out -Ilib -I.,$(COMPILE)) -c $< -o $@
+
+$(O)/examples/lisp: $(LISP_OBJECTS) $(O)/libpagegc.so
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LISP_OBJECTS) $(LINK_SHARED) -o $@
 
 # Programs are told where the library is, unless the loader looks there anyway, or a character of
 # the prefix would split the path.

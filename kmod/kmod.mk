@@ -30,7 +30,8 @@ $(MODULE_SUITES): %: %.o $(O)/tests/module/heap.o $(O)/tests/module/view.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ -pthread -lcmocka -o $@
 
 test-programs: $(MODULE_SUITES)
-test-all: test-module
+test-all: $(MODULE_TESTS)
+ONE_CPU_TESTS += test-guest-script test-module-install
 test-module: test-guest-script test-module-install $(MODULE_TESTS)
 
 test-guest-script:

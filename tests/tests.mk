@@ -5,7 +5,7 @@ SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/test_*.c))
 SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
 
-.PHONY: test test-all test-programs test-host test-guests $(GUEST_RUNS)
+.PHONY: test test-all test-programs test-host test-one-cpu test-guests $(GUEST_RUNS)
 
 $(O)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)
@@ -18,12 +18,16 @@ $(O)/tests/support.a: $(SUPPORT_OBJECTS)
 $(SUITES): $(O)/tests/%: $(O)/tests/%.o $(O)/tests/support.a $(O)/internal.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $(filter %.o %.a,$^) $(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
 
-# Other makefiles add what their suites run to test-programs, and their own runs to test-all.
+# Other makefiles add what their suites run to test-programs, and their own runs to test-all;
+# or to ONE_CPU_TESTS, which run side by side, if they leave the other CPUs mostly idle.
 test-programs: all $(SUITES)
-test-all: test-host test-guests
+test-all: test-host test-one-cpu test-guests
 
 test-host: test-programs
 	scripts/run-suites $(SUITES)
+
+test-one-cpu: test-programs
+	$(MAKE) -j$$(nproc) --keep-going --output-sync=target $(ONE_CPU_TESTS)
 
 test-guests: $(GUEST_RUNS)
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-# docs/options.md ends in the table that the library prints.
-.PHONY: options-table test-options-table
+# Holds the manual against the code. docs/options.md ends in the table that the library prints.
+.PHONY: options-table test-docs
 
 $(O)/options.md: docs/options.md $(O)/pagegc
 	{ sed '/^| Key | Takes |/,$$d' $< && $(O)/pagegc options --markdown; } >$@
@@ -8,8 +8,21 @@ $(O)/options.md: docs/options.md $(O)/pagegc
 options-table: $(O)/options.md
 	cp $< docs/options.md
 
-test-options-table: $(O)/options.md
+$(O)/examples/readme: README.md $(O)/libpagegc.so
+	@mkdir -p $(@D)
+	sed -n '/^```c$$/,/^```$$/ { /^```/!p; }' $< >$@.c
+	$(COMPILE) $@.c $(LINK_SHARED) -o $@
+
+test-programs: $(O)/examples/readme
+ONE_CPU_TESTS += test-docs
+
+test-docs: $(O)/options.md $(O)/examples/readme
 	@diff -u docs/options.md $< || \
 		{ echo 'docs/options.md is out of date: run "make options-table"' >&2; exit 1; }
+	tests/docs/check-links README.md docs/*.md
+	tests/docs/check-snippets docs/embedding.md docs/examples/*.c docs/examples/lisp/*.[ch]
+	test "$$($(O)/examples/readme)" = 99999999
 
-test-all: test-options-table
+$(O)/tests/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
+tidy/tests/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'
+$(O)/tests/test_embedding: | $(O)/examples/lisp $(O)/examples/addresses

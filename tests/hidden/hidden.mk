@@ -13,7 +13,7 @@ HIDDEN_RANDOM_LIBRARIES := $(patsubst %,$(HIDDEN_RANDOM)/%.so,$(HIDDEN_BUILDS))
 HIDDEN_STEPPERS := $(HIDDEN)/step_loops $(HIDDEN)/step_strings
 BUILD_LOOPS = $(subst +, ,$*) -Itests -Ilib/include -fPIC -shared $< -o $@
 
-.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random bench-hidden
+.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random
 
 $(HIDDEN)/loops/%.so: tests/hidden/loops.c tests/hidden/loop.h lib/include/pagegc/inline.h
 	@mkdir -p $(@D)
@@ -29,8 +29,8 @@ $(HIDDEN_RANDOM)/%.so: $(HIDDEN_RANDOM)/loops.c tests/hidden/loop.h
 $(HIDDEN_STEPPERS): %: %.o $(HIDDEN)/stepper.o tests/hidden/trampoline.S $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
-test-programs: $(HIDDEN_STEPPERS) $(HIDDEN)/scan_cost
-test-all: test-hidden
+test-programs: $(HIDDEN_STEPPERS)
+ONE_CPU_TESTS += test-hidden
 test-hidden: test-hidden-strings test-hidden-loops test-hidden-random
 
 test-hidden-strings: $(HIDDEN)/step_strings
@@ -41,9 +41,3 @@ test-hidden-loops: $(HIDDEN)/step_loops $(HIDDEN_LIBRARIES)
 
 test-hidden-random: $(HIDDEN)/step_loops $(HIDDEN_RANDOM_LIBRARIES)
 	$^
-
-$(HIDDEN)/scan_cost: $(HIDDEN)/scan_cost.o $(LIBRARY_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
-
-bench-hidden: $(HIDDEN)/scan_cost
-	$<

@@ -12,4 +12,5 @@ test-unoptimised:
 	$(MAKE) -s -j$$(nproc) O=$(O)/O0 CFLAGS='-O0 -g' $(O)/O0/libpagegc.so $(O)/O0/tests/test_shadow
 	SHADOW_STEPS=10000 scripts/run-suites $(O)/O0/tests/test_shadow
 
-test-all: test-install test-release test-unoptimised
+ONE_CPU_TESTS += test-install test-release
+test-all: test-unoptimised

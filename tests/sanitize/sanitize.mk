@@ -30,7 +30,7 @@ run_fuzzer = mkdir -p $(FUZZER).corpus && \
 		-print_funcs=0 -print_final_stats=1 $(1) $(FUZZER).corpus
 
 .PHONY: fuzz sanitize sanitize-address sanitize-thread test-sanitizers
-test-all: test-sanitizers
+ONE_CPU_TESTS += test-sanitizers
 
 fuzz: $(FUZZER) $(FUZZER).words
 	$(call run_fuzzer,-max_total_time=$(TIME_IN_SECONDS))

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+.PHONY: bench-hidden
+
+$(O)/tests/bench/scan_cost: %: %.o $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+test-programs: $(O)/tests/bench/scan_cost
+
+bench-hidden: $(O)/tests/bench/scan_cost
+	$<
