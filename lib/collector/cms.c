@@ -5,6 +5,7 @@
 #include "cycle/pacing.h"
 #include "cycle/pauses.h"
 #include "cycle/steps.h"
+#include "cycle/throttle.h"
 
 /* It follows a young collection at once, so eden is all but empty. */
 static void initial_mark(void)
@@ -60,5 +61,6 @@ const struct collector cms_collector = {
 	.planned_share = 0.6,
 	.slack_percent = 40,
 	.useful_hole = 32,
+	.pace = throttle_near_capacity,
 	.collect = collect,
 };

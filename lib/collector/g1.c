@@ -9,6 +9,7 @@
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "cycle/steps.h"
+#include "cycle/throttle.h"
 #include "heap/regions.h"
 #include "space/sweep.h"
 #include "trace/candidates.h"
@@ -133,5 +134,6 @@ const struct collector g1_collector = {
 	.slack_percent = 40,
 	.useful_hole = 32,
 	.eden_limit = eden_limit,
+	.pace = throttle_near_capacity,
 	.collect = collect,
 };

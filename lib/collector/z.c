@@ -149,6 +149,7 @@ const struct collector z_collector = {
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,
+	.stalls = true,
 	.large_space = "Large",
 	.small_object = 256 * KIB,
 	.medium_object = 4 * MIB,
@@ -159,6 +160,6 @@ const struct collector z_collector = {
 	.start = relocation_open,
 	.eden_limit = eden_limit,
 	.is_better_alone = is_better_alone,
-	.pace = throttle,
+	.pace = throttle_near_limit,
 	.collect = collect,
 };

@@ -22,6 +22,7 @@ struct collection {
 struct collector {
 	const char *name;
 	bool is_parallel, is_concurrent;
+	bool stalls; /* near heap-max its threads wait for a cycle, in place of a full collection */
 	bool adapts; /* its sizes follow what it measures, unless adaptive=0 */
 	/* If set, large objects are a space of this name, and young pauses may free them. */
 	const char *large_space;

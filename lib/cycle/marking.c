@@ -271,15 +271,16 @@ enum progress step_remove_dead(bool is_first_slice)
 
 void finish_marking(void)
 {
-	size_t live = regions_bytes_of(LARGE_KINDS);
+	size_t live = regions_bytes_of(LARGE_KINDS), traced = live;
 
 	ASSERT(heap.stage == STAGE_IDLE);
 	old_begin_sweep();
 	for_each_region(region, KIND(REGION_OLD)) {
 		region->unswept = true;
 		live += region->live;
+		traced += region->marked;
 	}
-	pacing_marking_ends(live);
+	pacing_marking_ends(traced, live);
 }
 
 static void process_references(void)

@@ -78,7 +78,7 @@ void pacing_cycle_begins(void)
 	pacing.at_ns = 0;
 }
 
-void pacing_marking_ends(size_t live)
+void pacing_marking_ends(size_t traced, size_t live)
 {
 	uint64_t ns = os_now_ns() - pacing.marking_began_ns;
 
@@ -87,7 +87,7 @@ void pacing_marking_ends(size_t live)
 	forecast_add(&pacing.marking_ns, (double)ns);
 	if (options.adaptive)
 		adapt_growth(false, ns / 2);
-	sizing_after_marking(live);
+	sizing_after_marking(traced, live);
 }
 
 void pacing_after_full(void)

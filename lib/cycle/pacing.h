@@ -13,7 +13,7 @@ double pacing_ns_until_cycle(void);
 
 void pacing_cycle_begins(void);
 /* In the last pause of marking. Sizes the heap for this much live data in the old generation. */
-void pacing_marking_ends(size_t live);
+void pacing_marking_ends(size_t traced, size_t live);
 void pacing_after_full(void);
 
 /* How long marking takes. A hint without a lock. */

@@ -164,8 +164,8 @@ static void divide_young_generation(void)
 		min_size(sizing.young_size - young.survivor_size - survivors, sizing.eden_wanted);
 }
 
-/* `needed` is `live` with the holes that are of no use. */
-static void size_heap(size_t live, size_t needed, size_t wanted)
+/* `needed` is `live` with the holes that are of no use, or with what may have died. */
+static void size_heap(size_t live, size_t needed, size_t wanted, bool is_exact)
 {
 	size_t before = planned_capacity;
 	bool was_a_check = sizing_may_be_too_large();
@@ -175,12 +175,17 @@ static void size_heap(size_t live, size_t needed, size_t wanted)
 
 	size_t room = max_size(slack_for(live), left_of(sizing.min, needed)) * sizing.growth;
 
+	if (!is_exact)
+		room = max_size(left_of(live + room, needed), room / 2);
+
 	if (options.young_size)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
 	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
 				     max_size(needed + needed / 8, sizing.min), sizing.max);
 	planned_capacity = sizing.capacity;
 	sizing.old_goal = sizing.capacity - young_needs(left_of(sizing.capacity, needed) / 2);
+	WRITE_ONCE(sizing.soft_stretch, left_of(sizing.capacity, needed) / 3);
+	WRITE_ONCE(sizing.soft_limit, sizing.capacity - sizing.soft_stretch);
 
 	history.allocated = 0;
 	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)
@@ -194,18 +199,18 @@ void sizing_after_full(size_t wanted)
 	/* Or a forecast that never fits would never be corrected by a young collection. */
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
-	size_heap(old_used(), sizing_old_footprint(), wanted);
+	size_heap(old_used(), sizing_old_footprint(), wanted, true);
 	survey_releases_gaps(false);
 	size_young_generation(wanted);
 	divide_young_generation();
 }
 
 /* The young generation keeps its size until the sweep has shown what is free. */
-void sizing_after_marking(size_t old_live)
+void sizing_after_marking(size_t traced, size_t old_live)
 {
 	size_t limit = hard_limit();
 
-	size_heap(old_live, old_live, 0);
+	size_heap(traced, old_live, 0, false);
 	/* This figure includes what died during marking, so only a full collection raises the
 	 * limit. */
 	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
@@ -230,12 +235,12 @@ void sizing_start(void)
 
 	sizing.growth = 1;
 	sizing.eden_wanted = adapts && !options.young_size ? FIRST_EDEN_SIZE : SIZE_MAX;
-	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !policy->pace;
+	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !policy->stalls;
 	sizing.survivor_share = 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;
 	sizing_after_full(0);
-	if (policy->pace)
+	if (policy->stalls)
 		expect_growth();
 }
 
@@ -295,7 +300,7 @@ size_t sizing_headroom(void)
 
 size_t sizing_last_stretch(void)
 {
-	return policy->pace ? hard_limit() / 8 : 0;
+	return policy->stalls ? hard_limit() / 8 : 0;
 }
 
 size_t sizing_free_bytes(void)

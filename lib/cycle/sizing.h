@@ -16,6 +16,7 @@ struct sizing {
 
 	size_t capacity, young_size;
 	size_t old_goal; /* a concurrent cycle should end before the old generation is larger */
+	size_t soft_limit, soft_stretch; /* where it is late, and what is left of the plan there */
 	unsigned int tenuring_threshold;
 	bool has_elastic_survivors; /* they may outgrow their space, at the expense of eden */
 
@@ -34,7 +35,8 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits);
 void sizing_start(void);
 
 void sizing_after_young(const struct evacuation *evacuation, size_t wanted);
-void sizing_after_marking(size_t old_live);
+/* `traced` is `old_live` without what became old during the marking. */
+void sizing_after_marking(size_t traced, size_t old_live);
 void sizing_after_full(size_t wanted);
 
 static inline size_t sizing_old_size(void)

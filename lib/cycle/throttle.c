@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * In the last stretch of the heap, each byte that will become old costs its thread a delay. That
- * grows without bound as the room shrinks, so the program slows down evenly to the collector's
- * pace.
+ * Each byte that will become old costs its thread a delay, which grows as the room shrinks. So the
+ * program slows down evenly to the collector's pace.
  */
 #include "cycle/throttle.h"
 #include "cycle/allocate.h"
@@ -22,14 +21,34 @@ static __thread double owed_ns;
 /* A whole cycle has not made room, so the next step is a full collection. */
 static bool has_tried_cycle;
 
-static void sleep_off(void)
+/* `per_byte` is the share of a whole marking that each old byte costs. */
+static void delay(size_t bytes, bool starts_old, double per_byte)
 {
-	uint64_t ns = clamp_double(owed_ns, 0, (double)sizing.pause_target);
+	double old_share = starts_old ? 1 :
+					(double)sizing_expected_promotion() /
+						(double)(READ_ONCE(young.eden_size) + 1);
 
+	owed_ns += (double)bytes * clamp_double(old_share, 0, 1) * pacing_marking_ns() * per_byte;
+	if (owed_ns < SHORTEST_SLEEP_NS)
+		return;
 	event_slowdown_begin();
-	os_sleep(ns);
+	os_sleep(clamp_double(owed_ns, 0, (double)sizing.pause_target));
 	event_slowdown_end();
 	owed_ns = 0;
+}
+
+void throttle_near_capacity(size_t bytes, bool starts_old)
+{
+	const struct step *step = cycle_step();
+
+	if (!step || !step->work || READ_ONCE(heap.stage) == STAGE_IDLE)
+		return;
+
+	double stretch = (double)READ_ONCE(sizing.soft_stretch) + 1;
+	double excess = (double)left_of(sizing_old_footprint(), READ_ONCE(sizing.soft_limit));
+
+	/* By the end of the stretch, the delays add up to one marking. */
+	delay(bytes, starts_old, 2 * excess / stretch / stretch);
 }
 
 static void stall(size_t bytes)
@@ -47,7 +66,7 @@ static void stall(size_t bytes)
 	event_slowdown_end();
 }
 
-void throttle(size_t bytes, bool starts_old)
+void throttle_near_limit(size_t bytes, bool starts_old)
 {
 	size_t stretch = sizing_last_stretch(), room = sizing_headroom();
 
@@ -57,16 +76,7 @@ void throttle(size_t bytes, bool starts_old)
 		stall(starts_old ? bytes : 0);
 		return;
 	}
-	if (room >= stretch || !cycle_step())
-		return;
-
-	double old_share = starts_old ? 1 :
-					(double)sizing_expected_promotion() /
-						(double)(READ_ONCE(young.eden_size) + 1);
-
 	/* With half of the stretch left, a thread takes as long for all of it as marking does. */
-	owed_ns += (double)bytes * clamp_double(old_share, 0, 1) * pacing_marking_ns() *
-		   (1 / (double)room - 1 / (double)stretch);
-	if (owed_ns >= SHORTEST_SLEEP_NS)
-		sleep_off();
+	if (room < stretch && cycle_step())
+		delay(bytes, starts_old, 1 / (double)room - 1 / (double)stretch);
 }

@@ -7,7 +7,7 @@
 #include "trace/card_scan.h"
 #include "trace/ranking.h"
 
-enum { GROUPS = 8, MOST_PERCENT_FULL = 75 };
+enum { GROUPS = 8, MOST_PERCENT_FULL = 50 };
 
 static struct {
 	struct region *best; /* they are linked by `next` */
