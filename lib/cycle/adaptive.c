@@ -7,8 +7,8 @@
 #include "space/young.h"
 
 /* Above the first share of the time in pauses the heap grows faster, below the second slower. */
-#define COSTLY_SHARE 0.20
-#define CHEAP_SHARE 0.05
+#define COSTLY_SHARE 0.25
+#define CHEAP_SHARE 0.15
 #define MAX_GROWTH 2.0
 
 #define MIN_SURVIVOR_SHARE (1.0 / 32)

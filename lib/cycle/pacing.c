@@ -86,7 +86,7 @@ void pacing_marking_ends(size_t traced, size_t live)
 	ns = min_size(ns, NS_PER_SECOND + 10 * live);
 	forecast_add(&pacing.marking_ns, (double)ns);
 	if (options.adaptive)
-		adapt_growth(false, ns / 2);
+		adapt_growth(false, ns / 4);
 	sizing_after_marking(traced, live);
 }
 

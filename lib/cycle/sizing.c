@@ -40,6 +40,7 @@ static struct {
 	struct forecast promoted; /* by each young collection */
 	size_t allocated; /* since the live data was last measured */
 	size_t patience;
+	size_t traced; /* by the last marking or full collection */
 } history;
 
 static size_t default_heap_max(const struct limits *limits)
@@ -199,6 +200,7 @@ void sizing_after_full(size_t wanted)
 	/* Or a forecast that never fits would never be corrected by a young collection. */
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
+	history.traced = old_used();
 	size_heap(old_used(), sizing_old_footprint(), wanted, true);
 	survey_releases_gaps(false);
 	size_young_generation(wanted);
@@ -210,7 +212,9 @@ void sizing_after_marking(size_t traced, size_t old_live)
 {
 	size_t limit = hard_limit();
 
-	size_heap(traced, old_live, 0, false);
+	/* Dead objects that became old meanwhile can hold much, but seldom twice in a row. */
+	size_heap(min_size(traced, history.traced), old_live, 0, false);
+	history.traced = traced;
 	/* This figure includes what died during marking, so only a full collection raises the
 	 * limit. */
 	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
