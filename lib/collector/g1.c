@@ -49,8 +49,7 @@ static const struct step steps[] = {
 static void choose_collection_set(void)
 {
 	double budget = costs_pause_budget() - costs_of_young(), on_cards = 0, on_copying = 0;
-	size_t room =
-		left_of(regions_available() << heap.region_shift, sizing_expected_promotion());
+	size_t room = sizing_room_for_copies();
 	size_t least = sizing_has_reserve(sizing.max / 4) ? 1 : least_per_mixed;
 
 	for (size_t taken = 0; candidates_best(); taken++) {

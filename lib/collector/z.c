@@ -12,7 +12,6 @@
 #include "heap/cards.h"
 #include "os/os.h"
 #include "space/old.h"
-#include "space/sweep.h"
 
 /* If more of eden than this survives, copying it is not worth the time. */
 #define LASTING_SHARE 0.6

@@ -195,27 +195,34 @@ static uint64_t allowance(uint64_t spent, size_t changed)
 	return ns;
 }
 
-void step_mark_end(void)
+/* If the time runs out, the cycle goes back to the step before. */
+static bool try_to_end_marking(bool collects_young)
 {
 	uint64_t began = os_now_ns();
-
-	/* A dead young reference must not reach its queue. */
-	weak_settle();
-
-	size_t changed = shade_from_sources(references_exist(false) ||
-					    costs_of_young() < cost_of_young_walk());
+	size_t changed = shade_from_sources(collects_young);
 	uint64_t now = os_now_ns();
 
 	marker_set_deadline(now + allowance(now - began, changed));
-	if (reach_verdict()) {
-		/* With no time, it succeeds if there is nothing to revive. No getter then has to
-		 * wait. */
-		marker_set_deadline(began);
-		verdict_revive();
-	} else {
+
+	bool has_ended = reach_verdict();
+
+	marker_set_deadline(0);
+	if (!has_ended) {
 		failed_tries++;
 		cycle_continue_at((cycle_step() - 1)->name);
 	}
+	return has_ended;
+}
+
+void step_mark_end(void)
+{
+	/* A dead young reference must not reach its queue. */
+	weak_settle();
+	if (!try_to_end_marking(references_exist(false) || costs_of_young() < cost_of_young_walk()))
+		return;
+	/* With no time, it succeeds if there is nothing to revive. No getter then has to wait. */
+	marker_set_deadline(1);
+	verdict_revive();
 	marker_set_deadline(0);
 }
 
@@ -292,8 +299,8 @@ static void process_references(void)
 
 void step_remark(void)
 {
-	shade_from_sources(true);
-	ASSERT(reach_verdict());
+	if (!try_to_end_marking(true))
+		return;
 	PHASE("Reference Processing", process_references());
 	PHASE("Remove Dead Objects", ASSERT(white_remove()));
 	PHASE("Class Unloading", ASSERT(step_remove_dead(true) == STEP_DONE));

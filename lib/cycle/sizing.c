@@ -39,6 +39,7 @@ static size_t old_limit; /* for sizing_old_has_room */
 static struct {
 	struct forecast promoted; /* by each young collection */
 	size_t allocated; /* since the live data was last measured */
+	double weight; /* of a live byte, for the slack */
 	size_t patience;
 	size_t traced; /* by the last marking or full collection */
 } history;
@@ -112,9 +113,23 @@ static size_t hard_limit(void)
 	return max_size(planned_capacity, sizing.comfortable);
 }
 
+/* Data without pointers is cheap to trace, and so counts half. */
+static void weigh_old_generation(void)
+{
+	size_t regions = 0, halves = 0;
+
+	for_each_region(region, OLD_KINDS) {
+		regions++;
+		halves += region_is_tracked(region) ? 2 : 1;
+	}
+	history.weight = regions ? (double)halves / (double)(2 * regions) : 1;
+}
+
 static size_t slack_for(size_t live)
 {
-	return live / 100 * (options.heap_slack ? options.heap_slack : policy->slack_percent);
+	size_t percent = options.heap_slack ? options.heap_slack : policy->slack_percent;
+
+	return (double)live * history.weight * (double)percent / 100;
 }
 
 /* What the young generation and the promotion from it can use, of `most`. */
@@ -171,6 +186,7 @@ static void size_heap(size_t live, size_t needed, size_t wanted, bool is_exact)
 	size_t before = planned_capacity;
 	bool was_a_check = sizing_may_be_too_large();
 
+	weigh_old_generation();
 	live += young.resident_bytes + wanted;
 	needed += young.resident_bytes + wanted;
 
@@ -311,6 +327,15 @@ size_t sizing_free_bytes(void)
 {
 	return min_size(regions_available() << heap.region_shift,
 			left_of(hard_limit(), regions_bytes_of(USED_KINDS)));
+}
+
+size_t sizing_room_for_copies(void)
+{
+	size_t planned = left_of(sizing.capacity, regions_bytes_of(USED_KINDS)) +
+			 max_size(sizing.capacity / 32, 2 * heap.region_size);
+
+	return min_size(planned, left_of(regions_available() << heap.region_shift,
+					 sizing_expected_promotion()));
 }
 
 bool sizing_has_reserve(size_t bytes)

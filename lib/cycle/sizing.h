@@ -64,6 +64,9 @@ size_t sizing_last_stretch(void);
 /* In free regions, up to the heap's limit. */
 size_t sizing_free_bytes(void);
 
+/* For what a pause moves within the old generation: it may pass the capacity a little. */
+size_t sizing_room_for_copies(void);
+
 /* Whether the old generation could grow by this much and leave young collections room to work. */
 bool sizing_has_reserve(size_t bytes);
 

@@ -21,12 +21,11 @@ enum progress step_sweep(bool is_first_slice)
 	return STEP_DONE;
 }
 
-bool note_promotion(bool succeeded)
+void note_promotion(bool succeeded)
 {
 	if (!succeeded)
 		event_note("gc", "To-space exhausted");
 	promotion_failures = succeeded ? 0 : promotion_failures + 1;
-	return succeeded;
 }
 
 bool needs_full_collection(const struct collection *collection)

@@ -64,6 +64,8 @@ int heap_open(size_t reserved, size_t limit, size_t region_size)
 	heap.base = (uintptr_t)os_map_aligned(heap.reserved, alignment);
 	if (!heap.base || !map_tables())
 		return fail_to_reserve();
+	/* Eden begins here. A small page first, or the first object would cost a huge one. */
+	*heap_word(heap.base + heap.reserved - region_size) = 0;
 	os_prefer_huge_pages((void *)heap.base, heap.reserved);
 
 	heap.barrier = pgc_barrier_open(options.barrier, (void *)heap.base, heap.reserved);
