@@ -30,13 +30,10 @@ static enum scope collect_all(struct collection full)
 			(options.cms_compact &&
 			 fulls_without_compaction >= options.cms_fulls_before_compaction);
 
-	if (full.scope < SCOPE_FULL)
-		full.scope = SCOPE_FULL;
 	if (full.is_for_allocation && cycle_step())
 		full.cause = "Concurrent Mode Failure";
 	fulls_without_compaction = compacts ? 0 : fulls_without_compaction + 1;
-	pause_full(&full, compacts);
-	return full.scope;
+	return pause_full(&full, compacts);
 }
 
 static enum scope collect(const struct collection *collection)

@@ -108,12 +108,9 @@ static enum scope collect(const struct collection *collection)
 									 "G1 Evacuation Pause");
 		return collection->scope;
 	}
-	if (full.scope < SCOPE_FULL)
-		full.scope = SCOPE_FULL;
 	if (full.is_for_allocation)
 		full.cause = "G1 Compaction Pause";
-	pause_full(&full, true);
-	return full.scope;
+	return pause_full(&full, true);
 }
 
 /* While there are candidates, most of a pause is theirs. */

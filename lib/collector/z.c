@@ -90,16 +90,10 @@ static void pause_young(const struct collection *collection)
 
 static enum scope collect(const struct collection *collection)
 {
-	struct collection full = *collection;
-
 	relocation_make_room();
 	/* A stalled thread asks for a cycle just when the heap looks too full for one. */
-	if (collection->scope != SCOPE_CYCLE && needs_full_collection(collection)) {
-		if (full.scope < SCOPE_FULL)
-			full.scope = SCOPE_FULL;
-		pause_full(&full, true);
-		return full.scope;
-	}
+	if (collection->scope != SCOPE_CYCLE && needs_full_collection(collection))
+		return pause_full(collection, true);
 	pause_young(collection);
 	if (!cycle_step()) {
 		if (collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted))
@@ -119,7 +113,8 @@ static bool should_tenure_in_place(void)
 	       sizing_free_bytes() > 4 * heap.region_size + sizing_last_stretch() / 2;
 }
 
-static size_t eden_limit(void)
+/* Decides how the next young pause will work, and returns the eden that suits it. */
+static size_t plan_next_pause(void)
 {
 	double budget = costs_pause_budget();
 	size_t most = sizing.pause_target * MOST_EDEN_BYTES_PER_NS;
@@ -157,7 +152,7 @@ const struct collector z_collector = {
 	.slack_percent = 150,
 	.useful_hole = 64,
 	.start = relocation_open,
-	.eden_limit = eden_limit,
+	.eden_limit = plan_next_pause,
 	.is_better_alone = is_better_alone,
 	.pace = throttle_near_limit,
 	.collect = collect,

@@ -180,7 +180,7 @@ static bool lacks_regions_for(size_t cell_size)
 	return cell_size && cell_size >= regions_available() << heap.region_shift;
 }
 
-void pause_full(const struct collection *collection, bool compacts)
+enum scope pause_full(const struct collection *collection, bool compacts)
 {
 	struct compaction compaction = { .thorough = collection->scope == SCOPE_THOROUGH,
 					 .eden_wanted = young.eden_size };
@@ -211,6 +211,7 @@ void pause_full(const struct collection *collection, bool compacts)
 	sizing_after_full(collection->wanted);
 	pacing_after_full();
 	pause_end();
+	return compaction.thorough ? SCOPE_THOROUGH : SCOPE_FULL;
 }
 
 static bool pause_young(const char *cause)
@@ -227,8 +228,6 @@ enum scope collect_generations(const struct collection *collection)
 {
 	struct collection full = *collection;
 
-	if (full.scope < SCOPE_FULL)
-		full.scope = SCOPE_FULL;
 	if (collection->scope == SCOPE_YOUNG && !collection->wanted) {
 		if (!sizing_promotion_fits() || sizing_may_be_too_large())
 			full.cause = "Ergonomics";
@@ -237,6 +236,5 @@ enum scope collect_generations(const struct collection *collection)
 		else
 			full.cause = "Promotion Failure";
 	}
-	pause_full(&full, true);
-	return full.scope;
+	return pause_full(&full, true);
 }

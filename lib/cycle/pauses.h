@@ -27,8 +27,8 @@ bool pause_evacuate(bool is_mixed, size_t wanted);
 /* The same without a trace: all that is young becomes old where it is. */
 void pause_tenure_in_place(void);
 
-/* A whole pause that marks the heap, and with `compacts` closes its gaps. */
-void pause_full(const struct collection *collection, bool compacts);
+/* A whole pause that marks the heap, and with `compacts` closes its gaps. Returns its scope. */
+enum scope pause_full(const struct collection *collection, bool compacts);
 
 /*
  * A young collection if that will do. A full one runs instead when the promotion to be expected

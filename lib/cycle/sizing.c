@@ -8,21 +8,11 @@
 #include "space/young.h"
 #include "thread/workers.h"
 
-#include <errno.h>
-
-#define DEFAULT_HEAP_MIN (16 * MIB)
 #define MIN_YOUNG_SIZE (128 * KIB)
 /* Memory is dear at its first touch, so eden grows only when that proves to pay. */
 #define FIRST_EDEN_SIZE (8 * MIB)
-#define MAX_RESERVED (16 * TIB)
-/* Partly filled regions, and the library's own memory. */
-#define FIXED_OVERHEAD (16 * MIB)
 
 enum {
-	MIN_REGIONS = 16,
-	USUAL_REGIONS = 48, /* heaps that would have fewer get smaller regions */
-	MEDIUM_REGIONS = 128, /* regions grow for medium objects only if there are still so many */
-	ADDRESS_SLACK = 4, /* spare address space lets large objects find adjacent regions */
 	DEFAULT_SURVIVOR_RATIO = 8,
 	/* In heaps' worth of allocation without a full collection: see sizing_may_be_too_large. */
 	MIN_PATIENCE = 16,
@@ -31,8 +21,6 @@ enum {
 
 struct sizing sizing;
 
-/* `collector` is set only when pgc_init is through. */
-static const struct collector *policy;
 static size_t planned_capacity; /* for the live data, when that was last measured */
 static size_t old_limit; /* for sizing_old_has_room */
 
@@ -43,64 +31,6 @@ static struct {
 	size_t patience;
 	size_t traced; /* by the last marking or full collection */
 } history;
-
-static size_t default_heap_max(const struct limits *limits)
-{
-	size_t share = min_size(limits->ram / 4, limits->cgroup_memory / 2);
-
-	return max_size(min_size(share, limits->address_space / 4),
-			max_size(options.heap_min, MIB));
-}
-
-static int check_sizes(void)
-{
-	if (options.heap_min > sizing.max)
-		return fail(EINVAL, "option heap-min (%zuk) must not be over heap-max (%zuk)",
-			    options.heap_min / KIB, sizing.max / KIB);
-	if (options.young_size >= sizing.max)
-		return fail(EINVAL, "option young-size (%zuk) must be under heap-max (%zuk)",
-			    options.young_size / KIB, sizing.max / KIB);
-	if (sizing.max / sizing.region_size < MIN_REGIONS)
-		return fail(EINVAL,
-			    "option region-size (%zuk) must fit %d times in heap-max (%zuk)",
-			    sizing.region_size / KIB, MIN_REGIONS, sizing.max / KIB);
-	return 0;
-}
-
-static size_t default_region_size(void)
-{
-	size_t medium = 2 * policy->medium_object;
-
-	if (medium && sizing.max / medium >= MEDIUM_REGIONS)
-		return medium;
-	return clamp_size((size_t)1 << floor_log2(sizing.max / USUAL_REGIONS), 64 * KIB,
-			  OS_HUGE_PAGE_SIZE);
-}
-
-int sizing_choose(const struct collector *chosen, const struct limits *limits)
-{
-	size_t largest_young = options.large_object ? options.large_object : chosen->small_object;
-
-	policy = chosen;
-	sizing.pause_target = options.pause_target ? options.pause_target : chosen->pause_target;
-	sizing.pause_budget = (double)sizing.pause_target * chosen->planned_share;
-	sizing.max = options.heap_max ? options.heap_max : default_heap_max(limits);
-	sizing.region_size = options.region_size ? options.region_size : default_region_size();
-	if (check_sizes() != 0)
-		return -1;
-	sizing.max = align_down(sizing.max, sizing.region_size);
-	sizing.min = min_size(options.heap_min ? options.heap_min : DEFAULT_HEAP_MIN, sizing.max);
-	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min + FIXED_OVERHEAD,
-					sizing.max + FIXED_OVERHEAD) -
-			     FIXED_OVERHEAD;
-	sizing.reserved = clamp_size(min_size(limits->address_space / 2, MAX_RESERVED), sizing.max,
-				     ADDRESS_SLACK * sizing.max);
-	sizing.pretenure_cell = sizing.region_size / 2;
-	if (largest_young)
-		sizing.pretenure_cell =
-			min_size(pgc_cell_size(largest_young), sizing.pretenure_cell);
-	return 0;
-}
 
 size_t sizing_old_footprint(void)
 {
@@ -127,7 +57,7 @@ static void weigh_old_generation(void)
 
 static size_t slack_for(size_t live)
 {
-	size_t percent = options.heap_slack ? options.heap_slack : policy->slack_percent;
+	size_t percent = options.heap_slack ? options.heap_slack : sizing.policy->slack_percent;
 
 	return (double)live * history.weight * (double)percent / 100;
 }
@@ -135,8 +65,8 @@ static size_t slack_for(size_t live)
 /* What the young generation and the promotion from it can use, of `most`. */
 static size_t young_needs(size_t most)
 {
-	return policy->eden_limit && !options.young_size ?
-		       min_size(2 * policy->eden_limit() + planned_capacity / 16, most) :
+	return sizing.policy->eden_limit && !options.young_size ?
+		       min_size(2 * sizing.policy->eden_limit() + planned_capacity / 16, most) :
 		       most;
 }
 
@@ -144,7 +74,7 @@ static void size_young_generation(size_t wanted)
 {
 	size_t old = sizing_old_footprint() + wanted;
 
-	if (policy->is_concurrent)
+	if (sizing.policy->is_concurrent)
 		sizing.capacity = clamp_size(
 			old + max_size(young_needs(slack_for(old) / 3), options.young_size / 8 * 9),
 			planned_capacity, hard_limit());
@@ -157,12 +87,12 @@ static void size_young_generation(size_t wanted)
 	old_limit = old + size;
 	if (options.young_size)
 		size = min_size(options.young_size, unused / 10 * 9);
-	else if (policy->eden_limit)
-		size = min_size(size,
-				(double)policy->eden_limit() / (1 - 2 * sizing.survivor_share));
+	else if (sizing.policy->eden_limit)
+		size = min_size(size, (double)sizing.policy->eden_limit() /
+					      (1 - 2 * sizing.survivor_share));
 	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
 	regions_set_capacity(sizing.capacity, sizing.young_size);
-	if (!policy->is_concurrent)
+	if (!sizing.policy->is_concurrent)
 		old_limit = left_of(sizing.capacity, sizing.young_size);
 }
 
@@ -251,16 +181,16 @@ static void expect_growth(void)
 void sizing_start(void)
 {
 	size_t ratio = options.survivor_ratio ? options.survivor_ratio : DEFAULT_SURVIVOR_RATIO;
-	bool adapts = policy->adapts && options.adaptive;
+	bool adapts = sizing.policy->adapts && options.adaptive;
 
 	sizing.growth = 1;
 	sizing.eden_wanted = adapts && !options.young_size ? FIRST_EDEN_SIZE : SIZE_MAX;
-	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !policy->stalls;
+	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !sizing.policy->stalls;
 	sizing.survivor_share = 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;
 	sizing_after_full(0);
-	if (policy->stalls)
+	if (sizing.policy->stalls)
 		expect_growth();
 }
 
@@ -282,7 +212,7 @@ void sizing_after_young(const struct evacuation *evacuation, size_t wanted)
 	forecast_add(&history.promoted,
 		     (double)left_of(evacuation->promoted, evacuation->copied_from[REGION_OLD]));
 	history.allocated += evacuation->eden_bytes;
-	if (policy->is_concurrent)
+	if (sizing.policy->is_concurrent)
 		size_young_generation(wanted);
 	divide_young_generation();
 	choose_tenuring_threshold(evacuation);
@@ -320,7 +250,7 @@ size_t sizing_headroom(void)
 
 size_t sizing_last_stretch(void)
 {
-	return policy->stalls ? hard_limit() / 8 : 0;
+	return sizing.policy->stalls ? hard_limit() / 8 : 0;
 }
 
 size_t sizing_free_bytes(void)

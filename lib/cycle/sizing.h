@@ -5,7 +5,10 @@
 #include "os/limits.h"
 #include "trace/evacuate.h"
 
+enum { MIN_REGIONS = 16 };
+
 struct sizing {
+	const struct collector *policy; /* `collector` is set only when pgc_init is through */
 	size_t min, max;
 	size_t comfortable; /* under a cgroup's limit, only live data takes the heap beyond this */
 	size_t region_size, reserved;

@@ -6,8 +6,8 @@
 
 enum progress step_sweep(bool is_first_slice);
 
-/* Notes how a young collection's promotion went, and passes that on. */
-bool note_promotion(bool succeeded);
+/* Notes how a young collection's promotion went. */
+void note_promotion(bool succeeded);
 
 /* Whether only a full collection can serve this request: the program has outrun the cycles. */
 bool needs_full_collection(const struct collection *collection);

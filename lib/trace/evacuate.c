@@ -4,18 +4,15 @@
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/old.h"
-#include "space/recycler.h"
 #include "space/young.h"
 #include "thread/workers.h"
 #include "trace/ambiguous.h"
 #include "trace/card_scan.h"
+#include "trace/copier.h"
 #include "trace/references.h"
 #include "trace/weak.h"
 
 #include <string.h>
-
-#define COPY_BUFFER_SIZE (32 * KIB)
-#define TOLERABLE_WASTE (COPY_BUFFER_SIZE / 64)
 
 /*
  * Each young collection must scan the cards that point to what stays young. With more such pointers
@@ -23,175 +20,6 @@
  * old region's holes go unused, so the bar is higher.
  */
 enum { POPULAR = 256, POPULAR_WITHOUT_MOVING = 32 * POPULAR };
-
-/*
- * The first two are also the HOLDS_ flags of their pools. The two after them are for objects
- * that do not fit those, while they have too much room to be given up, or are filling small holes.
- */
-enum destination {
-	TO_OLD,
-	TO_OLD_NO_POINTERS = HOLDS_NO_POINTERS,
-	BESIDE_OLD,
-	BESIDE_OLD_NO_POINTERS,
-	TO_SURVIVOR,
-	DESTINATIONS
-};
-
-struct copy_buffer {
-	uintptr_t top;
-	struct range taken;
-	struct recycler recycler; /* if it has a region, `taken` is one of its holes */
-	size_t refused; /* no request of this size or more will succeed */
-};
-
-/* One worker's state. */
-struct copier {
-	struct copy_buffer buffers[DESTINATIONS];
-	struct evacuation totals;
-};
-
-static void count_promotion(struct copier *copier, enum destination destination)
-{
-	const struct copy_buffer *buffer = &copier->buffers[destination];
-	size_t bytes = buffer->top - buffer->taken.start;
-
-	copier->totals.promoted += bytes;
-	copier->totals.promoted_pointer_free += destination & HOLDS_NO_POINTERS ? bytes : 0;
-}
-
-static void retire(struct copier *copier, enum destination destination)
-{
-	struct copy_buffer *buffer = &copier->buffers[destination];
-
-	if (!buffer->top)
-		return;
-	if (destination == TO_SURVIVOR) {
-		survivor_commit(buffer->taken, buffer->top);
-	} else {
-		const struct region *region = region_of(buffer->taken.start);
-
-		count_promotion(copier, destination);
-		if (buffer->recycler.region) {
-			recycler_close(&buffer->recycler, buffer->top);
-		} else {
-			old_commit(region->holds, buffer->taken, buffer->top);
-			if (region_is_tracked(region))
-				cards_note_arrival(
-					(struct range){ buffer->taken.start, buffer->top });
-		}
-	}
-	buffer->taken = (struct range){ 0 };
-	buffer->top = 0;
-}
-
-static void recycle(struct copier *copier, enum destination destination, size_t size)
-{
-	struct copy_buffer *buffer = &copier->buffers[destination];
-
-	if (buffer->recycler.region)
-		count_promotion(copier, destination);
-	else
-		retire(copier, destination);
-	buffer->taken = recycler_next(&buffer->recycler, buffer->top, destination, size);
-	buffer->top = buffer->taken.start;
-}
-
-static bool take_old(struct copier *copier, enum destination destination, unsigned int holds,
-		     size_t size)
-{
-	struct copy_buffer *buffer = &copier->buffers[destination];
-	bool is_for_one = destination >= BESIDE_OLD && size >= WIDE_HOLE;
-
-	retire(copier, destination);
-	buffer->taken = old_take(holds, size, max_size(size, is_for_one ? 0 : COPY_BUFFER_SIZE));
-	buffer->top = buffer->taken.start;
-	return buffer->top;
-}
-
-static bool take_survivor(struct copier *copier, size_t size)
-{
-	struct copy_buffer *buffer = &copier->buffers[TO_SURVIVOR];
-	/* Buffers must not split a small survivor space before it has held anything. */
-	size_t share = align_down(young.survivor_size / (8 * (size_t)workers_count()), GRANULE);
-
-	retire(copier, TO_SURVIVOR);
-	buffer->taken = survivor_take(size, max_size(size, min_size(share, COPY_BUFFER_SIZE)));
-	buffer->top = buffer->taken.start;
-	return buffer->top;
-}
-
-static bool make_room(struct copier *copier, enum destination destination, size_t size)
-{
-	struct copy_buffer *buffer = &copier->buffers[destination];
-
-	if (buffer->top + size <= buffer->taken.end)
-		return true;
-	if (size >= buffer->refused)
-		return false;
-
-	unsigned int holds = destination & HOLDS_NO_POINTERS;
-
-	/* What has no pointers may lie among what has, if there is no other room. */
-	if (destination == TO_SURVIVOR ? take_survivor(copier, size) :
-					 take_old(copier, destination, holds, size) ||
-						 (holds && take_old(copier, destination, 0, size)))
-		return true;
-	buffer->refused = size;
-	return false;
-}
-
-static inline enum destination old_destination(uint64_t header)
-{
-	return header_has_pointers(header) ? TO_OLD : TO_OLD_NO_POINTERS;
-}
-
-static size_t room_in(const struct copy_buffer *buffer)
-{
-	return buffer->taken.end - buffer->top;
-}
-
-/* Small holes come first. */
-static enum destination choose_old(struct copier *copier, uint64_t header)
-{
-	enum destination destination = old_destination(header);
-	const struct copy_buffer *buffer = &copier->buffers[destination];
-	size_t size = header_cell_size(header);
-
-	if (size <= room_in(buffer))
-		return destination;
-	if (!buffer->recycler.region && room_in(buffer) > TOLERABLE_WASTE)
-		return destination + BESIDE_OLD;
-	if (size < WIDE_HOLE)
-		recycle(copier, destination, size);
-	return buffer->recycler.region && size > room_in(buffer) ? destination + BESIDE_OLD :
-								   destination;
-}
-
-/* A buffer with room for the object; NULL if the object must stay. */
-static no_inline struct copy_buffer *find_room(struct copier *copier, uint64_t header,
-					       bool stays_young)
-{
-	struct evacuation *totals = &copier->totals;
-	size_t size = header_cell_size(header);
-
-	if (!totals->moving)
-		return NULL;
-	if (stays_young) {
-		if (make_room(copier, TO_SURVIVOR, size))
-			return &copier->buffers[TO_SURVIVOR];
-		totals->survivors_overflowed = true;
-		/* The space is full, so spare the objects to come this detour. */
-		if (size <= PGC_INLINE_MAX)
-			totals->tenuring_threshold = 0;
-	}
-
-	enum destination destination = choose_old(copier, header);
-
-	if (make_room(copier, destination, size))
-		return &copier->buffers[destination];
-	totals->promotion_failed = true;
-	return NULL;
-}
 
 /* The caller has set HEADER_KEPT. */
 static void note_kept(uintptr_t object)
@@ -268,7 +96,7 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 			&copier->buffers[stays_young ? TO_SURVIVOR : old_destination(header)];
 
 		if (unlikely(buffer->top + size > buffer->taken.end))
-			buffer = find_room(copier, header, stays_young);
+			buffer = copier_find_room(copier, header, stays_young);
 		if (unlikely(!buffer)) {
 			if (!claim(object, &header, header | HEADER_KEPT, alone))
 				break;
@@ -325,51 +153,12 @@ static no_inline void drain(struct gray *gray, struct copier *copier)
 		trace_drain(gray, visit_shared, copier);
 }
 
-static void add_totals(struct evacuation *sum, const struct evacuation *part)
-{
-	static struct spinlock lock;
-
-	spin_lock(&lock);
-	for (size_t age = 0; age < AGE_COUNT; age++)
-		sum->bytes_by_age[age] += part->bytes_by_age[age];
-	sum->promoted += part->promoted;
-	sum->promoted_pointer_free += part->promoted_pointer_free;
-	for (size_t kind = 0; kind < ARRAY_SIZE(sum->copied_from); kind++)
-		sum->copied_from[kind] += part->copied_from[kind];
-	sum->card_work_ns += part->card_work_ns;
-	sum->work_ns += part->work_ns;
-	sum->cards_scanned += part->cards_scanned;
-	sum->repeated_cards += part->repeated_cards;
-	sum->busy_cards += part->busy_cards;
-	sum->cards_with_pointers += part->cards_with_pointers;
-	sum->survivors_overflowed |= part->survivors_overflowed;
-	sum->promotion_failed |= part->promotion_failed;
-	spin_unlock(&lock);
-}
-
-static struct copier new_copier(const struct evacuation *evacuation)
-{
-	struct copier copier = { .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
-					     .moving = evacuation->moving } };
-
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		copier.buffers[i].refused = SIZE_MAX;
-	return copier;
-}
-
-static void finish_copier(struct copier *copier, struct evacuation *evacuation)
-{
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		retire(copier, i);
-	add_totals(evacuation, &copier->totals);
-}
-
 static void evacuate_job(unsigned int worker, void *argument)
 {
 	struct evacuation *evacuation = argument;
 	struct card_scanner scanner = { .table = cards.dirty,
 					.next_region = &evacuation->next_card_region };
-	struct copier copier = new_copier(evacuation);
+	struct copier copier = copier_new(evacuation);
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
 
@@ -386,7 +175,7 @@ static void evacuate_job(unsigned int worker, void *argument)
 	copier.totals.repeated_cards = scanner.repeated_cards;
 	copier.totals.busy_cards = scanner.busy_cards;
 	copier.totals.work_ns = os_now_ns() - started;
-	finish_copier(&copier, evacuation);
+	copier_finish(&copier, evacuation);
 }
 
 static void pin(uintptr_t object, void *gray)
@@ -491,7 +280,7 @@ static void reach_inferred(void *argument)
 
 void evacuate_weak(struct evacuation *evacuation)
 {
-	struct copier copier = new_copier(evacuation);
+	struct copier copier = copier_new(evacuation);
 	struct reachability trace = { .wanted = evacuation->wanted,
 				      .covers_old = evacuation->is_mixed,
 				      .moves = true,
@@ -503,7 +292,7 @@ void evacuate_weak(struct evacuation *evacuation)
 				      .argument = evacuation };
 
 	weak_process(&trace, false);
-	finish_copier(&copier, evacuation);
+	copier_finish(&copier, evacuation);
 }
 
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */
