@@ -156,6 +156,8 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	for (size_t kind = 0; kind < ARRAY_SIZE(sum->copied_from); kind++)
 		sum->copied_from[kind] += part->copied_from[kind];
 	sum->card_work_ns += part->card_work_ns;
+	sum->claims += part->claims;
+	sum->runs += part->runs;
 	sum->work_ns += part->work_ns;
 	sum->cards_scanned += part->cards_scanned;
 	sum->repeated_cards += part->repeated_cards;
@@ -168,7 +170,9 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 
 struct copier copier_new(const struct evacuation *evacuation)
 {
-	struct copier copier = { .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
+	static struct spinlock page_locks[PAGE_LOCKS];
+	struct copier copier = { .claimant.page_locks = page_locks,
+				 .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
 					     .moving = evacuation->moving } };
 
 	for (size_t i = 0; i < DESTINATIONS; i++)
@@ -180,5 +184,7 @@ void copier_finish(struct copier *copier, struct evacuation *evacuation)
 {
 	for (size_t i = 0; i < DESTINATIONS; i++)
 		retire(copier, i);
+	copier->totals.claims = copier->claimant.claims;
+	copier->totals.runs = copier->claimant.runs;
 	add_totals(evacuation, &copier->totals);
 }

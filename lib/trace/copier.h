@@ -27,6 +27,7 @@ struct copy_buffer {
 /* One worker's state. */
 struct copier {
 	struct copy_buffer buffers[DESTINATIONS];
+	struct claimant claimant;
 	struct evacuation totals;
 };
 

@@ -21,6 +21,10 @@
  */
 enum { POPULAR = 256, POPULAR_WITHOUT_MOVING = 32 * POPULAR };
 
+/* Locks bounce between CPUs, so they pay only if the last evacuation met objects in long runs. */
+enum { LONG_RUN = 8, TELLING_CLAIMS = 1024 };
+static bool has_long_runs;
+
 /* The caller has set HEADER_KEPT. */
 static void note_kept(uintptr_t object)
 {
@@ -47,18 +51,6 @@ static force_inline void copy_cell(uintptr_t to, uintptr_t from, size_t size, ui
 	}
 }
 
-/*
- * The winner of the header copies the object afterwards. Others need only the copy's address, and
- * the kind of its region, which the release and acquire on the header carry over to them.
- */
-static force_inline bool claim(uintptr_t object, uint64_t *header, uint64_t claimed, bool alone)
-{
-	if (alone)
-		*header_of(object) = claimed;
-	return alone || __atomic_compare_exchange_n(header_of(object), header, claimed, false,
-						    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-}
-
 static force_inline void remember_if_old(uintptr_t slot)
 {
 	if (region_is(region_of(slot), OLD_KINDS))
@@ -76,7 +68,8 @@ static void count_reference(struct region *region)
 		__atomic_fetch_add(&region->references, 1, __ATOMIC_RELAXED);
 }
 
-static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier, bool alone)
+static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier,
+						 enum claim_way way)
 {
 	uintptr_t value = READ_ONCE(*heap_word(slot)), object = address_of(value),
 		  tag = value - object;
@@ -98,7 +91,8 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 		if (unlikely(buffer->top + size > buffer->taken.end))
 			buffer = copier_find_room(copier, header, stays_young);
 		if (unlikely(!buffer)) {
-			if (!claim(object, &header, header | HEADER_KEPT, alone))
+			if (!claim_header(&copier->claimant, way, object, &header,
+					  header | HEADER_KEPT))
 				break;
 			note_kept(object);
 			remember_if_old(slot);
@@ -107,9 +101,10 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 
 		uintptr_t copy = buffer->top + HEADER_SIZE;
 
-		if (!claim(object, &header, copy | HEADER_FORWARDED, alone))
+		if (!claim_header(&copier->claimant, way, object, &header, copy | HEADER_FORWARDED))
 			break;
 		buffer->top += size;
+		prefetch(copy + 8 * CACHE_LINE);
 		copier->totals.copied_from[source->kind] += size;
 		if (buffer == &copier->buffers[TO_SURVIVOR]) {
 			/* The age is below the threshold, so it cannot overflow. */
@@ -130,27 +125,35 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	if (region_is(region_of(object), YOUNG_KINDS | LARGE_KINDS))
 		remember_if_old(slot);
 	if (unlikely((header & (HEADER_FORWARDED | HEADER_UNREACHED)) == HEADER_UNREACHED) &&
-	    claim(object, &header, header & ~HEADER_UNREACHED, alone))
+	    claim_header(&copier->claimant, way, object, &header, header & ~HEADER_UNREACHED))
 		return (struct reached){ object, header };
 	return (struct reached){ 0 };
 }
 
 static force_inline struct reached visit_alone(uintptr_t slot, void *copier)
 {
-	return evacuate_slot(slot, copier, true);
+	return evacuate_slot(slot, copier, CLAIM_ALONE);
 }
 
-static force_inline struct reached visit_shared(uintptr_t slot, void *copier)
+static force_inline struct reached visit_by_object(uintptr_t slot, void *copier)
 {
-	return evacuate_slot(slot, copier, false);
+	return evacuate_slot(slot, copier, CLAIM_BY_OBJECT);
 }
 
-static no_inline void drain(struct gray *gray, struct copier *copier)
+static force_inline struct reached visit_by_page(uintptr_t slot, void *copier)
 {
-	if (workers_awake() == 1)
+	return evacuate_slot(slot, copier, CLAIM_BY_PAGE);
+}
+
+static no_inline void drain(struct gray *gray, struct copier *copier, enum claim_way way)
+{
+	if (way == CLAIM_ALONE)
 		trace_drain(gray, visit_alone, copier);
+	else if (way == CLAIM_BY_OBJECT)
+		trace_drain(gray, visit_by_object, copier);
 	else
-		trace_drain(gray, visit_shared, copier);
+		trace_drain(gray, visit_by_page, copier);
+	claimant_rest(&copier->claimant, way);
 }
 
 static void evacuate_job(unsigned int worker, void *argument)
@@ -165,10 +168,10 @@ static void evacuate_job(unsigned int worker, void *argument)
 	for (uint64_t since = started; card_scan_for_evacuation(&scanner, gray);
 	     since = os_now_ns()) {
 		copier.totals.card_work_ns += os_now_ns() - since;
-		drain(gray, &copier);
+		drain(gray, &copier, evacuation->way);
 	}
 	do
-		drain(gray, &copier);
+		drain(gray, &copier, evacuation->way);
 	while (gray_find_work(gray));
 	copier.totals.cards_scanned = scanner.cards_scanned;
 	copier.totals.cards_with_pointers = scanner.cards_with_pointers;
@@ -237,8 +240,16 @@ void evacuate_reachable(struct evacuation *evacuation)
 {
 	uint64_t started = os_now_ns();
 
+	evacuation->way = workers_awake() == 1 ? CLAIM_ALONE :
+			  has_long_runs	       ? CLAIM_BY_PAGE :
+						 CLAIM_BY_OBJECT;
+	/* So that small heaps get to use both. */
+	if (options.stress && evacuation->way != CLAIM_ALONE)
+		evacuation->way = heap.collections % 2 ? CLAIM_BY_PAGE : CLAIM_BY_OBJECT;
 	evacuation->next_card_region = heap.regions;
 	workers_run(evacuate_job, evacuation);
+	if (evacuation->claims >= TELLING_CLAIMS)
+		has_long_runs = evacuation->claims > LONG_RUN * evacuation->runs;
 	evacuation->elapsed_ns = os_now_ns() - started;
 }
 
@@ -260,7 +271,7 @@ static uintptr_t survivor(uintptr_t object)
 
 static struct reached visit_late(uintptr_t slot, void *copier)
 {
-	return evacuate_slot(slot, copier, true);
+	return evacuate_slot(slot, copier, CLAIM_ALONE);
 }
 
 static void reach_inferred(void *argument)

@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "event/event.h"
+#include "trace/claim.h"
 #include "trace/trace.h"
 
 struct evacuation {
@@ -21,6 +22,8 @@ struct evacuation {
 	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
 	bool survivors_overflowed, promotion_failed;
 
+	enum claim_way way;
+	size_t claims, runs; /* as in struct claimant */
 	bool moving, defers_inferred;
 	struct range wanted;
 	struct region *next_card_region;

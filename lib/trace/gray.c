@@ -126,15 +126,24 @@ static bool take_overflow(struct gray *gray)
 	return gray->top > gray->bottom;
 }
 
-/* The oldest entries are nearest to the roots, and so likely to lead to the most work. */
+/*
+ * The oldest entries are nearest to the roots, and in a tree each leads to more work than all that
+ * follow. So every other one of them is offered.
+ */
 void gray_offer(struct gray *gray)
 {
-	size_t count = min_size((gray->top - gray->bottom + 1) / 2, GRAY_OFFER);
+	size_t depth = gray->top - gray->bottom, count = min_size((depth + 1) / 2, GRAY_OFFER);
+	size_t kept = min_size(depth - count, count);
 
+	if (!count)
+		return;
 	spin_lock(&gray->offer.lock);
-	memcpy(gray->offer.entries, gray->bottom, count * sizeof(uintptr_t));
+	for (size_t i = 0; i < count; i++)
+		gray->offer.entries[i] = gray->bottom[2 * i];
 	WRITE_ONCE(gray->offer.count, count);
 	spin_unlock(&gray->offer.lock);
+	while (kept--)
+		gray->bottom[count + kept] = gray->bottom[2 * kept + 1];
 	gray->bottom += count;
 }
 

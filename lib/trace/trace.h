@@ -26,27 +26,18 @@ bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, obje
 		 object_pinner *pin_inferred);
 
 /*
- * An entry whose target is far from the last one waits in a short queue while that is fetched. A
- * near one is followed at once, so neighbours stay neighbours when they are copied, and workers
- * keep out of each other's cache lines.
+ * The loop has two gaits. While targets mostly lie near each other, it follows each entry at once.
+ * Neighbours then stay neighbours when they are copied, and workers keep out of each other's cache
+ * lines. Otherwise entries wait in a short queue while their targets are fetched.
+ *
+ * A near target earns credit and a far one costs some. Without credit, the queue is used until the
+ * next trial.
  */
 #ifndef PREFETCH_DEPTH
 #define PREFETCH_DEPTH 16
 #endif
-#define NEARBY ((uintptr_t)512)
-
-/*
- * Where jumps are frequent, a near target is seldom in the cache either, and which one is near is
- * unpredictable. So near ones earn credit, and without any, all entries wait until the next trial.
- */
-enum { FIRST_CREDIT = 64, MOST_CREDIT = 512, JUMP_COST = 6, JUMPS_PER_TRIAL = 1024 };
-
-static force_inline long charge_for_jump(long credit)
-{
-	return credit > MOST_CREDIT		     ? MOST_CREDIT :
-	       credit < -JUMPS_PER_TRIAL * JUMP_COST ? FIRST_CREDIT :
-						       credit - JUMP_COST;
-}
+enum { NEARBY = 512, STRIDES_AHEAD = 64 };
+enum { FIRST_CREDIT = 384, MOST_CREDIT = 2048, JUMP_COST = 4, QUEUED_PER_TRIAL = 8192 };
 
 /* The stack's hot fields, where the compiler can keep them in registers. */
 struct pusher {
@@ -89,28 +80,31 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 
 			uintptr_t target = locate(entry);
 
-			if (credit > 0 && target - last + NEARBY < 2 * NEARBY) {
-				credit++;
-			} else {
-				credit = charge_for_jump(credit);
+			if (credit <= 0) {
+				credit = credit < -QUEUED_PER_TRIAL ? FIRST_CREDIT : credit - 1;
 				fetch(target);
 				queue[tail++ % PREFETCH_DEPTH] = entry;
 				if (tail - head < PREFETCH_DEPTH)
 					continue;
 				entry = queue[head++ % PREFETCH_DEPTH];
-				target = locate(entry);
+			} else if (likely(target - last + NEARBY < 2 * NEARBY)) {
+				credit++;
+				prefetch(target + STRIDES_AHEAD * (target - last));
+			} else {
+				credit = (credit < MOST_CREDIT ? credit : MOST_CREDIT) - JUMP_COST;
 			}
 			last = target;
 		} else if (head != tail) {
 			entry = queue[head++ % PREFETCH_DEPTH];
-			last = locate(entry);
 		} else {
 			break;
 		}
-		if (unlikely(READ_ONCE(gray_hunger.workers)) && pusher.top > gray->bottom &&
-		    !READ_ONCE(gray->offer.count)) {
-			gray->top = pusher.top;
+		if (unlikely(READ_ONCE(gray_hunger.workers)) && !READ_ONCE(gray->offer.count)) {
+			/* The queue may hold the entries that lead to the most work. */
+			for (gray->top = pusher.top; tail != head;)
+				gray_push(gray, queue[--tail % PREFETCH_DEPTH]);
 			gray_offer(gray);
+			pusher.top = gray->top;
 		}
 		follow(entry, gray, &pusher, visit, state);
 	}
