@@ -241,6 +241,14 @@ __attribute__((noinline)) static void make_list(void)
 	}
 }
 
+static const struct marking {
+	const char *collector, *before_roots, *last_pause;
+} markings[] = {
+	{ "z", "Pause Mark Start", "Pause Mark End" },
+	{ "cms", "Pause Initial Mark", "Pause Remark" },
+	{ "g1", "Concurrent Scan Root Regions", "Pause Remark" },
+}, *marking;
+
 /* Only the last pause finds the list, and has no time for it. */
 static void spring_a_list_on_the_last_pause(void)
 {
@@ -249,13 +257,13 @@ static void spring_a_list_on_the_last_pause(void)
 	make_list();
 	scrub_stack();
 	pgc_collect();
-	run_cycle_to("Pause Mark Start");
+	run_cycle_to(marking->before_roots);
 
 	/* Inverted, it is no root, and nothing is freed or moved before the pause has seen it. */
 	volatile uintptr_t list = ~(uintptr_t)root[0];
 
 	PGC_STORE(root[0], NULL);
-	run_cycle_to("Pause Mark End");
+	run_cycle_to(marking->last_pause);
 	list = ~list;
 	run_cycle_to(NULL);
 	for (const struct link *link = (struct link *)list; link; link = link->next)
@@ -267,16 +275,19 @@ static void a_mark_end_that_runs_out_of_time_is_repeated(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	/* A busy machine makes the rest of a pause long, and so earns the tracing more time. */
-	for (int tries = 0;; tries++) {
-		const char *log = run_with_cycles("z", "stress=1000000000,pause-target=100us",
-						  spring_a_list_on_the_last_pause);
+	for (marking = markings; marking < markings + ARRAY_SIZE(markings); marking++)
+		/* A busy machine makes the rest of a pause long, and so earns the tracing more
+		 * time. */
+		for (int tries = 0;; tries++) {
+			const char *log = run_with_cycles(marking->collector,
+							  "stress=1000000000,pause-target=100us",
+							  spring_a_list_on_the_last_pause);
 
-		assert_non_null(log = strstr(log, "Pause Mark End"));
-		if (strstr(log + 1, "Pause Mark End"))
-			break;
-		assert_true(tries < 20);
-	}
+			assert_non_null(log = strstr(log, marking->last_pause));
+			if (strstr(log + 1, marking->last_pause))
+				break;
+			assert_true(tries < 20);
+		}
 }
 
 /* Every card is dirty in every pause, and the program is never done with its pairs. */

@@ -30,7 +30,7 @@ struct barrier_backend {
 	bool silent_faults; /* it never hears of them, so the core infers their number */
 
 	/*
-	 * The range is untouched and nothing is tracked. Sets barrier->state if it likes. If it
+	 * The range is all zero and nothing is tracked. Sets barrier->state if it likes. If it
 	 * fails, the range is as it was. Each real open follows one on a few scratch pages, for
 	 * the experiment, and several barriers may be open at once.
 	 */

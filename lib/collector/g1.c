@@ -11,6 +11,7 @@
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
 #include "heap/regions.h"
+#include "space/old.h"
 #include "space/sweep.h"
 #include "trace/candidates.h"
 
@@ -21,10 +22,13 @@ static size_t least_per_mixed; /* regions, when the heap has no time for fewer *
 
 static void cleanup(void)
 {
+	/* Where promotion fills the holes anyway, fewer regions are worth emptying. */
+	size_t percent_full = old_take_recycled_bytes() > heap.region_size / 2 ? 50 : 75;
 	size_t count;
 
 	PHASE("Reclaim Empty Regions", sweep_empty_regions());
-	PHASE("Rank Regions", count = candidates_choose(sizing.capacity / 100 * WASTE_PERCENT));
+	PHASE("Rank Regions",
+	      count = candidates_choose(percent_full, sizing.capacity / 100 * WASTE_PERCENT));
 	least_per_mixed = count / MIXED_COUNT_TARGET + 1;
 }
 

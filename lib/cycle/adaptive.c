@@ -69,7 +69,11 @@ static void adapt_survivor_spaces(const struct evacuation *evacuation)
 static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
 {
 	uint64_t now = os_now_ns();
-	double share = (double)pause_ns / (double)(now - seen.last_young_ns);
+	size_t copied = evacuation->promoted + young.survivor_used + 1;
+	/* What is promoted costs about as much again, when the old generation is collected. */
+	double later_ns =
+		(double)evacuation->elapsed_ns * (double)evacuation->promoted / (double)copied;
+	double share = ((double)pause_ns + later_ns) / (double)(now - seen.last_young_ns);
 
 	seen.last_young_ns = now;
 	if (evacuation->eden_bytes < young.eden_size / 2)

@@ -3,6 +3,7 @@
 #include "cycle/costs.h"
 #include "cycle/pacing.h"
 #include "cycle/pauses.h"
+#include "cycle/sizing.h"
 #include "cycle/steps.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
@@ -196,13 +197,14 @@ static uint64_t allowance(uint64_t spent, size_t changed)
 }
 
 /* If the time runs out, the cycle goes back to the step before. */
-static bool try_to_end_marking(bool collects_young)
+static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 {
 	uint64_t began = os_now_ns();
 	size_t changed = shade_from_sources(collects_young);
 	uint64_t now = os_now_ns();
 
-	marker_set_deadline(now + allowance(now - began, changed));
+	if (has_time_limit)
+		marker_set_deadline(now + allowance(now - began, changed));
 
 	bool has_ended = reach_verdict();
 
@@ -218,7 +220,8 @@ void step_mark_end(void)
 {
 	/* A dead young reference must not reach its queue. */
 	weak_settle();
-	if (!try_to_end_marking(references_exist(false) || costs_of_young() < cost_of_young_walk()))
+	if (!try_to_end_marking(references_exist(false) || costs_of_young() < cost_of_young_walk(),
+				true))
 		return;
 	/* With no time, it succeeds if there is nothing to revive. No getter then has to wait. */
 	marker_set_deadline(1);
@@ -299,7 +302,8 @@ static void process_references(void)
 
 void step_remark(void)
 {
-	if (!try_to_end_marking(true))
+	/* In a heap that is nearly full, a second try might come too late. */
+	if (!try_to_end_marking(true, sizing_has_reserve(2 * sizing_expected_promotion())))
 		return;
 	PHASE("Reference Processing", process_references());
 	PHASE("Remove Dead Objects", ASSERT(white_remove()));

@@ -70,6 +70,16 @@ static size_t young_needs(size_t most)
 		       most;
 }
 
+/* Estimates of the live data waver, and memory that goes back is dear to touch again. */
+static void keep_regions(void)
+{
+	static size_t kept;
+
+	if (sizing.capacity > kept || sizing.capacity < kept / 4 * 3 || kept > sizing.comfortable)
+		kept = sizing.capacity;
+	regions_set_capacity(kept, sizing.young_size);
+}
+
 static void size_young_generation(size_t wanted)
 {
 	size_t old = sizing_old_footprint() + wanted;
@@ -91,7 +101,7 @@ static void size_young_generation(size_t wanted)
 		size = min_size(size, (double)sizing.policy->eden_limit() /
 					      (1 - 2 * sizing.survivor_share));
 	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
-	regions_set_capacity(sizing.capacity, sizing.young_size);
+	keep_regions();
 	if (!sizing.policy->is_concurrent)
 		old_limit = left_of(sizing.capacity, sizing.young_size);
 }
@@ -166,7 +176,7 @@ void sizing_after_marking(size_t traced, size_t old_live)
 	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
 	sizing.old_goal = min_size(sizing.old_goal, limit);
 	survey_releases_gaps(sizing_holds_idle_memory());
-	regions_set_capacity(sizing.capacity, sizing.young_size);
+	keep_regions();
 }
 
 /* Each of promotion's two pools may begin a region, twice. A small heap would show those. */

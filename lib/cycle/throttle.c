@@ -15,11 +15,33 @@
 
 /* A shorter sleep would be mostly the cost of waking. */
 #define SHORTEST_SLEEP_NS (200 * NS_PER_US)
+#define LONGEST_SLEEP_NS NS_PER_MS
 
 static __thread double owed_ns;
 
 /* A whole cycle has not made room, so the next step is a full collection. */
 static bool has_tried_cycle;
+
+static bool cycle_is_working(void)
+{
+	const struct step *step = cycle_step();
+
+	return step && step->work;
+}
+
+/* In pieces, because the cycle's next pause needs this thread to run it. */
+static void sleep_off(void)
+{
+	double most = clamp_double(pacing_marking_ns(), 0, (double)sizing.pause_target);
+	uint64_t now = os_now_ns(), end = now + (uint64_t)clamp_double(owed_ns, 0, most);
+
+	event_slowdown_begin();
+	do
+		os_sleep(min_size(end - now, LONGEST_SLEEP_NS));
+	while ((now = os_now_ns()) < end && cycle_is_working());
+	event_slowdown_end();
+	owed_ns = 0;
+}
 
 /* `per_byte` is the share of a whole marking that each old byte costs. */
 static void delay(size_t bytes, bool starts_old, double per_byte)
@@ -29,26 +51,20 @@ static void delay(size_t bytes, bool starts_old, double per_byte)
 						(double)(READ_ONCE(young.eden_size) + 1);
 
 	owed_ns += (double)bytes * clamp_double(old_share, 0, 1) * pacing_marking_ns() * per_byte;
-	if (owed_ns < SHORTEST_SLEEP_NS)
-		return;
-	event_slowdown_begin();
-	os_sleep(clamp_double(owed_ns, 0, (double)sizing.pause_target));
-	event_slowdown_end();
-	owed_ns = 0;
+	if (owed_ns >= SHORTEST_SLEEP_NS)
+		sleep_off();
 }
 
 void throttle_near_capacity(size_t bytes, bool starts_old)
 {
-	const struct step *step = cycle_step();
-
-	if (!step || !step->work || READ_ONCE(heap.stage) == STAGE_IDLE)
+	if (!cycle_is_working() || READ_ONCE(heap.stage) == STAGE_IDLE)
 		return;
 
-	double stretch = (double)READ_ONCE(sizing.soft_stretch) + 1;
+	double stretch = (double)max_size(READ_ONCE(sizing.soft_stretch), MIB);
 	double excess = (double)left_of(sizing_old_footprint(), READ_ONCE(sizing.soft_limit));
 
 	/* By the end of the stretch, the delays add up to one marking. */
-	delay(bytes, starts_old, 2 * excess / stretch / stretch);
+	delay(bytes, starts_old, 2 * clamp_double(excess / stretch, 0, 2) / stretch);
 }
 
 static void stall(size_t bytes)

@@ -318,11 +318,7 @@ void regions_set_capacity(size_t bytes, size_t young_bytes)
 	/* Spaces end in partly filled regions. Without room for those, every cycle would fault. */
 	enum { PARTLY_FILLED = 4 };
 
-	size_t wanted = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
-
-	/* Estimates of the live data waver, and memory that goes back is dear to touch again. */
-	if (wanted > pool.capacity || wanted < pool.capacity / 4 * 3)
-		pool.capacity = wanted;
+	pool.capacity = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
 	pool.young_regions = ((young_bytes + young_bytes / 4) >> heap.region_shift) + PARTLY_FILLED;
 }
 

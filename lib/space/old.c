@@ -21,6 +21,7 @@ static struct pool {
 	struct holes scraps; /* small holes, listed because the heap was full */
 	struct region *recycled; /* those with small holes, linked by `next` */
 	size_t small_hole_bytes;
+	size_t recycled_bytes; /* of those, used up since old_take_recycled_bytes */
 	size_t idle_bytes; /* the sum over its regions */
 	struct region *next_unswept; /* NULL if there is none */
 } cache_aligned *pools;
@@ -336,10 +337,22 @@ void old_return_recycled(struct region *region, size_t used_up, uintptr_t resume
 	spin_lock(&pool->lock);
 	region->small_hole_bytes -= used_up;
 	pool->small_hole_bytes -= used_up;
+	pool->recycled_bytes += used_up;
 	set_idle(region, region->idle_bytes - used_up);
 	if (region->small_hole_bytes)
 		push_recycled(region, resume - region_range(region).start);
 	spin_unlock(&pool->lock);
+}
+
+size_t old_take_recycled_bytes(void)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i <= HOLDS_NO_POINTERS; i++) {
+		bytes += pools[i].recycled_bytes;
+		pools[i].recycled_bytes = 0;
+	}
+	return bytes;
 }
 
 void old_free_region(struct region *region)

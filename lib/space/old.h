@@ -30,6 +30,8 @@ void old_declare(unsigned int holds, struct range taken, uintptr_t top);
 /* For space/recycler.h: a region with small holes, or NULL; and what became of them. */
 struct region *old_take_recycled(unsigned int holds);
 void old_return_recycled(struct region *region, size_t used_up, uintptr_t resume);
+/* In a pause: how much of the small holes promotion has used up since the last call. */
+size_t old_take_recycled_bytes(void);
 
 enum old_effort {
 	OLD_OWN_HOLES, /* takes no new region */

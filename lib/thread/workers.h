@@ -20,7 +20,7 @@ void workers_start(void);
 /* Until they are dismissed, `count` workers wait for jobs without sleeping. */
 void workers_wake(unsigned int count, bool in_pause);
 void workers_dismiss(void);
-/* That count: no more take part in a job. */
+/* That count. If it is 1, no helper takes part in a job; otherwise any may that is awake. */
 unsigned int workers_awake(void);
 
 /* After a pause: has a helper touch the regions that regions_expect_growth has picked. */

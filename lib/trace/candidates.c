@@ -7,7 +7,7 @@
 #include "trace/card_scan.h"
 #include "trace/ranking.h"
 
-enum { GROUPS = 8, MOST_PERCENT_FULL = 50 };
+enum { GROUPS = 8 };
 
 static struct {
 	struct region *best; /* they are linked by `next` */
@@ -15,9 +15,9 @@ static struct {
 	struct region *next_card_region;
 } candidates;
 
-size_t candidates_choose(size_t tolerable_garbage)
+size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
 {
-	struct ranking ranking = rank_regions(MOST_PERCENT_FULL);
+	struct ranking ranking = rank_regions(percent_full);
 	size_t garbage = ranking.garbage, live = 0, before = 0, count = 0;
 	struct region **link = &candidates.best;
 

@@ -10,8 +10,8 @@
 #pragma once
 #include "heap/heap.h"
 
-/* In a pause: picks the candidates from the unswept regions. Returns how many there are. */
-size_t candidates_choose(size_t tolerable_garbage);
+/* In a pause: picks candidates from the unswept regions that are no fuller, and counts them. */
+size_t candidates_choose(size_t percent_full, size_t tolerable_garbage);
 
 /* In a background slice. Returns false if it had to yield. */
 bool candidates_build_remembered_sets(void);

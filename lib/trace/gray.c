@@ -90,6 +90,7 @@ void gray_push_slow(struct gray *gray, uintptr_t slot)
 		gray->spill(slot);
 		return;
 	}
+	ASSERT(!(slot & GRAY_REST));
 	__atomic_fetch_or(&heap.overflow[word / BITS_PER_WORD], bit_mask(word), __ATOMIC_SEQ_CST);
 	flag_overflow(region_of(slot));
 }

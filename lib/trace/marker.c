@@ -419,7 +419,6 @@ static bool trace_all(bool is_alone)
 		struct run run = { .is_alone = is_alone, .scans_cards = marker.next_card_region };
 
 		gray_begin_spilling(heap_range(), leave_slot_pending);
-		/* Not through workers_run, which a helper of an earlier shift might still join. */
 		if (is_alone)
 			trace_job(0, &run);
 		else

@@ -100,11 +100,12 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 			break;
 		}
 		if (unlikely(READ_ONCE(gray_hunger.workers)) && !READ_ONCE(gray->offer.count)) {
-			/* The queue may hold the entries that lead to the most work. */
-			for (gray->top = pusher.top; tail != head;)
-				gray_push(gray, queue[--tail % PREFETCH_DEPTH]);
+			/* The queue may hold those that lead to the most work. None may overflow.
+			 */
+			while (tail != head && pusher.top < gray->entries + GRAY_CAPACITY)
+				*pusher.top++ = queue[--tail % PREFETCH_DEPTH];
+			gray->top = pusher.top;
 			gray_offer(gray);
-			pusher.top = gray->top;
 		}
 		follow(entry, gray, &pusher, visit, state);
 	}

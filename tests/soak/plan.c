@@ -39,6 +39,7 @@ static const struct {
 	{ "large-object", 4, { "1k", "4k", "100k", "16m" } },
 	{ "region-size", 2, { "64k", "128k", "256k", "1m", "2m" } },
 	{ "heap-min", 4, { "1m", "32m" } },
+	{ "heap-slack", 4, { "10", "100", "1000" } },
 	{ "soft-ms-per-mib", 2, { "0", "1" } },
 	{ "finalizer-thread", 4, { "0" } },
 	{ "stop-signal", 8, { "10", "40" } },

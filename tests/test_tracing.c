@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT
+/* The tracing loop among several workers: each shape that changes its gait, or how it shares. */
+#include "support/population.h"
+
+#include "trace/gray.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void with_workers(const char *options, void (*body)(void))
+{
+	char all[200];
+
+	for (int workers = in_guest() ? 4 : 2; workers <= 4; workers += 2) {
+		snprintf(all, sizeof(all), "collector=parallel,workers=%d,%s", workers, options);
+		expect_success(all, body);
+	}
+}
+
+enum { PIECE = 4096, SLOTS = 24 * PIECE, WIDE = GRAY_CAPACITY - 12 };
+
+static bool holds_wide_array(size_t slot)
+{
+	return slot % PIECE / 2 == 4;
+}
+
+/* The rest of the array waits in the queue, while a wide one fills the stack. */
+static void fill_the_stack_beside_a_large_array(void)
+{
+	void **large = pgc_new_pointers(SLOTS), *leaf = pgc_new_bytes(8);
+	size_t **numbers = pgc_new_pointers(SLOTS);
+
+	for (size_t i = 0; i < SLOTS; i++) {
+		numbers[i] = pgc_new_bytes(sizeof(size_t));
+		*numbers[i] = i;
+	}
+	for (size_t i = 0; i < SLOTS; i++)
+		if (holds_wide_array(i)) {
+			void **wide = large[i] = pgc_new_pointers(WIDE);
+
+			for (size_t j = 0; j < WIDE; j++)
+				wide[j] = leaf;
+		}
+	collect_all();
+	for (size_t i = 0; i < SLOTS; i++) {
+		if (!holds_wide_array(i))
+			large[i] = numbers[i * 7919 % SLOTS];
+		numbers[i * 7919 % SLOTS] = NULL;
+	}
+	for (int round = 0; round < 15; round++) {
+		collect_all();
+		for (size_t i = 0; i < SLOTS; i++)
+			CHECK(holds_wide_array(i) || *(size_t *)large[i] == i * 7919 % SLOTS);
+	}
+}
+
+static void a_hungry_worker_costs_no_entry(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	with_workers("heap-min=128m", fill_the_stack_beside_a_large_array);
+}
+
+enum { VIEWS = 8, SHARED = 16000 };
+
+/* Several lists lead through the same objects in the same order, so workers meet on their pages. */
+static void race_for_neighbours(void)
+{
+	struct item ***views = pgc_new_fixed_pointers(VIEWS);
+
+	for (int round = 0; round < (in_guest() ? 3 : 40); round++) {
+		for (size_t view = 0; view < VIEWS; view++)
+			views[view] = pgc_new_pointers(SHARED);
+		for (size_t i = 0; i < SHARED; i++) {
+			struct item *item = new_item(NULL);
+
+			item->rank = i;
+			for (size_t view = 0; view < VIEWS; view++)
+				views[view][i] = item;
+		}
+		(round % 4 == 3 ? collect_all : collect_young)();
+		for (size_t i = 0; i < SHARED; i++)
+			for (size_t view = 0; view < VIEWS; view++)
+				CHECK(views[view][i] == views[0][i] && views[view][i]->rank == i);
+	}
+}
+
+static void a_shared_object_is_copied_once(void **state)
+{
+	(void)state;
+	with_workers("heap-min=64m", race_for_neighbours);
+	with_workers("heap-min=64m,stress=1000000000", race_for_neighbours);
+}
+
+static void **new_tree(int depth)
+{
+	void **node = pgc_new_pointers(2);
+
+	for (int side = 0; depth && side < 2; side++)
+		node[side] = new_tree(depth - 1);
+	return node;
+}
+
+static size_t count_jumps(void **node, uintptr_t *last)
+{
+	if (!node)
+		return 0;
+
+	size_t jumps = (uintptr_t)node - *last > CACHE_LINE;
+
+	*last = (uintptr_t)node;
+	jumps += count_jumps(node[0], last);
+	return jumps + count_jumps(node[1], last);
+}
+
+static void copy_a_tree(void)
+{
+	enum { DEPTH = 15 };
+	void **tree = new_tree(DEPTH);
+	uintptr_t last = 0;
+
+	for (int i = 0; i < 3; i++)
+		collect_young();
+	CHECK_BETWEEN(count_jumps(tree, &last), 1, (2u << DEPTH) / 16);
+}
+
+static void neighbours_stay_neighbours(void **state)
+{
+	(void)state;
+	with_workers("heap-min=64m", copy_a_tree);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_hungry_worker_costs_no_entry),
+		cmocka_unit_test(a_shared_object_is_copied_once),
+		cmocka_unit_test(neighbours_stay_neighbours),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
