@@ -2,10 +2,9 @@
 /* The tracing loop among several workers: each shape that changes its gait, or how it shares. */
 #include "support/population.h"
 
-#include "trace/gray.h"
+#include "trace/trace.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static void with_workers(const char *options, void (*body)(void))
 {
@@ -17,48 +16,51 @@ static void with_workers(const char *options, void (*body)(void))
 	}
 }
 
-enum { PIECE = 4096, SLOTS = 24 * PIECE, WIDE = GRAY_CAPACITY - 12 };
+enum { PIECE = 4096, SLOTS = 16 * PIECE, LAST_WIDE = 8 };
 
-static bool holds_wide_array(size_t slot)
+static void **large;
+static bool was_visited[SLOTS];
+
+/* Two slots lead to arrays that fill the stack, and then another worker turns hungry. */
+static struct reached note_visit(uintptr_t slot, void *unused)
 {
-	return slot % PIECE / 2 == 4;
+	size_t index = (void **)slot - large;
+	uintptr_t object = *heap_word(slot);
+
+	(void)unused;
+	if (index >= SLOTS)
+		return (struct reached){ 0 };
+	was_visited[index] = true;
+	gray_hunger.workers |= index == LAST_WIDE;
+	return (struct reached){ object, *header_of(object) };
 }
 
-/* The rest of the array waits in the queue, while a wide one fills the stack. */
+/* Its first slots are visited last of their piece, when the entry for the rest is in the queue. */
 static void fill_the_stack_beside_a_large_array(void)
 {
-	void **large = pgc_new_pointers(SLOTS), *leaf = pgc_new_bytes(8);
-	size_t **numbers = pgc_new_pointers(SLOTS);
+	void *far_apart[] = { pgc_new_fixed_bytes(4 * KIB), pgc_new_fixed_bytes(4 * KIB) };
+	void **wide = pgc_new_fixed_pointers(GRAY_CAPACITY - 12);
 
-	for (size_t i = 0; i < SLOTS; i++) {
-		numbers[i] = pgc_new_bytes(sizeof(size_t));
-		*numbers[i] = i;
-	}
+	large = pgc_new_fixed_pointers(4 * SLOTS);
+	for (size_t i = 0; i < GRAY_CAPACITY - 12; i++)
+		wide[i] = far_apart[i % 2];
 	for (size_t i = 0; i < SLOTS; i++)
-		if (holds_wide_array(i)) {
-			void **wide = large[i] = pgc_new_pointers(WIDE);
+		large[i] = i / 2 == LAST_WIDE / 2 ? wide : far_apart[i % 2];
 
-			for (size_t j = 0; j < WIDE; j++)
-				wide[j] = leaf;
-		}
-	collect_all();
-	for (size_t i = 0; i < SLOTS; i++) {
-		if (!holds_wide_array(i))
-			large[i] = numbers[i * 7919 % SLOTS];
-		numbers[i * 7919 % SLOTS] = NULL;
-	}
-	for (int round = 0; round < 15; round++) {
-		collect_all();
-		for (size_t i = 0; i < SLOTS; i++)
-			CHECK(holds_wide_array(i) || *(size_t *)large[i] == i * 7919 % SLOTS);
-	}
+	struct gray *gray = gray_begin(heap_range());
+
+	gray_scan(gray, (uintptr_t)large, *header_of((uintptr_t)large));
+	do
+		trace_drain(gray, note_visit, NULL);
+	while (gray_find_work(gray));
+	for (size_t i = 0; i < SLOTS; i++)
+		CHECK(was_visited[i]);
 }
 
 static void a_hungry_worker_costs_no_entry(void **state)
 {
 	(void)state;
-	skip_in_guest();
-	with_workers("heap-min=128m", fill_the_stack_beside_a_large_array);
+	expect_success("collector=serial,region-size=2m", fill_the_stack_beside_a_large_array);
 }
 
 enum { VIEWS = 8, SHARED = 16000 };
