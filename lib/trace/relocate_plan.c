@@ -60,8 +60,7 @@ static void add_slice(struct range slice)
 {
 	size_t count = batch->mover_count;
 
-	for_each_start(granule, slice)
-	{
+	for_each_start(granule, slice) {
 		uintptr_t object = object_at(granule);
 		uint64_t header = *header_of(object);
 

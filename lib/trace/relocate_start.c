@@ -140,7 +140,8 @@ static void update_unrevoked(void)
 {
 	for (size_t i = planned_slots; i < batch->slot_count; i++)
 		update_slot(batch->slots[i], NULL);
-	for_each_start(granule, batch->slices) update_object(object_at(granule));
+	for_each_start(granule, batch->slices)
+		update_object(object_at(granule));
 	for_each_region(region, YOUNG_KINDS)
 		young_each_object(region, update_object);
 }
