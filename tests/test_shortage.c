@@ -9,7 +9,7 @@
 
 enum { ROUNDS = 60, PAGES = 8 };
 
-static bool is_short;
+static bool is_short, refuses_advice;
 static uint64_t calls, refusals;
 
 static bool refuses(void)
@@ -34,7 +34,7 @@ int __wrap_ioctl(int file, unsigned long request, void *argument)
 
 int __wrap_madvise(void *start, size_t size, int advice)
 {
-	return refuses() ? -1 : __real_madvise(start, size, advice);
+	return refuses_advice || refuses() ? -1 : __real_madvise(start, size, advice);
 }
 
 int __wrap_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
@@ -69,6 +69,20 @@ static void a_starting_thread_waits_for_memory(void **state)
 	expect_success("heap-max=8m", start_threads);
 }
 
+static void start_again(void)
+{
+	refuses_advice = true;
+	CHECK(pgc_init("barrier=mprotect") != 0 && errno == ENOMEM);
+	refuses_advice = false;
+	CHECK(pgc_init("barrier=mprotect") == 0 && pgc_new_bytes(1));
+}
+
+static void a_shortage_at_the_start_is_not_remembered(void **state)
+{
+	(void)state;
+	expect_success(NULL, start_again);
+}
+
 /* A harvest that fails has the next one rebuild the barrier, and a released page is a hole. */
 static void rounds_end_and_lose_nothing(void)
 {
@@ -101,7 +115,10 @@ static void rounds_end_and_lose_nothing(void)
 int main(void)
 {
 	static const struct barrier_case rounds = BARRIER_CASE(rounds_end_and_lose_nothing);
-	const struct CMUnitTest tests[] = { cmocka_unit_test(a_starting_thread_waits_for_memory) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_starting_thread_waits_for_memory),
+		cmocka_unit_test(a_shortage_at_the_start_is_not_remembered),
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL) +
 	       run_on_barrier("uffd", &rounds, 1, run_reads_case) +

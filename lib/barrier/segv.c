@@ -6,7 +6,6 @@
 #include "os/signals.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -106,14 +105,16 @@ static void on_fault(int signal_number, siginfo_t *info, void *context)
 	}
 }
 
-static void map_lock(void)
+/* Not through pthread_once: a call that fails must leave the next one free to try. */
+static bool map_lock(void)
 {
-	bool *page = os_map(OS_PAGE_SIZE);
+	bool *page = os_map(OS_PAGE_SIZE), *none = NULL;
 
-	if (page && madvise(page, OS_PAGE_SIZE, MADV_WIPEONFORK) == 0)
-		lock = page;
-	else
+	if (!page || madvise(page, OS_PAGE_SIZE, MADV_WIPEONFORK) != 0 ||
+	    !__atomic_compare_exchange_n(&lock, &none, page, false, __ATOMIC_RELEASE,
+					 __ATOMIC_RELAXED))
 		os_unmap(page, OS_PAGE_SIZE);
+	return load_acquire(lock);
 }
 
 /*
@@ -140,10 +141,7 @@ static int take_front(void)
 
 int segv_claim(bool (*serve)(uintptr_t address))
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, map_lock);
-	if (!lock)
+	if (!load_acquire(lock) && !map_lock())
 		return fail(ENOMEM, "no memory for the fault handler's lock");
 
 	uint64_t signals = segv_lock();

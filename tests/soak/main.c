@@ -63,17 +63,14 @@ static uint64_t read_number(const char *option, bool is_time)
 
 static void read_arguments(int count, char **arguments)
 {
-	static const struct option known[] = { { "time", 1, NULL, 't' },
-					       { "cases", 1, NULL, 'n' },
-					       { "seed", 1, NULL, 's' },
-					       { "replay", 1, NULL, 'r' },
-					       { "only", 1, NULL, 'o' },
-					       { "case-ms", 1, NULL, 'm' },
-					       { "hang", 1, NULL, 'h' },
-					       { "verbose", 0, NULL, 'v' },
-					       { "solo", 0, NULL, '1' },
-					       { "steps", 1, NULL, 'p' },
-					       { 0 } };
+	static const struct option known[] = {
+		{ "time", 1, NULL, 't' }, { "cases", 1, NULL, 'n' },
+		{ "seed", 1, NULL, 's' }, { "replay", 1, NULL, 'r' },
+		{ "only", 1, NULL, 'o' }, { "case-ms", 1, NULL, 'm' },
+		{ "hang", 1, NULL, 'h' }, { "verbose", 0, NULL, 'v' },
+		{ "solo", 0, NULL, '1' }, { "steps", 1, NULL, 'p' },
+		{ "help", 0, NULL, '?' }, { 0 }
+	};
 	uint64_t slowness = in_guest() ? GUEST_SLOWNESS : 1;
 	int letter, index;
 
