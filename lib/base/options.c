@@ -39,7 +39,7 @@ static const struct option table[] = {
 	  .help = "Allocation fails when the live data outgrows it." },
 	{ FIELD("heap-slack", heap_slack), COUNT(10, 1000),
 	  .otherwise = "30 for g1 and cms, else 150",
-	  .help = "The room beside the live data, in percent of it. Costly collections double it." },
+	  .help = "The room beside the live data, in percent of it. Costly collections may double it." },
 	{ FIELD("moving", moving), FLAG, .preset = "1", .help = "0: objects never move." },
 	{ FIELD("workers", workers), COUNT(1, 256),
 	  .otherwise = "the usable CPUs up to 8, and 5/8 of the rest",
