@@ -88,6 +88,11 @@ static inline size_t clamp_size(size_t value, size_t low, size_t high)
 	return min_size(max_size(value, low), high);
 }
 
+static inline double clamp_double(double value, double low, double high)
+{
+	return value < low ? low : value > high ? high : value;
+}
+
 static inline uintptr_t align_down(uintptr_t value, size_t power_of_two)
 {
 	return value & ~(uintptr_t)(power_of_two - 1);

@@ -98,7 +98,7 @@ void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to)
 
 uint64_t bitmap_take(uint64_t *bitmap, size_t from, size_t to)
 {
-	uint64_t bits = ~UINT64_C(0) >> (BITS_PER_WORD - (to - from)) << from % BITS_PER_WORD;
+	uint64_t bits = ALL_BITS >> (BITS_PER_WORD - (to - from)) << from % BITS_PER_WORD;
 
 	/* Acquire and release: whoever set a bit did so after the change that it stands for. */
 	return __atomic_fetch_and(&bitmap[from / BITS_PER_WORD], ~bits, __ATOMIC_ACQ_REL) & bits;

@@ -10,7 +10,6 @@
 #include "cycle/sizing.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
-#include "heap/regions.h"
 #include "space/old.h"
 #include "space/sweep.h"
 #include "trace/candidates.h"
@@ -60,8 +59,7 @@ static void choose_collection_set(void)
 		size_t live = candidates_best()->live;
 
 		on_copying += costs_of_copying(live);
-		/* Where pointers run everywhere, each pause scans most cards, and must be worth
-		 * that. */
+		/* A pause may have to scan most cards, and must then copy enough to pay. */
 		if (taken && (live > room || (taken >= least && on_copying > on_cards &&
 					      on_copying + on_cards > budget)))
 			break;

@@ -3,16 +3,11 @@
 #include "collector/collectors.h"
 #include "cycle/pauses.h"
 
-static enum scope collect(const struct collection *collection)
-{
-	return collect_generations(collection);
-}
-
 const struct collector parallel_collector = {
 	.name = "parallel",
 	.is_parallel = true,
 	.adapts = true,
 	.slack_percent = 150,
 	.useful_hole = 256,
-	.collect = collect,
+	.collect = collect_generations,
 };

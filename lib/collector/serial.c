@@ -3,14 +3,9 @@
 #include "collector/collectors.h"
 #include "cycle/pauses.h"
 
-static enum scope collect(const struct collection *collection)
-{
-	return collect_generations(collection);
-}
-
 const struct collector serial_collector = {
 	.name = "serial",
 	.slack_percent = 150,
 	.useful_hole = 256,
-	.collect = collect,
+	.collect = collect_generations,
 };

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /* After HotSpot's generational ZGC: short pauses, and all else beside the program. */
 #include "base/options.h"
 #include "collector/collectors.h"

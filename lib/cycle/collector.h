@@ -44,8 +44,9 @@ struct collector {
 	/* Set if its objects have no headers. It then has its own spaces, and verifies them. */
 	struct heap_usage (*measure_own_spaces)(void);
 
-	/* Runs in world_exclusive, with no background slice. Returns the scope that it covered: the
-	 * one asked for, or more.
+	/*
+	 * Runs in world_exclusive, with no background slice. Returns the scope that it covered:
+	 * the one asked for, or more.
 	 */
 	enum scope (*collect)(const struct collection *collection);
 };

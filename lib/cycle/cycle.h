@@ -12,7 +12,7 @@
 
 enum progress { STEP_DONE, STEP_UNFINISHED, STEP_NEEDS_HARVEST };
 
-/* Either `work` or `pause` is set. A step without a name ends the list. */
+/* At most one of `work` and `pause` is set. A step without a name ends the list. */
 struct step {
 	const char *name;
 	enum progress (*work)(bool is_first_slice);

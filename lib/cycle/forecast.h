@@ -23,8 +23,3 @@ static inline double forecast_high(const struct forecast *forecast)
 {
 	return forecast->mean + forecast->deviation;
 }
-
-static inline double clamp_double(double value, double low, double high)
-{
-	return value < low ? low : value > high ? high : value;
-}

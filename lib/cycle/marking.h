@@ -19,10 +19,9 @@ enum progress step_mark(bool is_first_slice);
 enum progress step_preclean(bool is_first_slice);
 bool remark_is_timely(void);
 
-/* It ends like finish_marking. */
-void step_remark(void);
+/* This and step_mark_end must follow step_preclean, to which they go back if time runs out. */
+void step_remark(void); /* it ends like finish_marking */
 
-/* It must follow step_preclean, to which it goes back if it runs out of time. */
 void step_mark_end(void);
 bool mark_end_is_timely(void);
 enum progress step_revive(bool is_first_slice);

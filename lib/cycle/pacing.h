@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* When a concurrent cycle starts: early enough to end before the old generation reaches its goal.
- */
+/* When a concurrent cycle starts: in time to end before the old generation reaches its goal. */
 #pragma once
 #include "base/base.h"
 

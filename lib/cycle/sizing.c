@@ -14,7 +14,7 @@
 
 enum {
 	DEFAULT_SURVIVOR_RATIO = 8,
-	/* In heaps' worth of allocation without a full collection: see sizing_may_be_too_large. */
+	/* In heaps' worth of allocation without a measurement: see sizing_may_be_too_large. */
 	MIN_PATIENCE = 16,
 	MAX_PATIENCE = 128,
 };
@@ -171,8 +171,7 @@ void sizing_after_marking(size_t traced, size_t old_live)
 	/* Dead objects that became old meanwhile can hold much, but seldom twice in a row. */
 	size_heap(min_size(traced, history.traced), old_live, 0, false);
 	history.traced = traced;
-	/* This figure includes what died during marking, so only a full collection raises the
-	 * limit. */
+	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
 	sizing.old_goal = min_size(sizing.old_goal, limit);
 	survey_releases_gaps(sizing_holds_idle_memory());

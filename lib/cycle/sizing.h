@@ -23,7 +23,7 @@ struct sizing {
 	unsigned int tenuring_threshold;
 	bool has_elastic_survivors; /* they may outgrow their space, at the expense of eden */
 
-	/* What a collector's policy may set. */
+	/* What cycle/adaptive.h changes. */
 	double growth; /* multiplies the room that live data gets; 1 at least */
 	size_t eden_wanted; /* eden leaves the rest of its share unused */
 	double survivor_share; /* of the young generation, for each survivor space */
@@ -77,5 +77,5 @@ bool sizing_has_reserve(size_t bytes);
 bool sizing_old_has_room(size_t bytes);
 bool sizing_promotion_fits(void);
 
-/* Whether so much was allocated since the last full collection that its figures may be stale. */
+/* Whether so much was allocated since the live data was measured that the figure may be stale. */
 bool sizing_may_be_too_large(void);

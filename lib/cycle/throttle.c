@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /*
  * Each byte that will become old costs its thread a delay, which grows as the room shrinks. So the
  * program slows down evenly to the collector's pace.
@@ -6,7 +6,6 @@
 #include "cycle/throttle.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "cycle/forecast.h"
 #include "cycle/pacing.h"
 #include "cycle/sizing.h"
 #include "event/event.h"

@@ -255,8 +255,7 @@ void cards_resume(void)
 		cards_track(run);
 	if (mostly_busy)
 		return;
-	/* Only the collector has stored pointers since cards_suspend, so the result is of no use.
-	 */
+	/* Only the collector has stored pointers since cards_suspend: the result is of no use. */
 	ASSERT(pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_REARM) == 0);
 	for_each_tracked(run)
 		clear(cards.dirty, run);

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The card tables. Between collections, a slot of a tracked region that points to a young object,
- * or to a large one on probation, either has its card remembered or will be reported by the
- * barrier.
+ * The card tables. Between collections, if a slot of a tracked region points to a young object or
+ * to a large one on probation, its card is remembered or the barrier will report it.
  *
  * Every harvest goes to each table that is in use, so no reader can eat a card that another needs.
  */
@@ -65,8 +64,7 @@ void cards_harvest_early(void);
 
 /*
  * After a pause's harvest, and for the rest of that pause: spares the collector's stores their
- * faults, which would also split huge pages. The second picks the regions by their remembered
- * cards.
+ * faults, which would also split huge pages. The second picks regions by their remembered cards.
  */
 void cards_unwatch(struct range range);
 void cards_unwatch_remembered(void);

@@ -58,8 +58,7 @@ struct region {
 	bool becomes_eden; /* after the running full collection */
 	bool has_overflow; /* it has bits in heap.overflow */
 
-	bool unswept; /* a concurrent cycle has found its dead objects, but not listed their holes
-		       */
+	bool unswept; /* a cycle has found its dead objects, but not listed their holes */
 	bool was_whitened; /* if not, it has no bits in heap.white */
 	bool has_faint; /* it has bits in heap.faint */
 	bool on_probation; /* large: young collections trace the pointers to it, and may free it */
@@ -123,8 +122,10 @@ struct heap {
 
 extern struct heap heap;
 
-/* Reserves address space, `limit` bytes of it usable at a time, and opens the barrier. Returns 0,
- * or -1 through fail(). */
+/*
+ * Reserves address space, `limit` bytes of it usable at a time, and opens the barrier.
+ * Returns 0, or -1 through fail().
+ */
 int heap_open(size_t reserved, size_t limit, size_t region_size);
 void heap_close(void);
 

@@ -132,8 +132,7 @@ static inline bool is_faint(uintptr_t object)
 
 /*
  * The object that an address points into or just past; 0 if there is none, or if a cycle has found
- * it unreachable. Needs what objects_overlapping does,
- * or else the heap lock.
+ * it unreachable. Needs what objects_overlapping does, or else the heap lock.
  */
 uintptr_t object_around(uintptr_t address);
 

@@ -69,8 +69,7 @@ struct range holes_take(struct holes *holes, size_t size, bool thorough)
 		hole = hole_at(holes, hole)->next;
 	}
 	class = bitmap_next_set(&holes->nonempty, class + 1, HOLE_CLASSES);
-	return class < HOLE_CLASSES ? unlink_hole(holes, class, 0) : (struct range)
-	{
-		0
-	};
+	if (class < HOLE_CLASSES)
+		return unlink_hole(holes, class, 0);
+	return (struct range){ 0 };
 }

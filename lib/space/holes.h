@@ -21,8 +21,7 @@ static inline size_t holes_least(const struct holes *holes)
 	return holes->are_wide ? WIDE_HOLE : GRANULE;
 }
 
-/* Holes are whole granules, placed like cells. None may be under holes_least, unless it is empty.
- */
+/* Holes are whole granules, placed like cells. Only an empty one may be under holes_least. */
 void holes_add(struct holes *holes, struct range hole);
 void holes_merge(struct holes *into, const struct holes *from);
 

@@ -16,8 +16,7 @@ struct old_policy {
 /* Returns 0, or -1 through fail(). */
 int old_open(struct old_policy policy);
 
-/* For an evacuation: from `least` to `most` bytes for cells, not zeroed; empty if the heap is full.
- */
+/* For an evacuation: from `least` to `most` bytes, not zeroed; empty if the heap is full. */
 struct range old_take(unsigned int holds, size_t least, size_t most);
 
 /* Declares the cells from taken.start up to `top` as objects, and takes back the rest. */

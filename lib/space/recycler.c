@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "space/recycler.h"
 #include "heap/cards.h"
 #include "heap/regions.h"

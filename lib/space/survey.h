@@ -5,8 +5,7 @@
 
 struct survey {
 	struct holes listed;
-	size_t small_bytes; /* of those that are too small for these lists, and in heap.small_holes
-			     */
+	size_t small_bytes; /* of the holes too small for those lists; see heap.small_holes */
 };
 
 /* Takes the gaps of `least` bytes or more. `survey` is zeroed, but for listed.are_wide. */

@@ -8,6 +8,8 @@
 #pragma once
 #include "base/base.h"
 
+struct region;
+
 enum { MAX_WORKERS = 256 };
 
 /* `count` includes the collecting thread, which is worker 0. */
@@ -30,7 +32,6 @@ void workers_prefault(void);
 void workers_run(void (*job)(unsigned int worker, void *argument), void *argument);
 
 /* Shares out the regions of these kinds, in address order. */
-struct region;
 void workers_each_region(unsigned int kinds, void (*visit)(struct region *region));
 
 /* An idle worker prefaults, and a change of mappings would wait for that in the kernel. */

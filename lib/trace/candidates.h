@@ -10,7 +10,7 @@
 #pragma once
 #include "heap/heap.h"
 
-/* In a pause: picks candidates from the unswept regions that are no fuller, and counts them. */
+/* In a pause: picks candidates from the unswept regions up to so full. Returns their number. */
 size_t candidates_choose(size_t percent_full, size_t tolerable_garbage);
 
 /* In a background slice. Returns false if it had to yield. */

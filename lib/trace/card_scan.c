@@ -244,8 +244,7 @@ static bool begin_next_region(struct card_scanner *scanner)
 	return false;
 }
 
-/* One word of cards at most: few enough that their slots are still in the cache when they are
- * visited. */
+/* One word of cards at most, so that their slots are still in the cache when they are visited. */
 static force_inline bool step(struct card_scanner *scanner, struct gray *gray, sieve *passes,
 			      word_visitor *queue, size_t most_cards)
 {

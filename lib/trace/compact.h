@@ -5,8 +5,7 @@
  *
  * A block is the 64 granules of one word of marks. The objects that start in a block move together,
  * so an object's new address is the block's entry in heap.destinations plus the marked granules
- * before it in the block: no object needs a forwarding word. A pin holds its block's objects in
- * place.
+ * before it in the block: no object needs a forwarding word. A pin holds its whole block in place.
  */
 #pragma once
 #include "heap/object.h"

@@ -161,8 +161,7 @@ static bool steal(struct gray *thief, struct gray *victim)
 	return count;
 }
 
-/* Waits, inactive, until there may be work in *victim or in the overflow; false if there is none.
- */
+/* Waits, inactive, until *victim or the overflow may have work; false if there is none. */
 static bool await_work(struct gray **victim)
 {
 	unsigned int steps = 0;

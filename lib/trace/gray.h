@@ -47,6 +47,7 @@ struct gray *gray_join(unsigned int worker);
 /* Refills an empty stack. Returns false when no worker has work left. */
 bool gray_find_work(struct gray *gray);
 
+/* Puts some of the oldest entries where others can steal them. The last offer must be gone. */
 void gray_offer(struct gray *gray);
 
 /* Makes room in a full stack, or else records the slot as overflow. */

@@ -82,7 +82,7 @@ void marker_set_faint(bool is_faint)
 	marker.is_faint = is_faint;
 }
 
-bool marker_has_work(void)
+static bool has_work(void)
 {
 	return shelf.count || marker.has_pending || marker.next_card_region;
 }
@@ -408,7 +408,7 @@ static void trace_job(unsigned int worker, void *argument)
 
 static bool trace_all(bool is_alone)
 {
-	while (marker_has_work()) {
+	while (has_work()) {
 		if (marker_should_yield())
 			return false;
 		if (marker.has_pending && !marker.next_card_region) {

@@ -38,7 +38,6 @@ void marker_set_faint(bool is_faint);
 
 /* Takes any value. Returns whether it was a white object, whose slots are now to be traced. */
 bool marker_shade(uintptr_t value);
-bool marker_has_work(void);
 /* Makes the changed cards pending, and returns their number. */
 size_t marker_take_changes(void);
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /* A bucket sort, since qsort may not run in a pause. */
 #include "trace/ranking.h"
 #include "base/options.h"

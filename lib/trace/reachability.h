@@ -14,8 +14,7 @@ struct reachability {
 	void *state;
 	/*
 	 * Takes in what only hidden pointers may reach, if the trace has left that out so far. Most
-	 * of it merely lies near a live object, which should not keep a weak reference from
-	 * clearing.
+	 * of it merely lies near a live object, which should not keep a weak reference set.
 	 */
 	void (*reach_inferred)(void *argument);
 	void *argument;

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "trace/referrers.h"
 #include "heap/cards.h"
 #include "thread/background.h"

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "trace/tenure.h"
 #include "heap/cards.h"
 #include "heap/object.h"

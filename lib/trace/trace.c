@@ -14,8 +14,7 @@ static void pin_range(struct root_visitor *visitor, struct range range)
 	struct pinner *pinner = (struct pinner *)visitor;
 	object_pinner *pin = visitor->is_inferring ? pinner->pin_inferred : pinner->pin;
 
-	/* A word that points to a header is the end of the object before, or else a hidden pointer.
-	 */
+	/* A word that points to a header is the end of the object before, or a hidden pointer. */
 	if (!visitor->is_inferring && range.end % GRANULE == HEADER_SIZE + 1 &&
 	    range_size(range) > 1) {
 		range.end--;

@@ -45,10 +45,7 @@ struct pusher {
 	struct range wanted;
 };
 
-/*
- * The caller has made sure of room. The branch lets the next entry start before this value is
- * known.
- */
+/* The caller has made sure of room. With a branch, the next entry need not wait for this value. */
 static force_inline void push_unchecked(uintptr_t slot, void *argument)
 {
 	struct pusher *pusher = argument;
@@ -100,7 +97,9 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 			break;
 		}
 		if (unlikely(READ_ONCE(gray_hunger.workers)) && !READ_ONCE(gray->offer.count)) {
-			/* The queue may hold those that lead to the most work. None may overflow.
+			/*
+			 * The queue may hold the entries that lead to the most work. They go
+			 * back only while there is room: a GRAY_REST entry cannot overflow.
 			 */
 			while (tail != head && pusher.top < gray->entries + GRAY_CAPACITY)
 				*pusher.top++ = queue[--tail % PREFETCH_DEPTH];

@@ -4,8 +4,7 @@
  * a background slice or a pause. Those that return false had to yield, and go on at the next call.
  *
  * Cards are recorded before the first region is whitened. So an object that is not white in the end
- * came later: it was allocated empty or has arrived with its cards, and all its stores are on
- * record.
+ * came later: it was allocated empty or arrived with its cards, and all its stores are on record.
  *
  * Young collections scan the cards of a dead object for as long as it has its start bit, or if it
  * is large, its slots. It may point to any other dead object, so no memory is freed until the last

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* How the time for weak references, finalizers and a chain of ephemerons grows with their number.
- */
+/* How the time for weak references, finalizers and chained ephemerons grows with their number. */
 #include <pagegc/references.h>
 
 #include "workloads/workload.h"
