@@ -127,8 +127,7 @@ static void a_stale_thread_local_block(void)
 void *__libc_realloc(void *memory, size_t size);
 static __thread bool stall_in_realloc;
 
-/* The loader calls this one. It makes the worst of the moment before the new vector is installed.
- */
+/* The loader calls this. It makes the worst of the moment before the new vector is installed. */
 void *realloc(void *memory, size_t size)
 {
 	if (!stall_in_realloc)

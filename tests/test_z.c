@@ -428,8 +428,7 @@ static void relocate_in_a_vast_heap(void)
 
 	struct herd herd = new_herd(MEMBERS, sizeof(struct holder));
 
-	/* The marker then scans their cards, where many a stamp looks like an address in the heap.
-	 */
+	/* The marker then scans their cards, where many a stamp looks like an address. */
 	run_cycle_to("Concurrent Preclean");
 	for (size_t i = 0; i < MEMBERS; i++)
 		herd.holders[i]->inbox++;

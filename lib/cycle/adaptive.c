@@ -70,9 +70,9 @@ static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
 {
 	uint64_t now = os_now_ns();
 	size_t copied = evacuation->promoted + young.survivor_used + 1;
+	size_t promoted = left_of(evacuation->promoted, evacuation->copied_from[REGION_OLD]);
 	/* What is promoted costs about as much again, when the old generation is collected. */
-	double later_ns =
-		(double)evacuation->elapsed_ns * (double)evacuation->promoted / (double)copied;
+	double later_ns = (double)evacuation->elapsed_ns * (double)promoted / (double)copied;
 	double share = ((double)pause_ns + later_ns) / (double)(now - seen.last_young_ns);
 
 	seen.last_young_ns = now;

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "cycle/relocation.h"
 #include "barrier/barrier.h"
 #include "base/options.h"
@@ -244,8 +244,7 @@ void step_relocate_start(void)
 
 	uint64_t now = os_now_ns(), cost = now - started + (has_errand ? relocate_errand_ns() : 0);
 
-	/* Planning runs on another CPU, but takes the lines that it reads from the program's cache.
-	 */
+	/* Planning runs on another CPU, but takes lines from the program's cache. */
 	cost += pace.planning_ns / 2;
 
 	WRITE_ONCE(pace.rest_until_ns, options.stress ? 0 : now + REST_FACTOR * cost);

@@ -43,6 +43,12 @@ static size_t hard_limit(void)
 	return max_size(planned_capacity, sizing.comfortable);
 }
 
+/* A larger old generation leaves young collections no room to work. */
+static size_t full_at(void)
+{
+	return hard_limit() / 16 * 15;
+}
+
 /* Data without pointers is cheap to trace, and so counts half. */
 static void weigh_old_generation(void)
 {
@@ -141,8 +147,11 @@ static void size_heap(size_t live, size_t needed, size_t wanted, bool is_exact)
 				     max_size(needed + needed / 8, sizing.min), sizing.max);
 	planned_capacity = sizing.capacity;
 	sizing.old_goal = sizing.capacity - young_needs(left_of(sizing.capacity, needed) / 2);
-	WRITE_ONCE(sizing.soft_stretch, left_of(sizing.capacity, needed) / 3);
-	WRITE_ONCE(sizing.soft_limit, sizing.capacity - sizing.soft_stretch);
+
+	size_t room_end = min_size(sizing.capacity, full_at());
+
+	WRITE_ONCE(sizing.soft_stretch, left_of(room_end, needed) / 3);
+	WRITE_ONCE(sizing.soft_limit, room_end - sizing.soft_stretch);
 
 	history.allocated = 0;
 	if (sizing.capacity < before / 4 * 3 || sizing.capacity > before / 3 * 4)
@@ -254,7 +263,7 @@ bool sizing_is_crowded_by_holes(void)
 
 size_t sizing_headroom(void)
 {
-	return left_of(hard_limit() / 16 * 15, sizing_old_footprint());
+	return left_of(full_at(), sizing_old_footprint());
 }
 
 size_t sizing_last_stretch(void)

@@ -55,8 +55,7 @@ static inline bool os_should_nap(int wakers_cpu, unsigned int *naps)
 	return sched_getcpu() == wakers_cpu && (*naps)++ < 3;
 }
 
-/* One step of a busy wait, counted in *steps. Yields after a while: the other side may lack a CPU.
- */
+/* One step of a busy wait, counted in *steps. Soon yields: the other side may lack a CPU. */
 static inline void os_spin(unsigned int *steps)
 {
 	if (++*steps > 256) {

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "thread/errand.h"
 #include "os/os.h"
 #include "thread/world.h"

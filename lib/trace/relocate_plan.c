@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /* Does beside the program all of a step that need not wait for its pause. */
 #include "barrier/barrier.h"
 #include "heap/cards.h"

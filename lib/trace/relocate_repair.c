@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /*
  * Brings a page up to date. That reads only the batch and the movers' old cells, which no thread
  * can reach any more, so pages can be repaired in any order, and without a lock.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 /* The pause of a step of relocation. */
 #include "heap/cards.h"
 #include "heap/regions.h"

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT */
+// SPDX-License-Identifier: MIT
 #include "trace/relocation_set.h"
 #include "base/options.h"
 #include "heap/cards.h"

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs a case about objects' lifetimes on each collector, once for each way in which objects die.
- */
+/* Runs a case about lifetimes on each collector, once for each way in which objects die. */
 #pragma once
 #include "support/child.h"
 

@@ -11,8 +11,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-/* A child that has dropped its privilege is in BUILD_DIR, but may have no right to the way there.
- */
+/* A child without privilege is in BUILD_DIR, but may have no right to the way there. */
 static void find_plugin(char *path, const char *name)
 {
 	snprintf(path, PATH_MAX, "%s/tests/plugins/%s.so",

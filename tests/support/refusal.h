@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <string.h>
 
-/* `failed` makes a call and says whether it failed, which must be with this error and these words.
- */
+/* `failed` says whether its call failed, which must be with this error and these words. */
 #define CHECK_FAILS(failed, error, words) \
 	(errno = 0, CHECK((failed) && errno == (error) && strstr(pgc_error(), words)))
