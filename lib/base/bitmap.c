@@ -65,7 +65,8 @@ size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to)
 	size_t count = 0;
 
 	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++)
-		count += __builtin_popcountll(bitmap[word] & part_in_word(word, from, to));
+		count += __builtin_popcountll(READ_ONCE(bitmap[word]) &
+					      part_in_word(word, from, to));
 	return count;
 }
 

@@ -62,17 +62,18 @@ static size_t least_wanted_spare(void)
 
 static size_t charged_regions(void)
 {
-	return READ_ONCE(heap.used_regions) - (heap.dormant_bytes >> heap.region_shift);
+	return READ_ONCE(heap.used_regions) - (READ_ONCE(heap.dormant_bytes) >> heap.region_shift);
 }
 
 size_t regions_available(void)
 {
-	return min_size(heap.max_regions - charged_regions(), pool.count - heap.used_regions);
+	return min_size(heap.max_regions - charged_regions(),
+			pool.count - READ_ONCE(heap.used_regions));
 }
 
 void region_set_dormant(struct region *region, size_t bytes)
 {
-	heap.dormant_bytes += bytes - region->dormant_bytes;
+	WRITE_ONCE(heap.dormant_bytes, heap.dormant_bytes + bytes - region->dormant_bytes);
 	region->dormant_bytes = bytes;
 }
 
@@ -102,8 +103,8 @@ static void release_spares(size_t keep_regions)
 
 static void set_kind(struct region *region, enum region_kind kind)
 {
-	pool.of_kind[region->kind]--;
-	pool.of_kind[kind]++;
+	WRITE_ONCE(pool.of_kind[region->kind], pool.of_kind[region->kind] - 1);
+	WRITE_ONCE(pool.of_kind[kind], pool.of_kind[kind] + 1);
 	/* Release: workers walk the regions while others are taken. */
 	store_release(region->kind, kind);
 }
@@ -143,7 +144,7 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds, stru
 	memcpy((char *)&heap.regions[index] + rest, (char *)&fresh + rest, sizeof(fresh) - rest);
 	set_kind(&heap.regions[index], kind);
 	bitmap_set_atomic(pool.used, index);
-	heap.used_regions++;
+	WRITE_ONCE(heap.used_regions, heap.used_regions + 1);
 	leave_gap(index);
 	return was_spare;
 }
@@ -306,7 +307,7 @@ void region_free(struct region *region)
 	*region = (struct region){ .changed_hands_at = heap.collections };
 	bitmap_clear_range(pool.used, index, index + 1);
 	bitmap_set(pool.spare, index);
-	heap.used_regions--;
+	WRITE_ONCE(heap.used_regions, heap.used_regions - 1);
 	pool.spare_count++;
 	pool.lowest_free = min_size(pool.lowest_free, index);
 	pool.above_highest_free = max_size(pool.above_highest_free, index + 1);
@@ -387,7 +388,8 @@ size_t regions_bytes_of(unsigned int kinds)
 
 	for (size_t kind = REGION_EDEN; kind < ARRAY_SIZE(pool.of_kind); kind++)
 		count += KIND(kind) & kinds ? READ_ONCE(pool.of_kind[kind]) : 0;
-	return (count << heap.region_shift) - (kinds & KIND(REGION_OLD) ? heap.dormant_bytes : 0);
+	return left_of(count << heap.region_shift,
+		       kinds & KIND(REGION_OLD) ? READ_ONCE(heap.dormant_bytes) : 0);
 }
 
 struct region *region_next(const struct region *from, unsigned int kinds)

@@ -125,7 +125,7 @@ static void sweep_on_demand(struct pool *pool)
 	while ((region = region_next(region, KIND(REGION_OLD))) &&
 	       !(READ_ONCE(region->holds) == pool - pools && old_claim_unswept(region)))
 		region++;
-	pool->next_unswept = region;
+	WRITE_ONCE(pool->next_unswept, region);
 	if (!region)
 		return;
 	spin_unlock(&pool->lock);
@@ -274,7 +274,7 @@ void old_sweep_later(struct region *region)
 {
 	spin_lock(&pools[region->holds].lock);
 	WRITE_ONCE(region->unswept, true);
-	pools[region->holds].next_unswept = heap.regions;
+	WRITE_ONCE(pools[region->holds].next_unswept, heap.regions);
 	spin_unlock(&pools[region->holds].lock);
 }
 
