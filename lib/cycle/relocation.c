@@ -139,7 +139,7 @@ static void learn(size_t pages, uint64_t pause_ns, uint64_t errand_ns)
 
 bool relocation_is_timely(void)
 {
-	return !relocation_set_first() || READ_ONCE(pace.is_cut_short) ||
+	return relocation_set_is_empty() || READ_ONCE(pace.is_cut_short) ||
 	       os_now_ns() >= READ_ONCE(pace.rest_until_ns);
 }
 
@@ -163,7 +163,7 @@ static bool catch_up(bool restart)
 void relocation_prepare(void)
 {
 	/* Starting a thread waits for any dlopen in progress, and that for the loader's lock. */
-	if (relocation_set_first() && !reason_for_pauses() && !loader_is_held())
+	if (!relocation_set_is_empty() && !reason_for_pauses() && !loader_is_held())
 		barrier_get_ready(heap.barrier);
 }
 
@@ -253,7 +253,7 @@ void step_relocate_start(void)
 
 bool relocation_is_running(void)
 {
-	return relocation_set_first() && !pace.is_cut_short;
+	return !relocation_set_is_empty() && !pace.is_cut_short;
 }
 
 void relocation_cut_short(void)
@@ -274,7 +274,7 @@ void relocation_make_room(void)
 	size_t free = sizing_free_bytes();
 
 	/* The holes may be of the wrong sizes, and eden needs whole regions. */
-	if (relocation_set_first() && free < needed + sizing_last_stretch() / 4 &&
+	if (!relocation_set_is_empty() && free < needed + sizing_last_stretch() / 4 &&
 	    (old_listed_holes() < needed || free < needed))
 		relocation_set_shorten(REGIONS_AT_A_TIME);
 }

@@ -125,6 +125,17 @@ static void leave_gap(size_t index)
 	dumps_follow(regions_never_used(), 0);
 }
 
+/* All but the kind, which comes first: another thread may be reading it. */
+static void reset(struct region *region, unsigned int holds, struct region *head)
+{
+	struct region fresh = { .holds = holds,
+				.changed_hands_at = heap.collections,
+				.head = head };
+	const size_t rest = offsetof(struct region, holds);
+
+	memcpy((char *)region + rest, (char *)&fresh + rest, sizeof(fresh) - rest);
+}
+
 /* Returns whether the region still had its memory. */
 static bool occupy(size_t index, enum region_kind kind, unsigned int holds, struct region *head)
 {
@@ -135,13 +146,7 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds, stru
 		pool.spare_count--;
 	}
 
-	struct region fresh = { .holds = holds,
-				.changed_hands_at = heap.collections,
-				.head = head };
-	const size_t rest = offsetof(struct region, holds);
-
-	/* Not the kind, which comes first: the marker may be reading it. */
-	memcpy((char *)&heap.regions[index] + rest, (char *)&fresh + rest, sizeof(fresh) - rest);
+	reset(&heap.regions[index], holds, head);
 	set_kind(&heap.regions[index], kind);
 	bitmap_set_atomic(pool.used, index);
 	WRITE_ONCE(heap.used_regions, heap.used_regions + 1);
@@ -304,7 +309,7 @@ void region_free(struct region *region)
 	spin_lock(&pool.lock);
 	set_kind(region, REGION_FREE);
 	region_set_dormant(region, 0);
-	*region = (struct region){ .changed_hands_at = heap.collections };
+	reset(region, 0, NULL);
 	bitmap_clear_range(pool.used, index, index + 1);
 	bitmap_set(pool.spare, index);
 	WRITE_ONCE(heap.used_regions, heap.used_regions - 1);

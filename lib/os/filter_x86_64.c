@@ -4,8 +4,8 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-static __attribute__((target("avx2"))) uint64_t filter_words_avx2(const uintptr_t *words,
-								  size_t count, struct range wanted)
+static reads_any_memory __attribute__((target("avx2"))) uint64_t
+filter_words_avx2(const uintptr_t *words, size_t count, struct range wanted)
 {
 	/* AVX2 compares signed numbers only: flipping the top bit of both sides makes up for it. */
 	const uint64_t top_bit = UINT64_C(1) << 63;
@@ -26,7 +26,7 @@ static __attribute__((target("avx2"))) uint64_t filter_words_avx2(const uintptr_
 	return hits >> (64 - count) % 64;
 }
 
-static __attribute__((target("avx512f"))) uint64_t
+static reads_any_memory __attribute__((target("avx512f"))) uint64_t
 filter_words_avx512(const uintptr_t *words, size_t count, struct range wanted)
 {
 	const __m512i start = _mm512_set1_epi64(wanted.start);

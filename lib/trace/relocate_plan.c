@@ -252,7 +252,7 @@ enum plan_result relocate_plan(size_t pages, bool will_revoke)
 
 void relocate_abandon(void)
 {
-	if (!relocation_set_first())
+	if (relocation_set_is_empty())
 		return;
 	drop_plan();
 	plan.done = 0;

@@ -51,6 +51,11 @@ bool relocation_set_choose(size_t tolerable_garbage)
 	return true;
 }
 
+bool relocation_set_is_empty(void)
+{
+	return READ_ONCE(set.first) >= READ_ONCE(set.end);
+}
+
 struct region *relocation_set_first(void)
 {
 	return set.first < set.end ? set.regions[set.first] : NULL;
@@ -79,8 +84,9 @@ static bool has_objects(const struct region *region)
 
 void relocation_set_finish_first(void)
 {
-	struct region *region = set.regions[set.first++];
+	struct region *region = set.regions[set.first];
 
+	WRITE_ONCE(set.first, set.first + 1);
 	WRITE_ONCE(region->relocation, 0);
 	(has_objects(region) ? old_sweep : old_free_region)(region);
 	close_if_empty();
@@ -89,8 +95,9 @@ void relocation_set_finish_first(void)
 static void leave_to_sweep(size_t new_end)
 {
 	while (set.end > new_end) {
-		struct region *region = set.regions[--set.end];
+		struct region *region = set.regions[set.end - 1];
 
+		WRITE_ONCE(set.end, set.end - 1);
 		WRITE_ONCE(region->relocation, 0);
 		old_sweep_later(region);
 	}

@@ -10,7 +10,9 @@
 /* In a pause: takes them from the unswept regions. Returns false if that is not worth it. */
 bool relocation_set_choose(size_t tolerable_garbage);
 
-/* The region to work on, or NULL. */
+/* Any thread may ask, and without a lock gets a hint. */
+bool relocation_set_is_empty(void);
+/* The region to work on, or NULL. Needs the slice, since a pause may unmap the list. */
 struct region *relocation_set_first(void);
 /* Frees that region, or lists its holes if some objects have stayed. */
 void relocation_set_finish_first(void);

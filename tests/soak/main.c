@@ -152,7 +152,7 @@ static void print_stacks(pid_t process)
 	snprintf(number, sizeof(number), "%d", process);
 	if (!child) {
 		execlp("timeout", "timeout", "--foreground", "120", "gdb", "-nx", "-batch", "-iex",
-		       "set debuginfod enabled off", "-ex", "thread apply all backtrace 20", "-p",
+		       "set debuginfod enabled off", "-ex", "thread apply all backtrace 32", "-p",
 		       number, NULL);
 		_exit(1);
 	}
