@@ -6,7 +6,7 @@ uint64_t filter_words_portable(const uintptr_t *words, size_t count, struct rang
 	uint64_t hits = 0;
 
 	for (size_t i = 0; i < count; i++)
-		hits |= (uint64_t)range_contains(wanted, address_of(words[i])) << i;
+		hits |= (uint64_t)range_contains(wanted, address_of(READ_ONCE(words[i]))) << i;
 	return hits;
 }
 

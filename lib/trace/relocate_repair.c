@@ -118,10 +118,10 @@ void batch_serve(void)
 		else
 			serve_run(&batch->repairs[next], LONGEST_RUN);
 	}
-	errand_ns = os_now_ns() - started;
+	WRITE_ONCE(errand_ns, os_now_ns() - started);
 }
 
 uint64_t relocate_errand_ns(void)
 {
-	return errand_ns;
+	return READ_ONCE(errand_ns);
 }
