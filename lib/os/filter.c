@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "os/filter.h"
 
-uint64_t filter_words_portable(const uintptr_t *words, size_t count, struct range wanted)
+reads_any_memory uint64_t filter_words_portable(const uintptr_t *words, size_t count,
+						struct range wanted)
 {
 	uint64_t hits = 0;
 

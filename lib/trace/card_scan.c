@@ -36,7 +36,7 @@ static inline bool find_object(struct card_scanner *scanner, uintptr_t word)
 		if (start == end)
 			return false;
 		/* Pairs with the release in starts_flush. */
-		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		(void)load_acquire(heap.starts[start / BITS_PER_WORD]);
 		scanner->object = object_at(start);
 		scanner->header = *header_of(scanner->object);
 		scanner->object_end =
@@ -164,6 +164,12 @@ static force_inline bool remember(struct card_scanner *scanner, struct gray *gra
 	return false;
 }
 
+/* It may lie in a hole that another worker is filling. */
+static inline reads_any_memory uintptr_t read_any_word(const uintptr_t *word)
+{
+	return READ_ONCE(*word);
+}
+
 static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *passes,
 				  uint8_t *groups)
 {
@@ -174,7 +180,7 @@ static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *
 		unsigned int index = __builtin_ctzll(hits);
 		/* The word may have changed since the filter read it. */
 		uintptr_t offset =
-			min_size(address_of(READ_ONCE(words[index])) - base, reserved - 1);
+			min_size(address_of(read_any_word(&words[index])) - base, reserved - 1);
 
 		passed |= (uint64_t)passes(offset, groups) << index;
 	}
