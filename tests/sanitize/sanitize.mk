@@ -6,9 +6,6 @@ FUZZER := $(SANITIZED)/fuzz_options
 ADDRESS_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Its signal handlers would enter the interposers before it is ready.
 THREAD_OPTIONS := halt_on_error=1 use_sigaltstack=0 handle_segv=0 handle_sigbus=0 handle_sigfpe=0
-# In a forked child its signal stacks may land on the red zones of a lost thread.
-ADDRESS_OPTIONS := detect_stack_use_after_return=0 detect_leaks=0 allocator_may_return_null=1 \
-	use_sigaltstack=0
 ADDRESS_SUITES := base options api layouts inspect references concurrent_references \
 	loaders log_file stat scanners
 
@@ -50,7 +47,7 @@ sanitize:
 sanitize-address:
 	$(MAKE) -j$$(nproc) O=$(O)/address CC=gcc CFLAGS='$(ADDRESS_FLAGS)' $(O)/address/pagegc \
 		$(addprefix $(O)/address/tests/,soak/soak $(ADDRESS_SUITES:%=test_%))
-	export ASAN_OPTIONS='$(ADDRESS_OPTIONS)'; \
+	export ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0:allocator_may_return_null=1; \
 		scripts/run-suites $(ADDRESS_SUITES:%=$(O)/address/tests/test_%) && \
 		$(O)/address/tests/soak/soak --time $(TIME)
 

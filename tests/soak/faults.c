@@ -47,29 +47,16 @@ static bool fails(enum fault kind)
 	return true;
 }
 
-__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
-
-/* After a fork, ASan keeps the red zones of the lost threads' stacks, whose place may be reused. */
-static void *without_red_zones(void *memory, size_t size)
-{
-	if (__asan_unpoison_memory_region && memory != MAP_FAILED && size <= 64 * MIB)
-		__asan_unpoison_memory_region(memory, size);
-	return memory;
-}
-
 void *faulty_mmap(void *start, size_t size, int protection, int flags, int file, off_t offset)
 {
-	if (fails(FAULT_MMAP))
-		return MAP_FAILED;
-	return without_red_zones(mmap(start, size, protection, flags, file, offset), size);
+	return fails(FAULT_MMAP) ? MAP_FAILED : mmap(start, size, protection, flags, file, offset);
 }
 
 void *faulty_mremap(void *start, size_t old_size, size_t size, int flags, void *target)
 {
-	if (fails(FAULT_MREMAP))
-		return MAP_FAILED;
-	return without_red_zones(
-		mremap(start, old_size, size, flags, flags & MREMAP_FIXED ? target : NULL), size);
+	return fails(FAULT_MREMAP) ?
+		       MAP_FAILED :
+		       mremap(start, old_size, size, flags, flags & MREMAP_FIXED ? target : NULL);
 }
 
 int faulty_madvise(void *start, size_t size, int advice)

@@ -112,6 +112,10 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 	plan.is_unprivileged = !strcmp(plan.barrier, "uffd") && !random_below(&random, 3);
 	draw_options(&plan, &random);
 	draw_faults(&plan, &random);
+#ifdef __SANITIZE_ADDRESS__
+	/* A child inherits ASan's locks, and the red zones on the stacks of the lost threads. */
+	plan.turns_per_fork = 0;
+#endif
 	if (is_solo) {
 		plan.is_solo = true;
 		plan.threads = 1;
