@@ -6,10 +6,12 @@
 #include <pagegc.h>
 
 #include <errno.h>
+#include <sys/mman.h>
 
 enum { ROUNDS = 60, PAGES = 8 };
 
-static bool is_short, refuses_advice;
+static bool is_short;
+static int wipes_until_refusal;
 static uint64_t calls, refusals;
 
 static bool refuses(void)
@@ -34,7 +36,11 @@ int __wrap_ioctl(int file, unsigned long request, void *argument)
 
 int __wrap_madvise(void *start, size_t size, int advice)
 {
-	return refuses_advice || refuses() ? -1 : __real_madvise(start, size, advice);
+	if (advice == MADV_WIPEONFORK && wipes_until_refusal && !--wipes_until_refusal) {
+		errno = ENOMEM;
+		return -1;
+	}
+	return refuses() ? -1 : __real_madvise(start, size, advice);
 }
 
 int __wrap_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
@@ -69,12 +75,15 @@ static void a_starting_thread_waits_for_memory(void **state)
 	expect_success("heap-max=8m", start_threads);
 }
 
+/* Each try has a later call refused, so each that the start needs fails once. */
 static void start_again(void)
 {
-	refuses_advice = true;
-	CHECK(pgc_init("barrier=mprotect") != 0 && errno == ENOMEM);
-	refuses_advice = false;
-	CHECK(pgc_init("barrier=mprotect") == 0 && pgc_new_bytes(1));
+	int tries = 0;
+
+	do
+		wipes_until_refusal = ++tries;
+	while (pgc_init("barrier=mprotect") != 0 && tries < 10);
+	CHECK(tries > 2 && pgc_new_bytes(1));
 }
 
 static void a_shortage_at_the_start_is_not_remembered(void **state)

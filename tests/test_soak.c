@@ -43,12 +43,12 @@ static void every_pair_on_the_host(void **state)
 				"injected failures of thread creation", "forked children", NULL });
 }
 
-/* This seed draws a z that moves every old object, and threads that ask for cycles. */
+/* This seed draws a z that moves every old object, in one cycle after the other. */
 static void z_relocates_beside_the_program(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	soak_until_some("--cases 1 --steps 40000", 19808, 0,
+	soak_until_some("--cases 1 --steps 40000", 22272, 0,
 			(const char *[]){ "bytes that z relocated beside the program", NULL });
 }
 
