@@ -91,6 +91,29 @@ static void a_thread_past_the_plan_is_slowed_but_not_stopped(void **state)
 	run_with_cycles("cms", "heap-max=64m,region-size=64k", outrun_a_held_cycle);
 }
 
+static void mark_near_the_limit(void)
+{
+	struct item *list = new_list(8 * MIB / ITEM_CELL);
+
+	sizing.comfortable = 24 * MIB;
+	collect_all();
+	run_cycle_to("Pause Remark");
+	while (sizing_old_footprint() < 22 * MIB)
+		CHECK(pgc_new_fixed_bytes(KIB));
+	run_cycle_to("Concurrent Sweep");
+	CHECK_EQUAL(heap_stats().full_collections, 1);
+	CHECK_EQUAL(sizing.capacity, sizing.comfortable);
+	CHECK_AT_MOST(sizing.soft_limit + sizing.soft_stretch, sizing.capacity / 16 * 15);
+	check_list(list, 8 * MIB / ITEM_CELL);
+}
+
+static void under_a_cgroup_threads_are_slowed_before_the_heap_is_full(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	run_with_cycles("g1", "heap-max=64m,region-size=64k", mark_near_the_limit);
+}
+
 static void survive_once(void)
 {
 	size_t length = 2 * heap_stats().survivor[0].capacity / ITEM_CELL;
@@ -116,6 +139,7 @@ int main(void)
 		cmocka_unit_test(the_first_object_costs_no_huge_page),
 		cmocka_unit_test(the_room_follows_heap_slack),
 		cmocka_unit_test(a_thread_past_the_plan_is_slowed_but_not_stopped),
+		cmocka_unit_test(under_a_cgroup_threads_are_slowed_before_the_heap_is_full),
 		cmocka_unit_test(survivors_outgrow_their_space_before_they_are_promoted),
 	};
 

@@ -127,24 +127,20 @@ static void divide_young_generation(void)
 }
 
 /* `needed` is `live` with the holes that are of no use, or with what may have died. */
-static void size_heap(size_t live, size_t needed, size_t wanted, bool is_exact)
+static size_t room_beside(size_t live, size_t needed)
 {
-	size_t before = planned_capacity;
-	bool was_a_check = sizing_may_be_too_large();
-
 	weigh_old_generation();
-	live += young.resident_bytes + wanted;
-	needed += young.resident_bytes + wanted;
+	return max_size(slack_for(live), left_of(sizing.min, needed)) * sizing.growth;
+}
 
-	size_t room = max_size(slack_for(live), left_of(sizing.min, needed)) * sizing.growth;
-
-	if (!is_exact)
-		room = max_size(left_of(live + room, needed), room / 2);
+static void size_heap(size_t live, size_t needed, size_t room, size_t limit)
+{
+	size_t before = planned_capacity, least = max_size(needed + needed / 8, sizing.min);
+	bool was_a_check = sizing_may_be_too_large();
 
 	if (options.young_size)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
-	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable),
-				     max_size(needed + needed / 8, sizing.min), sizing.max);
+	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable), least, limit);
 	planned_capacity = sizing.capacity;
 	sizing.old_goal = sizing.capacity - young_needs(left_of(sizing.capacity, needed) / 2);
 
@@ -162,11 +158,14 @@ static void size_heap(size_t live, size_t needed, size_t wanted, bool is_exact)
 
 void sizing_after_full(size_t wanted)
 {
+	size_t live = old_used() + young.resident_bytes + wanted;
+	size_t needed = sizing_old_footprint() + young.resident_bytes + wanted;
+
 	/* Or a forecast that never fits would never be corrected by a young collection. */
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
 	history.traced = old_used();
-	size_heap(old_used(), sizing_old_footprint(), wanted, true);
+	size_heap(live, needed, room_beside(live, needed), sizing.max);
 	survey_releases_gaps(false);
 	size_young_generation(wanted);
 	divide_young_generation();
@@ -175,14 +174,13 @@ void sizing_after_full(size_t wanted)
 /* The young generation keeps its size until the sweep has shown what is free. */
 void sizing_after_marking(size_t traced, size_t old_live)
 {
-	size_t limit = hard_limit();
-
 	/* Dead objects that became old meanwhile can hold much, but seldom twice in a row. */
-	size_heap(min_size(traced, history.traced), old_live, 0, false);
+	size_t live = min_size(traced, history.traced) + young.resident_bytes;
+	size_t needed = old_live + young.resident_bytes, room = room_beside(live, needed);
+
 	history.traced = traced;
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
-	sizing.capacity = planned_capacity = min_size(planned_capacity, limit);
-	sizing.old_goal = min_size(sizing.old_goal, limit);
+	size_heap(live, needed, max_size(left_of(live + room, needed), room / 2), hard_limit());
 	survey_releases_gaps(sizing_holds_idle_memory());
 	keep_regions();
 }
