@@ -331,6 +331,28 @@ static void sparse_regions_go_back_to_the_kernel(void **state)
 	expect_success("collector=z,heap-max=256m,marking-trigger=100", thin_out_and_relocate);
 }
 
+/* To move it all would take over 500 steps. */
+static void await_steps_that_scan_everything(void)
+{
+	enum { COUNT = 16 * MIB / sizeof(struct link) };
+	struct link **pairs = new_old_pairs(COUNT / 2);
+	uint64_t before = pgc_barrier_read_counters(pgc_heap_barrier()).harvests;
+
+	run_cycle_to(NULL);
+	CHECK_BETWEEN(pgc_barrier_read_counters(pgc_heap_barrier()).harvests - before, 32, 48);
+	CHECK(heap_stats().relocated_in_pauses);
+	for (size_t i = 0; i < COUNT / 2; i++)
+		check_pair(pairs[i], i);
+}
+
+static void waiting_for_a_cycle_takes_few_scans_of_the_heap(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	run_with_cycles("z", "barrier=none,heap-max=128m,region-size=128k,relocation-limit=100",
+			await_steps_that_scan_everything);
+}
+
 /* Fixed objects start old, so the delays depend on no measurement. */
 static void outrun_a_held_cycle(void)
 {
@@ -458,6 +480,7 @@ int main(void)
 		cmocka_unit_test(popular_objects_stay),
 		cmocka_unit_test(medium_objects_move_and_large_ones_stay),
 		cmocka_unit_test(sparse_regions_go_back_to_the_kernel),
+		cmocka_unit_test(waiting_for_a_cycle_takes_few_scans_of_the_heap),
 		scratch_test(a_thread_that_outruns_the_cycle_is_slowed_gradually),
 		scratch_test(lasting_objects_are_tenured_in_place),
 		cmocka_unit_test(four_terabytes_cost_only_what_is_used),

@@ -28,6 +28,8 @@ static struct {
 	const char *held_at;
 } cycle;
 
+static __thread bool awaits_cycle;
+
 void cycle_begin(const char *name, const struct step *steps)
 {
 	ASSERT(!cycle.step);
@@ -252,11 +254,18 @@ void cycle_complete(void)
 {
 	uint64_t number = READ_ONCE(cycle.number);
 
+	awaits_cycle = true;
 	for (const struct step *step; (step = ready_step()) && READ_ONCE(cycle.number) == number;)
 		if (step->pause)
 			run_pause(step);
 		else
 			run_slices_here();
+	awaits_cycle = false;
+}
+
+bool cycle_is_awaited_here(void)
+{
+	return awaits_cycle;
 }
 
 void cycle_hold_at(const char *name)

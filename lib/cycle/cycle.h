@@ -40,6 +40,8 @@ void cycle_fork_child(void);
 void cycle_poll(void);
 /* The same caller works on the running cycle until it ends or is held. */
 void cycle_complete(void);
+/* Whether this thread is in that call. */
+bool cycle_is_awaited_here(void);
 
 /* For tests: no step of this name begins or goes on. NULL lifts the hold. */
 void cycle_hold_at(const char *name);

@@ -24,6 +24,7 @@
 #include <string.h>
 
 #define LARGE_HEAP (64 * MIB)
+#define BRIEF_SCAN (16 * MIB)
 
 enum {
 	TOLERABLE_GARBAGE_PERCENT = 5,
@@ -34,6 +35,7 @@ enum {
 	REGIONS_AT_A_TIME = 4,
 	MOST_CYCLES_OFF = 8,
 	MOST_ROUNDS = 4,
+	MOST_AWAITED_SCANS = 32,
 };
 
 static struct {
@@ -43,6 +45,7 @@ static struct {
 	uint64_t planning_began_ns, planning_ns, rest_until_ns;
 	uint32_t waiting_since; /* a value of heap.collections */
 	size_t bytes; /* moved in this cycle */
+	size_t awaited_bytes; /* that its pauses have read while a thread waited for its end */
 	unsigned int cycles_off, last_cycles_off;
 	bool is_cut_short;
 	const char *reason_logged;
@@ -91,7 +94,7 @@ int relocation_open(void)
 void relocation_select(void)
 {
 	pace.is_cut_short = false;
-	pace.bytes = 0;
+	pace.bytes = pace.awaited_bytes = 0;
 	if (pace.cycles_off) {
 		pace.cycles_off--;
 		return;
@@ -225,9 +228,29 @@ static void finish_step(struct relocation_step step, bool has_errand)
 	learn(step.pages, os_now_ns() - started, 0);
 }
 
+static size_t harvested_bytes(void)
+{
+	return pgc_barrier_read_counters(heap.barrier).cards_harvested << cards.shift;
+}
+
+/*
+ * Steps are small, so where each pause reads the whole old generation, all of them take quadratic
+ * time. That passes while they rest, but not while a thread waits for the last one.
+ */
+static void limit_awaited_steps(size_t harvested)
+{
+	size_t whole = cards.tracked << cards.shift;
+
+	pace.awaited_bytes += options.verify || options.audit ? whole : harvested;
+	if (relocation_is_running() &&
+	    pace.awaited_bytes > MOST_AWAITED_SCANS * max_size(whole, BRIEF_SCAN))
+		relocation_cut_short();
+}
+
 /* The young collection leaves few young objects to update, and no dead one. */
 void step_relocate_start(void)
 {
+	size_t harvested_before = harvested_bytes();
 	struct relocation_step step;
 
 	note_promotion(pause_evacuate(false, 0));
@@ -241,6 +264,8 @@ void step_relocate_start(void)
 	PHASE("Forward Pointers", step = relocate_start(pause_roots()));
 	finish_step(step, has_errand);
 	pace.bytes += step.bytes;
+	if (cycle_is_awaited_here())
+		limit_awaited_steps(harvested_bytes() - harvested_before);
 
 	uint64_t now = os_now_ns(), cost = now - started + (has_errand ? relocate_errand_ns() : 0);
 
