@@ -58,6 +58,8 @@ static void expect_killed_for_filling(size_t size, const char *memory_max)
 	pid_t child = fork_checked();
 
 	if (!child) {
+		/* The kernel kills nobody while it can evict this code and read it in again. */
+		CHECK(mlockall(MCL_CURRENT | MCL_ONFAULT) == 0);
 		join_cgroup(memory_max);
 		write_file("/proc/self/oom_score_adj", "1000");
 		fill(heap_new(size / PAGE), 1);
