@@ -132,12 +132,33 @@ static void neighbours_stay_neighbours(void **state)
 	with_workers("heap-min=64m", copy_a_tree);
 }
 
+static void offer_from_a_deep_stack(void)
+{
+	struct gray *gray = gray_begin(heap_range());
+
+	for (uintptr_t i = 0; i < 3 * GRAY_OFFER; i++)
+		gray_push(gray, i);
+	gray_offer(gray);
+	CHECK_EQUAL(gray->offer.count, GRAY_OFFER);
+	CHECK_EQUAL(gray->top - gray->bottom, 2 * GRAY_OFFER);
+	for (size_t i = 0; i < 3 * GRAY_OFFER; i++)
+		CHECK_EQUAL(i < GRAY_OFFER ? gray->offer.entries[i] : gray->bottom[i - GRAY_OFFER],
+			    i);
+}
+
+static void a_thief_gets_adjacent_slots_of_an_array(void **state)
+{
+	(void)state;
+	expect_success("collector=serial", offer_from_a_deep_stack);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_hungry_worker_costs_no_entry),
 		cmocka_unit_test(a_shared_object_is_copied_once),
 		cmocka_unit_test(neighbours_stay_neighbours),
+		cmocka_unit_test(a_thief_gets_adjacent_slots_of_an_array),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,8 @@
 
 #define LARGE_PIECE (32 * KIB)
 
+enum { TREE_DEPTH = 64 };
+
 struct gray_hunger gray_hunger;
 
 static struct gray *stacks;
@@ -129,18 +131,20 @@ static bool take_overflow(struct gray *gray)
 
 /*
  * The oldest entries are nearest to the roots, and in a tree each leads to more work than all that
- * follow. So every other one of them is offered.
+ * follow. So every other one of them is offered. A deeper stack is rather from an array or from
+ * cards, whose neighbours should stay together.
  */
 void gray_offer(struct gray *gray)
 {
 	size_t depth = gray->top - gray->bottom, count = min_size((depth + 1) / 2, GRAY_OFFER);
-	size_t kept = min_size(depth - count, count);
+	size_t stride = depth <= TREE_DEPTH ? 2 : 1;
+	size_t kept = stride == 2 ? depth - count : 0;
 
 	if (!count)
 		return;
 	spin_lock(&gray->offer.lock);
 	for (size_t i = 0; i < count; i++)
-		gray->offer.entries[i] = gray->bottom[2 * i];
+		gray->offer.entries[i] = gray->bottom[stride * i];
 	WRITE_ONCE(gray->offer.count, count);
 	spin_unlock(&gray->offer.lock);
 	while (kept--)
