@@ -11,6 +11,7 @@
 #define MIN_YOUNG_SIZE (128 * KIB)
 /* Memory is dear at its first touch, so eden grows only when that proves to pay. */
 #define FIRST_EDEN_SIZE (8 * MIB)
+#define FEW_PREFAULTED (8 * MIB)
 
 enum {
 	DEFAULT_SURVIVOR_RATIO = 8,
@@ -185,12 +186,17 @@ void sizing_after_marking(size_t traced, size_t old_live)
 	keep_regions();
 }
 
-/* Each of promotion's two pools may begin a region, twice. A small heap would show those. */
-static void expect_growth(void)
+/*
+ * Each of promotion's two pools may begin a region, twice. A small heap would show those. Touching
+ * much in vain is dear, so only what the last collection promoted counts in full.
+ */
+static void expect_growth(size_t promoted)
 {
+	size_t expected = min_size(sizing_expected_promotion(), max_size(promoted, FEW_PREFAULTED));
+
 	if (workers_count() > 1 &&
 	    max_size(heap.used_regions, options.heap_min >> heap.region_shift) >= MIN_REGIONS)
-		regions_expect_growth((sizing_expected_promotion() >> heap.region_shift) + 4,
+		regions_expect_growth((expected >> heap.region_shift) + 4,
 				      (young.eden_size >> heap.region_shift) + 2);
 }
 
@@ -207,7 +213,7 @@ void sizing_start(void)
 	history.patience = MIN_PATIENCE;
 	sizing_after_full(0);
 	if (sizing.policy->stalls)
-		expect_growth();
+		expect_growth(0);
 }
 
 /* As in HotSpot: the first age at which the survivors fill half of their space. */
@@ -233,7 +239,7 @@ void sizing_after_young(const struct evacuation *evacuation, size_t wanted)
 	divide_young_generation();
 	choose_tenuring_threshold(evacuation);
 	if (evacuation->promoted)
-		expect_growth();
+		expect_growth(evacuation->promoted);
 }
 
 size_t sizing_expected_promotion(void)
