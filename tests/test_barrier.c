@@ -388,6 +388,27 @@ static void stops_faulting_on_hot_pages(void)
 	check_hot_pages(PGC_HARVEST_PAUSE);
 }
 
+/* As when each pause promotes into holes: only the first chunk is hot. */
+static void remembers_hot_pages_when_a_pause_lifts_the_watch(void)
+{
+	enum { HOT = 400, CYCLES = 30, COLD = 600 };
+	struct bed bed = bed_armed(name, PAGES);
+	long faults = page_faults();
+
+	for (int cycle = 0; cycle < CYCLES && barrier_fault_cost(bed.barrier); cycle++) {
+		for (size_t page = 0; page < HOT; page++)
+			store(&bed, page, cycle);
+		store(&bed, COLD + cycle % 2, cycle);
+		CHECK(bed_harvest(&bed, PGC_HARVEST_PAUSE) <= 512 + 1);
+		CHECK(bed_reported(&bed, bed_page(&bed, HOT - 1)));
+		CHECK(bed_reported(&bed, bed_page(&bed, COLD + cycle % 2)));
+		barrier_unwatch(bed.barrier, bed.words, PAGES * OS_PAGE_SIZE);
+		memset(bed.cards, 0, bed.cards_size);
+		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+	}
+	CHECK(page_faults() - faults < HOT * CYCLES / 4);
+}
+
 static void stops_faulting_on_untracked_pages(void)
 {
 	struct bed bed = bed_armed(name, PAGES);
@@ -477,6 +498,7 @@ static const struct barrier_case cases[] = {
 	BARRIER_CASE(shares_a_process_with_another),
 	BARRIER_CASE(costs_only_what_is_tracked),
 	BARRIER_CASE(stops_faulting_on_hot_pages),
+	BARRIER_CASE(remembers_hot_pages_when_a_pause_lifts_the_watch),
 	BARRIER_CASE(stops_faulting_on_untracked_pages),
 	BARRIER_CASE(counts_the_faults_that_it_causes),
 	BARRIER_CASE(costs_nothing_for_stores_in_a_pause),

@@ -166,6 +166,16 @@ int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
 	return 0;
 }
 
+static void untrack_run(pgc_barrier *barrier, struct range run)
+{
+	page_set_remove(&barrier->tracked, barrier_page(barrier, run.start),
+			barrier_page(barrier, run.end));
+	if (barrier->audit)
+		audit_forget(barrier, run);
+	if (barrier->backend->untrack && barrier->backend->untrack(barrier, run))
+		go_blind(barrier);
+}
+
 int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size)
 {
 	struct range pages;
@@ -173,16 +183,22 @@ int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size)
 	if (accept_pages(barrier, start, size, &pages))
 		return -1;
 	for_each_tracked_run(run, barrier, pages) {
-		page_set_remove(&barrier->tracked, barrier_page(barrier, run.start),
-				barrier_page(barrier, run.end));
+		untrack_run(barrier, run);
 		if (barrier->hot)
 			hot_pages_untrack(barrier, run);
-		if (barrier->audit)
-			audit_forget(barrier, run);
-		if (barrier->backend->untrack && barrier->backend->untrack(barrier, run))
-			go_blind(barrier);
 	}
 	return 0;
+}
+
+void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size)
+{
+	struct range pages;
+
+	ASSERT(accept_pages(barrier, start, size, &pages) == 0);
+	for_each_tracked_run(run, barrier, pages) {
+		untrack_run(barrier, run);
+		track_run(barrier, run);
+	}
 }
 
 int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)

@@ -23,6 +23,9 @@ int barrier_offer_reads(pgc_barrier *barrier);
 void barrier_get_ready(pgc_barrier *barrier);
 void barrier_expect_revocation(pgc_barrier *barrier, uintptr_t start, size_t size);
 
+/* Like untracking these pages and tracking them again, but it still knows which of them are hot. */
+void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size);
+
 /* No object lies there, and the collector may write to it with no mark. Not beside a harvest. */
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end);
 

@@ -67,6 +67,11 @@ static size_t tracked_in_chunk(const pgc_barrier *barrier, size_t index)
 			    (index + 1) * CHUNK_PAGES);
 }
 
+static size_t rearmed_page_cost(const pgc_barrier *barrier)
+{
+	return barrier->spares_scans ? 2 : barrier->backend->fault_cost + 1;
+}
+
 void hot_pages_track(pgc_barrier *barrier, struct range run)
 {
 	size_t page = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
@@ -77,6 +82,8 @@ void hot_pages_track(pgc_barrier *barrier, struct range run)
 
 		chunk->open_count = min_size(chunk->open_count + next - page, CHUNK_PAGES);
 		chunk->armed = false;
+		if (chunk->open_count > chunk->written_count * rearmed_page_cost(barrier))
+			chunk->streak = chunk->rest = 0;
 		page = next;
 	}
 }
@@ -112,11 +119,6 @@ static size_t count_set(const pgc_barrier *barrier, size_t index, const uint64_t
 	for (size_t word = index * CHUNK_WORDS; word < (index + 1) * CHUNK_WORDS; word++)
 		count += tracked[word] ? __builtin_popcountll(cards[word] & tracked[word]) : 0;
 	return count;
-}
-
-static size_t rearmed_page_cost(const pgc_barrier *barrier)
-{
-	return barrier->spares_scans ? 2 : barrier->backend->fault_cost + 1;
 }
 
 static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_t *cards)

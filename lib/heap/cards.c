@@ -151,10 +151,8 @@ void cards_harvest_early(void)
 
 void cards_unwatch(struct range range)
 {
-	if (!range_size(range) || !barrier_fault_cost(heap.barrier))
-		return;
-	ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) == 0);
-	ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	if (range_size(range) && barrier_fault_cost(heap.barrier))
+		barrier_unwatch(heap.barrier, (void *)range.start, range_size(range));
 }
 
 void cards_unwatch_remembered(void)
