@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # The workloads: plain, with software cards, on libgc, and in Java. compare asks for those it needs.
-WORKLOADS := trees cache history splay startup workers
+WORKLOADS := trees cache history splay startup workers two_cpus
 PLAIN_WORKLOADS := $(WORKLOADS:%=$(O)/bench/%)
 CARD_WORKLOADS := $(WORKLOADS:%=$(O)/bench/cards/%)
 BOEHM_WORKLOADS := $(WORKLOADS:%=$(O)/bench/boehm/%)

@@ -40,6 +40,7 @@ class Compare(unittest.TestCase):
             workers = json.loads((out / "workers.json").read_text())["workers"]
             for figures in workers["tree"].values():
                 self.assertGreater(figures["mark_ms"] * figures["copy_ms"], 0)
+            self.assertRegex((out / "workers.md").read_text(), r"computes( *\| *[\d.]+){3}")
             for chart in ("limits", "defaults-time", "defaults-memory", "heaps"):
                 texts = minidom.parse(f"{out}/{chart}.svg").getElementsByTagName("text")
                 self.assertIn(odd, [text.childNodes[0].nodeValue for text in texts])
