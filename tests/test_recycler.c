@@ -183,6 +183,37 @@ static void a_released_region_is_not_prefaulted(void **state)
 	expect_success("collector=serial,region-size=64k,heap-max=32m", release_before_the_touch);
 }
 
+static size_t resident_after_using(size_t count)
+{
+	struct region *taken[count];
+	size_t before = process_bytes("RssAnon");
+
+	for (size_t i = 0; i < count; i++) {
+		CHECK((taken[i] = region_take(REGION_EDEN, 0)));
+		memset(heap_word(region_range(taken[i]).start), 1, heap.region_size);
+	}
+	for (size_t i = 0; i < count; i++)
+		region_free(taken[i]);
+	while (regions_trim_by(MIB))
+		;
+	return process_bytes("RssAnon") - before;
+}
+
+static void pass_the_capacity(void)
+{
+	/* With the partly filled ones, 32 regions. */
+	regions_set_capacity(56 * MIB, 0);
+	CHECK_AT_LEAST(resident_after_using(35), 69 * MIB);
+	CHECK_AT_MOST(resident_after_using(48), 4 * MIB);
+}
+
+static void a_little_past_the_capacity_keeps_its_memory(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success("collector=serial,heap-max=256m", pass_the_capacity);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -191,6 +222,7 @@ int main(void)
 		cmocka_unit_test(allocation_uses_small_holes_before_it_fails),
 		cmocka_unit_test(random_cells_overwrite_nothing),
 		cmocka_unit_test(a_released_region_is_not_prefaulted),
+		cmocka_unit_test(a_little_past_the_capacity_keeps_its_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

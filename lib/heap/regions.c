@@ -101,6 +101,21 @@ static void release_spares(size_t keep_regions)
 	}
 }
 
+/*
+ * Holes and a pause's copies take the heap a little past its capacity, again and again. Giving that
+ * back each time would not lower the peak.
+ */
+static size_t tolerated_regions(void)
+{
+	return pool.capacity + pool.capacity / 8;
+}
+
+/* Past the capacity, a fresh region takes the place of a spare one. */
+static void release_spare_for_fresh(void)
+{
+	release_spares(max_size(charged_regions() + pool.spare_count - 1, pool.capacity));
+}
+
 static void set_kind(struct region *region, enum region_kind kind)
 {
 	WRITE_ONCE(pool.of_kind[region->kind], pool.of_kind[region->kind] - 1);
@@ -218,7 +233,7 @@ struct region *region_take(enum region_kind kind, unsigned int holds)
 
 		region = &heap.regions[index];
 		if (!occupy(index, kind, holds, NULL))
-			release_spares(pool.capacity);
+			release_spare_for_fresh();
 		if (region_is_tracked(region))
 			cards_track(region_range(region));
 	}
@@ -363,11 +378,12 @@ bool regions_trim_by(size_t bytes)
 	spin_lock(&pool.lock);
 
 	size_t most = max_size(bytes >> heap.region_shift, 1);
-	size_t keep = max_size(left_of(charged_regions() + pool.spare_count, most), pool.capacity);
+	size_t keep =
+		max_size(left_of(charged_regions() + pool.spare_count, most), tolerated_regions());
 
 	release_spares(keep);
 
-	bool has_more = keep > pool.capacity && pool.spare_count;
+	bool has_more = keep > tolerated_regions() && pool.spare_count;
 
 	spin_unlock(&pool.lock);
 	return has_more;
