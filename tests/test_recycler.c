@@ -167,7 +167,7 @@ static void random_cells_overwrite_nothing(void **state)
 static void release_before_the_touch(void)
 {
 	regions_expect_growth(4, 4);
-	regions_set_capacity(0, 0);
+	regions_set_capacity(0, 0, 0);
 	regions_trim(false);
 
 	size_t touched = 0;
@@ -202,9 +202,12 @@ static size_t resident_after_using(size_t count)
 static void pass_the_capacity(void)
 {
 	/* With the partly filled ones, 32 regions. */
-	regions_set_capacity(56 * MIB, 0);
+	regions_set_capacity(56 * MIB, 0, SIZE_MAX);
 	CHECK_AT_LEAST(resident_after_using(35), 69 * MIB);
 	CHECK_AT_MOST(resident_after_using(48), 4 * MIB);
+	regions_trim(true);
+	regions_set_capacity(56 * MIB, 0, 64 * MIB);
+	CHECK_AT_MOST(resident_after_using(35), 66 * MIB);
 }
 
 static void a_little_past_the_capacity_keeps_its_memory(void **state)

@@ -76,7 +76,7 @@ void cell_sizing_update(void)
 		cell_sizing.trigger = heap_limit() / 100 * options.marking_trigger;
 	cell_sizing.capacity =
 		min_size(cell_sizing.trigger / 4 * 5 + cell_sizing.young_size, limit);
-	regions_set_capacity(cell_sizing.capacity, 0);
+	regions_set_capacity(cell_sizing.capacity, 0, 0);
 }
 
 /*

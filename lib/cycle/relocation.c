@@ -228,6 +228,12 @@ static void finish_step(struct relocation_step step, bool has_errand)
 	learn(step.pages, os_now_ns() - started, 0);
 }
 
+static void leave_rest_to_sweep(void)
+{
+	WRITE_ONCE(pace.is_cut_short, true);
+	relocation_set_shorten(SIZE_MAX);
+}
+
 static size_t harvested_bytes(void)
 {
 	return pgc_barrier_read_counters(heap.barrier).cards_harvested << cards.shift;
@@ -244,7 +250,7 @@ static void limit_awaited_steps(size_t harvested)
 	pace.awaited_bytes += options.verify || options.audit ? whole : harvested;
 	if (relocation_is_running() &&
 	    pace.awaited_bytes > MOST_AWAITED_SCANS * max_size(whole, BRIEF_SCAN))
-		relocation_cut_short();
+		leave_rest_to_sweep();
 }
 
 /* The young collection leaves few young objects to update, and no dead one. */
@@ -289,8 +295,7 @@ void relocation_cut_short(void)
 			clamp_size(2 * (size_t)pace.last_cycles_off, 1, MOST_CYCLES_OFF) :
 			0;
 	pace.cycles_off = pace.last_cycles_off;
-	WRITE_ONCE(pace.is_cut_short, true);
-	relocation_set_shorten(SIZE_MAX);
+	leave_rest_to_sweep();
 }
 
 void relocation_make_room(void)

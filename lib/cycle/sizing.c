@@ -84,7 +84,7 @@ static void keep_regions(void)
 
 	if (sizing.capacity > kept || sizing.capacity < kept / 4 * 3 || kept > sizing.comfortable)
 		kept = sizing.capacity;
-	regions_set_capacity(kept, sizing.young_size);
+	regions_set_capacity(kept, sizing.young_size, sizing.comfortable);
 }
 
 static void size_young_generation(size_t wanted)

@@ -6,7 +6,7 @@
 #pragma once
 #include "base/base.h"
 
-enum { MOST_PREFAULTED = 512 };
+enum { MOST_PREFAULTED = 256 };
 
 /* For heap/regions.c, under its lock. */
 void prefault_add(size_t index);

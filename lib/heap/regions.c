@@ -12,6 +12,7 @@
 enum {
 	POISON_BYTE = 0xdb, /* odd, and no address */
 	QUARANTINE_COLLECTIONS = 4,
+	MOST_YOUNG_PREFAULTED = 8,
 };
 
 static struct {
@@ -19,6 +20,7 @@ static struct {
 	size_t count;
 	uint64_t *used, *spare; /* spare: free, but with its memory */
 	size_t spare_count, capacity, young_regions;
+	size_t tolerated; /* so many may keep their memory, once they have needed it */
 	size_t of_kind[REGION_LARGE_TAIL + 1];
 	size_t lowest_free, above_highest_free; /* bounds on where a search can succeed */
 	size_t gap_start, gap_end; /* the regions in between were never used */
@@ -101,19 +103,11 @@ static void release_spares(size_t keep_regions)
 	}
 }
 
-/*
- * Holes and a pause's copies take the heap a little past its capacity, again and again. Giving that
- * back each time would not lower the peak.
- */
-static size_t tolerated_regions(void)
-{
-	return pool.capacity + pool.capacity / 8;
-}
-
 /* Past the capacity, a fresh region takes the place of a spare one. */
 static void release_spare_for_fresh(void)
 {
-	release_spares(max_size(charged_regions() + pool.spare_count - 1, pool.capacity));
+	release_spares(clamp_size(charged_regions() + pool.spare_count - 1, pool.capacity,
+				  pool.tolerated));
 }
 
 static void set_kind(struct region *region, enum region_kind kind)
@@ -137,7 +131,6 @@ static void leave_gap(size_t index)
 		WRITE_ONCE(pool.gap_start, index + 1);
 	else if (index > pool.gap_start && index < pool.gap_end)
 		WRITE_ONCE(pool.gap_end, index);
-	dumps_follow(regions_never_used(), 0);
 }
 
 /* All but the kind, which comes first: another thread may be reading it. */
@@ -166,6 +159,10 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds, stru
 	bitmap_set_atomic(pool.used, index);
 	WRITE_ONCE(heap.used_regions, heap.used_regions + 1);
 	leave_gap(index);
+	dumps_follow(regions_never_used(), 0);
+	/* A late touch would dirty its cards. */
+	if (KIND(kind) & OLD_KINDS)
+		prefault_cancel(index, 1);
 	return was_spare;
 }
 
@@ -334,12 +331,18 @@ void region_free(struct region *region)
 	spin_unlock(&pool.lock);
 }
 
-void regions_set_capacity(size_t bytes, size_t young_bytes)
+void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit)
 {
 	/* Spaces end in partly filled regions. Without room for those, every cycle would fault. */
 	enum { PARTLY_FILLED = 4 };
 
 	pool.capacity = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
+	/*
+	 * Holes and a pause's copies take the heap a little past its capacity, again and again.
+	 * Giving that back each time would not lower the peak.
+	 */
+	pool.tolerated = clamp_size(min_size(pool.capacity * 9 / 8, limit >> heap.region_shift),
+				    pool.capacity, heap.max_regions);
 	pool.young_regions = ((young_bytes + young_bytes / 4) >> heap.region_shift) + PARTLY_FILLED;
 }
 
@@ -357,13 +360,14 @@ static void make_spare(size_t index)
 void regions_expect_growth(size_t old_count, size_t young_count)
 {
 	spin_lock(&pool.lock);
-	young_count = min_size(young_count, min_size(regions_available(), MOST_PREFAULTED / 2));
+	young_count = min_size(young_count, min_size(regions_available(), MOST_YOUNG_PREFAULTED));
 	for (size_t index = pool.above_highest_free; young_count; index--)
 		if (!bitmap_test(pool.used, index - 1)) {
 			make_spare(index - 1);
 			young_count--;
 		}
-	old_count = min_size(old_count, min_size(regions_available(), MOST_PREFAULTED / 2));
+	old_count = min_size(
+		old_count, min_size(regions_available(), MOST_PREFAULTED - MOST_YOUNG_PREFAULTED));
 	for (size_t index = pool.lowest_free, i = 0; i < old_count; index++, i++) {
 		index = bitmap_next_clear(pool.used, index, pool.count);
 		if (i < 2)
@@ -378,12 +382,11 @@ bool regions_trim_by(size_t bytes)
 	spin_lock(&pool.lock);
 
 	size_t most = max_size(bytes >> heap.region_shift, 1);
-	size_t keep =
-		max_size(left_of(charged_regions() + pool.spare_count, most), tolerated_regions());
+	size_t keep = max_size(left_of(charged_regions() + pool.spare_count, most), pool.tolerated);
 
 	release_spares(keep);
 
-	bool has_more = keep > tolerated_regions() && pool.spare_count;
+	bool has_more = keep > pool.tolerated && pool.spare_count;
 
 	spin_unlock(&pool.lock);
 	return has_more;

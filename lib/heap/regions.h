@@ -27,10 +27,10 @@ void region_convert(struct region *region, enum region_kind kind);
 void region_free(struct region *region);
 
 /*
- * Free regions keep their memory only while the heap, with them, is no larger than `bytes`. Old
- * regions leave that of `young_bytes` alone.
+ * Free regions keep their memory only while the heap, with them, is no larger than `bytes`; or for
+ * regions_trim_by an eighth more, within `limit`. Old regions leave that of `young_bytes` alone.
  */
-void regions_set_capacity(size_t bytes, size_t young_bytes);
+void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit);
 /* Queues so many of the regions that will be taken next; see heap/prefault.h. */
 void regions_expect_growth(size_t old_count, size_t young_count);
 /* Gives back the memory of the free regions beyond that capacity, or of all. */

@@ -9,7 +9,7 @@
 
 #define LARGE_PIECE (32 * KIB)
 
-enum { TREE_DEPTH = 64 };
+enum { TREE_DEPTH = GRAY_OFFER / 4 }; /* half of it must fit an offer */
 
 struct gray_hunger gray_hunger;
 
