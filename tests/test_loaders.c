@@ -2,8 +2,9 @@
 /* Loaders, their types and slots, and the metaspace. */
 #include "support/cycles.h"
 #include "support/lifetimes.h"
+#include "support/population.h"
 
-#include "base/base.h"
+#include "api/pressure.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -158,11 +159,38 @@ static void dropped_loaders_keep_the_metaspace_flat(void)
 		peak = max_size(peak, metaspace());
 	}
 	/* Together they took 40 MB, or 6 in a guest. */
-	CHECK(peak < 16 * MIB && mallinfo2().uordblks < 24 * MIB);
+	CHECK_AT_MOST(peak, 16 * MIB);
+	CHECK_AT_MOST(mallinfo2().uordblks, 24 * MIB);
 	scrub_stack();
 	pgc_collect();
 	pgc_run_finalizers();
 	CHECK(unload_count > count - STALE && metaspace() < 64 * KIB);
+}
+
+/* All is garbage, but a collection frees it only just before the next one, or when that comes. */
+static void free_late(void)
+{
+	struct pressure pressure = { .cause = "Metadata GC Threshold" };
+	size_t bytes = 0, doomed = 0;
+
+	for (int i = 0; i < 1000; i++) {
+		uint64_t before = heap_stats().full_collections;
+
+		pressure_note(&pressure, ++bytes, 10);
+		if (heap_stats().full_collections > before) {
+			doomed = bytes -= doomed;
+		} else if (bytes >= 2 * doomed - 1) {
+			bytes -= doomed;
+			doomed = 0;
+		}
+		CHECK_AT_MOST(bytes, 35);
+	}
+}
+
+static void slow_cycles_do_not_raise_the_threshold(void **state)
+{
+	(void)state;
+	expect_success("collector=serial", free_late);
 }
 
 static HIDDEN size_t fill_metaspace(void)
@@ -195,6 +223,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LIFETIME_TEST(a_loader_lives_while_it_or_an_instance_does, "", false),
+		cmocka_unit_test(slow_cycles_do_not_raise_the_threshold),
 		LIFETIME_TEST(dropped_loaders_keep_the_metaspace_flat,
 			      "heap-max=256m,finalizer-thread=1", true),
 		LIFETIME_TEST(the_limit_refuses_only_what_unloading_cannot_make_room_for,

@@ -16,7 +16,7 @@ void pressure_note(struct pressure *pressure, size_t bytes, size_t slack)
 	size_t low = READ_ONCE(pressure->low);
 
 	/* Of several threads that pass the mark together, one collects. */
-	if ((bytes >= low && bytes - low <= max_size(low, slack)) ||
+	if ((bytes >= low && bytes - low <= max_size(low / 2, slack)) ||
 	    !__atomic_compare_exchange_n(&pressure->low, &low, bytes, false, __ATOMIC_RELAXED,
 					 __ATOMIC_RELAXED) ||
 	    bytes < low)

@@ -3,7 +3,10 @@
 #pragma once
 #include "base/base.h"
 
-/* Starts a collection whenever such memory has doubled since its last low. */
+/*
+ * Starts a collection whenever such memory has grown by half since its last low. That low includes
+ * what came during the last cycle, so with doubling, slow cycles would raise it without end.
+ */
 struct pressure {
 	const char *cause;
 	size_t low;
