@@ -3,6 +3,7 @@
 #include "support/population.h"
 #include "support/steps.h"
 
+#include "cycle/collector.h"
 #include "heap/object.h"
 #include "heap/regions.h"
 
@@ -91,6 +92,7 @@ static void fill_in_every_way(void)
 		{ 256 * KIB, .pointers = true, .percent = 70 },
 	};
 	size_t resident = process_bytes("VmRSS");
+	size_t read_barriers_view = !strcmp(collector->name, "z") ? 4 * MIB : 0;
 
 	table_size = heap_max / 128;
 	table = pgc_new_pointers(table_size);
@@ -98,7 +100,8 @@ static void fill_in_every_way(void)
 		fill_and_drop(&fillings[i]);
 		scrub_stack();
 	}
-	CHECK_AT_MOST(process_bytes("VmHWM") - resident, heap_max + heap_max / 10 + 8 * MIB);
+	CHECK_AT_MOST(process_bytes("VmHWM") - resident,
+		      heap_max + heap_max / 10 + 8 * MIB + read_barriers_view);
 }
 
 static void a_full_heap_recovers_for_objects_of_another_kind(void **state)
