@@ -49,6 +49,16 @@ def is_known(contender: str) -> bool:
     return is_pagegc(contender) or contender in JVM_COLLECTORS or contender in LIBGC_MODES
 
 
+def in_turn(contenders: list[str], turn: int) -> list[str]:
+    """A run pays for the memory that the one before it freed, so places and neighbours change."""
+    count = len(contenders)
+    laps, shift = divmod(turn, count)
+    # A balanced Latin square: 0, 1, -1, 2, -2. A mere rotation would keep the neighbours.
+    offsets = [(place + 1) // 2 * (1 if place % 2 else -1) for place in range(count)]
+    order = [contenders[(shift + offset) % count] for offset in offsets]
+    return order[::-1] if laps % 2 else order
+
+
 @functools.cache
 def built(build: Path, name: str) -> Path:
     target = build / "bench" / name

@@ -6,9 +6,12 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from xml.dom import minidom
 
+from contenders import in_turn
 from report import MEAN, to_best_peer
 
 BUILD = sys.argv.pop(1)
@@ -26,6 +29,13 @@ class Compare(unittest.TestCase):
         self.assertEqual(ratios["a"], {"boehm": 1, "jvm-g1": 2, "pagegc": 0.25})
         self.assertEqual(ratios["worst"], {"boehm": "-", "jvm-g1": 2, "pagegc": 4})
         self.assertAlmostEqual(float(ratios[MEAN]["pagegc"]), 1)
+
+    def test_every_contender_follows_every_other_equally_often(self) -> None:
+        for count in range(2, 11):
+            names = list(map(str, range(count)))
+            orders = [in_turn(names, turn) for turn in range(2 * count)]
+            pairs = Counter(pair for order in orders for pair in pairwise(order))
+            self.assertEqual(list(pairs.values()), [2] * count * (count - 1))
 
     def test_tables_charts_and_order(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
