@@ -87,3 +87,19 @@ void run_heap_case(void **body)
 {
 	expect_success_in_small_heap("verify=1", (void (*)(void))(*body));
 }
+
+static pthread_t first_thread;
+
+static void *run_and_exit(void *body)
+{
+	join(first_thread);
+	((void (*)(void))body)();
+	_exit(0);
+}
+
+void finish_on_a_fresh_stack(void (*body)(void))
+{
+	first_thread = pthread_self();
+	spawn(run_and_exit, (void *)body);
+	pthread_exit(NULL);
+}
