@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static size_t heap_max;
 
@@ -249,18 +250,22 @@ static no_inline void allocate_and_drop(size_t size)
 }
 
 /* The stack is not scrubbed: what small allocations leave there must not pin the large object. */
-static void alternate_small_and_large(void)
+static void *alternate_small_and_large(void *main_thread)
 {
+	join((pthread_t)main_thread);
 	for (int round = 0; round < 4; round++) {
 		for (int i = 0; i < 20000; i++)
 			CHECK(pgc_new_bytes(40));
 		allocate_and_drop(12 * MIB);
 	}
+	_exit(0);
 }
 
+/* cmocka's frames hold addresses and times, which may combine to pin so large an object. */
 static void alternate_on_a_fresh_stack(void)
 {
-	finish_on_a_fresh_stack(alternate_small_and_large);
+	spawn(alternate_small_and_large, (void *)pthread_self());
+	pthread_exit(NULL);
 }
 
 /* These two put large objects among the young regions, and far from any thread's stack. */
