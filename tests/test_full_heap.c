@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static size_t heap_max;
@@ -264,7 +265,16 @@ static void *alternate_small_and_large(void *main_thread)
 /* cmocka's frames hold addresses and times, which may combine to pin so large an object. */
 static void alternate_on_a_fresh_stack(void)
 {
-	spawn(alternate_small_and_large, (void *)pthread_self());
+	/* Far from the heap, or an address in it plus the wanted size may lie in the object. */
+	void *stack = mmap((void *)(16 * TIB), MIB, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	CHECK(stack != MAP_FAILED && !pthread_attr_init(&attributes));
+	CHECK(!pthread_attr_setstack(&attributes, stack, MIB));
+	CHECK(!pthread_create(&thread, &attributes, alternate_small_and_large,
+			      (void *)pthread_self()));
 	pthread_exit(NULL);
 }
 
