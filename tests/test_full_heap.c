@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 static size_t heap_max;
 
@@ -251,31 +249,18 @@ static no_inline void allocate_and_drop(size_t size)
 }
 
 /* The stack is not scrubbed: what small allocations leave there must not pin the large object. */
-static void *alternate_small_and_large(void *main_thread)
+static void alternate_small_and_large(void)
 {
-	join((pthread_t)main_thread);
 	for (int round = 0; round < 4; round++) {
 		for (int i = 0; i < 20000; i++)
 			CHECK(pgc_new_bytes(40));
 		allocate_and_drop(12 * MIB);
 	}
-	_exit(0);
 }
 
-/* cmocka's frames hold addresses and times, which may combine to pin so large an object. */
 static void alternate_on_a_fresh_stack(void)
 {
-	/* Far from the heap, or an address in it plus the wanted size may lie in the object. */
-	void *stack = mmap((void *)(16 * TIB), MIB, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	pthread_attr_t attributes;
-	pthread_t thread;
-
-	CHECK(stack != MAP_FAILED && !pthread_attr_init(&attributes));
-	CHECK(!pthread_attr_setstack(&attributes, stack, MIB));
-	CHECK(!pthread_create(&thread, &attributes, alternate_small_and_large,
-			      (void *)pthread_self()));
-	pthread_exit(NULL);
+	finish_on_a_fresh_stack(alternate_small_and_large);
 }
 
 /* These two put large objects among the young regions, and far from any thread's stack. */

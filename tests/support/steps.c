@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static uint32_t reached;
@@ -99,7 +100,15 @@ static void *run_and_exit(void *body)
 
 void finish_on_a_fresh_stack(void (*body)(void))
 {
+	/* Far from the heap, or an address in it plus a size may lie in an object. */
+	void *stack = mmap((void *)(16 * TIB), MIB, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+	pthread_attr_t attributes;
+	pthread_t thread;
+
 	first_thread = pthread_self();
-	spawn(run_and_exit, (void *)body);
+	CHECK(stack != MAP_FAILED && !pthread_attr_init(&attributes));
+	CHECK(!pthread_attr_setstack(&attributes, stack, MIB));
+	CHECK(!pthread_create(&thread, &attributes, run_and_exit, (void *)body));
 	pthread_exit(NULL);
 }
