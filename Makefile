@@ -15,9 +15,9 @@ LIBRARY_LIBS := -luring -pthread
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 objects_of = $(patsubst %.c,$(O)/%.o,$(1))
-# Only libgc.so.1 has cells, the objects without headers.
-LIBGC_SOURCES := $(wildcard lib/libgc/*.c lib/*/cell_*.c)
-LIBRARY_OBJECTS := $(call objects_of,$(filter-out lib/cli/% $(LIBGC_SOURCES),$(wildcard lib/*/*.c)))
+LIBGC_SOURCES := $(wildcard lib/libgc/*.c)
+LIBRARY_SOURCES := $(filter-out lib/cli/% $(LIBGC_SOURCES),$(wildcard lib/*/*.c lib/*/*/*.c))
+LIBRARY_OBJECTS := $(call objects_of,$(LIBRARY_SOURCES))
 LISP_OBJECTS := $(call objects_of,$(wildcard docs/examples/lisp/*.c))
 CLI_OBJECTS := $(call objects_of,$(wildcard lib/cli/*.c))
 LIBRARIES := $(O)/libpagegc.so $(O)/libpagegc.a

@@ -3,7 +3,7 @@
 #include "support/cells.h"
 
 #include "libgc/registry.h"
-#include "space/cell_revival.h"
+#include "space/cells/revival.h"
 
 int GC_register_long_link(void **link, const void *object);
 void GC_set_finalize_on_demand(int value);

@@ -214,7 +214,7 @@ static void the_program_hears_of_a_full_heap(void)
 
 	CHECK(first && handler_calls == 1);
 	CHECK(!pgc_new_bytes(3 * MIB) && handler_calls == 2 &&
-	      strstr(pgc_error(), "about 3145736 bytes"));
+	      strstr(pgc_error(), "of 3145728 bytes"));
 	PGC_KEEP_ALIVE(first);
 }
 

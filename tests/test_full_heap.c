@@ -3,7 +3,7 @@
 #include "support/population.h"
 #include "support/steps.h"
 
-#include "cycle/collector.h"
+#include "policy/collector.h"
 #include "heap/object.h"
 #include "heap/regions.h"
 
@@ -57,7 +57,7 @@ static no_inline void fill_and_drop(const struct filling *filling)
 	size_t count = 0, bytes = table_size * sizeof(void *);
 
 	while ((table[count] = new_filler(filling, count))) {
-		bytes += pgc_cell_size(size_in(filling, count));
+		bytes += size_with_header(size_in(filling, count));
 		CHECK(++count < table_size);
 	}
 	CHECK(errno == ENOMEM && strstr(pgc_error(), "heap-max"));

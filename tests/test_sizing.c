@@ -4,7 +4,7 @@
 #include "support/population.h"
 
 #include "cycle/cycle.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "space/old.h"
 
 static size_t slowdowns;

@@ -7,7 +7,7 @@
 #include "support/steps.h"
 
 #include "cycle/cycle.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "heap/regions.h"
 #include "thread/background.h"
 #include "trace/referrers.h"

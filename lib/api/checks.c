@@ -20,7 +20,7 @@ int check_object(const char *call, const void *pointer)
 		return fail(EINVAL, "%s: the object is NULL", call);
 	if (!range_contains(heap_range(), address))
 		return fail(EINVAL, "%s: %p is not in the heap", call, pointer);
-	if (object_around(address) != address)
+	if (object_model->around(address) != address)
 		return fail(EINVAL, "%s: %p is not the start of an object", call, pointer);
 	return 0;
 }
@@ -37,7 +37,7 @@ bool is_own_object(const char *call, const void *object, size_t type_index)
 	uintptr_t address = (uintptr_t)object;
 
 	if (range_contains(heap_range(), address - HEADER_SIZE) && !(address % GRANULE) &&
-	    header_type_index(*header_of(address)) == type_index)
+	    header_type_index(object_model->header(address)) == type_index)
 		return true;
 	if (!require_heap(call))
 		fail(EINVAL, "%s: %p is not a %s", call, object, type_table[type_index]->name);

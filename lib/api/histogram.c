@@ -3,7 +3,6 @@
 #include "api/init.h"
 #include "api/inspect.h"
 #include "cycle/allocate.h"
-#include "heap/regions.h"
 #include "os/os.h"
 #include "thread/world.h"
 
@@ -58,7 +57,7 @@ static struct pgc_histogram *copy_tally(const struct tally *tally)
 
 /*
  * Threads run meanwhile, but change no header. The collection has taken their buffers, so they
- * cannot allocate without the heap lock, and has given each live object a start bit.
+ * cannot allocate without the heap lock.
  */
 static void count_survivors(void *result)
 {
@@ -66,14 +65,7 @@ static void count_survivors(void *result)
 
 	if (!tally)
 		return;
-	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
-		struct range granules = region_granules(region);
-
-		for_each_set_bit(granule, heap.starts, granules.start, granules.end)
-			count_object(object_at(granule), tally);
-	}
-	for_each_region(region, KIND(REGION_LARGE))
-		count_object(large_object_of(region), tally);
+	object_model->each_survivor(count_object, tally);
 	*(struct pgc_histogram **)result = copy_tally(tally);
 	os_unmap(tally, sizeof(*tally));
 }

@@ -8,16 +8,14 @@
 #include "collector/collectors.h"
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
-#include "cycle/sizing.h"
 #include "heap/regions.h"
 #include "heap/type.h"
 #include "os/sanitizer.h"
-#include "space/old.h"
+#include "policy/sizing.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
-#include "trace/card_scan.h"
-#include "trace/marker.h"
+#include "trace/gray.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -43,21 +41,21 @@ static int read_options(const char *text, const struct heap_variant *variant,
 	return 0;
 }
 
-static const struct collector *chosen_collector(void)
+static const struct collector *choose_collector(bool may_move)
 {
-	static const struct collector *const all[] = { &serial_collector, &parallel_collector,
-						       &cms_collector, &g1_collector,
-						       &z_collector };
+	static const struct collector *const moving[] = { &serial_collector, &parallel_collector,
+							  &cms_collector, &g1_collector,
+							  &z_collector };
 
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		if (!strcmp(all[i]->name, options.collector))
-			return all[i];
-	fatal("there is no collector %s", options.collector);
+	for (size_t i = 0; i < ARRAY_SIZE(moving); i++)
+		if (!strcmp(moving[i]->name, options.collector))
+			return may_move ? moving[i] : sticky_collector(moving[i]);
+	return sticky_collector(NULL);
 }
 
 static unsigned int worker_count(size_t cpus)
 {
-	if (!chosen_collector()->is_parallel)
+	if (!sizing.policy->is_parallel)
 		return 1;
 	if (options.workers)
 		return options.workers;
@@ -68,7 +66,7 @@ static unsigned int worker_count(size_t cpus)
 static void announce(void)
 {
 	struct heap_description description = {
-		.collector = options.collector,
+		.collector = collector->name,
 		.barrier = pgc_barrier_name(heap.barrier),
 		.heap_min = sizing.min,
 		.heap_max = sizing.max,
@@ -105,28 +103,31 @@ static int start(const char *text, const struct heap_variant *variant)
 
 	if (collector)
 		return fail(EALREADY, "pgc_init has succeeded already: a process has one heap");
-	if (sanitizer_check_support() || read_options(text, variant, &limits) ||
-	    sizing_choose(chosen_collector(), &limits) || event_init() || types_open())
+	if (sanitizer_check_support() || read_options(text, variant, &limits))
+		return -1;
+
+	const struct collector *chosen = choose_collector(options.moving && !variant);
+
+	if (sizing_choose(chosen, &limits) || event_init() || types_open())
 		return -1;
 	workers_init(worker_count(limits.cpus));
-	if (gray_init() || marker_init() ||
-	    old_open((struct old_policy){ chosen_collector()->useful_hole,
-					  chosen_collector()->large_space,
-					  chosen_collector()->small_object }) ||
-	    heap_open(sizing.reserved, sizing.max, sizing.region_size))
+	if (gray_init() || chosen->space->open(chosen))
 		return -1;
-	if ((chosen_collector()->start && chosen_collector()->start()) || world_init()) {
-		heap_close();
+	if ((chosen->start && chosen->start()) || world_init()) {
+		chosen->space->close();
 		return -1;
 	}
 	if (sanitizer_checks_leaks())
 		atexit(show_heap_to_leak_check);
+	object_model = chosen->space->model;
 	define_own_types();
-	card_scan_init();
 	sizing_start();
 	heap_lock();
-	store_release(collector,
-		      variant ? variant->replace(chosen_collector()) : chosen_collector());
+	if (variant)
+		variant->adopt();
+	else
+		types_plan_plain();
+	store_release(collector, chosen);
 	announce();
 	heap_unlock();
 	return 0;
@@ -180,6 +181,8 @@ static void after_fork_in_child(void)
 		barrier_fork_child(heap.barrier);
 	workers_fork_child();
 	cycle_fork_child();
+	if (collector && collector->space->fork_child)
+		collector->space->fork_child();
 	finalizers_fork_child();
 	tables_fork_child();
 	background_admit();

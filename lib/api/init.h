@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 #include "base/options.h"
-#include "cycle/collector.h"
+#include "policy/collector.h"
 #include "os/limits.h"
 
-/* For a library that puts objects of another layout into the heap. */
+/* For libgc's interface. Its objects never move. */
 struct heap_variant {
 	void (*set_defaults)(struct options *into, const struct limits *limits);
-	const struct collector *(*replace)(const struct collector *chosen);
+	void (*adopt)(void); /* the heap is open, and still empty */
 };
 
 /* pgc_init, with a variant unless that is NULL. */

@@ -3,7 +3,7 @@
 #pragma once
 #include <pagegc/inspect.h>
 
-#include "heap/object.h"
+#include "heap/model.h"
 
 #define INSPECTION_CAUSE "Heap Inspection Initiated GC"
 
@@ -15,7 +15,7 @@ enum { LABEL_BYTES, LABEL_POINTERS = MAX_TYPES, LABEL_UNTYPED, LABEL_COUNT };
 
 static inline size_t label_of(uintptr_t object)
 {
-	uint64_t header = *header_of(object);
+	uint64_t header = object_model->header(object);
 
 	if (header_type_index(header) || !(header & HEADER_POINTERS))
 		return header_type_index(header);
@@ -32,5 +32,5 @@ static inline const char *label_name(size_t label)
 
 static inline size_t bytes_of(uintptr_t object)
 {
-	return HEADER_SIZE + object_size(object, *header_of(object));
+	return object_model->header_size + object_model->size(object);
 }

@@ -7,7 +7,7 @@
 #include "api/pressure.h"
 #include "base/options.h"
 #include "cycle/allocate.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "thread/world.h"
 #include "trace/weak.h"
 
@@ -174,7 +174,7 @@ const pgc_type *pgc_type_of(const void *object)
 		return NULL;
 	}
 
-	size_t index = header_type_index(*header_of(address));
+	size_t index = header_type_index(object_model->header(address));
 
 	return index < FIRST_FREE_TYPE ? NULL : type_table[index];
 }

@@ -5,6 +5,7 @@
 #include "api/finalizers.h"
 #include "api/init.h"
 #include "cycle/allocate.h"
+#include "space/cells/cache.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -54,29 +55,32 @@ static no_inline bool call_handler(size_t size)
 	return again;
 }
 
-static void *allocate_once(uint64_t header, size_t size, bool fixed)
+static void *allocate_once(struct request *request)
 {
-	void *object = allocate(header, pgc_cell_size(size), fixed);
+	void *object = allocate(request);
 
 	finalizers_poll();
 	return object;
 }
 
-void *new_without_relief(uint64_t header, size_t size)
+void *new_without_relief(uint64_t header, size_t size, bool fixed)
 {
-	return allocate_once(header, size, false);
+	struct request request = { .header = header, .size = size, .fixed = fixed };
+	void *object = collector->space->take(&request);
+
+	return object ? object : allocate_once(&request);
 }
 
-static void *allocate_or_relieve(uint64_t header, size_t size, bool fixed)
+static void *allocate_or_relieve(struct request *request)
 {
 	for (int waits = 0;;) {
 		uint32_t finished = finalizers_finished();
-		void *object = allocate_once(header, size, fixed);
+		void *object = allocate_once(request);
 
 		if (object)
 			return object;
 		if ((waits++ >= WAITS_FOR_FINALIZERS || finalizers_catch_up() == finished) &&
-		    !call_handler(size))
+		    !call_handler(request->size))
 			return NULL;
 	}
 }
@@ -105,23 +109,41 @@ static void *new_object(const char *call, uint64_t header, size_t fields, size_t
 	/* Assigning a struct with a flexible tail writes its padding too. */
 	size = max_size(fields + size, element ? align_up(fields, GRANULE) : 0);
 	size += header & HEADER_OWNED ? sizeof(void *) : 0;
+	if (world_attach())
+		return NULL;
 
-	size_t cell_size = pgc_cell_size(size);
-	void *object = NULL;
+	struct request request = { .header = header, .size = size, .fixed = placement == FIXED };
+	void **object = collector->space->take(&request);
 
-	if (placement == MOVABLE && size <= PGC_INLINE_MAX)
-		object = pgc_bump(header_with_cell_size(header, cell_size), cell_size);
-	if (!object && !world_attach())
-		object = allocate_or_relieve(header, size, placement == FIXED);
+	if (!object)
+		object = allocate_or_relieve(&request);
 	if (object && owner)
-		SET_SLOT(((void **)object)[(cell_size - HEADER_SIZE) / sizeof(void *) - 1], owner);
+		SET_SLOT(object[object_model->size((uintptr_t)object) / sizeof(void *) - 1], owner);
 	return object;
+}
+
+void *new_plain(const char *call, uint64_t header, size_t size, bool fixed)
+{
+	return new_object(call, header, 0, 1, size, fixed ? FIXED : MOVABLE);
+}
+
+/* Most calls have only come to the end of a hole among cells, and the next is close. */
+static force_inline void *take_from_next_hole(const struct pgc_type_head *head)
+{
+	uint32_t cursor = READ_ONCE(head->cursor);
+
+	return cursor ? cell_cache_take(cursor / CELL_CURSOR_SIZE, 0) : NULL;
+}
+
+static force_inline void *take_plain(int kind, size_t size)
+{
+	return size <= PGC_INLINE_MAX ? take_from_next_hole(pgc_plain_type(kind, size)) : NULL;
 }
 
 static void *new_struct(const char *call, const pgc_type *type, size_t tail_count,
 			enum placement placement)
 {
-	return new_object(call, type->head.header, type->fields.size, type->tail.size, tail_count,
+	return new_object(call, type->header, type->fields.size, type->tail.size, tail_count,
 			  placement);
 }
 
@@ -142,17 +164,27 @@ static void *new_array(const char *call, const pgc_type *element, size_t count,
 
 void *pgc_new_slow(const pgc_type *type)
 {
-	return is_type("pgc_new", type) ? new_struct("pgc_new", type, 0, MOVABLE) : NULL;
+	if (unlikely(!type))
+		return is_type("pgc_new", type), NULL;
+	return take_from_next_hole(&type->head) ?: new_struct("pgc_new", type, 0, MOVABLE);
 }
 
 void *pgc_new_pointers_slow(size_t count)
 {
-	return new_object("pgc_new_pointers", HEADER_POINTERS, 0, sizeof(void *), count, MOVABLE);
+	return take_plain(PGC_POINTERS, min_size(count, PGC_INLINE_MAX) * sizeof(void *)) ?:
+		       new_object("pgc_new_pointers", HEADER_POINTERS, 0, sizeof(void *), count,
+				  MOVABLE);
 }
 
 void *pgc_new_bytes_slow(size_t size)
 {
-	return new_object("pgc_new_bytes", PGC_HEADER_BYTES, 0, 1, size, MOVABLE);
+	return take_plain(PGC_BYTES, size) ?: new_plain("pgc_new_bytes", HEADER_BYTES, size, false);
+}
+
+void *pgc_new_untyped_slow(size_t size)
+{
+	return take_plain(PGC_UNTYPED, size) ?:
+		       new_plain("pgc_new_untyped", HEADER_UNTYPED, size, true);
 }
 
 void *pgc_new_array(const pgc_type *element, size_t count)
@@ -186,12 +218,7 @@ void *pgc_new_fixed_pointers(size_t count)
 
 void *pgc_new_fixed_bytes(size_t size)
 {
-	return new_object(__func__, PGC_HEADER_BYTES, 0, 1, size, FIXED);
-}
-
-void *pgc_new_untyped(size_t size)
-{
-	return new_object(__func__, HEADER_POINTERS | HEADER_AMBIGUOUS, 0, 1, size, FIXED);
+	return new_plain(__func__, HEADER_BYTES, size, true);
 }
 
 void *new_own_object(const char *call, size_t type_index)

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* What the entry points share about objects. Failures go through fail(), and name `call`. */
 #pragma once
-#include "heap/object.h"
+#include "heap/model.h"
 
 /* An object of one of the library's own types. A loader is fixed. */
 void *new_own_object(const char *call, size_t type_index);
 
 /* An object that the caller can do without: no finalizer is waited for, and no handler called. */
-void *new_without_relief(uint64_t header, size_t size);
+void *new_without_relief(uint64_t header, size_t size, bool fixed);
+/* An object without a type. */
+void *new_plain(const char *call, uint64_t header, size_t size, bool fixed);
 
 bool is_type(const char *call, const pgc_type *type);
 /* Returns 0 if it fails. */

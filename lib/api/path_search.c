@@ -83,7 +83,7 @@ void path_search_add_root(struct path_search *search, uintptr_t object, struct p
 
 static uintptr_t object_in(uintptr_t word)
 {
-	return points_into(heap_range(), word) ? address_of(word) : 0;
+	return points_into(heap_range(), word) ? object_model->around(address_of(word)) : 0;
 }
 
 /* NULL if the object is none, or of another kind, or cleared. */
@@ -109,10 +109,10 @@ static void follow_slot(uintptr_t slot, void *argument)
 
 	if (holder->header & HEADER_AMBIGUOUS)
 		visit.object = range_contains(heap_range(), address_of(word)) ?
-				       object_around(address_of(word)) :
+				       object_model->around(address_of(word)) :
 				       0;
 	else if (holder->header & HEADER_OWNED &&
-		 visit.offset + sizeof(word) == object_size(holder->object, holder->header))
+		 visit.offset + sizeof(word) == object_model->size(holder->object))
 		visit.link = PGC_LINK_LOADER;
 	else if (header_type_index(holder->header) == TYPE_REF &&
 		 visit.offset == offsetof(struct pgc_ref, revived))
@@ -120,6 +120,10 @@ static void follow_slot(uintptr_t slot, void *argument)
 	if (visit.link != PGC_LINK_SLOT)
 		visit.offset = 0;
 	reach(holder->search, visit);
+	if (holder->header & HEADER_AMBIGUOUS) {
+		visit.object = object_model->ending_at(address_of(word));
+		reach(holder->search, visit);
+	}
 }
 
 static void follow_ephemeron(struct path_search *search, struct waiter waiter)
@@ -161,10 +165,12 @@ void path_search_strongly(struct path_search *search)
 {
 	while (search->expanded < search->visits.count && !path_search_is_over(search)) {
 		uintptr_t object = visited(search, search->expanded++);
-		struct holder holder = { search, object, *header_of(object) };
+		struct holder holder = { search, object, object_model->header(object) };
 		const struct pgc_ref *ephemeron = as_reference(object, REF_EPHEMERON);
+		uintptr_t end = object + object_model->size(object);
 
-		object_each_slot(object, holder.header, follow_slot, &holder);
+		each_slot_in(object, end, holder.header, (struct range){ object, end }, follow_slot,
+			     &holder);
 		if (search->waiters.count)
 			wake_waiters(search, object);
 		if (ephemeron)

@@ -34,17 +34,19 @@ static enum tier tier_of(struct pgc_root root)
 	return root.kind >= PGC_ROOT_STACK ? TIER_STACKS : TIER_LASTING;
 }
 
-static void seed_object(uintptr_t object, void *search)
+static void seed_object(uintptr_t object, bool is_inferred, void *argument)
 {
-	path_search_add_root(search, object, roots_current());
+	const struct seeder *seeder = argument;
+	struct pgc_root root = roots_current();
+
+	root.is_inferred = is_inferred;
+	if (tier_of(root) == seeder->tier)
+		path_search_add_root(seeder->search, object, root);
 }
 
 static void seed_range(struct root_visitor *visitor, struct range range)
 {
-	struct seeder *seeder = (struct seeder *)visitor;
-
-	if (tier_of(roots_current()) == seeder->tier)
-		objects_overlapping(range, USED_KINDS, seed_object, seeder->search);
+	object_model->each_held(range, roots_current().is_inferred, seed_object, visitor);
 }
 
 static void seed(struct path_search *search, enum tier tier)
@@ -70,7 +72,7 @@ static void seed_slots(struct path_search *search, void **slots, size_t first,
 
 	if (array != search->query->referent)
 		path_search_avoid(search, array);
-	for (size_t i = first; i < object_size(array, *header_of(array)) / sizeof(*slots); i++) {
+	for (size_t i = first; i < object_model->size(array) / sizeof(*slots); i++) {
 		uintptr_t word = *heap_word((uintptr_t)&slots[i]), object = address_of(word);
 		struct pgc_root root = { .kind = kind, .address = &slots[i] };
 

@@ -4,7 +4,7 @@
 #include "api/init.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "thread/world.h"
 
 #include <pagegc/references.h>

@@ -77,7 +77,7 @@ static void fit_buckets(pgc_table *table)
 
 	int saved_errno = errno;
 	struct pgc_ref **old = table->buckets,
-		       **fresh = new_without_relief(HEADER_POINTERS, sizeof(void *) << bits);
+		       **fresh = new_without_relief(HEADER_POINTERS, sizeof(void *) << bits, false);
 
 	errno = saved_errno;
 	table->refused_bits = fresh ? 0 : bits;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "base/bitmap.h"
 
-#define ALL_BITS (~UINT64_C(0))
-
 /* The part of a non-empty range that falls into one word. */
 static inline uint64_t part_in_word(size_t word, size_t from, size_t to)
 {
@@ -15,30 +13,14 @@ static inline uint64_t part_in_word(size_t word, size_t from, size_t to)
 	return mask;
 }
 
-static force_inline size_t next_bit(const uint64_t *bitmap, size_t from, size_t to, uint64_t flip)
-{
-	if (from >= to)
-		return to;
-
-	size_t word = from / BITS_PER_WORD;
-	uint64_t bits = (READ_ONCE(bitmap[word]) ^ flip) & (ALL_BITS << (from % BITS_PER_WORD));
-
-	while (!bits) {
-		if (++word * BITS_PER_WORD >= to)
-			return to;
-		bits = READ_ONCE(bitmap[word]) ^ flip;
-	}
-	return min_size(word * BITS_PER_WORD + __builtin_ctzll(bits), to);
-}
-
 size_t bitmap_next_set(const uint64_t *bitmap, size_t from, size_t to)
 {
-	return next_bit(bitmap, from, to, 0);
+	return bitmap_next_bit(bitmap, from, to, 0);
 }
 
 size_t bitmap_next_clear(const uint64_t *bitmap, size_t from, size_t to)
 {
-	return next_bit(bitmap, from, to, ALL_BITS);
+	return bitmap_next_bit(bitmap, from, to, ALL_BITS);
 }
 
 size_t bitmap_last_set(const uint64_t *bitmap, size_t from, size_t to)

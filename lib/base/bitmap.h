@@ -4,6 +4,7 @@
 #include "base/base.h"
 
 #define BITS_PER_WORD 64
+#define ALL_BITS (~UINT64_C(0))
 
 static inline size_t bitmap_bytes(size_t bits)
 {
@@ -48,6 +49,24 @@ static inline void bitmap_set_atomic(uint64_t *bitmap, size_t bit)
 {
 	if (!bitmap_test(bitmap, bit))
 		__atomic_fetch_or(&bitmap[bit / BITS_PER_WORD], bit_mask(bit), __ATOMIC_RELAXED);
+}
+
+/* The first bit of the range that differs from `flip`, which is 0 or ALL_BITS; or `to`. */
+static force_inline size_t bitmap_next_bit(const uint64_t *bitmap, size_t from, size_t to,
+					   uint64_t flip)
+{
+	if (from >= to)
+		return to;
+
+	size_t word = from / BITS_PER_WORD;
+	uint64_t bits = (READ_ONCE(bitmap[word]) ^ flip) & (ALL_BITS << (from % BITS_PER_WORD));
+
+	while (!bits) {
+		if (++word * BITS_PER_WORD >= to)
+			return to;
+		bits = READ_ONCE(bitmap[word]) ^ flip;
+	}
+	return min_size(word * BITS_PER_WORD + __builtin_ctzll(bits), to);
 }
 
 /* The first such bit of the range, or `to`. */

@@ -30,17 +30,18 @@ struct option {
 #define SIZE(from, to, words) OPTION_SIZE, words, from, to
 
 static const struct option table[] = {
-	{ FIELD("collector", collector), OPTION_WORD, "serial, parallel, cms, g1, z",
-	  .preset = "g1", .help = "The collector." },
+	{ FIELD("collector", collector), OPTION_WORD, "sticky, serial, parallel, cms, g1, z",
+	  .preset = "sticky", .help = "The collector. All but sticky move objects." },
 	{ FIELD("heap-min", heap_min), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
 	  .otherwise = "16m", .help = "The heap is never made to work in less." },
 	{ FIELD("heap-max", heap_max), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
 	  .otherwise = "half of the cgroup's limit, or a quarter of RAM",
 	  .help = "Allocation fails when the live data outgrows it." },
 	{ FIELD("heap-slack", heap_slack), COUNT(10, 1000),
-	  .otherwise = "30 for g1 and cms, else 150",
+	  .otherwise = "60 for sticky, 30 for g1 and cms, else 150",
 	  .help = "The room beside the live data, in percent of it. Costly collections may double it." },
-	{ FIELD("moving", moving), FLAG, .preset = "1", .help = "0: objects never move." },
+	{ FIELD("moving", moving), FLAG, .preset = "1",
+	  .help = "0: sticky, with the threads that the named collector would have." },
 	{ FIELD("workers", workers), COUNT(1, 256),
 	  .otherwise = "the usable CPUs up to 8, and 5/8 of the rest",
 	  .help = "Threads that share the work of a pause. The serial collector has one." },

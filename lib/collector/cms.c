@@ -2,10 +2,10 @@
 /* After HotSpot's ParNew and CMS: the old generation is marked and swept beside the program. */
 #include "base/options.h"
 #include "collector/collectors.h"
-#include "cycle/pacing.h"
-#include "cycle/pauses.h"
+#include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
+#include "policy/pacing.h"
 
 /* It follows a young collection at once, so eden is all but empty. */
 static void initial_mark(void)
@@ -51,6 +51,7 @@ static enum scope collect(const struct collection *collection)
 
 const struct collector cms_collector = {
 	.name = "cms",
+	.space = &header_space,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

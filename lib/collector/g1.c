@@ -4,12 +4,12 @@
  * collections that follow evacuate as many of them as fit the pause target.
  */
 #include "collector/collectors.h"
-#include "cycle/costs.h"
-#include "cycle/pacing.h"
-#include "cycle/pauses.h"
-#include "cycle/sizing.h"
+#include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
+#include "policy/costs.h"
+#include "policy/pacing.h"
+#include "policy/sizing.h"
 #include "space/old.h"
 #include "space/sweep.h"
 #include "trace/candidates.h"
@@ -123,6 +123,7 @@ static size_t eden_limit(void)
 
 const struct collector g1_collector = {
 	.name = "g1",
+	.space = &header_space,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

@@ -2,15 +2,15 @@
 /* After HotSpot's generational ZGC: short pauses, and all else beside the program. */
 #include "base/options.h"
 #include "collector/collectors.h"
-#include "cycle/costs.h"
-#include "cycle/pacing.h"
-#include "cycle/pauses.h"
+#include "cycle/moving_pauses.h"
 #include "cycle/relocation.h"
-#include "cycle/sizing.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
 #include "heap/cards.h"
 #include "os/os.h"
+#include "policy/costs.h"
+#include "policy/pacing.h"
+#include "policy/sizing.h"
 #include "space/old.h"
 
 /* If more of eden than this survives, copying it is not worth the time. */
@@ -140,6 +140,7 @@ static bool is_better_alone(void)
 
 const struct collector z_collector = {
 	.name = "z",
+	.space = &header_space,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

@@ -3,116 +3,31 @@
 #include "base/options.h"
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
-#include "cycle/sizing.h"
+#include "cycle/scavenger.h"
 #include "heap/prefault.h"
-#include "heap/regions.h"
-#include "os/os.h"
-#include "space/gaps.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "policy/sizing.h"
+#include "space/cursors.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
+#include "trace/binding.h"
 
 #include <errno.h>
-#include <string.h>
-
-/* A thread's buffers start small after each pause, so that idle threads waste little of eden. */
-#define FIRST_BUFFER_SIZE (2 * KIB)
-#define MAX_BUFFER_SIZE (32 * KIB)
-/* A buffer with more room than this is kept, and the object that does not fit goes beside it. */
-#define BUFFER_WORTH_KEEPING (2 * KIB)
 
 enum { STRESS_YOUNG_PER_FULL = 8 };
 
 const struct collector *collector;
 
-static __thread size_t buffer_size, allocations;
-
-/* The last collection was a full one, so another would free nothing that it did not. */
-static bool just_compacted;
-
-struct request {
-	uint64_t header;
-	size_t cell_size;
-	bool fixed;
-
-	/* One of these is the result. */
-	struct range eden; /* still to be zeroed; the object goes first */
-	uintptr_t object;
-};
-
-static bool starts_old(const struct request *request)
-{
-	return request->fixed || request->cell_size > sizing.pretenure_cell;
-}
-
-static size_t eden_bytes_to_take(size_t cell_size)
-{
-	struct pgc_buffer *buffer = &pgc_thread_buffer;
-
-	if (options.stress || buffer->top + BUFFER_WORTH_KEEPING < READ_ONCE(buffer->end))
-		return cell_size;
-	buffer_size = buffer->top ? 2 * buffer_size : FIRST_BUFFER_SIZE;
-	buffer_size = clamp_size(align_down(young.eden_size / 16, GRANULE), FIRST_BUFFER_SIZE,
-				 min_size(buffer_size, MAX_BUFFER_SIZE));
-	return max_size(cell_size, buffer_size);
-}
-
-static bool claim_old(struct request *request, bool may_grow)
-{
-	request->object = old_allocate(request->header, request->cell_size, request->fixed,
-				       may_grow ? OLD_ANY_ROOM : OLD_OWN_HOLES);
-	/* A new page counts as dirty, and scanning so many would overrun a pause. */
-	if (request->object && request->cell_size > old_max_cell() && sizing.pause_target &&
-	    request->cell_size / OS_PAGE_SIZE * PAGE_SCAN_NS > sizing.pause_target / 2) {
-		background_exclude();
-		region_watch_large(region_of(request->object));
-		background_admit();
-	}
-	return request->object;
-}
-
 /* Under the heap lock. With `insist`, only heap-max is a limit. */
 static bool claim(struct request *request, bool insist)
 {
-	size_t size = request->cell_size;
-	enum eden_result result = starts_old(request) ? EDEN_TOO_BROKEN :
-							eden_take(size, eden_bytes_to_take(size),
-								  false, &request->eden);
-	/* Eden had next to nothing, so the old generation's holes are where the room is. */
-	bool is_starved = result == EDEN_NO_REGION && just_compacted &&
-			  young.eden_used - young.resident_bytes < young.eden_size / 4;
-	bool claimed = result == EDEN_TAKEN;
+	if (!collector->space->claim(request, insist))
+		return false;
 
-	if (!claimed && (insist || is_starved || result == EDEN_TOO_BROKEN))
-		claimed = claim_old(request, insist || is_starved || sizing_old_has_room(size));
-	if (!claimed && insist && !request->fixed && size <= old_max_cell())
-		claimed = eden_take(size, size, true, &request->eden) == EDEN_TAKEN;
-	if (claimed) {
-		struct heap_usage usage = measure_usage();
+	struct heap_usage usage = measure_usage();
 
-		event_usage(&usage);
-	}
-	return claimed;
-}
-
-/* Makes the object, and a buffer of the rest. No pause may come between `claim` and this. */
-static void fill_eden(struct request *request)
-{
-	struct range taken = request->eden;
-
-	if (!range_size(taken))
-		return;
-	memset(heap_word(taken.start), 0, range_size(taken));
-	*heap_word(taken.start) = header_with_cell_size(request->header, request->cell_size);
-	request->object = taken.start + HEADER_SIZE;
-	if (range_size(taken) > request->cell_size) {
-		pgc_thread_buffer.top = taken.start + request->cell_size;
-		WRITE_ONCE(pgc_thread_buffer.end, taken.end);
-	}
-	/* These would pin the objects next to them. */
-	request->eden = (struct range){ 0 };
+	event_usage(&usage);
+	return true;
 }
 
 static enum scope collect(const struct collection *collection)
@@ -123,14 +38,9 @@ static enum scope collect(const struct collection *collection)
 		sizing.tenuring_threshold = 0;
 
 	enum scope covered = collector->collect(collection);
-	bool is_asked_for = covered == SCOPE_THOROUGH && !collection->is_for_allocation;
 
-	if (is_asked_for)
-		regions_trim(true);
-	if (is_asked_for || (covered >= SCOPE_FULL && sizing_holds_idle_memory()))
-		gaps_release();
+	collector->space->end_collection(collection, covered);
 	background_admit();
-	just_compacted = covered >= SCOPE_FULL;
 	return covered;
 }
 
@@ -139,11 +49,13 @@ static void collect_and_claim(void *argument)
 {
 	struct request *request = argument;
 	struct collection collection = { SCOPE_YOUNG, "Allocation Failure",
-					 starts_old(request) ? request->cell_size : 0, true,
+					 request->starts_old ? request->cell_size : 0, true,
 					 false };
-
+	bool may_collect = binding->allows_collection(false);
 	/* Another thread may have collected while this one waited. */
-	for (bool claimed = claim(request, false); !claimed;) {
+	bool claimed = claim(request, !may_collect);
+
+	while (may_collect && !claimed) {
 		enum scope covered = collect(&collection);
 
 		claimed = claim(request, covered >= SCOPE_FULL);
@@ -154,21 +66,14 @@ static void collect_and_claim(void *argument)
 		if (collection.is_last_resort)
 			collection.wanted = request->cell_size;
 	}
-	fill_eden(request);
+	if (claimed)
+		collector->space->fill(request);
 }
 
-static void set_busy(bool busy)
+static void *fail_full(const struct request *request)
 {
-	/* The stop signal runs on this thread, so only the compiler must keep the order. */
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	WRITE_ONCE(pgc_thread_buffer.busy, busy);
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
-
-static void *fail_full(size_t cell_size)
-{
-	fail(ENOMEM, "no room for an object of about %zu bytes within heap-max=%zum",
-	     cell_size - HEADER_SIZE, sizing.max / MIB);
+	fail(ENOMEM, "no room for an object of %zu bytes within heap-max=%zum", request->size,
+	     sizing.max / MIB);
 	return NULL;
 }
 
@@ -186,66 +91,82 @@ static enum scope stress_scope(size_t round)
  */
 static no_inline void stress(void)
 {
+	static __thread size_t allocations;
+
 	if (++allocations % options.stress == 0)
-		collect_now(stress_scope(allocations / options.stress), "Stress");
+		collect_unasked(stress_scope(allocations / options.stress), "Stress");
 }
 
-void *allocate(uint64_t header, size_t cell_size, bool fixed)
+static void follow_up(void)
 {
-	struct request request = { header, cell_size, fixed, { 0 }, 0 };
+	cycle_poll();
+	if (collector->scavenges)
+		scavenger_start();
+}
 
-	if (cell_size >= sizing.max)
-		return fail_full(cell_size);
+void *allocate(struct request *request)
+{
+	if (request->cell_size >= sizing.chosen.max)
+		return fail_full(request);
 	if (options.stress)
 		stress();
 	if (collector->pace)
-		collector->pace(starts_old(&request) ? cell_size : max_size(cell_size, buffer_size),
-				starts_old(&request));
+		collector->pace(request->supply, request->starts_old);
 
 	heap_lock();
+	bool claimed = claim(request, !binding->allows_collection(false));
 
-	bool claimed = claim(&request, false);
-
-	set_busy(true);
+	cursors_set_busy(true);
 	heap_unlock();
-	fill_eden(&request);
-	set_busy(false);
+	if (claimed)
+		collector->space->fill(request);
+	cursors_set_busy(false);
 	if (!claimed) {
 		event_stall_begin();
 		prefault_urgent();
 		workers_start();
-		world_exclusive(collect_and_claim, &request);
+		world_exclusive(collect_and_claim, request);
 		event_stall_end();
 	}
-	cycle_poll();
-	return request.object ? (void *)request.object : fail_full(cell_size);
+	follow_up();
+	return request->object ? (void *)request->object : fail_full(request);
 }
 
 struct demand {
 	struct collection collection;
 	void (*sequel)(void *argument); /* may be NULL */
 	void *argument;
+	bool is_unasked, is_met;
 };
 
 static void meet_demand(void *argument)
 {
-	const struct demand *demand = argument;
+	struct demand *demand = argument;
 
-	collect(&demand->collection);
-	if (demand->sequel)
+	demand->is_met = binding->allows_collection(!demand->is_unasked);
+	if (demand->is_met)
+		collect(&demand->collection);
+	if (demand->is_met && demand->sequel)
 		demand->sequel(demand->argument);
 }
 
-static void run_collection(struct demand demand)
+static bool run_collection(struct demand demand)
 {
 	workers_start();
 	world_exclusive(meet_demand, &demand);
-	cycle_poll();
+	follow_up();
+	return demand.is_met;
 }
 
-void collect_now(enum scope scope, const char *cause)
+bool collect_now(enum scope scope, const char *cause)
 {
-	run_collection((struct demand){ .collection = { .scope = scope, .cause = cause } });
+	return run_collection((struct demand){ .collection = { .scope = scope, .cause = cause } });
+}
+
+bool collect_unasked(enum scope scope, const char *cause)
+{
+	return run_collection((struct demand){ .collection = { .scope = scope, .cause = cause },
+					       .is_unasked = true });
 }
 
 void collect_as_last_resort(const char *cause)
@@ -256,5 +177,7 @@ void collect_as_last_resort(const char *cause)
 
 void collect_and_run(const char *cause, void (*job)(void *argument), void *argument)
 {
-	run_collection((struct demand){ { .scope = SCOPE_FULL, .cause = cause }, job, argument });
+	run_collection((struct demand){ .collection = { .scope = SCOPE_FULL, .cause = cause },
+					.sequel = job,
+					.argument = argument });
 }

@@ -1,13 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Allocation past the inline path, and the collections that it or the program asks for. */
+/*
+ * Allocation past the thread's own memory, and the collections that it or the program asks for. The
+ * caller is attached, and holds no lock.
+ */
 #pragma once
-#include "cycle/collector.h"
+#include "policy/space.h"
 
-/* The caller is attached. Returns a zeroed object, or NULL through fail(). */
-void *allocate(uint64_t header, size_t cell_size, bool fixed);
+/* For a request that the space's `take` has not served. Returns NULL through fail(). */
+void *allocate(struct request *request);
 
-/* The caller is attached. A thorough collection also gives all free memory back to the kernel. */
-void collect_now(enum scope scope, const char *cause);
+/*
+ * Returns whether the binding allowed it. A thorough collection also gives all free memory back to
+ * the kernel.
+ */
+bool collect_now(enum scope scope, const char *cause);
+/* The same for one that the program has not asked for. */
+bool collect_unasked(enum scope scope, const char *cause);
 /* A full collection that keeps nothing for soft references. */
 void collect_as_last_resort(const char *cause);
 /* A full collection and then `job`, in one world_exclusive: nothing is allocated in between. */

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/cell_pauses.h"
-#include "base/options.h"
-#include "cycle/cell_sizing.h"
-#include "cycle/pauses.h"
 #include "heap/cards.h"
-#include "space/cell_cache.h"
-#include "space/cell_revival.h"
+#include "policy/pacing.h"
+#include "policy/sizing.h"
+#include "space/cells/blocks.h"
+#include "space/cells/cache.h"
+#include "space/cells/revival.h"
 #include "trace/cell_marker.h"
-#include "verify/cell_verify.h"
+#include "trace/weak.h"
 
-enum { MAX_SPARING_PAUSES = 16 };
+enum { MAX_SPARING_PAUSES = 16, MAX_PRECLEAN_ROUNDS = 3 };
+
+static bool roots_revive; /* in the running pause */
 
 static struct {
-	uint64_t started_ns;
-	size_t cards_scanned, cards_with_pointers;
-	bool roots_revive;
-} running;
-
-static size_t whitened_bytes;
+	size_t whitened_bytes;
+	unsigned int rounds; /* of precleaning */
+	uint32_t round_began_at; /* a value of heap.collections */
+} marking;
 
 /*
  * A running finalizer's stack must not make its object old. Stacks are not told apart, so all that
@@ -26,109 +26,144 @@ static size_t whitened_bytes;
 static bool must_roots_revive(void)
 {
 	static unsigned int in_a_row;
-	bool is_wanted = cell_revival_has_expired() && cell_client->is_finalizing();
+	bool is_wanted = cell_revival_has_expired() && binding->is_finalizing();
 
 	in_a_row = is_wanted && in_a_row < MAX_SPARING_PAUSES ? in_a_row + 1 : 0;
 	return in_a_row;
 }
 
-void cell_pause_begin(enum pause_kind kind, const char *name, const char *cause)
+void cell_pause_begin(void)
 {
-	cell_client->notify(STAGE_BEGIN);
-	running = (typeof(running)){ .started_ns = os_now_ns() };
-	pause_begin(kind, name, cause);
 	cell_caches_retire();
 	cell_revival_expire();
-	running.roots_revive = must_roots_revive();
-	cell_client->notify(STAGE_STOPPED);
-	if (options.verify) {
-		PHASE("Verify Before", cell_verify_before());
-		running.started_ns = os_now_ns();
-	}
-	pause_harvest();
-	cards_begin_scan();
+	roots_revive = must_roots_revive();
 }
 
 /*
  * The barrier may forget the pause's stores. But a mark procedure need not push a pointer that it
  * copies, and the program may drop the original before the marker has come to it.
  */
-static void note_stores_of_procedures(void)
+void cell_pause_end(void)
 {
 	if (!cell_revival_note_stores() && cards.recording && cell_client_blocks_exist())
 		ASSERT(pgc_barrier_harvest(heap.barrier, cards.changed, PGC_HARVEST_PAUSE) == 0);
 }
 
-void cell_pause_end(void)
+static void process_weak(void)
 {
-	note_stores_of_procedures();
-	if (options.verify)
-		PHASE("Verify After", cell_verify_after());
-	cards_end_scan(running.cards_scanned, running.cards_with_pointers, 0);
-	/* First, or the barrier could forget that a callback has moved a pointer. */
-	pause_rearm();
-	cell_client->notify(STAGE_MARKED);
-	pause_end();
-	cell_client->notify(STAGE_RESUMED);
+	struct reachability trace = cell_reachability();
+
+	weak_process(&trace, trace.covers_old);
 }
 
 void cell_collect_young(void)
 {
-	size_t allocated = cell_space.young;
+	struct evacuation found = { .eden_bytes = young.eden_used };
+	size_t old = cell_space_old();
 
-	cell_mark_young(running.roots_revive, &running.cards_scanned, &running.cards_with_pointers);
-	PHASE("Weak Processing", cell_client->settle_weak(true));
+	pause_harvest();
+	cards_begin_scan();
+	cell_mark_young(pause_scan_roots, roots_revive);
+
+	struct cell_trace_counts counts = *cell_trace_counts();
+
+	process_weak();
 	PHASE("Sweep Young", cell_sweep_young());
-	cell_sizing_after_young(allocated, os_now_ns() - running.started_ns);
+	weak_settle();
+	cards_end_scan(counts.cards_scanned, counts.cards_with_pointers, 0);
+	found.promoted = found.copied_from[REGION_EDEN] = left_of(cell_space.used, old);
+	found.cards_scanned = counts.cards_scanned;
+	found.elapsed_ns = counts.elapsed_ns;
+	found.work_ns = counts.work_ns;
+	found.card_work_ns = counts.card_work_ns;
+	pause_learn_young(&found, 0);
 }
 
-void cell_collect_whole(bool thorough)
+static void whiten(void)
+{
+	cards_start_recording();
+	PHASE("Clear Marks", cell_whiten());
+	marking = (typeof(marking)){ .whitened_bytes = cell_space.used };
+}
+
+static void sweep(bool thorough)
+{
+	process_weak();
+	cards_stop_recording();
+	PHASE("Sweep", cell_sweep_white(thorough));
+	weak_settle();
+}
+
+void cell_collect_whole(const struct collection *collection)
 {
 	/* Only a young collection can tell what a running finalizer holds. */
-	if (running.roots_revive)
+	if (roots_revive)
 		cell_collect_young();
-	cell_start_marking();
-	cell_finish_marking(OS_FOREVER, thorough);
+	pause_harvest();
+	cards_forget_remembered();
+	whiten();
+	PHASE("Marking Phase", cell_mark_rest(pause_scan_roots, OS_FOREVER));
+	sweep(collection->scope == SCOPE_THOROUGH || collection->is_for_allocation);
+	pause_learn_full(collection);
 }
 
 void cell_start_marking(void)
 {
-	cell_sizing.put_off_finalizers = 0;
-	bitmap_clear_range(cards.dirty, 0, cells.page_limit);
-	/* An abandoned cycle has left its cards. */
-	cards_stop_recording();
-	cards_start_recording();
-	PHASE("Clear Marks", cell_whiten());
-	whitened_bytes = cell_space.used;
+	whiten();
+	PHASE("Mark Roots", cell_mark_roots(pause_scan_roots));
 }
 
 /*
- * Each slice begins with the cards that young pauses have changed, and a pause ends a slice. So
- * when one runs to its end, only what was written since the last pause is left.
+ * When nothing is pending, a round of precleaning takes the cards that young pauses have changed.
+ * If no pause comes before its end, only what was written since the last one is left.
  */
+static bool mark_and_preclean(uint64_t deadline)
+{
+	while (cell_mark_more(deadline)) {
+		if (marking.rounds == MAX_PRECLEAN_ROUNDS ||
+		    (marking.rounds && marking.round_began_at == heap.collections)) {
+			marking.rounds = 0;
+			return true;
+		}
+		cards_take_changed(cards.pending);
+		marking.rounds++;
+		marking.round_began_at = heap.collections;
+	}
+	return false;
+}
+
 enum progress cell_step_mark(bool is_first_slice)
 {
 	(void)is_first_slice;
-	return cell_mark_more(OS_FOREVER) ? STEP_DONE : STEP_UNFINISHED;
+	return mark_and_preclean(OS_FOREVER) ? STEP_DONE : STEP_UNFINISHED;
 }
 
-bool cell_finish_marking(uint64_t patience_ns, bool thorough)
+static uint64_t deadline_after(uint64_t ns)
+{
+	return ns == OS_FOREVER ? OS_FOREVER : os_now_ns() + ns;
+}
+
+bool cell_assist_marking(uint64_t patience_ns)
+{
+	bool is_done;
+
+	PHASE("Assist Marking", is_done = mark_and_preclean(deadline_after(patience_ns)));
+	return is_done;
+}
+
+bool cell_finish_marking(uint64_t patience_ns)
 {
 	/* The roots and cards of the young collection are scanned again, however long one waits. */
-	uint64_t now = os_now_ns(), unavoidable_ns = now - running.started_ns;
-	uint64_t deadline =
-		patience_ns == OS_FOREVER ? OS_FOREVER : now + unavoidable_ns + patience_ns;
+	uint64_t deadline = deadline_after(max_size(patience_ns, patience_ns + pause_length()));
 	bool is_complete;
 
-	PHASE("Finalize Marking", is_complete = cell_mark_rest(deadline));
+	PHASE("Finalize Marking", is_complete = cell_mark_rest(pause_scan_roots, deadline));
 	if (!is_complete)
 		return false;
-	PHASE("Weak Processing", cell_client->settle_weak(false));
-	cards_stop_recording();
 
-	size_t newcomers = left_of(cell_space.used, whitened_bytes);
+	size_t newcomers = left_of(cell_space.used, marking.whitened_bytes);
 
-	PHASE("Sweep", cell_sweep_white(thorough));
-	cell_sizing_after_marking(left_of(cell_space.used, newcomers));
+	sweep(false);
+	pacing_marking_ends(left_of(cell_space.used, newcomers), sizing_old_footprint());
 	return true;
 }

@@ -1,18 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Parts of a pause in a heap of cells. They run in world_exclusive, with no background slice. */
+/* The parts of a pause in a heap of cells, on the terms of cycle/pauses.h. */
 #pragma once
 #include "cycle/cycle.h"
-#include "event/event.h"
+#include "cycle/pauses.h"
 
-void cell_pause_begin(enum pause_kind kind, const char *name, const char *cause);
+/* For the space's operations. */
+void cell_pause_begin(void);
 void cell_pause_end(void);
 
-/* Leaves no young cell. */
+/* Each leaves no young cell. */
 void cell_collect_young(void);
-void cell_collect_whole(bool thorough);
+void cell_collect_whole(const struct collection *collection);
 
-/* Makes all cells white. Only a pause that finishes the marking may have young ones. */
+/* After a young collection: makes all cells white, and reaches those that roots hold. */
 void cell_start_marking(void);
 enum progress cell_step_mark(bool is_first_slice);
+/* The marker's work, in a pause. Returns whether it was done in that time. */
+bool cell_assist_marking(uint64_t patience_ns);
 /* Frees the unreachable cells. Returns false, and frees none, if marking takes too long. */
-bool cell_finish_marking(uint64_t patience_ns, bool thorough);
+bool cell_finish_marking(uint64_t patience_ns);

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/cycle.h"
 #include "base/options.h"
-#include "cycle/marking.h"
-#include "cycle/pacing.h"
 #include "cycle/pauses.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
+#include "policy/pacing.h"
+#include "policy/space.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
+#include "trace/binding.h"
 #include "trace/candidates.h"
-#include "trace/relocate.h"
 
 #include <string.h>
 
@@ -52,6 +51,11 @@ static const struct step *ready_step(void)
 	const char *held_at = READ_ONCE(cycle.held_at);
 
 	return step && !(held_at && !strcmp(held_at, step->name)) ? step : NULL;
+}
+
+bool cycle_is_held(void)
+{
+	return cycle_step() && !ready_step();
 }
 
 static bool is_timely(const struct step *step)
@@ -114,15 +118,6 @@ void cycle_hurry_step(void)
 		run_slice();
 }
 
-static void drop_state(void)
-{
-	relocate_abandon();
-	abandon_marking();
-	candidates_abandon();
-	for_each_region(region, KIND(REGION_OLD))
-		region->unswept = false;
-}
-
 void cycle_abandon(void)
 {
 	if (!cycle.step && !candidates_best())
@@ -131,13 +126,13 @@ void cycle_abandon(void)
 		event_note("gc,marking", "Concurrent Mark Abort");
 		end_step(NULL);
 	}
-	drop_state();
+	collector->space->abandon_cycle();
 }
 
 void cycle_fork_child(void)
 {
 	if (cycle.step)
-		drop_state();
+		collector->space->abandon_cycle();
 	cycle.step = cycle.next = NULL;
 	cycle.step_has_begun = cycle.needs_harvest = false;
 	cycle.thread = THREAD_ABSENT;
@@ -207,16 +202,20 @@ static void run_slices_here(void)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
+void cycle_run_pause(void)
+{
+	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, cycle.step->name, NULL);
+	cycle.step->pause();
+	pause_end();
+	end_step(cycle.step + 1);
+}
+
 static void pause_job(void *expected)
 {
 	background_exclude();
 	/* Another thread may have been here first. */
-	if (ready_step() == expected) {
-		pause_begin(PAUSE_OF_CONCURRENT_CYCLE, cycle.step->name, NULL);
-		cycle.step->pause();
-		pause_end();
-		end_step(cycle.step + 1);
-	}
+	if (ready_step() == expected && binding->allows_collection(false))
+		cycle_run_pause();
 	background_admit();
 }
 
@@ -231,7 +230,7 @@ void cycle_poll(void)
 	const struct step *step = ready_step();
 	pthread_t thread;
 
-	if (step && step->pause && is_timely(step)) {
+	if (step && step->pause && is_timely(step) && binding->allows_collection(false)) {
 		run_pause(step);
 		step = ready_step();
 	}

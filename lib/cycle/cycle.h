@@ -12,7 +12,7 @@
 
 enum progress { STEP_DONE, STEP_UNFINISHED, STEP_NEEDS_HARVEST };
 
-/* At most one of `work` and `pause` is set. A step without a name ends the list. */
+/* One of `work` and `pause` is set. A step without a name ends the list. */
 struct step {
 	const char *name;
 	enum progress (*work)(bool is_first_slice);
@@ -29,8 +29,10 @@ const struct step *cycle_step(void);
 void cycle_hurry_step(void);
 /* For the running step: the one of this name follows it, in place of the next. */
 void cycle_continue_at(const char *name);
-/* Ends a step that has neither `work` nor `pause`: the collector does it in a pause of its own. */
+/* Ends a step whose work a pause has finished. */
 void cycle_end_step(void);
+/* In world_exclusive: runs the current step, which is a pause. */
+void cycle_run_pause(void);
 /* Forgets the cycle, what it has marked, and the candidates that it has left. */
 void cycle_abandon(void);
 
@@ -45,3 +47,4 @@ bool cycle_is_awaited_here(void);
 
 /* For tests: no step of this name begins or goes on. NULL lifts the hold. */
 void cycle_hold_at(const char *name);
+bool cycle_is_held(void);

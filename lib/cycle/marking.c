@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/marking.h"
-#include "cycle/costs.h"
-#include "cycle/pacing.h"
-#include "cycle/pauses.h"
-#include "cycle/sizing.h"
+#include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
+#include "policy/costs.h"
+#include "policy/pacing.h"
+#include "policy/sizing.h"
 #include "space/old.h"
+#include "space/survey.h"
 #include "space/young.h"
 #include "trace/card_scan.h"
 #include "trace/identities.h"
@@ -291,6 +292,7 @@ void finish_marking(void)
 		traced += region->marked;
 	}
 	pacing_marking_ends(traced, live);
+	survey_releases_gaps(sizing_holds_idle_memory());
 }
 
 static void process_references(void)

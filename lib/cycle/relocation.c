@@ -2,16 +2,16 @@
 #include "cycle/relocation.h"
 #include "barrier/barrier.h"
 #include "base/options.h"
-#include "cycle/costs.h"
-#include "cycle/forecast.h"
-#include "cycle/pacing.h"
-#include "cycle/pauses.h"
-#include "cycle/sizing.h"
+#include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "os/loader.h"
 #include "os/os.h"
+#include "policy/costs.h"
+#include "policy/forecast.h"
+#include "policy/pacing.h"
+#include "policy/sizing.h"
 #include "space/old.h"
 #include "space/young.h"
 #include "thread/errand.h"
@@ -78,15 +78,14 @@ static bool revokes(void)
 
 int relocation_open(void)
 {
-	if (options.moving && strcmp(options.relocation, "pauses") != 0 &&
-	    barrier_offer_reads(heap.barrier) != 0) {
+	if (strcmp(options.relocation, "pauses") != 0 && barrier_offer_reads(heap.barrier) != 0) {
 		if (!strcmp(options.relocation, "concurrent"))
 			return fail(ENOTSUP,
 				    "option relocation=concurrent needs a read barrier: %s",
 				    last_failure());
 		event_note("gc,init", "No read barrier: %s", last_failure());
 	}
-	if (options.moving && revokes())
+	if (revokes())
 		event_note("gc,init", "Relocating concurrently");
 	return relocate_open();
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/steps.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "event/event.h"
 #include "heap/regions.h"
 #include "space/sweep.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The steps of a cycle, and the decisions around one, that concurrent collectors share. */
 #pragma once
-#include "cycle/collector.h"
+#include "policy/collector.h"
 #include "cycle/marking.h"
 
 enum progress step_sweep(bool is_first_slice);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Descriptors, in libgc's encoding: which words of a cell may be pointers. */
+/* Which words of a cell may be pointers: by its type, or by a descriptor in libgc's encoding. */
 #pragma once
 #include "heap/cell_table.h"
+#include "heap/slots.h"
 
 /* A descriptor's two lowest bits. */
 enum {
@@ -52,13 +53,24 @@ static inline uintptr_t kind_descriptor(const struct cell_kind *kind, size_t cel
 	return kind->descriptor + (kind->adds_size ? cell_size : 0);
 }
 
-/*
- * Visits the values of the possible pointers in a part of a cell that the library can scan itself.
- * A trailer that is still zero describes none, and the cell gets none until it is written.
- */
-static force_inline void cell_each_value(struct range cell, struct range part,
-					 void (*visit)(uintptr_t value, void *argument),
-					 void *argument)
+struct value_visit {
+	void (*visit)(uintptr_t value, void *argument);
+	void *argument;
+};
+
+static force_inline void visit_slot_value(uintptr_t slot, void *argument)
+{
+	const struct value_visit *values = argument;
+	uintptr_t value = READ_ONCE(*heap_word(slot));
+
+	if (!(value & 1))
+		values->visit(address_of(value), values->argument);
+}
+
+/* A trailer that is still zero describes none, and the cell gets none until it is written. */
+static force_inline void each_described_value(struct range cell, struct range part,
+					      void (*visit)(uintptr_t value, void *argument),
+					      void *argument)
 {
 	const struct cell_page *page = cell_page_of(cell.start);
 	const uintptr_t *end = heap_word(cell.end);
@@ -77,7 +89,19 @@ static force_inline void cell_each_value(struct range cell, struct range part,
 		word %= stride;
 	for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *)) {
 		if (descriptor_has_word(descriptor, word))
-			visit(READ_ONCE(*heap_word(slot)), argument);
+			visit(READ_ONCE(*heap_word(slot)) & cells.address_mask, argument);
 		word = word + 1 == stride ? 0 : word + 1;
 	}
+}
+
+/* Visits the possible addresses in a part of a cell that the library can scan itself. */
+static force_inline void cell_each_value(struct range cell, struct range part,
+					 void (*visit)(uintptr_t value, void *argument),
+					 void *argument)
+{
+	if (cell_page_of(cell.start)->scan >= SCAN_SLOTS)
+		each_slot_in(cell.start, cell.end, cell_header(cell.start), part, visit_slot_value,
+			     &(struct value_visit){ visit, argument });
+	else
+		each_described_value(cell, part, visit, argument);
 }

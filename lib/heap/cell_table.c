@@ -1,46 +1,131 @@
 // SPDX-License-Identifier: MIT
 #include "heap/cell_table.h"
+#include "barrier/barrier.h"
 
-/* Lists that programs keep for themselves have a size each, up to this many granules. */
-enum { EXACT_CLASSES = 24 };
+#include <string.h>
 
-struct cells cells = { .offsets = { 1 } };
+enum {
+	/* Lists that libgc's programs keep for themselves have a size each, up to these granules.
+	 */
+	EXACT_CLASSES = 24,
+	CLASSES_PER_DOUBLING = 8,
+	MAX_BLOCK_PAGES = 16,
+	TOLERABLE_WASTE = 16, /* one part in so many of a block */
+};
+
+struct cells cells = {
+	.address_mask = ADDRESS_MASK,
+	.may_be_filled = true,
+	.takes_any_offset = true,
+	.offsets = { 1 },
+	.kinds = {
+		[PGC_BYTES] = { .scan = SCAN_NONE, .is_cleared = true },
+		[PGC_POINTERS] = { HEADER_POINTERS, .scan = SCAN_SLOTS, .is_cleared = true },
+		[PGC_UNTYPED] = { HEADER_UNTYPED, .scan = SCAN_ALL, .adds_size = true, .is_cleared = true },
+		[KIND_SHAPED_BYTES] = { .scan = SCAN_NONE, .is_cleared = true, .has_shapes = true },
+		[KIND_SHAPED] = { .scan = SCAN_BY_HEADER, .is_cleared = true, .has_shapes = true },
+	},
+};
 
 static void make_classes(void)
 {
-	/* Each later class is the largest that fits so many times in a block. */
-	static const uint8_t cells_in_block[CELL_CLASSES - EXACT_CLASSES] = {
-		40, 36, 32, 28, 24, 20, 16, 14, 12, 10, 8, 7, 6, 5, 4, 3
-	};
-	size_t granules = 0;
+	size_t granules = 0, most = 0;
 
-	for (size_t i = 0; i < CELL_CLASSES; i++) {
-		size_t most = i < EXACT_CLASSES ?
-				      i + 1 :
-				      BLOCK_GRANULES / cells_in_block[i - EXACT_CLASSES];
-
+	for (size_t i = 1; i < CELL_CLASSES; i++) {
+		most += i <= EXACT_CLASSES ? 1 :
+					     ((size_t)1 << floor_log2(most)) / CLASSES_PER_DOUBLING;
 		cells.class_size[i] = most * GRANULE;
 		while (granules <= most)
 			cells.class_of[granules++] = i;
 	}
+	ASSERT(most == MAX_SMALL_GRANULES);
+}
+
+/* The shortest block that wastes little, or else the one that wastes least. */
+static size_t pages_for(size_t stride)
+{
+	size_t best = MAX_BLOCK_PAGES;
+
+	for (size_t pages = 1; pages < MAX_BLOCK_PAGES; pages++) {
+		size_t waste = pages * OS_PAGE_SIZE % stride;
+
+		if (waste <= pages * OS_PAGE_SIZE / TOLERABLE_WASTE)
+			return pages;
+		if (waste * best < best * OS_PAGE_SIZE % stride * pages)
+			best = pages;
+	}
+	return best;
+}
+
+void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_class)
+{
+	const struct cell_kind *from = &cells.kinds[kind];
+	size_t granules = cells.class_size[size_class] / GRANULE;
+	size_t stride = granules * GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
+	size_t pages = pages_for(stride);
+
+	cells.bins[bin] =
+		(struct cell_bin){ .header = from->header,
+				   .inverse = (UINT32_C(1) << INVERSE_SHIFT) / granules + 1,
+				   .granules = granules,
+				   .span = pages * OS_PAGE_SIZE / stride * granules,
+				   .pages = pages,
+				   .kind = kind,
+				   .scan = from->scan,
+				   .has_shapes = from->has_shapes };
+}
+
+enum { MAX_TABLES = 16 };
+
+static struct {
+	void *memory;
+	size_t size;
+} tables[MAX_TABLES];
+static size_t table_count;
+static bool lacks_table;
+
+void *cell_table_map(size_t size)
+{
+	void *memory = os_map(size);
+
+	ASSERT(table_count < MAX_TABLES);
+	tables[table_count].memory = memory;
+	tables[table_count++].size = size;
+	lacks_table |= !memory;
+	return memory;
 }
 
 uint64_t *cell_page_bitmap(void)
 {
-	return os_map(bitmap_bytes(heap.reserved >> OS_PAGE_SHIFT));
+	return cell_table_map(bitmap_bytes(heap.reserved >> OS_PAGE_SHIFT));
 }
 
-bool cell_table_open(void)
+bool cell_tables_are_mapped(void)
+{
+	return !lacks_table;
+}
+
+void cell_table_open(void)
 {
 	make_classes();
 	/* These tables have the same scale, and go back to the kernel with their regions. */
 	cells.used = heap.starts;
 	cells.young = heap.marks;
-	cells.pages = os_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.pages));
-	cells.young_blocks = cell_page_bitmap();
+	cells.pages = cell_table_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.pages));
+	cells.blocks = cell_table_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.blocks));
+	cells.bins = cell_table_map(CELL_BINS * sizeof(*cells.bins));
+	cells.young_pages = cell_page_bitmap();
+	cells.listed_blocks = cell_page_bitmap();
 	cells.permanent_blocks = cell_page_bitmap();
 	cells.client_blocks = cell_page_bitmap();
-	return cells.pages && cells.young_blocks && cells.permanent_blocks && cells.client_blocks;
+}
+
+void cell_table_close(void)
+{
+	for (; table_count; table_count--)
+		os_unmap(tables[table_count - 1].memory, tables[table_count - 1].size);
+	lacks_table = false;
+	cells.page_limit = 0;
 }
 
 struct range cell_around(uintptr_t address)
@@ -53,9 +138,35 @@ struct range cell_around(uintptr_t address)
 	size_t end = first + page->granules;
 	size_t block = page_number(address) - page->back;
 
-	if (first == end || end > (block + block_pages(page)) * PAGE_GRANULES)
+	if (first == end || end > block_granules(block).end)
 		return (struct range){ 0 };
 	return (struct range){ object_at(first), object_at(end) };
+}
+
+uintptr_t filled_cell_before(uintptr_t address)
+{
+	if (!cells.may_be_filled || address % GRANULE || !cell_bit(cells.used, address - 1) ||
+	    cell_page_of(address - 1)->scan == SCAN_ALL)
+		return 0;
+
+	struct range cell = cell_around(address - 1);
+
+	if (cell.end != address || range_size(cell) > MAX_FILLED_CELL)
+		return 0;
+
+	uint64_t header = cell_header(cell.start);
+	const struct pgc_type *type = type_table[header_type_index(header)];
+	bool has_known_size = type && !(header & HEADER_ARRAY) && !type->tail.size;
+
+	if (header & HEADER_OWNED || (has_known_size && type->fields.size < range_size(cell)))
+		return 0;
+	return cell.start;
+}
+
+void cells_zero(struct range memory)
+{
+	memset(heap_word(memory.start), 0, range_size(memory));
+	barrier_excuse(heap.barrier, memory.start, memory.end);
 }
 
 void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void *argument),

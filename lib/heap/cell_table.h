@@ -2,30 +2,41 @@
 /*
  * The layout of a heap whose objects, here called cells, have no headers and never move.
  *
- * A block is a run of pages, with cells of one size and kind or with one large cell. Every granule
+ * A block is a run of pages, with the small cells of one bin or with one large cell. Every granule
  * of a cell has its bit in the tables below, so one bit tells whether any address, interior ones
- * too, leads to a cell of interest. The heap's first page is in no block.
+ * too, leads to a cell of interest. The heap's first and last pages are in no block.
  *
  *   used         the cell is allocated, or lies in a block that a thread is allocating from
- *   young        and no collection has seen it yet; in a pause, see space/cell_revival.h too
+ *   young        and no collection has seen it yet; in a pause, see space/cells/revival.h too
  *   heap.white   while the whole heap is being marked: it is old, and has not been reached
+ *
+ * A bin is a kind and a size class, or a type that has become busy. Where a bin's cells differ in
+ * type, each has a shape: those of small cells are an array at the end of their block.
  */
 #pragma once
+#include "base/bitmap.h"
 #include "heap/object.h"
 #include "os/os.h"
 
 enum {
 	CELL_KINDS = 32,
-	CELL_CLASSES = 40,
-	BLOCK_PAGES = 4, /* of a block of small cells */
+	CELL_CLASSES = 69, /* 0 is for large cells */
+	CELL_BINS = CELL_KINDS * CELL_CLASSES,
+	CELL_CURSOR_SIZE = 32, /* a thread has one for each bin */
 	PAGE_GRANULES = OS_PAGE_SIZE / GRANULE,
-	BLOCK_GRANULES = BLOCK_PAGES * PAGE_GRANULES,
-	MAX_SMALL_GRANULES = BLOCK_GRANULES / 3,
+	PAGE_WORDS = PAGE_GRANULES / BITS_PER_WORD, /* of a table of granules */
+	MAX_SMALL_GRANULES = 4 * PAGE_GRANULES,
 	INVERSE_SHIFT = 31,
 };
 
 #define MAX_SMALL_CELL (MAX_SMALL_GRANULES * GRANULE)
 #define MAX_CELL (64 * GIB - OS_PAGE_SIZE)
+/*
+ * A pointer just past an object that fills its cell also points to the next, and must keep both.
+ * Among untyped objects that would chain the dead ones together, and a large neighbour is dear. So
+ * those, and all objects over this size, get a spare byte.
+ */
+#define MAX_FILLED_CELL ((size_t)128)
 
 /* Which words of a cell may be pointers. */
 enum cell_scan {
@@ -35,34 +46,67 @@ enum cell_scan {
 	SCAN_BY_TRAILER, /* the last word is a descriptor */
 	SCAN_ARRAY, /* the same for each element, whose size is in the word before */
 	SCAN_BY_CLIENT, /* only the program can tell, and only in a pause */
+	/* The rest have slots, in which an odd value is an integer. */
+	SCAN_SLOTS, /* every word is one */
+	SCAN_BY_BIN, /* those of the bin's slot_words */
+	SCAN_BY_HEADER, /* those of cell_header */
 };
 
 struct cell_kind {
+	uint64_t header; /* what it adds to that of a cell's shape */
 	uintptr_t descriptor;
 	bool adds_size; /* to the descriptor */
 	bool is_cleared;
 	bool is_permanent; /* its cells are roots, and neither young nor white */
+	bool has_shapes;
 	uint8_t scan;
+};
+
+/* The kinds of pagegc.h begin with PGC_BYTES and the like. libgc's interface defines its own. */
+enum { KIND_SHAPED_BYTES = PGC_PLAIN_KINDS, KIND_SHAPED, NATIVE_KINDS };
+
+/* Valid from cell_bin_define on. */
+struct cell_bin {
+	uint64_t slot_words;
+	uint64_t header;
+	uint32_t inverse; /* of `granules`, scaled */
+	uint16_t granules; /* of a cell */
+	uint16_t span; /* the granules of all cells of a block */
+	uint8_t pages; /* of a block */
+	uint8_t kind, scan;
+	bool has_shapes;
+	uint32_t first_listed; /* a block that has free cells, or 0 */
 };
 
 /* All zero for a page in no block. */
 struct cell_page {
 	uint32_t granules; /* of a cell */
 	uint32_t back; /* pages to the block's first */
-	uint32_t inverse; /* of `granules`, scaled; 0 if the cell is large */
-	uint8_t kind, scan, size_class;
-	bool is_listed; /* in the first page of a block: it is in a list for allocation */
+	uint32_t inverse; /* 0 if the cell is large */
+	uint16_t bin;
+	uint8_t kind, scan;
+};
+
+/* By its first page. */
+union cell_block {
+	uint32_t
+		next; /* small cells: in its bin's list, or among those that a cursor has claimed */
+	uint32_t shape; /* of a large cell */
 };
 
 struct cells {
 	uint64_t *used, *young;
 	struct cell_page *pages;
+	union cell_block *blocks;
+	struct cell_bin *bins;
 	size_t page_limit; /* no later page has ever been in a block */
-	uint64_t *young_blocks, *permanent_blocks, *client_blocks; /* a bit at each first page */
-
+	uint64_t *young_pages; /* those of each block that may have young cells */
+	/* A bit at each first page. */
+	uint64_t *listed_blocks, *permanent_blocks, *client_blocks;
+	uintptr_t address_mask; /* for a word that is no slot */
+	bool may_be_filled; /* see MAX_FILLED_CELL; libgc's interface adds a byte to every object */
 	bool takes_any_offset; /* or else a word of a cell counts only with one of these: */
 	uint64_t offsets[OS_PAGE_SIZE / BITS_PER_WORD];
-
 	uint8_t class_of[MAX_SMALL_GRANULES + 1];
 	uint16_t class_size[CELL_CLASSES];
 	struct cell_kind kinds[CELL_KINDS];
@@ -70,15 +114,52 @@ struct cells {
 
 extern struct cells cells;
 
-/* After heap_open. */
-bool cell_table_open(void);
-/* A bitmap with a bit for each page, or NULL. */
+/* After heap_open. The kinds are those of pagegc.h. */
+void cell_table_open(void);
+/* Zeroed memory that lasts until cell_table_close. The second has a bit for each page. */
+void *cell_table_map(size_t size);
 uint64_t *cell_page_bitmap(void);
+/* If not, some of those calls have returned NULL. */
+bool cell_tables_are_mapped(void);
+void cell_table_close(void);
+/* Under the heap lock, before the bin's first block. */
+void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_class);
 
 /* `size` is MAX_SMALL_CELL at most. */
 static force_inline unsigned int cell_class_of(size_t size)
 {
 	return cells.class_of[(size + GRANULE - 1) / GRANULE];
+}
+
+static force_inline unsigned int cell_bin_of(unsigned int kind, size_t size)
+{
+	return kind * CELL_CLASSES + (likely(size <= MAX_SMALL_CELL) ? cell_class_of(size) : 0);
+}
+
+static inline bool bin_is_large(unsigned int bin)
+{
+	return !(bin % CELL_CLASSES);
+}
+
+/* The least size of a cell for an object of pagegc.h. */
+static inline size_t cell_size_for(uint64_t header, size_t object_size)
+{
+	return object_size + (object_size > MAX_FILLED_CELL || header & HEADER_AMBIGUOUS);
+}
+
+static inline unsigned int cell_kind_for(uint64_t header)
+{
+	if (header_type_index(header))
+		return header_has_pointers(header) ? KIND_SHAPED : KIND_SHAPED_BYTES;
+	return header & HEADER_AMBIGUOUS ? PGC_UNTYPED :
+	       header & HEADER_POINTERS	 ? PGC_POINTERS :
+					   PGC_BYTES;
+}
+
+/* What a header says beyond the kind. */
+static inline uint32_t shape_of_header(uint64_t header)
+{
+	return header_type_index(header) << 1 | !!(header & HEADER_ARRAY);
 }
 
 static inline size_t page_number(uintptr_t address)
@@ -111,27 +192,67 @@ static inline const struct cell_page *cell_page_of(uintptr_t address)
 	return &cells.pages[page_number(address)];
 }
 
-/* The first granule of the cell that has this one. */
+/* The place in its block of the cell that has this granule. */
+static force_inline size_t cell_index(const struct cell_page *page, size_t granule)
+{
+	return (granule % PAGE_GRANULES + (size_t)page->back * PAGE_GRANULES) * page->inverse >>
+	       INVERSE_SHIFT;
+}
+
+/* The first granule of that cell. */
 static force_inline size_t cell_first_granule(const struct cell_page *page, size_t granule)
 {
-	size_t block = (granule / PAGE_GRANULES - page->back) * PAGE_GRANULES;
-
-	return block + ((granule - block) * page->inverse >> INVERSE_SHIFT) * page->granules;
+	return (granule / PAGE_GRANULES - page->back) * PAGE_GRANULES +
+	       cell_index(page, granule) * page->granules;
 }
 
 static inline size_t block_pages(const struct cell_page *page)
 {
-	return page->inverse ? BLOCK_PAGES : page->granules / PAGE_GRANULES;
+	return page->inverse ? cells.bins[page->bin].pages : page->granules / PAGE_GRANULES;
 }
 
 /* The granules of the cells of the block that starts at this page. */
 static inline struct range block_granules(size_t block)
 {
 	const struct cell_page *page = &cells.pages[block];
-	size_t count = page->inverse ? (size_t)BLOCK_GRANULES * page->inverse >> INVERSE_SHIFT : 1;
+	size_t span = page->inverse ? cells.bins[page->bin].span : page->granules;
 
-	return (struct range){ block * PAGE_GRANULES,
-			       block * PAGE_GRANULES + count * page->granules };
+	return (struct range){ block * PAGE_GRANULES, block * PAGE_GRANULES + span };
+}
+
+static force_inline void block_note_young(size_t block)
+{
+	for (size_t end = block + block_pages(&cells.pages[block]); block < end; block++)
+		bitmap_set(cells.young_pages, block);
+}
+
+/* The cell is large, or its bin has shapes. */
+static force_inline uint32_t *cell_shape(uintptr_t cell)
+{
+	const struct cell_page *page = cell_page_of(cell);
+	size_t block = page_number(cell) - page->back;
+
+	if (!page->inverse)
+		return &cells.blocks[block].shape;
+	return (uint32_t *)heap_word(page_address(block) + cells.bins[page->bin].span * GRANULE) +
+	       cell_index(page, cell_granule(cell));
+}
+
+/* What an allocated cell's header would be, if it had one. */
+static inline uint64_t cell_header(uintptr_t cell)
+{
+	const struct cell_page *page = cell_page_of(cell);
+	const struct cell_bin *bin = &cells.bins[page->bin];
+
+	if (page->inverse && !bin->has_shapes)
+		return bin->header;
+
+	uint32_t shape = READ_ONCE(*cell_shape(cell));
+	const struct pgc_type *type = type_table[shape >> 1 & (MAX_TYPES - 1)];
+
+	if (!type)
+		return cells.kinds[page->kind].header | (shape & 1 ? HEADER_ARRAY : 0);
+	return shape & 1 ? type->array_header : type->header;
 }
 
 static inline bool is_valid_offset(size_t offset)
@@ -142,6 +263,12 @@ static inline bool is_valid_offset(size_t offset)
 
 /* The cell, used or not, around any address; or an empty range. Needs no lock for a live cell. */
 struct range cell_around(uintptr_t address);
+
+/* The used cell that an object may fill up to this address, or 0. */
+uintptr_t filled_cell_before(uintptr_t address);
+
+/* Zeroes memory in which no object lies. */
+void cells_zero(struct range memory);
 
 /* The used cells that are not young, in the blocks of this bitmap unless it is NULL. */
 void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void *argument),

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* From any address to the object that it points into. */
 #include "heap/object.h"
+#include "heap/model.h"
+#include "heap/regions.h"
 
 /* The object whose cell holds the address, in a region that is not large; or 0. */
 static uintptr_t object_containing(const struct region *region, uintptr_t address)
@@ -93,3 +95,83 @@ uintptr_t object_around(uintptr_t address)
 		       found :
 		       0;
 }
+
+static struct pgc_type_head plan(uint64_t header, size_t size)
+{
+	size_t cell_size = size_with_header(size);
+
+	if (header & HEADER_AMBIGUOUS)
+		return (struct pgc_type_head){ .cell_size = MAX_OBJECT_SIZE };
+	return (struct pgc_type_head){ .first_word = header_with_cell_size(header, cell_size),
+				       .cell_size = cell_size,
+				       .offset = HEADER_SIZE };
+}
+
+static uint64_t read_header(uintptr_t object)
+{
+	return *header_of(object);
+}
+
+static size_t read_size(uintptr_t object)
+{
+	return object_size(object, *header_of(object));
+}
+
+/* Young collections may move or free it. */
+static bool is_young(uintptr_t object)
+{
+	return region_is(region_of(object), YOUNG_KINDS) || region_of(object)->on_probation;
+}
+
+/* A header lies between any two, so object_around finds an object from its end too. */
+static uintptr_t none_ends_at(uintptr_t address)
+{
+	(void)address;
+	return 0;
+}
+
+struct holding {
+	held_visitor *visit;
+	bool is_inferred;
+	void *argument;
+};
+
+static void report_held(uintptr_t object, void *argument)
+{
+	const struct holding *holding = argument;
+
+	holding->visit(object, holding->is_inferred, holding->argument);
+}
+
+static void each_held(struct range range, bool is_inferred, held_visitor *visit, void *argument)
+{
+	objects_overlapping(range, USED_KINDS, report_held,
+			    &(struct holding){ visit, is_inferred, argument });
+}
+
+/* The collection has given each live object a start bit. */
+static void each_survivor(void (*visit)(uintptr_t object, void *argument), void *argument)
+{
+	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
+		struct range granules = region_granules(region);
+
+		for_each_set_bit(granule, heap.starts, granules.start, granules.end)
+			visit(object_at(granule), argument);
+	}
+	for_each_region(region, KIND(REGION_LARGE))
+		visit(large_object_of(region), argument);
+}
+
+const struct object_model header_model = {
+	.header_size = HEADER_SIZE,
+	.plan = plan,
+	.header = read_header,
+	.size = read_size,
+	.is_young = is_young,
+	.around = object_around,
+	.ending_at = none_ends_at,
+	.each_held = each_held,
+	.each_survivor = each_survivor,
+};
+
+const struct object_model *object_model = &header_model;

@@ -9,13 +9,13 @@
 #include "heap/heap.h"
 #include "heap/type.h"
 
-#define HEADER_SIZE ((size_t)PGC_HEADER_SIZE)
+#define HEADER_SIZE ((size_t)8)
 #define GRANULE ((size_t)PGC_GRANULE)
 
 /* The rest of the header is the copy's address. */
 #define HEADER_FORWARDED UINT64_C(1)
 /* Every word is a pointer slot. */
-#define HEADER_POINTERS ((uint64_t)PGC_HEADER_POINTERS)
+#define HEADER_POINTERS UINT64_C(2)
 /* The type knows the slots. */
 #define HEADER_LAYOUT UINT64_C(4)
 /* The running young collection leaves the object where it is. */
@@ -24,7 +24,8 @@
 #define MAX_AGE 15u
 /* Bits 8 to 27: the cell's size; 0 if the object is large. */
 #define HEADER_CELL_MASK UINT64_C(0x0fffff00)
-/* With HEADER_LAYOUT: an array of the type. */
+#define HEADER_CELL_SHIFT 4
+/* With a type: an array of it. Without: it has room to grow; see api/realloc.c. */
 #define HEADER_ARRAY (UINT64_C(1) << 28)
 /* Its last word is a slot that holds its type's loader. */
 #define HEADER_OWNED (UINT64_C(1) << 29)
@@ -37,6 +38,14 @@
 #define HEADER_SLOTS_SHIFT 52
 #define HEADER_SLOT_WORDS 12
 
+#define HEADER_BYTES UINT64_C(0)
+#define HEADER_UNTYPED (HEADER_POINTERS | HEADER_AMBIGUOUS)
+
+static inline size_t size_with_header(size_t object_size)
+{
+	return align_up(object_size + HEADER_SIZE, GRANULE);
+}
+
 static inline uint64_t *header_of(uintptr_t object)
 {
 	return heap_word(object - HEADER_SIZE);
@@ -44,12 +53,12 @@ static inline uint64_t *header_of(uintptr_t object)
 
 static inline size_t header_cell_size(uint64_t header)
 {
-	return (header & HEADER_CELL_MASK) >> PGC_HEADER_CELL_SHIFT;
+	return (header & HEADER_CELL_MASK) >> HEADER_CELL_SHIFT;
 }
 
 static inline uint64_t header_with_cell_size(uint64_t header, size_t cell_size)
 {
-	return (header & ~HEADER_CELL_MASK) | cell_size << PGC_HEADER_CELL_SHIFT;
+	return (header & ~HEADER_CELL_MASK) | cell_size << HEADER_CELL_SHIFT;
 }
 
 static inline unsigned int header_age(uint64_t header)

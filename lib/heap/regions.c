@@ -238,6 +238,19 @@ struct region *region_take(enum region_kind kind, unsigned int holds)
 	return region;
 }
 
+struct region *regions_take_run(size_t count, unsigned int holds)
+{
+	spin_lock(&pool.lock);
+	size_t first = find_low(count);
+
+	for (size_t i = 0; first < pool.count && i < count; i++)
+		occupy(first + i, REGION_OLD, holds, NULL);
+	if (first < pool.count && region_is_tracked(&heap.regions[first]))
+		cards_track(span(first, count));
+	spin_unlock(&pool.lock);
+	return first < pool.count ? &heap.regions[first] : NULL;
+}
+
 static void occupy_large(size_t first, size_t count, size_t size, unsigned int holds)
 {
 	struct range range = span(first, count);

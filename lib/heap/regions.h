@@ -14,6 +14,8 @@ struct region *region_take(enum region_kind kind, unsigned int holds);
 /* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
 struct region *region_take_large(size_t size, unsigned int holds, bool on_probation);
 
+/* Adjacent old regions, for a space that keeps within heap-max by itself; or NULL. */
+struct region *regions_take_run(size_t count, unsigned int holds);
 /* In a pause that has harvested: objects are about to be copied into this old region. */
 void region_expect_stores(struct region *region);
 

@@ -38,9 +38,9 @@ static force_inline void layout_each_slot(const struct layout *layout, uintptr_t
 		visit(start + layout->slots[i], argument);
 }
 
-/* The slots in a word-aligned part of the object. */
-static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, struct range part,
-					     slot_visitor *visit, void *argument)
+/* The slots in a word-aligned part of the object. Only HEADER_OWNED needs to know its `end`. */
+static force_inline void each_slot_in(uintptr_t object, uintptr_t end, uint64_t header,
+				      struct range part, slot_visitor *visit, void *argument)
 {
 	if (header & HEADER_POINTERS) {
 		for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *))
@@ -55,7 +55,7 @@ static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, 
 	uintptr_t start = object;
 
 	if (header & HEADER_OWNED) {
-		uintptr_t owner = object + object_size(object, header) - sizeof(void *);
+		uintptr_t owner = end - sizeof(void *);
 
 		if (range_contains(part, owner))
 			visit(owner, argument);
@@ -76,6 +76,14 @@ static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, 
 		start += (part.start - start) / element->size * element->size;
 	for (; start < part.end; start += element->size)
 		layout_each_slot(element, start, part, visit, argument);
+}
+
+/* The rest of this file is for objects that have headers. */
+static force_inline void object_each_slot_in(uintptr_t object, uint64_t header, struct range part,
+					     slot_visitor *visit, void *argument)
+{
+	each_slot_in(object, header & HEADER_OWNED ? object + object_size(object, header) : 0,
+		     header, part, visit, argument);
 }
 
 /* Whether the header alone lists the slots. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "heap/type.h"
+#include "heap/model.h"
 #include "heap/object.h"
 #include "os/os.h"
 
@@ -10,6 +11,7 @@
 static const size_t first_words[] = { 0, 8, 16, 24 };
 
 const struct pgc_type **type_table;
+EXPORT struct pgc_type_head pgc_plain_types[PGC_PLAIN_KINDS][PGC_INLINE_MAX / 4 + 1];
 
 static struct {
 	uint32_t *unloaded; /* indexes to use again */
@@ -157,26 +159,52 @@ static uint64_t with_owner_slot(uint64_t header, size_t last_word)
 	return (header & ~(~UINT64_C(0) << HEADER_SLOTS_SHIFT)) | HEADER_OWNED | HEADER_LAYOUT;
 }
 
+static uint64_t slot_words_of(const struct pgc_type *type)
+{
+	const struct layout *fields = &type->fields;
+	uint64_t words = 0;
+
+	if (layout_has_slots(&type->tail) || type->header & HEADER_OWNED)
+		return 0;
+	for (size_t i = 0; i < fields->slot_count; i++) {
+		if (fields->slots[i] / sizeof(void *) >= BITS_PER_WORD)
+			return 0;
+		words |= bit_mask(fields->slots[i] / sizeof(void *));
+	}
+	return words;
+}
+
 static void publish(struct pgc_type *type, size_t index)
 {
 	static const struct layout no_fields;
 	uint64_t identity = (uint64_t)index << HEADER_TYPE_SHIFT;
 
 	type->array_header = identity | HEADER_ARRAY | describe_slots(&no_fields, &type->fields);
-	type->head.header = identity | describe_slots(&type->fields, &type->tail);
+	type->header = identity | describe_slots(&type->fields, &type->tail);
 	type->head.cell_size = MAX_OBJECT_SIZE;
 	if (type->loader && type->loader->object) {
 		size_t words =
-			pgc_cell_size(type->fields.size + sizeof(void *)) / sizeof(void *) - 1;
+			size_with_header(type->fields.size + sizeof(void *)) / sizeof(void *) - 1;
 
 		type->array_header = with_owner_slot(type->array_header, SIZE_MAX);
-		type->head.header =
-			with_owner_slot(type->head.header, type->tail.size ? SIZE_MAX : words - 1);
-	} else if (type->fields.size <= PGC_INLINE_MAX && !type->tail.size) {
-		type->head.cell_size = pgc_cell_size(type->fields.size);
-		type->head.header = header_with_cell_size(type->head.header, type->head.cell_size);
+		type->header =
+			with_owner_slot(type->header, type->tail.size ? SIZE_MAX : words - 1);
+	} else if (type_suits_inline(type)) {
+		type->head = object_model->plan(type->header, type->fields.size);
 	}
+	type->slot_words = slot_words_of(type);
 	store_release(type_table[index], type);
+}
+
+void types_plan_plain(void)
+{
+	static const uint64_t headers[PGC_PLAIN_KINDS] = { [PGC_BYTES] = HEADER_BYTES,
+							   [PGC_POINTERS] = HEADER_POINTERS,
+							   [PGC_UNTYPED] = HEADER_UNTYPED };
+
+	for (int kind = 0; kind < PGC_PLAIN_KINDS; kind++)
+		for (size_t size = 0; size <= PGC_INLINE_MAX; size += sizeof(void *) / 2)
+			*pgc_plain_type(kind, size) = object_model->plan(headers[kind], size);
 }
 
 void type_define_own(size_t index, const char *name, size_t size, size_t slot_count)
@@ -199,7 +227,7 @@ bool types_have_room(void)
 
 static void unload(void *block)
 {
-	size_t index = header_type_index(((struct pgc_type *)block)->head.header);
+	size_t index = header_type_index(((struct pgc_type *)block)->header);
 
 	type_table[index] = NULL;
 	indexes.unloaded[indexes.unloaded_count++] = index;

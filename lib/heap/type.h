@@ -18,7 +18,10 @@ struct layout {
 
 struct pgc_type {
 	struct pgc_type_head head;
-	uint64_t array_header; /* without a size, like head.header if the type is large */
+	uint64_t header, array_header; /* without a size */
+	uint64_t
+		slot_words; /* a bit for each word that is a slot; 0 if only the layouts can tell */
+	uint32_t samples, sample_window; /* see space/cells/bins.c */
 	struct layout fields;
 	struct layout tail; /* one element; of size 0 unless the type is flexible */
 	bool asks_about_tail; /* fields.is_pointer decides for the whole object */
@@ -34,6 +37,8 @@ extern const struct pgc_type **type_table;
 
 /* Returns 0, or -1 through fail(). */
 int types_open(void);
+/* When the object model is chosen: lets programs allocate objects without a type inline. */
+void types_plan_plain(void);
 
 /* One of the library's own, whose first `slot_count` words are its slots. Once for each index. */
 void type_define_own(size_t index, const char *name, size_t size, size_t slot_count);
@@ -45,6 +50,12 @@ size_t type_check(const struct pgc_layout *layout, const struct loader *loader);
 bool types_have_room(void);
 const struct pgc_type *type_define(const struct pgc_layout *layout, struct loader *loader,
 				   size_t bytes);
+
+static inline bool type_suits_inline(const struct pgc_type *type)
+{
+	return type->fields.size <= PGC_INLINE_MAX && !type->tail.size &&
+	       !(type->loader && type->loader->object);
+}
 
 static inline bool layout_has_slots(const struct layout *layout)
 {

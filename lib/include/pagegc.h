@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * pagegc: generational, moving garbage collection for plain C pointers.
+ * pagegc: generational garbage collection for plain C pointers.
  *
- * Stacks, registers, static data and thread-locals are roots, and pin what they point into. Other
- * objects move. A declared pointer slot holds NULL, the start of an object, an address outside the
- * heap, or an integer with its low bit set. A call that fails returns NULL or -1, sets errno, and
- * leaves the reason in pgc_error().
+ * Stacks, registers, static data and thread-locals are roots. The default collector moves no
+ * object; the others move those that no root points into. A declared pointer slot holds NULL, the
+ * start of an object, an address outside the heap, or an integer with its low bit set. A call that
+ * fails returns NULL or -1, sets errno, and leaves the reason in pgc_error().
  */
 #ifndef PAGEGC_H
 #define PAGEGC_H
@@ -43,6 +43,16 @@ void *pgc_new_pointers(size_t count);
 void *pgc_new_bytes(size_t size); /* holds no pointers */
 void *pgc_new_array(const pgc_type *element, size_t count);
 void *pgc_new_flexible(const pgc_type *type, size_t tail_count);
+
+/* An object that never moves. Each word that points into another object keeps that alive. */
+void *pgc_new_untyped(size_t size);
+
+/*
+ * Resizes an object of pgc_new_bytes, _pointers or _untyped, or a fixed one of those, to `size`
+ * bytes: in place where it can, or else by a copy. The new part is zeroed. NULL gives an untyped
+ * object. If it fails, or copies, the old object stays as it was.
+ */
+void *pgc_realloc(void *object, size_t size);
 
 /*
  * Objects that never move, so that their address may be kept anywhere while something else keeps

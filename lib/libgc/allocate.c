@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* GC_malloc and its relatives. */
-#include "cycle/cell_allocate.h"
+#include "cycle/allocate.h"
+#include "cycle/spaces.h"
 #include "libgc/internal.h"
+#include "space/cells/cache.h"
 #include "thread/mutator.h"
 
 #include <errno.h>
 #include <string.h>
 
-enum { FINALIZER_ROUNDS = 4 };
+/* What is left of a list at a pause becomes old, so lists are short. */
+#define LIST_BYTES (4 * KIB)
+
+enum { FINALIZER_ROUNDS = 4, STRESSED_LIST_CELLS = 4 };
 
 static void *give_up(size_t size)
 {
@@ -38,10 +43,24 @@ struct call {
 
 static force_inline void *try_call(const struct call *call)
 {
+	struct request request = { .size = call->size,
+				   .cell_size = call->size,
+				   .bin = cell_bin_of(call->kind, call->size) };
+	void **cell = cell_cache_take(request.bin, 0) ?: allocate(&request);
+
 	if (!call->list)
-		return cell_allocate(call->kind, call->size);
-	cell_allocate_list(call->kind, call->size, call->list);
-	return *call->list;
+		return cell;
+	/* The list is whole at any pause, so the program can keep one of pointer-free cells alive.
+	 */
+	if (cell)
+		*cell = NULL;
+	*call->list = cell;
+	if (cell && cell_cache)
+		cell_cache_take_list(request.bin,
+				     options.stress ? (STRESSED_LIST_CELLS - 1) * call->size :
+						      left_of(LIST_BYTES, call->size),
+				     cell);
+	return cell;
 }
 
 static void *make_call(void *argument)
@@ -50,12 +69,13 @@ static void *make_call(void *argument)
 
 	if (unlikely(READ_ONCE(finalizers_are_ready)))
 		attend_to_finalizers();
-	if (unlikely(cell_cache == &no_cell_cache)) {
+	if (unlikely(cursors_are_hidden())) {
 		if (this_mutator.blocking)
 			return GC_call_with_gc_active(make_call, argument);
 		enter_heap();
 	}
 
+	int saved_errno = errno;
 	void *result = try_call(call);
 
 	/* What they release takes another collection to free. */
@@ -63,6 +83,7 @@ static void *make_call(void *argument)
 		enter_heap();
 		result = try_call(call);
 	}
+	errno = saved_errno;
 	return result;
 }
 
@@ -96,7 +117,7 @@ static force_inline void *allocate_object(unsigned int kind, size_t size)
 	void *object = NULL;
 
 	if (likely(size < MAX_SMALL_CELL))
-		object = cell_cache_take(kind, cell_class_of(size + READ_ONCE(extra_bytes)));
+		object = take_inline(kind, size + READ_ONCE(extra_bytes));
 	return likely(object) ? object : allocate_slowly(kind, size);
 }
 
@@ -226,8 +247,7 @@ void GC_free(void *object)
 	struct range cell = cell_at(object, __func__);
 
 	/* Any other thread does without a cache: once attached, it would have to take signals. */
-	if (unlikely(cell_cache == &no_cell_cache) && GC_thread_is_registered() &&
-	    !this_mutator.blocking)
+	if (unlikely(cursors_are_hidden()) && GC_thread_is_registered() && !this_mutator.blocking)
 		enter_heap();
 	if (unlikely(cells.kinds[cell_page_of(cell.start)->kind].is_permanent))
 		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);

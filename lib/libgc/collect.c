@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Starting and forbidding collections, and what the program hears of them. */
-#include "cycle/cell_allocate.h"
-#include "cycle/cell_sizing.h"
+#include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "cycle/sizing.h"
+#include "cycle/spaces.h"
 #include "libgc/internal.h"
-#include "space/cell_revival.h"
-#include "trace/cell_client.h"
+#include "policy/sizing.h"
+#include "space/cells/pages.h"
+#include "space/cells/revival.h"
+#include "trace/binding.h"
 
 enum event {
 	EVENT_START,
@@ -90,23 +91,23 @@ static void after_pause(void)
 }
 
 /* To the program every pause is a collection: each may clear links and queue finalizers. */
-static void notify(enum cell_stage stage)
+static void notify(enum pause_stage stage)
 {
 	switch (stage) {
-	case STAGE_BEGIN:
+	case PAUSE_BEGINS:
 		before_pause();
 		break;
-	case STAGE_STOPPED:
+	case PAUSE_HAS_STOPPED:
 		forget_changed_marks();
 		gather_other_roots(before_marking);
 		note_main_stack();
 		break;
-	case STAGE_MARKED:
+	case PAUSE_HAS_MARKED:
 		WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
 		tell(EVENT_MARK_END);
 		tell(EVENT_PRE_START_WORLD);
 		break;
-	case STAGE_RESUMED:
+	case PAUSE_HAS_RESUMED:
 		after_pause();
 		break;
 	}
@@ -117,8 +118,9 @@ static bool allows_collection(bool is_asked_for)
 	return !READ_ONCE(GC_dont_gc) && (is_asked_for || !GC_get_disable_automatic_collection());
 }
 
-static void settle_weak(bool only_young)
+static void process_weak(bool only_young)
 {
+	pace_after_trace(only_young);
 	keep_for_finalizers(only_young);
 	clear_short_links(only_young);
 	queue_finalizers(only_young);
@@ -131,14 +133,16 @@ static void settle_weak(bool only_young)
 	age_finalizers(only_young, has_revived);
 }
 
-const struct cell_client libgc_client = {
+const struct binding libgc_binding = {
 	.allows_collection = allows_collection,
+	.wants_young = wants_young,
+	.wants_marking = wants_marking,
 	.is_finalizing = is_finalizing,
 	.notify = notify,
 	.scan_roots = scan_all_roots,
 	.scan_queue = scan_finalizer_queue,
 	.scan_cell = scan_client_cell,
-	.settle_weak = settle_weak,
+	.process_weak = process_weak,
 };
 
 /* Returns its argument if it has collected. */
@@ -146,7 +150,7 @@ static void *collect_actively(void *scope)
 {
 	enter_heap();
 
-	bool has_collected = cell_collect(*(enum scope *)scope, "GC_gcollect()");
+	bool has_collected = collect_now(*(enum scope *)scope, "GC_gcollect()");
 
 	attend_to_finalizers();
 	return has_collected ? scope : NULL;
@@ -189,7 +193,10 @@ EXPORT void GC_start_incremental_collection(void)
 static void *collect_what_is_due(void *unused)
 {
 	enter_heap();
-	if (!cell_collect_if_due() && cycle_step())
+	if (cell_young_is_due())
+		collect_unasked(SCOPE_YOUNG, "Allocation Failure");
+	cycle_poll();
+	if (cycle_step())
 		sched_yield();
 	attend_to_finalizers();
 	return unused;
@@ -250,11 +257,11 @@ int GC_expand_hp(size_t size)
 	heap_lock();
 
 	size_t now = GC_get_heap_size();
-	bool fits = size <= left_of(min_size(sizing.max, cell_pages.limit), now);
+	bool fits = size <= left_of(min_size(cell_pages.max, cell_pages.limit), now);
 
 	if (fits) {
-		cell_sizing.floor = now + align_up(size, OS_PAGE_SIZE);
-		cell_sizing_update();
+		WRITE_ONCE(heap_floor, now + align_up(size, OS_PAGE_SIZE));
+		apply_sizes();
 	}
 	heap_unlock();
 	return fits;

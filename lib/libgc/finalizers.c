@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Finalizers: their order, their queue, and who runs them. */
-#include "cycle/cell_sizing.h"
 #include "cycle/cycle.h"
 #include "libgc/internal.h"
 #include "libgc/registry.h"
-#include "space/cell_revival.h"
+#include "space/cells/revival.h"
 #include "trace/cell_search.h"
 #include "trace/cell_tracer.h"
 
@@ -69,7 +68,7 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum or
 		record->mode = order;
 		record->was_put_off = false;
 		registry_touch(&finalizers, record);
-		cell_sizing.new_finalizers += !old.function;
+		weak_work.new_finalizers += !old.function;
 	}
 	if (old_function && !has_failed)
 		*old_function = old.function;
@@ -114,18 +113,18 @@ void scan_finalizer_queue(struct root_visitor *visitor)
  */
 static void put_off_doubtful(bool only_young)
 {
-	size_t before = cell_sizing.put_off_finalizers;
+	size_t before = weak_work.put_off_finalizers;
 
 	for_each_record(record, &finalizers, only_young)
 		if (cell_is_unreached(record->key) && (only_young || !record->was_put_off) &&
 		    cell_may_lead_to_marked_client(record->key)) {
 			record->was_put_off = true;
-			cell_sizing.put_off_finalizers++;
+			weak_work.put_off_finalizers++;
 			cell_keep(record->key);
 		}
 	/* What mark procedures did during the searches has marked nothing. */
 	forget_changed_marks();
-	if (cell_sizing.put_off_finalizers != before)
+	if (weak_work.put_off_finalizers != before)
 		cell_trace();
 }
 

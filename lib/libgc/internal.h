@@ -30,6 +30,16 @@ __attribute__((noreturn, format(printf, 1, 2))) void abort_client(const char *fo
 
 /* allocate.c */
 
+/* The next small cell of the thread's hole, or NULL. */
+static force_inline void *take_inline(unsigned int kind, size_t size)
+{
+	unsigned int size_class = cell_class_of(size);
+
+	return pgc_bump(&(struct pgc_type_head){ .cell_size = cells.class_size[size_class],
+						 .cursor = (kind * CELL_CLASSES + size_class) *
+							   CELL_CURSOR_SIZE });
+}
+
 /* Adds no byte to `size`. On failure it returns NULL, and has not called GC_oom_fn. */
 void *allocate_exactly(unsigned int kind, size_t size);
 void *out_of_memory(size_t size);
@@ -50,7 +60,7 @@ void ask_about_static_data(void);
  */
 void gather_other_roots(void (*announce)(void));
 bool is_gathering_roots(void);
-void scan_all_roots(struct root_visitor *visitor, bool only_young);
+bool scan_all_roots(struct root_visitor *visitor, bool only_young);
 
 /* Where GC_push_all and the like report to; NULL unless the program is being asked. */
 extern struct root_visitor *pushing_to;
@@ -105,9 +115,23 @@ void enter_heap(void);
 void note_main_stack(void);
 void notify_thread_events(int event);
 
+/* pace.c: under the heap lock, but for the hint of wants_young */
+
+/* Work that links and finalizers make for collections. */
+extern struct weak_work {
+	size_t new_records, new_finalizers; /* since the last pause */
+	size_t put_off_finalizers; /* of dead cells, which wait for the next marking */
+} weak_work;
+/* GC_expand_hp and GC_INITIAL_HEAP_SIZE have promised so much. */
+extern size_t heap_floor;
+void apply_sizes(void);
+bool wants_young(void);
+bool wants_marking(void);
+void pace_after_trace(bool only_young);
+
 /* collect.c and statistics.c */
 
-extern const struct cell_client libgc_client;
+extern const struct binding libgc_binding;
 /* Under the heap lock, around a pause. */
 void count_before_pause(void);
 void count_after_pause(void);

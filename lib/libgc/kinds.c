@@ -2,7 +2,6 @@
 /* Kinds, descriptors and mark procedures: gc_mark.h, gc_typed.h and gc_gcj.h. */
 #include "heap/cell_layout.h"
 #include "libgc/internal.h"
-#include "space/cell_cache.h"
 
 #include <stdlib.h>
 
@@ -190,7 +189,7 @@ static void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
 	if (descriptor_needs_client(descriptor))
 		return GC_malloc(size);
 	if (cell_size <= MAX_SMALL_CELL)
-		object = cell_cache_take(kind, cell_class_of(cell_size));
+		object = take_inline(kind, cell_size);
 	if (!object && !(object = allocate_exactly(kind, cell_size)))
 		return out_of_memory(size);
 

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "libgc/registry.h"
-#include "cycle/cell_sizing.h"
+#include "libgc/internal.h"
 #include "os/os.h"
-#include "space/cell_revival.h"
+#include "space/cells/revival.h"
 
 #include <string.h>
 
 enum {
 	FIRST_CAPACITY = 512,
 	SPARSE = 8, /* it shrinks while less than one record in so many is in use */
-	RECORD_WEIGHT = 256, /* a young pause marks so many bytes in the time that a record takes */
 };
 
 /* Neighbours in a page are registered together, so their buckets share cache lines. */
@@ -108,7 +107,7 @@ void registry_touch(struct registry *registry, struct record *record)
 		return;
 	registry->recent[registry->recent_count++] = record - registry->records;
 	record->is_recent = true;
-	cell_sizing.extra_young += RECORD_WEIGHT;
+	weak_work.new_records++;
 }
 
 struct record *registry_add(struct registry *registry, uintptr_t key)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Warnings, fatal errors and dumps. */
 #include "libgc/internal.h"
-#include "space/cell_space.h"
+#include "space/cells/blocks.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -103,7 +103,7 @@ EXPORT void GC_dump_named(const char *name)
 	else
 		GC_printf("***GC Dump collection #%lu\n", GC_gc_no);
 	GC_printf("Heap: %zu bytes, %zu free, %zu in objects, %zu of them young\n",
-		  GC_get_heap_size(), GC_get_free_bytes(), cell_space.used, cell_space.young);
+		  GC_get_heap_size(), GC_get_free_bytes(), cell_space.used, young.eden_used);
 	GC_dump_finalization();
 	GC_dump_regions();
 }

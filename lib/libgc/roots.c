@@ -174,7 +174,7 @@ static void scan_static(struct root_visitor *visitor, const char *file, struct r
 		scan_unless_excluded(data, visitor);
 }
 
-void scan_all_roots(struct root_visitor *visitor, bool only_young)
+bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 {
 	visitor->visit_static = scan_static;
 	visitor->spares_callers = true;
@@ -185,6 +185,7 @@ void scan_all_roots(struct root_visitor *visitor, bool only_young)
 		   visitor);
 	scan_finalizer_roots(visitor, only_young);
 	scan_strong_toggles(visitor);
+	return false;
 }
 
 void report_value(struct root_visitor *visitor, uintptr_t value)

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Start-up, and the settings that count from then on. */
 #include "api/init.h"
-#include "collector/cell_collector.h"
-#include "cycle/cell_sizing.h"
 #include "libgc/internal.h"
-#include "space/cell_pages.h"
+#include "policy/collector.h"
+#include "space/cells/pages.h"
 #include "thread/stop_signal.h"
 #include "thread/workers.h"
+#include "trace/binding.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -100,25 +100,33 @@ static void read_environment(void)
 		GC_set_force_unmap_on_gcollect(strcmp(unmap, "0") != 0);
 	if (divisor)
 		GC_free_space_divisor = divisor;
-	cell_sizing.floor = number_from("GC_INITIAL_HEAP_SIZE");
+	heap_floor = number_from("GC_INITIAL_HEAP_SIZE");
 }
 
 void apply_variables(void)
 {
 	cells.takes_any_offset = GC_all_interior_pointers;
 	WRITE_ONCE(extra_bytes, GC_all_interior_pointers != 0);
-	cell_sizing.divisor = GC_free_space_divisor;
+	if (binding == &libgc_binding)
+		apply_sizes();
 }
 
-static const struct collector *open_cells(const struct collector *chosen)
+static void adopt_heap(void)
 {
 	size_t most = number_from("GC_MAXIMUM_HEAP_SIZE");
 
 	if (most && options.heap_max == default_heap_max)
 		GC_set_max_heap_size(most);
+	if (!(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES))
+		fatal("barrier %s needs a program that was compiled for it",
+		      pgc_barrier_name(heap.barrier));
+	/* Programs hide pointers in the upper bits, and extra_bytes takes care of an object's end.
+	 */
+	cells.address_mask = UINTPTR_MAX;
+	cells.may_be_filled = false;
+	binding = &libgc_binding;
 	define_own_kinds();
 	apply_variables();
-	return cell_collector_open(chosen, &libgc_client);
 }
 
 static void make_executable(void)
@@ -131,7 +139,7 @@ static void make_executable(void)
 
 static void start(void)
 {
-	static const struct heap_variant variant = { set_defaults, open_cells };
+	static const struct heap_variant variant = { set_defaults, adopt_heap };
 	int saved_errno = errno;
 
 	WRITE_ONCE(is_starting, true);

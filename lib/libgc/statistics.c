@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Sizes and counts. Most take no lock, because programs ask for them in callbacks. */
-#include "cycle/cell_allocate.h"
-#include "cycle/cell_sizing.h"
+#include "cycle/spaces.h"
 #include "heap/regions.h"
 #include "libgc/internal.h"
+#include "space/cells/blocks.h"
+#include "space/cells/pages.h"
 
 #include <string.h>
 
@@ -37,7 +38,7 @@ EXPORT GC_word GC_get_gc_no(void)
 /* What GC_expand_hp has promised counts, although it is not touched before it is needed. */
 size_t GC_get_heap_size(void)
 {
-	size_t size = max_size(regions_bytes_of(OLD_KINDS), READ_ONCE(cell_sizing.floor));
+	size_t size = max_size(regions_bytes_of(OLD_KINDS), READ_ONCE(heap_floor));
 
 	return max_size(min_size(size, READ_ONCE(cell_pages.limit)), READ_ONCE(cell_pages.bytes));
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Registering threads, their stacks, blocking regions, and the wrappers of pthread calls. */
-#include "cycle/cell_allocate.h"
 #include "libgc/internal.h"
+#include "space/cells/cache.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
 
@@ -22,8 +22,6 @@ int GC_parallel;
 /* Only the caller of GC_init is registered unasked. Another thread may well block every signal. */
 bool attaches_at_load = false;
 
-/* Its destructor gives the cache of a thread to the next. */
-static pthread_key_t cache_key;
 static GC_on_thread_event_proc on_thread_event;
 /* It is attached only because it allocates, or because it is running its key destructors. */
 static __thread bool is_unregistered;
@@ -35,47 +33,34 @@ static bool is_attached(void)
 	return READ_ONCE(this_mutator.state) != MUTATOR_DETACHED;
 }
 
-static void abandon_cache(void *unused)
-{
-	(void)unused;
-	heap_lock();
-	cell_cache_abandon();
-	heap_unlock();
-}
-
 static void attach(void)
 {
 	if (world_attach() != 0)
 		abort_client("%s", last_failure());
 }
 
-/* After the heap's own handlers and before the program's, which may allocate and collect. */
-__attribute__((constructor(103))) static void watch_forks(void)
-{
-	ASSERT(pthread_atfork(NULL, NULL, cell_fork_child) == 0);
-}
-
 void start_threads(void)
 {
-	if (pthread_key_create(&cache_key, abandon_cache) != 0)
-		abort_client("cannot keep track of threads: no key is left");
 	if (!GC_stackbottom && this_mutator.is_main)
 		GC_stackbottom = (char *)this_mutator.stack.end;
 }
 
 void enter_heap(void)
 {
-	if (cell_cache != &no_cell_cache)
+	if (cell_cache) {
+		cell_cache_show();
+		/* A stop that was declined need not wait for a second signal. */
+		stop_if_asked();
 		return;
+	}
 	ensure_started();
 	is_unregistered |= !is_attached();
 	attach();
 	heap_lock();
-
 	bool has_cache = cell_cache_adopt();
 
 	heap_unlock();
-	if (!has_cache || pthread_setspecific(cache_key, cell_cache) != 0)
+	if (!has_cache)
 		abort_client("no memory for a thread's allocation cache");
 }
 
@@ -128,7 +113,6 @@ EXPORT int GC_register_my_thread(const struct GC_stack_base *base)
 
 EXPORT int GC_unregister_my_thread(void)
 {
-	abandon_cache(NULL);
 	if (mutator_detach() != 0)
 		abort_client("%s: %s", __func__, last_failure());
 	return GC_SUCCESS;
@@ -190,18 +174,12 @@ EXPORT void *GC_call_with_stack_base(void *(*function)(struct GC_stack_base *, v
 
 EXPORT void *GC_do_blocking(GC_fn_type function, void *data)
 {
-	cell_cache_hide();
-
-	void *result = pgc_blocking(function, data);
-
-	if (!this_mutator.blocking)
-		cell_cache_show();
-	return result;
+	return pgc_blocking(function, data);
 }
 
 static void block_again(void *outer)
 {
-	cell_cache_hide();
+	cursors_hide();
 	this_mutator.blocking = true;
 	stop_park(outer);
 }
@@ -216,7 +194,6 @@ void *GC_call_with_gc_active(GC_fn_type function, void *data)
 	stop_unpark();
 	this_mutator.blocking = false;
 	this_mutator.context = NULL;
-	cell_cache_show();
 	pthread_cleanup_push(block_again, outer);
 	result = function(data);
 	pthread_cleanup_pop(true);

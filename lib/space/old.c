@@ -29,7 +29,7 @@ static struct pool {
 /* Until the heap is full, only promotion fills small holes. */
 static bool recycles(unsigned int holds)
 {
-	return options.moving && !(holds & ~HOLDS_NO_POINTERS);
+	return !(holds & ~HOLDS_NO_POINTERS);
 }
 
 static void empty_lists(void)
@@ -55,7 +55,7 @@ int old_open(struct old_policy policy)
 
 static size_t smallest_hole(unsigned int holds)
 {
-	return options.moving && !(holds & HOLDS_FIXED) ? old_policy.useful_hole : GRANULE;
+	return !(holds & HOLDS_FIXED) ? old_policy.useful_hole : GRANULE;
 }
 
 /* Under the pool's lock. */
@@ -231,7 +231,7 @@ uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_e
 	bool any_room = effort == OLD_ANY_ROOM;
 
 	holds |= ambiguous;
-	if (old_policy.small_object && cell_size > pgc_cell_size(old_policy.small_object))
+	if (old_policy.small_object && cell_size > size_with_header(old_policy.small_object))
 		holds |= HOLDS_MEDIUM;
 	if (ambiguous)
 		WRITE_ONCE(heap.has_ambiguous, true);
@@ -383,9 +383,7 @@ size_t old_used(void)
 
 size_t old_promotion_holes(void)
 {
-	return options.moving ? READ_ONCE(pools[0].idle_bytes) +
-					READ_ONCE(pools[HOLDS_NO_POINTERS].idle_bytes) :
-				0;
+	return READ_ONCE(pools[0].idle_bytes) + READ_ONCE(pools[HOLDS_NO_POINTERS].idle_bytes);
 }
 
 size_t old_listed_holes(void)

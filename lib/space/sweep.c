@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "space/sweep.h"
-#include "base/options.h"
 #include "heap/object.h"
 #include "heap/regions.h"
 #include "space/old.h"
@@ -22,7 +21,7 @@ void sweep_empty_regions(void)
 
 static void sweep(struct region *region)
 {
-	bool can_be_compacted = options.moving && !(region->holds & HOLDS_FIXED);
+	bool can_be_compacted = !(region->holds & HOLDS_FIXED);
 
 	if (!region->live)
 		free_empty(region);

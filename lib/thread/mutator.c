@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Attaching and detaching threads. */
 #include "thread/mutator.h"
-
+#include "space/cells/cache.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-EXPORT __thread struct pgc_buffer pgc_thread_buffer;
+EXPORT __thread struct pgc_buffer pgc_thread_buffer = { .cursors = empty_cursors };
 __thread struct mutator this_mutator;
 struct mutator *mutators;
 __attribute__((weak)) bool attaches_at_load = true;
@@ -22,7 +22,8 @@ static bool has_exit_key;
 
 static void drop(struct mutator *mutator)
 {
-	*mutator->buffer = (struct pgc_buffer){ 0 };
+	*mutator->buffer = (struct pgc_buffer){ .cursors = empty_cursors };
+	cell_cache_abandon();
 	*(mutator->previous ? &mutator->previous->next : &mutators) = mutator->next;
 	if (mutator->next)
 		mutator->next->previous = mutator->previous;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/scanners.h"
-
 #include "base/tree.h"
+#include "space/cursors.h"
 #include "thread/scan.h"
 
 #include <string.h>
@@ -34,12 +34,8 @@ static void run_scanner(void *item, void *scan)
 void scanners_run(struct root_visitor *visitor)
 {
 	/* An allocation then takes the slow path, which refuses it. */
-	size_t room = left_of(pgc_thread_buffer.end, pgc_thread_buffer.top);
-
-	pgc_thread_buffer.end = 0;
+	cursors_hide();
 	this_mutator.in_scanner = true;
 	tree_each(&tree, run_scanner, &(struct pgc_scan){ visitor });
 	this_mutator.in_scanner = false;
-	if (room)
-		pgc_thread_buffer.end = pgc_thread_buffer.top + room;
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Stopping the world, from both sides. */
 #include "thread/stop.h"
-
 #include "os/os.h"
 #include "os/sanitizer.h"
 #include "os/signals.h"
+#include "space/cursors.h"
 #include "thread/ranges.h"
 #include "thread/stop_signal.h"
 
@@ -61,7 +61,7 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 	context_from_signal(&context, ucontext);
 	if (pgc_thread_buffer.busy || context_is_mid_pointer(&context)) {
 		/* Its next allocation then takes the slow path, and stops there unprompted. */
-		WRITE_ONCE(pgc_thread_buffer.end, 0);
+		cursors_hide();
 		WRITE_ONCE(self->declined, true);
 		return;
 	}

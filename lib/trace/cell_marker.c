@@ -2,12 +2,13 @@
 #include "trace/cell_marker.h"
 #include "event/event.h"
 #include "heap/cards.h"
-#include "space/cell_revival.h"
+#include "space/cells/revival.h"
+#include "trace/references.h"
 
 static void scan_if_reached(struct range cell, void *visitor)
 {
 	if (!cell_is_unreached(cell.start))
-		cell_client->scan_cell(cell, visitor);
+		binding->scan_cell(cell, visitor);
 }
 
 static void scan_client_cells(struct root_visitor *visitor)
@@ -15,25 +16,33 @@ static void scan_client_cells(struct root_visitor *visitor)
 	each_old_cell(cells.client_blocks, scan_if_reached, visitor);
 }
 
-void cell_mark_young(bool roots_revive, size_t *cards_scanned, size_t *cards_with_pointers)
+static enum inferred_cells inferred_for_verdict(bool covers_old)
 {
-	struct root_visitor *visitor = cell_trace_begin(cells.young, cards.dirty, OS_FOREVER);
+	return references_exist(covers_old) ? INFERRED_WAIT : INFERRED_ARE_KEPT;
+}
 
-	PHASE("Mark Procedures", scan_client_cells(visitor));
+void cell_mark_young(cell_root_source *roots, bool roots_revive)
+{
+	struct root_visitor *visitor =
+		cell_trace_begin(cells.young, cards.dirty, OS_FOREVER, inferred_for_verdict(false));
+
+	if (binding->scan_cell)
+		PHASE("Mark Procedures", scan_client_cells(visitor));
 	if (roots_revive) {
 		PHASE("Mark Young", cell_trace());
 		cell_revival_begin(true);
 	}
-	PHASE("Scan Roots", cell_client->scan_roots(visitor, true));
+	PHASE("Scan Roots", roots(visitor, true));
 	PHASE("Mark Young", cell_trace());
-	cell_trace_count_cards(cards_scanned, cards_with_pointers);
 }
 
-void cell_mark_roots(void)
+void cell_mark_roots(cell_root_source *roots)
 {
-	struct root_visitor *visitor = cell_trace_begin(heap.white, cards.pending, 0);
+	struct root_visitor *visitor =
+		cell_trace_begin(heap.white, cards.pending, 0, INFERRED_ARE_LEFT);
 
-	cell_client->scan_roots(visitor, false);
+	visitor->spares_callers = true;
+	roots(visitor, false);
 	/* A head start: they often hold a runtime's stacks. */
 	scan_client_cells(visitor);
 	cell_trace_stack();
@@ -41,24 +50,33 @@ void cell_mark_roots(void)
 
 static bool trace_white(void)
 {
-	size_t limit = READ_ONCE(cells.page_limit);
+	size_t limit = card_of(page_address(READ_ONCE(cells.page_limit)));
 
-	cards_take_changed(cards.pending);
 	cell_trace();
-	return !cell_trace_left_work() && bitmap_next_set(cards.pending, 0, limit) == limit;
+	return !cell_trace_counts()->has_left_work &&
+	       bitmap_next_set(cards.pending, 0, limit) == limit;
 }
 
 bool cell_mark_more(uint64_t deadline)
 {
-	cell_trace_begin(heap.white, cards.pending, deadline);
+	cell_trace_begin(heap.white, cards.pending, deadline, INFERRED_ARE_LEFT);
 	return trace_white();
 }
 
-bool cell_mark_rest(uint64_t deadline)
+bool cell_mark_rest(cell_root_source *roots, uint64_t deadline)
 {
-	struct root_visitor *visitor = cell_trace_begin(heap.white, cards.pending, deadline);
+	struct root_visitor *visitor =
+		cell_trace_begin(heap.white, cards.pending, deadline, inferred_for_verdict(true));
+	struct reachability trace = cell_reachability();
 
 	scan_client_cells(visitor);
-	cell_client->scan_roots(visitor, false);
-	return trace_white();
+	roots(visitor, false);
+	cards_take_changed(cards.pending);
+	if (!trace_white())
+		return false;
+	/* What soft references and ephemerons keep may be much, and can be left to the marker. */
+	if (deadline != OS_FOREVER && references_keep_due(&trace) && !trace_white())
+		return false;
+	cell_trace_lift_deadline();
+	return true;
 }

@@ -18,29 +18,33 @@
  * pauses: every old one in a young collection, and every one that is not white in the last pause.
  * What it stores meanwhile is found by a second harvest, at the end of the pause.
  *
- * Cells that are kept only for finalizers are young once more: see space/cell_revival.h.
+ * Cells that are kept only for finalizers are young once more: see space/cells/revival.h.
+ *
+ * A reference's referent is no slot, so a program that reads one during marking gets a white cell.
+ * It then holds that in a root or stores it, like any pointer that moves behind the marker.
  *
  * Between slices the marker has no state but the tables: it turns its stacks into pending cards.
  */
 #pragma once
 #include "trace/cell_tracer.h"
 
+/* The binding's scan_roots, or something that stands in for it. */
+typedef bool cell_root_source(struct root_visitor *visitor, bool only_young);
+
 /* All but cell_mark_more run in a pause that has harvested, and has retired the caches. */
 
 /*
- * Reaches the young cells, from roots and the dirty cards, which it clears and counts. With
- * `roots_revive`, what only roots lead to counts as revived.
+ * Reaches the young cells, from roots and the dirty cards, which it clears. With `roots_revive`,
+ * what only roots lead to counts as revived.
  */
-void cell_mark_young(bool roots_revive, size_t *cards_scanned, size_t *cards_with_pointers);
+void cell_mark_young(cell_root_source *roots, bool roots_revive);
 
 /* After cell_whiten: reaches the cells that roots hold, and leaves the rest for later. */
-void cell_mark_roots(void);
-
+void cell_mark_roots(cell_root_source *roots);
 /*
- * Takes the changed cards, and traces from the pending ones. Returns false if it had to yield, or
- * in a pause if os_now_ns has passed the deadline.
+ * Traces from the pending cards. Returns false if it had to yield, or in a pause if os_now_ns has
+ * passed the deadline.
  */
 bool cell_mark_more(uint64_t deadline);
-
-/* The same, from roots too. If it returns true, no white cell is reachable. */
-bool cell_mark_rest(uint64_t deadline);
+/* The same, from roots and changed cards too. If it returns true, weak processing comes next. */
+bool cell_mark_rest(cell_root_source *roots, uint64_t deadline);

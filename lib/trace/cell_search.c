@@ -51,7 +51,7 @@ bool cell_may_lead_to_marked_client(uintptr_t address)
 		struct range cell = search.found[i];
 
 		if (cell_page_of(cell.start)->scan == SCAN_BY_CLIENT)
-			cell_client->scan_cell(cell, &search.visitor);
+			binding->scan_cell(cell, &search.visitor);
 		else
 			cell_each_value(cell, cell, find, &search);
 	}

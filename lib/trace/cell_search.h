@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A short search from one cell, which marks nothing. For the client's settle_weak. */
+/* A short search from one cell, which marks nothing. For the binding's process_weak. */
 #pragma once
 #include "base/base.h"
 

@@ -2,47 +2,61 @@
 #include "trace/cell_tracer.h"
 #include "heap/cards.h"
 #include "heap/cell_layout.h"
+#include "heap/model.h"
 #include "os/filter.h"
 #include "thread/background.h"
 #include "thread/workers.h"
-#include "trace/trace.h"
 
-/* An entry of a gray stack is a reached cell, or the rest of a large one from that address on. */
+/*
+ * An entry of a gray stack is a reached cell, or the rest of a large one from that address on. With
+ * this bit it is an edge: an address that has yet to be looked up. White cells lie all over the
+ * heap, so their bits and descriptions are fetched ahead like the cells themselves.
+ */
+#define EDGE ((uintptr_t)1 << 63)
+/* The edge may be meant for the cell before, too. */
+#define EDGE_MAY_END ((uintptr_t)1 << 62)
 #define LARGE_PIECE (4 * KIB)
 
+/* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
+enum { MISS_COST = 32 };
 enum { ENTRIES_PER_CHECK = 64, CHUNK_WORDS = 64, CHUNK_GRANULES = 32, FEW_GRANULES = 4 };
 
-const struct cell_client *cell_client;
-
+/* Static data is a root, so it holds no address of a cell. */
 static struct {
 	uint64_t *unreached, *cards;
+	struct range pages; /* that have all the unreached cells, and the address just past each */
 	uint64_t deadline;
+	enum inferred_cells inferred;
 	word_filter *filter;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
 	struct root_visitor visitor;
+	struct reach_listener *listener;
 } marker;
 
 /* What workers write. */
 static struct {
 	size_t next_card;
-	size_t cards_scanned, cards_with_pointers;
-	bool has_left_work;
+	struct cell_trace_counts counts;
 } cache_aligned progress;
 
-/* Cells that a helper has reached, and that the program must scan on the pausing thread. */
-static struct {
+struct cell_list {
 	struct spinlock lock;
 	uintptr_t *cells;
 	size_t count, capacity;
-} deferred;
+};
+
+/* Cells that a helper has reached, and that the program must scan on the pausing thread. */
+static struct cell_list deferred;
+static struct cell_list waiting_inferred;
 
 /* One worker's state, for the compiler to keep in registers. */
 struct tracer {
-	uintptr_t base;
-	size_t span;
+	uintptr_t base, address_mask;
+	size_t low, span; /* the offsets at which unreached cells may lie */
+	const uint64_t *young_pages; /* NULL unless they are the young ones */
 	uint64_t *unreached;
 	const struct cell_page *pages;
-	bool is_shared, takes_any_offset;
+	bool is_shared, is_plain, may_be_filled;
 	unsigned int until_check;
 	struct gray *gray;
 	struct pusher *pusher;
@@ -51,11 +65,16 @@ struct tracer {
 static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *pusher)
 {
 	return (struct tracer){ .base = heap.base,
+				.address_mask = cells.address_mask,
+				.low = gray->wanted.start - heap.base,
+				.young_pages =
+					marker.unreached == cells.young ? cells.young_pages : NULL,
 				.span = range_size(gray->wanted),
 				.unreached = marker.unreached,
 				.pages = cells.pages,
 				.is_shared = workers_awake() > 1,
-				.takes_any_offset = cells.takes_any_offset,
+				.is_plain = cells.takes_any_offset && !marker.listener,
+				.may_be_filled = cells.may_be_filled,
 				.until_check = 1,
 				.gray = gray,
 				.pusher = pusher };
@@ -71,7 +90,7 @@ static force_inline void take(const struct tracer *tracer, size_t first, size_t 
 		return;
 	}
 
-	uint64_t bits = ~UINT64_C(0) >> (BITS_PER_WORD - count) << first % BITS_PER_WORD;
+	uint64_t bits = ALL_BITS >> (BITS_PER_WORD - count) << first % BITS_PER_WORD;
 
 	if (tracer->is_shared)
 		__atomic_fetch_and(word, ~bits, __ATOMIC_RELAXED);
@@ -92,25 +111,117 @@ static force_inline void push(const struct tracer *tracer, uintptr_t entry)
 	tracer->pusher->top = gray->top;
 }
 
-/* An unreached cell's block was made before the last pause, so its description is stable. */
-static force_inline void reach_offset(const struct tracer *tracer, size_t offset)
+static no_inline bool accepts_and_notes(size_t offset, size_t first)
+{
+	if (!is_valid_offset(offset - first * GRANULE))
+		return false;
+	if (marker.listener)
+		marker.listener->note(marker.listener, object_at(first));
+	return true;
+}
+
+/*
+ * Marks the cell, and returns it if it is to be scanned; or else 0. An unreached cell's block was
+ * made before the last pause, so its description is stable.
+ */
+static force_inline uintptr_t mark(const struct tracer *tracer, size_t offset)
 {
 	const struct cell_page *page = &tracer->pages[offset >> OS_PAGE_SHIFT];
 	size_t first = cell_first_granule(page, offset / GRANULE);
 
-	if (!tracer->takes_any_offset && !is_valid_offset(offset - first * GRANULE))
-		return;
+	if (unlikely(!tracer->is_plain) && !accepts_and_notes(offset, first))
+		return 0;
 	take(tracer, first, page->granules);
-	if (page->scan != SCAN_NONE)
-		push(tracer, tracer->base + first * GRANULE);
+	return page->scan == SCAN_NONE ? 0 : tracer->base + first * GRANULE;
 }
 
-static force_inline void reach(uintptr_t value, void *argument)
+static force_inline void reach_offset(const struct tracer *tracer, size_t offset)
+{
+	uintptr_t cell = mark(tracer, offset);
+
+	if (cell)
+		push(tracer, cell);
+}
+
+/*
+ * Most words of a young collection point to old pages, whose bits would miss the cache. They get
+ * the offset 0, which is in no cell: a branch would be mispredicted.
+ */
+static force_inline bool is_unreached(const struct tracer *tracer, size_t offset)
+{
+	if (offset - tracer->low >= tracer->span)
+		return false;
+	if (tracer->young_pages)
+		offset &= -(size_t)bitmap_test(tracer->young_pages, offset >> OS_PAGE_SHIFT);
+	return bitmap_test(tracer->unreached, offset / GRANULE);
+}
+
+static force_inline void reach(uintptr_t address, void *argument)
 {
 	const struct tracer *tracer = argument;
-	size_t offset = value - tracer->base;
 
-	if (offset < tracer->span && bitmap_test(tracer->unreached, offset / GRANULE))
+	if (is_unreached(tracer, address - tracer->base))
+		reach_offset(tracer, address - tracer->base);
+}
+
+/* For a word of an untyped cell, which may point just past another. */
+static force_inline void reach_cell_before(const struct tracer *tracer, size_t offset)
+{
+	if (is_unreached(tracer, offset - 1) &&
+	    unlikely(tracer->pages[(offset - 1) >> OS_PAGE_SHIFT].scan != SCAN_ALL) &&
+	    filled_cell_before(tracer->base + offset))
+		reach_offset(tracer, offset - 1);
+}
+
+static force_inline void reach_word(const struct tracer *tracer, const uintptr_t *word,
+				    bool is_slot)
+{
+	size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
+	bool may_end = !is_slot && tracer->may_be_filled;
+
+	if (offset - tracer->low >= tracer->span || (is_slot && offset & 1))
+		return;
+	if (!tracer->young_pages &&
+	    likely(tracer->pusher->top < tracer->gray->entries + GRAY_CAPACITY)) {
+		*tracer->pusher->top++ =
+			(tracer->base + offset) | EDGE | (may_end ? EDGE_MAY_END : 0);
+		return;
+	}
+	if (may_end)
+		reach_cell_before(tracer, offset);
+	if (is_unreached(tracer, offset))
+		reach_offset(tracer, offset);
+}
+
+static no_inline void scan_described(struct gray *gray, struct range cell, struct range part)
+{
+	struct pusher pusher = { .top = gray->top };
+	struct tracer tracer = tracer_for(gray, &pusher);
+
+	cell_each_value(cell, part, reach, &tracer);
+	gray->top = pusher.top;
+}
+
+/* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
+static force_inline void reach_if_pointer(const struct tracer *tracer, uintptr_t word,
+					  size_t offset)
+{
+	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
+
+	if (page->scan == SCAN_BY_BIN) {
+		size_t first = cell_first_granule(page, (word - tracer->base) / GRANULE);
+		size_t index = (word - tracer->base - first * GRANULE) / sizeof(void *);
+
+		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
+			return;
+	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
+		tracer->gray->top = tracer->pusher->top;
+		scan_described(tracer->gray, cell_around(word),
+			       (struct range){ word, word + sizeof(void *) });
+		tracer->pusher->top = tracer->gray->top;
+		return;
+	}
+	if (page->scan == SCAN_ALL || !(offset & 1))
 		reach_offset(tracer, offset);
 }
 
@@ -121,7 +232,8 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 	size_t before = bitmap_last_set(unreached, from, granule);
 	size_t end = min_size(granule + 2 * PAGE_GRANULES, heap.reserved / GRANULE);
 
-	return (struct range){ object_at(before < granule ? before + 1 : from),
+	/* Its very start would be just past a cell that may be unreached. */
+	return (struct range){ object_at(before < granule ? before + 1 : from) + 1,
 			       object_at(bitmap_next_set(unreached, granule, end)) };
 }
 
@@ -135,26 +247,26 @@ static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_
 {
 	const uintptr_t *words = heap_word(object_at(first));
 	uint64_t hits = bits_doubled(granules);
+	bool may_end =
+		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
 
 	if (__builtin_popcount(granules) > FEW_GRANULES) {
 		size_t own = first + __builtin_ctz(granules);
 
-		if (!range_contains(*near, object_at(own)))
+		if (!range_contains(*near, object_at(own) + 1))
 			*near = reached_around(tracer->unreached, own);
 		hits &= marker.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
 			~marker.filter(words, CHUNK_WORDS, *near);
 	}
-	for (; hits; hits &= hits - 1)
-		reach(READ_ONCE(words[__builtin_ctzll(hits)]), tracer);
-}
+	for (; hits; hits &= hits - 1) {
+		const uintptr_t *word = &words[__builtin_ctzll(hits)];
+		size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
 
-static no_inline void scan_described(struct gray *gray, struct range cell, struct range part)
-{
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
-
-	cell_each_value(cell, part, reach, &tracer);
-	gray->top = pusher.top;
+		if (may_end)
+			reach_cell_before(tracer, offset);
+		if (is_unreached(tracer, offset))
+			reach_if_pointer(tracer, (uintptr_t)word, offset);
+	}
 }
 
 static bool must_stop(void)
@@ -170,40 +282,47 @@ static no_inline void leave_entry(uintptr_t entry)
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (cell_page_of(entry)->scan != SCAN_BY_CLIENT)
 		cards_set(cards.pending, (struct range){ entry, cell_around(entry).end });
-	WRITE_ONCE(progress.has_left_work, true);
+	WRITE_ONCE(progress.counts.has_left_work, true);
 }
 
-static void defer(uintptr_t cell)
+static void append(struct cell_list *list, uintptr_t cell)
 {
-	spin_lock(&deferred.lock);
-	if (deferred.count == deferred.capacity) {
-		size_t size = deferred.capacity * sizeof(cell), larger = 2 * size + OS_PAGE_SIZE;
+	spin_lock(&list->lock);
+	if (list->count == list->capacity) {
+		size_t size = list->capacity * sizeof(cell), larger = 2 * size + OS_PAGE_SIZE;
 
-		deferred.cells = os_remap(deferred.cells, size, larger);
-		if (!deferred.cells)
-			fatal("no memory to list the objects that have mark procedures");
-		deferred.capacity = larger / sizeof(cell);
+		list->cells = os_remap(list->cells, size, larger);
+		if (!list->cells)
+			fatal("no memory for a list of objects to scan");
+		list->capacity = larger / sizeof(cell);
 	}
-	deferred.cells[deferred.count++] = cell;
-	spin_unlock(&deferred.lock);
+	list->cells[list->count++] = cell;
+	spin_unlock(&list->lock);
 }
 
 static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 {
+	enum cell_scan scan = cell_page_of(entry)->scan;
 	struct range cell = cell_around(entry);
-	struct range part = { entry, min_size(entry + LARGE_PIECE, cell.end) };
 
-	if (cell_page_of(entry)->scan == SCAN_BY_CLIENT) {
+	if (scan == SCAN_BY_CLIENT) {
 		if (heap.is_paused && gray == marker.own)
-			cell_client->scan_cell(cell, &marker.visitor);
+			binding->scan_cell(cell, &marker.visitor);
 		else if (heap.is_paused)
-			defer(entry);
+			append(&deferred, entry);
 		return;
 	}
+	if (cell_page_of(entry)->inverse) {
+		scan_described(gray, cell, cell);
+		return;
+	}
+
+	struct range part = { entry, entry + LARGE_PIECE };
+
 	/* The rest goes below this piece's cells, where a thief gets it first. */
 	if (part.end < cell.end)
 		gray_push(gray, part.end);
-	if (cell_page_of(entry)->scan != SCAN_ALL) {
+	if (scan != SCAN_ALL && scan != SCAN_SLOTS) {
 		scan_described(gray, cell, part);
 		return;
 	}
@@ -218,18 +337,66 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 	gray->top = pusher.top;
 }
 
-static force_inline uintptr_t cell_of_entry(uintptr_t entry)
+static force_inline uintptr_t target_of_entry(uintptr_t entry)
 {
-	return entry;
+	return entry & ~(EDGE | EDGE_MAY_END);
+}
+
+static force_inline void fetch_young(uintptr_t cell)
+{
+	prefetch(cell);
+	prefetch(cell + 2 * GRANULE);
+}
+
+static force_inline void fetch_white(uintptr_t address)
+{
+	fetch_bit(heap.white, address);
+	prefetch((uintptr_t)cell_page_of(address));
+	if (!(region_of(address)->holds & HOLDS_NO_POINTERS))
+		fetch_young(address);
+}
+
+/* A bit for each slot of a small cell, or 0 if it takes more to tell them. */
+static force_inline uint64_t slot_words_of(uintptr_t cell, const struct cell_page *page)
+{
+	const struct cell_bin *bin = &cells.bins[page->bin];
+
+	if (likely(page->scan == SCAN_BY_BIN))
+		return bin->slot_words;
+	if (page->scan != SCAN_BY_HEADER || !bin->has_shapes)
+		return 0;
+
+	uint32_t shape = READ_ONCE(*cell_shape(cell));
+
+	return shape & 1 ? 0 : type_table[shape >> 1]->slot_words;
+}
+
+/* Last word first, so that the stack gives them back in the order of the fields. */
+static force_inline void reach_words(const struct tracer *tracer, const uintptr_t *first,
+				     size_t granules, bool are_slots)
+{
+	for (const uintptr_t *word = first + 2 * granules; word > first; word -= 2) {
+		reach_word(tracer, word - 1, are_slots);
+		reach_word(tracer, word - 2, are_slots);
+	}
 }
 
 static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
 				     trace_visitor *unused, void *state)
 {
-	struct tracer *tracer = state;
-	const struct cell_page *page = &tracer->pages[(entry - tracer->base) >> OS_PAGE_SHIFT];
+	struct tracer *tracer = state, pushing = *tracer;
 
 	(void)unused;
+	pushing.pusher = pusher;
+	if (!tracer->young_pages && entry & EDGE) {
+		size_t offset = target_of_entry(entry) - tracer->base;
+
+		if (entry & EDGE_MAY_END)
+			reach_cell_before(&pushing, offset);
+		if (!bitmap_test(tracer->unreached, offset / GRANULE) ||
+		    !(entry = mark(tracer, offset)))
+			return;
+	}
 	if (unlikely(!--tracer->until_check)) {
 		tracer->until_check = must_stop() ? 1 : ENTRIES_PER_CHECK;
 		if (tracer->until_check == 1) {
@@ -237,52 +404,64 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 			return;
 		}
 	}
-	if (unlikely(page->scan != SCAN_ALL || !page->inverse)) {
-		gray->top = pusher->top;
-		follow_unusual(gray, entry);
-		pusher->top = gray->top;
+
+	const struct cell_page *page = &tracer->pages[(entry - tracer->base) >> OS_PAGE_SHIFT];
+	const uintptr_t *first = heap_word(entry);
+
+	if (page->scan == SCAN_ALL && likely(page->inverse)) {
+		reach_words(&pushing, first, page->granules, false);
+		return;
+	}
+	if (page->scan == SCAN_SLOTS && likely(page->inverse)) {
+		reach_words(&pushing, first, page->granules, true);
 		return;
 	}
 
-	const uintptr_t *first = heap_word(entry);
-	struct tracer pushing = *tracer;
+	uint64_t words = slot_words_of(entry, page);
 
-	pushing.pusher = pusher;
-	/* Last word first, so that the stack gives them back in the order of the fields. */
-	for (const uintptr_t *word = first + 2 * (size_t)page->granules; word > first; word -= 2) {
-		reach(READ_ONCE(word[-1]), &pushing);
-		reach(READ_ONCE(word[-2]), &pushing);
+	if (unlikely(!words)) {
+		gray->top = pusher->top;
+		follow_unusual(gray, entry);
+		pusher->top = gray->top;
+	}
+	while (words) {
+		unsigned int word = floor_log2(words);
+
+		words ^= bit_mask(word);
+		reach_word(&pushing, first + word, true);
 	}
 }
 
-static no_inline void drain(struct gray *gray)
+static no_inline void drain_young(struct gray *gray)
 {
 	struct tracer tracer = tracer_for(gray, NULL);
 
-	trace_loop(gray, cell_of_entry, prefetch, follow_cell, NULL, &tracer);
+	if (!tracer.young_pages)
+		__builtin_unreachable();
+	trace_loop(gray, target_of_entry, fetch_young, follow_cell, NULL, &tracer, MISS_COST);
+}
+
+static no_inline void drain_white(struct gray *gray)
+{
+	struct tracer tracer = tracer_for(gray, NULL);
+
+	tracer.young_pages = NULL;
+	tracer.low = 0;
+	trace_loop(gray, target_of_entry, fetch_white, follow_cell, NULL, &tracer, MISS_COST);
+}
+
+static void drain(struct gray *gray)
+{
+	(marker.unreached == cells.young ? drain_young : drain_white)(gray);
 }
 
 /* The granules of one word of the tables whose cells count as sources. */
 static force_inline uint64_t sources(const uint64_t *unreached, size_t word)
 {
-	/* Acquire: see claim() in space/cell_space.c. */
+	/* Acquire: see claim() in space/cells/blocks.c. */
 	uint64_t used = load_acquire(cells.used[word]);
 
 	return used & ~READ_ONCE(cells.young[word]) & ~READ_ONCE(unreached[word]);
-}
-
-static void scan_described_card(struct gray *gray, size_t card)
-{
-	for (uintptr_t at = page_address(card), end = at + OS_PAGE_SIZE; at < end;) {
-		struct range cell = cell_around(at);
-
-		if (!cell.end)
-			return;
-		if (sources(marker.unreached, cell_granule(at) / BITS_PER_WORD) &
-		    bit_mask(cell_granule(at)))
-			scan_described(gray, cell, (struct range){ at, min_size(cell.end, end) });
-		at = cell.end;
-	}
 }
 
 static force_inline void prefetch_sources(const uint64_t *unreached, size_t word)
@@ -302,19 +481,19 @@ static force_inline void prefetch_sources(const uint64_t *unreached, size_t word
 static force_inline void scan_card(struct tracer *tracer, size_t card, size_t next,
 				   struct range *near)
 {
-	const size_t words = PAGE_GRANULES / BITS_PER_WORD;
+	const size_t granules = ((size_t)1 << cards.shift) / GRANULE;
+	const size_t first = card * granules / BITS_PER_WORD,
+		     ahead = next * granules / BITS_PER_WORD;
+	const uint64_t part = granules >= BITS_PER_WORD ?
+				      ALL_BITS :
+				      (bit_mask(granules) - 1) << card * granules % BITS_PER_WORD;
 
-	for (size_t i = 0, word = card * words; i < words; i++, word++) {
-		uint64_t bits = sources(tracer->unreached, word);
+	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
+		uint64_t bits = sources(tracer->unreached, first + i) & part;
 
-		prefetch_sources(tracer->unreached, next * words + i);
-		if (bits && unlikely(tracer->pages[card].scan != SCAN_ALL)) {
-			tracer->gray->top = tracer->pusher->top;
-			scan_described_card(tracer->gray, card);
-			tracer->pusher->top = tracer->gray->top;
-			return;
-		}
-		for (size_t at = word * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
+		if (part == ALL_BITS)
+			prefetch_sources(tracer->unreached, ahead + i);
+		for (size_t at = (first + i) * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
 			scan_chunk(tracer, at, bits, near);
 			bits >>= CHUNK_GRANULES;
 		}
@@ -342,9 +521,9 @@ static no_inline size_t scan_cards(struct gray *gray, size_t first, uint64_t bit
 }
 
 /* Takes the cards of one word of the table, or returns false if none is left. */
-static bool scan_some_cards(struct gray *gray)
+static bool scan_some_cards(struct gray *gray, struct cell_trace_counts *counts)
 {
-	size_t limit = align_up(READ_ONCE(cells.page_limit), BITS_PER_WORD);
+	size_t limit = align_up(card_of(page_address(READ_ONCE(cells.page_limit))), BITS_PER_WORD);
 	size_t from = READ_ONCE(progress.next_card), first;
 
 	do {
@@ -355,10 +534,11 @@ static bool scan_some_cards(struct gray *gray)
 					      false, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 
 	uint64_t taken = bitmap_take(marker.cards, first, first + BITS_PER_WORD);
-	size_t useful = scan_cards(gray, first, taken);
+	uint64_t started = os_now_ns();
 
-	__atomic_fetch_add(&progress.cards_scanned, __builtin_popcountll(taken), __ATOMIC_RELAXED);
-	__atomic_fetch_add(&progress.cards_with_pointers, useful, __ATOMIC_RELAXED);
+	counts->cards_with_pointers += scan_cards(gray, first, taken);
+	counts->card_work_ns += os_now_ns() - started;
+	counts->cards_scanned += __builtin_popcountll(taken);
 	return true;
 }
 
@@ -371,46 +551,80 @@ static void drain_and_steal(struct gray *gray)
 
 static void trace_job(unsigned int worker, void *unused)
 {
+	struct cell_trace_counts counts = { 0 }, *sums = &progress.counts;
 	struct gray *gray = gray_join(worker);
+	uint64_t started = os_now_ns();
 
 	(void)unused;
-	while (!must_stop() && scan_some_cards(gray))
+	while (!must_stop() && scan_some_cards(gray, &counts))
 		drain(gray);
 	drain_and_steal(gray);
+	__atomic_fetch_add(&sums->cards_scanned, counts.cards_scanned, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sums->cards_with_pointers, counts.cards_with_pointers,
+			   __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sums->card_work_ns, counts.card_work_ns, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sums->work_ns, os_now_ns() - started, __ATOMIC_RELAXED);
+}
+
+static void keep_held(uintptr_t cell, bool is_inferred, void *unused)
+{
+	(void)unused;
+	if (!is_inferred || marker.inferred == INFERRED_ARE_KEPT)
+		cell_keep(cell);
+	else if (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell))
+		append(&waiting_inferred, cell);
 }
 
 static void visit_root(struct root_visitor *visitor, struct range range)
 {
-	if (!visitor->is_inferring) {
-		cell_keep(range.start + 1);
-		return;
-	}
-	for (uintptr_t at = align_down(range.start, GRANULE); at < range.end; at += GRANULE)
-		cell_keep(at);
+	if (visitor->is_inferring || cell_is_unreached(range.start) ||
+	    cell_is_unreached(range.start + 1))
+		cell_model.each_held(range, visitor->is_inferring, keep_held, NULL);
 }
 
 static void open_stacks(void)
 {
-	marker.own = gray_begin(marker.visitor.bounds);
+	marker.own = gray_begin(
+		(struct range){ page_address(marker.pages.start), page_address(marker.pages.end) });
 }
 
-struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline)
+static struct range pages_with(const uint64_t *unreached)
+{
+	size_t limit = READ_ONCE(cells.page_limit);
+
+	if (unreached != cells.young)
+		return (struct range){ 0, limit + 1 };
+
+	size_t first = bitmap_next_set(cells.young_pages, 0, limit);
+
+	return first < limit ?
+		       (struct range){ first, bitmap_last_set(cells.young_pages, 0, limit) + 2 } :
+		       (struct range){ 0 };
+}
+
+struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
+				      enum inferred_cells inferred)
 {
 	marker.unreached = unreached;
+	marker.pages = pages_with(unreached);
 	marker.cards = table;
 	marker.filter = filter_choose();
 	marker.deadline = deadline;
-	marker.visitor = (struct root_visitor){
-		.bounds = { heap.base, page_address(READ_ONCE(cells.page_limit)) },
-		.visit = visit_root,
-	};
+	marker.inferred = inferred;
 	progress = (typeof(progress)){ 0 };
+	waiting_inferred.count = 0;
 	open_stacks();
+	/* Its bounds are roots too, so they lie clear of every cell. */
+	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
+	marker.visitor.bounds.end =
+		min_size(page_address(READ_ONCE(cells.page_limit)) + GRANULE, heap_range().end);
 	return &marker.visitor;
 }
 
 void cell_trace(void)
 {
+	uint64_t started = os_now_ns();
+
 	progress.next_card = 0;
 	do {
 		while (deferred.count)
@@ -418,29 +632,28 @@ void cell_trace(void)
 		workers_run(trace_job, NULL);
 		open_stacks();
 	} while (deferred.count);
+	progress.counts.elapsed_ns += os_now_ns() - started;
+}
+
+void cell_trace_lift_deadline(void)
+{
 	marker.deadline = OS_FOREVER;
 }
 
-bool cell_trace_left_work(void)
+const struct cell_trace_counts *cell_trace_counts(void)
 {
-	return progress.has_left_work;
-}
-
-void cell_trace_count_cards(size_t *scanned, size_t *with_pointers)
-{
-	*scanned = progress.cards_scanned;
-	*with_pointers = progress.cards_with_pointers;
+	return &progress.counts;
 }
 
 void cell_trace_stack(void)
 {
 	drain_and_steal(marker.own);
+	open_stacks();
 }
 
 bool cell_is_unreached(uintptr_t address)
 {
-	return range_contains(marker.visitor.bounds, address) &&
-	       bitmap_test(marker.unreached, cell_granule(address));
+	return cell_bit(marker.unreached, address);
 }
 
 void cell_keep(uintptr_t address)
@@ -451,7 +664,7 @@ void cell_keep(uintptr_t address)
 	struct pusher pusher = { .top = marker.own->top };
 	struct tracer tracer = tracer_for(marker.own, &pusher);
 
-	tracer.takes_any_offset = true;
+	tracer.is_plain = true;
 	reach_offset(&tracer, address - heap.base);
 	marker.own->top = pusher.top;
 }
@@ -466,11 +679,50 @@ void cell_keep_contents(struct range cell, bool ignores_own_address)
 	if (ignores_own_address)
 		bitmap_clear_range(marker.unreached, granules.start, granules.end);
 	if (scan == SCAN_BY_CLIENT)
-		cell_client->scan_cell(cell, &marker.visitor);
+		binding->scan_cell(cell, &marker.visitor);
 	else
 		scan_described(marker.own, cell, cell);
 	if (ignores_own_address)
 		bitmap_set_range(marker.unreached, granules.start, granules.end);
 	cell_trace_stack();
-	open_stacks();
+}
+
+static uintptr_t survivor(uintptr_t cell)
+{
+	return cell_is_unreached(cell) ? 0 : cell;
+}
+
+static void keep_target(const struct reachability *trace, uintptr_t *word)
+{
+	(void)trace;
+	cell_keep(address_of(*word));
+}
+
+/* A listener hears of one cell at a time, so the helpers are then left out. */
+static void drain_for_weak(const struct reachability *trace, struct reach_listener *listener)
+{
+	(void)trace;
+	marker.listener = listener;
+	if (listener)
+		cell_trace_stack();
+	else if (marker.own->top != marker.own->bottom)
+		cell_trace();
+	marker.listener = NULL;
+}
+
+static void reach_inferred(void *unused)
+{
+	(void)unused;
+	while (waiting_inferred.count)
+		cell_keep(waiting_inferred.cells[--waiting_inferred.count]);
+	drain_for_weak(NULL, NULL);
+}
+
+struct reachability cell_reachability(void)
+{
+	return (struct reachability){ .covers_old = marker.unreached == heap.white,
+				      .survivor = survivor,
+				      .keep = keep_target,
+				      .drain = drain_for_weak,
+				      .reach_inferred = reach_inferred };
 }

@@ -2,27 +2,39 @@
 /* Follows the words of cells and cards. cell_marker.h decides from where, and when. */
 #pragma once
 #include "heap/cell_table.h"
-#include "trace/cell_client.h"
+#include "trace/binding.h"
+#include "trace/reachability.h"
+
+/* What becomes of a cell that only a hidden pointer may hold. */
+enum inferred_cells { INFERRED_ARE_KEPT, INFERRED_WAIT, INFERRED_ARE_LEFT };
 
 /*
  * Reaching a cell will clear its bits in `unreached`. The cells on the cards of `table` are
  * sources. Returns where to report roots.
  */
-struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline);
+struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
+				      enum inferred_cells inferred);
 /*
  * Empties the table and all stacks, or if it must stop turns the stacks into pending cards. The
- * deadline holds for the first call only.
+ * deadline holds until cell_trace_lift_deadline.
  */
 void cell_trace(void);
+void cell_trace_lift_deadline(void);
 /* The same for the caller's stack alone. */
 void cell_trace_stack(void);
 
-/* Both since cell_trace_begin. */
-bool cell_trace_left_work(void);
-void cell_trace_count_cards(size_t *scanned, size_t *with_pointers);
+struct cell_trace_counts {
+	size_t cards_scanned, cards_with_pointers;
+	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
+	bool has_left_work;
+};
 
-/* For the client's settle_weak. They concern the trace that has just ended. */
+/* Since cell_trace_begin. */
+const struct cell_trace_counts *cell_trace_counts(void);
 
+/* For weak processing. They concern the trace that has just ended. */
+
+struct reachability cell_reachability(void);
 bool cell_is_unreached(uintptr_t address);
 /* Reaches a cell. What that points to is reached by cell_trace. */
 void cell_keep(uintptr_t address);

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include "base/options.h"
 #include "heap/regions.h"
 #include "space/young.h"
 #include "trace/compact.h"
@@ -148,7 +147,7 @@ static void choose_eden(size_t wanted)
 			room += heap.region_size - region->live;
 	}
 	for_each_region(region, KIND(REGION_OLD))
-		if (could_be_eden(region) && (room < wanted || !options.moving)) {
+		if (could_be_eden(region) && room < wanted) {
 			region->becomes_eden = true;
 			room += heap.region_size - region->live;
 		}

@@ -19,7 +19,7 @@
  * than this, a large object or a region of pinned ones is better off old. Where nothing moves, an
  * old region's holes go unused, so the bar is higher.
  */
-enum { POPULAR = 256, POPULAR_WITHOUT_MOVING = 32 * POPULAR };
+enum { POPULAR = 256 };
 
 /* Locks bounce between CPUs, so they pay only if the last evacuation met objects in long runs. */
 enum { LONG_RUN = 8, TELLING_CLAIMS = 1024 };
@@ -59,7 +59,7 @@ static force_inline void remember_if_old(uintptr_t slot)
 
 static bool is_popular(const struct region *region)
 {
-	return READ_ONCE(region->references) > (options.moving ? POPULAR : POPULAR_WITHOUT_MOVING);
+	return READ_ONCE(region->references) > POPULAR;
 }
 
 static void count_reference(struct region *region)
@@ -292,17 +292,18 @@ static void reach_inferred(void *argument)
 void evacuate_weak(struct evacuation *evacuation)
 {
 	struct copier copier = copier_new(evacuation);
-	struct reachability trace = { .wanted = evacuation->wanted,
-				      .covers_old = evacuation->is_mixed,
-				      .moves = true,
-				      .survivor = survivor,
-				      .visit = visit_late,
-				      .state = &copier,
-				      .reach_inferred =
-					      evacuation->defers_inferred ? reach_inferred : NULL,
-				      .argument = evacuation };
+	struct slot_reachability slots = {
+		.trace = { .covers_old = evacuation->is_mixed,
+			   .survivor = survivor,
+			   .reach_inferred = evacuation->defers_inferred ? reach_inferred : NULL,
+			   .argument = evacuation },
+		.wanted = evacuation->wanted,
+		.moves = true,
+		.visit = visit_late,
+		.state = &copier,
+	};
 
-	weak_process(&trace, false);
+	weak_process(slot_reachability_begin(&slots), false);
 	copier_finish(&copier, evacuation);
 }
 
@@ -357,8 +358,7 @@ static void settle(struct region *region)
 	}
 	region->collected = region->has_pins = false;
 
-	/* Only promotion fills an old region's holes, so without moving they must be few. */
-	size_t worth_tenuring = heap.region_size / (options.moving ? 8 : 2);
+	size_t worth_tenuring = heap.region_size / 8;
 	bool stays_young = age_residents(region) < worth_tenuring && region_suits_eden(region) &&
 			   !is_popular(region);
 

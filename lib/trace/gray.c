@@ -49,6 +49,11 @@ struct gray *gray_begin(struct range wanted)
 	return gray_begin_spilling(wanted, NULL);
 }
 
+void gray_rejoin(void)
+{
+	trace.active = 1;
+}
+
 struct gray *gray_join(unsigned int worker)
 {
 	if (worker)

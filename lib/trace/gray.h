@@ -41,6 +41,8 @@ int gray_init(void);
 struct gray *gray_begin(struct range wanted);
 /* The same for a trace that may be interrupted by others, which need the overflow bits. */
 struct gray *gray_begin_spilling(struct range wanted, void (*spill)(uintptr_t slot));
+/* Worker 0 goes on alone with a trace in which gray_find_work has returned false. */
+void gray_rejoin(void);
 /* A worker's first step in the job. It must then call gray_find_work until that returns false. */
 struct gray *gray_join(unsigned int worker);
 

@@ -4,7 +4,7 @@
  * Pauses only declare an index stale: the next caller pays for building it again.
  */
 #include "trace/identities.h"
-#include "base/options.h"
+#include "heap/model.h"
 #include "heap/roll.h"
 #include "trace/relocation_set.h"
 #include "trace/weak.h"
@@ -64,13 +64,13 @@ uint64_t identity_of(uintptr_t object)
 {
 	const struct region *region = region_of(object);
 
-	if (!options.moving || region->kind == REGION_LARGE || region->holds & HOLDS_FIXED)
+	if (region->kind == REGION_LARGE || region->holds & HOLDS_FIXED)
 		return scramble(object);
 
 	uint64_t hash = look_up(&young_index, roll.scratch + ROLL_SCRATCH / 2 * roll.capacity,
 				roll.old_count, roll.count, object);
 
-	if (!hash && !is_young(object))
+	if (!hash && !object_model->is_young(object))
 		hash = look_up(&old_index, roll.scratch, 0, roll.old_count, object);
 	if (hash)
 		return hash;
@@ -153,7 +153,7 @@ void identities_settle(void)
 {
 	young_index.bits = 0;
 	for (size_t i = roll.old_count; i < roll.count; i++)
-		if (!is_young(roll.entries[i].object))
+		if (!object_model->is_young(roll.entries[i].object))
 			roll_make_old(&roll, i);
 }
 

@@ -96,7 +96,7 @@ static void mark_job(unsigned int worker, void *young_range)
 	struct gray *gray = gray_join(worker);
 
 	do
-		trace_loop(gray, target_of_slot, fetch, follow_slot, mark_slot, &marks);
+		trace_loop(gray, target_of_slot, fetch, follow_slot, mark_slot, &marks, JUMP_COST);
 	while (gray_find_work(gray));
 	flush_marks(&marks);
 }
@@ -157,16 +157,16 @@ static void reach_inferred(void *marking)
 bool mark_heap(struct range young_range, root_source *roots)
 {
 	struct marking marking = { young_range, roots, true };
-	struct reachability trace = { .wanted = heap_range(),
-				      .covers_old = true,
-				      .survivor = survivor,
-				      .visit = mark_late,
-				      .state = &young_range,
-				      .reach_inferred = reach_inferred,
-				      .argument = &marking };
+	struct slot_reachability slots = { .trace = { .covers_old = true,
+						      .survivor = survivor,
+						      .reach_inferred = reach_inferred,
+						      .argument = &marking },
+					   .wanted = heap_range(),
+					   .visit = mark_late,
+					   .state = &young_range };
 
 	mark_from_roots(&marking, NULL);
-	weak_process(&trace, true);
+	weak_process(slot_reachability_begin(&slots), true);
 	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
 		if (!survivor(large_object_of(region)))

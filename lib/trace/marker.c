@@ -371,9 +371,10 @@ static no_inline void drain(struct gray *gray, const struct run *run)
 	struct tracer tracer = { .heap = heap_range(), .visits_left = VISITS_PER_LOOK };
 
 	if (run->is_alone && !marker.is_faint && !verdict_waiting)
-		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer);
+		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer, JUMP_COST);
 	else
-		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer);
+		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer,
+			   JUMP_COST);
 	flush_marked(&tracer);
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A bucket sort, since qsort may not run in a pause. */
 #include "trace/ranking.h"
-#include "base/options.h"
 #include "heap/regions.h"
 
 enum { RANKS = 64 };
@@ -11,8 +10,6 @@ struct ranking rank_regions(size_t percent_full)
 	struct region *first[RANKS + 1] = { NULL }, **last[RANKS + 1];
 	struct ranking ranking = { 0 };
 
-	if (!options.moving)
-		return ranking;
 	for (size_t i = 0; i <= RANKS; i++)
 		last[i] = &first[i];
 	for_each_region(region, KIND(REGION_OLD)) {

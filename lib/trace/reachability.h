@@ -3,15 +3,19 @@
 #pragma once
 #include "trace/trace.h"
 
+struct reach_listener {
+	void (*note)(struct reach_listener *listener, uintptr_t object);
+};
+
 struct reachability {
-	struct range wanted;
 	bool covers_old; /* some old objects may be dead, or have moved */
-	bool moves; /* a visit may return another address than its slot held */
 	/* Where an object is now; 0 if the trace covers it and has not reached it. */
 	uintptr_t (*survivor)(uintptr_t object);
-	/* Takes the trace further, on the calling thread. */
-	trace_visitor *visit;
-	void *state;
+	/* These two take the trace further: the first from a word that points to an object. */
+	void (*keep)(const struct reachability *trace, uintptr_t *word);
+	/* Tells the listener, if there is one, of each object that it reaches: by its old address.
+	 */
+	void (*drain)(const struct reachability *trace, struct reach_listener *listener);
 	/*
 	 * Takes in what only hidden pointers may reach, if the trace has left that out so far. Most
 	 * of it merely lies near a live object, which should not keep a weak reference set.
@@ -20,8 +24,15 @@ struct reachability {
 	void *argument;
 };
 
-/* Whether young collections may move or free it. */
-static inline bool is_young(uintptr_t object)
-{
-	return region_is(region_of(object), YOUNG_KINDS) || region_of(object)->on_probation;
-}
+/* That of a trace of objects with headers, which goes on on the calling thread. */
+struct slot_reachability {
+	struct reachability trace;
+	struct range wanted;
+	bool moves; /* a visit may return another address than its slot held */
+	trace_visitor *visit;
+	void *state;
+	struct gray *gray;
+};
+
+/* Fills in `keep` and `drain`. */
+const struct reachability *slot_reachability_begin(struct slot_reachability *slots);

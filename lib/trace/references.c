@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "trace/references.h"
 #include "heap/cards.h"
+#include "heap/model.h"
 #include "heap/roll.h"
 #include "trace/relocation_set.h"
 #include "trace/verdict.h"
@@ -24,8 +25,8 @@ static uint64_t soft_cutoff; /* those last read before this are not kept */
  * linear however they depend on each other. Links are indexes plus 1, kept in the entries' notes.
  */
 struct closure {
+	struct reach_listener listener; /* first, so that it leads here */
 	const struct reachability *trace;
-	struct gray *gray;
 	unsigned int bucket_bits;
 	size_t waiting;
 	uint32_t ready;
@@ -100,10 +101,36 @@ static void wait_for(struct closure *closure, struct roll_entry *entry, uintptr_
 	closure->waiting++;
 }
 
+static void wake(struct reach_listener *listener, uintptr_t object)
+{
+	struct closure *closure = (struct closure *)listener;
+	uint32_t *bucket = &roll->scratch[roll_hash(object, closure->bucket_bits)];
+
+	while (*bucket) {
+		uint32_t link = *bucket;
+
+		*bucket = roll->entries[link - 1].note;
+		roll->entries[link - 1].note = closure->ready;
+		closure->ready = link;
+		closure->waiting--;
+	}
+}
+
+static bool is_unreached_target(const struct reachability *trace, uintptr_t value)
+{
+	return points_into(heap_range(), value) && !trace->survivor(address_of(value));
+}
+
 static void follow(struct closure *closure, uintptr_t *field)
 {
-	if (points_into(heap_range(), *field) && !closure->trace->survivor(address_of(*field)))
-		gray_push(closure->gray, (uintptr_t)field);
+	uintptr_t object = address_of(*field);
+
+	if (!is_unreached_target(closure->trace, *field))
+		return;
+	closure->trace->keep(closure->trace, field);
+	/* Some traces reach it at once, and not when they drain. */
+	if (closure->waiting && closure->trace->survivor(object))
+		wake(&closure->listener, object);
 }
 
 static void follow_if_due(struct closure *closure, struct roll_entry *entry)
@@ -124,40 +151,11 @@ static void follow_if_due(struct closure *closure, struct roll_entry *entry)
 		follow(closure, &ref->value);
 }
 
-static void wake(struct closure *closure, uintptr_t object)
-{
-	uint32_t *bucket = &roll->scratch[roll_hash(object, closure->bucket_bits)];
-
-	while (*bucket) {
-		uint32_t link = *bucket;
-
-		*bucket = roll->entries[link - 1].note;
-		roll->entries[link - 1].note = closure->ready;
-		closure->ready = link;
-		closure->waiting--;
-	}
-}
-
-static force_inline struct reached visit_and_wake(uintptr_t slot, void *argument)
-{
-	struct closure *closure = argument;
-	uintptr_t before = address_of(*heap_word(slot));
-	struct reached reached = closure->trace->visit(slot, closure->trace->state);
-
-	/* An evacuation counts a large object as reached without returning it. */
-	if (closure->waiting && (reached.object || region_of(before)->on_probation))
-		wake(closure, closure->trace->moves || !reached.object ? before : reached.object);
-	return reached;
-}
-
 /* Traces from what was followed, until no reference can add to it. */
 static void close_over(struct closure *closure)
 {
 	for (;;) {
-		do
-			trace_drain(closure->gray, visit_and_wake, closure);
-		while (gray_find_work(closure->gray));
-		gray_begin(closure->trace->wanted);
+		closure->trace->drain(closure->trace, closure->waiting ? &closure->listener : NULL);
 		if (!closure->ready)
 			return;
 		while (closure->ready) {
@@ -191,7 +189,6 @@ static void clear_weak(const struct closure *closure)
 
 static void follow_all(struct closure *closure)
 {
-	closure->gray = gray_begin(closure->trace->wanted);
 	for_each_young_entry(entry)
 		follow_if_due(closure, entry);
 	close_over(closure);
@@ -264,12 +261,32 @@ static bool conclude(struct closure *closure, struct pgc_ref *ref)
 	return false;
 }
 
+bool references_keep_due(const struct reachability *trace)
+{
+	bool has_kept = false;
+
+	for (size_t i = 0; i < roll->count; i++) {
+		struct pgc_ref *ref = ref_at(roll->entries[i].object);
+		uintptr_t *field = keeps_referent(ref) ? &ref->referent : NULL;
+
+		if (ref->kind == REF_EPHEMERON && ref->referent && trace->survivor(ref->referent))
+			field = &ref->value;
+		if (field && trace->survivor(roll->entries[i].object) &&
+		    is_unreached_target(trace, *field)) {
+			trace->keep(trace, field);
+			has_kept = true;
+		}
+	}
+	return has_kept;
+}
+
 void references_process(const struct reachability *trace)
 {
 	if (trace->covers_old)
 		pick_from_old(trace);
 
 	struct closure closure = {
+		.listener = { wake },
 		.trace = trace,
 		.bucket_bits = max_size(floor_log2((roll->count - roll->old_count) | 1) + 1,
 					MIN_BUCKET_BITS),
@@ -310,9 +327,9 @@ void references_settle(void)
 	for (size_t i = roll->old_count; i < roll->count; i++) {
 		const struct pgc_ref *ref = ref_at(roll->entries[i].object);
 
-		if (!is_young(roll->entries[i].object) && ref->referent &&
-		    !is_young(ref->referent) &&
-		    !(ref_value_object(ref) && is_young(ref_value_object(ref))))
+		if (!object_model->is_young(roll->entries[i].object) && ref->referent &&
+		    !object_model->is_young(ref->referent) &&
+		    !(ref_value_object(ref) && object_model->is_young(ref_value_object(ref))))
 			roll_make_old(roll, i);
 	}
 }

@@ -33,6 +33,11 @@ uint64_t references_soft_cutoff(void);
 /* Whether there are any that a trace of the young, or of more, has to look at. */
 bool references_exist(bool covers_old);
 
+/*
+ * For a trace that moves nothing: one pass that keeps what soft references and ephemerons are known
+ * to, and drains none of it. Returns whether there was any.
+ */
+bool references_keep_due(const struct reachability *trace);
 /* Clears, revives and enqueues. Afterwards the trace is complete. */
 void references_process(const struct reachability *trace);
 

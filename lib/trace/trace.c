@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "trace/trace.h"
-#include "base/options.h"
 
 struct pinner {
 	struct root_visitor visitor;
@@ -33,5 +32,5 @@ bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, obje
 		{ .bounds = gray->wanted, .visit = pin_range }, gray, kinds, pin, pin_inferred
 	};
 
-	return roots(&pinner.visitor) && options.moving;
+	return roots(&pinner.visitor);
 }

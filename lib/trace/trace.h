@@ -62,7 +62,8 @@ typedef void entry_follower(uintptr_t entry, struct gray *gray, struct pusher *p
 
 /* Works until this worker's own stack is empty. */
 static force_inline void trace_loop(struct gray *gray, entry_locator *locate, target_fetcher *fetch,
-				    entry_follower *follow, trace_visitor *visit, void *state)
+				    entry_follower *follow, trace_visitor *visit, void *state,
+				    long jump_cost)
 {
 	struct pusher pusher = { gray->top, gray->wanted };
 	uintptr_t queue[PREFETCH_DEPTH], last = 0;
@@ -88,7 +89,7 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 				credit++;
 				prefetch(target + STRIDES_AHEAD * (target - last));
 			} else {
-				credit = (credit < MOST_CREDIT ? credit : MOST_CREDIT) - JUMP_COST;
+				credit = (credit < MOST_CREDIT ? credit : MOST_CREDIT) - jump_cost;
 			}
 			last = target;
 		} else if (head != tail) {
@@ -172,5 +173,5 @@ static force_inline void follow_slot(uintptr_t entry, struct gray *gray, struct 
 /* The loop for objects with headers, whose entries are slots. */
 static force_inline void trace_drain(struct gray *gray, trace_visitor *visit, void *state)
 {
-	trace_loop(gray, target_of_slot, fetch_object, follow_slot, visit, state);
+	trace_loop(gray, target_of_slot, fetch_object, follow_slot, visit, state, JUMP_COST);
 }

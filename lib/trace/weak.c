@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "trace/weak.h"
 #include "event/event.h"
+#include "heap/model.h"
 #include "heap/roll.h"
 #include "thread/background.h"
+#include "trace/binding.h"
 #include "trace/identities.h"
 #include "trace/references.h"
 
 enum { SEEN_AT_ONCE = 256, PRUNED_AT_ONCE = 32 };
 
-/* They are old and fixed, so only a trace of the whole heap can find one dead. */
+/* They are fixed. Among objects with headers that makes them old from the start. */
 static struct roll loaders;
 
 int weak_make_room(struct roll *roll)
@@ -54,7 +56,8 @@ int weak_add_loader(struct loader *loader)
 		return -1;
 	roll_add(&loaders, loader->object, (uintptr_t)loader);
 	/* Release: a slice may count it at once. */
-	store_release(loaders.old_count, loaders.count);
+	if (loaders.old_count + 1 == loaders.count && !object_model->is_young(loader->object))
+		store_release(loaders.old_count, loaders.count);
 	return 0;
 }
 
@@ -64,9 +67,11 @@ static void retire(size_t index)
 	roll_remove_old(&loaders, index);
 }
 
-static void unload(const struct reachability *trace)
+/* Young loaders are cells, so those that survive are old. */
+static void unload(const struct reachability *trace, size_t first)
 {
-	for (size_t i = loaders.count; i--;)
+	loaders.old_count = loaders.count;
+	for (size_t i = loaders.count; i-- > first;)
 		if (!trace->survivor(loaders.entries[i].object))
 			retire(i);
 }
@@ -81,11 +86,19 @@ bool weak_unload_removed(size_t *left)
 	return weak_prune(&loaders, left, is_gone, retire, NULL);
 }
 
+static void process_references(const struct reachability *trace)
+{
+	references_process(trace);
+	identities_process(trace);
+	if (binding->process_weak)
+		binding->process_weak(!trace->covers_old);
+}
+
 void weak_process(const struct reachability *trace, bool unloads)
 {
-	PHASE("Reference Processing", references_process(trace); identities_process(trace));
-	if (unloads)
-		PHASE("Class Unloading", unload(trace));
+	PHASE("Reference Processing", process_references(trace));
+	if (unloads || loaders.old_count < loaders.count)
+		PHASE("Class Unloading", unload(trace, unloads ? 0 : loaders.old_count));
 }
 
 void weak_forward(uintptr_t (*new_address)(uintptr_t object))

@@ -119,7 +119,7 @@ static void disarm(struct region *region)
 		remove_start_bits(region);
 		__atomic_fetch_add(&region->live, region->marked, __ATOMIC_RELAXED);
 	} else if (!heap.is_paused && is_white(heap_range(), large_object_of(region))) {
-		*header_of(large_object_of(region)) = PGC_HEADER_BYTES;
+		*header_of(large_object_of(region)) = HEADER_BYTES;
 	}
 }
 

@@ -3,7 +3,6 @@
 #include "heap/cards.h"
 #include "heap/reference.h"
 #include "heap/regions.h"
-#include "heap/slots.h"
 #include "os/os.h"
 #include "trace/marker.h"
 
@@ -33,72 +32,22 @@ void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t, void *), void 
 	}
 }
 
-__attribute__((noreturn)) static void census_fault(const struct census *census, uintptr_t object,
-						   const char *what)
+void census_fault(const struct census *census, uintptr_t object, const char *what)
 {
-	uint64_t header = *header_of(object);
+	uint64_t header = object_model->header(object);
 	const struct pgc_type *type = type_table[header_type_index(header)];
 
 	fatal("verify, %s collection %u: object %#lx (type %.60s, header %#lx): %s", census->when,
 	      heap.collections, object, type ? type->name : "none", header, what);
 }
 
-/* Returns the end of the object's cell. */
-static uintptr_t add_object(struct census *census, const struct region *region, uintptr_t object)
+void census_each_slot(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument)
 {
-	uint64_t header = *header_of(object);
-	size_t type = header_type_index(header);
-	bool is_large = region->kind == REGION_LARGE;
+	size_t size = object_model->size(object);
 
-	if (heap.stage == STAGE_REMOVES && is_white(heap_range(), object))
-		return object + object_size(object, header);
-	if (header & (HEADER_FORWARDED | HEADER_KEPT | HEADER_UNREACHED) ||
-	    (type && !type_table[type]) || (header & HEADER_LAYOUT && !type) ||
-	    is_large != !header_cell_size(header) ||
-	    (!is_large && object + object_size(object, header) > region_cells(region).end))
-		census_fault(census, object, "its header is damaged; was the one before overrun?");
-	if (header_has_pointers(header) && region->holds & HOLDS_NO_POINTERS)
-		census_fault(census, object, "it has pointers, in a region without cards");
-	bitmap_set(census->objects, granule_of(object));
-	census->object_count++;
-	return object + object_size(object, header);
-}
-
-static void add_small_objects(struct census *census, const struct region *region)
-{
-	struct range granules = region_granules(region);
-	bool is_young = region_is(region, YOUNG_KINDS);
-	uintptr_t end = 0;
-
-	for_each_set_bit(granule, heap.starts, granules.start, granules.end) {
-		uintptr_t object = object_at(granule);
-
-		if (bitmap_test(census->objects, granule) || (is_young && !*header_of(object)))
-			continue;
-		if (object < end)
-			census_fault(census, object, "it starts inside another object");
-		end = add_object(census, region, object);
-		while (is_young && end < region->top && *heap_word(end))
-			end = add_object(census, region, end + HEADER_SIZE);
-	}
-}
-
-void census_take(struct census *census)
-{
-	census->object_count = 0;
-	for_each_region(region, USED_KINDS) {
-		struct range granules = region_granules(region);
-
-		if (region->collected || region->has_pins || region->vacated || region->filled ||
-		    region->becomes_eden || region->has_overflow ||
-		    bitmap_next_set(heap.marks, granules.start, granules.end) != granules.end)
-			fatal("verify, %s collection %u: region %#lx keeps a collection's state",
-			      census->when, heap.collections, region_range(region).start);
-		if (region->kind == REGION_LARGE)
-			add_object(census, region, large_object_of(region));
-		else if (region->kind != REGION_LARGE_TAIL)
-			add_small_objects(census, region);
-	}
+	each_slot_in(object, object + size, object_model->header(object),
+		     (struct range){ object, object + min_size(size, most_bytes) }, visit,
+		     argument);
 }
 
 static bool is_object(const struct census *census, uintptr_t address)
@@ -116,7 +65,7 @@ static const char *missing_card(const struct slot_check *check, uintptr_t slot, 
 {
 	const struct region *region = region_of(target);
 
-	if (region_is(region, YOUNG_KINDS) || region->on_probation)
+	if (object_model->is_young(target))
 		return "is young, but the card is clean";
 	if (cards.recording && (bitmap_test(cards.changed, card_of(slot)) ||
 				bitmap_test(cards.pending, card_of(slot))))
@@ -136,7 +85,9 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 
 	if (!is_object(census, target))
 		return "is not the start of an object";
-	if (region_is(region_of(slot), YOUNG_KINDS) || bitmap_test(cards.remembered, card_of(slot)))
+	/* A large object on probation has cards. */
+	if ((object_model->is_young(check->object) && !region_of(check->object)->on_probation) ||
+	    bitmap_test(cards.remembered, card_of(slot)))
 		return NULL;
 
 	const char *fault = missing_card(check, slot, target);
@@ -181,16 +132,14 @@ static void check_reference(const struct census *census, uintptr_t object)
 static void check_object(uintptr_t object, void *census)
 {
 	struct slot_check check = { census, object };
-	uint64_t header = *header_of(object);
+	uint64_t header = object_model->header(object);
 
 	if (header & HEADER_AMBIGUOUS)
 		return;
 	if (header_type_index(header) == TYPE_REF)
 		check_reference(census, object);
 	/* This goes by the type, where tracing goes by the header's summary of it. */
-	object_each_slot_in(object, header,
-			    (struct range){ object, object + object_size(object, header) },
-			    check_slot, &check);
+	census_each_slot(object, SIZE_MAX, check_slot, &check);
 }
 
 void census_check_slots(struct census *census)

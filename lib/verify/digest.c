@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The digest is a sum over objects, so the order of the walk does not matter. */
-#include "base/options.h"
-#include "heap/slots.h"
 #include "os/os.h"
 #include "verify/census.h"
 
@@ -39,7 +37,7 @@ static bool has_stable_data(const struct walk *walk, uintptr_t object)
 {
 	const struct region *region = region_of(object);
 
-	return options.moving && region->kind != REGION_LARGE && !(region->holds & HOLDS_FIXED) &&
+	return region->kind != REGION_LARGE && !(region->holds & HOLDS_FIXED) &&
 	       !bitmap_test(walk->census->roots, granule_of(object));
 }
 
@@ -53,16 +51,16 @@ static bool is_opaque(uint64_t header)
 /* The type, the size, and the words that are no slots among the first `bytes`. */
 static uint64_t hash_data(struct walk *walk, uintptr_t object, size_t bytes)
 {
-	uint64_t header = *header_of(object);
-	struct range part = { object, object + min_size(object_size(object, header), bytes) };
-	struct hash hash = { walk, object,
-			     mix(header_type_index(header), object_size(object, header)) };
+	uint64_t header = object_model->header(object);
+	size_t size = object_model->size(object);
+	struct range part = { object, object + min_size(size, bytes) };
+	struct hash hash = { walk, object, mix(header_type_index(header), size) };
 
 	if (!has_stable_data(walk, object) || is_opaque(header))
 		return hash.sum;
 	for (uintptr_t word = part.start; word < part.end; word += sizeof(uintptr_t))
 		hash.sum += mix(*heap_word(word), word - object);
-	object_each_slot_in(object, header, part, subtract_word, &hash);
+	census_each_slot(object, bytes, subtract_word, &hash);
 	return hash.sum;
 }
 
@@ -90,10 +88,10 @@ static void add_slot(uintptr_t slot, void *argument)
 	hash->sum += mix(value, slot - hash->object);
 }
 
-uint64_t census_digest(const struct census *census)
+uint64_t census_digest(const struct census *census, uint64_t *seen)
 {
 	size_t stack_size = (census->object_count + 1) * sizeof(uintptr_t);
-	struct walk walk = { census, census_bitmap_new(), os_map(stack_size), 0 };
+	struct walk walk = { census, seen, os_map(stack_size), 0 };
 	uint64_t digest = 0;
 
 	if (!walk.stack)
@@ -103,11 +101,12 @@ uint64_t census_digest(const struct census *census)
 		uintptr_t object = walk.stack[--walk.depth];
 		struct hash hash = { &walk, object, hash_data(&walk, object, SIZE_MAX) };
 
-		if (!is_opaque(*header_of(object)))
-			object_each_slot(object, *header_of(object), add_slot, &hash);
+		if (!is_opaque(object_model->header(object)))
+			census_each_slot(object, SIZE_MAX, add_slot, &hash);
+		if (census->layout->each_ambiguous)
+			census->layout->each_ambiguous(object, reach, &walk);
 		digest += mix(hash.sum, 1);
 	}
 	os_unmap(walk.stack, stack_size);
-	census_bitmap_free(walk.seen);
 	return digest;
 }

@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: MIT
 #include "verify/verify.h"
 #include "os/os.h"
+#include "trace/binding.h"
 #include "verify/census.h"
 
 static struct {
 	struct census census;
 	uint64_t digest;
-	size_t root_count;
+	size_t staying_count;
 
 	struct recorded {
 		struct range range;
 		bool is_inferred;
 	} * ranges;
 	size_t range_count, range_capacity;
+	size_t root_count; /* of the ranges; the others wait for their finalizers */
 	bool roots_complete;
 } check;
 
@@ -30,88 +32,84 @@ static void record_range(struct root_visitor *visitor, struct range range)
 	check.ranges[check.range_count++] = (struct recorded){ range, visitor->is_inferring };
 }
 
-static void add_root_if_overlapping(uintptr_t object, struct range range)
-{
-	if (object - HEADER_SIZE >= range.end ||
-	    !bitmap_test(check.census.objects, granule_of(object)) ||
-	    bitmap_test(check.census.roots, granule_of(object)) ||
-	    object + object_size(object, *header_of(object)) <= range.start)
-		return;
-	bitmap_set(check.census.roots, granule_of(object));
-	check.root_count++;
-}
-
-static void add_roots_in_region(const struct region *region, struct range range)
-{
-	struct range granules = region_granules(region);
-	size_t first = max_size(granule_of(range.start), granules.start);
-	size_t end = min_size(granule_of(range.end) + 1, granules.end);
-	size_t before = bitmap_last_set(check.census.objects, granules.start, first);
-
-	for_each_set_bit(granule, check.census.objects, before, end)
-		add_root_if_overlapping(object_at(granule), range);
-}
-
-static void add_roots(struct range range)
-{
-	range.start = max_size(range.start, heap_range().start);
-	range.end = min_size(range.end, heap_range().end);
-	for (uintptr_t at = range.start; at < range.end; at = region_range(region_of(at)).end) {
-		const struct region *region = region_of(at);
-
-		if (region_is(region, LARGE_KINDS))
-			add_root_if_overlapping(large_object_of(region), range);
-		else if (region_is(region, USED_KINDS))
-			add_roots_in_region(region, range);
-	}
-}
-
-void verify_before(void)
+static void record_roots(void)
 {
 	struct root_visitor recorder = { .bounds = heap_range(), .visit = record_range };
 
-	check.census = (struct census){ .when = "before",
-					.objects = census_bitmap_new(),
-					.roots = census_bitmap_new() };
-	check.range_count = check.root_count = 0;
-	check.roots_complete = roots_scan(&recorder);
-	census_take(&check.census);
-	for (size_t i = 0; i < check.range_count; i++)
-		add_roots(check.ranges[i].range);
-	census_check_slots(&check.census);
-	check.digest = census_digest(&check.census);
-	census_bitmap_free(check.census.objects);
+	check.range_count = 0;
+	check.roots_complete = binding->scan_roots(&recorder, false);
+	check.root_count = check.range_count;
+	if (binding->scan_queue)
+		binding->scan_queue(&recorder);
 }
 
-bool verify_roots(struct root_visitor *visitor)
+/* The objects that must still be where they were. */
+static const uint64_t *staying(void)
 {
-	for (size_t i = 0; i < check.range_count; i++) {
-		visitor->is_inferring = check.ranges[i].is_inferred;
-		visitor->visit(visitor, check.ranges[i].range);
-	}
-	return check.roots_complete;
+	return check.census.layout->moves ? check.census.roots : check.census.reachable;
 }
 
-static void count_root_in_place(uintptr_t object, void *count)
+static void count_in_place(uintptr_t object, void *count)
 {
 	*(size_t *)count += bitmap_test(check.census.objects, granule_of(object));
 }
 
+void verify_before(void)
+{
+	struct census *census = &check.census;
+
+	*census = (struct census){
+		.layout = object_model == &cell_model ? &census_of_cells : &census_of_headers,
+		.when = "before",
+		.objects = census_bitmap_new(),
+		.roots = census_bitmap_new(),
+		.reachable = census_bitmap_new(),
+	};
+	record_roots();
+	census->layout->take(census);
+	for (size_t i = 0; i < check.range_count; i++)
+		census->layout->add_roots(census, check.ranges[i].range,
+					  check.ranges[i].is_inferred);
+	census_check_slots(census);
+	check.digest = census_digest(census, census->reachable);
+	check.staying_count = 0;
+	census_each(staying(), count_in_place, &check.staying_count);
+	census_bitmap_free(census->objects);
+}
+
+bool verify_roots(struct root_visitor *visitor)
+{
+	for (size_t i = 0; i < check.root_count; i++) {
+		visitor->is_inferring = check.ranges[i].is_inferred;
+		visitor->visit(visitor, check.ranges[i].range);
+	}
+	visitor->is_inferring = false;
+	return check.roots_complete;
+}
+
 void verify_after(void)
 {
+	struct census *census = &check.census;
 	size_t in_place = 0;
 
-	check.census.when = "after";
-	check.census.objects = census_bitmap_new();
-	census_take(&check.census);
-	census_each(check.census.roots, count_root_in_place, &in_place);
-	if (in_place != check.root_count)
-		fatal("verify, after collection %u: %zu pinned objects were moved or freed",
-		      heap.collections, check.root_count - in_place);
-	census_check_slots(&check.census);
-	if (census_digest(&check.census) != check.digest)
-		fatal("verify, after collection %u: the reachable objects have changed",
-		      heap.collections);
-	census_bitmap_free(check.census.objects);
-	census_bitmap_free(check.census.roots);
+	census->when = "after";
+	census->objects = census_bitmap_new();
+	census->layout->take(census);
+	census_each(staying(), count_in_place, &in_place);
+	if (in_place != check.staying_count)
+		fatal("verify, after collection %u: %zu %s", heap.collections,
+		      check.staying_count - in_place,
+		      census->layout->moves ? "pinned objects were moved or freed" :
+					      "reachable objects were freed");
+	census_check_slots(census);
+	if (census->layout->moves) {
+		census_bitmap_free(census->reachable);
+		census->reachable = census_bitmap_new();
+		if (census_digest(census, census->reachable) != check.digest)
+			fatal("verify, after collection %u: the reachable objects have changed",
+			      heap.collections);
+	}
+	census_bitmap_free(census->objects);
+	census_bitmap_free(census->roots);
+	census_bitmap_free(census->reachable);
 }

@@ -3,7 +3,7 @@
 #pragma once
 #include "support/child.h"
 
-#include "cycle/cell_allocate.h"
+#include "cycle/allocate.h"
 #include "cycle/cycle.h"
 #include "heap/cards.h"
 #include "heap/cell_layout.h"
@@ -43,7 +43,7 @@ static inline void apart(void (*step)(void))
 static inline void collect(enum scope scope)
 {
 	scrub_stack();
-	CHECK(cell_collect(scope, "Test"));
+	CHECK(collect_now(scope, "Test"));
 }
 
 static inline void start(void)

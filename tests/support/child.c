@@ -130,6 +130,7 @@ void await_child(pid_t child)
 }
 
 const char *const each_collector[] = {
+	"collector=sticky,workers=3,concurrent-workers=2,marking-trigger=1",
 	"collector=serial",
 	"collector=parallel,workers=3",
 	"collector=parallel,workers=2,moving=0",

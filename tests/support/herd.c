@@ -2,7 +2,7 @@
 #include "support/herd.h"
 
 #include "cycle/relocation.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 
 #include <stdlib.h>
 

@@ -8,44 +8,57 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* A thread's zeroed memory. All zero, it is an empty buffer. */
-struct pgc_buffer {
+/* A thread's zeroed memory. All zero, it is empty. */
+struct pgc_cursor {
 	uintptr_t top, end;
-	/* Set while the thread is between reading `top` and finishing the object: no stop then. */
+};
+
+struct pgc_buffer {
+	uintptr_t top, end; /* the only cursor of a collector that moves objects */
+	/* Set while the thread is between reading a cursor and finishing the object: no stop then.
+	 */
 	unsigned char busy;
+	/* Never NULL: while the thread must take the slow path, these are cursors that stay empty.
+	 */
+	char *cursors;
 };
 
 extern __thread struct pgc_buffer pgc_thread_buffer __attribute__((tls_model("initial-exec")));
 
-/* The start of every type. A cell is an 8-byte header and the object, in whole 16-byte granules. */
+/* The start of every type: how the running collector makes one. All zero, it fits no cursor. */
 struct pgc_type_head {
-	uint64_t header;
-	size_t cell_size; /* larger than any buffer if pgc_new must take the slow path */
+	uint64_t first_word; /* of the cell: a header, or 0 */
+	size_t cell_size;
+	uint32_t cursor; /* in bytes from the thread's first */
+	uint32_t offset; /* of the object in its cell */
 };
 
-enum {
-	PGC_HEADER_SIZE = 8,
-	PGC_GRANULE = 16,
-	PGC_HEADER_CELL_SHIFT = 4, /* the cell's size, shifted by this, is part of the header */
-	PGC_HEADER_BYTES = 0,
-	PGC_HEADER_POINTERS = 2,
-	PGC_INLINE_MAX = 1008, /* the largest object that no setting counts as large */
-};
+enum { PGC_GRANULE = 16, PGC_INLINE_MAX = 1008 };
+enum { PGC_BYTES, PGC_POINTERS, PGC_UNTYPED, PGC_PLAIN_KINDS };
+
+/* For objects without a type. A whole number of words has an entry, and the sizes between one. */
+extern struct pgc_type_head pgc_plain_types[PGC_PLAIN_KINDS][PGC_INLINE_MAX / 4 + 1];
 
 void *pgc_new_slow(const pgc_type *type);
 void *pgc_new_pointers_slow(size_t count);
 void *pgc_new_bytes_slow(size_t size);
+void *pgc_new_untyped_slow(size_t size);
+
+#define PGC_ALWAYS_INLINE extern inline __attribute__((gnu_inline, always_inline))
 
 /*
- * Returns the new object, or NULL if the buffer has no room for it. gcc's check for a null pointer
+ * Returns the new object, or NULL if the cursor has no room for it. gcc's check for a null pointer
  * misfires on a thread-local once a static link has rewritten the instruction that finds it.
  */
-extern inline __attribute__((gnu_inline, always_inline, no_sanitize("null", "alignment"))) void *
-pgc_bump(uint64_t header, size_t cell_size)
+PGC_ALWAYS_INLINE __attribute__((no_sanitize("null", "alignment"))) void *
+pgc_bump(const struct pgc_type_head *head)
 {
 	struct pgc_buffer *buffer = &pgc_thread_buffer;
 	volatile struct pgc_buffer *shared = buffer;
-	uintptr_t cell;
+	volatile struct pgc_cursor *cursor =
+		(struct pgc_cursor *)(shared->cursors +
+				      __atomic_load_n(&head->cursor, __ATOMIC_RELAXED));
+	uintptr_t cell, next;
 
 	/*
 	 * The stop signal runs on this thread, so volatile is all the ordering needed. The empty
@@ -53,14 +66,15 @@ pgc_bump(uint64_t header, size_t cell_size)
 	 * again.
 	 */
 	shared->busy = 1;
-	cell = shared->top;
-	if (__builtin_expect(cell + cell_size > shared->end, 0)) {
+	cell = cursor->top;
+	next = cell + head->cell_size;
+	if (__builtin_expect(next - 1 >= cursor->end, 0)) {
 		shared->busy = 0;
 		return NULL;
 	}
-	shared->top = cell + cell_size;
-	*(volatile uint64_t *)cell = header;
-	cell += PGC_HEADER_SIZE;
+	cursor->top = next;
+	*(volatile uint64_t *)cell = head->first_word;
+	cell += head->offset;
 	__asm__ volatile("" : "+r"(cell));
 	shared->busy = 0;
 	if (!cell)
@@ -68,42 +82,50 @@ pgc_bump(uint64_t header, size_t cell_size)
 	return (void *)cell;
 }
 
-extern inline __attribute__((gnu_inline, always_inline)) size_t pgc_cell_size(size_t object_size)
+/* `size` is PGC_INLINE_MAX at most. */
+PGC_ALWAYS_INLINE struct pgc_type_head *pgc_plain_type(int kind, size_t size)
 {
-	return (object_size + PGC_HEADER_SIZE + PGC_GRANULE - 1) & ~(size_t)(PGC_GRANULE - 1);
+	return &pgc_plain_types[kind][size / 8 + (size + 7) / 8];
 }
 
 /* The library compiles these once more, for callers that take an address or are not C. */
 #ifndef PGC_INLINE
-#define PGC_INLINE extern inline __attribute__((gnu_inline, always_inline))
+#define PGC_INLINE PGC_ALWAYS_INLINE
 #endif
 
 PGC_INLINE void *pgc_new(const pgc_type *type)
 {
 	const struct pgc_type_head *head = (const struct pgc_type_head *)type;
-	void *object = __builtin_expect(!type, 0) ? NULL : pgc_bump(head->header, head->cell_size);
+	void *object = __builtin_expect(!type, 0) ? NULL : pgc_bump(head);
 
 	return __builtin_expect(!!object, 1) ? object : pgc_new_slow(type);
 }
 
 PGC_INLINE void *pgc_new_pointers(size_t count)
 {
-	size_t cell = pgc_cell_size(count * sizeof(void *));
 	void *object = NULL;
 
 	if (__builtin_expect(count <= PGC_INLINE_MAX / sizeof(void *), 1))
-		object = pgc_bump(cell << PGC_HEADER_CELL_SHIFT | PGC_HEADER_POINTERS, cell);
+		object = pgc_bump(pgc_plain_type(PGC_POINTERS, count * sizeof(void *)));
 	return __builtin_expect(!!object, 1) ? object : pgc_new_pointers_slow(count);
 }
 
 PGC_INLINE void *pgc_new_bytes(size_t size)
 {
-	size_t cell = pgc_cell_size(size);
 	void *object = NULL;
 
 	if (__builtin_expect(size <= PGC_INLINE_MAX, 1))
-		object = pgc_bump(cell << PGC_HEADER_CELL_SHIFT | PGC_HEADER_BYTES, cell);
+		object = pgc_bump(pgc_plain_type(PGC_BYTES, size));
 	return __builtin_expect(!!object, 1) ? object : pgc_new_bytes_slow(size);
+}
+
+PGC_INLINE void *pgc_new_untyped(size_t size)
+{
+	void *object = NULL;
+
+	if (__builtin_expect(size <= PGC_INLINE_MAX, 1))
+		object = pgc_bump(pgc_plain_type(PGC_UNTYPED, size));
+	return __builtin_expect(!!object, 1) ? object : pgc_new_untyped_slow(size);
 }
 
 #pragma GCC visibility pop

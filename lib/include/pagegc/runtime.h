@@ -63,9 +63,6 @@ pgc_loader *pgc_type_loader(const pgc_type *type);
 		__asm__ volatile("" : : : "memory"); \
 	} while (0)
 
-/* An object that never moves, and whose words count like those of a stack while it is alive. */
-void *pgc_new_untyped(size_t size);
-
 /* The same for as long as the object lives, and never 0. Returns 0 if it fails. */
 uint64_t pgc_identity_hash(const void *object);
 

@@ -19,10 +19,15 @@ struct collection {
 	bool is_last_resort; /* a call fails unless this makes room */
 };
 
+struct space;
+
 struct collector {
 	const char *name;
+	const struct space *space;
 	bool is_parallel, is_concurrent;
 	bool stalls; /* near heap-max its threads wait for a cycle, in place of a full collection */
+	bool promotes_all; /* it has no survivor spaces: what survives one collection is old */
+	bool scavenges; /* a thread gives back free memory when the program is idle */
 	bool adapts; /* its sizes follow what it measures, unless adaptive=0 */
 	/* If set, large objects are a space of this name, and young pauses may free them. */
 	const char *large_space;
@@ -40,9 +45,6 @@ struct collector {
 	bool (*is_better_alone)(void); /* the next pause, unless it is full, wakes no helper */
 	/* May delay a thread, which holds no lock, before it takes this many bytes. */
 	void (*pace)(size_t bytes, bool starts_old);
-
-	/* Set if its objects have no headers. It then has its own spaces, and verifies them. */
-	struct heap_usage (*measure_own_spaces)(void);
 
 	/*
 	 * Runs in world_exclusive, with no background slice. Returns the scope that it covered:

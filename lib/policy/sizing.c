@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 #include "base/options.h"
-#include "cycle/forecast.h"
 #include "heap/regions.h"
-#include "space/old.h"
-#include "space/survey.h"
+#include "policy/forecast.h"
+#include "policy/space.h"
 #include "space/young.h"
-#include "thread/workers.h"
 
 #define MIN_YOUNG_SIZE (128 * KIB)
 /* Memory is dear at its first touch, so eden grows only when that proves to pay. */
@@ -33,9 +31,19 @@ static struct {
 	size_t traced; /* by the last marking or full collection */
 } history;
 
+static bool grows_on_demand(void)
+{
+	return sizing.policy->is_concurrent || sizing.policy->promotes_all;
+}
+
+static size_t old_bytes(void)
+{
+	return sizing.policy->space->old_used();
+}
+
 size_t sizing_old_footprint(void)
 {
-	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
+	return sizing.policy->space->old_footprint();
 }
 
 /* A concurrent collector's heap grows on demand, up to this, while a cycle catches up. */
@@ -53,18 +61,12 @@ static size_t full_at(void)
 /* Data without pointers is cheap to trace, and so counts half. */
 static void weigh_old_generation(void)
 {
-	size_t regions = 0, halves = 0;
-
-	for_each_region(region, OLD_KINDS) {
-		regions++;
-		halves += region_is_tracked(region) ? 2 : 1;
-	}
-	history.weight = regions ? (double)halves / (double)(2 * regions) : 1;
+	history.weight = 1 - sizing.policy->space->pointer_free_share() / 2;
 }
 
 static size_t slack_for(size_t live)
 {
-	size_t percent = options.heap_slack ? options.heap_slack : sizing.policy->slack_percent;
+	size_t percent = options.heap_slack ? options.heap_slack : sizing.slack_percent;
 
 	return (double)live * history.weight * (double)percent / 100;
 }
@@ -78,20 +80,20 @@ static size_t young_needs(size_t most)
 }
 
 /* Estimates of the live data waver, and memory that goes back is dear to touch again. */
-static void keep_regions(void)
+static void keep_memory(void)
 {
 	static size_t kept;
 
 	if (sizing.capacity > kept || sizing.capacity < kept / 4 * 3 || kept > sizing.comfortable)
 		kept = sizing.capacity;
-	regions_set_capacity(kept, sizing.young_size, sizing.comfortable);
+	sizing.policy->space->keep_memory(kept);
 }
 
 static void size_young_generation(size_t wanted)
 {
 	size_t old = sizing_old_footprint() + wanted;
 
-	if (sizing.policy->is_concurrent)
+	if (grows_on_demand())
 		sizing.capacity = clamp_size(
 			old + max_size(young_needs(slack_for(old) / 3), options.young_size / 8 * 9),
 			planned_capacity, hard_limit());
@@ -108,16 +110,16 @@ static void size_young_generation(size_t wanted)
 		size = min_size(size, (double)sizing.policy->eden_limit() /
 					      (1 - 2 * sizing.survivor_share));
 	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
-	keep_regions();
-	if (!sizing.policy->is_concurrent)
+	keep_memory();
+	if (!grows_on_demand())
 		old_limit = left_of(sizing.capacity, sizing.young_size);
 }
 
 static void divide_young_generation(void)
 {
-	young.survivor_size = options.moving ? sizing.young_size * sizing.survivor_share : 0;
+	young.survivor_size = sizing.young_size * sizing.survivor_share;
 	young.survivor_limit = young.survivor_size;
-	if (options.moving && sizing.has_elastic_survivors)
+	if (sizing.has_elastic_survivors)
 		young.survivor_limit = sizing.young_size / 2;
 
 	size_t survivors =
@@ -159,15 +161,14 @@ static void size_heap(size_t live, size_t needed, size_t room, size_t limit)
 
 void sizing_after_full(size_t wanted)
 {
-	size_t live = old_used() + young.resident_bytes + wanted;
+	size_t live = old_bytes() + young.resident_bytes + wanted;
 	size_t needed = sizing_old_footprint() + young.resident_bytes + wanted;
 
 	/* Or a forecast that never fits would never be corrected by a young collection. */
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
-	history.traced = old_used();
+	history.traced = old_bytes();
 	size_heap(live, needed, room_beside(live, needed), sizing.max);
-	survey_releases_gaps(false);
 	size_young_generation(wanted);
 	divide_young_generation();
 }
@@ -182,22 +183,15 @@ void sizing_after_marking(size_t traced, size_t old_live)
 	history.traced = traced;
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(live, needed, max_size(left_of(live + room, needed), room / 2), hard_limit());
-	survey_releases_gaps(sizing_holds_idle_memory());
-	keep_regions();
+	keep_memory();
 }
 
-/*
- * Each of promotion's two pools may begin a region, twice. A small heap would show those. Touching
- * much in vain is dear, so only what the last collection promoted counts in full.
- */
+/* Touching much in vain is dear, so only what the last collection promoted counts in full. */
 static void expect_growth(size_t promoted)
 {
-	size_t expected = min_size(sizing_expected_promotion(), max_size(promoted, FEW_PREFAULTED));
-
-	if (workers_count() > 1 &&
-	    max_size(heap.used_regions, options.heap_min >> heap.region_shift) >= MIN_REGIONS)
-		regions_expect_growth((expected >> heap.region_shift) + 4,
-				      (young.eden_size >> heap.region_shift) + 2);
+	if (sizing.policy->space->expect_growth)
+		sizing.policy->space->expect_growth(
+			min_size(sizing_expected_promotion(), max_size(promoted, FEW_PREFAULTED)));
 }
 
 void sizing_start(void)
@@ -207,10 +201,12 @@ void sizing_start(void)
 
 	sizing.growth = 1;
 	sizing.eden_wanted = adapts && !options.young_size ? FIRST_EDEN_SIZE : SIZE_MAX;
-	sizing.has_elastic_survivors = adapts && !options.survivor_ratio && !sizing.policy->stalls;
-	sizing.survivor_share = 1.0 / (double)(ratio + 2);
+	sizing.has_elastic_survivors = adapts && !options.survivor_ratio &&
+				       !sizing.policy->stalls && !sizing.policy->promotes_all;
+	sizing.survivor_share = sizing.policy->promotes_all ? 0 : 1.0 / (double)(ratio + 2);
 	sizing.tenuring_threshold = sizing.max_tenuring_threshold = options.tenuring_threshold;
 	history.patience = MIN_PATIENCE;
+	sizing.chosen = (typeof(sizing.chosen)){ sizing.min, sizing.max, sizing.comfortable };
 	sizing_after_full(0);
 	if (sizing.policy->stalls)
 		expect_growth(0);
@@ -234,12 +230,18 @@ void sizing_after_young(const struct evacuation *evacuation, size_t wanted)
 	forecast_add(&history.promoted,
 		     (double)left_of(evacuation->promoted, evacuation->copied_from[REGION_OLD]));
 	history.allocated += evacuation->eden_bytes;
-	if (sizing.policy->is_concurrent)
+	if (grows_on_demand())
 		size_young_generation(wanted);
 	divide_young_generation();
-	choose_tenuring_threshold(evacuation);
+	if (!sizing.policy->promotes_all)
+		choose_tenuring_threshold(evacuation);
 	if (evacuation->promoted)
 		expect_growth(evacuation->promoted);
+}
+
+size_t sizing_traced(void)
+{
+	return READ_ONCE(history.traced);
 }
 
 size_t sizing_expected_promotion(void)
@@ -249,7 +251,7 @@ size_t sizing_expected_promotion(void)
 
 uint64_t sizing_soft_lifetime_ms(void)
 {
-	return left_of(sizing.comfortable, old_used()) / KIB * options.soft_ms_per_mib / KIB;
+	return left_of(sizing.comfortable, old_bytes()) / KIB * options.soft_ms_per_mib / KIB;
 }
 
 bool sizing_holds_idle_memory(void)
@@ -261,7 +263,7 @@ bool sizing_is_crowded_by_holes(void)
 {
 	size_t footprint = sizing_old_footprint();
 
-	return left_of(footprint, old_used()) >
+	return left_of(footprint, old_bytes()) >
 	       2 * left_of(sizing.comfortable, footprint) + sizing.comfortable / 16;
 }
 
@@ -296,23 +298,48 @@ bool sizing_has_reserve(size_t bytes)
 	return bytes < sizing_headroom() && regions_bytes_of(OLD_KINDS) <= hard_limit() / 8 * 9;
 }
 
+bool sizing_is_past_plan(void)
+{
+	return sizing_old_footprint() > min_size(planned_capacity, full_at());
+}
+
 bool sizing_old_has_room(size_t bytes)
 {
 	return sizing_old_footprint() + bytes <= old_limit;
 }
 
-bool sizing_promotion_fits(void)
+bool sizing_promotion_fits(size_t obtainable)
 {
 	size_t expected =
 		min_size(sizing_expected_promotion(), young.eden_used + young.survivor_used);
-	size_t obtainable = (regions_available() << heap.region_shift) + old_promotion_holes();
 
 	return sizing_old_has_room(expected) && expected <= obtainable;
 }
 
-/* Old data that has died fills no space, so nothing else would ever shrink the heap. */
+/*
+ * Old data that has died fills no space, so nothing else would ever shrink the heap. Where all
+ * survivors become old, a heap of any size has such objects whose finalizers must run some day.
+ */
 bool sizing_may_be_too_large(void)
 {
-	return sizing.capacity > sizing.min && old_used() > sizing.min / 2 &&
+	return (sizing.policy->promotes_all ||
+		(sizing.capacity > sizing.min && old_bytes() > sizing.min / 2)) &&
 	       history.allocated / history.patience > sizing.capacity;
+}
+
+void sizing_change(size_t min, size_t max, size_t slack_percent)
+{
+	min = min_size(max_size(min, sizing.chosen.min), max = min_size(max, sizing.chosen.max));
+	if (min == sizing.min && max == sizing.max && slack_percent == sizing.slack_percent)
+		return;
+	sizing.min = min;
+	sizing.max = max;
+	sizing.comfortable = clamp_size(sizing.chosen.comfortable, min, max);
+	sizing.slack_percent = slack_percent;
+
+	size_t live = min_size(history.traced, old_bytes()), needed = sizing_old_footprint();
+
+	size_heap(live, needed, room_beside(live, needed), max);
+	size_young_generation(0);
+	divide_young_generation();
 }

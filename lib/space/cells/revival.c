@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: MIT
-#include "space/cell_revival.h"
+#include "space/cells/revival.h"
 #include "heap/cards.h"
 
 static uint64_t *revived; /* a bit for each granule */
 static uint64_t *blocks; /* a bit at the first page of each that may have some */
 static bool has_expired;
 
-bool cell_revival_open(void)
+void cell_revival_open(void)
 {
-	revived = os_map(bitmap_bytes(heap.reserved / GRANULE));
+	revived = cell_table_map(bitmap_bytes(heap.reserved / GRANULE));
 	blocks = cell_page_bitmap();
-	return revived && blocks;
 }
 
 bool cell_client_blocks_exist(void)
@@ -35,10 +34,8 @@ void cell_revival_forget(struct range cell)
 /* The words of a table of granules that cover a block. */
 static struct range words_of_block(size_t block)
 {
-	const size_t per_page = PAGE_GRANULES / BITS_PER_WORD;
-
-	return (struct range){ block * per_page,
-			       (block + block_pages(&cells.pages[block])) * per_page };
+	return (struct range){ block * PAGE_WORDS,
+			       (block + block_pages(&cells.pages[block])) * PAGE_WORDS };
 }
 
 static void empty_into(uint64_t *table)
@@ -59,7 +56,7 @@ void cell_revival_expire(void)
 {
 	has_expired = false;
 	for_each_set_bit(block, blocks, 0, cells.page_limit) {
-		bitmap_set(cells.young_blocks, block);
+		block_note_young(block);
 		has_expired = true;
 	}
 	empty_into(cells.young);
@@ -84,8 +81,9 @@ static void add_block(size_t block, const uint64_t *unreached)
 void cell_revival_begin(bool only_young)
 {
 	if (only_young) {
-		for_each_set_bit(block, cells.young_blocks, 0, cells.page_limit)
-			add_block(block, cells.young);
+		for_each_set_bit(page, cells.young_pages, 0, cells.page_limit)
+			if (!cells.pages[page].back)
+				add_block(page, cells.young);
 		return;
 	}
 	for (size_t page = 0; page < cells.page_limit; page++)

@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: MIT
-#include "cycle/pacing.h"
+#include "policy/pacing.h"
 #include "base/options.h"
-#include "cycle/adaptive.h"
-#include "cycle/forecast.h"
-#include "cycle/sizing.h"
+#include "policy/adaptive.h"
+#include "policy/forecast.h"
+#include "policy/sizing.h"
 #include "os/os.h"
 
 /* For the sweep, and for a program that speeds up. */
 #define SAFETY 1.5
+#define LEAST_PERIOD_NS (10 * NS_PER_SECOND)
+/* A marking takes about a nanosecond for each byte, so these take 4% of a CPU at most. */
+#define PERIOD_NS_PER_BYTE 25
 
 static struct {
 	struct forecast bytes_per_ns; /* by which the old generation grows */
 	struct forecast marking_ns;
 	uint64_t marking_began_ns;
+	uint64_t measured_ns; /* when the live data last was */
 
 	/* The last sample; at_ns is 0 if memory has been freed since. */
 	uint64_t at_ns;
@@ -85,13 +89,25 @@ void pacing_marking_ends(size_t traced, size_t live)
 	/* A program that stops allocating leaves the last pause waiting, which says nothing. */
 	ns = min_size(ns, NS_PER_SECOND + 10 * live);
 	forecast_add(&pacing.marking_ns, (double)ns);
+	WRITE_ONCE(pacing.measured_ns, os_now_ns());
 	if (options.adaptive)
 		adapt_growth(false, ns / 4);
 	sizing_after_marking(traced, live);
 }
 
+bool pacing_is_overdue(void)
+{
+	if (options.marking_trigger || sizing_old_footprint() <= READ_ONCE(sizing.min))
+		return false;
+
+	uint64_t since = os_now_ns() - READ_ONCE(pacing.measured_ns);
+
+	return since > max_size(LEAST_PERIOD_NS, PERIOD_NS_PER_BYTE * sizing_traced());
+}
+
 void pacing_after_full(void)
 {
+	WRITE_ONCE(pacing.measured_ns, os_now_ns());
 	pacing.at_ns = 0;
 }
 

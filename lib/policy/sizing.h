@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* How large the heap and its spaces are, and when the old generation must be collected. */
 #pragma once
-#include "cycle/collector.h"
+#include "policy/collector.h"
 #include "os/limits.h"
 #include "trace/evacuate.h"
 
@@ -11,6 +11,10 @@ struct sizing {
 	const struct collector *policy; /* `collector` is set only when pgc_init is through */
 	size_t min, max;
 	size_t comfortable; /* under a cgroup's limit, only live data takes the heap beyond this */
+	struct {
+		size_t min, max, comfortable;
+	} chosen; /* at the start */
+	size_t slack_percent; /* unless heap-slack is set */
 	size_t region_size, reserved;
 	size_t pretenure_cell; /* larger cells skip the young generation */
 
@@ -23,7 +27,7 @@ struct sizing {
 	unsigned int tenuring_threshold;
 	bool has_elastic_survivors; /* they may outgrow their space, at the expense of eden */
 
-	/* What cycle/adaptive.h changes. */
+	/* What policy/adaptive.h changes. */
 	double growth; /* multiplies the room that live data gets; 1 at least */
 	size_t eden_wanted; /* eden leaves the rest of its share unused */
 	double survivor_share; /* of the young generation, for each survivor space */
@@ -37,6 +41,9 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits);
 /* Sizes the spaces of the empty heap. */
 void sizing_start(void);
 
+/* For a program that has wishes later. The bounds that were chosen at the start only narrow. */
+void sizing_change(size_t min, size_t max, size_t slack_percent);
+
 void sizing_after_young(const struct evacuation *evacuation, size_t wanted);
 /* `traced` is `old_live` without what became old during the marking. */
 void sizing_after_marking(size_t traced, size_t old_live);
@@ -49,6 +56,8 @@ static inline size_t sizing_old_size(void)
 
 /* What the old generation takes from the heap: holes count, unless promotion can fill them. */
 size_t sizing_old_footprint(void);
+/* The live data that the last marking or full collection found. */
+size_t sizing_traced(void);
 size_t sizing_expected_promotion(void);
 
 /* As in HotSpot: the more room is left, the longer a soft reference may go unread. */
@@ -73,9 +82,12 @@ size_t sizing_room_for_copies(void);
 /* Whether the old generation could grow by this much and leave young collections room to work. */
 bool sizing_has_reserve(size_t bytes);
 
+/* Whether the old generation has outgrown what was planned for the running cycle. */
+bool sizing_is_past_plan(void);
 /* Whether the old generation may grow by this much before the next collection. */
 bool sizing_old_has_room(size_t bytes);
-bool sizing_promotion_fits(void);
+/* `obtainable` is the room that promotion could find. */
+bool sizing_promotion_fits(size_t obtainable);
 
 /* Whether so much was allocated since the live data was measured that the figure may be stale. */
 bool sizing_may_be_too_large(void);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-#include "cycle/adaptive.h"
+#include "policy/adaptive.h"
 #include "base/options.h"
-#include "cycle/forecast.h"
-#include "cycle/sizing.h"
+#include "policy/forecast.h"
+#include "policy/sizing.h"
 #include "os/os.h"
 #include "space/young.h"
 
@@ -90,9 +90,11 @@ void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
 	seen.paused_ns += pause_ns;
 	if (!seen.since_ns)
 		seen.since_ns = os_now_ns() - pause_ns;
-	adapt_tenuring(evacuation);
 	if (!options.young_size)
 		adapt_eden(evacuation, pause_ns);
+	if (sizing.policy->promotes_all)
+		return;
+	adapt_tenuring(evacuation);
 	if (!options.survivor_ratio)
 		adapt_survivor_spaces(evacuation);
 }

@@ -10,6 +10,12 @@ bool pacing_needs_cycle(size_t wanted);
 /* By the last such answer since marking ended; infinite if there was none. */
 double pacing_ns_until_cycle(void);
 
+/*
+ * Whether the live data was measured so long ago that a program which allocates little may have
+ * dropped it unnoticed. A hint without a lock.
+ */
+bool pacing_is_overdue(void);
+
 void pacing_cycle_begins(void);
 /* In the last pause of marking. Sizes the heap for this much live data in the old generation. */
 void pacing_marking_ends(size_t traced, size_t live);

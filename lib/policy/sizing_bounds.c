@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The sizes that are fixed at the start, from the options and the limits of the process. */
 #include "base/options.h"
-#include "cycle/sizing.h"
+#include "policy/sizing.h"
 
 #include <errno.h>
 
@@ -54,6 +54,7 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits)
 	size_t largest_young = options.large_object ? options.large_object : chosen->small_object;
 
 	sizing.policy = chosen;
+	sizing.slack_percent = chosen->slack_percent;
 	sizing.pause_target = options.pause_target ? options.pause_target : chosen->pause_target;
 	sizing.pause_budget = (double)sizing.pause_target * chosen->planned_share;
 	sizing.max = options.heap_max ? options.heap_max : default_heap_max(limits);
@@ -70,6 +71,6 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits)
 	sizing.pretenure_cell = sizing.region_size / 2;
 	if (largest_young)
 		sizing.pretenure_cell =
-			min_size(pgc_cell_size(largest_young), sizing.pretenure_cell);
+			min_size(size_with_header(largest_young), sizing.pretenure_cell);
 	return 0;
 }

@@ -12,7 +12,7 @@
 #pragma once
 #include "heap/cell_table.h"
 
-bool cell_revival_open(void);
+void cell_revival_open(void);
 
 /* Whether any block's cells are scanned by the program. If not, nothing needs to be revived. */
 bool cell_client_blocks_exist(void);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include "cycle/costs.h"
-#include "cycle/forecast.h"
-#include "cycle/sizing.h"
+#include "policy/costs.h"
+#include "policy/forecast.h"
+#include "policy/sizing.h"
 #include "heap/cards.h"
 #include "space/young.h"
 

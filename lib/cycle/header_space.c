@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+/* The space of the collectors that move objects. */
+#include "base/options.h"
+#include "cycle/marking.h"
+#include "cycle/spaces.h"
+#include "heap/regions.h"
+#include "policy/sizing.h"
+#include "space/cursors.h"
+#include "space/gaps.h"
+#include "space/old.h"
+#include "space/young.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+#include "trace/candidates.h"
+#include "trace/card_scan.h"
+#include "trace/marker.h"
+#include "trace/relocate.h"
+
+#include <string.h>
+
+/* A thread's buffers start small after each pause, so that idle threads waste little of eden. */
+#define FIRST_BUFFER_SIZE (2 * KIB)
+#define MAX_BUFFER_SIZE (32 * KIB)
+/* A buffer with more room than this is kept, and the object that does not fit goes beside it. */
+#define BUFFER_WORTH_KEEPING (2 * KIB)
+
+static __thread size_t buffer_size;
+/* The last collection was a full one, so another would free nothing that it did not. */
+static bool just_compacted;
+
+static int open_space(const struct collector *chosen)
+{
+	if (marker_init() ||
+	    old_open((struct old_policy){ chosen->useful_hole, chosen->large_space,
+					  chosen->small_object }) ||
+	    heap_open(sizing.reserved, sizing.max, sizing.region_size))
+		return -1;
+	card_scan_init();
+	return 0;
+}
+
+static void *take(struct request *request)
+{
+	request->cell_size = size_with_header(request->size);
+	request->starts_old = request->fixed || request->cell_size > sizing.pretenure_cell;
+	request->supply = request->starts_old ? request->cell_size :
+						max_size(request->cell_size, buffer_size);
+	cursors_show(&pgc_thread_buffer);
+	if (request->fixed || request->size > PGC_INLINE_MAX)
+		return NULL;
+
+	struct pgc_type_head head = header_model.plan(request->header, request->size);
+
+	return pgc_bump(&head);
+}
+
+static size_t eden_bytes_to_take(size_t cell_size)
+{
+	struct pgc_buffer *buffer = &pgc_thread_buffer;
+
+	if (options.stress || buffer->top + BUFFER_WORTH_KEEPING < READ_ONCE(buffer->end))
+		return cell_size;
+	buffer_size = buffer->top ? 2 * buffer_size : FIRST_BUFFER_SIZE;
+	buffer_size = clamp_size(align_down(young.eden_size / 16, GRANULE), FIRST_BUFFER_SIZE,
+				 min_size(buffer_size, MAX_BUFFER_SIZE));
+	return max_size(cell_size, buffer_size);
+}
+
+static bool claim_old(struct request *request, bool may_grow)
+{
+	request->object = old_allocate(request->header, request->cell_size, request->fixed,
+				       may_grow ? OLD_ANY_ROOM : OLD_OWN_HOLES);
+	/* A new page counts as dirty, and scanning so many would overrun a pause. */
+	if (request->object && request->cell_size > old_max_cell() && sizing.pause_target &&
+	    request->cell_size / OS_PAGE_SIZE * PAGE_SCAN_NS > sizing.pause_target / 2) {
+		background_exclude();
+		region_watch_large(region_of(request->object));
+		background_admit();
+	}
+	return request->object;
+}
+
+static bool claim(struct request *request, bool insist)
+{
+	size_t size = request->cell_size;
+	enum eden_result result = request->starts_old ? EDEN_TOO_BROKEN :
+							eden_take(size, eden_bytes_to_take(size),
+								  false, &request->eden);
+	/* Eden had next to nothing, so the old generation's holes are where the room is. */
+	bool is_starved = result == EDEN_NO_REGION && just_compacted &&
+			  young.eden_used - young.resident_bytes < young.eden_size / 4;
+	bool claimed = result == EDEN_TAKEN;
+
+	if (!claimed && (insist || is_starved || result == EDEN_TOO_BROKEN))
+		claimed = claim_old(request, insist || is_starved || sizing_old_has_room(size));
+	if (!claimed && insist && !request->fixed && size <= old_max_cell())
+		claimed = eden_take(size, size, true, &request->eden) == EDEN_TAKEN;
+	return claimed;
+}
+
+/* Makes the object, and a buffer of the rest. */
+static void fill_eden(struct request *request)
+{
+	struct range taken = request->eden;
+
+	if (!range_size(taken))
+		return;
+	memset(heap_word(taken.start), 0, range_size(taken));
+	*heap_word(taken.start) = header_with_cell_size(request->header, request->cell_size);
+	request->object = taken.start + HEADER_SIZE;
+	if (range_size(taken) > request->cell_size) {
+		pgc_thread_buffer.top = taken.start + request->cell_size;
+		WRITE_ONCE(pgc_thread_buffer.end, taken.end);
+	}
+	/* These would pin the objects next to them. */
+	request->eden = (struct range){ 0 };
+}
+
+static bool never_resize(uintptr_t object, size_t size)
+{
+	(void)object, (void)size;
+	return false;
+}
+
+static void end_collection(const struct collection *collection, enum scope covered)
+{
+	bool is_asked_for = covered == SCOPE_THOROUGH && !collection->is_for_allocation;
+
+	if (is_asked_for)
+		regions_trim(true);
+	if (is_asked_for || (covered >= SCOPE_FULL && sizing_holds_idle_memory()))
+		gaps_release();
+	just_compacted = covered >= SCOPE_FULL;
+}
+
+static void abandon_cycle(void)
+{
+	relocate_abandon();
+	abandon_marking();
+	candidates_abandon();
+	for_each_region(region, KIND(REGION_OLD))
+		region->unswept = false;
+}
+
+static void measure(struct heap_usage *usage)
+{
+	size_t old = old_used(), eden_size = max_size(young.eden_size, young.eden_used);
+	size_t old_size = max_size(sizing_old_size(), old), survivors = young.survivor_used;
+	size_t survivor_size = max_size(young.survivor_size, survivors);
+	size_t large = collector->large_space ? min_size(regions_bytes_of(LARGE_KINDS), old) : 0;
+
+	*usage = (struct heap_usage){
+		.space_count = collector->large_space ? 5 : 4,
+		.spaces = {
+			{ "Eden", SPACE_EDEN, young.eden_used, eden_size },
+			{ "Survivor 0", SPACE_SURVIVOR_0, young.survivor_index ? 0 : survivors, survivor_size },
+			{ "Survivor 1", SPACE_SURVIVOR_1, young.survivor_index ? survivors : 0, survivor_size },
+			{ "Old", SPACE_OLD, old - large, old_size - large },
+			{ collector->large_space, SPACE_OLD, large, large },
+		},
+	};
+}
+
+static size_t old_footprint(void)
+{
+	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
+}
+
+static double pointer_free_share(void)
+{
+	size_t regions = 0, pointer_free = 0;
+
+	for_each_region(region, OLD_KINDS) {
+		regions++;
+		pointer_free += !region_is_tracked(region);
+	}
+	return regions ? (double)pointer_free / (double)regions : 0;
+}
+
+static void keep_memory(size_t capacity)
+{
+	regions_set_capacity(capacity, sizing.young_size, sizing.comfortable);
+}
+
+static void trim(size_t most_bytes)
+{
+	if (most_bytes == SIZE_MAX)
+		regions_trim(false);
+	else
+		regions_trim_by(most_bytes);
+}
+
+/* Each of promotion's two pools may begin a region, twice. A small heap would show those. */
+static void expect_growth(size_t bytes)
+{
+	if (workers_count() > 1 &&
+	    max_size(heap.used_regions, options.heap_min >> heap.region_shift) >= MIN_REGIONS)
+		regions_expect_growth((bytes >> heap.region_shift) + 4,
+				      (young.eden_size >> heap.region_shift) + 2);
+}
+
+const struct space header_space = {
+	.model = &header_model,
+	.open = open_space,
+	.close = heap_close,
+	.take = take,
+	.claim = claim,
+	.fill = fill_eden,
+	.resize = never_resize,
+	.end_collection = end_collection,
+	.abandon_cycle = abandon_cycle,
+	.measure = measure,
+	.old_used = old_used,
+	.old_footprint = old_footprint,
+	.pointer_free_share = pointer_free_share,
+	.keep_memory = keep_memory,
+	.trim = trim,
+	.expect_growth = expect_growth,
+};

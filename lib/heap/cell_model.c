@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+#include "heap/cell_table.h"
+#include "heap/model.h"
+
+/* A type starts among others, and so out of line: see space/cells/bins.h. */
+static struct pgc_type_head plan(uint64_t header, size_t object_size)
+{
+	size_t size = cell_size_for(header, object_size);
+	unsigned int bin = header_type_index(header) ? 0 : cell_bin_of(cell_kind_for(header), size);
+
+	return (struct pgc_type_head){ .cell_size = cells.class_size[cell_class_of(size)],
+				       .cursor = bin * CELL_CURSOR_SIZE };
+}
+
+static uintptr_t used_cell_around(uintptr_t address)
+{
+	return cell_bit(cells.used, address) ? cell_around(address).start : 0;
+}
+
+/* Programs pass what they like. */
+static uint64_t find_header(uintptr_t cell)
+{
+	return used_cell_around(cell) == cell ? cell_header(cell) : HEADER_BYTES;
+}
+
+static size_t find_size(uintptr_t cell)
+{
+	return cell_page_of(cell)->granules * GRANULE;
+}
+
+static bool is_young(uintptr_t cell)
+{
+	return cell_bit(cells.young, cell);
+}
+
+/*
+ * A pointer to a cell is also one just past the cell before. That one must live, but as it would
+ * for a hidden pointer: a mere neighbour should not keep a weak reference set.
+ */
+static void each_held_by_word(uintptr_t address, held_visitor *visit, void *argument)
+{
+	uintptr_t cell = used_cell_around(address), before = filled_cell_before(address);
+
+	if (cell)
+		visit(cell, false, argument);
+	if (before)
+		visit(before, cell != 0, argument);
+}
+
+static void each_held(struct range range, bool is_inferred, held_visitor *visit, void *argument)
+{
+	if (!is_inferred) {
+		each_held_by_word(range.start + 1, visit, argument);
+		return;
+	}
+
+	uintptr_t limit = page_address(cells.page_limit);
+	size_t at = cell_granule(clamp_size(range.start, heap.base, limit));
+	size_t end = cell_granule(align_up(clamp_size(range.end, heap.base, limit), GRANULE));
+
+	while ((at = bitmap_next_set(cells.used, at, end)) < end) {
+		struct range cell = cell_around(object_at(at));
+
+		visit(cell.start, true, argument);
+		at = cell_granule(cell.end);
+	}
+}
+
+struct survivor_visit {
+	void (*visit)(uintptr_t object, void *argument);
+	void *argument;
+};
+
+static void report_survivor(struct range cell, void *argument)
+{
+	const struct survivor_visit *survivors = argument;
+
+	survivors->visit(cell.start, survivors->argument);
+}
+
+static void each_survivor(void (*visit)(uintptr_t object, void *argument), void *argument)
+{
+	each_old_cell(NULL, report_survivor, &(struct survivor_visit){ visit, argument });
+}
+
+const struct object_model cell_model = {
+	.plan = plan,
+	.header = find_header,
+	.size = find_size,
+	.is_young = is_young,
+	.around = used_cell_around,
+	.ending_at = filled_cell_before,
+	.each_held = each_held,
+	.each_survivor = each_survivor,
+};

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * An object model: how to read objects, for code that serves both layouts. Objects either have
+ * headers (heap/object.h) or are cells, which have none (heap/cell_table.h).
+ */
+#pragma once
+#include "heap/object.h"
+
+typedef void held_visitor(uintptr_t object, bool is_inferred, void *argument);
+
+struct object_model {
+	size_t header_size;
+	/* How a program allocates so small an object inline. */
+	struct pgc_type_head (*plan)(uint64_t header, size_t size);
+	/* The object's header, or the one that stands for it. Only the type and flags count. */
+	uint64_t (*header)(uintptr_t object);
+	size_t (*size)(uintptr_t object); /* up to the end of its cell */
+	bool (*is_young)(uintptr_t object);
+	/* Under the heap lock: the object that a word of an untyped one with this address holds. */
+	uintptr_t (*around)(uintptr_t address);
+	/* Another that it holds, by pointing just past it; or 0. */
+	uintptr_t (*ending_at)(uintptr_t address);
+	/* In a pause: the objects that a range from roots_scan holds. */
+	void (*each_held)(struct range range, bool is_inferred, held_visitor *visit,
+			  void *argument);
+	/* After a full collection, and before the heap lock is let go. */
+	void (*each_survivor)(void (*visit)(uintptr_t object, void *argument), void *argument);
+};
+
+extern const struct object_model header_model, cell_model;
+/* That of the running collector. */
+extern const struct object_model *object_model;

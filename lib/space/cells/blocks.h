@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* Hands out cells, and takes back the dead ones. Callers hold the heap lock. */
+#pragma once
+#include "heap/cell_table.h"
+#include "space/young.h"
+
+/*
+ * In bytes. Whole cells count, and so do the free ones of a claimed block, until it is retired.
+ * The young ones are young.eden_used.
+ */
+struct cell_space {
+	size_t used;
+	size_t listed; /* free, in the blocks that allocation will come to */
+	size_t allocated, reclaimed; /* ever */
+};
+
+extern struct cell_space cell_space;
+
+static inline size_t cell_space_old(void)
+{
+	return left_of(READ_ONCE(cell_space.used), READ_ONCE(young.eden_used));
+}
+
+bool cell_space_open(size_t max);
+
+/*
+ * Makes all free cells of some blocks used and young, for one thread to allocate: about `bytes`
+ * of them. Returns the first page of the first block, which links the others; or 0.
+ */
+size_t cell_claim_blocks(unsigned int bin, size_t bytes);
+/* In a pause: the young cells in these granules of a claimed block were never allocated. */
+void cell_unclaim(struct range granules);
+
+/* A large or permanent cell, which is zero if its kind is cleared; or 0. */
+uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape);
+/* These two need a cell that no marker is reading. The first frees a large or permanent one. */
+void cell_destroy(struct range cell);
+/* Gives a large cell the pages for this size, zeroed where they are new; or returns false. */
+bool cell_resize(struct range cell, size_t size);
+
+/* These three run in a pause, with no block claimed by a thread. */
+
+/* Frees the cells that are still young. */
+void cell_sweep_young(void);
+/* Makes all cells old and white, and the cards of the permanent ones pending. */
+void cell_whiten(void);
+/* Frees the white cells. Unless it is `thorough`, nearly full blocks are left unused. */
+void cell_sweep_white(bool thorough);
+
+/* Gives up a marking, while no marker is running. */
+void cell_unwhiten(void);

@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: MIT
+#include "space/cells/cache.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "space/cells/blocks.h"
+
+#include <string.h>
+
+#define MAX_SURPLUS (256 * KIB)
+/* Calling memset costs more than a loop does for so few bytes. */
+#define SHORT_HOLE ((size_t)256)
+
+enum { MAX_CLAIMS = 5 };
+
+char empty_cursors[CELL_BINS * CELL_CURSOR_SIZE] cache_aligned;
+__thread struct cell_cache *cell_cache;
+
+/* Only ever added to. One without an owner keeps its holes for the next. */
+static struct cell_cache *caches;
+
+/* Lists of freed cells. The second word of a list's first cell is the next list's complement. */
+static struct {
+	uintptr_t lists[CELL_BINS];
+	bool is_in_use;
+} shared;
+
+static struct cell_cache *find_spare(void)
+{
+	struct cell_cache *cache = caches;
+
+	while (cache && cache->has_owner)
+		cache = cache->next;
+	if (!cache && (cache = os_map(sizeof(*cache)))) {
+		cache->next = caches;
+		store_release(caches, cache);
+	}
+	return cache;
+}
+
+bool cell_cache_adopt(void)
+{
+	if (!cell_cache && !(cell_cache = find_spare()))
+		return false;
+	cell_cache->has_owner = true;
+	cell_cache_show();
+	return true;
+}
+
+void cell_cache_abandon(void)
+{
+	if (cell_cache)
+		cell_cache->has_owner = false;
+	cell_cache = NULL;
+	cursors_hide();
+}
+
+/* So a stale pointer cannot lead the marker into memory that was never cleared. */
+static void retire(struct cell_cursor *cursor)
+{
+	struct pgc_cursor hole = cursor->hole;
+
+	if (hole.top < hole.end && cell_bit(cells.young, hole.top))
+		cell_unclaim(cell_granules((struct range){ hole.top, hole.end }));
+	for (size_t block = cursor->block, searched = cursor->searched; block;
+	     block = cells.blocks[block].next, searched = 0) {
+		struct range rest = block_granules(block);
+
+		rest.start += searched;
+		cell_unclaim(rest);
+	}
+	*cursor = (struct cell_cursor){ 0 };
+}
+
+void cell_caches_retire(void)
+{
+	if (shared.is_in_use)
+		memset(&shared, 0, sizeof(shared));
+	for (struct cell_cache *cache = caches; cache; cache = cache->next) {
+		for_each_set_bit(bin, cache->in_use, 0, CELL_BINS) {
+			retire(&cache->cursors[bin]);
+			bitmap_clear(cache->in_use, bin);
+		}
+		if (cache->is_orphan)
+			cache->has_owner = cache->is_orphan = false;
+	}
+}
+
+/*
+ * The other threads may have been between two stores to a cursor, so nobody allocates from those
+ * before the next pause. Their order in find_hole lets that take back all that was not allocated.
+ */
+void cell_caches_fork_child(void)
+{
+	for (struct cell_cache *cache = caches; cache; cache = cache->next)
+		cache->is_orphan |= cache != cell_cache && cache->has_owner;
+}
+
+void cell_caches_count(size_t *freed_bytes, size_t *reused_bytes)
+{
+	*freed_bytes = *reused_bytes = 0;
+	for (const struct cell_cache *cache = load_acquire(caches); cache; cache = cache->next) {
+		*freed_bytes += READ_ONCE(cache->freed_bytes);
+		*reused_bytes += READ_ONCE(cache->reused_bytes);
+	}
+}
+
+static force_inline void set_hole(struct cell_cursor *cursor, uintptr_t top, size_t size)
+{
+	WRITE_ONCE(cursor->hole.end, 0);
+	store_release(cursor->hole.top, top);
+	store_release(cursor->hole.end, top + size);
+}
+
+static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
+{
+	uintptr_t cell = cursor->freed;
+
+	cursor->freed = ~*heap_word(cell);
+	*heap_word(cell) = 0;
+	set_hole(cursor, cell, size);
+	WRITE_ONCE(cell_cache->reused_bytes, cell_cache->reused_bytes + size);
+	cell_cache->surplus = left_of(cell_cache->surplus, size);
+}
+
+static force_inline void zero_hole(uintptr_t start, size_t size)
+{
+	typedef uint64_t granule __attribute__((vector_size(GRANULE)));
+
+	if (size > SHORT_HOLE || unlikely(options.audit)) {
+		cells_zero((struct range){ start, start + size });
+		return;
+	}
+	/* Volatile, or the compiler would call memset after all. */
+	for (uintptr_t at = start; at < start + size; at += GRANULE)
+		*(volatile granule *)heap_word(at) = (granule){ 0 };
+}
+
+static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin)
+{
+	if (unlikely(cursor->freed)) {
+		reuse_freed(cursor, bin->granules * GRANULE);
+		return true;
+	}
+	while (cursor->block) {
+		const uint64_t *claimed = &cells.young[(size_t)cursor->block * PAGE_WORDS];
+		size_t first = bitmap_next_bit(claimed, cursor->searched, bin->span, 0);
+
+		if (first == bin->span) {
+			struct cell_cursor next = { .block = cells.blocks[cursor->block].next,
+						    .claims = cursor->claims };
+
+			/* In one store, or a fork could pair the new block with the old search. */
+			store_release(cursor->place, next.place);
+			continue;
+		}
+
+		/* Poison shows only until its memory is zeroed. */
+		size_t end = unlikely(options.stress) ?
+				     first + bin->granules :
+				     bitmap_next_bit(claimed, first, bin->span, ALL_BITS);
+		uintptr_t top = page_address(cursor->block) + first * GRANULE;
+
+		if (cells.kinds[bin->kind].is_cleared)
+			zero_hole(top, (end - first) * GRANULE);
+		set_hole(cursor, top, (end - first) * GRANULE);
+		store_release(cursor->searched, end);
+		return true;
+	}
+	return false;
+}
+
+static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape)
+{
+	struct cell_cursor *cursor = &cell_cache->cursors[index];
+	const struct cell_bin *bin = &cells.bins[index];
+
+	if (cursor->hole.top == cursor->hole.end && !find_hole(cursor, bin))
+		return 0;
+
+	uintptr_t cell = cursor->hole.top;
+
+	if (bin->has_shapes)
+		WRITE_ONCE(*cell_shape(cell), shape);
+	store_release(cursor->hole.top, cell + bin->granules * GRANULE);
+	return cell;
+}
+
+uintptr_t cell_cache_next(unsigned int bin, uint32_t shape)
+{
+	return next_cell(bin, shape);
+}
+
+void *cell_cache_take(unsigned int bin, uint32_t shape)
+{
+	if (unlikely(cursors_are_hidden()))
+		return NULL;
+	cursors_set_busy(true);
+	uintptr_t cell = next_cell(bin, shape);
+
+	/* From here on only this very value keeps the cell alive. */
+	__asm__ volatile("" : "+r"(cell));
+	cursors_set_busy(false);
+	return (void *)cell;
+}
+
+void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
+{
+	struct cell_cursor *cursor = &cell_cache->cursors[bin];
+	size_t size = cells.bins[bin].granules * GRANULE;
+
+	cursors_set_busy(true);
+	while (bytes &&
+	       (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin]))) {
+		uintptr_t cell = cursor->hole.top, end = min_size(cursor->hole.end, cell + bytes);
+
+		for (; cell < end; cell += size) {
+			*list = (void *)cell;
+			list = (void **)cell;
+		}
+		bytes = left_of(bytes, cell - cursor->hole.top);
+		cursor->hole.top = cell;
+	}
+	*list = NULL;
+	cursors_set_busy(false);
+}
+
+static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
+{
+	uintptr_t first = shared.lists[bin];
+
+	if (!first)
+		return false;
+	shared.lists[bin] = ~heap_word(first)[1];
+	heap_word(first)[1] = 0;
+	cursor->freed = first;
+	return true;
+}
+
+/* Claims start small after each pause, so that idle threads and rare bins waste little of eden. */
+bool cell_cache_supply(unsigned int bin, size_t most_bytes)
+{
+	struct cell_cursor *cursor = &cell_cache->cursors[bin];
+
+	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin]))
+		return true;
+	bitmap_set(cell_cache->in_use, bin);
+	if (take_shared(cursor, bin))
+		return true;
+	cursor->block =
+		cell_claim_blocks(bin, min_size(OS_PAGE_SIZE << cursor->claims, most_bytes));
+	cursor->claims = min_size(cursor->claims + 1, MAX_CLAIMS);
+	return cursor->block;
+}
+
+/*
+ * The cell keeps its bits, and so its age: what is not used again before the next pause is garbage
+ * like any other. The marker may be reading an old cell, which therefore stays as it is. Returns
+ * whether the cell may be used again.
+ */
+static bool recycle(struct range cell, const struct cell_page *page)
+{
+	if (page->scan == SCAN_BY_CLIENT) {
+		/* A mark procedure may still see it, and would not know a link from a pointer. */
+		memset(heap_word(cell.start), 0, range_size(cell));
+		return false;
+	}
+	if (cards.recording && !cell_bit(cells.young, cell.start))
+		return false;
+	if (options.stress && page->scan <= SCAN_ALL) {
+		poison(cell);
+		return false;
+	}
+	if (cells.kinds[page->kind].is_cleared)
+		memset(heap_word(cell.start), 0, range_size(cell));
+	return true;
+}
+
+bool cell_cache_give_back(struct range cell)
+{
+	const struct cell_page *page = cell_page_of(cell.start);
+	struct cell_cursor *cursor = &cell_cache->cursors[page->bin];
+
+	cursors_set_busy(true);
+	WRITE_ONCE(cell_cache->freed_bytes, cell_cache->freed_bytes + range_size(cell));
+	if (recycle(cell, page)) {
+		*heap_word(cell.start) = ~cursor->freed;
+		cursor->freed = cell.start;
+		bitmap_set(cell_cache->in_use, page->bin);
+		cell_cache->surplus += range_size(cell);
+	}
+	cursors_set_busy(false);
+	return cell_cache->surplus > MAX_SURPLUS;
+}
+
+static void share_list(uintptr_t first)
+{
+	const struct cell_page *page = cell_page_of(first);
+	uintptr_t *lists = &shared.lists[page->bin];
+
+	heap_word(first)[1] = ~*lists;
+	*lists = first;
+	shared.is_in_use = true;
+}
+
+void cell_cache_share(void)
+{
+	for_each_set_bit(bin, cell_cache->in_use, 0, CELL_BINS) {
+		struct cell_cursor *cursor = &cell_cache->cursors[bin];
+
+		if (cursor->freed)
+			share_list(cursor->freed);
+		cursor->freed = 0;
+	}
+	cell_cache->surplus = 0;
+}
+
+void cell_share(struct range cell)
+{
+	if (!recycle(cell, cell_page_of(cell.start)))
+		return;
+	*heap_word(cell.start) = ~(uintptr_t)0;
+	share_list(cell.start);
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A thread's own supply of small cells: for each bin some claimed blocks, and in the first a hole
+ * to bump through. The thread uses it with no lock, but only while it is busy, when it cannot be
+ * stopped. Every pause empties every cache. Caches are no roots.
+ */
+#pragma once
+#include "base/options.h"
+#include "space/cursors.h"
+
+struct cell_cursor {
+	struct pgc_cursor hole; /* zero already, if the kind is cleared */
+	uintptr_t freed; /* cells that the program has given back, linked by complements */
+	union {
+		struct {
+			uint32_t block; /* it links the others */
+			uint16_t
+				searched; /* its young cells after so many granules are holes too */
+			uint16_t claims; /* since the last pause; each is twice as large as the last
+					  */
+		};
+		uint64_t place;
+	};
+};
+
+_Static_assert(sizeof(struct cell_cursor) == CELL_CURSOR_SIZE, "types name cursors by offset");
+
+struct cell_cache {
+	struct cell_cursor cursors[CELL_BINS];
+	uint64_t in_use[(CELL_BINS + BITS_PER_WORD - 1) / BITS_PER_WORD];
+	bool has_owner;
+	bool is_orphan; /* its owner did not come through a fork */
+	size_t freed_bytes, reused_bytes; /* ever */
+	size_t surplus; /* bytes that were freed lately, and not used again */
+	struct cell_cache *next;
+};
+
+/* NULL until the thread has adopted one. */
+extern __thread struct cell_cache *cell_cache;
+
+/* These two need the heap lock. The first returns false if there is no memory. */
+bool cell_cache_adopt(void);
+void cell_cache_abandon(void);
+
+/* For a thread that may allocate. Under stress every allocation is counted, so none is inline. */
+static inline void cell_cache_show(void)
+{
+	if (cell_cache && !options.stress)
+		cursors_show(cell_cache->cursors);
+}
+
+/* In a pause. */
+void cell_caches_retire(void);
+void cell_caches_fork_child(void);
+/* Any thread may ask at any time. */
+void cell_caches_count(size_t *freed_bytes, size_t *reused_bytes);
+
+/* Under the heap lock: makes sure that the cursor has a cell, or returns false. */
+bool cell_cache_supply(unsigned int bin, size_t most_bytes);
+/* While busy: the cursor's next cell, or 0 if that takes cell_cache_supply. */
+uintptr_t cell_cache_next(unsigned int bin, uint32_t shape);
+/* The same for a thread that is not busy. It gives up if its cursors are hidden. */
+void *cell_cache_take(unsigned int bin, uint32_t shape);
+/* Links about so many bytes of the cursor's cells by their first words, and stores the list. */
+void cell_cache_take_list(unsigned int bin, size_t bytes, void **list);
+
+/*
+ * Takes back a small cell that is not permanent. The thread has adopted its cache. Returns whether
+ * it is time for cell_cache_share.
+ */
+bool cell_cache_give_back(struct range cell);
+
+/*
+ * These need the heap lock. What one thread frees must serve another even if no collection ever
+ * comes, so there is a shared store of freed cells, which every pause empties too.
+ */
+void cell_cache_share(void);
+/* For a thread that has no cache. */
+void cell_share(struct range cell);

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: MIT
+#include "space/cells/pages.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+
+#include <string.h>
+
+/* Fewer idle bytes are not worth a search and a system call. */
+#define FEW_IDLE (256 * KIB)
+
+enum { HINTS = 256 };
+
+struct cell_pages cell_pages = { .limit = SIZE_MAX };
+
+static struct pool {
+	unsigned int holds;
+	uint64_t *free;
+	size_t regions;
+	uint32_t hints[HINTS + 1]; /* no run of that length starts earlier, unless it includes */
+	size_t lowest_freed; /* this page, or a later one that was freed since */
+} pools[2]; /* the second has no cards */
+
+/* Pages that have been in a block since the kernel last had them. The others are zero. */
+static uint64_t *touched;
+
+static struct pool *pool_for(enum cell_scan scan)
+{
+	/* The program scans all of its own cells in every pause. */
+	return &pools[scan == SCAN_NONE || scan == SCAN_BY_CLIENT];
+}
+
+static struct range pages_of(const struct region *region)
+{
+	struct range range = region_range(region);
+
+	return (struct range){ page_number(range.start), page_number(range.end) };
+}
+
+static struct range memory_of(struct range pages)
+{
+	return (struct range){ page_address(pages.start), page_address(pages.end) };
+}
+
+static void add_idle(size_t bytes)
+{
+	WRITE_ONCE(cell_pages.idle, cell_pages.idle + bytes);
+}
+
+static void add_run(struct pool *pool, struct range pages)
+{
+	bitmap_set_range(pool->free, pages.start, pages.end);
+	pool->lowest_freed = min_size(pool->lowest_freed, pages.start);
+}
+
+static bool add_regions(struct pool *pool, size_t count)
+{
+	struct region *first = regions_take_run(count, pool->holds);
+
+	if (!first)
+		return false;
+
+	struct range pages = { pages_of(first).start, pages_of(first + count - 1).end };
+
+	/* A tracer may look up the address just past any cell. */
+	pages.end = min_size(pages.end, (heap.reserved >> OS_PAGE_SHIFT) - 1);
+	add_run(pool, (struct range){ max_size(pages.start, 1), pages.end });
+	pool->regions += count;
+	WRITE_ONCE(cells.page_limit, max_size(cells.page_limit, pages.end));
+	return true;
+}
+
+bool cell_pages_open(size_t max)
+{
+	cell_pages.max = max;
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
+		pools[i] = (struct pool){ .holds = HOLDS_FIXED | (i ? HOLDS_NO_POINTERS : 0),
+					  .free = cell_page_bitmap() };
+	touched = cell_page_bitmap();
+	/* Many programs never fill the first region of either pool. */
+	os_avoid_huge_pages((void *)heap.base, min_size(2 * OS_HUGE_PAGE_SIZE, heap.reserved));
+	/* Its first page is never free, so it stays, and no cell can start there. */
+	return cell_tables_are_mapped() && add_regions(&pools[0], 1);
+}
+
+static void release_runs(const struct pool *pool, struct range pages)
+{
+	for (size_t first, end = pages.start;
+	     (first = bitmap_next_set(pool->free, end, pages.end)) < pages.end;) {
+		end = bitmap_next_clear(pool->free, first, pages.end);
+
+		size_t count = bitmap_count(touched, first, end);
+
+		if (!count)
+			continue;
+		regions_release_pages(memory_of((struct range){ first, end }));
+		bitmap_clear_range(touched, first, end);
+		add_idle(-(count << OS_PAGE_SHIFT));
+	}
+}
+
+static void release_region(struct region *region)
+{
+	struct pool *pool = &pools[!region_is_tracked(region)];
+	struct range pages = pages_of(region);
+
+	if (bitmap_next_clear(pool->free, pages.start, pages.end) < pages.end) {
+		release_runs(pool, pages);
+		return;
+	}
+	/* A barrier that watched the empty region would keep huge pages out of it. */
+	add_idle(-(bitmap_count(touched, pages.start, pages.end) << OS_PAGE_SHIFT));
+	bitmap_clear_range(touched, pages.start, pages.end);
+	bitmap_clear_range(pool->free, pages.start, pages.end);
+	pool->regions--;
+	region_free(region);
+	regions_trim(true);
+}
+
+/* From the top down, since the lowest pages are the first to be used again. */
+void cell_pages_release(size_t size, size_t most)
+{
+	size_t keep = max_size(left_of(size, cell_pages.bytes), left_of(cell_pages.idle, most));
+
+	for (struct region *region = region_of(page_address(cells.page_limit) - 1) + 1;
+	     region-- > heap.regions && (cell_pages.idle > keep || !size);)
+		if (region->kind == REGION_OLD)
+			release_region(region);
+}
+
+/* The lowest run, so that the same memory is used again while the cache has it. */
+static struct range find_run(struct pool *pool, size_t unit, size_t most)
+{
+	size_t limit = cells.page_limit;
+
+	for (size_t i = 1; pool->lowest_freed != SIZE_MAX && i <= HINTS; i++)
+		pool->hints[i] = min_size(pool->hints[i], left_of(pool->lowest_freed, i));
+	pool->lowest_freed = SIZE_MAX;
+
+	size_t hinted = min_size(unit, HINTS);
+	bool is_first = true;
+
+	for (size_t first = pool->hints[hinted], end;; first = end) {
+		first = bitmap_next_set(pool->free, first, limit);
+		if (is_first)
+			pool->hints[hinted] = first;
+		if (first + unit > limit)
+			return (struct range){ 0 };
+		end = bitmap_next_clear(pool->free, first, min_size(first + most, limit));
+		if (end - first >= unit)
+			return (struct range){ first, end - (end - first) % unit };
+		is_first &= end - first < hinted;
+	}
+}
+
+/*
+ * Where the pools take turns, a large cell may leave the rest of a region unused. So the one that
+ * costs nothing until it is touched grows in steps that keep the turns few.
+ */
+static bool grow(struct pool *pool, size_t pages)
+{
+	size_t count = align_up(pages << OS_PAGE_SHIFT, heap.region_size) >> heap.region_shift;
+
+	if (pool == &pools[1] && pages > 1 && pool->regions / 4 > count &&
+	    add_regions(pool, pool->regions / 4))
+		return true;
+	if (add_regions(pool, count))
+		return true;
+	cell_pages_release(0, SIZE_MAX);
+	return add_regions(pool, count);
+}
+
+static void zero_touched(struct range pages)
+{
+	for (size_t first, end = pages.start;
+	     (first = bitmap_next_set(touched, end, pages.end)) < pages.end;) {
+		end = bitmap_next_clear(touched, first, pages.end);
+		for (size_t page = first; page < end; page += heap.region_size >> OS_PAGE_SHIFT)
+			cell_pages_expect_stores(page);
+		cell_pages_expect_stores(end - 1);
+		cells_zero(memory_of((struct range){ first, end }));
+	}
+}
+
+static void occupy(struct pool *pool, struct range pages, bool zeroes)
+{
+	size_t reused = bitmap_count(touched, pages.start, pages.end);
+
+	if (zeroes)
+		zero_touched(pages);
+	bitmap_clear_range(pool->free, pages.start, pages.end);
+	add_idle(-(reused << OS_PAGE_SHIFT));
+	WRITE_ONCE(cell_pages.bytes, cell_pages.bytes + (range_size(pages) << OS_PAGE_SHIFT));
+	cell_pages.pointer_free += pool == &pools[1] ? range_size(pages) << OS_PAGE_SHIFT : 0;
+	if (reused == range_size(pages))
+		return;
+	bitmap_set_range(touched, pages.start, pages.end);
+	/* Past the capacity, fresh pages take the place of idle ones that did not serve. */
+	if (cell_pages.idle > max_size(FEW_IDLE, cell_pages.capacity / 32))
+		cell_pages_release(cell_pages.capacity, SIZE_MAX);
+}
+
+static size_t pages_left(void)
+{
+	return left_of(min_size(cell_pages.max, READ_ONCE(cell_pages.limit)), cell_pages.bytes) >>
+	       OS_PAGE_SHIFT;
+}
+
+struct range cell_pages_take(enum cell_scan scan, size_t unit, size_t most, bool zeroes)
+{
+	struct pool *pool = pool_for(scan);
+
+	most = min_size(most, pages_left());
+	if (most < unit)
+		return (struct range){ 0 };
+
+	struct range pages = find_run(pool, unit, most);
+
+	if (!pages.end && grow(pool, unit))
+		pages = find_run(pool, unit, most);
+	if (pages.end)
+		occupy(pool, pages, zeroes);
+	return pages;
+}
+
+bool cell_pages_take_at(enum cell_scan scan, struct range pages)
+{
+	struct pool *pool = pool_for(scan);
+
+	if (range_size(pages) > pages_left() || pages.end > cells.page_limit ||
+	    bitmap_next_clear(pool->free, pages.start, pages.end) < pages.end)
+		return false;
+	occupy(pool, pages, true);
+	return true;
+}
+
+void cell_pages_free(enum cell_scan scan, struct range pages)
+{
+	struct pool *pool = pool_for(scan);
+	size_t bytes = range_size(pages) << OS_PAGE_SHIFT;
+
+	memset(&cells.pages[pages.start], 0, range_size(pages) * sizeof(*cells.pages));
+	add_run(pool, pages);
+	WRITE_ONCE(cell_pages.bytes, cell_pages.bytes - bytes);
+	cell_pages.pointer_free -= pool == &pools[1] ? bytes : 0;
+	add_idle(bytes);
+}
+
+/* A region that is not watched must be scanned whole, which costs less than a fault for each page.
+ */
+void cell_pages_expect_stores(size_t page)
+{
+	struct region *region = region_of(page_address(page));
+
+	if (!region_is_tracked(region) || region->unwatched_until > heap.collections ||
+	    !barrier_fault_cost(heap.barrier))
+		return;
+
+	struct range pages = pages_of(region);
+	size_t usable = bitmap_count(pools[0].free, pages.start, pages.end) +
+			bitmap_count(cells.listed_blocks, pages.start, pages.end);
+
+	if (usable * 4 >= range_size(pages) &&
+	    bitmap_count(cards.remembered, card_of(page_address(pages.start)),
+			 card_of(page_address(pages.end))) < usable / 2) {
+		/* The barrier may forget what it has seen there. */
+		cards_set(cards.remembered, region_range(region));
+		region_expect_stores(region);
+	}
+	region->unwatched_until = heap.collections + 1;
+}

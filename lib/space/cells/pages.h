@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Hands out runs of pages for blocks, and gives free ones back to the kernel. Pages that cards
+ * cover and those that need none have regions of their own. Callers hold the heap lock.
+ */
+#pragma once
+#include "heap/cell_table.h"
+
+struct cell_pages {
+	size_t bytes; /* in blocks */
+	size_t limit; /* for that, besides heap-max; any thread may set it */
+	size_t max;
+	size_t idle; /* free, and still with their memory */
+	size_t capacity; /* idle pages may stay while the heap, with them, is no larger */
+	size_t pointer_free; /* of `bytes` */
+};
+
+extern struct cell_pages cell_pages;
+
+bool cell_pages_open(size_t max);
+
+/* Adjacent pages: a multiple of `unit`, up to `most`. Empty if there is no room for one unit. */
+struct range cell_pages_take(enum cell_scan scan, size_t unit, size_t most, bool zeroes);
+/* These very pages, zeroed; or false. */
+bool cell_pages_take_at(enum cell_scan scan, struct range pages);
+/* They are in no block any more, and no marker is running. */
+void cell_pages_free(enum cell_scan scan, struct range pages);
+
+/* A thread is about to allocate on this page: spares it the barrier's faults, if that pays. */
+void cell_pages_expect_stores(size_t page);
+
+/* Gives back idle pages until the heap is no larger than `size`, but about `most` bytes at most. */
+void cell_pages_release(size_t size, size_t most);

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+#include "trace/binding.h"
+
+static bool always(bool is_asked_for)
+{
+	(void)is_asked_for;
+	return true;
+}
+
+static bool never(void)
+{
+	return false;
+}
+
+static void ignore(enum pause_stage stage)
+{
+	(void)stage;
+}
+
+static bool scan_roots(struct root_visitor *visitor, bool only_young)
+{
+	(void)only_young;
+	return roots_scan(visitor);
+}
+
+static const struct binding native = { .allows_collection = always,
+				       .wants_young = never,
+				       .wants_marking = never,
+				       .notify = ignore,
+				       .scan_roots = scan_roots,
+				       .is_finalizing = never };
+
+const struct binding *binding = &native;

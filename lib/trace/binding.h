@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the collector asks of the interface above it: pagegc.h, or libgc's. All calls come under the
+ * heap lock, but for the first two, whose answer is then a hint.
+ */
+#pragma once
+#include "thread/roots.h"
+
+enum pause_stage {
+	PAUSE_BEGINS, /* threads still run */
+	PAUSE_HAS_STOPPED,
+	PAUSE_HAS_MARKED, /* and swept */
+	PAUSE_HAS_RESUMED,
+};
+
+struct binding {
+	/* Whether a collection may start now. */
+	bool (*allows_collection)(bool is_asked_for);
+	/* Whether it wants a young collection, or a marking, before the heap's size calls for one.
+	 */
+	bool (*wants_young)(void);
+	bool (*wants_marking)(void);
+	void (*notify)(enum pause_stage stage);
+
+	/*
+	 * The rest run with the world stopped, on the thread that stopped it. With `only_young`,
+	 * what was there before the last pause and cannot have changed may be left out. It returns
+	 * what roots_scan does.
+	 */
+	bool (*scan_roots)(struct root_visitor *visitor, bool only_young);
+	/* Whether a finalizer is running, so that roots may hold what has been revived for it. */
+	bool (*is_finalizing)(void);
+	/* These may be NULL. For the verifier: what waits for its finalizer, and must be kept. */
+	void (*scan_queue)(struct root_visitor *visitor);
+	void (*scan_cell)(struct range cell, struct root_visitor *visitor);
+	/* Its own part of weak_process. See the end of cell_tracer.h. */
+	void (*process_weak)(bool only_young);
+};
+
+/* That of pagegc.h, unless libgc's interface has started the heap. */
+extern const struct binding *binding;

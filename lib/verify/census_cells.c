@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/* What the verifier checks only of cells. The caches are retired. */
+#include "heap/cell_layout.h"
+#include "space/cells/blocks.h"
+#include "space/cells/revival.h"
+#include "trace/binding.h"
+#include "verify/census.h"
+
+#include <string.h>
+
+/*
+ * Granules that a word of an old cell may point to only by chance: they were free at the last
+ * pause, or the program could free them. No card tells of a cell that is made there.
+ */
+static uint64_t *stale, *stale_before;
+
+struct search {
+	struct root_visitor visitor; /* first, so that it leads here */
+	bool is_in_old_cell;
+	void (*visit)(uintptr_t target, void *argument);
+	void *argument;
+};
+
+static void find_address(uintptr_t value, void *argument)
+{
+	const struct search *search = argument;
+
+	if (!cell_bit(cells.used, value) ||
+	    (search->is_in_old_cell && cell_bit(cells.young, value) && cell_bit(stale, value)))
+		return;
+
+	struct range cell = cell_around(value);
+
+	if (is_valid_offset(value - cell.start))
+		search->visit(cell.start, search->argument);
+}
+
+static void find_value(uintptr_t value, void *search)
+{
+	find_address(value, search);
+	if (filled_cell_before(value))
+		find_address(value - 1, search);
+}
+
+static void find_reported(struct root_visitor *visitor, struct range range)
+{
+	const struct search *search = (struct search *)visitor;
+	uintptr_t cell = cell_model.around(range.start + 1);
+
+	if (cell)
+		search->visit(cell, search->argument);
+}
+
+static bool has_ambiguous_cards(uintptr_t cell)
+{
+	enum cell_scan scan = cell_page_of(cell)->scan;
+
+	return scan != SCAN_NONE && scan < SCAN_BY_CLIENT;
+}
+
+static void each_ambiguous(uintptr_t object, void (*visit)(uintptr_t target, void *argument),
+			   void *argument)
+{
+	struct range cell = cell_around(object);
+	struct search search = { { .bounds = heap_range(), .visit = find_reported },
+				 !cell_bit(cells.young, object),
+				 visit,
+				 argument };
+
+	if (has_ambiguous_cards(object))
+		cell_each_value(cell, cell, find_value, &search);
+	else if (cell_page_of(object)->scan == SCAN_BY_CLIENT)
+		binding->scan_cell(cell, &search.visitor);
+}
+
+static bool can_be_freed_at_once(uintptr_t address)
+{
+	const struct cell_page *page = cell_page_of(address);
+
+	return !page->inverse || cells.kinds[page->kind].is_permanent;
+}
+
+static void note_if_stale(uintptr_t value, void *is_in_revived_cell)
+{
+	if (range_contains(heap_range(), value) &&
+	    (!cell_bit(cells.used, value) || can_be_freed_at_once(value) ||
+	     (!*(bool *)is_in_revived_cell && cell_is_revived(value) &&
+	      cell_bit(stale_before, value))))
+		bitmap_set(stale, cell_granule(value));
+}
+
+static void note_stale_value(uintptr_t value, void *is_in_revived_cell)
+{
+	note_if_stale(value, is_in_revived_cell);
+	if (cells.may_be_filled)
+		note_if_stale(value - 1, is_in_revived_cell);
+}
+
+static void note_stale_words(struct range cell, void *unused)
+{
+	(void)unused;
+	if (has_ambiguous_cards(cell.start))
+		cell_each_value(cell, cell, note_stale_value,
+				&(bool){ cell_is_revived(cell.start) });
+}
+
+static void check_after_pause(size_t granules)
+{
+	if (bitmap_count(cells.young, 0, granules))
+		fatal("verify: an object is still young after a pause");
+	memcpy(stale_before, stale, granules / 8);
+	memset(stale, 0, granules / 8);
+	each_old_cell(NULL, note_stale_words, NULL);
+}
+
+static void add_cell(struct census *census, struct range cell)
+{
+	struct range granules = cell_granules(cell);
+	const struct cell_page *page = cell_page_of(cell.start);
+
+	if (bitmap_next_clear(cells.used, granules.start, granules.end) != granules.end)
+		fatal("verify: a part of the object at %p is free", (void *)cell.start);
+	if (page->inverse && cells.bins[page->bin].has_shapes) {
+		size_t type = *cell_shape(cell.start) >> 1;
+
+		if (type >= MAX_TYPES || !type_table[type])
+			census_fault(census, cell.start,
+				     "its type is damaged; was its block's last object overrun?");
+	}
+	bitmap_set(census->objects, granules.start);
+	if (cells.kinds[page->kind].is_permanent)
+		bitmap_set(census->roots, granules.start);
+	census->object_count++;
+}
+
+static void take(struct census *census)
+{
+	size_t granules = cells.page_limit * PAGE_GRANULES, bytes = 0;
+
+	if (!stale) {
+		stale = census_bitmap_new();
+		stale_before = census_bitmap_new();
+	}
+	census->object_count = 0;
+	for (size_t at = 0; (at = bitmap_next_set(cells.used, at, granules)) < granules;) {
+		struct range cell = cell_around(object_at(at));
+
+		if (cell.start != object_at(at))
+			fatal("verify: %p is in use, and starts no object", (void *)object_at(at));
+		add_cell(census, cell);
+		bytes += range_size(cell);
+		at = cell_granule(cell.end);
+	}
+	if (bytes != cell_space.used)
+		fatal("verify: objects take %zu bytes, and %zu are counted", bytes,
+		      cell_space.used);
+	if (!strcmp(census->when, "after"))
+		check_after_pause(granules);
+}
+
+static void add_root(uintptr_t cell, bool is_inferred, void *census)
+{
+	(void)is_inferred;
+	bitmap_set(((struct census *)census)->roots, cell_granule(cell));
+}
+
+static void add_roots(struct census *census, struct range range, bool is_inferred)
+{
+	cell_model.each_held(range, is_inferred, add_root, census);
+}
+
+const struct census_layout census_of_cells = { .take = take,
+					       .add_roots = add_roots,
+					       .each_ambiguous = each_ambiguous };
