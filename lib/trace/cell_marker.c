@@ -16,7 +16,7 @@ static void scan_client_cells(struct root_visitor *visitor)
 	each_old_cell(cells.client_blocks, scan_if_reached, visitor);
 }
 
-static enum inferred_cells inferred_for_verdict(bool covers_old)
+static enum inferred_cells inferred_before_weak(bool covers_old)
 {
 	return references_exist(covers_old) ? INFERRED_WAIT : INFERRED_ARE_KEPT;
 }
@@ -24,7 +24,7 @@ static enum inferred_cells inferred_for_verdict(bool covers_old)
 void cell_mark_young(cell_root_source *roots, bool roots_revive)
 {
 	struct root_visitor *visitor =
-		cell_trace_begin(cells.young, cards.dirty, OS_FOREVER, inferred_for_verdict(false));
+		cell_trace_begin(cells.young, cards.dirty, OS_FOREVER, inferred_before_weak(false));
 
 	if (binding->scan_cell)
 		PHASE("Mark Procedures", scan_client_cells(visitor));
@@ -66,7 +66,7 @@ bool cell_mark_more(uint64_t deadline)
 bool cell_mark_rest(cell_root_source *roots, uint64_t deadline)
 {
 	struct root_visitor *visitor =
-		cell_trace_begin(heap.white, cards.pending, deadline, inferred_for_verdict(true));
+		cell_trace_begin(heap.white, cards.pending, deadline, inferred_before_weak(true));
 	struct reachability trace = cell_reachability();
 
 	scan_client_cells(visitor);

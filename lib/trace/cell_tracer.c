@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "trace/cell_tracer.h"
 #include "heap/cards.h"
-#include "heap/cell_layout.h"
 #include "heap/model.h"
-#include "os/filter.h"
 #include "thread/background.h"
-#include "thread/workers.h"
+#include "trace/cell_scan.h"
 
 /*
  * An entry of a gray stack is a reached cell, or the rest of a large one from that address on. With
@@ -19,18 +17,16 @@
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
-enum { ENTRIES_PER_CHECK = 64, CHUNK_WORDS = 64, CHUNK_GRANULES = 32, FEW_GRANULES = 4 };
+enum { ENTRIES_PER_CHECK = 64 };
 
 /* Static data is a root, so it holds no address of a cell. */
 static struct {
-	uint64_t *unreached, *cards;
+	uint64_t *cards;
 	struct range pages; /* that have all the unreached cells, and the address just past each */
 	uint64_t deadline;
 	enum inferred_cells inferred;
-	word_filter *filter;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
 	struct root_visitor visitor;
-	struct reach_listener *listener;
 } marker;
 
 /* What workers write. */
@@ -48,130 +44,6 @@ struct cell_list {
 /* Cells that a helper has reached, and that the program must scan on the pausing thread. */
 static struct cell_list deferred;
 static struct cell_list waiting_inferred;
-
-/* One worker's state, for the compiler to keep in registers. */
-struct tracer {
-	uintptr_t base, address_mask;
-	size_t low, span; /* the offsets at which unreached cells may lie */
-	const uint64_t *young_pages; /* NULL unless they are the young ones */
-	uint64_t *unreached;
-	const struct cell_page *pages;
-	bool is_shared, is_plain, may_be_filled;
-	unsigned int until_check;
-	struct gray *gray;
-	struct pusher *pusher;
-};
-
-static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *pusher)
-{
-	return (struct tracer){ .base = heap.base,
-				.address_mask = cells.address_mask,
-				.low = gray->wanted.start - heap.base,
-				.young_pages =
-					marker.unreached == cells.young ? cells.young_pages : NULL,
-				.span = range_size(gray->wanted),
-				.unreached = marker.unreached,
-				.pages = cells.pages,
-				.is_shared = workers_awake() > 1,
-				.is_plain = cells.takes_any_offset && !marker.listener,
-				.may_be_filled = cells.may_be_filled,
-				.until_check = 1,
-				.gray = gray,
-				.pusher = pusher };
-}
-
-/* Two workers may both take a cell, and then both scan it. */
-static force_inline void take(const struct tracer *tracer, size_t first, size_t count)
-{
-	uint64_t *word = &tracer->unreached[first / BITS_PER_WORD];
-
-	if (unlikely(first % BITS_PER_WORD + count > BITS_PER_WORD)) {
-		bitmap_clear_range(tracer->unreached, first, first + count);
-		return;
-	}
-
-	uint64_t bits = ALL_BITS >> (BITS_PER_WORD - count) << first % BITS_PER_WORD;
-
-	if (tracer->is_shared)
-		__atomic_fetch_and(word, ~bits, __ATOMIC_RELAXED);
-	else
-		*word &= ~bits;
-}
-
-static force_inline void push(const struct tracer *tracer, uintptr_t entry)
-{
-	struct gray *gray = tracer->gray;
-
-	if (likely(tracer->pusher->top < gray->entries + GRAY_CAPACITY)) {
-		*tracer->pusher->top++ = entry;
-		return;
-	}
-	gray->top = tracer->pusher->top;
-	gray_push_slow(gray, entry);
-	tracer->pusher->top = gray->top;
-}
-
-static no_inline bool accepts_and_notes(size_t offset, size_t first)
-{
-	if (!is_valid_offset(offset - first * GRANULE))
-		return false;
-	if (marker.listener)
-		marker.listener->note(marker.listener, object_at(first));
-	return true;
-}
-
-/*
- * Marks the cell, and returns it if it is to be scanned; or else 0. An unreached cell's block was
- * made before the last pause, so its description is stable.
- */
-static force_inline uintptr_t mark(const struct tracer *tracer, size_t offset)
-{
-	const struct cell_page *page = &tracer->pages[offset >> OS_PAGE_SHIFT];
-	size_t first = cell_first_granule(page, offset / GRANULE);
-
-	if (unlikely(!tracer->is_plain) && !accepts_and_notes(offset, first))
-		return 0;
-	take(tracer, first, page->granules);
-	return page->scan == SCAN_NONE ? 0 : tracer->base + first * GRANULE;
-}
-
-static force_inline void reach_offset(const struct tracer *tracer, size_t offset)
-{
-	uintptr_t cell = mark(tracer, offset);
-
-	if (cell)
-		push(tracer, cell);
-}
-
-/*
- * Most words of a young collection point to old pages, whose bits would miss the cache. They get
- * the offset 0, which is in no cell: a branch would be mispredicted.
- */
-static force_inline bool is_unreached(const struct tracer *tracer, size_t offset)
-{
-	if (offset - tracer->low >= tracer->span)
-		return false;
-	if (tracer->young_pages)
-		offset &= -(size_t)bitmap_test(tracer->young_pages, offset >> OS_PAGE_SHIFT);
-	return bitmap_test(tracer->unreached, offset / GRANULE);
-}
-
-static force_inline void reach(uintptr_t address, void *argument)
-{
-	const struct tracer *tracer = argument;
-
-	if (is_unreached(tracer, address - tracer->base))
-		reach_offset(tracer, address - tracer->base);
-}
-
-/* For a word of an untyped cell, which may point just past another. */
-static force_inline void reach_cell_before(const struct tracer *tracer, size_t offset)
-{
-	if (is_unreached(tracer, offset - 1) &&
-	    unlikely(tracer->pages[(offset - 1) >> OS_PAGE_SHIFT].scan != SCAN_ALL) &&
-	    filled_cell_before(tracer->base + offset))
-		reach_offset(tracer, offset - 1);
-}
 
 static force_inline void reach_word(const struct tracer *tracer, const uintptr_t *word,
 				    bool is_slot)
@@ -191,82 +63,6 @@ static force_inline void reach_word(const struct tracer *tracer, const uintptr_t
 		reach_cell_before(tracer, offset);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
-}
-
-static no_inline void scan_described(struct gray *gray, struct range cell, struct range part)
-{
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
-
-	cell_each_value(cell, part, reach, &tracer);
-	gray->top = pusher.top;
-}
-
-/* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
-static force_inline void reach_if_pointer(const struct tracer *tracer, uintptr_t word,
-					  size_t offset)
-{
-	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
-
-	if (page->scan == SCAN_BY_BIN) {
-		size_t first = cell_first_granule(page, (word - tracer->base) / GRANULE);
-		size_t index = (word - tracer->base - first * GRANULE) / sizeof(void *);
-
-		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
-			return;
-	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
-		tracer->gray->top = tracer->pusher->top;
-		scan_described(tracer->gray, cell_around(word),
-			       (struct range){ word, word + sizeof(void *) });
-		tracer->pusher->top = tracer->gray->top;
-		return;
-	}
-	if (page->scan == SCAN_ALL || !(offset & 1))
-		reach_offset(tracer, offset);
-}
-
-/* The memory around a granule that has no unreached cell, as far as that is quickly seen. */
-static struct range reached_around(const uint64_t *unreached, size_t granule)
-{
-	size_t from = left_of(granule, PAGE_GRANULES);
-	size_t before = bitmap_last_set(unreached, from, granule);
-	size_t end = min_size(granule + 2 * PAGE_GRANULES, heap.reserved / GRANULE);
-
-	/* Its very start would be just past a cell that may be unreached. */
-	return (struct range){ object_at(before < granule ? before + 1 : from) + 1,
-			       object_at(bitmap_next_set(unreached, granule, end)) };
-}
-
-/*
- * Scans some granules of the chunk that starts at `first`, where few words lead to work. Cells that
- * survived together lie together, and mostly point to each other. So vector compares drop the words
- * that point into *near, and with them most of the look-ups.
- */
-static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
-				    struct range *near)
-{
-	const uintptr_t *words = heap_word(object_at(first));
-	uint64_t hits = bits_doubled(granules);
-	bool may_end =
-		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
-
-	if (__builtin_popcount(granules) > FEW_GRANULES) {
-		size_t own = first + __builtin_ctz(granules);
-
-		if (!range_contains(*near, object_at(own) + 1))
-			*near = reached_around(tracer->unreached, own);
-		hits &= marker.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
-			~marker.filter(words, CHUNK_WORDS, *near);
-	}
-	for (; hits; hits &= hits - 1) {
-		const uintptr_t *word = &words[__builtin_ctzll(hits)];
-		size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
-
-		if (may_end)
-			reach_cell_before(tracer, offset);
-		if (is_unreached(tracer, offset))
-			reach_if_pointer(tracer, (uintptr_t)word, offset);
-	}
 }
 
 static bool must_stop(void)
@@ -313,7 +109,7 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 		return;
 	}
 	if (cell_page_of(entry)->inverse) {
-		scan_described(gray, cell, cell);
+		cell_scan_described(gray, cell, cell);
 		return;
 	}
 
@@ -322,19 +118,10 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 	/* The rest goes below this piece's cells, where a thief gets it first. */
 	if (part.end < cell.end)
 		gray_push(gray, part.end);
-	if (scan != SCAN_ALL && scan != SCAN_SLOTS) {
-		scan_described(gray, cell, part);
-		return;
-	}
-
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
-	struct range near = { 0 };
-
-	for (size_t at = cell_granule(part.start); at < cell_granule(part.end);
-	     at += CHUNK_GRANULES)
-		scan_chunk(&tracer, at, UINT32_MAX, &near);
-	gray->top = pusher.top;
+	if (scan == SCAN_ALL || scan == SCAN_SLOTS)
+		cell_scan_words(gray, part);
+	else
+		cell_scan_described(gray, cell, part);
 }
 
 static force_inline uintptr_t target_of_entry(uintptr_t entry)
@@ -452,72 +239,7 @@ static no_inline void drain_white(struct gray *gray)
 
 static void drain(struct gray *gray)
 {
-	(marker.unreached == cells.young ? drain_young : drain_white)(gray);
-}
-
-/* The granules of one word of the tables whose cells count as sources. */
-static force_inline uint64_t sources(const uint64_t *unreached, size_t word)
-{
-	/* Acquire: see claim() in space/cells/blocks.c. */
-	uint64_t used = load_acquire(cells.used[word]);
-
-	return used & ~READ_ONCE(cells.young[word]) & ~READ_ONCE(unreached[word]);
-}
-
-static force_inline void prefetch_sources(const uint64_t *unreached, size_t word)
-{
-	const size_t line_granules = CACHE_LINE / GRANULE;
-	uint64_t bits = sources(unreached, word);
-
-	for (size_t half = 0; half < BITS_PER_WORD; half += CHUNK_GRANULES)
-		if ((uint32_t)(bits >> half)) {
-#pragma GCC unroll 8
-			for (size_t at = half; at < half + CHUNK_GRANULES; at += line_granules)
-				prefetch(object_at(word * BITS_PER_WORD + at));
-		}
-}
-
-/* `next` is the card that will be scanned after it, or the same. */
-static force_inline void scan_card(struct tracer *tracer, size_t card, size_t next,
-				   struct range *near)
-{
-	const size_t granules = ((size_t)1 << cards.shift) / GRANULE;
-	const size_t first = card * granules / BITS_PER_WORD,
-		     ahead = next * granules / BITS_PER_WORD;
-	const uint64_t part = granules >= BITS_PER_WORD ?
-				      ALL_BITS :
-				      (bit_mask(granules) - 1) << card * granules % BITS_PER_WORD;
-
-	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
-		uint64_t bits = sources(tracer->unreached, first + i) & part;
-
-		if (part == ALL_BITS)
-			prefetch_sources(tracer->unreached, ahead + i);
-		for (size_t at = (first + i) * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
-			scan_chunk(tracer, at, bits, near);
-			bits >>= CHUNK_GRANULES;
-		}
-	}
-}
-
-/* Returns how many of them led to work. */
-static no_inline size_t scan_cards(struct gray *gray, size_t first, uint64_t bits)
-{
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
-	struct range near = { 0 };
-	size_t useful = 0;
-
-	while (bits) {
-		const uintptr_t *top = pusher.top;
-		size_t card = first + __builtin_ctzll(bits);
-
-		bits &= bits - 1;
-		scan_card(&tracer, card, bits ? first + __builtin_ctzll(bits) : card, &near);
-		useful += pusher.top != top;
-	}
-	gray->top = pusher.top;
-	return useful;
+	(cell_scan.unreached == cells.young ? drain_young : drain_white)(gray);
 }
 
 /* Takes the cards of one word of the table, or returns false if none is left. */
@@ -536,7 +258,7 @@ static bool scan_some_cards(struct gray *gray, struct cell_trace_counts *counts)
 	uint64_t taken = bitmap_take(marker.cards, first, first + BITS_PER_WORD);
 	uint64_t started = os_now_ns();
 
-	counts->cards_with_pointers += scan_cards(gray, first, taken);
+	counts->cards_with_pointers += cell_scan_cards(gray, first, taken);
 	counts->card_work_ns += os_now_ns() - started;
 	counts->cards_scanned += __builtin_popcountll(taken);
 	return true;
@@ -605,10 +327,10 @@ static struct range pages_with(const uint64_t *unreached)
 struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
 				      enum inferred_cells inferred)
 {
-	marker.unreached = unreached;
+	cell_scan.unreached = unreached;
 	marker.pages = pages_with(unreached);
 	marker.cards = table;
-	marker.filter = filter_choose();
+	cell_scan.filter = filter_choose();
 	marker.deadline = deadline;
 	marker.inferred = inferred;
 	progress = (typeof(progress)){ 0 };
@@ -653,7 +375,7 @@ void cell_trace_stack(void)
 
 bool cell_is_unreached(uintptr_t address)
 {
-	return cell_bit(marker.unreached, address);
+	return cell_bit(cell_scan.unreached, address);
 }
 
 void cell_keep(uintptr_t address)
@@ -677,13 +399,13 @@ void cell_keep_contents(struct range cell, bool ignores_own_address)
 	if (scan == SCAN_NONE)
 		return;
 	if (ignores_own_address)
-		bitmap_clear_range(marker.unreached, granules.start, granules.end);
+		bitmap_clear_range(cell_scan.unreached, granules.start, granules.end);
 	if (scan == SCAN_BY_CLIENT)
 		binding->scan_cell(cell, &marker.visitor);
 	else
-		scan_described(marker.own, cell, cell);
+		cell_scan_described(marker.own, cell, cell);
 	if (ignores_own_address)
-		bitmap_set_range(marker.unreached, granules.start, granules.end);
+		bitmap_set_range(cell_scan.unreached, granules.start, granules.end);
 	cell_trace_stack();
 }
 
@@ -702,12 +424,12 @@ static void keep_target(const struct reachability *trace, uintptr_t *word)
 static void drain_for_weak(const struct reachability *trace, struct reach_listener *listener)
 {
 	(void)trace;
-	marker.listener = listener;
+	cell_scan.listener = listener;
 	if (listener)
 		cell_trace_stack();
 	else if (marker.own->top != marker.own->bottom)
 		cell_trace();
-	marker.listener = NULL;
+	cell_scan.listener = NULL;
 }
 
 static void reach_inferred(void *unused)
@@ -720,7 +442,7 @@ static void reach_inferred(void *unused)
 
 struct reachability cell_reachability(void)
 {
-	return (struct reachability){ .covers_old = marker.unreached == heap.white,
+	return (struct reachability){ .covers_old = cell_scan.unreached == heap.white,
 				      .survivor = survivor,
 				      .keep = keep_target,
 				      .drain = drain_for_weak,

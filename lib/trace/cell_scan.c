@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+#include "trace/cell_scan.h"
+#include "heap/cards.h"
+#include "heap/cell_layout.h"
+
+enum { CHUNK_WORDS = 64, CHUNK_GRANULES = 32, FEW_GRANULES = 4 };
+
+struct cell_scan_state cell_scan;
+
+bool cell_scan_accepts(size_t offset, size_t first)
+{
+	if (!is_valid_offset(offset - first * GRANULE))
+		return false;
+	if (cell_scan.listener)
+		cell_scan.listener->note(cell_scan.listener, object_at(first));
+	return true;
+}
+
+static force_inline void reach(uintptr_t address, void *argument)
+{
+	const struct tracer *tracer = argument;
+
+	if (is_unreached(tracer, address - tracer->base))
+		reach_offset(tracer, address - tracer->base);
+}
+
+no_inline void cell_scan_described(struct gray *gray, struct range cell, struct range part)
+{
+	struct pusher pusher = { .top = gray->top };
+	struct tracer tracer = tracer_for(gray, &pusher);
+
+	cell_each_value(cell, part, reach, &tracer);
+	gray->top = pusher.top;
+}
+
+/* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
+static force_inline void reach_if_pointer(const struct tracer *tracer, uintptr_t word,
+					  size_t offset)
+{
+	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
+
+	if (page->scan == SCAN_BY_BIN) {
+		size_t first = cell_first_granule(page, (word - tracer->base) / GRANULE);
+		size_t index = (word - tracer->base - first * GRANULE) / sizeof(void *);
+
+		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
+			return;
+	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
+		tracer->gray->top = tracer->pusher->top;
+		cell_scan_described(tracer->gray, cell_around(word),
+				    (struct range){ word, word + sizeof(void *) });
+		tracer->pusher->top = tracer->gray->top;
+		return;
+	}
+	if (page->scan == SCAN_ALL || !(offset & 1))
+		reach_offset(tracer, offset);
+}
+
+/* The memory around a granule that has no unreached cell, as far as that is quickly seen. */
+static struct range reached_around(const uint64_t *unreached, size_t granule)
+{
+	size_t from = left_of(granule, PAGE_GRANULES);
+	size_t before = bitmap_last_set(unreached, from, granule);
+	size_t end = min_size(granule + 2 * PAGE_GRANULES, heap.reserved / GRANULE);
+
+	/* Its very start would be just past a cell that may be unreached. */
+	return (struct range){ object_at(before < granule ? before + 1 : from) + 1,
+			       object_at(bitmap_next_set(unreached, granule, end)) };
+}
+
+/*
+ * Scans some granules of the chunk that starts at `first`, where few words lead to work. Cells that
+ * survived together lie together, and mostly point to each other. So vector compares drop the words
+ * that point into *near, and with them most of the look-ups.
+ */
+static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
+				    struct range *near)
+{
+	const uintptr_t *words = heap_word(object_at(first));
+	uint64_t hits = bits_doubled(granules);
+	bool may_end =
+		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
+
+	if (__builtin_popcount(granules) > FEW_GRANULES) {
+		size_t own = first + __builtin_ctz(granules);
+
+		if (!range_contains(*near, object_at(own) + 1))
+			*near = reached_around(tracer->unreached, own);
+		hits &= cell_scan.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
+			~cell_scan.filter(words, CHUNK_WORDS, *near);
+	}
+	for (; hits; hits &= hits - 1) {
+		const uintptr_t *word = &words[__builtin_ctzll(hits)];
+		size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
+
+		if (may_end)
+			reach_cell_before(tracer, offset);
+		if (is_unreached(tracer, offset))
+			reach_if_pointer(tracer, (uintptr_t)word, offset);
+	}
+}
+
+void cell_scan_words(struct gray *gray, struct range part)
+{
+	struct pusher pusher = { .top = gray->top };
+	struct tracer tracer = tracer_for(gray, &pusher);
+	struct range near = { 0 };
+
+	for (size_t at = cell_granule(part.start); at < cell_granule(part.end);
+	     at += CHUNK_GRANULES)
+		scan_chunk(&tracer, at, UINT32_MAX, &near);
+	gray->top = pusher.top;
+}
+
+/* The granules of one word of the tables whose cells count as sources. */
+static force_inline uint64_t sources(const uint64_t *unreached, size_t word)
+{
+	/* Acquire: see claim() in space/cells/blocks.c. */
+	uint64_t used = load_acquire(cells.used[word]);
+
+	return used & ~READ_ONCE(cells.young[word]) & ~READ_ONCE(unreached[word]);
+}
+
+static force_inline void prefetch_sources(const uint64_t *unreached, size_t word)
+{
+	const size_t line_granules = CACHE_LINE / GRANULE;
+	uint64_t bits = sources(unreached, word);
+
+	for (size_t half = 0; half < BITS_PER_WORD; half += CHUNK_GRANULES)
+		if ((uint32_t)(bits >> half)) {
+#pragma GCC unroll 8
+			for (size_t at = half; at < half + CHUNK_GRANULES; at += line_granules)
+				prefetch(object_at(word * BITS_PER_WORD + at));
+		}
+}
+
+/* `next` is the card that will be scanned after it, or the same. */
+static force_inline void scan_card(struct tracer *tracer, size_t card, size_t next,
+				   struct range *near)
+{
+	const size_t granules = ((size_t)1 << cards.shift) / GRANULE;
+	const size_t first = card * granules / BITS_PER_WORD,
+		     ahead = next * granules / BITS_PER_WORD;
+	const uint64_t part = granules >= BITS_PER_WORD ?
+				      ALL_BITS :
+				      (bit_mask(granules) - 1) << card * granules % BITS_PER_WORD;
+
+	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
+		uint64_t bits = sources(tracer->unreached, first + i) & part;
+
+		if (part == ALL_BITS)
+			prefetch_sources(tracer->unreached, ahead + i);
+		for (size_t at = (first + i) * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
+			scan_chunk(tracer, at, bits, near);
+			bits >>= CHUNK_GRANULES;
+		}
+	}
+}
+
+size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
+{
+	struct pusher pusher = { .top = gray->top };
+	struct tracer tracer = tracer_for(gray, &pusher);
+	struct range near = { 0 };
+	size_t useful = 0;
+
+	while (bits) {
+		const uintptr_t *top = pusher.top;
+		size_t card = first + __builtin_ctzll(bits);
+
+		bits &= bits - 1;
+		scan_card(&tracer, card, bits ? first + __builtin_ctzll(bits) : card, &near);
+		useful += pusher.top != top;
+	}
+	gray->top = pusher.top;
+	return useful;
+}

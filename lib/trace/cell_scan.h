@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT */
+/* From words to the cells that they reach: the parts of cell_tracer.c that touch the heap. */
+#pragma once
+#include "heap/cell_table.h"
+#include "os/filter.h"
+#include "thread/workers.h"
+#include "trace/reachability.h"
+
+/* Of the running trace. */
+extern struct cell_scan_state {
+	uint64_t *unreached;
+	word_filter *filter;
+	struct reach_listener *listener; /* may be NULL */
+} cell_scan;
+
+/* Each pushes the cells that it reaches. The first two take a part of one cell. */
+void cell_scan_described(struct gray *gray, struct range cell, struct range part);
+/* Whole pages, all of whose words are alike. */
+void cell_scan_words(struct gray *gray, struct range part);
+/* The marked cells on the cards that have these bits. Returns how many cards led to work. */
+size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits);
+
+/* Whether a word with this offset holds the cell at that granule. If so, it tells the listener. */
+bool cell_scan_accepts(size_t offset, size_t first);
+
+/* One worker's state, for the compiler to keep in registers. */
+struct tracer {
+	uintptr_t base, address_mask;
+	size_t low, span; /* the offsets at which unreached cells may lie */
+	const uint64_t *young_pages; /* NULL unless they are the young ones */
+	uint64_t *unreached;
+	const struct cell_page *pages;
+	bool is_shared, is_plain, may_be_filled;
+	unsigned int until_check;
+	struct gray *gray;
+	struct pusher *pusher;
+};
+
+static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *pusher)
+{
+	return (struct tracer){ .base = heap.base,
+				.address_mask = cells.address_mask,
+				.low = gray->wanted.start - heap.base,
+				.young_pages = cell_scan.unreached == cells.young ?
+						       cells.young_pages :
+						       NULL,
+				.span = range_size(gray->wanted),
+				.unreached = cell_scan.unreached,
+				.pages = cells.pages,
+				.is_shared = workers_awake() > 1,
+				.is_plain = cells.takes_any_offset && !cell_scan.listener,
+				.may_be_filled = cells.may_be_filled,
+				.until_check = 1,
+				.gray = gray,
+				.pusher = pusher };
+}
+
+/* Two workers may both take a cell, and then both scan it. */
+static force_inline void take(const struct tracer *tracer, size_t first, size_t count)
+{
+	uint64_t *word = &tracer->unreached[first / BITS_PER_WORD];
+
+	if (unlikely(first % BITS_PER_WORD + count > BITS_PER_WORD)) {
+		bitmap_clear_range(tracer->unreached, first, first + count);
+		return;
+	}
+
+	uint64_t bits = ALL_BITS >> (BITS_PER_WORD - count) << first % BITS_PER_WORD;
+
+	if (tracer->is_shared)
+		__atomic_fetch_and(word, ~bits, __ATOMIC_RELAXED);
+	else
+		*word &= ~bits;
+}
+
+static force_inline void push(const struct tracer *tracer, uintptr_t entry)
+{
+	struct gray *gray = tracer->gray;
+
+	if (likely(tracer->pusher->top < gray->entries + GRAY_CAPACITY)) {
+		*tracer->pusher->top++ = entry;
+		return;
+	}
+	gray->top = tracer->pusher->top;
+	gray_push_slow(gray, entry);
+	tracer->pusher->top = gray->top;
+}
+
+/*
+ * Marks the cell, and returns it if it is to be scanned; or else 0. An unreached cell's block was
+ * made before the last pause, so its description is stable.
+ */
+static force_inline uintptr_t mark(const struct tracer *tracer, size_t offset)
+{
+	const struct cell_page *page = &tracer->pages[offset >> OS_PAGE_SHIFT];
+	size_t first = cell_first_granule(page, offset / GRANULE);
+
+	if (unlikely(!tracer->is_plain) && !cell_scan_accepts(offset, first))
+		return 0;
+	take(tracer, first, page->granules);
+	return page->scan == SCAN_NONE ? 0 : tracer->base + first * GRANULE;
+}
+
+static force_inline void reach_offset(const struct tracer *tracer, size_t offset)
+{
+	uintptr_t cell = mark(tracer, offset);
+
+	if (cell)
+		push(tracer, cell);
+}
+
+/*
+ * Most words of a young collection point to old pages, whose bits would miss the cache. They get
+ * the offset 0, which is in no cell: a branch would be mispredicted.
+ */
+static force_inline bool is_unreached(const struct tracer *tracer, size_t offset)
+{
+	if (offset - tracer->low >= tracer->span)
+		return false;
+	if (tracer->young_pages)
+		offset &= -(size_t)bitmap_test(tracer->young_pages, offset >> OS_PAGE_SHIFT);
+	return bitmap_test(tracer->unreached, offset / GRANULE);
+}
+
+/* For a word of an untyped cell, which may point just past another. */
+static force_inline void reach_cell_before(const struct tracer *tracer, size_t offset)
+{
+	if (is_unreached(tracer, offset - 1) &&
+	    unlikely(tracer->pages[(offset - 1) >> OS_PAGE_SHIFT].scan != SCAN_ALL) &&
+	    filled_cell_before(tracer->base + offset))
+		reach_offset(tracer, offset - 1);
+}
