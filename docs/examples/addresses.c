@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Two mistakes with addresses, each beside the safe way. Run them with PAGEGC_OPTIONS=stress=100.
+ * Two mistakes with addresses, each beside the safe way. Here only a collector that moves objects
+ * exposes them: run them with PAGEGC_OPTIONS=collector=g1,stress=100.
  * Usage: addresses sort | sort-wrong | hash | hash-wrong
  */
 #include <pagegc.h>
