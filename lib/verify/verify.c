@@ -54,6 +54,14 @@ static void count_in_place(uintptr_t object, void *count)
 	*(size_t *)count += bitmap_test(check.census.objects, granule_of(object));
 }
 
+static void expect_allocated(uintptr_t object, void *unused)
+{
+	(void)unused;
+	if (!bitmap_test(check.census.objects, granule_of(object)))
+		fatal("verify, after collection %u: object %#lx was reachable, and has been freed",
+		      heap.collections, object);
+}
+
 void verify_before(void)
 {
 	struct census *census = &check.census;
@@ -95,12 +103,12 @@ void verify_after(void)
 	census->when = "after";
 	census->objects = census_bitmap_new();
 	census->layout->take(census);
+	if (!census->layout->moves)
+		census_each(staying(), expect_allocated, NULL);
 	census_each(staying(), count_in_place, &in_place);
 	if (in_place != check.staying_count)
-		fatal("verify, after collection %u: %zu %s", heap.collections,
-		      check.staying_count - in_place,
-		      census->layout->moves ? "pinned objects were moved or freed" :
-					      "reachable objects were freed");
+		fatal("verify, after collection %u: %zu pinned objects were moved or freed",
+		      heap.collections, check.staying_count - in_place);
 	census_check_slots(census);
 	if (census->layout->moves) {
 		census_bitmap_free(census->reachable);
