@@ -7,6 +7,7 @@
 
 #include "trace/gray.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -458,8 +459,10 @@ struct scenario {
 static void run_scenario(void **state)
 {
 	const struct scenario *scenario = *state;
+	char all[256];
 
-	setenv("PAGEGC_OPTIONS", scenario->options, true);
+	snprintf(all, sizeof(all), ONLY_ASKED_CYCLES ",%s", scenario->options);
+	setenv("PAGEGC_OPTIONS", all, true);
 	move = scenario->move;
 	expect_success(NULL, scenario->body);
 }

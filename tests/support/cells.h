@@ -84,6 +84,7 @@ static inline void check_list(const struct node *node, size_t length)
 
 static inline void begin_held_cycle(void)
 {
+	CHECK(!cycle_step());
 	cycle_hold_at("Concurrent Mark");
 	collect(SCOPE_CYCLE);
 	CHECK(cycle_step() && cycle_step()->work);
@@ -91,7 +92,7 @@ static inline void begin_held_cycle(void)
 
 static inline void mark_to_the_end(void)
 {
-	cycle_hold_at(NULL);
+	cycle_hold_at("Pause Remark");
 	for (cycle_poll(); cycle_step()->work; cycle_poll())
 		usleep(200);
 }
@@ -103,8 +104,11 @@ static inline size_t finish_cycle(void)
 
 	for (; cycle_step(); remarks++) {
 		mark_to_the_end();
-		collect(SCOPE_YOUNG);
+		cycle_hold_at("Concurrent Mark");
+		scrub_stack();
+		cycle_poll();
 	}
+	cycle_hold_at(NULL);
 	return remarks;
 }
 
@@ -114,5 +118,7 @@ static inline int new_procedure_kind(void *(*procedure)(GC_word *, void *, void 
 		NULL, GC_new_proc(procedure) << PROCEDURE_SHIFT | DESCRIBES_PROCEDURE, false, true);
 }
 
+/* Pacing goes by the clock, and would begin a cycle before a case is ready for it. */
+#define ONLY_ASKED_CYCLES "marking-trigger=100"
 /* Stress poisons what is freed. So rare, it starts no collection. */
-#define CHECKED "heap-max=256m,verify=1,stress=1000000000"
+#define CHECKED "heap-max=256m,verify=1,stress=1000000000," ONLY_ASKED_CYCLES
