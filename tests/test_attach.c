@@ -4,6 +4,7 @@
 #include "support/marks.h"
 #include "support/steps.h"
 
+#include "space/cursors.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -128,7 +129,8 @@ static void main_neither_starts_the_library_nor_stays(void)
 
 static void *try_forbidden_calls(void *result)
 {
-	CHECK(pgc_blocking(nothing, result) == result && pgc_thread_buffer.end == 0);
+	CHECK(pgc_blocking(nothing, result) == result && cursors_are_hidden());
+	CHECK(!pgc_bump(&(struct pgc_type_head){ .cell_size = PGC_GRANULE }));
 	CHECK(world_attach() == -1 && strstr(pgc_error(), "pgc_blocking"));
 	CHECK(pgc_thread_detach() == -1 && errno == EPERM);
 	errno = EDOM;
@@ -137,7 +139,7 @@ static void *try_forbidden_calls(void *result)
 
 static void empty_buffer(struct pgc_buffer *buffer)
 {
-	*buffer = (struct pgc_buffer){ 0 };
+	buffer->top = buffer->end = 0;
 }
 
 static void empty_buffers(void)
@@ -160,6 +162,7 @@ static void a_blocking_region_hides_the_buffer(void)
 {
 	marks_init();
 	pgc_thread_buffer = (struct pgc_buffer){ .top = 4096, .end = 8192 };
+	cursors_show(&pgc_thread_buffer);
 	CHECK(pgc_blocking(try_forbidden_calls, &key) == &key && errno == EDOM);
 	CHECK(pgc_thread_buffer.top == 4096 && pgc_thread_buffer.end == 8192);
 	pgc_blocking(have_another_collect, NULL);

@@ -6,6 +6,7 @@
 
 #include "base/options.h"
 #include "os/os.h"
+#include "space/cursors.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -87,10 +88,10 @@ static void *stay_busy(void *unused)
 	volatile struct pgc_buffer *buffer = &pgc_thread_buffer;
 
 	sleeper_id = gettid();
-	buffer->end = 1;
+	cursors_show(&pgc_thread_buffer);
 	buffer->busy = 1;
 	reach_step(1);
-	while (buffer->end)
+	while (!cursors_are_hidden())
 		sched_yield();
 	advance(NULL);
 	buffer->busy = 0;
