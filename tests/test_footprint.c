@@ -221,7 +221,7 @@ static void trace_long_list(void)
 	struct item *list = new_list(length);
 
 	collect_young();
-	collect_within_bounds(length * ITEM_CELL);
+	collect_within_bounds(length * item_cell());
 	check_list(list, length);
 }
 
@@ -272,6 +272,22 @@ bool __wrap_card_scan_for_marking(struct card_scanner *scanner, struct gray *gra
 	if (found)
 		count_piece(false);
 	return found;
+}
+
+void __real_cell_scan_words(struct gray *gray, struct range part);
+size_t __real_cell_scan_cards(struct gray *gray, size_t first, uint64_t bits);
+
+/* The same two for sticky. */
+void __wrap_cell_scan_words(struct gray *gray, struct range part)
+{
+	count_piece(true);
+	__real_cell_scan_words(gray, part);
+}
+
+size_t __wrap_cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
+{
+	count_piece(false);
+	return __real_cell_scan_cards(gray, first, bits);
 }
 
 static void trace_wide_array(void)

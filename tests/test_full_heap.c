@@ -6,6 +6,7 @@
 #include "policy/collector.h"
 #include "heap/object.h"
 #include "heap/regions.h"
+#include "space/cells/pages.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -52,12 +53,18 @@ static void *new_filler(const struct filling *filling, size_t index)
 	return words ? stamp(words, size, index) : NULL;
 }
 
+static size_t least_cell(size_t size)
+{
+	return objects_may_move() ? size_with_header(size) :
+				    align_up(cell_size_for(HEADER_BYTES, size), GRANULE);
+}
+
 static no_inline void fill_and_drop(const struct filling *filling)
 {
 	size_t count = 0, bytes = table_size * sizeof(void *);
 
 	while ((table[count] = new_filler(filling, count))) {
-		bytes += size_with_header(size_in(filling, count));
+		bytes += least_cell(size_in(filling, count));
 		CHECK(++count < table_size);
 	}
 	CHECK(errno == ENOMEM && strstr(pgc_error(), "heap-max"));
@@ -163,7 +170,7 @@ static void fill_from_threads(void)
 		CHECK(pthread_join(threads[i], &lists[i]) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		check_list(lists[i], lengths[i]);
-		total += lengths[i] * ITEM_CELL;
+		total += lengths[i] * item_cell();
 	}
 	CHECK_BETWEEN(total, heap_max / 10 * 9, heap_max);
 }
@@ -188,7 +195,10 @@ static void pin_some_regions_then_just_exceed_the_rest(void)
 			pins[i] = NULL;
 	scrub_stack();
 	pgc_collect();
-	CHECK(pgc_new_bytes(regions_available() * heap.region_size - HEADER_SIZE));
+	/* Sticky counts pages, and adds a spare byte. */
+	CHECK(pgc_new_bytes(objects_may_move() ?
+				    regions_available() * heap.region_size - HEADER_SIZE :
+				    heap_max - cell_pages.bytes - 1));
 }
 
 static void pin_everywhere_then_allocate_large(void)
@@ -263,11 +273,12 @@ static void alternate_on_a_fresh_stack(void)
 	finish_on_a_fresh_stack(alternate_small_and_large);
 }
 
-/* These two put large objects among the young regions, and far from any thread's stack. */
+/* These put large objects among the young ones, and far from any thread's stack. */
 static void a_dead_large_object_makes_room_for_the_next(void **state)
 {
 	(void)state;
 	expect_success("collector=g1,heap-max=16m", alternate_on_a_fresh_stack);
+	expect_success("collector=sticky,heap-max=16m", alternate_on_a_fresh_stack);
 	expect_success("collector=z,heap-max=16m", alternate_on_a_fresh_stack);
 }
 

@@ -3,9 +3,12 @@
 #include "support/population.h"
 #include "support/rounds.h"
 #include "support/shadow.h"
+#include "support/text.h"
 
 #include <pagegc.h>
 #include <pagegc/barrier.h>
+
+#include "heap/cell_table.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,16 +22,28 @@ static bool drop_cards;
 
 int __real_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
 
-/* The linker sends the collector's harvests here. The old generation starts at the first card. */
+/* The old generation starts at the first card. But on sticky young objects lie among the old. */
+static bool is_old_card(size_t card)
+{
+	size_t granules = ((size_t)1 << pgc_barrier_card_shift(heap.barrier)) / GRANULE;
+	size_t first = card * granules;
+
+	return objects_may_move() || (bitmap_count(cells.used, first, first + granules) &&
+				      !bitmap_count(cells.young, first, first + granules));
+}
+
+/* The linker sends harvests here, also those of a barrier's trial at the start. */
 int __wrap_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
 	int result = __real_pgc_barrier_harvest(barrier, cards, flags);
 
-	for (size_t word = 0; drop_cards && word < 64; word++)
-		if (cards[word]) {
-			cards[word] &= cards[word] - 1;
-			break;
-		}
+	if (drop_cards && barrier == pgc_heap_barrier())
+		for_each_set_bit(card, cards, 0, 64 * BITS_PER_WORD)
+			if (is_old_card(card)) {
+				fputs("dropping a card\n", stderr);
+				bitmap_clear(cards, card);
+				break;
+			}
 	return result;
 }
 
@@ -99,7 +114,45 @@ static void with_cycles_that_never_rest(void **state)
 	expect_success(
 		"collector=g1,heap-max=24m,region-size=64k,workers=4,concurrent-workers=3,marking-trigger=1,pause-target=100us,large-object=1k,verify=1",
 		body);
-	expect_success("collector=cms,heap-max=24m,young-size=1m,marking-trigger=1,moving=0", body);
+	expect_success(RESTLESS_STICKY ",heap-max=24m,region-size=64k,pause-target=100us,verify=1",
+		       body);
+}
+
+static void sticky_without_cycles(void **state)
+{
+	(void)state;
+	prepare(3, 20000);
+	expect_success("collector=serial,moving=0,heap-max=24m,young-size=1m", body);
+}
+
+static void open_barrier(void)
+{
+	CHECK(pgc_heap_barrier());
+}
+
+/* Once as it paces itself, and once with cycles all the time. Stress poisons what is freed. */
+static void sticky_on_each_barrier(void **state)
+{
+	char options[256];
+	const char *name;
+
+	(void)state;
+	for (size_t i = 0; (name = pgc_barrier_list(i)); i++) {
+		bool needs_guest = !strncmp(name, "kmod", 4) || !strcmp(name, "softdirty");
+		int length = snprintf(options, sizeof(options),
+				      "collector=sticky,heap-max=24m,barrier=%s", name);
+
+		if (in_guest() ? !needs_guest : run_child(options, open_barrier).status) {
+			print_message("barrier=%s is skipped here, and runs on another kernel\n",
+				      name);
+			continue;
+		}
+		prepare(3, 20000);
+		expect_success(options, body);
+		snprintf(options + length, sizeof(options) - length,
+			 "," RESTLESS_STICKY ",young-size=512k,stress=1000000000");
+		expect_success(options, body);
+	}
 }
 
 static void under_stress(void **state)
@@ -190,25 +243,36 @@ static void relocation_on_other_barriers(void **state)
 	expect_success(relocating("none", 4000, ""), relocate_in_pauses);
 }
 
+/* Returns what the child said as it failed. */
+static const char *fail_by_dropping_cards(const char *collector, const char *more)
+{
+	static struct outcome outcome;
+	char options[128];
+
+	prepare(1, 150000);
+	drop_cards = true;
+	snprintf(options, sizeof(options), "collector=%s,heap-max=24m,young-size=1m,%s", collector,
+		 more);
+	outcome = run_child(options, body);
+	assert_int_not_equal(outcome.status, 0);
+	assert_holds(outcome.output, "dropping");
+	return outcome.output;
+}
+
 static void the_model_notices_a_dropped_card(void **state)
 {
 	(void)state;
-	prepare(1, 150000);
-	drop_cards = true;
-	assert_int_not_equal(run_child("collector=serial,heap-max=24m,young-size=1m", body).status,
-			     0);
+	fail_by_dropping_cards("serial", "");
+	fail_by_dropping_cards("sticky", "");
 }
 
 static void verify_names_a_dropped_card(void **state)
 {
 	(void)state;
-	prepare(1, 150000);
-	drop_cards = true;
-
-	struct outcome outcome =
-		run_child("collector=serial,heap-max=24m,young-size=1m,verify=1", body);
-
-	assert_non_null(strstr(outcome.output, "is young, but the card is clean"));
+	assert_holds(fail_by_dropping_cards("serial", "verify=1"),
+		     "is young, but the card is clean");
+	assert_holds(fail_by_dropping_cards("sticky", "verify=1"),
+		     "is young, but the card is clean");
 }
 
 int main(void)
@@ -218,6 +282,8 @@ int main(void)
 		cmocka_unit_test(several_threads),
 		cmocka_unit_test(verified_with_small_regions),
 		cmocka_unit_test(with_cycles_that_never_rest),
+		cmocka_unit_test(sticky_without_cycles),
+		cmocka_unit_test(sticky_on_each_barrier),
 		cmocka_unit_test(under_stress),
 		cmocka_unit_test(relocation_on_kmod),
 		cmocka_unit_test(relocation_on_uffd),

@@ -63,7 +63,7 @@ static void the_room_follows_heap_slack(void **state)
 /* Fixed objects start old, so the delays depend on no forecast of promotion. */
 static void outrun_a_held_cycle(void)
 {
-	struct item *list = new_list(8 * MIB / ITEM_CELL);
+	struct item *list = new_list(8 * MIB / item_cell());
 
 	collect_all();
 	run_cycle_to("Concurrent Mark");
@@ -80,7 +80,7 @@ static void outrun_a_held_cycle(void)
 	slowdowns = 0;
 	CHECK(pgc_new_fixed_bytes(4 * MIB));
 	CHECK_EQUAL(slowdowns, 0);
-	check_list(list, 8 * MIB / ITEM_CELL);
+	check_list(list, 8 * MIB / item_cell());
 }
 
 static void a_thread_past_the_plan_is_slowed_but_not_stopped(void **state)
@@ -93,7 +93,7 @@ static void a_thread_past_the_plan_is_slowed_but_not_stopped(void **state)
 
 static void mark_near_the_limit(void)
 {
-	struct item *list = new_list(8 * MIB / ITEM_CELL);
+	struct item *list = new_list(8 * MIB / item_cell());
 
 	sizing.comfortable = 24 * MIB;
 	collect_all();
@@ -104,7 +104,7 @@ static void mark_near_the_limit(void)
 	CHECK_EQUAL(heap_stats().full_collections, 1);
 	CHECK_EQUAL(sizing.capacity, sizing.comfortable);
 	CHECK_AT_MOST(sizing.soft_limit + sizing.soft_stretch, sizing.capacity / 16 * 15);
-	check_list(list, 8 * MIB / ITEM_CELL);
+	check_list(list, 8 * MIB / item_cell());
 }
 
 static void under_a_cgroup_threads_are_slowed_before_the_heap_is_full(void **state)
@@ -116,13 +116,13 @@ static void under_a_cgroup_threads_are_slowed_before_the_heap_is_full(void **sta
 
 static void survive_once(void)
 {
-	size_t length = 2 * heap_stats().survivor[0].capacity / ITEM_CELL;
+	size_t length = 2 * heap_stats().survivor[0].capacity / item_cell();
 	struct item *list = new_list(length);
 
 	collect_young();
 	CHECK_EQUAL(heap_stats().young_collections, 1);
 	CHECK_EQUAL(heap_stats().old.used, 0);
-	CHECK_AT_LEAST(survivor_bytes(), length / 8 * 7 * ITEM_CELL);
+	CHECK_AT_LEAST(survivor_bytes(), length / 8 * 7 * item_cell());
 	check_list(list, length);
 }
 

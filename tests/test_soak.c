@@ -36,7 +36,7 @@ static void every_pair_on_the_host(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	soak_until_some("--cases 32 --steps 3000", 1, 32,
+	soak_until_some("--cases 40 --steps 3000", 1, 40,
 			(const char *[]){
 				"injected failures of mmap", "injected failures of madvise",
 				"injected failures of ioctl", "injected failures of malloc",

@@ -44,5 +44,6 @@ $(O)/tests/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest,--wrap=pgc_barr
 $(O)/tests/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
 $(O)/tests/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
 $(O)/tests/test_shortage: LDLIBS += -Wl,--wrap=ioctl,--wrap=madvise,--wrap=pthread_getattr_np
-$(O)/tests/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking
+$(O)/tests/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking \
+	-Wl,--wrap=cell_scan_words,--wrap=cell_scan_cards
 $(O)/tests/test_sizing: LDLIBS += -Wl,--wrap=event_slowdown_begin

@@ -13,7 +13,8 @@
 enum { LEAST_HEAP_MIB = 32, LINKS_PER_HEAP_MIB = 300 };
 
 /* The two lengths share no factor, so consecutive seeds go through all pairs. */
-static const char *const collectors[] = { "z", "g1", "cms", "z", "parallel", "g1", "z", "serial" };
+static const char *const collectors[] = { "g1",	      "sticky", "z",	  "cms", "z",
+					  "parallel", "g1",	"sticky", "z",	 "serial" };
 static const char *const barriers[] = { "kmod",	   "uffd",     "softdirty", "none",
 					"kmod-wp", "mprotect", "software" };
 
@@ -111,6 +112,8 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 	plan.chain_length = ONE_OF(unsigned int, &random, 3, 50, 1000, 6000);
 	plan.is_unprivileged = !strcmp(plan.barrier, "uffd") && !random_below(&random, 3);
 	draw_options(&plan, &random);
+	if (strstr(plan.options, "moving=0"))
+		plan.collector = "sticky";
 	draw_faults(&plan, &random);
 #ifdef __SANITIZE_ADDRESS__
 	/* A child inherits ASan's locks, and the red zones on the stacks of the lost threads. */

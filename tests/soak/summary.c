@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const collectors[] = { "serial", "parallel", "cms", "g1", "z" };
+static const char *const collectors[] = { "sticky", "serial", "parallel", "cms", "g1", "z" };
 
 static struct {
 	const char *barrier;

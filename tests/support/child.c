@@ -130,10 +130,9 @@ void await_child(pid_t child)
 }
 
 const char *const each_collector[] = {
-	"collector=sticky,workers=3,concurrent-workers=2,marking-trigger=1",
+	RESTLESS_STICKY,
 	"collector=serial",
 	"collector=parallel,workers=3",
-	"collector=parallel,workers=2,moving=0",
 	"collector=cms,workers=2,marking-trigger=1",
 	"collector=g1,workers=3,concurrent-workers=2,marking-trigger=1",
 	RESTLESS_Z,

@@ -40,7 +40,10 @@ void await_child(pid_t child);
 /* One cycle follows the other, and each moves every old object that can move. */
 #define RESTLESS_Z "collector=z,workers=2,marking-trigger=1,relocation-limit=100"
 
-/* On each collector, with moving on and off, on the barrier that `auto` picks. */
+/* One cycle follows the other. */
+#define RESTLESS_STICKY "collector=sticky,workers=3,concurrent-workers=2,marking-trigger=1"
+
+/* On each collector, on the barrier that `auto` picks. */
 void expect_success_on_each_collector(const char *options, void (*body)(void));
 /* The same for a body that calls pgc_init itself. */
 void expect_success_with_each_in_environment(void (*body)(void));
@@ -52,7 +55,7 @@ bool in_guest(void);
 void skip_in_guest(void);
 /* Skips the test on the host. The reason follows the word "this". */
 void need_guest(const char *reason);
-/* Emulation is slow, so some suites leave one of the concurrent collectors to each guest. */
+/* Emulation is slow, so some suites give each guest only sticky and this one of cms and g1. */
 const char *guest_collector(void);
 
 /* From now on the system call fails with EPERM, in every thread and in children. */

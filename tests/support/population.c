@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "support/population.h"
-#include "base/options.h"
+#include "heap/model.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -155,7 +156,12 @@ size_t survivor_bytes(void)
 
 bool objects_may_move(void)
 {
-	return options.moving;
+	return object_model == &header_model;
+}
+
+size_t item_cell(void)
+{
+	return objects_may_move() ? 32 : sizeof(struct item);
 }
 
 size_t process_bytes(const char *field)

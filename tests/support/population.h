@@ -19,9 +19,9 @@ struct item {
 	uint64_t rank; /* the length of the list from here on */
 };
 
-enum { ITEM_CELL = 32 };
-
 const pgc_type *item_type(void);
+/* What an item takes of the heap. */
+size_t item_cell(void);
 /* NULL if the heap is full. */
 struct item *new_item(struct item *next);
 struct item *new_list(size_t length);
@@ -51,6 +51,7 @@ void collect_all(void);
 
 struct pgc_stats heap_stats(void);
 size_t survivor_bytes(void);
+/* If so, they have headers too. */
 bool objects_may_move(void);
 
 /* A size from /proc/self/status, such as "VmRSS". */

@@ -44,16 +44,21 @@ static void put(uintptr_t **slot, uintptr_t *value)
 		*slot = value;
 }
 
+static void add_twin(struct graph *graph, struct twin *twin)
+{
+	twin->next = graph->twins;
+	graph->twins = twin;
+	graph->twin_count++;
+	graph->new_twins++;
+	graph->words += twin->words;
+}
+
 static struct place new_object(struct graph *graph, uint64_t *random, size_t pointers)
 {
 	struct place made;
 
 	made.object = twin_new(random, pointers, &made.twin);
-	made.twin->next = graph->twins;
-	graph->twins = made.twin;
-	graph->twin_count++;
-	graph->new_twins++;
-	graph->words += made.twin->words;
+	add_twin(graph, made.twin);
 	return made;
 }
 
@@ -135,6 +140,26 @@ static void insert(struct graph *graph, struct place holder, size_t slot, uint64
 		store(holder, slot, made);
 }
 
+/* If that makes a copy, other holders keep the original. */
+static void resize(struct graph *graph, struct place holder, size_t slot, uint64_t *random)
+{
+	struct place old = follow(holder, slot), resized = old;
+
+	if (!old.twin || !twin_is_resizable(old.twin))
+		return;
+
+	size_t words = old.twin->words;
+
+	resized.object = twin_resize(random, old.object, &resized.twin);
+	CHECK(resized.object);
+	if (resized.twin == old.twin) {
+		graph->words += old.twin->words - words;
+		return;
+	}
+	add_twin(graph, resized.twin);
+	store(holder, slot, resized);
+}
+
 static void make_garbage(uint64_t *random)
 {
 	for (size_t size = random_below(random, 3000); size; size /= 2) {
@@ -153,6 +178,8 @@ static void step(struct graph *graph, uint64_t *random)
 
 	if (!slot || choice < 20) {
 		make_garbage(random);
+	} else if (choice < 25) {
+		resize(graph, holder, slot, random);
 	} else if (choice < 75) {
 		insert(graph, holder, slot, random);
 	} else if (choice < 85 && other.twin != graph->top.twin) {
@@ -184,7 +211,7 @@ static void free_unreached(struct graph *graph)
 		*link = twin->next;
 		graph->twin_count--;
 		graph->words -= twin->words;
-		free(twin);
+		twin_free(twin);
 	}
 }
 

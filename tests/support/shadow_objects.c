@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "support/shadow_objects.h"
-#include "support/child.h"
+#include "support/population.h"
 
 #include <pagegc.h>
 
 #include <stdlib.h>
+#include <string.h>
 
-enum shape { NODE, WIDE, PAIRS, FLEXIBLE, POINTERS, BYTES, SHAPES };
-enum { NODE_WORDS = 5, WIDE_WORDS = 20, HEAD_WORDS = 3, DISGUISE = 0x5a5a };
+enum shape { NODE, WIDE, PAIRS, FLEXIBLE, POINTERS, UNTYPED, BYTES, SHAPES };
+enum { NODE_WORDS = 5, WIDE_WORDS = 20, HEAD_WORDS = 3, MOST_WORDS = 40000, DISGUISE = 0x5a5a };
 
 static const pgc_type *node_type, *wide_type, *pair_type, *flexible_type;
 static uint64_t last_id;
@@ -34,13 +35,18 @@ bool twin_is_slot(const struct twin *twin, size_t word)
 	case FLEXIBLE:
 		return word && word % 2 == 0;
 	default:
-		return word && twin->shape == POINTERS;
+		return word && twin_is_pointer_array(twin);
 	}
 }
 
 bool twin_is_pointer_array(const struct twin *twin)
 {
-	return twin->shape == POINTERS;
+	return twin->shape == POINTERS || twin->shape == UNTYPED;
+}
+
+bool twin_is_resizable(const struct twin *twin)
+{
+	return twin->shape >= POINTERS;
 }
 
 static uintptr_t *allocate(enum shape shape, size_t count, bool fixed, size_t *words)
@@ -61,6 +67,9 @@ static uintptr_t *allocate(enum shape shape, size_t count, bool fixed, size_t *w
 	case POINTERS:
 		*words = count;
 		return fixed ? pgc_new_fixed_pointers(count) : pgc_new_pointers(count);
+	case UNTYPED:
+		*words = count;
+		return pgc_new_untyped(8 * count);
 	default:
 		*words = count;
 		return fixed ? pgc_new_fixed_bytes(8 * count) : pgc_new_bytes(8 * count);
@@ -72,12 +81,50 @@ static size_t random_count(uint64_t *random)
 {
 	uint64_t rarity = random_below(random, 4000);
 
-	return 1 + random_below(random, rarity == 0 ? 40000 : rarity < 100 ? 600 : 12);
+	return 1 + random_below(random, rarity == 0 ? MOST_WORDS : rarity < 100 ? 600 : 12);
+}
+
+static enum shape random_shape(uint64_t *random)
+{
+	enum shape shape = random_below(random, SHAPES);
+
+	/* Many untyped objects would leave little that can move. */
+	return shape == UNTYPED && objects_may_move() && random_below(random, 8) ? NODE : shape;
+}
+
+static struct twin *make_twin(uint64_t id, enum shape shape, const uintptr_t *fixed_object)
+{
+	struct twin *twin = calloc(1, sizeof(*twin));
+
+	CHECK(twin);
+	twin->id = id;
+	twin->shape = shape;
+	twin->disguised_address = fixed_object ? ~(uintptr_t)fixed_object ^ DISGUISE : 0;
+	return twin;
+}
+
+/* It keeps those of the model's words that fit. The rest are zero. */
+static void set_words(struct twin *twin, const struct twin *model, size_t words)
+{
+	struct word *word = calloc(words, sizeof(*word));
+
+	CHECK(word);
+	if (model)
+		memcpy(word, model->word, min_size(words, model->words) * sizeof(*word));
+	free(twin->word);
+	twin->word = word;
+	twin->words = words;
+}
+
+void twin_free(struct twin *twin)
+{
+	free(twin->word);
+	free(twin);
 }
 
 uintptr_t *twin_new(uint64_t *random, size_t pointers, struct twin **made)
 {
-	enum shape shape = pointers ? POINTERS : random_below(random, SHAPES);
+	enum shape shape = pointers ? POINTERS : random_shape(random);
 	bool fixed = !pointers && random_below(random, 24) == 0;
 	size_t words;
 	uintptr_t *object =
@@ -85,13 +132,10 @@ uintptr_t *twin_new(uint64_t *random, size_t pointers, struct twin **made)
 
 	CHECK(object && (uintptr_t)object % 16 == 0);
 
-	struct twin *twin = *made = calloc(1, sizeof(*twin) + words * sizeof(struct word));
+	struct twin *twin = *made = make_twin(__atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED),
+					      shape, fixed ? object : NULL);
 
-	CHECK(twin);
-	twin->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
-	twin->shape = shape;
-	twin->words = words;
-	twin->disguised_address = fixed ? ~(uintptr_t)object ^ DISGUISE : 0;
+	set_words(twin, NULL, words);
 	for (size_t i = 0; i < words; i++) {
 		CHECK(object[i] == 0);
 		/* Data that looks like a pointer must come through unchanged. */
@@ -100,6 +144,23 @@ uintptr_t *twin_new(uint64_t *random, size_t pointers, struct twin **made)
 				i ? (uintptr_t)object + 16 * (i % 3) : 2 * twin->id + 1;
 	}
 	return object;
+}
+
+uintptr_t *twin_resize(uint64_t *random, uintptr_t *object, struct twin **twin)
+{
+	const struct twin *old = *twin;
+	/* Some become large, and most of those stay so, to change by whole pages in place. */
+	size_t bound = random_below(random, 40) ? min_size(2 * old->words, MOST_WORDS) : 6000;
+	size_t words = 1 + random_below(random, bound);
+	uintptr_t *resized = pgc_realloc(object, 8 * words);
+
+	if (!resized)
+		return NULL;
+	if (resized != object)
+		*twin = make_twin(old->id, old->shape, old->disguised_address ? resized : NULL);
+	set_words(*twin, old, words);
+	twin_check(*twin, resized, true);
+	return resized;
 }
 
 void twin_check(const struct twin *twin, const uintptr_t *object, bool whole)

@@ -16,7 +16,7 @@ struct twin {
 	struct word {
 		struct twin *target;
 		uintptr_t value;
-	} word[];
+	} * word;
 };
 
 static inline uint64_t random_below(uint64_t *state, uint64_t bound)
@@ -29,6 +29,14 @@ void twin_define_types(void);
 
 /* An object of a random shape, or an array of this many pointers; word 0 holds its tagged id. */
 uintptr_t *twin_new(uint64_t *random, size_t pointers, struct twin **twin);
+
+bool twin_is_resizable(const struct twin *twin);
+/*
+ * Gives the object a random size, and returns it; or NULL with errno set. If that is a copy, *twin
+ * becomes a new twin, and the first stays that of the original.
+ */
+uintptr_t *twin_resize(uint64_t *random, uintptr_t *object, struct twin **twin);
+void twin_free(struct twin *twin);
 
 bool twin_is_slot(const struct twin *twin, size_t word);
 bool twin_is_pointer_array(const struct twin *twin);
