@@ -13,6 +13,9 @@
 #include <pagegc.h>
 
 #include "support/cards.h"
+#include "support/population.h"
+
+#include "barrier/barrier.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -251,6 +254,10 @@ static void the_counters_tell_what_was_scanned(void)
 	for (size_t i = 0; i < 6; i++)
 		PGC_STORE(*slot(i * 3000), NULL);
 	pgc_collect_young();
+	/* Sticky had re-armed them already, so they faulted twice in a row, and now rest a while.
+	 */
+	for (size_t rest = objects_may_move() ? 0 : barrier_fault_cost(barrier); rest; rest--)
+		pgc_collect_young();
 	before = pgc_barrier_read_counters(barrier);
 	pgc_collect_young();
 	after = pgc_barrier_read_counters(barrier);
@@ -262,24 +269,34 @@ static void the_counters_tell_what_was_scanned(void)
 static void run_case(const char *barrier, void (*body)(void))
 {
 	char settings[256];
+	int length = snprintf(settings, sizeof(settings), HEAP ",barrier=%s,%s", barrier,
+			      in_guest() ? "workers=2,collector=sticky" : "verify=1");
 
-	snprintf(settings, sizeof(settings), HEAP ",barrier=%s,%s", barrier,
-		 in_guest() ? "workers=2" : "verify=1");
-	if (in_guest())
-		expect_success(settings, body);
-	else
+	if (!in_guest()) {
 		expect_success_on_each_collector(settings, body);
+		return;
+	}
+	expect_success(settings, body);
+	snprintf(settings + length, sizeof(settings) - length, ",collector=g1");
+	expect_success(settings, body);
+}
+
+#define LOGGED HEAP ",barrier=software,log=stderr,log-detail=phases"
+
+static void expect_cost_in_log(const char *settings)
+{
+	struct outcome outcome = run_child(settings, the_counters_tell_what_was_scanned);
+
+	assert_int_equal(outcome.status, 0);
+	assert_non_null(strstr(outcome.output, "Barrier software: 0 faults, 10 of "));
+	assert_non_null(strstr(outcome.output, "K scanned, 60% with pointers"));
 }
 
 static void the_log_tells_what_the_barrier_cost(void **state)
 {
-	struct outcome outcome = run_child(HEAP ",barrier=software,log=stderr,log-detail=phases",
-					   the_counters_tell_what_was_scanned);
-
 	(void)state;
-	assert_int_equal(outcome.status, 0);
-	assert_non_null(strstr(outcome.output, "Barrier software: 0 faults, 10 of "));
-	assert_non_null(strstr(outcome.output, "K scanned, 60% with pointers"));
+	expect_cost_in_log(LOGGED ",collector=g1");
+	expect_cost_in_log(LOGGED ",collector=sticky");
 }
 
 #ifdef __x86_64__
@@ -357,10 +374,12 @@ static void a_pause_between_a_store_and_its_mark_loses_nothing(void **state)
 {
 	(void)state;
 	need_barrier("software");
-	if (in_guest() || ONLY_SOFTWARE)
+	if (in_guest() || ONLY_SOFTWARE) {
 		expect_success(STEPPED ",collector=serial", collect_between_stores_and_marks);
-	else
+		expect_success(STEPPED ",collector=sticky", collect_between_stores_and_marks);
+	} else {
 		expect_success_on_each_collector(STEPPED, collect_between_stores_and_marks);
+	}
 }
 #endif
 

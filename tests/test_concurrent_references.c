@@ -404,6 +404,7 @@ static void getters_race_with_cycles(void **state)
 {
 	(void)state;
 	run_with_cycles("z", "stress=1000000000,region-size=64k", run_cycles_against_getters);
+	run_with_cycles("sticky", "stress=1000000000", run_cycles_against_getters);
 }
 
 int main(void)

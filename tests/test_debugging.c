@@ -2,6 +2,8 @@
 /* What verify=1 and stress=N show of a program's mistakes. */
 #include "support/population.h"
 
+#include "heap/cell_table.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,13 +70,41 @@ static void verify_finds_a_pointer_to_a_freed_object(void **state)
 
 static int overrun_byte;
 
-static void overrun(void)
+/* Cells have no headers. All that the library keeps among them is the types at a block's end. */
+static void overrun_block(void)
+{
+	struct range block;
+	char *pair;
+
+	do {
+		pair = pgc_new_array(item_type(), 2);
+		block = block_granules(page_number((uintptr_t)pair));
+	} while (cell_granule((uintptr_t)pair + 32) != block.end);
+	memset(pair + 32, overrun_byte, 8);
+}
+
+static void overrun_header(void)
 {
 	char *text = pgc_new_bytes(24);
 
 	list->next = new_item(NULL);
 	CHECK((char *)list->next == text + 32);
 	memset(text, overrun_byte, 32);
+}
+
+static void overrun(void)
+{
+	(objects_may_move() ? overrun_header : overrun_block)();
+}
+
+static void check_overrun_is_found(void)
+{
+	/* A header of zeros looks like the end of a buffer, so the object is just gone. */
+	bool is_gone = !overrun_byte && objects_may_move();
+
+	mistake = overrun;
+	complaint = is_gone ? "is not the start of an object" : "overrun?";
+	check_verify_complains();
 }
 
 static void verify_finds_an_overrun(void **state)
@@ -85,8 +115,7 @@ static void verify_finds_an_overrun(void **state)
 	skip_in_guest();
 	for (size_t i = 0; i < ARRAY_SIZE(bytes); i++) {
 		overrun_byte = bytes[i];
-		/* A header of zeros looks like the end of a buffer, so the object is just gone. */
-		expect_complaint(overrun, bytes[i] ? "overrun?" : "is not the start of an object");
+		expect_success_on_each_collector("heap-max=8m,verify=1", check_overrun_is_found);
 	}
 }
 
@@ -135,7 +164,7 @@ static void use_addresses_after_a_move(void)
 			intact += crowd.addresses[i] != (uintptr_t)crowd.members[i] &&
 				  has_stamp((void *)crowd.addresses[i], crowd.size, i);
 		CHECK_EQUAL(intact, 0);
-		CHECK(crowd_moved(&crowd) || !objects_may_move());
+		CHECK(!crowd_moved(&crowd) == !objects_may_move());
 	}
 }
 

@@ -156,13 +156,20 @@ static void stress_exposes_misused_addresses(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	command_output(0, ADDRESSES " sort-wrong && " ADDRESSES " hash-wrong");
-	assert_holds(command_output(1, "PAGEGC_OPTIONS=stress=100 " ADDRESSES " hash-wrong"),
+	command_output(0, "export PAGEGC_OPTIONS=collector=g1; " ADDRESSES
+			  " sort-wrong && " ADDRESSES " hash-wrong");
+	/* They are no mistakes where nothing moves. */
+	command_output(0, "export PAGEGC_OPTIONS=stress=100,verify=1; " ADDRESSES
+			  " sort-wrong && " ADDRESSES " hash-wrong");
+	assert_holds(command_output(1, "PAGEGC_OPTIONS=collector=g1,stress=100 " ADDRESSES
+				       " hash-wrong"),
 		     "lost");
-	assert_holds(command_output(0,
-				    "ulimit -c 0; ! PAGEGC_OPTIONS=stress=100,verify=1 " ADDRESSES
-				    " sort-wrong"),
-		     "is not the start of an object");
+	assert_holds(
+		command_output(
+			0,
+			"ulimit -c 0; ! PAGEGC_OPTIONS=collector=g1,stress=100,verify=1 " ADDRESSES
+			" sort-wrong"),
+		"is not the start of an object");
 	for (const char *const *collector = each_collector; *collector; collector++)
 		assert_string_equal(
 			command_output(0,

@@ -8,6 +8,7 @@
 #include <pagegc/barrier.h>
 
 #include "heap/regions.h"
+#include "space/cells/pages.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -305,13 +306,18 @@ static void watch_for_moves(void)
 	CHECK(objects_may_move() ? moved > crowd.count : moved == 0);
 }
 
+static void watch_for_no_moves(void)
+{
+	CHECK(!objects_may_move());
+	watch_for_moves();
+}
+
 static void objects_move_unless_told_not_to(void **state)
 {
 	(void)state;
 	skip_in_guest();
 	expect_success_on_each_collector("heap-max=4m", watch_for_moves);
-	expect_success_on_each_collector("heap-max=4m,moving=0,tenuring-threshold=0",
-					 watch_for_moves);
+	expect_success("collector=serial,heap-max=4m,moving=0", watch_for_no_moves);
 }
 
 static void watch_survivor_spaces(void)
@@ -375,7 +381,11 @@ static void promote_awkward_sizes(void)
 	struct crowd crowd = new_crowd(512, 17 * KIB);
 
 	collect_young();
-	CHECK_AT_MOST(regions_bytes_of(OLD_KINDS), 10 * MIB);
+	/* On sticky each takes five whole pages, and the crowd's table a block. */
+	if (objects_may_move())
+		CHECK_AT_MOST(regions_bytes_of(OLD_KINDS), 10 * MIB);
+	else
+		CHECK_BETWEEN(cell_pages.bytes - crowd.count * 5 * OS_PAGE_SIZE, 1, 64 * KIB);
 	crowd_moved(&crowd);
 }
 

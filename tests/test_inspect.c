@@ -3,6 +3,7 @@
 #include "support/chain.h"
 #include "support/fiber.h"
 #include "support/plugin.h"
+#include "support/population.h"
 #include "support/refusal.h"
 #include "support/steps.h"
 
@@ -13,6 +14,7 @@
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
 #include "heap/heap.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -134,9 +136,9 @@ static int print_two_rows(FILE *file)
 
 static void the_histogram_counts_what_lives(void)
 {
-	static const struct pgc_histogram_row rows[] = { { "node", 1001, 1000 * NODE_BYTES + 272 },
-							 { "(untyped)", 1, 112 },
-							 { "(pointers)", 1, 48 } };
+	const struct pgc_histogram_row rows[] = { { "node", 1001, 1000 * NODE_BYTES + 272 },
+						  { "(untyped)", 1, 112 },
+						  { "(pointers)", 1, 48 } };
 
 	build(build_population);
 
@@ -148,7 +150,9 @@ static void the_histogram_counts_what_lives(void)
 
 	size_t bytes = histogram->rows[0].bytes;
 
-	CHECK(bytes > 2 * MIB && bytes < 2 * MIB + 64);
+	/* The spare byte of a large cell takes a page. */
+	CHECK(objects_may_move() ? bytes > 2 * MIB && bytes < 2 * MIB + 64 :
+				   bytes == 2 * MIB + OS_PAGE_SIZE + 16);
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		const struct pgc_histogram_row *row = &histogram->rows[i + 1];
 
@@ -198,9 +202,15 @@ static void *inspect_instance(void *unused)
 {
 	kept_histogram = pgc_histogram_take();
 	kept_path = pgc_path_find(sought);
-	check_steps("  " ODD_NAME_PRINTED " (48 bytes), by its type's loader\n"
-		    "  pgc_loader (32 bytes)\n");
-	CHECK(strstr(text_of(print_all_rows), "48  " ODD_NAME_PRINTED "\n"));
+	if (objects_may_move()) {
+		check_steps("  " ODD_NAME_PRINTED " (48 bytes), by its type's loader\n"
+			    "  pgc_loader (32 bytes)\n");
+		CHECK(strstr(text_of(print_all_rows), "48  " ODD_NAME_PRINTED "\n"));
+	} else {
+		check_steps("  " ODD_NAME_PRINTED " (32 bytes), by its type's loader\n"
+			    "  pgc_loader (16 bytes)\n");
+		CHECK(strstr(text_of(print_all_rows), "32  " ODD_NAME_PRINTED "\n"));
+	}
 	return unused;
 }
 

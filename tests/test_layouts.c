@@ -3,8 +3,7 @@
 #include "support/chain.h"
 #include "support/cycles.h"
 #include "support/lifetimes.h"
-
-#include "base/options.h"
+#include "support/population.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -237,7 +236,7 @@ static void handles_and_hashes_follow_their_objects(void)
 			CHECK(pgc_identity_hash(new_link(0)) != held[i].hash);
 			moved += (uintptr_t)pair != held[i].address;
 		}
-		CHECK(options.moving ? moved > MANY / 2 : !moved);
+		CHECK(objects_may_move() ? moved > MANY / 2 : !moved);
 	}
 }
 

@@ -234,6 +234,8 @@ static void the_heap_fits_a_real_cgroup(void **state)
 	if (outcome.status || !strstr(outcome.output, "Using 1 workers of 1"))
 		fail_msg("status %#x: %s", outcome.status, outcome.output);
 	expect_success(NULL, churn_in_cgroup);
+	setenv("PAGEGC_OPTIONS", "collector=g1", 1);
+	expect_success(NULL, churn_in_cgroup);
 	setenv("PAGEGC_OPTIONS", "collector=parallel", 1);
 	expect_success(NULL, churn_in_cgroup);
 	setenv("PAGEGC_OPTIONS", strcmp(guest_collector(), "cms") ? "collector=z" : "collector=cms",

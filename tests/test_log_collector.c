@@ -76,7 +76,7 @@ static size_t figure_in(const char *path, const char *key)
 }
 
 /* A child's figures and numbers go on from those of its parent, whose pauses it does not log. */
-static void assert_log_agrees_with_sample(pid_t process, bool is_child)
+static void assert_log_agrees_with_sample(const char *collector, pid_t process, bool is_child)
 {
 	char sample[32], log[32], last[64];
 
@@ -96,10 +96,16 @@ static void assert_log_agrees_with_sample(pid_t process, bool is_child)
 		assert_int_equal(count_of(") Pause Young", text), 2 * young);
 	snprintf(last, sizeof(last), "[gc] GC(%zu) Pause Full (", pauses - 1);
 	assert_holds(text, last);
-	assert_holds(text, ") Evacuate ");
 	assert_holds(text, ") Eden: ");
 	assert_holds(text, ") Metaspace: ");
-	assert_holds(text, ") - age   1: ");
+	if (strstr(collector, "sticky")) {
+		assert_holds(text, ") Mark Young ");
+		assert_holds(text, ") Sweep Young ");
+		assert_holds(text, ") Old: ");
+	} else {
+		assert_holds(text, ") Evacuate ");
+		assert_holds(text, ") - age   1: ");
+	}
 	assert_holds(text, ", last thread: ");
 }
 
@@ -130,14 +136,12 @@ static void log_and_counters_agree_across_fork(void **state)
 
 	(void)state;
 	for (const char *const *collector = each_collector; *collector; collector++) {
-		if (strstr(*collector, "moving=0"))
-			continue;
 		snprintf(settings, sizeof(settings),
 			 SMALL_HEAP "log=%%p.log,log-detail=all,%s,marking-trigger=100",
 			 *collector);
 		expect_success(settings, fork_while_collecting);
-		assert_log_agrees_with_sample(figure_in("ids", "parent "), false);
-		assert_log_agrees_with_sample(figure_in("ids", "child "), true);
+		assert_log_agrees_with_sample(*collector, figure_in("ids", "parent "), false);
+		assert_log_agrees_with_sample(*collector, figure_in("ids", "child "), true);
 	}
 }
 

@@ -112,19 +112,25 @@ static void run_race(void)
 
 static void on_barrier(const char *barrier)
 {
-	static const char *const collectors[] = { "cms", "g1", "z" };
-	static const char *const last_pauses[] = { "Pause Remark", "Pause Remark",
-						   "Pause Mark End" };
+	/* Each with two steps before which the references move. */
+	static const char *const collectors[][3] = {
+		{ "cms", "Concurrent Preclean", "Pause Remark" },
+		{ "g1", "Concurrent Preclean", "Pause Remark" },
+		{ "z", "Concurrent Preclean", "Pause Mark End" },
+		{ "sticky", "Concurrent Mark", "Pause Remark" },
+	};
+	const unsigned int ways = 4 * ARRAY_SIZE(collectors);
 	char options[128];
 
 	snprintf(options, sizeof(options), CHECKED ",barrier=%s", barrier);
-	for (unsigned int i = 0; i < DESTINATIONS * 12; i++) {
-		unsigned int which = i % 12 / 4;
+	for (unsigned int i = 0; i < DESTINATIONS * ways; i++) {
+		unsigned int way = i % ways;
+		const char *const *collector = collectors[way / 4];
 
-		race = (struct race){ i / 12, i & 1 ? last_pauses[which] : "Concurrent Preclean",
-				      i & 2, false };
-		if (!in_guest() || i % 12 == 6 || i % 12 == (i / 12 % 2 ? 3 : 9))
-			run_with_cycles(collectors[which], options, run_race);
+		race = (struct race){ i / ways, collector[1 + i % 2], i & 2, false };
+		if (!in_guest() || way == 6 || way == (race.destination % 2 ? 3 : 9) ||
+		    way == (race.destination % 2 ? 13 : 15))
+			run_with_cycles(collector[0], options, run_race);
 	}
 }
 
@@ -151,18 +157,26 @@ static void no_race_loses_an_object(void **state)
 	}
 }
 
+static void expect_complaint(const char *options, const char *phrase)
+{
+	char all[128];
+
+	snprintf(all, sizeof(all), "heap-max=32m,barrier=software,%s", options);
+
+	struct outcome outcome = run_child(all, run_race);
+
+	if (!strstr(outcome.output, phrase))
+		fail_msg("With \"%s\", no \"%s\" in:\n%s", all, phrase, outcome.output);
+}
+
 static void a_missing_card_is_noticed(void **state)
 {
 	(void)state;
 	race = (struct race){ SCANNED, "Pause Remark", false, true };
-
-	struct outcome verified =
-		run_child("collector=cms,heap-max=32m,barrier=software," CHECKED, run_race);
-	struct outcome poisoned =
-		run_child("collector=g1,heap-max=32m,barrier=software,stress=1000000000", run_race);
-
-	assert_non_null(strstr(verified.output, "is unmarked under a marked object"));
-	assert_non_null(strstr(poisoned.output, "pair->value"));
+	expect_complaint("collector=cms," CHECKED, "is unmarked under a marked object");
+	expect_complaint("collector=sticky," CHECKED, "is unmarked under a marked object");
+	expect_complaint("collector=g1,stress=1000000000", "pair->value");
+	expect_complaint("collector=sticky,stress=1000000000", "pair->value");
 }
 
 static void check_and_use(struct link **pairs)
@@ -216,6 +230,8 @@ static void fork_and_full_collections_come_at_any_step(void **state)
 		{ "z", "Concurrent Process Non-Strong References" },
 		{ "z", "Concurrent Remove Dead Objects" },
 		{ "z", "Pause Select Relocation Set" },
+		{ "sticky", "Concurrent Mark" },
+		{ "sticky", "Pause Remark" },
 	};
 
 	(void)state;
@@ -247,6 +263,7 @@ static const struct marking {
 	{ "z", "Pause Mark Start", "Pause Mark End" },
 	{ "cms", "Pause Initial Mark", "Pause Remark" },
 	{ "g1", "Concurrent Scan Root Regions", "Pause Remark" },
+	{ "sticky", "Concurrent Mark", "Pause Remark" },
 }, *marking;
 
 /* Only the last pause finds the list, and has no time for it. */
@@ -312,6 +329,7 @@ static void marking_ends_without_a_barrier(void **state)
 	(void)state;
 	skip_in_guest();
 	run_with_cycles("z", "barrier=none,pause-target=100us,heap-max=1g", keep_storing);
+	run_with_cycles("sticky", "barrier=none,pause-target=100us,heap-max=1g", keep_storing);
 }
 
 int main(void)

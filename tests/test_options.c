@@ -33,6 +33,7 @@ static void nothing_means_the_defaults(void **state)
 	struct options defaults = parsed(NULL);
 
 	(void)state;
+	assert_string_equal(defaults.collector, "sticky");
 	assert_string_equal(defaults.barrier, "auto");
 	assert_true(defaults.moving && !defaults.verify && !defaults.stress && !*defaults.log);
 	for (size_t i = 0; i < ARRAY_SIZE(empty); i++) {
@@ -117,7 +118,7 @@ static void a_bad_size_is_refused(void **state)
 static void an_error_says_what_the_key_takes(void **state)
 {
 	(void)state;
-	expect_refusal("collector=ser", "option collector takes one of serial, parallel");
+	expect_refusal("collector=ser", "option collector takes one of sticky, serial, parallel");
 	expect_refusal("relocation=never",
 		       "option relocation takes one of auto, concurrent, pauses");
 	expect_refusal("relocation-limit=101",
@@ -183,6 +184,21 @@ static void the_environment_overrides_key_by_key(void **state)
 	expect_success(NULL, override);
 }
 
+static void check_sticky_runs(void)
+{
+	CHECK(!strcmp(heap_stats().collector, "sticky") && !objects_may_move());
+	check_heap_works();
+}
+
+static void sticky_runs_unless_a_collector_may_move(void **state)
+{
+	(void)state;
+	expect_success("", check_sticky_runs);
+	expect_success("collector=z,moving=0", check_sticky_runs);
+}
+
+static const char *retried; /* the options of the try that succeeds */
+
 /* Each failure comes from a later step of pgc_init than the one before. */
 static void fail_and_retry(void)
 {
@@ -199,20 +215,27 @@ static void fail_and_retry(void)
 		CHECK(pgc_init("heap-max=1t,barrier=software") == -1);
 		CHECK(strstr(pgc_error(), "PGC_SOFTWARE_CARDS"));
 		check_init_fails("heap-max=1t,log=stderr,stop-signal=9", EINVAL, "stop-signal");
+		check_init_fails("collector=g1,heap-max=1t,stop-signal=9", EINVAL, "stop-signal");
 	}
 	CHECK_AT_MOST(process_bytes("VmSize"), reserved + 256 * MIB);
-	CHECK(pgc_init("heap-max=32m") == 0 && objects_may_move());
+	CHECK(pgc_init(retried) == 0 && objects_may_move() == !!strstr(retried, "g1"));
 	CHECK_EQUAL(heap_stats().heap_max, 32 * MIB);
 	check_heap_works();
 }
 
 static void a_failed_init_leaves_nothing_behind(void **state)
 {
-	struct outcome outcome = run_child(NULL, fail_and_retry);
+	static const char *const tries[] = { "heap-max=32m", "collector=g1,heap-max=32m" };
 
 	(void)state;
-	if (outcome.status || strstr(outcome.output, "Pause"))
-		fail_msg("status %#x: %s", outcome.status, outcome.output);
+	for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
+		retried = tries[i];
+
+		struct outcome outcome = run_child(NULL, fail_and_retry);
+
+		if (outcome.status || strstr(outcome.output, "Pause"))
+			fail_msg("status %#x: %s", outcome.status, outcome.output);
+	}
 }
 
 static void init_again(void)
@@ -225,7 +248,7 @@ static void init_again(void)
 static void a_second_init_changes_nothing(void **state)
 {
 	(void)state;
-	expect_success("heap-max=32m", init_again);
+	expect_success("collector=g1,heap-max=32m", init_again);
 }
 
 static void the_ends_of_each_range_work(void **state)
@@ -260,6 +283,7 @@ int main(void)
 		cmocka_unit_test(an_error_says_what_the_key_takes),
 		cmocka_unit_test(long_text_is_refused_whole),
 		cmocka_unit_test(the_environment_overrides_key_by_key),
+		cmocka_unit_test(sticky_runs_unless_a_collector_may_move),
 		cmocka_unit_test(a_failed_init_leaves_nothing_behind),
 		cmocka_unit_test(a_second_init_changes_nothing),
 		cmocka_unit_test(the_ends_of_each_range_work),

@@ -462,6 +462,7 @@ static void read_during_marking(void)
 static void reading_during_marking_is_safe(void **state)
 {
 	(void)state;
+	run_with_cycles("sticky", "verify=1,stress=1000000000", read_during_marking);
 	run_with_cycles("cms", "verify=1,stress=1000000000", read_during_marking);
 
 	const char *log = run_with_cycles("g1", "verify=1,stress=1000000000,log-detail=phases",

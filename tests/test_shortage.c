@@ -72,7 +72,8 @@ static void start_threads(void)
 static void a_starting_thread_waits_for_memory(void **state)
 {
 	(void)state;
-	expect_success("heap-max=8m", start_threads);
+	expect_success("collector=sticky,heap-max=8m", start_threads);
+	expect_success("collector=g1,heap-max=8m", start_threads);
 }
 
 /* Each try has a later call refused, so each that the start needs fails once. */

@@ -446,6 +446,9 @@ static void a_cpp_program_with_either_library(void **state)
 		expect_success_with_each_in_environment(run_client);
 	client = BUILD_DIR "/tests/plugins/client_static";
 	expect_success(NULL, run_client);
+	setenv("PAGEGC_OPTIONS", "collector=g1", 1);
+	expect_success(NULL, run_client);
+	unsetenv("PAGEGC_OPTIONS");
 }
 
 static void a_program_that_loads_the_library_late(void **state)

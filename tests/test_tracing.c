@@ -92,6 +92,8 @@ static void a_shared_object_is_copied_once(void **state)
 	(void)state;
 	with_workers("heap-min=64m", race_for_neighbours);
 	with_workers("heap-min=64m,stress=1000000000", race_for_neighbours);
+	/* There two workers may both mark it. */
+	with_workers("heap-min=64m,stress=1000000000,collector=sticky", race_for_neighbours);
 }
 
 static void **new_tree(int depth)

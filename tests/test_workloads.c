@@ -42,9 +42,8 @@ static void plain_stores_on_each_collector(void **state)
 {
 	(void)state;
 	for (const char *const *collector = each_collector; *collector; collector++)
-		/* Emulation is slow. Cards do not depend on moving, and z has suites of its own. */
-		if (!in_guest() ||
-		    (!strstr(*collector, "moving=0") && strcmp(*collector, RESTLESS_Z) != 0))
+		/* Emulation is slow, and z has suites of its own. */
+		if (!in_guest() || strcmp(*collector, RESTLESS_Z) != 0)
 			run_small_cases("", in_guest() ? "kmod" : "auto", *collector);
 }
 
@@ -52,7 +51,8 @@ static void software_cards(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	run_small_cases("cards/", "software", "moving=1");
+	run_small_cases("cards/", "software", "collector=sticky");
+	run_small_cases("cards/", "software", "collector=g1");
 }
 
 int main(void)

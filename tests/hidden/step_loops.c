@@ -48,7 +48,7 @@ int main(int count, char **libraries)
 	size_t plain_misses = 0;
 	bool passed = true;
 
-	if (pgc_init("barrier=none") != 0)
+	if (pgc_init("collector=g1,barrier=none") != 0)
 		fatal("%s", pgc_error());
 	stepper_init();
 	for (int i = 1; i < count; i++) {

@@ -128,7 +128,7 @@ int main(int count, char **words)
 
 	if (count != 2)
 		fatal("usage: step_strings LABEL");
-	if (pgc_init("barrier=none") != 0)
+	if (pgc_init("collector=g1,barrier=none") != 0)
 		fatal("%s", pgc_error());
 	stepper_init();
 	for (size_t f = 0; f < ARRAY_SIZE(functions); f++) {

@@ -41,7 +41,8 @@ void run_lifetime_case(void **state)
 		bool has_cycles = strstr(*collector, "marking-trigger");
 		enum way last = has_cycles ? BY_CYCLE : BY_FULL;
 
-		if (in_guest() && !strstr(*collector, guest_collector()))
+		if (in_guest() && !strstr(*collector, guest_collector()) &&
+		    !strstr(*collector, "sticky"))
 			continue;
 		/* Stress poisons what is freed, and at this interval collects nothing. */
 		snprintf(

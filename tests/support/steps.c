@@ -74,6 +74,9 @@ void expect_success_in_small_heap(const char *more_options, void (*body)(void))
 		snprintf(options + length, sizeof(options) - length,
 			 ",collector=%s,marking-trigger=1", guest_collector());
 		expect_success(options, body);
+		snprintf(options + length, sizeof(options) - length,
+			 ",collector=sticky,marking-trigger=1");
+		expect_success(options, body);
 	} else {
 		expect_success_on_each_collector(options, body);
 	}
