@@ -3,10 +3,10 @@
  * An object does not know the size that was asked for, only that of its cell. What lies between the
  * two is zero, so growing within the cell takes nothing, and shrinking zeroes the rest of it.
  *
- * A large object that has had to move gets room to grow in, or growing by a little at a time would
- * take quadratic time. To zero all that room at each call would too, so such an object has
- * HEADER_ARRAY, and its size in its last word: as an odd number, which no trace takes for a
- * pointer.
+ * An object that outgrows its cell gets room to grow in, or growing by a little at a time would
+ * take quadratic time. To zero much room at each call would too. So a large object that has been
+ * given another cell has HEADER_ARRAY, and its size in a trailer: the cell's last word, as an odd
+ * number, which no trace takes for a pointer.
  */
 #include "api/init.h"
 #include "api/objects.h"
@@ -17,102 +17,128 @@
 #include <errno.h>
 #include <string.h>
 
+#define TRAILER sizeof(size_t)
+
+/* A cell grows by one part in so many at least. */
 enum { ROOM_SHARE = 4 };
 
-/* Of what the program may use. */
 struct extent {
-	size_t size, most;
+	char *start;
+	uint64_t header;
+	size_t cell;
+	size_t most; /* that the program may use */
+	size_t size; /* all beyond is zero, up to `most` */
 };
 
-static bool keeps_size(uint64_t header)
+static bool has_trailer(const struct extent *extent)
 {
-	return header & HEADER_ARRAY;
+	return extent->header & HEADER_ARRAY;
 }
 
-static struct extent extent_of(const char *object, uint64_t header)
+static struct extent extent_of(char *object)
 {
-	size_t cell = object_model->size((uintptr_t)object);
+	struct extent extent = { .start = object,
+				 .header = object_model->header((uintptr_t)object),
+				 .cell = object_model->size((uintptr_t)object) };
+	bool has_spare_byte = !object_model->header_size &&
+			      cell_size_for(extent.header, extent.cell) > extent.cell;
 
-	if (keeps_size(header)) {
-		size_t most = cell - sizeof(size_t);
-
-		return (struct extent){ *(const size_t *)(object + most) >> 1, most };
-	}
-	return (struct extent){ cell, object_model->header_size ?
-					      cell :
-					      cell - (cell_size_for(header, cell) > cell) };
+	extent.most = extent.cell - (has_trailer(&extent) ? TRAILER : has_spare_byte);
+	extent.size = has_trailer(&extent) ? *(size_t *)(object + extent.most) >> 1 : extent.most;
+	return extent;
 }
 
-static void note_size(char *object, uint64_t header, size_t size)
+static bool needs_marks(const struct extent *extent)
 {
-	if (keeps_size(header))
-		*(size_t *)(object + object_model->size((uintptr_t)object) - sizeof(size_t)) =
-			size << 1 | 1;
-}
-
-static bool needs_marks(uint64_t header)
-{
-	return header_has_pointers(header) &&
+	return header_has_pointers(extent->header) &&
 	       !(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES);
 }
 
-static void zero(char *object, uint64_t header, size_t from, size_t to)
+/* No pointer has come there, but the audit expects a mark for any change. */
+static void mark(const struct extent *extent, size_t from, size_t to)
 {
-	char *words = object + align_down(from, sizeof(void *));
+	char *words = extent->start + align_down(from, sizeof(void *));
 
+	if (needs_marks(extent))
+		pgc_copy_and_mark(words, words,
+				  (extent->start + align_up(to, sizeof(void *)) - words) /
+					  sizeof(void *));
+}
+
+static void zero(const struct extent *extent, size_t from, size_t to)
+{
 	if (from >= to)
 		return;
-	memset(object + from, 0, to - from);
-	/* The audit would miss a mark where a pointer has gone. */
-	if (needs_marks(header))
-		pgc_copy_and_mark(words, words, (object + to - words) / sizeof(void *));
+	memset(extent->start + from, 0, to - from);
+	mark(extent, from, to);
 }
 
-static bool resize_in_place(char *object, uint64_t header, struct extent old, size_t size)
+static void *set_size(const struct extent *extent, size_t size)
 {
-	size_t trailer = keeps_size(header) ? sizeof(size_t) : 0;
-
-	/* A cell of twice the size is worth giving up. */
-	if (size > old.most || size + GRANULE < old.most / 2) {
-		if (!collector->space->resize((uintptr_t)object, size + trailer))
-			return false;
-
-		size_t cell = object_model->size((uintptr_t)object);
-
-		if (trailer && size > old.most)
-			zero(object, header, old.most, old.most + trailer);
-		old.size = min_size(old.size, cell);
+	zero(extent, size, extent->size);
+	if (has_trailer(extent)) {
+		*(size_t *)(extent->start + extent->most) = size << 1 | 1;
+		mark(extent, extent->most, extent->cell);
 	}
-	zero(object, header, size, old.size);
-	note_size(object, header, size);
-	return true;
+	return extent->start;
 }
 
-static void *copy_to_new(const char *object, uint64_t header, size_t old_size, size_t size)
+/* A cell of twice the size is worth giving up, and so is one with much to zero at every call. */
+static bool suits(const struct extent *extent, size_t size)
 {
-	bool fixed = region_of((uintptr_t)object)->holds & HOLDS_FIXED;
-	size_t kept = min_size(size, old_size);
-	char *copy = NULL;
+	return size <= extent->most && size + GRANULE >= extent->most / 2 &&
+	       (has_trailer(extent) || extent->most - size <= MAX_SMALL_CELL);
+}
 
-	header &= HEADER_UNTYPED;
-	if (size > old_size && size > MAX_SMALL_CELL)
-		copy = new_without_relief(header | HEADER_ARRAY, size + size / ROOM_SHARE, fixed);
-	if (copy)
-		note_size(copy, HEADER_ARRAY, size);
-	else if (size > old_size && size <= MAX_SMALL_CELL && object_model->header_size)
-		copy = new_plain("pgc_realloc", header, size + size / (2 * ROOM_SHARE), fixed);
-	else
+static size_t with_room(const struct extent *old, size_t size)
+{
+	return size > old->most ? max_size(size, old->most + old->most / ROOM_SHARE) : size;
+}
+
+/* Only a large cell without a header can. It settles for less room, if that spares a copy. */
+static void *resize_cell(const struct extent *old, size_t size)
+{
+	uintptr_t object = (uintptr_t)old->start;
+
+	for (size_t room = with_room(old, size) - size;
+	     !collector->space->resize(object, size + room + TRAILER); room /= 2)
+		if (room < OS_PAGE_SIZE / 2)
+			return NULL;
+	if (size > old->most)
+		zero(old, old->most, old->cell);
+	WRITE_ONCE(*cell_shape(object), shape_of_header(HEADER_ARRAY));
+
+	struct extent extent = extent_of(old->start);
+
+	extent.size = min_size(old->size, extent.most);
+	return set_size(&extent, size);
+}
+
+static void *copy_to_new(const struct extent *old, size_t size)
+{
+	bool fixed = region_of((uintptr_t)old->start)->holds & HOLDS_FIXED;
+	uint64_t header = old->header & HEADER_UNTYPED;
+	size_t roomy = with_room(old, size), kept = min_size(size, old->size);
+	char *copy = roomy > MAX_SMALL_CELL ?
+			     new_without_relief(header | HEADER_ARRAY, roomy + TRAILER, fixed) :
+			     new_without_relief(header, roomy, fixed);
+
+	if (!copy && size > old->most)
 		copy = new_plain("pgc_realloc", header, size, fixed);
 	if (!copy)
 		return NULL;
 
-	size_t words = needs_marks(header) ? kept / sizeof(void *) : 0;
+	struct extent extent = extent_of(copy);
 
-	if (words)
-		pgc_copy_and_mark(copy, object, words);
-	memcpy(copy + words * sizeof(void *), object + words * sizeof(void *),
-	       kept - words * sizeof(void *));
-	return copy;
+	if (needs_marks(old))
+		pgc_copy_and_mark(copy, old->start, kept / sizeof(void *));
+
+	size_t done = needs_marks(old) ? align_down(kept, sizeof(void *)) : 0;
+
+	memcpy(copy + done, old->start + done, kept - done);
+	mark(&extent, done, kept);
+	extent.size = kept;
+	return set_size(&extent, size);
 }
 
 /* Cells can be checked without the lock, since the caller keeps a true one alive. */
@@ -151,11 +177,14 @@ void *pgc_realloc(void *object, size_t size)
 		return NULL;
 	}
 
-	struct extent old = extent_of(object, header);
-	void *result = resize_in_place(object, header, old, size) ?
-			       object :
-			       copy_to_new(object, header, old.size, size);
+	struct extent old = extent_of(object);
+	void *result = suits(&old, size)       ? NULL :
+		       resize_cell(&old, size) ?:
+						 copy_to_new(&old, size);
 
+	/* With no room for a smaller cell, this one must do. */
+	if (!result && size <= old.most)
+		result = set_size(&old, size);
 	PGC_KEEP_ALIVE(object);
 	return result;
 }
