@@ -25,12 +25,21 @@ static void await_idleness(void)
 	} while (READ_ONCE(cell_space.allocated) - before >= IDLE_BYTES);
 }
 
-/* Returns whether there is more. A program that has asked for a least size keeps that. */
+/* A program that has asked for a least size keeps that. */
+static size_t surplus(void)
+{
+	size_t idle = READ_ONCE(cell_pages.idle);
+
+	return min_size(idle, left_of(READ_ONCE(cell_pages.bytes) + idle, options.heap_min));
+}
+
+/* Returns whether there may be more. */
 static bool release_some(void)
 {
 	heap_lock();
 	size_t before = cell_pages.idle;
 
+	/* A size of 0 would ask for all of it in one step. */
 	cell_pages_release(max_size(options.heap_min, 1), STEP_BYTES);
 
 	bool has_released = cell_pages.idle < before;
@@ -56,7 +65,7 @@ void scavenger_start(void)
 	pthread_t thread;
 
 	/* If no thread can be had, a later call tries again. */
-	if (!READ_ONCE(has_thread) && READ_ONCE(cell_pages.idle) >= IDLE_BYTES &&
+	if (!READ_ONCE(has_thread) && surplus() >= IDLE_BYTES &&
 	    !__atomic_exchange_n(&has_thread, true, __ATOMIC_RELAXED) &&
 	    world_spawn_internal(&thread, scavenge, NULL))
 		WRITE_ONCE(has_thread, false);
