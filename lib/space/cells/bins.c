@@ -14,6 +14,7 @@ static uint32_t samples;
 static void give_own_bin(struct pgc_type *type)
 {
 	bool has_pointers = header_has_pointers(type->header);
+	/* The first bin of each kind counts as one of large cells. */
 	unsigned int index = next_bin + bin_is_large(next_bin);
 	struct cell_bin *bin = &cells.bins[index];
 

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT
+/* With no header between two objects, a pointer just past the first is one to the second too. */
+#include "support/sticky.h"
+
+enum target { BYTES, POINTERS, UNTYPED, RARE, BUSY, ARRAY, FLEXIBLE, RESIZED, TARGETS };
+enum holder { ROOT, SMALL_UNTYPED, LARGE_UNTYPED, HOLDERS };
+enum { EVERY_SIZE = 301, PER_SMALL_HOLDER = 5 };
+
+static const size_t large_sizes[] = { 1008, 1024, 4096, 16383, 16384, 16385, 20480, 65536 };
+
+enum { SIZES = EVERY_SIZE + ARRAY_SIZE(large_sizes), COUNT = SIZES * TARGETS };
+
+static struct {
+	enum holder holder;
+	void (*collect)(void);
+	bool holders_are_old;
+} trial;
+static char *volatile roots[COUNT];
+static void **starts;
+static uintptr_t addresses[COUNT];
+
+static size_t size_of(size_t index)
+{
+	size_t at = index / TARGETS, size = at < EVERY_SIZE ? at : large_sizes[at - EVERY_SIZE];
+
+	if (index % TARGETS == POINTERS)
+		return align_down(size, sizeof(void *));
+	return index % TARGETS == RARE || index % TARGETS == BUSY ? max_size(size, 1) : size;
+}
+
+static const pgc_type *define_type(enum target target, size_t size)
+{
+	static const pgc_type *byte;
+
+	byte = byte ?: pgc_type_define("byte", 1, NULL, 0);
+	if (target == FLEXIBLE)
+		return pgc_type_define_flexible("text", 0, NULL, 0, byte);
+	if (target != RARE && target != BUSY)
+		return byte;
+
+	const pgc_type *type = pgc_type_define("sized", size, (size_t[]){ 0 }, size % 32 == 16);
+
+	CHECK(target == RARE || size > PGC_INLINE_MAX || make_busy(type));
+	return type;
+}
+
+static char *new_target(enum target target, const pgc_type *type, size_t size)
+{
+	switch (target) {
+	case BYTES:
+		return pgc_new_bytes(size);
+	case POINTERS:
+		return pgc_new_pointers(size / sizeof(void *));
+	case UNTYPED:
+		return pgc_new_untyped(size);
+	case ARRAY:
+		return pgc_new_array(type, size);
+	case FLEXIBLE:
+		return pgc_new_flexible(type, size);
+	case RESIZED:
+		return pgc_realloc(pgc_new_untyped(left_of(size, 1)), size);
+	default:
+		return pgc_new(type);
+	}
+}
+
+static char *volatile *place_of(size_t index)
+{
+	if (trial.holder == ROOT)
+		return &roots[index];
+	if (trial.holder == LARGE_UNTYPED)
+		return (char **)roots[0] + index;
+	return (char **)roots[index / PER_SMALL_HOLDER] + index % PER_SMALL_HOLDER;
+}
+
+static void make_holders(void)
+{
+	if (trial.holder == LARGE_UNTYPED)
+		CHECK((roots[0] = pgc_new_untyped(sizeof(roots))));
+	for (size_t i = 0; trial.holder == SMALL_UNTYPED && i <= COUNT / PER_SMALL_HOLDER; i++)
+		CHECK((roots[i] = pgc_new_untyped(PER_SMALL_HOLDER * sizeof(void *))));
+}
+
+/* Garbage follows each target, so that no target is kept by the end of the one before. */
+static void make_targets(void)
+{
+	CHECK((starts = pgc_new_pointers(COUNT)));
+	for (size_t i = 0; i < COUNT; i++) {
+		const pgc_type *type = define_type(i % TARGETS, size_of(i));
+		char *target = starts[i] = new_target(i % TARGETS, type, size_of(i));
+
+		CHECK(target && new_target(i % TARGETS, type, size_of(i)));
+		addresses[i] = disguise((uintptr_t)target);
+		*place_of(i) = target + size_of(i);
+	}
+}
+
+static void drop_starts(void)
+{
+	for (size_t i = 0; i < COUNT; i++)
+		starts[i] = NULL;
+}
+
+static void drop_ends(void)
+{
+	for (size_t i = 0; i < COUNT; i++)
+		*place_of(i) = NULL;
+}
+
+static void try_ends(void)
+{
+	run_apart(make_holders);
+	if (trial.holders_are_old)
+		collect_all();
+
+	size_t pauses = heap_stats().pauses;
+
+	run_apart(make_targets);
+	CHECK_EQUAL(heap_stats().pauses, pauses);
+	if (trial.collect != pgc_collect_young)
+		collect_all();
+	run_apart(drop_starts);
+	trial.collect();
+	CHECK_EQUAL(count_allocated(addresses, COUNT), COUNT);
+	/* Nothing else has kept them. */
+	run_apart(drop_ends);
+	collect_all();
+	CHECK_AT_MOST(count_allocated(addresses, COUNT), STALE_WORDS);
+}
+
+static void a_pointer_just_past_an_object_keeps_it(void **unused)
+{
+	static void (*const collections[])(void) = { pgc_collect_young, pgc_collect_young,
+						     pgc_collect, pgc_collect_concurrently };
+
+	(void)unused;
+	for (trial.holder = 0; trial.holder < HOLDERS; trial.holder++)
+		for (size_t i = 0; i < ARRAY_SIZE(collections); i++) {
+			/* Only the case with cards depends on the kernel. */
+			if (in_guest() && i != 1)
+				continue;
+			trial.collect = collections[i];
+			trial.holders_are_old = i == 1;
+			expect_success("collector=sticky,heap-max=256m,young-size=64m,verify=1",
+				       try_ends);
+		}
+}
+
+/* Each points to its own start and its own end. Only the one in the middle is reachable. */
+static void make_neighbours(void)
+{
+	for (size_t i = 0; i < COUNT; i++) {
+		char **object = pgc_new_untyped(32);
+
+		CHECK(object);
+		object[0] = (char *)object;
+		object[1] = (char *)object + 32;
+		addresses[i] = disguise((uintptr_t)object);
+		roots[i] = (char *)object;
+	}
+}
+
+static void drop_neighbours(void)
+{
+	for (size_t i = 0; i < COUNT; i++)
+		if (i != COUNT / 2)
+			roots[i] = NULL;
+}
+
+static void dead_untyped_neighbours_are_not_chained(void)
+{
+	static void (*const collections[])(void) = { pgc_collect_young, pgc_collect,
+						     pgc_collect_concurrently };
+
+	for (size_t i = 0; i < ARRAY_SIZE(collections); i++) {
+		run_apart(make_neighbours);
+		if (i)
+			collect_all();
+		run_apart(drop_neighbours);
+		collections[i]();
+		CHECK_BETWEEN(count_allocated(addresses, COUNT), 1, STALE_WORDS);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_pointer_just_past_an_object_keeps_it),
+		STICKY_TEST(dead_untyped_neighbours_are_not_chained, "young-size=16m,verify=1"),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
