@@ -109,7 +109,7 @@ static void set_words(struct twin *twin, const struct twin *model, size_t words)
 	struct word *word = calloc(words, sizeof(*word));
 
 	CHECK(word);
-	if (model)
+	if (model->words)
 		memcpy(word, model->word, min_size(words, model->words) * sizeof(*word));
 	free(twin->word);
 	twin->word = word;
@@ -135,7 +135,7 @@ uintptr_t *twin_new(uint64_t *random, size_t pointers, struct twin **made)
 	struct twin *twin = *made = make_twin(__atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED),
 					      shape, fixed ? object : NULL);
 
-	set_words(twin, NULL, words);
+	set_words(twin, twin, words);
 	for (size_t i = 0; i < words; i++) {
 		CHECK(object[i] == 0);
 		/* Data that looks like a pointer must come through unchanged. */
