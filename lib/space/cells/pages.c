@@ -82,7 +82,8 @@ bool cell_pages_open(size_t max)
 	return cell_tables_are_mapped() && add_regions(&pools[0], 1);
 }
 
-static void release_runs(const struct pool *pool, struct range pages)
+/* Pages that were never touched take memory too, if they lie in a huge page. */
+static void release_runs(const struct pool *pool, struct range pages, bool also_untouched)
 {
 	for (size_t first, end = pages.start;
 	     (first = bitmap_next_set(pool->free, end, pages.end)) < pages.end;) {
@@ -90,7 +91,7 @@ static void release_runs(const struct pool *pool, struct range pages)
 
 		size_t count = bitmap_count(touched, first, end);
 
-		if (!count)
+		if (!count && !also_untouched)
 			continue;
 		regions_release_pages(memory_of((struct range){ first, end }));
 		bitmap_clear_range(touched, first, end);
@@ -98,13 +99,13 @@ static void release_runs(const struct pool *pool, struct range pages)
 	}
 }
 
-static void release_region(struct region *region)
+static void release_region(struct region *region, bool also_untouched)
 {
 	struct pool *pool = &pools[!region_is_tracked(region)];
 	struct range pages = pages_of(region);
 
 	if (bitmap_next_clear(pool->free, pages.start, pages.end) < pages.end) {
-		release_runs(pool, pages);
+		release_runs(pool, pages, also_untouched);
 		return;
 	}
 	/* A barrier that watched the empty region would keep huge pages out of it. */
@@ -124,7 +125,7 @@ void cell_pages_release(size_t size, size_t most)
 	for (struct region *region = region_of(page_address(cells.page_limit) - 1) + 1;
 	     region-- > heap.regions && (cell_pages.idle > keep || !size);)
 		if (region->kind == REGION_OLD)
-			release_region(region);
+			release_region(region, !size);
 }
 
 /* The lowest run, so that the same memory is used again while the cache has it. */
