@@ -2,6 +2,7 @@
 #include "cycle/cycle.h"
 #include "base/options.h"
 #include "cycle/pauses.h"
+#include "cycle/scavenger.h"
 #include "heap/cards.h"
 #include "policy/pacing.h"
 #include "policy/space.h"
@@ -223,6 +224,9 @@ static void run_pause(const struct step *step)
 {
 	workers_start();
 	world_exclusive(pause_job, (void *)step);
+	/* The pause may have freed memory, and the program may never allocate again. */
+	if (collector->scavenges)
+		scavenger_start();
 }
 
 void cycle_poll(void)
