@@ -210,6 +210,7 @@ struct range cell_pages_take(enum cell_scan scan, size_t unit, size_t most, bool
 {
 	struct pool *pool = pool_for(scan);
 
+	ASSERT(unit);
 	most = min_size(most, pages_left());
 	if (most < unit)
 		return (struct range){ 0 };
