@@ -270,8 +270,9 @@ static void fails_without_harm(void)
 
 			fill(kind, object, 0, size);
 			CHECK_FAILS(!pgc_realloc(object, 64 * MIB), ENOMEM, "heap-max");
-			CHECK_FAILS(!pgc_realloc(object, 16 * TIB), ENOMEM, "heap-max");
-			CHECK_FAILS(!pgc_realloc(object, SIZE_MAX - 7), ENOMEM, "16 TiB");
+			CHECK_FAILS(!pgc_realloc(object, 32 * GIB), ENOMEM, "heap-max");
+			CHECK_FAILS(!pgc_realloc(object, SIZE_MAX - 7), ENOMEM,
+				    object_model->header_size ? "16 TiB" : "64 GiB");
 			check_words(kind, object, size);
 		}
 }

@@ -2,6 +2,10 @@
 /* With no header between two objects, a pointer just past the first is one to the second too. */
 #include "support/sticky.h"
 
+#include <pagegc/references.h>
+
+#include <pthread.h>
+
 enum target { BYTES, POINTERS, UNTYPED, RARE, BUSY, ARRAY, FLEXIBLE, RESIZED, TARGETS };
 enum holder { ROOT, SMALL_UNTYPED, LARGE_UNTYPED, HOLDERS };
 enum { EVERY_SIZE = 301, PER_SMALL_HOLDER = 5 };
@@ -14,6 +18,7 @@ static struct {
 	enum holder holder;
 	void (*collect)(void);
 	bool holders_are_old;
+	bool targets_are_filled; /* they are made before the first untyped object */
 } trial;
 static char *volatile roots[COUNT];
 static void **starts;
@@ -46,6 +51,8 @@ static const pgc_type *define_type(enum target target, size_t size)
 
 static char *new_target(enum target target, const pgc_type *type, size_t size)
 {
+	if (trial.targets_are_filled && (target == UNTYPED || target == RESIZED))
+		return pgc_realloc(pgc_new_bytes(left_of(size, 1)), size);
 	switch (target) {
 	case BYTES:
 		return pgc_new_bytes(size);
@@ -91,8 +98,13 @@ static void make_targets(void)
 
 		CHECK(target && new_target(i % TARGETS, type, size_of(i)));
 		addresses[i] = disguise((uintptr_t)target);
-		*place_of(i) = target + size_of(i);
 	}
+}
+
+static void store_ends(void)
+{
+	for (size_t i = 0; i < COUNT; i++)
+		*place_of(i) = (char *)starts[i] + size_of(i);
 }
 
 static void drop_starts(void)
@@ -109,13 +121,19 @@ static void drop_ends(void)
 
 static void try_ends(void)
 {
+	if (trial.targets_are_filled)
+		run_apart(make_targets);
+	else
+		CHECK(pgc_new_untyped(1));
 	run_apart(make_holders);
 	if (trial.holders_are_old)
 		collect_all();
 
 	size_t pauses = heap_stats().pauses;
 
-	run_apart(make_targets);
+	if (!trial.targets_are_filled)
+		run_apart(make_targets);
+	run_apart(store_ends);
 	CHECK_EQUAL(heap_stats().pauses, pauses);
 	if (trial.collect != pgc_collect_young)
 		collect_all();
@@ -131,7 +149,8 @@ static void try_ends(void)
 static void a_pointer_just_past_an_object_keeps_it(void **unused)
 {
 	static void (*const collections[])(void) = { pgc_collect_young, pgc_collect_young,
-						     pgc_collect, pgc_collect_concurrently };
+						     pgc_collect,	pgc_collect_concurrently,
+						     pgc_collect,	pgc_collect_concurrently };
 
 	(void)unused;
 	for (trial.holder = 0; trial.holder < HOLDERS; trial.holder++)
@@ -141,6 +160,7 @@ static void a_pointer_just_past_an_object_keeps_it(void **unused)
 				continue;
 			trial.collect = collections[i];
 			trial.holders_are_old = i == 1;
+			trial.targets_are_filled = trial.holder == ROOT ? i % 2 : i >= 4;
 			expect_success("collector=sticky,heap-max=256m,young-size=64m,verify=1",
 				       try_ends);
 		}
@@ -182,11 +202,96 @@ static void dead_untyped_neighbours_are_not_chained(void)
 	}
 }
 
+/* A typed handle and its untyped body point to each other, so each handle's start is a word. */
+static void make_handles_with_bodies(void)
+{
+	const pgc_type *type = pgc_type_define("handle", 16, (size_t[]){ 0 }, 1);
+
+	for (size_t i = 0; i < COUNT; i++) {
+		void **handle = pgc_new(type), **body = pgc_new_untyped(200);
+
+		CHECK(handle && body);
+		*handle = body;
+		*body = handle;
+		addresses[i] = disguise((uintptr_t)handle);
+		roots[i] = (char *)handle;
+	}
+}
+
+static void dead_typed_neighbours_are_not_chained(void)
+{
+	run_apart(make_handles_with_bodies);
+	run_apart(drop_neighbours);
+	collect_all();
+	CHECK_BETWEEN(count_allocated(addresses, COUNT), 1, STALE_WORDS);
+}
+
+static void count_call(void *object, void *calls)
+{
+	(void)object;
+	++*(size_t *)calls;
+}
+
+static size_t finalized;
+
+static void hold_buffers_by_their_ends(void)
+{
+	for (size_t i = 0; i < COUNT; i++) {
+		char *buffer = pgc_new_bytes(32);
+
+		CHECK(buffer && pgc_finalizer_new(buffer, count_call, &finalized));
+		roots[i] = buffer + 32;
+		CHECK(pgc_new_bytes(32));
+	}
+}
+
+static void no_finalizer_runs_while_a_root_holds_the_end(void)
+{
+	run_apart(hold_buffers_by_their_ends);
+	pgc_collect_young();
+	pgc_collect();
+	pgc_collect_concurrently();
+	pgc_run_finalizers();
+	CHECK_EQUAL(finalized, 0);
+}
+
+static void *build_lists(void *stop)
+{
+	do {
+		struct item *list = new_list(2000);
+
+		CHECK(pgc_new_bytes(16) && pgc_new_pointers(4));
+		check_list(list, 2000);
+	} while (!READ_ONCE(*(bool *)stop));
+	return NULL;
+}
+
+static void the_first_untyped_object_among_threads(void)
+{
+	pthread_t threads[4];
+	bool stop = false;
+
+	CHECK(make_busy(item_type()));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(pthread_create(&threads[i], NULL, build_lists, &stop) == 0);
+	sleep_ms(20);
+	CHECK(pgc_new_untyped(16));
+	sleep_ms(20);
+	WRITE_ONCE(stop, true);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(pthread_join(threads[i], NULL) == 0);
+	CHECK_EQUAL(cell_size_of(pgc_new(item_type())), sizeof(struct item) + 16);
+	collect_all();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_pointer_just_past_an_object_keeps_it),
 		STICKY_TEST(dead_untyped_neighbours_are_not_chained, "young-size=16m,verify=1"),
+		STICKY_TEST(dead_typed_neighbours_are_not_chained, "verify=1"),
+		STICKY_TEST(no_finalizer_runs_while_a_root_holds_the_end, "finalizer-thread=0"),
+		STICKY_TEST(the_first_untyped_object_among_threads, "young-size=1m,verify=1"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

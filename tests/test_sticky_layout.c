@@ -25,13 +25,30 @@ static void small_objects_have_no_header(void)
 
 		CHECK_EQUAL(cell_size_of(pgc_new_bytes(size)), size);
 		CHECK_EQUAL(cell_size_of(pgc_new_pointers(size / 8)), size);
-		CHECK_EQUAL(cell_size_of(pgc_new_untyped(size - 1)), size);
-		CHECK_EQUAL(cell_size_of(pgc_new_untyped(size)), size + 16);
 		CHECK_EQUAL(cell_size_of(pgc_new_array(item_type(), size / 16)), size);
 		CHECK_EQUAL(cell_size_of(pgc_new(type)), size);
 		CHECK(make_busy(type));
 		CHECK_EQUAL(cell_size_of(pgc_new(type)), size);
 	}
+}
+
+static void untyped_objects_bring_a_spare_byte(void)
+{
+	const pgc_type *busy = type_with_slot(32, 0), *rare = type_with_slot(48, 0);
+	const pgc_type *roomy = type_with_slot(24, 0);
+
+	CHECK(make_busy(busy) && make_busy(roomy));
+	for (size_t size = 16; size <= MAX_FILLED_CELL; size += 16) {
+		CHECK_EQUAL(cell_size_of(pgc_new_untyped(size - 1)), size);
+		CHECK_EQUAL(cell_size_of(pgc_new_untyped(size)), size + 16);
+		CHECK_EQUAL(cell_size_of(pgc_new_bytes(size - 1)), size);
+		CHECK_EQUAL(cell_size_of(pgc_new_bytes(size)), size + 16);
+	}
+	CHECK_EQUAL(cell_size_of(pgc_new(rare)), 64);
+	CHECK_EQUAL(cell_size_of(pgc_new(busy)), 48);
+	CHECK(make_busy(busy) && has_own_bin(roomy));
+	CHECK_EQUAL(cell_size_of(pgc_new(busy)), 48);
+	CHECK_EQUAL(cell_size_of(pgc_new(roomy)), 32);
 }
 
 static void a_list_takes_the_size_of_its_items(void)
@@ -301,6 +318,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STICKY_TEST(small_objects_have_no_header, ""),
+		STICKY_TEST(untyped_objects_bring_a_spare_byte, ""),
 		STICKY_TEST(a_list_takes_the_size_of_its_items, ""),
 		STICKY_TEST(a_busy_type_becomes_inline, ""),
 		cmocka_unit_test(only_slots_keep_objects),

@@ -85,7 +85,7 @@ struct pgc_histogram *pgc_histogram_take(void)
 
 	if (require_heap(__func__) || world_attach())
 		return NULL;
-	collect_and_run(INSPECTION_CAUSE, count_survivors, &histogram);
+	collect_and_run(SCOPE_FULL, INSPECTION_CAUSE, count_survivors, &histogram);
 	finalizers_poll();
 	if (histogram)
 		qsort(histogram->rows, histogram->row_count, sizeof(*histogram->rows),

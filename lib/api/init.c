@@ -126,7 +126,7 @@ static int start(const char *text, const struct heap_variant *variant)
 	if (variant)
 		variant->adopt();
 	else
-		types_plan_plain();
+		types_plan();
 	store_release(collector, chosen);
 	announce();
 	heap_unlock();

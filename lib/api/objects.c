@@ -6,6 +6,7 @@
 #include "api/init.h"
 #include "cycle/allocate.h"
 #include "space/cells/cache.h"
+#include "thread/stop.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -63,10 +64,20 @@ static void *allocate_once(struct request *request)
 	return object;
 }
 
+static void *take(struct request *request)
+{
+	/* A stop that was declined need not wait for a second signal. */
+	if (cursors_are_hidden())
+		stop_if_asked();
+	return collector->space->take(request);
+}
+
 void *new_without_relief(uint64_t header, size_t size, bool fixed)
 {
-	struct request request = { .header = header, .size = size, .fixed = fixed };
-	void *object = collector->space->take(&request);
+	struct request request = {
+		.header = header, .size = size, .fixed = fixed, .is_optional = true
+	};
+	void *object = take(&request);
 
 	return object ? object : allocate_once(&request);
 }
@@ -85,12 +96,21 @@ static void *allocate_or_relieve(struct request *request)
 	}
 }
 
+int check_size(const char *call, size_t element, size_t count)
+{
+	size_t size, most = align_up(object_model->max_size, GIB);
+
+	if (likely(!__builtin_mul_overflow(element, count, &size) &&
+		   size <= object_model->max_size))
+		return 0;
+	return fail(ENOMEM, "%s: %zu times %zu bytes is over the limit of %zu %s", call, count,
+		    element, most / (most >= TIB ? TIB : GIB), most >= TIB ? "TiB" : "GiB");
+}
+
 /* An object of `fields` bytes followed by `count` elements. */
 static void *new_object(const char *call, uint64_t header, size_t fields, size_t element,
 			size_t count, enum placement placement)
 {
-	size_t size;
-
 	if (require_heap(call))
 		return NULL;
 
@@ -100,20 +120,16 @@ static void *new_object(const char *call, uint64_t header, size_t fields, size_t
 			(void *)type_table[header_type_index(header)]->loader->object :
 			NULL;
 
-	if (__builtin_mul_overflow(element, count, &size) || size > MAX_OBJECT_SIZE) {
-		fail(ENOMEM, "%s: %zu times %zu bytes is over the limit of 16 TiB", call, count,
-		     element);
+	if (check_size(call, element, count))
 		return NULL;
-	}
-
 	/* Assigning a struct with a flexible tail writes its padding too. */
-	size = max_size(fields + size, element ? align_up(fields, GRANULE) : 0);
+	size_t size = max_size(fields + element * count, element ? align_up(fields, GRANULE) : 0);
 	size += header & HEADER_OWNED ? sizeof(void *) : 0;
-	if (world_attach())
+	if (check_size(call, 1, size) || world_attach())
 		return NULL;
 
 	struct request request = { .header = header, .size = size, .fixed = placement == FIXED };
-	void **object = collector->space->take(&request);
+	void **object = take(&request);
 
 	if (!object)
 		object = allocate_or_relieve(&request);

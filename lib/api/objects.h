@@ -11,6 +11,8 @@ void *new_without_relief(uint64_t header, size_t size, bool fixed);
 /* An object without a type. */
 void *new_plain(const char *call, uint64_t header, size_t size, bool fixed);
 
+/* Returns 0 if an object may have that size, or else -1. */
+int check_size(const char *call, size_t element, size_t count);
 bool is_type(const char *call, const pgc_type *type);
 /* Returns 0 if it fails. */
 uint64_t identity_hash(const char *call, const void *object);

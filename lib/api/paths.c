@@ -34,19 +34,18 @@ static enum tier tier_of(struct pgc_root root)
 	return root.kind >= PGC_ROOT_STACK ? TIER_STACKS : TIER_LASTING;
 }
 
-static void seed_object(uintptr_t object, bool is_inferred, void *argument)
+static void seed_object(uintptr_t object, void *search)
 {
-	const struct seeder *seeder = argument;
-	struct pgc_root root = roots_current();
-
-	root.is_inferred = is_inferred;
-	if (tier_of(root) == seeder->tier)
-		path_search_add_root(seeder->search, object, root);
+	path_search_add_root(search, object, roots_current());
 }
 
 static void seed_range(struct root_visitor *visitor, struct range range)
 {
-	object_model->each_held(range, roots_current().is_inferred, seed_object, visitor);
+	struct seeder *seeder = (struct seeder *)visitor;
+	struct pgc_root root = roots_current();
+
+	if (tier_of(root) == seeder->tier)
+		object_model->each_held(range, root.is_inferred, seed_object, seeder->search);
 }
 
 static void seed(struct path_search *search, enum tier tier)
@@ -216,7 +215,7 @@ struct pgc_path *path_find(const char *call, const pgc_ref *ref, const void *cal
 
 	if (!is_own_object(call, ref, TYPE_REF) || world_attach())
 		return NULL;
-	collect_and_run(INSPECTION_CAUSE, answer, &query);
+	collect_and_run(SCOPE_FULL, INSPECTION_CAUSE, answer, &query);
 	finalizers_poll();
 	if (!query.path)
 		fail(query.error, "%s: %s", call,

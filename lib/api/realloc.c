@@ -27,7 +27,7 @@ struct extent {
 	uint64_t header;
 	size_t cell;
 	size_t most; /* that the program may use */
-	size_t size; /* all beyond is zero, up to `most` */
+	size_t size; /* all beyond is zero; it may pass `most` in a cell that is filled */
 };
 
 static bool has_trailer(const struct extent *extent)
@@ -40,11 +40,11 @@ static struct extent extent_of(char *object)
 	struct extent extent = { .start = object,
 				 .header = object_model->header((uintptr_t)object),
 				 .cell = object_model->size((uintptr_t)object) };
-	bool has_spare_byte = !object_model->header_size &&
-			      cell_size_for(extent.header, extent.cell) > extent.cell;
+	bool has_spare_byte =
+		!object_model->header_size && cell_size_for(extent.cell) > extent.cell;
 
 	extent.most = extent.cell - (has_trailer(&extent) ? TRAILER : has_spare_byte);
-	extent.size = has_trailer(&extent) ? *(size_t *)(object + extent.most) >> 1 : extent.most;
+	extent.size = has_trailer(&extent) ? *(size_t *)(object + extent.most) >> 1 : extent.cell;
 	return extent;
 }
 
@@ -167,10 +167,8 @@ void *pgc_realloc(void *object, size_t size)
 		     type_table[header_type_index(header)]->name);
 		return NULL;
 	}
-	if (size > MAX_OBJECT_SIZE) {
-		fail(ENOMEM, "%s: %zu bytes is over the limit of 16 TiB", __func__, size);
+	if (check_size(__func__, 1, size))
 		return NULL;
-	}
 	if ((header & HEADER_UNTYPED) == HEADER_POINTERS && size % sizeof(void *)) {
 		fail(EINVAL, "%s: %p holds pointers, and %zu bytes are no whole number of them",
 		     __func__, object, size);

@@ -59,13 +59,18 @@ static void start_cycle(const char *cause)
 	cycle_begin("Concurrent Cycle", steps);
 }
 
+static bool is_at_limit(const struct collection *collection)
+{
+	return collection->is_for_allocation && !cell_young_is_due();
+}
+
 /* No thread is ever put to sleep: one that outruns the marker helps it, in its young pauses. */
 static void collect_young(const struct collection *collection)
 {
 	bool is_marking = cycle_step() && !cycle_is_held(), has_caught_up = false;
 
-	/* The heap is at its limit, and ending the cycle costs less than a full collection. */
-	if (is_marking && collection->is_for_allocation && !cell_young_is_due())
+	/* Ending the cycle then costs less than a full collection. */
+	if (is_marking && is_at_limit(collection))
 		patience_ns = OS_FOREVER;
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
 	cell_collect_young();
@@ -89,8 +94,9 @@ static enum scope collect(const struct collection *collection)
 	if (cycle_step() || !(is_asked_to_mark || binding->wants_marking() ||
 			      pacing_wants_cycle(0) || pacing_is_overdue())) {
 		collect_young(collection);
-	} else if (collector->is_concurrent && (is_asked_to_mark || options.marking_trigger ||
-						sizing_old_footprint() >= TINY_HEAP)) {
+	} else if (collector->is_concurrent && !is_at_limit(collection) &&
+		   (is_asked_to_mark || options.marking_trigger ||
+		    sizing_old_footprint() >= TINY_HEAP)) {
 		start_cycle(collection->cause);
 	} else {
 		full.cause = is_asked_to_mark ? full.cause : "Ergonomics";

@@ -59,7 +59,7 @@ static void collect_and_claim(void *argument)
 		enum scope covered = collect(&collection);
 
 		claimed = claim(request, covered >= SCOPE_FULL);
-		if (covered == SCOPE_THOROUGH)
+		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
 		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
 		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
@@ -175,9 +175,10 @@ void collect_as_last_resort(const char *cause)
 		.collection = { .scope = SCOPE_FULL, .cause = cause, .is_last_resort = true } });
 }
 
-void collect_and_run(const char *cause, void (*job)(void *argument), void *argument)
+void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argument),
+		     void *argument)
 {
-	run_collection((struct demand){ .collection = { .scope = SCOPE_FULL, .cause = cause },
+	run_collection((struct demand){ .collection = { .scope = scope, .cause = cause },
 					.sequel = job,
 					.argument = argument });
 }

@@ -18,5 +18,6 @@ bool collect_now(enum scope scope, const char *cause);
 bool collect_unasked(enum scope scope, const char *cause);
 /* A full collection that keeps nothing for soft references. */
 void collect_as_last_resort(const char *cause);
-/* A full collection and then `job`, in one world_exclusive: nothing is allocated in between. */
-void collect_and_run(const char *cause, void (*job)(void *argument), void *argument);
+/* A collection and then `job`, in one world_exclusive: nothing is allocated in between. */
+void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argument),
+		     void *argument);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The space of the collector that moves nothing. */
+#include "cycle/allocate.h"
 #include "cycle/cell_pauses.h"
 #include "cycle/scavenger.h"
 #include "cycle/spaces.h"
@@ -11,7 +12,6 @@
 #include "space/cells/cache.h"
 #include "space/cells/pages.h"
 #include "thread/background.h"
-#include "thread/stop.h"
 #include "thread/world.h"
 #include "trace/binding.h"
 
@@ -48,15 +48,43 @@ static bool comes_from_cache(unsigned int bin)
 	return !bin_is_large(bin) && !cells.kinds[bin / CELL_CLASSES].is_permanent;
 }
 
+/* Threads run again, but the collection has taken their blocks and the lock keeps more from them.
+ */
+static void stop_filling(void *unused)
+{
+	(void)unused;
+	if (!cells.max_filled)
+		return;
+	background_exclude();
+	cells_stop_filling();
+	background_admit();
+	types_plan();
+}
+
+static no_inline void prepare_for_untyped(void)
+{
+	heap_lock();
+	if (!cell_space.allocated)
+		stop_filling(NULL);
+	heap_unlock();
+	if (READ_ONCE(cells.max_filled))
+		collect_and_run(SCOPE_YOUNG, "First Untyped Object", stop_filling, NULL);
+}
+
+static void choose_bin(struct request *request)
+{
+	request->cell_size = cell_size_for(request->size);
+	request->bin = cell_bin_for(request->header, request->cell_size);
+}
+
 static void *take(struct request *request)
 {
-	request->cell_size = cell_size_for(request->header, request->size);
-	request->bin = cell_bin_for(request->header, request->cell_size);
-	if (cursors_are_hidden()) {
+	if (unlikely(cell_must_stop_filling(request->header)))
+		prepare_for_untyped();
+	request->is_native = true;
+	choose_bin(request);
+	if (cursors_are_hidden())
 		cell_cache_show();
-		/* A stop that was declined need not wait for a second signal. */
-		stop_if_asked();
-	}
 	return cell_cache_take(request->bin, shape_of_header(request->header));
 }
 
@@ -72,6 +100,9 @@ static bool claim(struct request *request, bool insist)
 
 	if (!insist && cell_young_is_due())
 		return false;
+	/* Another thread may have made the first untyped object since `take`. */
+	if (request->is_native)
+		choose_bin(request);
 	if (!comes_from_cache(request->bin)) {
 		request->object = cell_make(request->bin, request->cell_size,
 					    shape_of_header(request->header));
@@ -95,7 +126,7 @@ static bool resize(uintptr_t object, size_t size)
 {
 	struct range cell = cell_around(object);
 
-	size = cell_size_for(cell_header(object), size);
+	size = cell_size_for(size);
 	if (range_size(cell) <= MAX_SMALL_CELL || size <= MAX_SMALL_CELL)
 		return false;
 	heap_lock();

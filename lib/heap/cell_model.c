@@ -5,8 +5,9 @@
 /* A type starts among others, and so out of line: see space/cells/bins.h. */
 static struct pgc_type_head plan(uint64_t header, size_t object_size)
 {
-	size_t size = cell_size_for(header, object_size);
-	unsigned int bin = header_type_index(header) ? 0 : cell_bin_of(cell_kind_for(header), size);
+	size_t size = cell_size_for(object_size);
+	bool is_inline = !header_type_index(header) && !cell_must_stop_filling(header);
+	unsigned int bin = is_inline ? cell_bin_of(cell_kind_for(header), size) : 0;
 
 	return (struct pgc_type_head){ .cell_size = cells.class_size[cell_class_of(size)],
 				       .cursor = bin * CELL_CURSOR_SIZE };
@@ -33,21 +34,17 @@ static bool is_young(uintptr_t cell)
 	return cell_bit(cells.young, cell);
 }
 
-/*
- * A pointer to a cell is also one just past the cell before. That one must live, but as it would
- * for a hidden pointer: a mere neighbour should not keep a weak reference set.
- */
-static void each_held_by_word(uintptr_t address, held_visitor *visit, void *argument)
+static void each_held_by_word(uintptr_t address, object_visitor *visit, void *argument)
 {
 	uintptr_t cell = used_cell_around(address), before = filled_cell_before(address);
 
 	if (cell)
-		visit(cell, false, argument);
+		visit(cell, argument);
 	if (before)
-		visit(before, cell != 0, argument);
+		visit(before, argument);
 }
 
-static void each_held(struct range range, bool is_inferred, held_visitor *visit, void *argument)
+static void each_held(struct range range, bool is_inferred, object_visitor *visit, void *argument)
 {
 	if (!is_inferred) {
 		each_held_by_word(range.start + 1, visit, argument);
@@ -61,13 +58,13 @@ static void each_held(struct range range, bool is_inferred, held_visitor *visit,
 	while ((at = bitmap_next_set(cells.used, at, end)) < end) {
 		struct range cell = cell_around(object_at(at));
 
-		visit(cell.start, true, argument);
+		visit(cell.start, argument);
 		at = cell_granule(cell.end);
 	}
 }
 
 struct survivor_visit {
-	void (*visit)(uintptr_t object, void *argument);
+	object_visitor *visit;
 	void *argument;
 };
 
@@ -78,12 +75,13 @@ static void report_survivor(struct range cell, void *argument)
 	survivors->visit(cell.start, survivors->argument);
 }
 
-static void each_survivor(void (*visit)(uintptr_t object, void *argument), void *argument)
+static void each_survivor(object_visitor *visit, void *argument)
 {
 	each_old_cell(NULL, report_survivor, &(struct survivor_visit){ visit, argument });
 }
 
 const struct object_model cell_model = {
+	.max_size = MAX_CELL - 1,
 	.plan = plan,
 	.header = find_header,
 	.size = find_size,

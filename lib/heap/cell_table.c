@@ -15,7 +15,7 @@ enum {
 
 struct cells cells = {
 	.address_mask = ADDRESS_MASK,
-	.may_be_filled = true,
+	.max_filled = MAX_FILLED_CELL,
 	.takes_any_offset = true,
 	.offsets = { 1 },
 	.kinds = {
@@ -115,6 +115,7 @@ void cell_table_open(void)
 	cells.blocks = cell_table_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.blocks));
 	cells.bins = cell_table_map(CELL_BINS * sizeof(*cells.bins));
 	cells.young_pages = cell_page_bitmap();
+	cells.filled_pages = cell_page_bitmap();
 	cells.listed_blocks = cell_page_bitmap();
 	cells.permanent_blocks = cell_page_bitmap();
 	cells.client_blocks = cell_page_bitmap();
@@ -143,10 +144,24 @@ struct range cell_around(uintptr_t address)
 	return (struct range){ object_at(first), object_at(end) };
 }
 
+void cells_stop_filling(void)
+{
+	size_t count = 0;
+
+	for (size_t page = 0; page < cells.page_limit; page++)
+		if (cells.pages[page].granules - 1 < MAX_FILLED_CELL / GRANULE) {
+			bitmap_set(cells.filled_pages, page);
+			count++;
+		}
+	WRITE_ONCE(cells.filled_page_count, count);
+	WRITE_ONCE(cells.max_filled, 0);
+}
+
 uintptr_t filled_cell_before(uintptr_t address)
 {
-	if (!cells.may_be_filled || address % GRANULE || !cell_bit(cells.used, address - 1) ||
-	    cell_page_of(address - 1)->scan == SCAN_ALL)
+	if (address % GRANULE || !cell_bit(cells.used, address - 1) ||
+	    (!READ_ONCE(cells.max_filled) &&
+	     !bitmap_test(cells.filled_pages, page_number(address - 1))))
 		return 0;
 
 	struct range cell = cell_around(address - 1);

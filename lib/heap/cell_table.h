@@ -33,8 +33,9 @@ enum {
 #define MAX_CELL (64 * GIB - OS_PAGE_SIZE)
 /*
  * A pointer just past an object that fills its cell also points to the next, and must keep both.
- * Among untyped objects that would chain the dead ones together, and a large neighbour is dear. So
- * those, and all objects over this size, get a spare byte.
+ * That is harmless in a root, unless the neighbour is large: so objects over this size get a spare
+ * byte. In untyped objects it would chain dead ones together: so from the first of those on, every
+ * new object gets one.
  */
 #define MAX_FILLED_CELL ((size_t)128)
 
@@ -104,7 +105,10 @@ struct cells {
 	/* A bit at each first page. */
 	uint64_t *listed_blocks, *permanent_blocks, *client_blocks;
 	uintptr_t address_mask; /* for a word that is no slot */
-	bool may_be_filled; /* see MAX_FILLED_CELL; libgc's interface adds a byte to every object */
+	size_t max_filled; /* MAX_FILLED_CELL, and then 0 */
+	/* From then on: the pages that still have the older cells, and how many there are. */
+	uint64_t *filled_pages;
+	size_t filled_page_count;
 	bool takes_any_offset; /* or else a word of a cell counts only with one of these: */
 	uint64_t offsets[OS_PAGE_SIZE / BITS_PER_WORD];
 	uint8_t class_of[MAX_SMALL_GRANULES + 1];
@@ -142,9 +146,14 @@ static inline bool bin_is_large(unsigned int bin)
 }
 
 /* The least size of a cell for an object of pagegc.h. */
-static inline size_t cell_size_for(uint64_t header, size_t object_size)
+static inline size_t cell_size_for(size_t object_size)
 {
-	return object_size + (object_size > MAX_FILLED_CELL || header & HEADER_AMBIGUOUS);
+	return object_size + (object_size > READ_ONCE(cells.max_filled));
+}
+
+static inline bool cell_must_stop_filling(uint64_t header)
+{
+	return header & HEADER_AMBIGUOUS && READ_ONCE(cells.max_filled);
 }
 
 static inline unsigned int cell_kind_for(uint64_t header)
@@ -264,6 +273,8 @@ static inline bool is_valid_offset(size_t offset)
 /* The cell, used or not, around any address; or an empty range. Needs no lock for a live cell. */
 struct range cell_around(uintptr_t address);
 
+/* Under the heap lock, while no thread has a block to allocate from: see MAX_FILLED_CELL. */
+void cells_stop_filling(void);
 /* The used cell that an object may fill up to this address, or 0. */
 uintptr_t filled_cell_before(uintptr_t address);
 

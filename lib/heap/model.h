@@ -6,10 +6,11 @@
 #pragma once
 #include "heap/object.h"
 
-typedef void held_visitor(uintptr_t object, bool is_inferred, void *argument);
+typedef void object_visitor(uintptr_t object, void *argument);
 
 struct object_model {
 	size_t header_size;
+	size_t max_size; /* of an object */
 	/* How a program allocates so small an object inline. */
 	struct pgc_type_head (*plan)(uint64_t header, size_t size);
 	/* The object's header, or the one that stands for it. Only the type and flags count. */
@@ -21,10 +22,10 @@ struct object_model {
 	/* Another that it holds, by pointing just past it; or 0. */
 	uintptr_t (*ending_at)(uintptr_t address);
 	/* In a pause: the objects that a range from roots_scan holds. */
-	void (*each_held)(struct range range, bool is_inferred, held_visitor *visit,
+	void (*each_held)(struct range range, bool is_inferred, object_visitor *visit,
 			  void *argument);
 	/* After a full collection, and before the heap lock is let go. */
-	void (*each_survivor)(void (*visit)(uintptr_t object, void *argument), void *argument);
+	void (*each_survivor)(object_visitor *visit, void *argument);
 };
 
 extern const struct object_model header_model, cell_model;

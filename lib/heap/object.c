@@ -130,27 +130,14 @@ static uintptr_t none_ends_at(uintptr_t address)
 	return 0;
 }
 
-struct holding {
-	held_visitor *visit;
-	bool is_inferred;
-	void *argument;
-};
-
-static void report_held(uintptr_t object, void *argument)
+static void each_held(struct range range, bool is_inferred, object_visitor *visit, void *argument)
 {
-	const struct holding *holding = argument;
-
-	holding->visit(object, holding->is_inferred, holding->argument);
-}
-
-static void each_held(struct range range, bool is_inferred, held_visitor *visit, void *argument)
-{
-	objects_overlapping(range, USED_KINDS, report_held,
-			    &(struct holding){ visit, is_inferred, argument });
+	(void)is_inferred;
+	objects_overlapping(range, USED_KINDS, visit, argument);
 }
 
 /* The collection has given each live object a start bit. */
-static void each_survivor(void (*visit)(uintptr_t object, void *argument), void *argument)
+static void each_survivor(object_visitor *visit, void *argument)
 {
 	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
 		struct range granules = region_granules(region);
@@ -164,6 +151,7 @@ static void each_survivor(void (*visit)(uintptr_t object, void *argument), void 
 
 const struct object_model header_model = {
 	.header_size = HEADER_SIZE,
+	.max_size = MAX_OBJECT_SIZE,
 	.plan = plan,
 	.header = read_header,
 	.size = read_size,

@@ -196,7 +196,7 @@ static void publish(struct pgc_type *type, size_t index)
 	store_release(type_table[index], type);
 }
 
-void types_plan_plain(void)
+void types_plan(void)
 {
 	static const uint64_t headers[PGC_PLAIN_KINDS] = { [PGC_BYTES] = HEADER_BYTES,
 							   [PGC_POINTERS] = HEADER_POINTERS,
@@ -205,6 +205,19 @@ void types_plan_plain(void)
 	for (int kind = 0; kind < PGC_PLAIN_KINDS; kind++)
 		for (size_t size = 0; size <= PGC_INLINE_MAX; size += sizeof(void *) / 2)
 			*pgc_plain_type(kind, size) = object_model->plan(headers[kind], size);
+	for (size_t index = 0; index < indexes.fresh; index++) {
+		struct pgc_type *type = (struct pgc_type *)type_table[index];
+
+		if (!type || !type_suits_inline(type))
+			continue;
+
+		struct pgc_type_head head = object_model->plan(type->header, type->fields.size);
+
+		if (head.cell_size != type->head.cell_size) {
+			type->head = head;
+			type->samples = 0;
+		}
+	}
 }
 
 void type_define_own(size_t index, const char *name, size_t size, size_t slot_count)

@@ -37,8 +37,12 @@ extern const struct pgc_type **type_table;
 
 /* Returns 0, or -1 through fail(). */
 int types_open(void);
-/* When the object model is chosen: lets programs allocate objects without a type inline. */
-void types_plan_plain(void);
+/*
+ * Has the object model plan inline allocation anew, for types and for objects without one. The
+ * caller holds the heap lock, and every cursor is empty: so a thread that reads half of a change
+ * takes the slow path.
+ */
+void types_plan(void);
 
 /* One of the library's own, whose first `slot_count` words are its slots. Once for each index. */
 void type_define_own(size_t index, const char *name, size_t size, size_t slot_count);

@@ -123,7 +123,7 @@ static void adopt_heap(void)
 	/* Programs hide pointers in the upper bits, and extra_bytes takes care of an object's end.
 	 */
 	cells.address_mask = UINTPTR_MAX;
-	cells.may_be_filled = false;
+	cells_stop_filling();
 	binding = &libgc_binding;
 	define_own_kinds();
 	apply_variables();

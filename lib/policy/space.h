@@ -12,10 +12,12 @@ struct request {
 	uint64_t header;
 	size_t size; /* of the object */
 	bool fixed;
+	bool is_optional; /* it is not worth the last resorts */
 
 	/* What `take` makes of those. libgc's interface sets the first two itself. */
 	size_t cell_size;
 	unsigned int bin;
+	bool is_native; /* it has been through `take` */
 	bool starts_old;
 	size_t supply; /* about so many bytes will be taken */
 

@@ -49,7 +49,7 @@ static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *p
 				.pages = cells.pages,
 				.is_shared = workers_awake() > 1,
 				.is_plain = cells.takes_any_offset && !cell_scan.listener,
-				.may_be_filled = cells.may_be_filled,
+				.may_be_filled = READ_ONCE(cells.filled_page_count),
 				.until_check = 1,
 				.gray = gray,
 				.pusher = pusher };
@@ -122,11 +122,11 @@ static force_inline bool is_unreached(const struct tracer *tracer, size_t offset
 	return bitmap_test(tracer->unreached, offset / GRANULE);
 }
 
-/* For a word of an untyped cell, which may point just past another. */
+/* For a word of an untyped cell, which may point just past an older one. */
 static force_inline void reach_cell_before(const struct tracer *tracer, size_t offset)
 {
 	if (is_unreached(tracer, offset - 1) &&
-	    unlikely(tracer->pages[(offset - 1) >> OS_PAGE_SHIFT].scan != SCAN_ALL) &&
+	    unlikely(bitmap_test(cells.filled_pages, (offset - 1) >> OS_PAGE_SHIFT)) &&
 	    filled_cell_before(tracer->base + offset))
 		reach_offset(tracer, offset - 1);
 }

@@ -154,8 +154,10 @@ static force_inline uint64_t slot_words_of(uintptr_t cell, const struct cell_pag
 		return 0;
 
 	uint32_t shape = READ_ONCE(*cell_shape(cell));
+	/* A thread that a fork left behind may have made a cell whose type is gone. */
+	const struct pgc_type *type = shape & 1 ? NULL : type_table[shape >> 1];
 
-	return shape & 1 ? 0 : type_table[shape >> 1]->slot_words;
+	return type ? type->slot_words : 0;
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
@@ -288,10 +290,10 @@ static void trace_job(unsigned int worker, void *unused)
 	__atomic_fetch_add(&sums->work_ns, os_now_ns() - started, __ATOMIC_RELAXED);
 }
 
-static void keep_held(uintptr_t cell, bool is_inferred, void *unused)
+static void keep_held(uintptr_t cell, void *unused)
 {
 	(void)unused;
-	if (!is_inferred || marker.inferred == INFERRED_ARE_KEPT)
+	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT)
 		cell_keep(cell);
 	else if (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell))
 		append(&waiting_inferred, cell);

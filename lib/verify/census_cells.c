@@ -92,7 +92,7 @@ static void note_if_stale(uintptr_t value, void *is_in_revived_cell)
 static void note_stale_value(uintptr_t value, void *is_in_revived_cell)
 {
 	note_if_stale(value, is_in_revived_cell);
-	if (cells.may_be_filled)
+	if (cells.filled_page_count)
 		note_if_stale(value - 1, is_in_revived_cell);
 }
 
@@ -158,9 +158,8 @@ static void take(struct census *census)
 		check_after_pause(granules);
 }
 
-static void add_root(uintptr_t cell, bool is_inferred, void *census)
+static void add_root(uintptr_t cell, void *census)
 {
-	(void)is_inferred;
 	bitmap_set(((struct census *)census)->roots, cell_granule(cell));
 }
 

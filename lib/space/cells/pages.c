@@ -241,6 +241,12 @@ void cell_pages_free(enum cell_scan scan, struct range pages)
 	size_t bytes = range_size(pages) << OS_PAGE_SHIFT;
 
 	memset(&cells.pages[pages.start], 0, range_size(pages) * sizeof(*cells.pages));
+	if (unlikely(cells.filled_page_count)) {
+		WRITE_ONCE(cells.filled_page_count,
+			   cells.filled_page_count -
+				   bitmap_count(cells.filled_pages, pages.start, pages.end));
+		bitmap_clear_range(cells.filled_pages, pages.start, pages.end);
+	}
 	add_run(pool, pages);
 	WRITE_ONCE(cell_pages.bytes, cell_pages.bytes - bytes);
 	cell_pages.pointer_free -= pool == &pools[1] ? bytes : 0;
