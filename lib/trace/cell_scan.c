@@ -71,15 +71,17 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 /*
  * Scans some granules of the chunk that starts at `first`, where few words lead to work. Cells that
  * survived together lie together, and mostly point to each other. So vector compares drop the words
- * that point into *near, and with them most of the look-ups.
+ * that point into *near, and with them most of the look-ups. Returns whether a word was left that
+ * points to an unreached cell.
  */
-static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
+static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
 				    struct range *near)
 {
 	const uintptr_t *words = heap_word(object_at(first));
 	uint64_t hits = bits_doubled(granules);
 	bool may_end =
 		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
+	bool is_useful = false;
 
 	if (__builtin_popcount(granules) > FEW_GRANULES) {
 		size_t own = first + __builtin_ctz(granules);
@@ -95,9 +97,12 @@ static force_inline void scan_chunk(struct tracer *tracer, size_t first, uint32_
 
 		if (may_end)
 			reach_cell_before(tracer, offset);
-		if (is_unreached(tracer, offset))
+		if (is_unreached(tracer, offset)) {
 			reach_if_pointer(tracer, (uintptr_t)word, offset);
+			is_useful = true;
+		}
 	}
+	return is_useful;
 }
 
 void cell_scan_words(struct gray *gray, struct range part)
@@ -135,7 +140,7 @@ static force_inline void prefetch_sources(const uint64_t *unreached, size_t word
 }
 
 /* `next` is the card that will be scanned after it, or the same. */
-static force_inline void scan_card(struct tracer *tracer, size_t card, size_t next,
+static force_inline bool scan_card(struct tracer *tracer, size_t card, size_t next,
 				   struct range *near)
 {
 	const size_t granules = ((size_t)1 << cards.shift) / GRANULE;
@@ -144,6 +149,7 @@ static force_inline void scan_card(struct tracer *tracer, size_t card, size_t ne
 	const uint64_t part = granules >= BITS_PER_WORD ?
 				      ALL_BITS :
 				      (bit_mask(granules) - 1) << card * granules % BITS_PER_WORD;
+	bool is_useful = false;
 
 	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
 		uint64_t bits = sources(tracer->unreached, first + i) & part;
@@ -151,10 +157,11 @@ static force_inline void scan_card(struct tracer *tracer, size_t card, size_t ne
 		if (part == ALL_BITS)
 			prefetch_sources(tracer->unreached, ahead + i);
 		for (size_t at = (first + i) * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
-			scan_chunk(tracer, at, bits, near);
+			is_useful |= scan_chunk(tracer, at, bits, near);
 			bits >>= CHUNK_GRANULES;
 		}
 	}
+	return is_useful;
 }
 
 size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
@@ -165,12 +172,11 @@ size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
 	size_t useful = 0;
 
 	while (bits) {
-		const uintptr_t *top = pusher.top;
 		size_t card = first + __builtin_ctzll(bits);
 
 		bits &= bits - 1;
-		scan_card(&tracer, card, bits ? first + __builtin_ctzll(bits) : card, &near);
-		useful += pusher.top != top;
+		useful += scan_card(&tracer, card, bits ? first + __builtin_ctzll(bits) : card,
+				    &near);
 	}
 	gray->top = pusher.top;
 	return useful;

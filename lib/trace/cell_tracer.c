@@ -13,7 +13,7 @@
 #define EDGE ((uintptr_t)1 << 63)
 /* The edge may be meant for the cell before, too. */
 #define EDGE_MAY_END ((uintptr_t)1 << 62)
-#define LARGE_PIECE (4 * KIB)
+#define LARGE_PIECE (32 * KIB)
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
@@ -81,19 +81,29 @@ static no_inline void leave_entry(uintptr_t entry)
 	WRITE_ONCE(progress.counts.has_left_work, true);
 }
 
-static void append(struct cell_list *list, uintptr_t cell)
+static bool grow(struct cell_list *list)
+{
+	size_t size = list->capacity * sizeof(*list->cells), larger = 2 * size + OS_PAGE_SIZE;
+	uintptr_t *grown = os_remap(list->cells, size, larger);
+
+	if (!grown)
+		return false;
+	list->cells = grown;
+	list->capacity = larger / sizeof(*grown);
+	return true;
+}
+
+/* Returns false if there is no memory. */
+static bool append(struct cell_list *list, uintptr_t cell)
 {
 	spin_lock(&list->lock);
-	if (list->count == list->capacity) {
-		size_t size = list->capacity * sizeof(cell), larger = 2 * size + OS_PAGE_SIZE;
 
-		list->cells = os_remap(list->cells, size, larger);
-		if (!list->cells)
-			fatal("no memory for a list of objects to scan");
-		list->capacity = larger / sizeof(cell);
-	}
-	list->cells[list->count++] = cell;
+	bool has_room = list->count < list->capacity || grow(list);
+
+	if (has_room)
+		list->cells[list->count++] = cell;
 	spin_unlock(&list->lock);
+	return has_room;
 }
 
 static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
@@ -104,8 +114,8 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 	if (scan == SCAN_BY_CLIENT) {
 		if (heap.is_paused && gray == marker.own)
 			binding->scan_cell(cell, &marker.visitor);
-		else if (heap.is_paused)
-			append(&deferred, entry);
+		else if (heap.is_paused && !append(&deferred, entry))
+			fatal("no memory for a list of objects to scan");
 		return;
 	}
 	if (cell_page_of(entry)->inverse) {
@@ -113,11 +123,15 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 		return;
 	}
 
-	struct range part = { entry, entry + LARGE_PIECE };
+	struct range part = { entry, min_size(entry + LARGE_PIECE, cell.end) };
 
 	/* The rest goes below this piece's cells, where a thief gets it first. */
-	if (part.end < cell.end)
+	if (part.end < cell.end) {
 		gray_push(gray, part.end);
+		/* If the piece leads to nothing new, the loop has nothing to offer. */
+		if (READ_ONCE(gray_hunger.workers) && !READ_ONCE(gray->offer.count))
+			gray_offer(gray);
+	}
 	if (scan == SCAN_ALL || scan == SCAN_SLOTS)
 		cell_scan_words(gray, part);
 	else
@@ -212,6 +226,8 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 		gray->top = pusher->top;
 		follow_unusual(gray, entry);
 		pusher->top = gray->top;
+		if (!page->inverse)
+			tracer->until_check = 1;
 	}
 	while (words) {
 		unsigned int word = floor_log2(words);
@@ -295,8 +311,10 @@ static void keep_held(uintptr_t cell, void *unused)
 	(void)unused;
 	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT)
 		cell_keep(cell);
-	else if (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell))
-		append(&waiting_inferred, cell);
+	/* A cell that cannot wait is kept at once, which only puts off clearing its references. */
+	else if (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell) &&
+		 !append(&waiting_inferred, cell))
+		cell_keep(cell);
 }
 
 static void visit_root(struct root_visitor *visitor, struct range range)
