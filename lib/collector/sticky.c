@@ -14,7 +14,10 @@
 /* Marking so little takes no longer than a young pause may. */
 #define TINY_HEAP (2 * MIB)
 
-enum { SLICES_PER_TARGET = 8 };
+#define LEAST_EDEN (8 * MIB)
+#define MOST_EDEN_FLOOR (64 * MIB)
+
+enum { SLICES_PER_TARGET = 4, EDEN_PER_FIXED_NS = 16 };
 
 /* How long the next pause may mark. It grows each time, so that every cycle ends. */
 static uint64_t patience_ns;
@@ -76,7 +79,8 @@ static void collect_young(const struct collection *collection)
 	cell_collect_young();
 	if (is_marking && cycle_step()->work &&
 	    (patience_ns == OS_FOREVER || sizing_is_past_plan()))
-		has_caught_up = cell_assist_marking(take_patience());
+		has_caught_up = cell_assist_marking(max_size(
+			take_patience(), left_of((uint64_t)costs_pause_budget(), pause_length())));
 	pause_end();
 	if (has_caught_up)
 		cycle_end_step();
@@ -110,6 +114,16 @@ static size_t eden_limit(void)
 	return costs_eden_within(costs_pause_budget());
 }
 
+/* Stopping threads and scanning roots cost as much for a small eden, however small the heap. */
+static size_t eden_floor(void)
+{
+	size_t least = min_size(LEAST_EDEN, eden_limit());
+
+	return options.adaptive ? clamp_double(costs_least_fixed() * EDEN_PER_FIXED_NS, least,
+					       MOST_EDEN_FLOOR) :
+				  least;
+}
+
 const struct collector *sticky_collector(const struct collector *like)
 {
 	static struct collector sticky = {
@@ -118,9 +132,10 @@ const struct collector *sticky_collector(const struct collector *like)
 		.promotes_all = true,
 		.adapts = true,
 		.pause_target = 20 * NS_PER_MS,
-		.planned_share = 0.6,
-		.slack_percent = 60,
+		.planned_share = 0.9,
+		.slack_percent = 75,
 		.eden_limit = eden_limit,
+		.eden_floor = eden_floor,
 		.collect = collect,
 	};
 

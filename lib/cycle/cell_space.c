@@ -5,6 +5,7 @@
 #include "cycle/scavenger.h"
 #include "cycle/spaces.h"
 #include "heap/cards.h"
+#include "heap/regions.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "space/cells/bins.h"
@@ -12,6 +13,7 @@
 #include "space/cells/cache.h"
 #include "space/cells/pages.h"
 #include "thread/background.h"
+#include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
 
@@ -211,14 +213,18 @@ static size_t old_footprint(void)
 		       READ_ONCE(cell_space.listed) + READ_ONCE(young.eden_used));
 }
 
-static double pointer_free_share(void)
+/* Data without pointers counts half, and in large cells a sixth. */
+static double weigh(void)
 {
-	return (double)cell_pages.pointer_free / (double)(cell_pages.bytes + 1);
+	size_t spared = cell_pages.pointer_free / 2 + cell_space.large_pointer_free / 3;
+
+	return 1 - (double)min_size(spared, cell_pages.bytes) / (double)(cell_pages.bytes + 1);
 }
 
 static void keep_memory(size_t capacity)
 {
 	cell_pages.capacity = capacity;
+	regions_set_capacity(capacity, 0, 0);
 }
 
 /* The heap passes its capacity a little, again and again. To follow would not lower the peak. */
@@ -228,6 +234,20 @@ static void trim(size_t most_bytes)
 
 	if (cell_pages.bytes + cell_pages.idle > tolerated && cell_pages.idle > tolerated / 8)
 		cell_pages_release(tolerated, most_bytes);
+}
+
+/*
+ * Eden uses the memory that is there first, and meanwhile a worker touches what it will lack. Only
+ * up to heap-min: beyond that, a wrong guess would raise the peak.
+ */
+static void expect_growth(size_t promoted)
+{
+	size_t lacking =
+		min_size(left_of(young.eden_size + promoted, cell_pages.idle + cell_space.listed),
+			 left_of(options.heap_min, cell_pages.bytes + cell_pages.idle));
+
+	if (lacking && workers_count() > 1)
+		regions_expect_growth((lacking >> heap.region_shift) + 1, 0);
 }
 
 const struct space cell_heap_space = {
@@ -246,7 +266,8 @@ const struct space cell_heap_space = {
 	.measure = measure,
 	.old_used = cell_space_old,
 	.old_footprint = old_footprint,
-	.pointer_free_share = pointer_free_share,
+	.weigh = weigh,
 	.keep_memory = keep_memory,
 	.trim = trim,
+	.expect_growth = expect_growth,
 };

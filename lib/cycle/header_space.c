@@ -166,7 +166,8 @@ static size_t old_footprint(void)
 	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
 }
 
-static double pointer_free_share(void)
+/* Data without pointers counts half. */
+static double weigh(void)
 {
 	size_t regions = 0, pointer_free = 0;
 
@@ -174,7 +175,7 @@ static double pointer_free_share(void)
 		regions++;
 		pointer_free += !region_is_tracked(region);
 	}
-	return regions ? (double)pointer_free / (double)regions : 0;
+	return regions ? 1 - (double)pointer_free / (double)(2 * regions) : 1;
 }
 
 static void keep_memory(size_t capacity)
@@ -212,7 +213,7 @@ const struct space header_space = {
 	.measure = measure,
 	.old_used = old_used,
 	.old_footprint = old_footprint,
-	.pointer_free_share = pointer_free_share,
+	.weigh = weigh,
 	.keep_memory = keep_memory,
 	.trim = trim,
 	.expect_growth = expect_growth,

@@ -62,10 +62,14 @@ void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_clas
 	const struct cell_kind *from = &cells.kinds[kind];
 	size_t granules = cells.class_size[size_class] / GRANULE;
 	size_t stride = granules * GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
-	size_t pages = pages_for(stride);
+	size_t pages = pages_for(stride), words = granules * GRANULE / sizeof(void *);
+	bool are_alike = from->scan == SCAN_ALL || from->scan == SCAN_SLOTS;
 
 	cells.bins[bin] =
-		(struct cell_bin){ .header = from->header,
+		(struct cell_bin){ .slot_words = are_alike && words <= BITS_PER_WORD ?
+							 ALL_BITS >> (BITS_PER_WORD - words) :
+							 0,
+				   .header = from->header,
 				   .inverse = (UINT32_C(1) << INVERSE_SHIFT) / granules + 1,
 				   .granules = granules,
 				   .span = pages * OS_PAGE_SIZE / stride * granules,

@@ -68,7 +68,8 @@ enum { KIND_SHAPED_BYTES = PGC_PLAIN_KINDS, KIND_SHAPED, NATIVE_KINDS };
 
 /* Valid from cell_bin_define on. */
 struct cell_bin {
-	uint64_t slot_words;
+	uint64_t slot_words; /* a bit for each word that may be a pointer; 0 if it takes more to
+				tell */
 	uint64_t header;
 	uint32_t inverse; /* of `granules`, scaled */
 	uint16_t granules; /* of a cell */

@@ -111,6 +111,16 @@ static no_inline void *allocate_slowly(unsigned int kind, size_t size)
 	return object ? object : out_of_memory(size);
 }
 
+/* Most calls have only come to the end of a hole, and the next is close. */
+static no_inline void *allocate_from_next_hole(unsigned int kind, size_t size)
+{
+	void *object = NULL;
+
+	if (likely(size < MAX_SMALL_CELL && !READ_ONCE(finalizers_are_ready)))
+		object = cell_cache_take(cell_bin_of(kind, size + READ_ONCE(extra_bytes)), 0);
+	return likely(object) ? object : allocate_slowly(kind, size);
+}
+
 /* Before start-up, and for permanent kinds, every hole is empty. */
 static force_inline void *allocate_object(unsigned int kind, size_t size)
 {
@@ -118,7 +128,7 @@ static force_inline void *allocate_object(unsigned int kind, size_t size)
 
 	if (likely(size < MAX_SMALL_CELL))
 		object = take_inline(kind, size + READ_ONCE(extra_bytes));
-	return likely(object) ? object : allocate_slowly(kind, size);
+	return likely(object) ? object : allocate_from_next_hole(kind, size);
 }
 
 void *GC_malloc(size_t size)

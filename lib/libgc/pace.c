@@ -11,7 +11,7 @@
 enum {
 	RECORD_WEIGHT = 256, /* a young pause marks so many bytes in the time that a record takes */
 	MANY_FINALIZERS = 500,
-	DEFAULT_DIVISOR = 3,
+	SLACK_TIMES_DIVISOR = 360, /* in percent */
 };
 
 struct weak_work weak_work;
@@ -21,9 +21,7 @@ static size_t allocated_at_marking;
 void apply_sizes(void)
 {
 	sizing_change(heap_floor, READ_ONCE(cell_pages.limit),
-		      max_size(sizing.policy->slack_percent * DEFAULT_DIVISOR /
-				       max_size(GC_free_space_divisor, 1),
-			       1));
+		      max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
 }
 
 /*

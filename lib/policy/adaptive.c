@@ -19,6 +19,12 @@
 /* Eden shrinks while young pauses take less than the first share, and grows above the second. */
 #define SHRINKING_SHARE 0.05
 #define GROWING_SHARE 0.10
+/*
+ * An eden that misses the cache costs the program about so much for each byte. Where pauses cost
+ * more than that, a far smaller share of the time is worth a larger one.
+ */
+#define COLD_NS_PER_BYTE 0.04
+#define COLD_SHARE_FACTOR 4
 #define CACHED_EDEN (6 * MIB)
 
 enum { FIRST_RETRY = 4, LAST_RETRY = 64 };
@@ -78,6 +84,9 @@ static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
 	seen.last_young_ns = now;
 	if (evacuation->eden_bytes < young.eden_size / 2)
 		return;
+	if (sizing.policy->promotes_all &&
+	    (double)pause_ns > COLD_NS_PER_BYTE * (double)evacuation->eden_bytes)
+		share *= COLD_SHARE_FACTOR;
 	forecast_add(&seen.young_share, share);
 	if (seen.young_share.mean > GROWING_SHARE)
 		sizing.eden_wanted = max_size(2 * young.eden_size, CACHED_EDEN);
@@ -104,8 +113,9 @@ void adapt_growth(bool was_asked_for, uint64_t pause_ns)
 	uint64_t now = os_now_ns();
 	double share = (double)(seen.paused_ns + pause_ns) / (double)(now - seen.since_ns);
 
-	/* A program that asks for a collection wants its memory back. */
-	if (was_asked_for)
+	/* A program that asks for a collection wants its memory back. Marking alone is cheap
+	 * enough. */
+	if (was_asked_for || sizing.policy->promotes_all)
 		sizing.growth = 1;
 	else if (share > COSTLY_SHARE)
 		sizing.growth = clamp_double(sizing.growth * 1.5, 1, MAX_GROWTH);

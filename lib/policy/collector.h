@@ -42,6 +42,7 @@ struct collector {
 	/* These may be NULL. */
 	int (*start)(void); /* when the heap is open; returns 0, or -1 through fail() */
 	size_t (*eden_limit)(void);
+	size_t (*eden_floor)(void); /* the heap grows for that, if its limit allows */
 	bool (*is_better_alone)(void); /* the next pause, unless it is full, wakes no helper */
 	/* May delay a thread, which holds no lock, before it takes this many bytes. */
 	void (*pace)(size_t bytes, bool starts_old);

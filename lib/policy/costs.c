@@ -147,6 +147,11 @@ size_t costs_eden_to_amortize(double share)
 	return model.least_fixed_ns / share / (model.ns_per_eden_byte.mean + 0.01);
 }
 
+double costs_least_fixed(void)
+{
+	return model.least_fixed_ns;
+}
+
 double costs_pause_budget(void)
 {
 	return sizing.pause_budget;

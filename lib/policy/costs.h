@@ -27,5 +27,7 @@ double costs_fault_share(void);
 /* The smallest eden at which the fixed cost of pauses is only this share of the time. */
 size_t costs_eden_to_amortize(double share);
 
+/* What a pause takes besides its tracing, on a machine that is not busy. */
+double costs_least_fixed(void);
 /* What a pause plans for: the collector's share of pause-target. */
 double costs_pause_budget(void);

@@ -29,8 +29,11 @@ static struct {
 static void sample(size_t footprint, size_t goal)
 {
 	uint64_t now = os_now_ns();
-	size_t floor = footprint + max_size(left_of(goal, footprint) / 4,
-					    left_of(sizing.capacity, footprint) / 16);
+	size_t room = left_of(goal, footprint);
+	/* What becomes old during a cycle outlives it, so where all survivors do, it starts late.
+	 */
+	size_t wait = sizing.policy->promotes_all ? room / 5 * 3 : room / 4;
+	size_t floor = footprint + max_size(wait, left_of(sizing.capacity, footprint) / 16);
 
 	pacing.floor = pacing.at_ns ? min_size(pacing.floor, floor) : floor;
 	if (pacing.at_ns)

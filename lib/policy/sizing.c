@@ -58,12 +58,6 @@ static size_t full_at(void)
 	return hard_limit() / 16 * 15;
 }
 
-/* Data without pointers is cheap to trace, and so counts half. */
-static void weigh_old_generation(void)
-{
-	history.weight = 1 - sizing.policy->space->pointer_free_share() / 2;
-}
-
 static size_t slack_for(size_t live)
 {
 	size_t percent = options.heap_slack ? options.heap_slack : sizing.slack_percent;
@@ -92,11 +86,16 @@ static void keep_memory(void)
 static void size_young_generation(size_t wanted)
 {
 	size_t old = sizing_old_footprint() + wanted;
+	size_t least =
+		sizing.policy->eden_floor && !options.young_size ?
+			min_size(sizing.policy->eden_floor(), left_of(hard_limit(), old) / 3) :
+			0;
 
 	if (grows_on_demand())
-		sizing.capacity = clamp_size(
-			old + max_size(young_needs(slack_for(old) / 3), options.young_size / 8 * 9),
-			planned_capacity, hard_limit());
+		sizing.capacity =
+			clamp_size(old + max_size(young_needs(slack_for(old) / 3),
+						  max_size(options.young_size / 8 * 9, least)),
+				   planned_capacity, hard_limit());
 
 	/* In a tight heap the young generation gives way, so that promotion still has room. */
 	size_t unused = left_of(sizing.capacity, old);
@@ -109,7 +108,7 @@ static void size_young_generation(size_t wanted)
 	else if (sizing.policy->eden_limit)
 		size = min_size(size, (double)sizing.policy->eden_limit() /
 					      (1 - 2 * sizing.survivor_share));
-	sizing.young_size = max_size(size, MIN_YOUNG_SIZE);
+	sizing.young_size = max_size(size, max_size(least, MIN_YOUNG_SIZE));
 	keep_memory();
 	if (!grows_on_demand())
 		old_limit = left_of(sizing.capacity, sizing.young_size);
@@ -132,7 +131,7 @@ static void divide_young_generation(void)
 /* `needed` is `live` with the holes that are of no use, or with what may have died. */
 static size_t room_beside(size_t live, size_t needed)
 {
-	weigh_old_generation();
+	history.weight = sizing.policy->space->weigh();
 	return max_size(slack_for(live), left_of(sizing.min, needed)) * sizing.growth;
 }
 
@@ -300,7 +299,7 @@ bool sizing_has_reserve(size_t bytes)
 
 bool sizing_is_past_plan(void)
 {
-	return sizing_old_footprint() > min_size(planned_capacity, full_at());
+	return sizing_old_footprint() > min_size(sizing.old_goal, full_at());
 }
 
 bool sizing_old_has_room(size_t bytes)

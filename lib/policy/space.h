@@ -55,7 +55,8 @@ struct space {
 	 */
 	size_t (*old_used)(void);
 	size_t (*old_footprint)(void);
-	double (*pointer_free_share)(void);
+	/* What a live byte costs to collect, from 0 to 1. Data that is cheap earns less slack. */
+	double (*weigh)(void);
 	/* Free memory may stay while the heap, with it, is no larger. `trim` gives back the rest.
 	 */
 	void (*keep_memory)(size_t capacity);

@@ -18,7 +18,7 @@ bool cell_scan_accepts(size_t offset, size_t first)
 
 static force_inline void reach(uintptr_t address, void *argument)
 {
-	const struct tracer *tracer = argument;
+	struct tracer *tracer = argument;
 
 	if (is_unreached(tracer, address - tracer->base))
 		reach_offset(tracer, address - tracer->base);
@@ -34,8 +34,7 @@ no_inline void cell_scan_described(struct gray *gray, struct range cell, struct 
 }
 
 /* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
-static force_inline void reach_if_pointer(const struct tracer *tracer, uintptr_t word,
-					  size_t offset)
+static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word, size_t offset)
 {
 	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
 
@@ -110,10 +109,14 @@ void cell_scan_words(struct gray *gray, struct range part)
 	struct pusher pusher = { .top = gray->top };
 	struct tracer tracer = tracer_for(gray, &pusher);
 	struct range near = { 0 };
+	struct range granules = cell_granules(part);
 
-	for (size_t at = cell_granule(part.start); at < cell_granule(part.end);
+	for (size_t at = align_down(granules.start, CHUNK_GRANULES); at < granules.end;
 	     at += CHUNK_GRANULES)
-		scan_chunk(&tracer, at, UINT32_MAX, &near);
+		scan_chunk(&tracer, at,
+			   UINT32_MAX << left_of(granules.start, at) &
+				   UINT32_MAX >> left_of(at + CHUNK_GRANULES, granules.end),
+			   &near);
 	gray->top = pusher.top;
 }
 

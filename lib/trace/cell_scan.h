@@ -15,7 +15,7 @@ extern struct cell_scan_state {
 
 /* Each pushes the cells that it reaches. The first two take a part of one cell. */
 void cell_scan_described(struct gray *gray, struct range cell, struct range part);
-/* Whole pages, all of whose words are alike. */
+/* All of its words are alike. */
 void cell_scan_words(struct gray *gray, struct range part);
 /* The marked cells on the cards that have these bits. Returns how many cards led to work. */
 size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits);
@@ -32,6 +32,13 @@ struct tracer {
 	const struct cell_page *pages;
 	bool is_shared, is_plain, may_be_filled;
 	unsigned int until_check;
+	/*
+	 * An atomic operation costs as much as marking a cell. So one that `gathers` makes one for
+	 * a run of neighbours, and until then alone knows of these marks.
+	 */
+	bool gathers;
+	size_t gathered_word;
+	uint64_t gathered;
 	struct gray *gray;
 	struct pusher *pusher;
 };
@@ -55,25 +62,57 @@ static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *p
 				.pusher = pusher };
 }
 
-/* Two workers may both take a cell, and then both scan it. */
-static force_inline void take(const struct tracer *tracer, size_t first, size_t count)
+/*
+ * Returns `actual`. Where that is mostly the `guess`, what follows need not wait for it: each link
+ * of a list or tree would otherwise add the whole look-up to the time.
+ */
+static force_inline size_t predicted(size_t guess, size_t actual)
 {
-	uint64_t *word = &tracer->unreached[first / BITS_PER_WORD];
+	size_t difference = guess ^ actual;
 
+	__asm__("" : "+r"(difference));
+	if (likely(!difference))
+		return guess;
+	__asm__ volatile("");
+	return actual;
+}
+
+static force_inline void flush_marks(struct tracer *tracer)
+{
+	uint64_t *word = &tracer->unreached[tracer->gathered_word];
+
+	if (!tracer->gathered)
+		return;
+	if (tracer->is_shared)
+		__atomic_fetch_and(word, ~tracer->gathered, __ATOMIC_RELAXED);
+	else
+		*word &= ~tracer->gathered;
+	tracer->gathered = 0;
+}
+
+/* False if this worker has done so already. Two may both take a cell, and then both scan it. */
+static force_inline bool take(struct tracer *tracer, size_t first, size_t count)
+{
 	if (unlikely(first % BITS_PER_WORD + count > BITS_PER_WORD)) {
 		bitmap_clear_range(tracer->unreached, first, first + count);
-		return;
+		return true;
 	}
 
 	uint64_t bits = ALL_BITS >> (BITS_PER_WORD - count) << first % BITS_PER_WORD;
 
-	if (tracer->is_shared)
-		__atomic_fetch_and(word, ~bits, __ATOMIC_RELAXED);
-	else
-		*word &= ~bits;
+	if (first / BITS_PER_WORD != tracer->gathered_word) {
+		flush_marks(tracer);
+		tracer->gathered_word = first / BITS_PER_WORD;
+	} else if (tracer->gathered & bits) {
+		return false;
+	}
+	tracer->gathered |= bits;
+	if (!tracer->gathers)
+		flush_marks(tracer);
+	return true;
 }
 
-static force_inline void push(const struct tracer *tracer, uintptr_t entry)
+static force_inline void push(struct tracer *tracer, uintptr_t entry)
 {
 	struct gray *gray = tracer->gray;
 
@@ -90,18 +129,19 @@ static force_inline void push(const struct tracer *tracer, uintptr_t entry)
  * Marks the cell, and returns it if it is to be scanned; or else 0. An unreached cell's block was
  * made before the last pause, so its description is stable.
  */
-static force_inline uintptr_t mark(const struct tracer *tracer, size_t offset)
+static force_inline uintptr_t mark(struct tracer *tracer, size_t offset)
 {
 	const struct cell_page *page = &tracer->pages[offset >> OS_PAGE_SHIFT];
-	size_t first = cell_first_granule(page, offset / GRANULE);
+	size_t first = predicted(offset / GRANULE, cell_first_granule(page, offset / GRANULE));
 
 	if (unlikely(!tracer->is_plain) && !cell_scan_accepts(offset, first))
 		return 0;
-	take(tracer, first, page->granules);
-	return page->scan == SCAN_NONE ? 0 : tracer->base + first * GRANULE;
+	if (!take(tracer, first, page->granules) || page->scan == SCAN_NONE)
+		return 0;
+	return tracer->base + first * GRANULE;
 }
 
-static force_inline void reach_offset(const struct tracer *tracer, size_t offset)
+static force_inline void reach_offset(struct tracer *tracer, size_t offset)
 {
 	uintptr_t cell = mark(tracer, offset);
 
@@ -123,7 +163,7 @@ static force_inline bool is_unreached(const struct tracer *tracer, size_t offset
 }
 
 /* For a word of an untyped cell, which may point just past an older one. */
-static force_inline void reach_cell_before(const struct tracer *tracer, size_t offset)
+static force_inline void reach_cell_before(struct tracer *tracer, size_t offset)
 {
 	if (is_unreached(tracer, offset - 1) &&
 	    unlikely(bitmap_test(cells.filled_pages, (offset - 1) >> OS_PAGE_SHIFT)) &&

@@ -17,7 +17,7 @@
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
-enum { ENTRIES_PER_CHECK = 64 };
+enum { ENTRIES_PER_CHECK = 32 };
 
 /* Static data is a root, so it holds no address of a cell. */
 static struct {
@@ -45,10 +45,15 @@ struct cell_list {
 static struct cell_list deferred;
 static struct cell_list waiting_inferred;
 
-static force_inline void reach_word(const struct tracer *tracer, const uintptr_t *word,
-				    bool is_slot)
+/* For all the words of a cell that has a bit for each. */
+static force_inline bool has_room(const struct tracer *tracer)
 {
-	size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
+	return tracer->pusher->top < tracer->gray->entries + GRAY_CAPACITY - 2 * BITS_PER_WORD;
+}
+
+static force_inline void reach_value(struct tracer *tracer, uintptr_t value, bool is_slot)
+{
+	size_t offset = (value & tracer->address_mask) - tracer->base;
 	bool may_end = !is_slot && tracer->may_be_filled;
 
 	if (offset - tracer->low >= tracer->span || (is_slot && offset & 1))
@@ -118,11 +123,6 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 			fatal("no memory for a list of objects to scan");
 		return;
 	}
-	if (cell_page_of(entry)->inverse) {
-		cell_scan_described(gray, cell, cell);
-		return;
-	}
-
 	struct range part = { entry, min_size(entry + LARGE_PIECE, cell.end) };
 
 	/* The rest goes below this piece's cells, where a thief gets it first. */
@@ -157,15 +157,13 @@ static force_inline void fetch_white(uintptr_t address)
 		fetch_young(address);
 }
 
-/* A bit for each slot of a small cell, or 0 if it takes more to tell them. */
-static force_inline uint64_t slot_words_of(uintptr_t cell, const struct cell_page *page)
+/* A bit for each word of a small cell that may be a pointer, or 0 if it takes more to tell. */
+static force_inline uint64_t words_of(uintptr_t cell, const struct cell_page *page)
 {
 	const struct cell_bin *bin = &cells.bins[page->bin];
 
-	if (likely(page->scan == SCAN_BY_BIN))
+	if (likely(bin->slot_words) || page->scan != SCAN_BY_HEADER || !bin->has_shapes)
 		return bin->slot_words;
-	if (page->scan != SCAN_BY_HEADER || !bin->has_shapes)
-		return 0;
 
 	uint32_t shape = READ_ONCE(*cell_shape(cell));
 	/* A thread that a fork left behind may have made a cell whose type is gone. */
@@ -174,28 +172,72 @@ static force_inline uint64_t slot_words_of(uintptr_t cell, const struct cell_pag
 	return type ? type->slot_words : 0;
 }
 
-/* Last word first, so that the stack gives them back in the order of the fields. */
-static force_inline void reach_words(const struct tracer *tracer, const uintptr_t *first,
-				     size_t granules, bool are_slots)
+/* A tree that was built from its leaves lies in the opposite order, with the last child nearest. */
+static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr_t *to)
 {
-	for (const uintptr_t *word = first + 2 * granules; word > first; word -= 2) {
-		reach_word(tracer, word - 1, are_slots);
-		reach_word(tracer, word - 2, are_slots);
+	if (to == from + 2 && cell - target_of_entry(from[0]) <= NEARBY) {
+		uintptr_t last = from[0];
+
+		from[0] = from[1];
+		from[1] = last;
 	}
 }
 
+/*
+ * Cells that were made together lie together, and mostly point to each other. Within one page they
+ * are all alike, so this goes on there for as long as it can, with no look-up but that of the bit.
+ */
+static force_inline void follow_in_page(struct tracer *tracer, uintptr_t cell,
+					const struct cell_page *page, uint64_t words)
+{
+	const uintptr_t start = align_down(cell, OS_PAGE_SIZE), base = tracer->base;
+	const uint32_t granules = page->granules, inverse = page->inverse;
+	const bool is_slot = page->scan != SCAN_ALL;
+	struct pusher *pusher = tracer->pusher;
+
+	for (;;) {
+		uintptr_t *from = pusher->top;
+
+		for (uint64_t left = words; left;) {
+			unsigned int word = floor_log2(left);
+			uintptr_t value = READ_ONCE(heap_word(cell)[word]);
+			/* Rotated, so that one test is of its range and of its alignment. */
+			size_t place = (value - start) / GRANULE | (value - start) << 60;
+
+			left ^= bit_mask(word);
+			if (place - 1 >= PAGE_GRANULES - 1 ||
+			    ((uint32_t)place * inverse & INT32_MAX) >= inverse) {
+				if (value)
+					reach_value(tracer, value, is_slot);
+			} else if (bitmap_test(tracer->unreached, (value - base) / GRANULE) &&
+				   take(tracer, (value - base) / GRANULE, granules)) {
+				*pusher->top++ = value;
+			}
+		}
+		order_children(cell, from, pusher->top);
+		if (pusher->top == tracer->gray->bottom ||
+		    pusher->top[-1] - start >= OS_PAGE_SIZE || !has_room(tracer) ||
+		    pusher->credit <= 0)
+			return;
+		pusher->credit++;
+		prefetch(pusher->top[-1] + (pusher->top[-1] > cell ? OS_PAGE_SIZE : -OS_PAGE_SIZE));
+		cell = *--pusher->top;
+	}
+}
+
+/* Last word first, so that the stack gives them back in the order of the fields. */
 static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
 				     trace_visitor *unused, void *state)
 {
-	struct tracer *tracer = state, pushing = *tracer;
+	struct tracer *tracer = state;
 
 	(void)unused;
-	pushing.pusher = pusher;
+	tracer->pusher = pusher;
 	if (!tracer->young_pages && entry & EDGE) {
 		size_t offset = target_of_entry(entry) - tracer->base;
 
 		if (entry & EDGE_MAY_END)
-			reach_cell_before(&pushing, offset);
+			reach_cell_before(tracer, offset);
 		if (!bitmap_test(tracer->unreached, offset / GRANULE) ||
 		    !(entry = mark(tracer, offset)))
 			return;
@@ -203,26 +245,25 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 	if (unlikely(!--tracer->until_check)) {
 		tracer->until_check = must_stop() ? 1 : ENTRIES_PER_CHECK;
 		if (tracer->until_check == 1) {
+			flush_marks(tracer);
 			leave_entry(entry);
 			return;
 		}
 	}
 
 	const struct cell_page *page = &tracer->pages[(entry - tracer->base) >> OS_PAGE_SHIFT];
-	const uintptr_t *first = heap_word(entry);
+	const struct cell_bin *bin = &cells.bins[page->bin];
 
-	if (page->scan == SCAN_ALL && likely(page->inverse)) {
-		reach_words(&pushing, first, page->granules, false);
-		return;
-	}
-	if (page->scan == SCAN_SLOTS && likely(page->inverse)) {
-		reach_words(&pushing, first, page->granules, true);
+	if (likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
+		follow_in_page(tracer, entry, page, bin->slot_words);
 		return;
 	}
 
-	uint64_t words = slot_words_of(entry, page);
+	uint64_t words = words_of(entry, page);
 
 	if (unlikely(!words)) {
+		/* A mark procedure may ask about marks. */
+		flush_marks(tracer);
 		gray->top = pusher->top;
 		follow_unusual(gray, entry);
 		pusher->top = gray->top;
@@ -233,7 +274,7 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 		unsigned int word = floor_log2(words);
 
 		words ^= bit_mask(word);
-		reach_word(&pushing, first + word, true);
+		reach_value(tracer, READ_ONCE(heap_word(entry)[word]), page->scan != SCAN_ALL);
 	}
 }
 
@@ -243,7 +284,9 @@ static no_inline void drain_young(struct gray *gray)
 
 	if (!tracer.young_pages)
 		__builtin_unreachable();
+	tracer.gathers = true;
 	trace_loop(gray, target_of_entry, fetch_young, follow_cell, NULL, &tracer, MISS_COST);
+	flush_marks(&tracer);
 }
 
 static no_inline void drain_white(struct gray *gray)
@@ -252,7 +295,9 @@ static no_inline void drain_white(struct gray *gray)
 
 	tracer.young_pages = NULL;
 	tracer.low = 0;
+	tracer.gathers = true;
 	trace_loop(gray, target_of_entry, fetch_white, follow_cell, NULL, &tracer, MISS_COST);
+	flush_marks(&tracer);
 }
 
 static void drain(struct gray *gray)
@@ -296,8 +341,12 @@ static void trace_job(unsigned int worker, void *unused)
 	uint64_t started = os_now_ns();
 
 	(void)unused;
+	/* A young cell that is marked becomes a source, and its card would be scanned for nothing.
+	 */
 	while (!must_stop() && scan_some_cards(gray, &counts))
-		drain(gray);
+		if (cell_scan.unreached != cells.young ||
+		    gray->top - gray->bottom > GRAY_CAPACITY / 2)
+			drain(gray);
 	drain_and_steal(gray);
 	__atomic_fetch_add(&sums->cards_scanned, counts.cards_scanned, __ATOMIC_RELAXED);
 	__atomic_fetch_add(&sums->cards_with_pointers, counts.cards_with_pointers,

@@ -43,6 +43,8 @@ enum { FIRST_CREDIT = 384, MOST_CREDIT = 2048, JUMP_COST = 4, QUEUED_PER_TRIAL =
 struct pusher {
 	uintptr_t *top;
 	struct range wanted;
+	long credit; /* a follower may take near entries itself while there is some, and earn more
+		      */
 };
 
 /* The caller has made sure of room. With a branch, the next entry need not wait for this value. */
@@ -65,10 +67,9 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 				    entry_follower *follow, trace_visitor *visit, void *state,
 				    long jump_cost)
 {
-	struct pusher pusher = { gray->top, gray->wanted };
+	struct pusher pusher = { gray->top, gray->wanted, FIRST_CREDIT };
 	uintptr_t queue[PREFETCH_DEPTH], last = 0;
 	size_t head = 0, tail = 0;
-	long credit = FIRST_CREDIT;
 
 	for (;;) {
 		uintptr_t entry;
@@ -78,18 +79,22 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 
 			uintptr_t target = locate(entry);
 
-			if (credit <= 0) {
-				credit = credit < -QUEUED_PER_TRIAL ? FIRST_CREDIT : credit - 1;
+			if (pusher.credit <= 0) {
+				pusher.credit = pusher.credit < -QUEUED_PER_TRIAL ?
+							FIRST_CREDIT :
+							pusher.credit - 1;
 				fetch(target);
 				queue[tail++ % PREFETCH_DEPTH] = entry;
 				if (tail - head < PREFETCH_DEPTH)
 					continue;
 				entry = queue[head++ % PREFETCH_DEPTH];
 			} else if (likely(target - last + NEARBY < 2 * NEARBY)) {
-				credit++;
+				pusher.credit++;
 				prefetch(target + STRIDES_AHEAD * (target - last));
 			} else {
-				credit = (credit < MOST_CREDIT ? credit : MOST_CREDIT) - jump_cost;
+				pusher.credit = (pusher.credit < MOST_CREDIT ? pusher.credit :
+									       MOST_CREDIT) -
+						jump_cost;
 			}
 			last = target;
 		} else if (head != tail) {

@@ -454,11 +454,15 @@ void cell_sweep_white(bool thorough)
 		if (cells.bins[bin].first_listed)
 			cells.bins[bin].first_listed = 0;
 	bitmap_clear_range(cells.listed_blocks, 0, cells.page_limit);
-	cell_space.listed = 0;
+	cell_space.listed = cell_space.large_pointer_free = 0;
 	for (size_t page = cells.page_limit; page--;) {
 		page -= cells.pages[page].back;
-		if (cells.pages[page].granules)
-			sweep_block(&sweep, page);
+		if (!cells.pages[page].granules)
+			continue;
+		sweep_block(&sweep, page);
+		if (!cells.pages[page].inverse && cells.pages[page].scan == SCAN_NONE &&
+		    bitmap_test(cells.used, page * PAGE_GRANULES))
+			cell_space.large_pointer_free += cells.pages[page].granules * GRANULE;
 	}
 	end_sweep(&sweep);
 }

@@ -11,6 +11,7 @@
 struct cell_space {
 	size_t used;
 	size_t listed; /* free, in the blocks that allocation will come to */
+	size_t large_pointer_free; /* that the last marking left */
 	size_t allocated, reclaimed; /* ever */
 };
 
