@@ -8,6 +8,8 @@
 #include "support/cycles.h"
 #include "support/sticky.h"
 
+#include "trace/cell_scan.h"
+
 #include <pagegc/references.h>
 #include <pagegc/runtime.h>
 
@@ -336,11 +338,29 @@ static void run_reference_case(void **body)
 #body, run_reference_case, NULL, NULL, (void *)(body) \
 	}
 
+/* A thief may scan a cell whose mark the worker that took it has not yet stored. */
+static void scan_a_cell_before_its_mark_shows(void)
+{
+	enum { SLOTS = 72 };
+	static struct gray gray;
+	struct link **array = pgc_new_pointers(SLOTS);
+
+	for (size_t i = 0; i < SLOTS; i++)
+		array[i] = new_pair(i);
+	gray.bottom = gray.top = gray.entries;
+	gray.wanted = (struct range){ heap.base, heap.base + heap.reserved };
+	cell_scan = (struct cell_scan_state){ .unreached = cells.young, .filter = filter_choose() };
+	CHECK(cell_bit(cells.young, (uintptr_t)array));
+	cell_scan_words(&gray, cell_around((uintptr_t)array));
+	CHECK(gray.top - gray.bottom == SLOTS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(white_objects_move_behind_the_marker),
 		cmocka_unit_test(a_dropped_card_is_noticed),
+		STICKY_TEST(scan_a_cell_before_its_mark_shows, "verify=0,stress=0"),
 		REFERENCE_TEST(read_weak_references),
 		REFERENCE_TEST(read_soft_references),
 		REFERENCE_TEST(read_keys_of_ephemerons),

@@ -34,7 +34,8 @@ struct tracer {
 	unsigned int until_check;
 	/*
 	 * An atomic operation costs as much as marking a cell. So one that `gathers` makes one for
-	 * a run of neighbours, and until then alone knows of these marks.
+	 * a run of neighbours, and until then alone knows of these marks. So a thief cannot count
+	 * on the mark of a cell that it has stolen.
 	 */
 	bool gathers;
 	size_t gathered_word;

@@ -79,10 +79,17 @@ static bool must_stop(void)
 /* The last pause scans the program's own cells anyway. */
 static no_inline void leave_entry(uintptr_t entry)
 {
-	/* Whoever takes the card must see that its cell is no longer white. */
+	struct range rest = { entry, cell_around(entry).end }, granules = cell_granules(rest);
+
+	/*
+	 * Whoever takes the card must see that its cell is no longer white. The mark may still be
+	 * among those that this worker, or the one that it stole from, has gathered.
+	 */
+	if (range_size(granules) <= BITS_PER_WORD)
+		bitmap_clear_range(cell_scan.unreached, granules.start, granules.end);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (cell_page_of(entry)->scan != SCAN_BY_CLIENT)
-		cards_set(cards.pending, (struct range){ entry, cell_around(entry).end });
+		cards_set(cards.pending, rest);
 	WRITE_ONCE(progress.counts.has_left_work, true);
 }
 
@@ -245,7 +252,6 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 	if (unlikely(!--tracer->until_check)) {
 		tracer->until_check = must_stop() ? 1 : ENTRIES_PER_CHECK;
 		if (tracer->until_check == 1) {
-			flush_marks(tracer);
 			leave_entry(entry);
 			return;
 		}
