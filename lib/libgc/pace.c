@@ -11,7 +11,7 @@
 enum {
 	RECORD_WEIGHT = 256, /* a young pause marks so many bytes in the time that a record takes */
 	MANY_FINALIZERS = 500,
-	SLACK_TIMES_DIVISOR = 360, /* in percent */
+	SLACK_TIMES_DIVISOR = 500, /* in percent */
 };
 
 struct weak_work weak_work;

@@ -29,7 +29,7 @@ int sanitizer_check_support(void)
 	if (__tsan_acquire || __msan_unpoison)
 		return fail(
 			ENOTSUP,
-			"a program built with -fsanitize=%s cannot use the heap: its shadow memory does not follow objects that move; -fsanitize=address works",
+			"a program built with -fsanitize=%s cannot use the heap: its shadow memory would outlast the objects that are freed or moved; -fsanitize=address works",
 			__tsan_acquire ? "thread" : "memory");
 #endif
 	return 0;

@@ -113,8 +113,7 @@ void adapt_growth(bool was_asked_for, uint64_t pause_ns)
 	uint64_t now = os_now_ns();
 	double share = (double)(seen.paused_ns + pause_ns) / (double)(now - seen.since_ns);
 
-	/* A program that asks for a collection wants its memory back. Marking alone is cheap
-	 * enough. */
+	/* A program that asks for a collection wants its memory back. Marking alone is cheap. */
 	if (was_asked_for || sizing.policy->promotes_all)
 		sizing.growth = 1;
 	else if (share > COSTLY_SHARE)

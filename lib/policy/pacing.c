@@ -30,8 +30,7 @@ static void sample(size_t footprint, size_t goal)
 {
 	uint64_t now = os_now_ns();
 	size_t room = left_of(goal, footprint);
-	/* What becomes old during a cycle outlives it, so where all survivors do, it starts late.
-	 */
+	/* What becomes old during a cycle outlives it. Where all survivors do, it starts late. */
 	size_t wait = sizing.policy->promotes_all ? room / 5 * 3 : room / 4;
 	size_t floor = footprint + max_size(wait, left_of(sizing.capacity, footprint) / 16);
 
@@ -82,6 +81,7 @@ double pacing_ns_until_cycle(void)
 void pacing_cycle_begins(void)
 {
 	pacing.marking_began_ns = os_now_ns();
+	sizing_before_marking();
 	pacing.at_ns = 0;
 }
 

@@ -29,6 +29,8 @@ static struct {
 	double weight; /* of a live byte, for the slack */
 	size_t patience;
 	size_t traced; /* by the last marking or full collection */
+	size_t old_at_marking; /* as the last cycle began */
+	bool is_growing; /* that cycle found next to no garbage */
 } history;
 
 static bool grows_on_demand(void)
@@ -167,16 +169,25 @@ void sizing_after_full(size_t wanted)
 	history.promoted.mean /= 2;
 	history.promoted.deviation /= 2;
 	history.traced = old_bytes();
+	history.is_growing = false;
 	size_heap(live, needed, room_beside(live, needed), sizing.max);
 	size_young_generation(wanted);
 	divide_young_generation();
 }
 
+void sizing_before_marking(void)
+{
+	history.old_at_marking = old_bytes();
+}
+
 /* The young generation keeps its size until the sweep has shown what is free. */
 void sizing_after_marking(size_t traced, size_t old_live)
 {
+	history.is_growing = sizing.policy->promotes_all && traced > history.old_at_marking / 8 * 7;
+
 	/* Dead objects that became old meanwhile can hold much, but seldom twice in a row. */
-	size_t live = min_size(traced, history.traced) + young.resident_bytes;
+	size_t live = (history.is_growing ? traced : min_size(traced, history.traced)) +
+		      young.resident_bytes;
 	size_t needed = old_live + young.resident_bytes, room = room_beside(live, needed);
 
 	history.traced = traced;
@@ -299,7 +310,8 @@ bool sizing_has_reserve(size_t bytes)
 
 bool sizing_is_past_plan(void)
 {
-	return sizing_old_footprint() > min_size(sizing.old_goal, full_at());
+	return sizing_old_footprint() >
+	       min_size(history.is_growing ? SIZE_MAX : sizing.old_goal, full_at());
 }
 
 bool sizing_old_has_room(size_t bytes)

@@ -45,6 +45,7 @@ void sizing_start(void);
 void sizing_change(size_t min, size_t max, size_t slack_percent);
 
 void sizing_after_young(const struct evacuation *evacuation, size_t wanted);
+void sizing_before_marking(void);
 /* `traced` is `old_live` without what became old during the marking. */
 void sizing_after_marking(size_t traced, size_t old_live);
 void sizing_after_full(size_t wanted);
@@ -82,7 +83,7 @@ size_t sizing_room_for_copies(void);
 /* Whether the old generation could grow by this much and leave young collections room to work. */
 bool sizing_has_reserve(size_t bytes);
 
-/* Whether the old generation has outgrown what was planned for the running cycle. */
+/* Whether the old generation has outgrown the running cycle's plan, and haste would free some. */
 bool sizing_is_past_plan(void);
 /* Whether the old generation may grow by this much before the next collection. */
 bool sizing_old_has_room(size_t bytes);

@@ -100,7 +100,9 @@ static double fastest_ms(const char *collector, void (*work)(size_t), size_t cou
 
 int main(void)
 {
-	static const char *const collectors[] = { "serial", "parallel", "cms", "g1", "z" };
+	static const char *const collectors[] = {
+		"sticky", "serial", "parallel", "cms", "g1", "z"
+	};
 	static const struct {
 		const char *name;
 		void (*work)(size_t count);
