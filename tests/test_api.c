@@ -100,7 +100,9 @@ static void ask_for_too_much(void)
 		CHECK_REFUSED(pgc_new_fixed_bytes(counts[i]), ENOMEM, "bytes");
 		CHECK_REFUSED(pgc_new_fixed_pointers(counts[i]), ENOMEM, "bytes");
 	}
-	CHECK_REFUSED(pgc_new(pgc_type_define("vast", 16 * TIB, NULL, 0)), ENOMEM, "heap-max=32m");
+	CHECK_REFUSED(pgc_new(pgc_type_define("huge", 32 * GIB, NULL, 0)), ENOMEM, "heap-max=32m");
+	CHECK_REFUSED(pgc_new(pgc_type_define("vast", 16 * TIB, NULL, 0)), ENOMEM,
+		      objects_may_move() ? "heap-max=32m" : "the limit of 64 GiB");
 	CHECK_REFUSED(pgc_new_bytes(32 * MIB - 64), ENOMEM, "heap-max=32m");
 	check_list(list, 100);
 	check_list(new_list(100), 100);

@@ -16,6 +16,7 @@
 #include "support/population.h"
 
 #include "barrier/barrier.h"
+#include "cycle/allocate.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -226,17 +227,21 @@ static void the_counters_tell_what_was_scanned(void)
 	/* Soft-dirty has one bit for a whole huge page. */
 	CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
 	large = pgc_new_pointers(LARGE_SLOTS);
-	pgc_collect();
+	/* pgc_collect would release the free pages, which the next harvest reports as written. */
+	collect_now(SCOPE_FULL, "Test");
 
 	pgc_barrier_counters before = pgc_barrier_read_counters(barrier);
 
+	/* Sticky counts no pointer to what roots hold, and stale words point to a block's start. */
+	for (size_t i = 0; i < 16; i++)
+		CHECK(pgc_new_bytes(sizeof(uintptr_t)));
 	/* Ten cards, of which six get a pointer. */
 	for (size_t i = 0; i < 10; i++)
 		if (i < 6)
 			fill(i * 3000);
 		else
 			PGC_STORE(*slot(i * 3000), NULL);
-	pgc_collect_young();
+	collect_young();
 
 	pgc_barrier_counters after = pgc_barrier_read_counters(barrier);
 	uint64_t scanned = after.cards_scanned - before.cards_scanned;
@@ -254,8 +259,7 @@ static void the_counters_tell_what_was_scanned(void)
 	for (size_t i = 0; i < 6; i++)
 		PGC_STORE(*slot(i * 3000), NULL);
 	pgc_collect_young();
-	/* Sticky had re-armed them already, so they faulted twice in a row, and now rest a while.
-	 */
+	/* Sticky had re-armed them already, so they faulted twice in a row, and now rest. */
 	for (size_t rest = objects_may_move() ? 0 : barrier_fault_cost(barrier); rest; rest--)
 		pgc_collect_young();
 	before = pgc_barrier_read_counters(barrier);

@@ -55,8 +55,7 @@ static void *new_filler(const struct filling *filling, size_t index)
 
 static size_t least_cell(size_t size)
 {
-	return objects_may_move() ? size_with_header(size) :
-				    align_up(cell_size_for(HEADER_BYTES, size), GRANULE);
+	return objects_may_move() ? size_with_header(size) : align_up(cell_size_for(size), GRANULE);
 }
 
 static no_inline void fill_and_drop(const struct filling *filling)

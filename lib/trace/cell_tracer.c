@@ -233,13 +233,11 @@ static force_inline void follow_in_page(struct tracer *tracer, uintptr_t cell,
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
-static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
-				     trace_visitor *unused, void *state)
+static force_inline void scan_entry(struct tracer *tracer, uintptr_t entry)
 {
-	struct tracer *tracer = state;
+	struct pusher *pusher = tracer->pusher;
+	struct gray *gray = tracer->gray;
 
-	(void)unused;
-	tracer->pusher = pusher;
 	if (!tracer->young_pages && entry & EDGE) {
 		size_t offset = target_of_entry(entry) - tracer->base;
 
@@ -282,6 +280,18 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 		words ^= bit_mask(word);
 		reach_value(tracer, READ_ONCE(heap_word(entry)[word]), page->scan != SCAN_ALL);
 	}
+}
+
+static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
+				     trace_visitor *unused, void *state)
+{
+	struct tracer *tracer = state;
+
+	(void)gray;
+	(void)unused;
+	tracer->pusher = pusher;
+	scan_entry(tracer, entry);
+	tracer->pusher = NULL;
 }
 
 static no_inline void drain_young(struct gray *gray)
@@ -364,11 +374,10 @@ static void trace_job(unsigned int worker, void *unused)
 static void keep_held(uintptr_t cell, void *unused)
 {
 	(void)unused;
-	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT)
-		cell_keep(cell);
 	/* A cell that cannot wait is kept at once, which only puts off clearing its references. */
-	else if (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell) &&
-		 !append(&waiting_inferred, cell))
+	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT ||
+	    (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell) &&
+	     !append(&waiting_inferred, cell)))
 		cell_keep(cell);
 }
 
