@@ -15,7 +15,7 @@
 #define TINY_HEAP (2 * MIB)
 
 #define LEAST_EDEN (8 * MIB)
-#define MOST_EDEN_FLOOR (64 * MIB)
+#define MOST_EDEN_FLOOR (48 * MIB)
 
 enum { SLICES_PER_TARGET = 4, EDEN_PER_FIXED_NS = 16 };
 
