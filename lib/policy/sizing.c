@@ -93,9 +93,12 @@ static void size_young_generation(size_t wanted)
 			min_size(sizing.policy->eden_floor(), left_of(hard_limit(), old) / 3) :
 			0;
 
+	/* Where all survivors become old, an eden that followed them would feed its own growth. */
+	size_t basis = sizing.policy->promotes_all ? min_size(old, 2 * history.traced) : old;
+
 	if (grows_on_demand())
 		sizing.capacity =
-			clamp_size(old + max_size(young_needs(slack_for(old) / 3),
+			clamp_size(old + max_size(young_needs(slack_for(basis) / 3),
 						  max_size(options.young_size / 8 * 9, least)),
 				   planned_capacity, hard_limit());
 
