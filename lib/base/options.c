@@ -38,7 +38,7 @@ static const struct option table[] = {
 	  .otherwise = "half of the cgroup's limit, or a quarter of RAM",
 	  .help = "Allocation fails when the live data outgrows it." },
 	{ FIELD("heap-slack", heap_slack), COUNT(10, 1000),
-	  .otherwise = "75 for sticky, 30 for g1 and cms, else 150",
+	  .otherwise = "100 for sticky, 30 for g1 and cms, else 150",
 	  .help = "The room beside the live data, in percent of it. Under a moving collector, costly collections may double it." },
 	{ FIELD("moving", moving), FLAG, .preset = "1",
 	  .help = "0: sticky, with the threads that the named collector would have." },

@@ -133,7 +133,7 @@ const struct collector *sticky_collector(const struct collector *like)
 		.adapts = true,
 		.pause_target = 20 * NS_PER_MS,
 		.planned_share = 0.9,
-		.slack_percent = 75,
+		.slack_percent = 100,
 		.eden_limit = eden_limit,
 		.eden_floor = eden_floor,
 		.collect = collect,
