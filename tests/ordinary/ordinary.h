@@ -1,12 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* These programs know only pagegc.h. Each keeps its objects reachable throughout. */
+/* These programs know only pagegc.h or, with LIBGC defined, gc.h. `run` builds them. */
 #pragma once
-#include <pagegc.h>
-
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define NOINLINE __attribute__((noinline))
+
+#ifdef LIBGC
+#define GC_THREADS
+#include <gc.h>
+
+#define new_pointers(count) GC_MALLOC((count) * sizeof(void *))
+#define new_bytes(size) GC_MALLOC_ATOMIC(size)
+#define collect() GC_gcollect()
+
+static inline void start(void)
+{
+	GC_INIT();
+}
+
+static inline unsigned long count_pauses(void)
+{
+	return GC_get_gc_no();
+}
+#else
+#include <pagegc.h>
+
+#define new_pointers(count) pgc_new_pointers(count)
+#define new_bytes(size) pgc_new_bytes(size)
+#define collect() pgc_collect()
 
 static inline void start(void)
 {
@@ -16,22 +41,53 @@ static inline void start(void)
 	}
 }
 
+static inline unsigned long count_pauses(void)
+{
+	struct pgc_stats stats;
+
+	pgc_get_stats(&stats);
+	return stats.pauses;
+}
+#endif
+
+static inline void skip(const char *reason)
+{
+	puts(reason);
+	exit(77);
+}
+
+static inline double seconds(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
 static inline void make_garbage(long mib)
 {
 	for (long i = 0; i < mib << 14; i++) {
-		void *volatile garbage = pgc_new_pointers(7);
+		void *volatile garbage = new_pointers(7);
 
 		if (!garbage)
 			abort();
 	}
 }
 
+/* Overwrites dead frames, so that no stale word keeps an object. */
+static NOINLINE __attribute__((unused)) void wipe_stack(void)
+{
+	volatile char dead_frames[32768];
+
+	for (size_t i = 0; i < sizeof(dead_frames); i++)
+		dead_frames[i] = 0;
+}
+
 /* Returns the exit status. A run without a collection would have shown nothing. */
 static inline int report(long wrong)
 {
-	struct pgc_stats stats;
+	unsigned long pauses = count_pauses();
 
-	pgc_get_stats(&stats);
-	printf("%ld wrong, after %lu pauses\n", wrong, (unsigned long)stats.pauses);
-	return wrong || !stats.pauses;
+	printf("%ld wrong, after %lu pauses\n", wrong, pauses);
+	return wrong || !pauses;
 }

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+// build: gcc -O2
+// on: default
 /* qsort keeps copies of an array's pointers in malloc memory, while another thread allocates. */
 #include "ordinary.h"
 

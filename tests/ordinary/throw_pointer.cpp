@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+// build: g++ -O2
+// on: default
 /* A thrown pointer waits in malloc memory, while a destructor allocates. */
 #include "ordinary.h"
 
