@@ -27,6 +27,9 @@ int pgc_roots_add(void *start, size_t size)
 	if (!is_memory(wanted))
 		return fail(EINVAL, "the %zu bytes at %p are not all mapped, and cannot be roots",
 			    size, start);
+	if (!os_is_readable(wanted))
+		return fail(EINVAL, "the %zu bytes at %p are not all readable, and cannot be roots",
+			    size, start);
 
 	struct range *range = malloc(sizeof(*range));
 	int error = ENOMEM;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Static data, the ranges that the program adds and excludes, and push_other_roots. */
 #include "libgc/internal.h"
+#include "os/peek.h"
 #include "thread/scan.h"
 
 #include <dlfcn.h>
@@ -17,6 +18,8 @@ typedef int (*GC_has_static_roots_func)(const char *file, void *start, size_t si
 /* The first two are sorted by start. The heap lock guards all. */
 static struct list added, excluded, declined, pushed;
 static GC_has_static_roots_func has_static_roots;
+/* That is no error yet: the program may exclude the pages, or open them, before it collects. */
+static bool was_given_unreadable;
 
 struct root_visitor *pushing_to;
 
@@ -62,9 +65,13 @@ static void add_range(struct list *list, struct range range)
 
 EXPORT void GC_add_roots(void *start, void *end)
 {
+	struct range range = { (uintptr_t)start, (uintptr_t)end };
+	bool is_unreadable = start < end && !os_is_readable(range);
+
 	ensure_started();
 	heap_lock();
-	add_range(&added, (struct range){ (uintptr_t)start, (uintptr_t)end });
+	was_given_unreadable |= is_unreadable;
+	add_range(&added, range);
 	heap_unlock();
 }
 
@@ -123,6 +130,14 @@ static void pass_if_valid(struct root_visitor *visitor, struct range range)
 		next->visit(next, range);
 }
 
+static void scan_included(struct range range, struct root_visitor *visitor)
+{
+	if (was_given_unreadable && !os_is_readable(range))
+		abort_client("GC_add_roots: the roots from %p to %p are not all readable",
+			     (void *)range.start, (void *)range.end);
+	scan_words(range, visitor);
+}
+
 /* Like the heap, and unlike stacks, this memory holds objects only at the registered offsets. */
 static void scan_unless_excluded(struct range range, struct root_visitor *visitor)
 {
@@ -134,11 +149,11 @@ static void scan_unless_excluded(struct range range, struct root_visitor *visito
 		if (gap->start >= range.end)
 			break;
 		if (gap->start > range.start)
-			scan_words((struct range){ range.start, gap->start }, visitor);
+			scan_included((struct range){ range.start, gap->start }, visitor);
 		range.start = max_size(range.start, gap->end);
 	}
 	if (range.start < range.end)
-		scan_words(range, visitor);
+		scan_included(range, visitor);
 }
 
 static bool may_hold_roots(struct range data)

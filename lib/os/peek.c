@@ -19,22 +19,51 @@ bool os_is_mapped(struct range range)
 	return syscall(SYS_msync, start, range.end - start, MS_ASYNC) == 0;
 }
 
-struct range os_mapped_tail(struct range range)
+bool os_is_readable(struct range range)
 {
-	uintptr_t holed = align_down(range.start, OS_PAGE_SIZE);
-	uintptr_t whole = align_down(range.end, OS_PAGE_SIZE);
+	uintptr_t page = align_down(range.start, OS_PAGE_SIZE);
+	char byte;
 
-	if (os_is_mapped(range))
-		return range;
-	while (whole - holed > OS_PAGE_SIZE) {
-		uintptr_t middle = align_down(holed + (whole - holed) / 2, OS_PAGE_SIZE);
+	/* A failure proves nothing: old kernels and device memory refuse this advice. */
+	if (range.start == range.end ||
+	    madvise((void *)page, range.end - page, MADV_POPULATE_READ) == 0)
+		return true;
+	while (page < range.end && os_peek(&byte, page, 1))
+		page += OS_PAGE_SIZE;
+	return page >= range.end;
+}
 
-		if (os_is_mapped((struct range){ middle, range.end }))
+/* The furthest page boundary from `anchor` toward `holed` that has no hole on the way. */
+static uintptr_t find_hole(uintptr_t anchor, uintptr_t holed)
+{
+	uintptr_t whole = anchor;
+
+	while (max_size(whole, holed) - min_size(whole, holed) > OS_PAGE_SIZE) {
+		uintptr_t middle = align_down((whole + holed) / 2, OS_PAGE_SIZE);
+
+		if (os_is_mapped(
+			    (struct range){ min_size(anchor, middle), max_size(anchor, middle) }))
 			whole = middle;
 		else
 			holed = middle;
 	}
-	return (struct range){ whole, range.end };
+	return whole;
+}
+
+struct range os_mapped_head(struct range range)
+{
+	if (!os_is_mapped(range))
+		range.end = max_size(range.start, find_hole(align_down(range.start, OS_PAGE_SIZE),
+							    align_up(range.end, OS_PAGE_SIZE)));
+	return range;
+}
+
+struct range os_mapped_tail(struct range range)
+{
+	if (!os_is_mapped(range))
+		range.start = min_size(range.end, find_hole(align_up(range.end, OS_PAGE_SIZE),
+							    align_down(range.start, OS_PAGE_SIZE)));
+	return range;
 }
 
 /* Lines start with "start-end " in hexadecimal, and come in the order of their addresses. */

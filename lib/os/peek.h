@@ -6,7 +6,11 @@
 /* Whether the range has no hole. It may still be unreadable. */
 bool os_is_mapped(struct range range);
 
-/* The longest end of `range` that has no hole. */
+/* Whether every page of it can be read. It maps them, as reading would. */
+bool os_is_readable(struct range range);
+
+/* The longest start, and the longest end, of `range` that has no hole. */
+struct range os_mapped_head(struct range range);
 struct range os_mapped_tail(struct range range);
 
 /* Where the mapping that holds `address` ends, or UINTPTR_MAX if /proc cannot be read. */

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* Which memory holds a stopped thread's frames. */
+#include "heap/heap.h"
+#include "heap/model.h"
 #include "os/peek.h"
 #include "os/tls.h"
 #include "thread/derived.h"
 #include "thread/fibers.h"
 #include "thread/scan.h"
+#include "thread/unwind.h"
 
-/* Where a stack that nobody declared is taken to end, if its mapping goes on. */
-#define UNKNOWN_STACK_LIMIT (64 * MIB)
+#include <ucontext.h>
+
+/* So much above a stack's frames is read without asking whether it belongs to the stack. */
+#define STACK_SLACK (64 * MIB)
 /* More than the frame of pgc_stack_park has below its context. */
 #define PARK_FRAME_LIMIT KIB
 
@@ -29,6 +34,71 @@ static struct range own_stack(const struct mutator *mutator)
 	return stack;
 }
 
+/* What makecontext has a coroutine's function return to. */
+static uintptr_t coroutine_exit;
+
+__attribute__((constructor)) static void find_coroutine_exit(void)
+{
+	uintptr_t stack[32];
+	ucontext_t coroutine = { .uc_stack = { .ss_sp = stack, .ss_size = sizeof(stack) } };
+	struct context entry;
+
+	makecontext(&coroutine, find_coroutine_exit, 0);
+	context_from_signal(&entry, &coroutine);
+	coroutine_exit = *(uintptr_t *)entry.sp;
+}
+
+/* Where the outermost frame lies, or the end of `memory` if the frames cannot be followed there. */
+static uintptr_t end_of_frames(const struct context *innermost, struct range memory)
+{
+	struct context context = *innermost, caller;
+	struct frame frame;
+
+	while (context.pc && context.pc != coroutine_exit) {
+		enum unwind_result result =
+			unwind_step(&context, (struct stacks){ &memory, 1 }, &frame, &caller);
+
+		if (result == UNWIND_OUTERMOST)
+			break;
+		if (result == UNWIND_LOST || caller.sp < context.sp + !context.interrupted)
+			return memory.end;
+		context = caller;
+	}
+	return context.sp;
+}
+
+static void extend_over(uintptr_t object, void *end)
+{
+	*(uintptr_t *)end = max_size(*(uintptr_t *)end, object + object_model->size(object));
+}
+
+/* Of a stack that nobody declared. Its mapping may go on for gigabytes of other memory. */
+static uintptr_t unknown_stack_end(const struct mutator *mutator)
+{
+	uintptr_t sp = mutator->lowest_root, end = sp;
+
+	if (range_contains(heap_range(), sp)) {
+		object_model->each_held((struct range){ sp - 1, sp + 1 }, false, extend_over, &end);
+		return end > sp ? end : sp + STACK_SLACK;
+	}
+	end = os_mapping_end(sp);
+	if (end - sp <= STACK_SLACK)
+		return end;
+	/* Without /proc. The unwinder must not run into a hole. */
+	if (end == UINTPTR_MAX)
+		end = os_mapped_head((struct range){ sp, ADDRESS_MASK }).end;
+	return min_size(end,
+			end_of_frames(mutator->context, (struct range){ sp, end }) + STACK_SLACK);
+}
+
+/* In the middle of a switch, the declared stack is another one, which may lie anywhere. */
+static bool may_be_one_stack(struct range frames)
+{
+	return frames.start < frames.end &&
+	       (range_size(frames) <= STACK_SLACK ||
+		(os_is_mapped(frames) && !range_contains(frames, heap_range().start)));
+}
+
 static struct range scan_other_stack(const struct mutator *mutator, struct root_visitor *visitor)
 {
 	struct range frames = { mutator->lowest_root, mutator->signal_stack.end };
@@ -36,10 +106,8 @@ static struct range scan_other_stack(const struct mutator *mutator, struct root_
 	if (range_contains(mutator->signal_stack, frames.start))
 		return scan_words_warily(frames, visitor);
 	frames.end = READ_ONCE(mutator->declared_end);
-	/* In the middle of a switch, the declared stack is another one. */
-	if (frames.end - frames.start > UNKNOWN_STACK_LIMIT)
-		frames.end =
-			min_size(os_mapping_end(frames.start), frames.start + UNKNOWN_STACK_LIMIT);
+	if (range_contains(mutator->stack, frames.end - 1) || !may_be_one_stack(frames))
+		frames.end = unknown_stack_end(mutator);
 	return scan_words_warily(frames, visitor);
 }
 

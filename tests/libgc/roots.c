@@ -2,6 +2,8 @@
 /* Where the collector looks for pointers, and which values count as pointers. */
 #include "libgc/cases.h"
 
+#include <sys/mman.h>
+
 #define PLUGIN BUILD_DIR "/tests/libgc/plugin.so"
 
 static void *slots[BATCH];
@@ -139,6 +141,33 @@ CASE(added_roots_may_overlap_and_be_unaligned)
 	expect_kept(batch);
 	GC_remove_roots(memory, start + sizeof(slots) + sizeof(void *));
 	expect_dropped(batch);
+}
+
+enum { GUARD_SIZE = 4096 };
+
+static char *add_roots_after_a_guard(void)
+{
+	size_t size = GUARD_SIZE + sizeof(slots);
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	GC_INIT();
+	CHECK(mprotect(memory, GUARD_SIZE, PROT_NONE) == 0);
+	GC_add_roots(memory, memory + size);
+	return memory;
+}
+
+CASE(added_roots_may_have_a_guard_that_is_excluded)
+{
+	char *memory = add_roots_after_a_guard();
+
+	GC_exclude_static_roots(memory, memory + GUARD_SIZE);
+	expect_kept(new_batch(.slots = memory + GUARD_SIZE));
+}
+
+CASE(unreadable_roots_are_named, .only_pagegc = true, .dies = true, .prints = "not all readable")
+{
+	add_roots_after_a_guard();
+	GC_gcollect();
 }
 
 CASE(many_roots_can_be_added)
