@@ -4,10 +4,12 @@
 #include "support/plugin.h"
 #include "support/steps.h"
 
+#include "os/os.h"
 #include "thread/scan.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -207,6 +209,72 @@ static void registered_ranges(void)
 	CHECK(pgc_roots_add(NULL, 8) == -1 && errno == EINVAL);
 	CHECK(pgc_roots_add(slots, SIZE_MAX) == -1 && errno == EINVAL);
 	CHECK(pgc_roots_add(mark(1), 8) == -1 && strstr(pgc_error(), "not all mapped"));
+}
+
+static void ranges_that_cannot_be_read(void)
+{
+	const size_t page = OS_PAGE_SIZE;
+	char *memory = os_map(3 * page);
+	char *past_file = mmap(NULL, page, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+
+	marks_init();
+	CHECK(mprotect(memory + page, page, PROT_NONE) == 0);
+	CHECK(pgc_roots_add(memory, 3 * page) == -1 && errno == EINVAL);
+	CHECK(strstr(pgc_error(), "not all readable"));
+	CHECK(pgc_roots_add(memory + 8, page) == -1 && errno == EINVAL);
+	CHECK(pgc_roots_add(past_file, page) == -1 && strstr(pgc_error(), "not all readable"));
+	CHECK(pgc_roots_add(memory, page) == 0 && pgc_roots_add(memory + 2 * page, page) == 0);
+	expect_root((void *volatile *)(memory + 2 * page), 0);
+}
+
+static void ranges_that_cannot_be_read_without_madvise(void)
+{
+	refuse_system_call(SYS_madvise);
+	ranges_that_cannot_be_read();
+}
+
+static pthread_key_t keys[PTHREAD_KEYS_MAX];
+
+static void expect_mark_in_next_round(void *unused)
+{
+	(void)unused;
+	CHECK(is_found(1));
+}
+
+static no_inline void set_key_to_mark(pthread_key_t key, unsigned int number)
+{
+	CHECK(pthread_setspecific(key, mark(number)) == 0);
+}
+
+static void leave_mark_for_next_round(void *key)
+{
+	set_key_to_mark(keys[1], 1);
+	CHECK(pthread_setspecific(keys[0], key) == 0);
+}
+
+static void *try_each_key(void *count)
+{
+	for (size_t i = 0; i < (size_t)count; i++) {
+		set_key_to_mark(keys[i], 0);
+		CHECK(is_found(0));
+		CHECK(pthread_setspecific(keys[i], NULL) == 0 && !is_found(0));
+	}
+	CHECK(pthread_setspecific(keys[2], keys) == 0);
+	return NULL;
+}
+
+static void values_of_keys(void)
+{
+	size_t count = 3;
+
+	marks_init();
+	CHECK(pthread_key_create(&keys[0], expect_mark_in_next_round) == 0);
+	CHECK(pthread_key_create(&keys[1], NULL) == 0);
+	CHECK(pthread_key_create(&keys[2], leave_mark_for_next_round) == 0);
+	while (pthread_key_create(&keys[count], NULL) == 0)
+		count++;
+	try_each_key((void *)count);
+	join(spawn(try_each_key, (void *)count));
 }
 
 static size_t reported;
@@ -510,6 +578,9 @@ int main(void)
 		CHILD_TEST(a_thread_stopped_while_its_vector_moves),
 		CHILD_TEST(more_modules_than_one_batch),
 		CHILD_TEST(registered_ranges),
+		CHILD_TEST(ranges_that_cannot_be_read),
+		CHILD_TEST(ranges_that_cannot_be_read_without_madvise),
+		CHILD_TEST(values_of_keys),
 		CHILD_TEST(words_at_the_edges_of_the_bounds),
 		cmocka_unit_test(signal_stacks_and_fibers),
 		cmocka_unit_test(a_main_stack_that_outgrows_its_limit),

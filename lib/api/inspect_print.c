@@ -73,6 +73,7 @@ static void print_root(FILE *file, const struct pgc_root *root)
 		[PGC_ROOT_FINALIZER] = "a finalizer that has yet to run",
 		[PGC_ROOT_STACK] = "the stack or registers",
 		[PGC_ROOT_FIBER] = "the fiber's stack from",
+		[PGC_ROOT_RUNTIME] = "memory of libc or the C++ runtime",
 	};
 
 	fprintf(file, "Root: %s", kinds[root->kind]);

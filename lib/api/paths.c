@@ -31,7 +31,8 @@ static enum tier tier_of(struct pgc_root root)
 	/* The caller holds the reference, and that usually lies next to its object. */
 	if (root.is_inferred)
 		return root.thread == this_mutator.tid ? TIER_NONE : TIER_INFERRED;
-	return root.kind >= PGC_ROOT_STACK ? TIER_STACKS : TIER_LASTING;
+	return root.kind == PGC_ROOT_STACK || root.kind == PGC_ROOT_FIBER ? TIER_STACKS :
+									    TIER_LASTING;
 }
 
 static void seed_object(uintptr_t object, void *search)

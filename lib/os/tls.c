@@ -5,7 +5,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <link.h>
+#include <pthread.h>
 
 /* Beyond any real count of modules, and below any address that free() leaves in its place. */
 enum { MAX_MODULES = 1 << 20 };
@@ -16,11 +18,20 @@ static struct {
 	/* The C library's block is in every vector, which tells a vector from other memory. */
 	size_t libc_module;
 	ptrdiff_t libc_block;
+	ptrdiff_t key_blocks; /* an array of pointers */
+	size_t key_block_size;
 } layout;
 
 struct range tls_static_range(uintptr_t thread)
 {
 	return (struct range){ thread + layout.static_start, thread + layout.static_end };
+}
+
+struct range tls_key_block(uintptr_t thread, size_t index)
+{
+	uintptr_t block = load_acquire(((uintptr_t *)(thread + layout.key_blocks))[index]);
+
+	return (struct range){ block, block ? block + layout.key_block_size : 0 };
 }
 
 uintptr_t tls_vector(uintptr_t thread)
@@ -76,13 +87,31 @@ size_t tls_static_size(void)
 	return size;
 }
 
+/* How glibc describes a field to debuggers. */
+struct field {
+	uint32_t bits, count, offset;
+};
+
+static bool find_key_blocks(uintptr_t thread)
+{
+	const struct field *blocks = dlsym(RTLD_DEFAULT, "_thread_db_pthread_specific");
+	const uint32_t *size = dlsym(RTLD_DEFAULT, "_thread_db_sizeof_pthread_key_data_level2");
+
+	if (!blocks || !size ||
+	    (size_t)blocks->bits * blocks->count != TLS_KEY_BLOCKS * sizeof(void *) * CHAR_BIT)
+		return false;
+	layout.key_blocks = (ptrdiff_t)(pthread_self() + blocks->offset - thread);
+	layout.key_block_size = *size;
+	return true;
+}
+
 int tls_init(void)
 {
 	const uint32_t *descriptor_size = dlsym(RTLD_DEFAULT, "_thread_db_sizeof_pthread");
 	uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
 	size_t size = tls_static_size();
 
-	if (!size || !descriptor_size)
+	if (!size || !descriptor_size || !find_key_blocks(thread))
 		return fail(ENOTSUP, "this C library does not say where its thread-locals are");
 
 	/* The ELF ABI has two variants: blocks below the thread's descriptor, or above it. */

@@ -27,6 +27,14 @@ size_t tls_static_size(void);
 /* The blocks that every thread has from its start, and the room for those that dlopen adds. */
 struct range tls_static_range(uintptr_t thread);
 
+enum { TLS_KEY_BLOCKS = 32 };
+
+/*
+ * A block of the thread's values of pthread keys; empty if it has set none of those. The blocks
+ * stay until its last destructor has run.
+ */
+struct range tls_key_block(uintptr_t thread, size_t index);
+
 /* While the thread is resizing its vector, this one may have been freed. */
 uintptr_t tls_vector(uintptr_t thread);
 

@@ -192,6 +192,7 @@ bool roots_scan(struct root_visitor *visitor)
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
 	ranges_each(scan_range, visitor);
+	scan_environment(visitor);
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)
 		complete &= scan_stacks(mutator, visitor);

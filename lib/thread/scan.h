@@ -22,4 +22,7 @@ bool is_parked(const struct context *context);
 /* The registers and frames of a parked stack that ends at `end`. Returns the same. */
 bool scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
 
+/* With the values of pthread keys. */
 void scan_thread_locals(struct root_visitor *visitor);
+/* argv and environ. */
+void scan_environment(struct root_visitor *visitor);

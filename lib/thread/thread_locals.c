@@ -147,6 +147,12 @@ void scan_thread_locals(struct root_visitor *visitor)
 		/* The buffer points just past the newest object, and is no reason to keep it. */
 		scan_words((struct range){ fixed.start, (uintptr_t)mutator->buffer }, visitor);
 		scan_words((struct range){ (uintptr_t)(mutator->buffer + 1), fixed.end }, visitor);
+		for (size_t i = 0; i < TLS_KEY_BLOCKS; i++) {
+			struct range values = tls_key_block(mutator->thread_pointer, i);
+
+			if (values.start)
+				scan_words(values, visitor);
+		}
 	}
 	dl_iterate_phdr(survey_loader, &survey);
 	dl_iterate_phdr(survey_module, &survey);

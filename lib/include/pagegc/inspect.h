@@ -43,6 +43,7 @@ enum pgc_root_kind {
 	PGC_ROOT_FINALIZER, /* one that has yet to run */
 	PGC_ROOT_STACK, /* of a thread, or its registers */
 	PGC_ROOT_FIBER, /* `owner` is the start of its stack */
+	PGC_ROOT_RUNTIME, /* libc or the C++ runtime holds it: in environ, in an exception */
 };
 
 struct pgc_root {
