@@ -258,7 +258,8 @@ void cycle_complete(void)
 	uint64_t number = READ_ONCE(cycle.number);
 
 	awaits_cycle = true;
-	for (const struct step *step; (step = ready_step()) && READ_ONCE(cycle.number) == number;)
+	for (const struct step *step; (step = ready_step()) && READ_ONCE(cycle.number) == number &&
+				      binding->allows_collection(false);)
 		if (step->pause)
 			run_pause(step);
 		else
