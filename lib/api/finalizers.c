@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "api/finalizers.h"
+#include "api/descriptor_pressure.h"
 #include "api/init.h"
 #include "api/objects.h"
 #include "api/references.h"
@@ -31,6 +32,19 @@ static bool has_due(void)
 
 	return (due && READ_ONCE(due->first)) || READ_ONCE(finalizers.unloaded);
 }
+
+static bool are_pending(void)
+{
+	return has_due() || finalizers.running;
+}
+
+static bool prompt_thread(void)
+{
+	finalizers_poll();
+	return READ_ONCE(finalizers.has_thread);
+}
+
+static const struct finalizer_runner runner = { prompt_thread, are_pending };
 
 static struct pgc_queue *due_queue(const char *call)
 {
@@ -66,6 +80,8 @@ pgc_finalizer *pgc_finalizer_new(void *object, void (*finalize)(void *object, vo
 		SET_SLOT(*(void **)handle, ref);
 	else
 		pgc_handle_free(handle);
+	if (ref && descriptors_are_low() && !running_here)
+		descriptors_relieve(&runner);
 	/* Or it could be due before it is rooted. */
 	PGC_KEEP_ALIVE(object);
 	return (pgc_finalizer *)ref;
@@ -118,6 +134,13 @@ static void free_dead_loaders(void)
 	}
 }
 
+void finalizers_note_finished(bool is_last)
+{
+	WRITE_ONCE(finalizers.finished, finalizers.finished + 1);
+	if (finalizers.waiters && is_last)
+		os_futex_wake_all(&finalizers.finished);
+}
+
 /* Under the heap lock, which it lets go of meanwhile. Its frame must not outlive the call. */
 static no_inline bool run_one(void)
 {
@@ -141,9 +164,7 @@ static no_inline bool run_one(void)
 	heap_lock();
 	running_here--;
 	finalizers.running--;
-	WRITE_ONCE(finalizers.finished, finalizers.finished + 1);
-	if (finalizers.waiters && !has_due())
-		os_futex_wake_all(&finalizers.finished);
+	finalizers_note_finished(!has_due());
 	return held.finalize || loader;
 }
 
@@ -215,13 +236,21 @@ uint32_t finalizers_finished(void)
 	return READ_ONCE(finalizers.finished);
 }
 
+bool finalizers_await(bool (*is_any_left)(void), uint64_t patience_ns)
+{
+	bool is_getting_on = true;
+
+	heap_lock();
+	while (is_getting_on && is_any_left())
+		is_getting_on = await_progress(patience_ns);
+	heap_unlock();
+	return is_getting_on;
+}
+
 uint32_t finalizers_catch_up(void)
 {
-	heap_lock();
-	while (finalizers.has_thread && !running_here && (has_due() || finalizers.running) &&
-	       await_progress(PATIENCE_NS))
-		;
-	heap_unlock();
+	if (READ_ONCE(finalizers.has_thread) && !running_here)
+		finalizers_await(are_pending, PATIENCE_NS);
 	return finalizers_finished();
 }
 
@@ -230,4 +259,5 @@ void finalizers_fork_child(void)
 	finalizers.running = running_here;
 	finalizers.waiters = 0;
 	finalizers.has_thread = false;
+	descriptors_fork_child();
 }

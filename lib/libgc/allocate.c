@@ -74,6 +74,9 @@ static void *make_call(void *argument)
 			return GC_call_with_gc_active(make_call, argument);
 		enter_heap();
 	}
+	if (unlikely(owes_descriptors))
+		relieve_descriptors();
+	keep_chains_draining();
 
 	int saved_errno = errno;
 	void *result = try_call(call);
@@ -261,6 +264,7 @@ void GC_free(void *object)
 		enter_heap();
 	if (unlikely(cells.kinds[cell_page_of(cell.start)->kind].is_permanent))
 		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
+	forget_closure(cell.start);
 	cell_free(cell);
 }
 

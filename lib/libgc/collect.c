@@ -120,10 +120,10 @@ static bool allows_collection(bool is_asked_for)
 
 static void process_weak(bool only_young)
 {
-	pace_after_trace(only_young);
+	pace_before_finalizers(only_young);
 	keep_for_finalizers(only_young);
 	clear_short_links(only_young);
-	queue_finalizers(only_young);
+	pace_after_finalizers(only_young, queue_finalizers(only_young));
 	clear_weak_toggles();
 	settle_links(only_young);
 

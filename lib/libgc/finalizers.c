@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT
 /* Finalizers: their order, their queue, and who runs them. */
+#include "api/descriptor_pressure.h"
+#include "api/finalizers.h"
 #include "cycle/cycle.h"
 #include "libgc/internal.h"
 #include "libgc/registry.h"
 #include "space/cells/revival.h"
+#include "space/cursors.h"
+#include "thread/mutator.h"
 #include "trace/cell_search.h"
 #include "trace/cell_tracer.h"
 
 /* Collections after which a finalizer that has not returned is taken to have jumped away. */
 enum { NESTING_PATIENCE = 16 };
 
-enum order { ORDERED, IGNORES_SELF, UNORDERED, AFTER_UNORDERED };
+/* BY_CLOSURE is for GC_finalized_malloc: like IGNORES_SELF, but a cycle gets no warning. */
+enum order { ORDERED, IGNORES_SELF, BY_CLOSURE, UNORDERED, AFTER_UNORDERED };
 
 struct finalizer_closure {
 	GC_finalization_proc function;
@@ -21,11 +26,14 @@ int GC_finalize_on_demand, GC_java_finalization = 1;
 EXPORT GC_plain_proc GC_finalizer_notifier;
 
 bool finalizers_are_ready;
+__thread bool owes_descriptors;
 
 /* A record's key and value are both the object, since the key goes when it is queued. */
 static struct registry finalizers;
 static GC_object_proc await_proc;
 static unsigned int finalizing_threads;
+static pthread_t last_runner;
+static bool has_closures;
 static uintptr_t in_cycle; /* an object that leads to itself, and so is never finalized */
 
 /* Of detached records, oldest first. */
@@ -75,8 +83,13 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum or
 	if (old_data && !has_failed)
 		*old_data = old.data;
 	heap_unlock();
-	if (has_failed)
+	if (has_failed) {
 		out_of_memory(sizeof(*record));
+	} else if (record && !old.function && descriptors_are_low()) {
+		/* Programs expect finalizers to run when they allocate, and not in this call. */
+		owes_descriptors = true;
+		cursors_hide();
+	}
 }
 
 #define REGISTRAR(name, order)                                                             \
@@ -176,7 +189,8 @@ static void enqueue_unreached(bool only_young, bool takes_late_ones)
 	cell_trace();
 }
 
-void queue_finalizers(bool only_young)
+/* Returns whether any is AFTER_UNORDERED. */
+static bool keep_what_must_wait(bool only_young)
 {
 	bool has_late_ones = false;
 
@@ -184,13 +198,33 @@ void queue_finalizers(bool only_young)
 		if (record->mode == UNORDERED || !cell_is_unreached(record->key))
 			continue;
 		has_late_ones |= record->mode == AFTER_UNORDERED;
-		cell_keep_contents(cell_around(record->key), record->mode == IGNORES_SELF);
-		if (!cell_is_unreached(record->key))
+		cell_keep_contents(cell_around(record->key),
+				   record->mode == IGNORES_SELF || record->mode == BY_CLOSURE);
+		if (!cell_is_unreached(record->key) && record->mode != BY_CLOSURE)
 			in_cycle = record->key;
 	}
+	return has_late_ones;
+}
+
+size_t queue_finalizers(bool only_young)
+{
+	size_t dead = 0, before = finalizers.count;
+	bool has_order = false;
+
+	for_each_record(record, &finalizers, only_young)
+		if (cell_is_unreached(record->key)) {
+			dead++;
+			has_order |= record->mode != UNORDERED;
+		}
+	if (!dead)
+		return 0;
+
+	bool has_late_ones = has_order && keep_what_must_wait(only_young);
+
 	enqueue_unreached(only_young, false);
 	if (has_late_ones)
 		enqueue_unreached(only_young, true);
+	return dead - (before - finalizers.count);
 }
 
 void age_finalizers(bool only_young, bool has_revived)
@@ -224,7 +258,7 @@ void announce_finalizers(void)
 
 size_t count_finalizers(void)
 {
-	return finalizers.count;
+	return READ_ONCE(finalizers.count);
 }
 
 EXPORT int GC_should_invoke_finalizers(void)
@@ -233,11 +267,13 @@ EXPORT int GC_should_invoke_finalizers(void)
 }
 
 /* Not inlined, so that no address of a finalized object stays in the caller's frame. */
-static no_inline bool run_next(void)
+static no_inline bool run_next(bool has_run_one)
 {
 	struct record next = { 0 };
 
 	heap_lock();
+	if (has_run_one)
+		finalizers_note_finished(!queue.first);
 	if (queue.first) {
 		struct record *record = &finalizers.records[queue.first];
 
@@ -254,12 +290,39 @@ static no_inline bool run_next(void)
 	return true;
 }
 
+/* A call during which the program's code runs, which may jump out of it. */
+struct nesting {
+	uintptr_t frame; /* 0 if there is none */
+	GC_word since;
+};
+
+static __thread struct nesting finalizing, relieving;
+
+static force_inline struct nesting nest_here(void)
+{
+	return (struct nesting){ (uintptr_t)__builtin_frame_address(0), READ_ONCE(GC_gc_no) };
+}
+
+static force_inline bool is_inside(const struct nesting *outer)
+{
+	struct nesting here = nest_here();
+
+	return here.frame < outer->frame && here.since - outer->since < NESTING_PATIENCE;
+}
+
 static void *run_all(void *count)
 {
+	bool is_outermost = !is_inside(&finalizing);
+
+	if (is_outermost)
+		finalizing = nest_here();
+	WRITE_ONCE(last_runner, pthread_self());
 	__atomic_add_fetch(&finalizing_threads, 1, __ATOMIC_RELAXED);
-	for (enter_heap(); run_next();)
+	for (enter_heap(); run_next(*(int *)count);)
 		++*(int *)count;
 	__atomic_sub_fetch(&finalizing_threads, 1, __ATOMIC_RELAXED);
+	if (is_outermost)
+		finalizing.frame = 0;
 	return NULL;
 }
 
@@ -274,29 +337,52 @@ int GC_invoke_finalizers(void)
 
 bool attend_to_finalizers(void)
 {
-	static __thread uintptr_t running_below;
-	static __thread GC_word running_since;
-	uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
-
 	/* Finalizers allocate, and would otherwise nest as deep as the queue is long. */
-	if (frame < running_below && GC_gc_no - running_since < NESTING_PATIENCE)
+	if (is_inside(&finalizing) ||
+	    !__atomic_exchange_n(&finalizers_are_ready, false, __ATOMIC_RELAXED))
 		return false;
-	if (!__atomic_exchange_n(&finalizers_are_ready, false, __ATOMIC_RELAXED))
-		return false;
-	if (GC_get_finalize_on_demand()) {
-		GC_plain_proc notify = GC_get_finalizer_notifier();
+	if (!GC_get_finalize_on_demand())
+		return GC_invoke_finalizers();
 
-		if (notify && GC_should_invoke_finalizers())
-			notify();
-		return false;
-	}
-	running_below = frame;
-	running_since = GC_gc_no;
+	GC_plain_proc notify = GC_get_finalizer_notifier();
 
-	int count = GC_invoke_finalizers();
+	if (notify && GC_should_invoke_finalizers())
+		notify();
+	return false;
+}
 
-	running_below = 0;
-	return count;
+static bool is_any_queued(void)
+{
+	return GC_should_invoke_finalizers();
+}
+
+/* The thread that ran them last will probably do so again. */
+static bool prompt_program(void)
+{
+	attend_to_finalizers();
+
+	pthread_t runner = READ_ONCE(last_runner);
+
+	heap_lock();
+
+	bool has_company = mutators->next;
+
+	heap_unlock();
+	return runner ? !pthread_equal(runner, pthread_self()) :
+			has_company || GC_get_finalizer_notifier();
+}
+
+void relieve_descriptors(void)
+{
+	static const struct finalizer_runner runner = { prompt_program, is_any_queued };
+
+	owes_descriptors = false;
+	if (is_inside(&finalizing) || is_inside(&relieving))
+		return;
+	relieving = nest_here();
+	descriptors_relieve(&runner);
+	relieving.frame = 0;
+	enter_heap();
 }
 
 EXPORT void GC_finalize_all(void)
@@ -323,6 +409,19 @@ EXPORT void GC_init_finalized_malloc(void)
 	GC_register_displacement(sizeof(void *));
 }
 
+void forget_closure(uintptr_t cell)
+{
+	if (likely(!READ_ONCE(has_closures)))
+		return;
+	heap_lock();
+
+	struct record *record = registry_find(&finalizers, cell);
+
+	if (record && record->mode == BY_CLOSURE)
+		registry_remove(&finalizers, record);
+	heap_unlock();
+}
+
 /* The object follows a word that points to its closure. */
 EXPORT void *GC_finalized_malloc(size_t size, const struct finalizer_closure *closure)
 {
@@ -331,6 +430,8 @@ EXPORT void *GC_finalized_malloc(size_t size, const struct finalizer_closure *cl
 	if (!base)
 		return NULL;
 	*base = closure;
-	GC_register_finalizer_no_order(base, run_closure, NULL, NULL, NULL);
+	WRITE_ONCE(has_closures, true);
+	set_finalizer(base, (struct finalizer_closure){ run_closure, NULL }, BY_CLOSURE, NULL,
+		      NULL);
 	return base + 1;
 }

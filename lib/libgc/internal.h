@@ -93,7 +93,8 @@ void scan_finalizer_roots(struct root_visitor *visitor, bool only_young);
 void scan_finalizer_queue(struct root_visitor *visitor);
 /* Keeps what finalizers that are put off or already queued lead to, and begins the revival. */
 void keep_for_finalizers(bool only_young);
-void queue_finalizers(bool only_young);
+/* Returns how many finalizers of dead cells must wait for those of others. */
+size_t queue_finalizers(bool only_young);
 void age_finalizers(bool only_young, bool has_revived);
 bool is_finalizing(void);
 /* Under the heap lock. */
@@ -101,10 +102,15 @@ void shrink_finalizers(void);
 /* Under the heap lock, after a pause. */
 void announce_finalizers(void);
 size_t count_finalizers(void);
+/* With no lock: an object of GC_finalized_malloc that is freed is not finalized. */
+void forget_closure(uintptr_t cell);
 
 extern bool finalizers_are_ready;
 /* With no lock: runs them, or tells the program. Returns whether any ran. */
 bool attend_to_finalizers(void);
+/* The thread has found descriptors low, and its next allocation is to collect for them. */
+extern __thread bool owes_descriptors;
+void relieve_descriptors(void);
 
 /* threads.c */
 
@@ -115,7 +121,7 @@ void enter_heap(void);
 void note_main_stack(void);
 void notify_thread_events(int event);
 
-/* pace.c: under the heap lock, but for the hint of wants_young */
+/* pace.c: under the heap lock, but for hints and for the last */
 
 /* Work that links and finalizers make for collections. */
 extern struct weak_work {
@@ -127,7 +133,11 @@ extern size_t heap_floor;
 void apply_sizes(void);
 bool wants_young(void);
 bool wants_marking(void);
-void pace_after_trace(bool only_young);
+void pace_before_finalizers(bool only_young);
+void pace_after_finalizers(bool only_young, size_t waiting);
+/* For a thread that allocates, with no lock: it ends a cycle that chains have waited too long for.
+ */
+void keep_chains_draining(void);
 
 /* collect.c and statistics.c */
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What libgc's programs add to the collector's own reasons for a collection. */
 #include "base/options.h"
+#include "cycle/cycle.h"
 #include "libgc/internal.h"
 #include "policy/sizing.h"
 #include "space/cells/blocks.h"
@@ -11,12 +12,22 @@
 enum {
 	RECORD_WEIGHT = 256, /* a young pause marks so many bytes in the time that a record takes */
 	MANY_FINALIZERS = 500,
+	FIRST_PATIENCE = 16,
+	MOST_PATIENCE = 1 << 16,
 	SLACK_TIMES_DIVISOR = 500, /* in percent */
 };
 
 struct weak_work weak_work;
 size_t heap_floor;
-static size_t allocated_at_marking;
+
+/* As of the last marking. */
+static struct {
+	size_t allocated, finalizers, waiting;
+} marked;
+
+/* The next marking for finalizers comes after so many times early_size. */
+static size_t patience = FIRST_PATIENCE;
+static bool is_draining; /* ordered finalizers wait for it */
 
 void apply_sizes(void)
 {
@@ -24,10 +35,7 @@ void apply_sizes(void)
 		      max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
 }
 
-/*
- * Finalizers release what is scarcer than memory, such as descriptors. Programs count on libgc's
- * pace for them, which follows the size of the heap.
- */
+/* Programs count on libgc's pace for their finalizers, which follows the size of the heap. */
 static size_t early_size(void)
 {
 	return max_size(max_size(sizing_traced(), READ_ONCE(heap_floor)) / 2,
@@ -40,20 +48,53 @@ bool wants_young(void)
 
 	return fresh + READ_ONCE(weak_work.new_records) * RECORD_WEIGHT >=
 		       READ_ONCE(young.eden_size) ||
-	       (READ_ONCE(weak_work.new_finalizers) >= MANY_FINALIZERS && fresh >= early_size());
+	       (fresh >= early_size() && (READ_ONCE(weak_work.new_finalizers) >= MANY_FINALIZERS ||
+					  (!cycle_step() && wants_marking())));
+}
+
+static size_t allocated_since_marking(void)
+{
+	return left_of(READ_ONCE(cell_space.allocated), READ_ONCE(marked.allocated));
 }
 
 bool wants_marking(void)
 {
-	return weak_work.put_off_finalizers >= MANY_FINALIZERS / 2 &&
-	       cell_space.allocated - allocated_at_marking >= early_size();
+	return count_finalizers() &&
+	       allocated_since_marking() / READ_ONCE(patience) >= early_size();
 }
 
-void pace_after_trace(bool only_young)
+/* libgc would have collected after two thirds of the live data. */
+void keep_chains_draining(void)
+{
+	if (READ_ONCE(is_draining) && allocated_since_marking() >= early_size() / 3 * 4)
+		cycle_complete();
+}
+
+void pace_before_finalizers(bool only_young)
 {
 	weak_work.new_records = weak_work.new_finalizers = 0;
+	if (!only_young)
+		weak_work.put_off_finalizers = 0;
+}
+
+/*
+ * Each marking finalizes one more link of a chain, so while chains drain they come at libgc's pace.
+ * Otherwise they only look for old objects that have died, and get rarer each time.
+ */
+void pace_after_finalizers(bool only_young, size_t waiting)
+{
+	/* Those in a cycle wait for ever, and their number stays the same. */
+	WRITE_ONCE(is_draining,
+		   only_young ? is_draining || waiting : waiting && waiting != marked.waiting);
+	if (is_draining || weak_work.put_off_finalizers >= MANY_FINALIZERS / 2)
+		WRITE_ONCE(patience, 1);
+	else if (!only_young)
+		WRITE_ONCE(patience, min_size(4 * patience, MOST_PATIENCE));
+	else if (count_finalizers() >= marked.finalizers + MANY_FINALIZERS)
+		WRITE_ONCE(patience, min_size(patience, FIRST_PATIENCE));
 	if (only_young)
 		return;
-	weak_work.put_off_finalizers = 0;
-	allocated_at_marking = cell_space.allocated;
+	WRITE_ONCE(marked.allocated, cell_space.allocated);
+	marked.finalizers = count_finalizers();
+	marked.waiting = waiting;
 }

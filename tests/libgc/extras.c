@@ -55,6 +55,16 @@ CASE(objects_may_come_with_a_finalizer)
 	CHECK(calls >= MOST);
 }
 
+CASE(a_freed_object_loses_the_finalizer_that_it_came_with)
+{
+	GC_init_finalized_malloc();
+	for (size_t i = 0; i < BATCH; i++)
+		GC_free(GC_base(allocate_finalized(ITEM_SIZE)));
+	collect();
+	collect();
+	CHECK(calls == 0);
+}
+
 static int count_disclaimed(void *object)
 {
 	calls += object != NULL;

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT
+/*
+ * When half of the free descriptors have been taken, a young collection runs, and then the
+ * finalizers. If that leaves under a third of what the last cycle left, a cycle follows. So files
+ * that stay open cost a few collections in all, one for each halving.
+ *
+ * Every thread that makes a finalizer meanwhile takes the same steps, or it would use up the rest.
+ * None waits without a limit, since it may hold a lock that the other side needs.
+ */
+#include "api/descriptor_pressure.h"
+#include "api/finalizers.h"
+#include "cycle/allocate.h"
+#include "cycle/cycle.h"
+#include "os/open_files.h"
+#include "os/os.h"
+#include "thread/world.h"
+
+#include <errno.h>
+
+#define LEAST_PATIENCE_NS (10 * NS_PER_MS)
+#define MOST_PATIENCE_NS NS_PER_SECOND
+
+enum {
+	CHECKS_PER_FREE = 16, /* an object may hold several descriptors */
+	MOST_CHECK_PERIOD = 64,
+	LEAST_SURVEY_PERIOD = 16,
+	MOST_SURVEY_PERIOD = 1 << 16,
+	RESERVE_SHARE = 64, /* of the limit: with fewer free, a cycle is always worth trying */
+	MOST_CYCLES = 8, /* in a row */
+};
+
+/* Under the heap lock. Periods count new finalizers. */
+static struct watch {
+	struct open_files files;
+	size_t room; /* the free descriptors that the last cycle left */
+	bool is_room_pending; /* that cycle's finalizers had not run by then */
+	size_t next_survey, survey_period;
+} watch;
+
+static size_t made, next_check;
+static uint32_t is_collecting[SCOPE_CYCLE + 1]; /* futexes */
+
+static struct watch read_watch(void)
+{
+	heap_lock();
+
+	struct watch copy = watch;
+
+	heap_unlock();
+	return copy;
+}
+
+/* Under the heap lock. */
+static void schedule_check(void)
+{
+	WRITE_ONCE(next_check, READ_ONCE(made) + clamp_size(watch.files.free / CHECKS_PER_FREE, 1,
+							    MOST_CHECK_PERIOD));
+}
+
+/* Under the heap lock. */
+static void schedule_survey(size_t period)
+{
+	watch.survey_period = clamp_size(period, LEAST_SURVEY_PERIOD, MOST_SURVEY_PERIOD);
+	watch.next_survey = READ_ONCE(made) + watch.survey_period;
+}
+
+/* Under the heap lock. */
+static void adopt(const struct open_files *files)
+{
+	if (files->limit != watch.files.limit)
+		watch.room = files->free;
+	else if (watch.is_room_pending)
+		watch.room = max_size(watch.room, files->free);
+	watch.files = *files;
+}
+
+/* No watermark tells of descriptors that have been closed. */
+static void look_for_more_room(void)
+{
+	struct open_files files = open_files_survey();
+
+	heap_lock();
+	if (files.free > watch.files.free)
+		adopt(&files);
+	schedule_survey(2 * watch.survey_period);
+	heap_unlock();
+}
+
+static no_inline bool check(size_t count)
+{
+	struct watch seen = read_watch();
+
+	if (seen.files.limit && open_files_reach_watermark(&seen.files))
+		return true;
+	if (count >= seen.next_survey)
+		look_for_more_room();
+	heap_lock();
+	schedule_check();
+	heap_unlock();
+	return false;
+}
+
+bool descriptors_are_low(void)
+{
+	size_t count = __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED);
+
+	return unlikely(count >= READ_ONCE(next_check)) && check(count);
+}
+
+/* Threads that come together share one collection. */
+static void collect(enum scope scope)
+{
+	uint32_t *flag = &is_collecting[scope];
+
+	if (__atomic_exchange_n(flag, true, __ATOMIC_RELAXED)) {
+		uint64_t end = os_now_ns() + MOST_PATIENCE_NS;
+
+		for (uint64_t left; READ_ONCE(*flag) && (left = left_of(end, os_now_ns()));)
+			os_futex_wait(flag, true, left);
+	} else {
+		/* A cycle that is under way has marked objects that may have died since. */
+		if (scope == SCOPE_CYCLE)
+			cycle_complete();
+		collect_unasked(scope, "File Descriptors");
+		WRITE_ONCE(*flag, false);
+		os_futex_wake_all(flag);
+	}
+	if (scope == SCOPE_CYCLE)
+		cycle_complete();
+}
+
+/*
+ * Returns false if the thread that runs finalizers is stuck, so that more would be of no use. It
+ * may be waiting for the caller, so patience is short until few descriptors are left.
+ */
+static bool catch_up(const struct finalizer_runner *runner, const struct open_files *files)
+{
+	size_t patience_ns = LEAST_PATIENCE_NS * files->limit / (files->free / 2 + 1);
+
+	return !runner->prompt() ||
+	       finalizers_await(runner->are_pending, min_size(patience_ns, MOST_PATIENCE_NS));
+}
+
+static bool is_short(const struct open_files *files, size_t room)
+{
+	return files->free < max_size(room / 3, files->limit / RESERVE_SHARE + 1);
+}
+
+void descriptors_relieve(const struct finalizer_runner *runner)
+{
+	int saved_errno = errno, cycles = 0;
+	struct watch seen = read_watch();
+	bool keeps_up = catch_up(runner, &seen.files);
+
+	if (keeps_up && open_files_reach_watermark(&seen.files)) {
+		collect(SCOPE_YOUNG);
+		keeps_up = catch_up(runner, &seen.files);
+	}
+
+	struct open_files files = open_files_survey();
+	size_t room = files.limit == seen.files.limit ? seen.room : files.limit;
+
+	/* Each finalizer that runs may leave another object unreachable. */
+	for (bool any_ran = true;
+	     keeps_up && any_ran && cycles < MOST_CYCLES && is_short(&files, room); cycles++) {
+		uint32_t finished = finalizers_finished();
+
+		collect(SCOPE_CYCLE);
+		keeps_up = catch_up(runner, &files);
+		any_ran = finalizers_finished() != finished;
+		files = open_files_survey();
+	}
+
+	heap_lock();
+	watch.is_room_pending = cycles && runner->are_pending();
+	adopt(&files);
+	if (cycles)
+		watch.room = files.free;
+	schedule_survey(0);
+	schedule_check();
+	heap_unlock();
+	errno = saved_errno;
+}
+
+void descriptors_fork_child(void)
+{
+	is_collecting[SCOPE_YOUNG] = is_collecting[SCOPE_CYCLE] = false;
+}
