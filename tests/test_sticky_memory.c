@@ -287,6 +287,22 @@ static void a_growing_service_is_not_stalled(void **unused)
 	assert_int_equal(count_of("Allocation Stall", log), 0);
 }
 
+/* One object in eight stays, so blocks fill up evenly, and soon none has a quarter free. */
+static void a_heap_of_dense_blocks_needs_no_full_collection(void)
+{
+	enum { COUNT = 16 * MIB / 100 * 85 / (SMALL + sizeof(void *)) };
+
+	CHECK((kept = pgc_new_pointers(COUNT)));
+	for (size_t i = 0; i < 8 * COUNT; i++)
+		kept[i / 8] = new_touched(SMALL, true);
+
+	uint64_t before = heap_stats().full_collections;
+
+	for (size_t i = 0; i < 32 * MIB / SMALL; i++)
+		new_touched(SMALL, true);
+	CHECK_AT_MOST(heap_stats().full_collections - before, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -294,6 +310,7 @@ int main(void)
 		STICKY_TEST(pages_between_survivors_serve_other_sizes, "heap-max=56m", true),
 		STICKY_TEST(pages_between_survivors_go_back, ""),
 		STICKY_TEST(heap_max_bounds_a_change_of_kinds, "heap-max=48m", true),
+		STICKY_TEST(a_heap_of_dense_blocks_needs_no_full_collection, "heap-max=16m", true),
 		STICKY_TEST(an_idle_process_gives_memory_back, ROOMY),
 		STICKY_TEST(it_does_so_after_a_cycle_too, ROOMY, true),
 		STICKY_TEST(it_keeps_heap_min, "heap-min=128m," ROOMY, true),

@@ -12,7 +12,7 @@
  * A block is used again if one part in so many of it is free. Each young collection scans the old
  * cells of the blocks that were allocated from, unless they have no pointers.
  */
-enum { USEFUL_SHARE = 4, USEFUL_POINTER_FREE_SHARE = 8 };
+enum { USEFUL_SHARE = 4, USEFUL_POINTER_FREE_SHARE = 8, ANY_SHARE = 1 << 30 };
 
 struct cell_space cell_space;
 
@@ -320,7 +320,7 @@ static void poison_cells(const uint64_t *table, struct range granules)
 /* A sweep goes from the top down, which leaves the lists in address order. */
 struct sweep {
 	uint64_t *dead;
-	bool thorough;
+	size_t scarce_share; /* if it is larger, it stands for the useful share */
 	bool unwatches; /* what becomes a place to allocate is about to be written again */
 	size_t freed; /* granules */
 	struct range emptied; /* adjacent pages, which are yet to be freed */
@@ -343,12 +343,22 @@ static void free_emptied(struct sweep *sweep)
 	sweep->emptied = (struct range){ 0 };
 }
 
+/* Near its limit the heap needs smaller holes too: those left unused take half of the room at most.
+ */
+static size_t scarce_share(void)
+{
+	size_t limit = min_size(cell_pages.max, READ_ONCE(cell_pages.limit));
+
+	return min_size(2 * limit / (left_of(limit, cell_space_old()) + 1), ANY_SHARE);
+}
+
 static bool is_useful(const struct sweep *sweep, const struct cell_page *page, size_t free)
 {
-	if (sweep->thorough || cells.kinds[page->kind].is_permanent)
+	size_t share = page->scan == SCAN_NONE ? USEFUL_POINTER_FREE_SHARE : USEFUL_SHARE;
+
+	if (cells.kinds[page->kind].is_permanent)
 		return free;
-	return free * (page->scan == SCAN_NONE ? USEFUL_POINTER_FREE_SHARE : USEFUL_SHARE) >=
-	       cells.bins[page->bin].span;
+	return free * max_size(share, sweep->scarce_share) >= cells.bins[page->bin].span;
 }
 
 static force_inline void sweep_block(struct sweep *sweep, size_t block)
@@ -397,7 +407,8 @@ static void end_sweep(struct sweep *sweep)
 
 void cell_sweep_young(void)
 {
-	struct sweep sweep = { cells.young, .unwatches = barrier_fault_cost(heap.barrier) };
+	struct sweep sweep = { cells.young, scarce_share(),
+			       .unwatches = barrier_fault_cost(heap.barrier) };
 
 	for (size_t word = bitmap_bytes(cells.page_limit) / sizeof(uint64_t); word--;)
 		for (uint64_t *pages = &cells.young_pages[word]; *pages;) {
@@ -448,7 +459,7 @@ void cell_unwhiten(void)
 
 void cell_sweep_white(bool thorough)
 {
-	struct sweep sweep = { heap.white, .thorough = thorough };
+	struct sweep sweep = { heap.white, .scarce_share = thorough ? ANY_SHARE : scarce_share() };
 
 	for (size_t bin = 0; bin < CELL_BINS; bin++)
 		if (cells.bins[bin].first_listed)
