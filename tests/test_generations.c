@@ -113,6 +113,23 @@ static void survivors_swap_spaces_until_the_threshold(void **state)
 	expect_logged(TEN_MIB_YOUNG "tenuring-threshold=0", age_until_tenured, "Pause Young");
 }
 
+static void survive_after_a_cycle(void)
+{
+	pgc_collect_concurrently();
+
+	struct crowd crowd = crowd_of(256 * KIB);
+
+	collect_young();
+	CHECK_NEAR(survivor_bytes(), 256 * KIB);
+	crowd_moved(&crowd);
+}
+
+static void asking_for_a_cycle_leaves_the_threshold(void **state)
+{
+	(void)state;
+	expect_logged(TEN_MIB_YOUNG, survive_after_a_cycle, "Pause Full");
+}
+
 static void crowd_the_survivors(void)
 {
 	struct crowd first = crowd_of(384 * KIB);
@@ -401,6 +418,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_full_eden_starts_a_young_collection),
 		cmocka_unit_test(survivors_swap_spaces_until_the_threshold),
+		cmocka_unit_test(asking_for_a_cycle_leaves_the_threshold),
 		cmocka_unit_test(the_threshold_falls_when_survivors_crowd),
 		cmocka_unit_test(overflow_is_promoted),
 		cmocka_unit_test(large_objects_start_old),

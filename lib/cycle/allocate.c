@@ -32,6 +32,8 @@ static bool claim(struct request *request, bool insist)
 
 static enum scope collect(const struct collection *collection)
 {
+	unsigned int threshold = sizing.tenuring_threshold;
+
 	background_exclude();
 	/* A cycle finds only old objects dead. */
 	if (collection->scope == SCOPE_CYCLE)
@@ -39,6 +41,9 @@ static enum scope collect(const struct collection *collection)
 
 	enum scope covered = collector->collect(collection);
 
+	/* Only a young collection chooses the next one. */
+	if (collection->scope == SCOPE_CYCLE && covered >= SCOPE_FULL)
+		sizing.tenuring_threshold = threshold;
 	collector->space->end_collection(collection, covered);
 	background_admit();
 	return covered;
