@@ -5,6 +5,8 @@
 #include "cycle/pauses.h"
 #include "cycle/scavenger.h"
 #include "heap/prefault.h"
+#include "os/os.h"
+#include "policy/overhead.h"
 #include "policy/sizing.h"
 #include "space/cursors.h"
 #include "thread/background.h"
@@ -17,6 +19,7 @@
 enum { STRESS_YOUNG_PER_FULL = 8 };
 
 const struct collector *collector;
+static struct overhead overhead;
 
 /* Under the heap lock. With `insist`, only heap-max is a limit. */
 static bool claim(struct request *request, bool insist)
@@ -49,6 +52,20 @@ static enum scope collect(const struct collection *collection)
 	return covered;
 }
 
+static enum scope collect_and_time(const struct collection *collection)
+{
+	if (!overhead_is_tight(collector->space->old_used(), sizing.max)) {
+		overhead = (struct overhead){ 0 };
+		return collect(collection);
+	}
+
+	uint64_t began = os_now_ns(), cpu = os_cpu_ns();
+	enum scope covered = collect(collection);
+
+	overhead_add(&overhead, (struct overhead_sample){ began, os_now_ns(), os_cpu_ns() - cpu });
+	return covered;
+}
+
 /* Allocates without letting go of the lock, so that no other thread takes the room first. */
 static void collect_and_claim(void *argument)
 {
@@ -57,13 +74,21 @@ static void collect_and_claim(void *argument)
 					 request->starts_old ? request->cell_size : 0, true,
 					 false };
 	bool may_collect = binding->allows_collection(false);
+	bool is_judged = overhead_is_suspected(&overhead) && !request->is_optional;
 	/* Another thread may have collected while this one waited. */
-	bool claimed = claim(request, !may_collect);
+	bool claimed = !request->is_refused && claim(request, !may_collect);
 
-	while (may_collect && !claimed) {
-		enum scope covered = collect(&collection);
+	if (is_judged || request->is_refused)
+		collection.scope = SCOPE_FULL;
+	for (; may_collect && !claimed; is_judged = false) {
+		enum scope covered = collect_and_time(&collection);
 
-		claimed = claim(request, covered >= SCOPE_FULL);
+		if (is_judged && !request->is_refused)
+			request->is_refused =
+				overhead_judge(&overhead, sizing_traced(), sizing.max);
+		else
+			request->is_refused &= overhead_persists(&overhead, sizing_traced());
+		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
 		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
 		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
@@ -77,8 +102,13 @@ static void collect_and_claim(void *argument)
 
 static void *fail_full(const struct request *request)
 {
-	fail(ENOMEM, "no room for an object of %zu bytes within heap-max=%zum", request->size,
-	     sizing.max / MIB);
+	if (request->is_refused)
+		fail(ENOMEM,
+		     "the live data keeps growing near heap-max=%zum, and collections take most of the time",
+		     sizing.max / MIB);
+	else
+		fail(ENOMEM, "no room for an object of %zu bytes within heap-max=%zum",
+		     request->size, sizing.max / MIB);
 	return NULL;
 }
 
@@ -119,7 +149,7 @@ void *allocate(struct request *request)
 		collector->pace(request->supply, request->starts_old);
 
 	heap_lock();
-	bool claimed = claim(request, !binding->allows_collection(false));
+	bool claimed = !request->is_refused && claim(request, !binding->allows_collection(false));
 
 	cursors_set_busy(true);
 	heap_unlock();

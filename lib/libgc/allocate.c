@@ -41,12 +41,9 @@ struct call {
 	void **list; /* NULL for one object */
 };
 
-static force_inline void *try_call(const struct call *call)
+static force_inline void *try_call(const struct call *call, struct request *request)
 {
-	struct request request = { .size = call->size,
-				   .cell_size = call->size,
-				   .bin = cell_bin_of(call->kind, call->size) };
-	void **cell = cell_cache_take(request.bin, 0) ?: allocate(&request);
+	void **cell = cell_cache_take(request->bin, 0) ?: allocate(request);
 
 	if (!call->list)
 		return cell;
@@ -56,7 +53,7 @@ static force_inline void *try_call(const struct call *call)
 		*cell = NULL;
 	*call->list = cell;
 	if (cell && cell_cache)
-		cell_cache_take_list(request.bin,
+		cell_cache_take_list(request->bin,
 				     options.stress ? (STRESSED_LIST_CELLS - 1) * call->size :
 						      left_of(LIST_BYTES, call->size),
 				     cell);
@@ -79,12 +76,15 @@ static void *make_call(void *argument)
 	keep_chains_draining();
 
 	int saved_errno = errno;
-	void *result = try_call(call);
+	struct request request = { .size = call->size,
+				   .cell_size = call->size,
+				   .bin = cell_bin_of(call->kind, call->size) };
+	void *result = try_call(call, &request);
 
 	/* What they release takes another collection to free. */
 	for (int i = 0; unlikely(!result) && i < FINALIZER_ROUNDS && attend_to_finalizers(); i++) {
 		enter_heap();
-		result = try_call(call);
+		result = try_call(call, &request);
 	}
 	errno = saved_errno;
 	return result;

@@ -90,12 +90,22 @@ void os_avoid_huge_pages(void *memory, size_t size)
 	madvise(memory, size, MADV_NOHUGEPAGE);
 }
 
+static uint64_t read_clock(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
 uint64_t os_now_ns(void)
 {
-	struct timespec now;
+	return read_clock(CLOCK_MONOTONIC);
+}
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+uint64_t os_cpu_ns(void)
+{
+	return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns)

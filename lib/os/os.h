@@ -28,6 +28,8 @@ void os_avoid_huge_pages(void *memory, size_t size);
 
 /* CLOCK_MONOTONIC. */
 uint64_t os_now_ns(void);
+/* What all threads of the process have used. It takes a system call. */
+uint64_t os_cpu_ns(void);
 
 #define OS_FOREVER UINT64_MAX
 

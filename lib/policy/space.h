@@ -13,6 +13,7 @@ struct request {
 	size_t size; /* of the object */
 	bool fixed;
 	bool is_optional; /* it is not worth the last resorts */
+	bool is_refused; /* by the overhead limit: another try fails too, unless data has died */
 
 	/* What `take` makes of those. libgc's interface sets the first two itself. */
 	size_t cell_size;

@@ -22,6 +22,12 @@ static inline void start(void)
 	GC_INIT();
 }
 
+static inline void start_within(size_t mib)
+{
+	GC_INIT();
+	GC_set_max_heap_size(mib << 20);
+}
+
 static inline unsigned long count_pauses(void)
 {
 	return GC_get_gc_no();
@@ -33,12 +39,25 @@ static inline unsigned long count_pauses(void)
 #define new_bytes(size) pgc_new_bytes(size)
 #define collect() pgc_collect()
 
-static inline void start(void)
+static inline void start_with(const char *options)
 {
-	if (pgc_init(NULL)) {
+	if (pgc_init(options)) {
 		puts(pgc_error());
 		exit(2);
 	}
+}
+
+static inline void start(void)
+{
+	start_with(NULL);
+}
+
+static inline void start_within(size_t mib)
+{
+	char options[32];
+
+	snprintf(options, sizeof(options), "heap-max=%zum", mib);
+	start_with(options);
 }
 
 static inline unsigned long count_pauses(void)
