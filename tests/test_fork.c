@@ -182,7 +182,7 @@ static void exec_with_a_stop_on_its_way(void)
 	os_mask_signals(SIG_BLOCK, os_signal_bit(SIGPWR));
 	spawn(stop_world, NULL);
 	while (!stop_is_pending())
-		usleep(100);
+		sched_yield();
 	execl("/proc/self/exe", "test_fork", "after-exec", NULL);
 	CHECK(!"the new program starts");
 }

@@ -274,7 +274,6 @@ static void *wait_for_signal(void *call)
 {
 	struct chain *chain = new_chain((uintptr_t)call);
 	sigset_t all;
-	int number;
 
 	sigfillset(&all);
 	CHECK(((uintptr_t)call % 2 ? sigprocmask : pthread_sigmask)(SIG_SETMASK, &all, NULL) == 0);
@@ -282,9 +281,7 @@ static void *wait_for_signal(void *call)
 	int signal_file = signalfd(-1, &all, 0), epoll = epoll_create1(0);
 
 	pthread_barrier_wait(&ready);
-	while ((number = wait_once((uintptr_t)call, &all, signal_file, epoll)) < 1)
-		CHECK(errno == EINTR);
-	CHECK(number == SIGUSR1);
+	CHECK(wait_once((uintptr_t)call, &all, signal_file, epoll) == SIGUSR1);
 	check_chain(chain, (uintptr_t)call);
 	return NULL;
 }

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "os/os.h"
 #include "space/cursors.h"
+#include "thread/stop_signal.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -196,25 +197,50 @@ static void unfit_stop_signals(void)
 	CHECK(attached_threads() == 2);
 }
 
-static void replace_the_handler(void)
+static void *run_with_all_blocked(void *unused)
 {
-	marks_init();
-	spawn(wait_for_end, NULL);
-	await_step(1);
-	CHECK(signal(SIGPWR, SIG_IGN) == SIG_ERR && errno == EINVAL);
-	CHECK(sigaction(SIGPWR, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL) == -1);
-	CHECK(attached_threads() == 2);
-	sysv_signal(SIGPWR, SIG_IGN);
-	attached_threads();
+	sigset_t all;
+
+	sigfillset(&all);
+	CHECK(pthread_sigmask(SIG_BLOCK, &all, NULL) == 0);
+	for (reach_step(1); !has_reached(END);)
+		;
+	return unused;
 }
 
-static void a_replaced_handler_is_reported(void **state)
-{
-	struct outcome outcome = run_child(NULL, replace_the_handler);
+/* Past the interposers. */
+int __sigaction(int number, const struct sigaction *action, struct sigaction *former);
 
-	(void)state;
-	assert_true(WIFSIGNALED(outcome.status) && WTERMSIG(outcome.status) == SIGABRT);
-	assert_non_null(strstr(outcome.output, "replaced the handler of signal 30"));
+static void give_handler_to_stop_signal(__typeof__(sigaction) *set)
+{
+	unsigned long before = progress;
+	int number = stop_signal();
+
+	CHECK(set(number, &(struct sigaction){ .sa_handler = advance_on_signal }, NULL) == 0);
+	CHECK(attached_threads() == 2 && progress == before);
+	CHECK(raise(number) == 0 && progress == before + 1);
+}
+
+static void take_stop_signals(__typeof__(sigaction) *set)
+{
+	marks_init();
+	spawn(run_with_all_blocked, NULL);
+	await_step(1);
+	CHECK(signal(SIGPWR, SIG_IGN) == SIG_DFL && signal(SIGPWR, SIG_DFL) == SIG_IGN);
+	CHECK(attached_threads() == 2 && stop_signal() == SIGPWR);
+	give_handler_to_stop_signal(set);
+	CHECK(stop_signal() == SIGRTMAX - 3);
+	give_handler_to_stop_signal(set);
+}
+
+static void the_program_takes_the_stop_signals(void)
+{
+	take_stop_signals(sigaction);
+}
+
+static void it_does_so_behind_our_back(void)
+{
+	take_stop_signals(__sigaction);
 }
 
 /* Locks and fork */
@@ -289,7 +315,8 @@ int main(void)
 		CHILD_TEST(a_busy_thread_declines),
 		CHILD_TEST(handlers_and_cancellation_wait_for_the_resume),
 		CHILD_TEST(unfit_stop_signals),
-		cmocka_unit_test(a_replaced_handler_is_reported),
+		CHILD_TEST(the_program_takes_the_stop_signals),
+		CHILD_TEST(it_does_so_behind_our_back),
 		CHILD_TEST(forks_among_stops),
 	};
 

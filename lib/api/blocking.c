@@ -20,7 +20,6 @@ static void leave_region(void *unused)
 	(void)unused;
 	stop_unpark();
 	this_mutator.blocking = false;
-	this_mutator.context = NULL;
 	handover_release_deferred();
 	errno = saved_errno;
 }
@@ -41,7 +40,7 @@ void *pgc_blocking(void *(*function)(void *), void *argument)
 	cursors_hide();
 	context_capture(&region.context);
 	this_mutator.blocking = true;
-	stop_park(&region.context);
+	stop_park(&region.context, NULL);
 	pthread_cleanup_push(leave_region, &region);
 	result = function(argument);
 	pthread_cleanup_pop(true);

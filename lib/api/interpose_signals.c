@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* The calls that block, wait for or handle signals, so that none of them takes the stop signal. */
+/* The calls that block or wait for signals, so that none of them takes the stop signal. */
 #undef _FORTIFY_SOURCE /* it defines ppoll inline */
+#include "api/interpose.h"
 #include "barrier/segv.h"
-#include "os/libc.h"
 #include "os/signals.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 
@@ -27,28 +26,31 @@ USES_LIBC(__ppoll_chk)
 USES_LIBC(pselect)
 USES_LIBC(epoll_pwait)
 USES_LIBC(epoll_pwait2)
-USES_LIBC(sigaction)
-USES_LIBC(signal)
 
-static const sigset_t *without_stop_signal(const sigset_t *set, sigset_t *copy)
+/* A process that merely has libgc.so.1 preloaded keeps the masks that it asks for. */
+static bool may_be_stopped(void)
+{
+	return READ_ONCE(this_mutator.state) != MUTATOR_DETACHED || stop_signal_is_installed();
+}
+
+const sigset_t *without_our_signals(const sigset_t *set, sigset_t *copy)
 {
 	if (!set)
 		return NULL;
 	*copy = *set;
-	sigdelset(copy, stop_signal());
+	if (may_be_stopped())
+		os_set_signals(copy, stop_signal_spare(os_signals_of(set)));
 	/* Under barrier=mprotect any store may fault, and a blocked fault kills the process. */
 	if (segv_is_claimed())
 		sigdelset(copy, SIGSEGV);
 	return copy;
 }
 
-#define SPARING(set) without_stop_signal(set, &(sigset_t){ 0 })
-
 static int change_mask(int how, const sigset_t *set, sigset_t *former)
 {
 	int error = LIBC(pthread_sigmask)(how, how == SIG_UNBLOCK ? set : SPARING(set), former);
 
-	if (!stop_signal_is_installed())
+	if (!stop_signal_is_installed() && may_be_stopped())
 		WRITE_ONCE(this_mutator.early_mask, os_mask_signals(SIG_BLOCK, 0));
 	return error;
 }
@@ -69,22 +71,24 @@ EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *former)
 
 EXPORT int sigsuspend(const sigset_t *mask)
 {
-	return LIBC(sigsuspend)(SPARING(mask));
+	return WAIT_IN_LIBC(sigsuspend, NO_TRANSFER, (long)SPARING(mask));
 }
 
 EXPORT int sigwait(const sigset_t *set, int *number)
 {
-	return LIBC(sigwait)(SPARING(set), number);
+	return WAIT_IN_LIBC(sigwait, NO_TRANSFER, (long)SPARING(set), (long)number);
 }
 
 EXPORT int sigwaitinfo(const sigset_t *set, siginfo_t *info)
 {
-	return LIBC(sigwaitinfo)(SPARING(set), info);
+	return WAIT_IN_LIBC(sigwaitinfo, INCOMING(RECORD, info, sizeof(*info)), (long)SPARING(set),
+			    (long)info);
 }
 
 EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-	return LIBC(sigtimedwait)(SPARING(set), info, timeout);
+	return WAIT_IN_LIBC(sigtimedwait, INCOMING(RECORD, info, sizeof(*info)), (long)SPARING(set),
+			    (long)info, (long)timeout);
 }
 
 EXPORT int signalfd(int file, const sigset_t *set, int flags)
@@ -95,69 +99,34 @@ EXPORT int signalfd(int file, const sigset_t *set, int flags)
 EXPORT int ppoll(struct pollfd *files, nfds_t count, const struct timespec *timeout,
 		 const sigset_t *mask)
 {
-	return LIBC(ppoll)(files, count, timeout, SPARING(mask));
+	return WAIT_IN_LIBC(ppoll, NO_TRANSFER, (long)files, count, (long)timeout,
+			    (long)SPARING(mask));
 }
 
 EXPORT int __ppoll_chk(struct pollfd *files, nfds_t count, const struct timespec *timeout,
 		       const sigset_t *mask, size_t files_size)
 {
-	return LIBC(__ppoll_chk)(files, count, timeout, SPARING(mask), files_size);
+	return WAIT_IN_LIBC(__ppoll_chk, NO_TRANSFER, (long)files, count, (long)timeout,
+			    (long)SPARING(mask), files_size);
 }
 
 EXPORT int pselect(int count, fd_set *reads, fd_set *writes, fd_set *exceptions,
 		   const struct timespec *timeout, const sigset_t *mask)
 {
-	return LIBC(pselect)(count, reads, writes, exceptions, timeout, SPARING(mask));
+	return WAIT_IN_LIBC(pselect, NO_TRANSFER, count, (long)reads, (long)writes,
+			    (long)exceptions, (long)timeout, (long)SPARING(mask));
 }
 
 EXPORT int epoll_pwait(int file, struct epoll_event *events, int count, int timeout,
 		       const sigset_t *mask)
 {
-	return LIBC(epoll_pwait)(file, events, count, timeout, SPARING(mask));
+	return WAIT_IN_LIBC(epoll_pwait, EPOLL_EVENTS(events, count), file, (long)events, count,
+			    timeout, (long)SPARING(mask));
 }
 
 EXPORT int epoll_pwait2(int file, struct epoll_event *events, int count,
 			const struct timespec *timeout, const sigset_t *mask)
 {
-	return LIBC(epoll_pwait2)(file, events, count, timeout, SPARING(mask));
-}
-
-/* Refused as glibc refuses its own signals, which programs that reset every handler expect. */
-static bool refuses_handler(int number)
-{
-	if (!stop_signal_is_installed() || number != stop_signal())
-		return false;
-	errno = EINVAL;
-	return true;
-}
-
-static int change_action(int number, const struct sigaction *action, struct sigaction *former)
-{
-	if (number != SIGSEGV || !segv_is_claimed())
-		return LIBC(sigaction)(number, action, former);
-	segv_exchange(action, former);
-	return 0;
-}
-
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *former)
-{
-	if (!action)
-		return change_action(number, NULL, former);
-	if (refuses_handler(number))
-		return -1;
-
-	struct sigaction sparing = *action;
-
-	sparing.sa_mask = *SPARING(&action->sa_mask);
-	return change_action(number, &sparing, former);
-}
-
-EXPORT sighandler_t signal(int number, sighandler_t handler)
-{
-	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART }, former;
-
-	if (number != SIGSEGV || handler == SIG_ERR || !segv_is_claimed())
-		return refuses_handler(number) ? SIG_ERR : LIBC(signal)(number, handler);
-	segv_exchange(&action, &former);
-	return former.sa_handler;
+	return WAIT_IN_LIBC(epoll_pwait2, EPOLL_EVENTS(events, count), file, (long)events, count,
+			    (long)timeout, (long)SPARING(mask));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls that move a thread to another stack. */
 #include "os/libc.h"
+#include "os/signals.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
 
@@ -32,10 +33,12 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *former)
 
 static void prepare_switch(const ucontext_t *to)
 {
+	uint64_t spared = stop_signal_spare(os_signals_of(&to->uc_sigmask));
+
 	mutator_note_stack(extent(&to->uc_stack));
 	/* A copy will not do: a context points into itself. */
-	if (sigismember(&to->uc_sigmask, stop_signal()))
-		sigdelset((sigset_t *)&to->uc_sigmask, stop_signal());
+	if (spared != os_signals_of(&to->uc_sigmask))
+		os_set_signals((sigset_t *)&to->uc_sigmask, spared);
 }
 
 EXPORT int swapcontext(ucontext_t *from, const ucontext_t *to)

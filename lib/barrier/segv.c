@@ -47,19 +47,10 @@ void segv_note_change(void)
 	changes++;
 }
 
-static uint64_t first_word(const sigset_t *set)
-{
-	uint64_t word;
-
-	memcpy(&word, set, sizeof(word));
-	return word;
-}
-
 /* Does what the kernel would have done with the program's action. */
 static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t *context)
 {
 	bool sent = info->si_code <= 0;
-	uint64_t mask = first_word(&context->uc_sigmask) | first_word(&action->sa_mask);
 
 	if (action->sa_handler == SIG_IGN && sent)
 		return;
@@ -70,9 +61,7 @@ static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t 
 			raise(SIGSEGV);
 		return;
 	}
-	if (!(action->sa_flags & SA_NODEFER))
-		mask |= os_signal_bit(SIGSEGV);
-	os_mask_signals(SIG_SETMASK, mask);
+	os_mask_signals(SIG_SETMASK, os_handler_mask(action, SIGSEGV, context));
 	if (action->sa_flags & SA_SIGINFO)
 		action->sa_sigaction(SIGSEGV, info, context);
 	else

@@ -181,7 +181,7 @@ static void block_again(void *outer)
 {
 	cursors_hide();
 	this_mutator.blocking = true;
-	stop_park(outer);
+	stop_park(outer, NULL);
 }
 
 void *GC_call_with_gc_active(GC_fn_type function, void *data)
@@ -193,7 +193,6 @@ void *GC_call_with_gc_active(GC_fn_type function, void *data)
 
 	stop_unpark();
 	this_mutator.blocking = false;
-	this_mutator.context = NULL;
 	pthread_cleanup_push(block_again, outer);
 	result = function(data);
 	pthread_cleanup_pop(true);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "os/os.h"
+#include "os/system_call.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -113,14 +114,15 @@ void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns)
 	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
 	int saved_errno = errno;
 
-	syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
-		timeout_ns == OS_FOREVER ? NULL : &timeout);
+	/* Past the interposer, which would park a thread that is in the middle of a fault. */
+	os_system_call(SYS_futex, (long)word, FUTEX_WAIT_PRIVATE, value,
+		       timeout_ns == OS_FOREVER ? 0 : (long)&timeout, 0, 0);
 	errno = saved_errno;
 }
 
 void os_futex_wake_all(uint32_t *word)
 {
-	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+	os_system_call(SYS_futex, (long)word, FUTEX_WAKE_PRIVATE, INT_MAX, 0, 0, 0);
 }
 
 bool os_wait_for_memory(int error, unsigned int *tries)

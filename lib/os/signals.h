@@ -2,9 +2,10 @@
 /* Signals as the kernel has them: past the interposers, and glibc's own included. */
 #pragma once
 #include "base/base.h"
+#include "os/system_call.h"
 
 #include <signal.h>
-#include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 /* How glibc makes every thread change its credentials. */
@@ -15,15 +16,39 @@ static inline uint64_t os_signal_bit(int number)
 	return (uint64_t)1 << (number - 1);
 }
 
+/* A blocked fault kills the process, and setuid holds a lock until every thread answers. */
+#define OS_URGENT_SIGNALS                                                         \
+	(os_signal_bit(SIGSEGV) | os_signal_bit(SIGBUS) | os_signal_bit(SIGSYS) | \
+	 os_signal_bit(OS_SIGSETXID))
+
+/* The kernel knows only the first word of a set. */
+static inline uint64_t os_signals_of(const sigset_t *set)
+{
+	return set->__val[0];
+}
+
+static inline void os_set_signals(sigset_t *set, uint64_t signals)
+{
+	set->__val[0] = signals;
+}
+
+/* What the kernel would block while the handler of `action` runs. */
+static inline uint64_t os_handler_mask(const struct sigaction *action, int number,
+				       const ucontext_t *interrupted)
+{
+	return os_signals_of(&interrupted->uc_sigmask) | os_signals_of(&action->sa_mask) |
+	       (action->sa_flags & SA_NODEFER ? 0 : os_signal_bit(number));
+}
+
 /*
  * Like tgkill, but marked as a timer's signal. execve discards those, and any other that is pending
  * would kill the new program.
  */
-static inline int os_signal_thread(pid_t process, pid_t thread, int number)
+static inline int os_signal_thread(pid_t process, pid_t thread, int number, void *value)
 {
-	siginfo_t info = { .si_signo = number, .si_code = SI_TIMER };
+	siginfo_t info = { .si_signo = number, .si_code = SI_TIMER, .si_ptr = value };
 
-	return syscall(SYS_rt_tgsigqueueinfo, process, thread, number, &info);
+	return os_system_call(SYS_rt_tgsigqueueinfo, process, thread, number, (long)&info, 0, 0);
 }
 
 /* `how` is as for sigprocmask. Returns the former mask. */
@@ -31,6 +56,6 @@ static inline uint64_t os_mask_signals(int how, uint64_t mask)
 {
 	uint64_t former = 0;
 
-	syscall(SYS_rt_sigprocmask, how, &mask, &former, sizeof(mask));
+	os_system_call(SYS_rt_sigprocmask, how, (long)&mask, (long)&former, sizeof(mask), 0, 0);
 	return former;
 }

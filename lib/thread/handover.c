@@ -4,8 +4,10 @@
 
 #include "os/libc.h"
 #include "os/os.h"
+#include "os/signals.h"
 #include "thread/mutator.h"
 #include "thread/ranges.h"
+#include "thread/stop_signal.h"
 
 #include <errno.h>
 #include <search.h>
@@ -20,6 +22,7 @@ struct handover {
 	int (*c11_start)(void *); /* if there is no `start` */
 	pthread_t thread;
 	unsigned int users; /* the creator, the thread, and whoever will join or detach it */
+	uint64_t held_signals; /* blocked only until the thread is attached */
 	bool awaits_listing;
 	struct handover *next_deferred;
 };
@@ -119,7 +122,7 @@ static void *run_thread(void *data)
 	void *result;
 
 	/* Its creator may already have been told that it runs. */
-	for (unsigned int tries = 0; mutator_attach_at_start() != 0;)
+	for (unsigned int tries = 0; mutator_attach_at_start(handover->held_signals) != 0;)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("%s", last_failure());
 	list_once(handover, &(pthread_t){ pthread_self() });
@@ -132,6 +135,13 @@ static void *run_thread(void *data)
 	handover->value = result;
 	pthread_cleanup_pop(true);
 	return result;
+}
+
+static bool has_own_mask(const pthread_attr_t *attributes)
+{
+	sigset_t mask;
+
+	return attributes && pthread_attr_getsigmask_np(attributes, &mask) == 0;
 }
 
 static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
@@ -150,8 +160,15 @@ static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*s
 	handover->start = start;
 	handover->c11_start = c11_start;
 
+	/* The thread inherits this mask, so that no handler runs on it before it is attached. */
+	uint64_t held = stop_signal_spare(~OS_URGENT_SIGNALS);
+	uint64_t mask = os_mask_signals(SIG_BLOCK, held);
+
+	handover->held_signals = has_own_mask(attributes) ? 0 : held & ~mask;
+
 	int error = LIBC(pthread_create)(thread, attributes, run_thread, handover);
 
+	os_mask_signals(SIG_SETMASK, mask);
 	if (!error)
 		list_once(handover, thread);
 	leave(handover, error ? 2 + joinable : 1);

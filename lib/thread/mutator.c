@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Attaching and detaching threads. */
 #include "thread/mutator.h"
+#include "os/signals.h"
 #include "space/cells/cache.h"
 #include "thread/stop_signal.h"
 
@@ -35,6 +36,16 @@ void mutators_keep_only_caller(void)
 	mutators = this_mutator.state == MUTATOR_DETACHED ? NULL : &this_mutator;
 	this_mutator.next = this_mutator.previous = NULL;
 	this_mutator.tid = gettid();
+	this_mutator.vforker = 0;
+}
+
+bool mutator_is_vfork_child(void)
+{
+	if (likely(!READ_ONCE(this_mutator.vforker)))
+		return false;
+	if (READ_ONCE(this_mutator.vforker) == gettid())
+		WRITE_ONCE(this_mutator.vforker, 0);
+	return READ_ONCE(this_mutator.vforker);
 }
 
 int refuse_in_scanner(void)
@@ -117,7 +128,7 @@ static int find_stack(struct mutator *self)
 	return 0;
 }
 
-static no_inline int attach(void)
+static no_inline int attach(uint64_t held_signals)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct mutator *self = &this_mutator;
@@ -133,7 +144,7 @@ static no_inline int attach(void)
 	self->buffer = &pgc_thread_buffer;
 
 	heap_lock();
-	self->early_mask = stop_signal_unblock();
+	self->early_mask = stop_signal_unblock() & ~held_signals;
 	self->previous = NULL;
 	self->next = mutators;
 	if (mutators)
@@ -150,20 +161,23 @@ int world_attach(void)
 		return -1;
 	if (unlikely(this_mutator.blocking))
 		return fail(EPERM, "a function run by pgc_blocking may not allocate or collect");
-	return likely(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) ? 0 : attach();
+	return likely(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) ? 0 : attach(0);
 }
 
-int mutator_attach_at_start(void)
+int mutator_attach_at_start(uint64_t held_signals)
 {
 	this_mutator.destructor_rounds = PTHREAD_DESTRUCTOR_ITERATIONS - 1;
-	return world_attach();
+	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED && attach(held_signals) != 0)
+		return -1;
+	os_mask_signals(SIG_UNBLOCK, held_signals);
+	return 0;
 }
 
 /* The main thread may never call the library, and still hold pointers. */
 __attribute__((constructor)) static void attach_loading_thread(void)
 {
 	if (attaches_at_load)
-		mutator_attach_at_start();
+		mutator_attach_at_start(0);
 }
 
 void mutator_note_stack(struct range stack)

@@ -22,6 +22,7 @@ struct mutator {
 	bool is_main; /* its stack grows, as far as a limit that may change */
 	unsigned char destructor_rounds; /* to sit out before it detaches */
 	pid_t tid;
+	pid_t vforker; /* its id, from a vfork until it next finds that it is not the child */
 	uintptr_t thread_pointer;
 	struct pgc_buffer *buffer;
 	uint64_t early_mask; /* the signals that it blocks, kept only until world_init */
@@ -32,8 +33,9 @@ struct mutator {
 	uintptr_t declared_end; /* of a stack that the program says it has switched to, or 0 */
 	const struct context *parked; /* where pgc_stack_park left `stack`, or NULL */
 
-	/* Valid while parked, held, or running a job. Both point into a live frame. */
+	/* Valid while parked, held, or running a job. They point into a live frame. */
 	const struct context *context;
+	const struct transfer *transfer; /* of the call that it is parked in, or NULL */
 	uintptr_t lowest_root;
 	void *fake_stack; /* see os/sanitizer.h */
 };
@@ -47,9 +49,15 @@ extern bool attaches_at_load;
 #define for_each_mutator(mutator) \
 	for (struct mutator * (mutator) = mutators; mutator; (mutator) = (mutator)->next)
 
-/* Attaches a thread that has not begun to end, so that it can outlast all its key destructors. */
-int mutator_attach_at_start(void);
+/*
+ * Attaches a thread that has not begun to end, so that it can outlast all its key destructors, and
+ * then unblocks `held_signals`.
+ */
+int mutator_attach_at_start(uint64_t held_signals);
 int mutator_detach(void);
+
+/* Whether the caller is a child of vfork, and so has only borrowed this_mutator. */
+bool mutator_is_vfork_child(void);
 
 /* For calls that take a lock of a pause. Returns 0, or -1 through fail(). */
 int refuse_in_scanner(void);

@@ -8,6 +8,7 @@
 #include "thread/fibers.h"
 #include "thread/scan.h"
 #include "thread/unwind.h"
+#include "thread/waits.h"
 
 #include <ucontext.h>
 
@@ -150,6 +151,8 @@ bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 
 	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
+	if (mutator->transfer)
+		scan_transfer(mutator->transfer, visitor);
 	if (is_own_parked)
 		complete = scan_parked(mutator->parked, own_stack_end(mutator), visitor);
 	if (!fiber || !is_own_parked)

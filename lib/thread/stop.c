@@ -33,10 +33,16 @@ static bool change_state(struct mutator *mutator, enum mutator_state from, enum 
 					   __ATOMIC_SEQ_CST);
 }
 
-void stop_unpark(void)
+static bool is_parked(void)
 {
-	if (change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING))
-		return;
+	enum mutator_state state = READ_ONCE(this_mutator.state);
+
+	return state == MUTATOR_PARKED || state == MUTATOR_HELD;
+}
+
+/* With all signals blocked. */
+static void sleep_until_resumed(void)
+{
 	/* Either world_resume sees this sleeper, or the sleeper sees all that it did. */
 	__atomic_add_fetch(&stop.sleepers, 1, __ATOMIC_SEQ_CST);
 	for (;;) {
@@ -49,13 +55,11 @@ void stop_unpark(void)
 	__atomic_sub_fetch(&stop.sleepers, 1, __ATOMIC_RELAXED);
 }
 
-static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
+static void on_stop_signal(void *ucontext)
 {
 	struct mutator *self = &this_mutator;
 	struct context context;
 
-	(void)number;
-	(void)info;
 	if (load_acquire(self->state) != MUTATOR_ASKED)
 		return;
 	context_from_signal(&context, ucontext);
@@ -66,7 +70,7 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 		return;
 	}
 
-	/* The thread may be on its way into a blocking region. */
+	/* The thread may be on its way to park. */
 	const struct context *outer_context = self->context;
 	uintptr_t outer_root = self->lowest_root;
 	int saved_errno = errno;
@@ -79,7 +83,7 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 	store_release(self->state, MUTATOR_HELD);
 	if (__atomic_sub_fetch(&stop.awaited, 1, __ATOMIC_ACQ_REL) == 0)
 		os_futex_wake_all(&stop.awaited);
-	stop_unpark();
+	sleep_until_resumed();
 	self->context = outer_context;
 	self->lowest_root = outer_root;
 	errno = saved_errno;
@@ -88,7 +92,7 @@ static void on_stop_signal(int number, siginfo_t *info, void *ucontext)
 static void send_signal(const struct mutator *mutator, pid_t process)
 {
 	/* A full queue of real-time signals is no error: the signal is sent again. */
-	if (os_signal_thread(process, mutator->tid, stop_signal()) != 0 && errno != EAGAIN)
+	if (stop_signal_send(process, mutator->tid) != 0 && errno != EAGAIN)
 		fatal("cannot stop thread %d, which is still attached: %s", mutator->tid,
 		      errno == ESRCH ? "it ended behind the C library's back" :
 				       "rt_tgsigqueueinfo is refused");
@@ -103,15 +107,75 @@ void stop_if_asked(void)
 		send_signal(&this_mutator, getpid());
 }
 
-void stop_park(const struct context *context)
+/* Volatile, so that the thread's signal handlers find the rest set only while there is a context.
+ */
+static void describe(const struct context *context, const struct transfer *transfer)
 {
-	struct mutator *self = &this_mutator;
+	volatile struct mutator *self = &this_mutator;
 
 	self->context = context;
+	self->transfer = transfer;
 	self->lowest_root = context->sp;
 	self->fake_stack = sanitizer_fake_stack();
-	while (!change_state(self, MUTATOR_RUNNING, MUTATOR_PARKED))
-		stop_if_asked();
+}
+
+/*
+ * Returns false where no pause is waiting: if a signal handler has detached the thread, and in a
+ * child that was copied from an asked thread and ran no fork handlers.
+ */
+static no_inline bool sit_out_pause(void)
+{
+	int saved_errno = errno;
+
+	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED || gettid() != this_mutator.tid)
+		return false;
+	stop_if_asked();
+	errno = saved_errno;
+	return true;
+}
+
+void stop_park(const struct context *context, const struct transfer *transfer)
+{
+	describe(context, transfer);
+	while (!change_state(&this_mutator, MUTATOR_RUNNING, MUTATOR_PARKED) && sit_out_pause())
+		;
+}
+
+void stop_unpark(void)
+{
+	volatile struct mutator *self = &this_mutator;
+
+	if (unlikely(!change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING)) &&
+	    is_parked()) {
+		/* A handler that jumped out of the sleep would leave a sleeper counted. */
+		uint64_t mask = os_mask_signals(SIG_SETMASK, UINT64_MAX);
+
+		sleep_until_resumed();
+		os_mask_signals(SIG_SETMASK, mask);
+	}
+	self->transfer = NULL;
+	self->context = NULL;
+}
+
+struct parking stop_interrupt_parking(void)
+{
+	volatile struct mutator *self = &this_mutator;
+	struct parking parking = { self->context, self->transfer, is_parked(), self->blocking };
+
+	self->blocking = false;
+	stop_unpark();
+	return parking;
+}
+
+void stop_resume_parking(const struct parking *parking)
+{
+	if (parking->is_blocking)
+		cursors_hide();
+	WRITE_ONCE(this_mutator.blocking, parking->is_blocking);
+	if (parking->is_parked)
+		stop_park(parking->context, parking->transfer);
+	else
+		describe(parking->context, parking->transfer);
 }
 
 /* Returns whether the thread had to be signalled. */

@@ -9,9 +9,22 @@ int stop_init(void);
 /* Stops now, if a stop is waiting for this thread. Its buffer is not busy. */
 void stop_if_asked(void);
 
-/* From stop_park until stop_unpark returns, `context` stands for the calling thread. */
-void stop_park(const struct context *context);
+/*
+ * From stop_park until stop_unpark returns, `context` stands for the calling thread. `transfer` may
+ * be NULL. Both keep errno, and to unpark twice does no harm.
+ */
+void stop_park(const struct context *context, const struct transfer *transfer);
 void stop_unpark(void);
+
+/* A signal handler runs between these two, as on a thread that has never parked. */
+struct parking {
+	const struct context *context;
+	const struct transfer *transfer;
+	bool is_parked, is_blocking;
+};
+
+struct parking stop_interrupt_parking(void);
+void stop_resume_parking(const struct parking *parking);
 
 /* Changes whenever buffers may have been taken away from their threads. */
 uint64_t stop_count(void);

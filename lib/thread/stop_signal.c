@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: MIT
+/*
+ * SIGPWR stops threads until the program wants it, and a real-time signal from then on. That one is
+ * second choice because it cannot be sent while the user's queue of signals is full.
+ */
 #include "thread/stop_signal.h"
 
 #include "base/options.h"
 #include "os/libc.h"
 #include "os/signals.h"
+#include "thread/handlers.h"
 #include "thread/mutator.h"
 
 #include <errno.h>
@@ -11,28 +16,166 @@
 
 USES_LIBC(sigaction)
 
-enum { DEFAULT_SIGNAL = SIGPWR };
+/* Valgrind takes the highest signal, and the JVM the third highest. */
+enum { DEFAULT_SIGNAL = SIGPWR, RESERVE_SIGNAL = __SIGRTMAX - 3 };
 
-static int installed;
-static void (*our_handler)(int, siginfo_t *, void *);
+static int current = DEFAULT_SIGNAL;
+static bool is_chosen; /* by the option */
+static void (*stop_handler)(void *ucontext);
+static uint64_t shared;
+
+/* The program's actions. A signal that races with sigaction may mix the fields of two. */
+static struct {
+	sighandler_t handler;
+	uint64_t mask;
+	int flags;
+} behind[NSIG];
 
 int stop_signal(void)
 {
-	int number = READ_ONCE(installed);
-
-	return number ? number : DEFAULT_SIGNAL;
+	return load_acquire(current);
 }
 
 bool stop_signal_is_installed(void)
 {
-	return READ_ONCE(installed);
+	return load_acquire(stop_handler);
+}
+
+bool stop_signal_is_shared(int number)
+{
+	return number > 0 && number < NSIG && READ_ONCE(shared) & os_signal_bit(number);
+}
+
+int stop_signal_send(pid_t process, pid_t thread)
+{
+	return os_signal_thread(process, thread, stop_signal(), &current);
+}
+
+uint64_t stop_signal_spare(uint64_t mask)
+{
+	uint64_t bit = os_signal_bit(stop_signal());
+
+	/* Whoever blocks both is blocking all signals, and no other thread could undo that later.
+	 */
+	if (mask & bit & os_signal_bit(DEFAULT_SIGNAL) && !READ_ONCE(is_chosen))
+		mask &= ~os_signal_bit(RESERVE_SIGNAL);
+	return mask & ~bit;
 }
 
 uint64_t stop_signal_unblock(void)
 {
 	uint64_t bit = os_signal_bit(stop_signal());
+	uint64_t former = os_mask_signals(SIG_UNBLOCK, bit), spared = stop_signal_spare(former);
 
-	return os_mask_signals(SIG_UNBLOCK, bit) & ~bit;
+	if (spared != (former & ~bit))
+		os_mask_signals(SIG_SETMASK, spared);
+	return spared;
+}
+
+static struct sigaction programs_action(int number)
+{
+	struct sigaction action = { .sa_handler = READ_ONCE(behind[number].handler),
+				    .sa_flags = READ_ONCE(behind[number].flags) };
+
+	os_set_signals(&action.sa_mask, READ_ONCE(behind[number].mask));
+	return action;
+}
+
+static void keep_behind(int number, const struct sigaction *action)
+{
+	WRITE_ONCE(behind[number].mask, os_signals_of(&action->sa_mask));
+	WRITE_ONCE(behind[number].flags, action->sa_flags);
+	WRITE_ONCE(behind[number].handler, action->sa_handler);
+}
+
+static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
+{
+	struct sigaction action = programs_action(number);
+
+	if (!is_handler(action.sa_handler))
+		return;
+	if (action.sa_flags & SA_RESETHAND)
+		WRITE_ONCE(behind[number].handler, SIG_DFL);
+	os_mask_signals(SIG_SETMASK, stop_signal_spare(os_handler_mask(&action, number, ucontext)));
+	action.sa_sigaction(number, info, ucontext);
+}
+
+static void on_shared_signal(int number, siginfo_t *info, void *ucontext)
+{
+	/* Whoever sent it, since the kernel merges ours with one that is pending. */
+	load_acquire(stop_handler)(ucontext);
+	if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &current)
+		pass_on(number, info, ucontext);
+}
+
+/* A signal that was given up stays shared, since one of ours may be on its way. */
+static void put_in_front(int number)
+{
+	int programs = READ_ONCE(behind[number].flags) & (SA_RESTART | SA_ONSTACK);
+	bool is_given_up = number == DEFAULT_SIGNAL && stop_signal() != number;
+	struct sigaction ours = { .sa_sigaction = on_shared_signal,
+				  .sa_flags = SA_SIGINFO | (is_given_up ? programs : SA_RESTART) };
+
+	/* Unlike sigfillset, this holds back glibc's signal that cancels a thread. */
+	memset(&ours.sa_mask, 0xff, sizeof(ours.sa_mask));
+	LIBC(sigaction)(number, &ours, NULL);
+}
+
+/* Returns whether the kernel has another action than ours. */
+static bool is_displaced(int number, struct sigaction *action)
+{
+	return LIBC(sigaction)(number, NULL, action) == 0 &&
+	       action->sa_sigaction != on_shared_signal;
+}
+
+static void take(int number)
+{
+	struct sigaction action;
+
+	if (!is_displaced(number, &action))
+		return;
+	keep_behind(number, &action);
+	__atomic_or_fetch(&shared, os_signal_bit(number), __ATOMIC_RELAXED);
+	put_in_front(number);
+}
+
+void stop_signal_exchange(int number, const struct sigaction *action, struct sigaction *former)
+{
+	struct sigaction old = programs_action(number);
+
+	if (action) {
+		keep_behind(number, action);
+		put_in_front(number);
+	}
+	if (former)
+		*former = old;
+}
+
+void stop_signal_yield(int number)
+{
+	if (number != DEFAULT_SIGNAL || READ_ONCE(is_chosen))
+		return;
+	if (stop_signal_is_installed())
+		take(RESERVE_SIGNAL);
+	store_release(current, RESERVE_SIGNAL);
+}
+
+static bool has_handler(int number)
+{
+	struct sigaction action;
+
+	return is_displaced(number, &action) && is_handler(action.sa_handler);
+}
+
+void stop_signal_check(void)
+{
+	struct sigaction action;
+
+	if (!is_displaced(stop_signal(), &action))
+		return;
+	if (is_handler(action.sa_handler))
+		stop_signal_yield(stop_signal());
+	take(stop_signal());
 }
 
 static const char *why_unfit(int number)
@@ -61,8 +204,7 @@ static const char *why_unfit(int number)
 	}
 	if (LIBC(sigaction)(number, NULL, &action) != 0)
 		return "the C library reserves it";
-	if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
-	    action.sa_sigaction != our_handler)
+	if (options.stop_signal && has_handler(number))
 		return "the program has a handler for it";
 	for_each_mutator(mutator)
 		if (mutator != &this_mutator &&
@@ -71,48 +213,57 @@ static const char *why_unfit(int number)
 	return NULL;
 }
 
-static void unblock_in_handlers(int number)
+static void unblock_in_handlers(void)
 {
 	struct sigaction action;
 
-	for (int other = 1; other < NSIG; other++)
-		if (other != number && LIBC(sigaction)(other, NULL, &action) == 0 &&
-		    sigismember(&action.sa_mask, number)) {
-			sigdelset(&action.sa_mask, number);
-			LIBC(sigaction)(other, &action, NULL);
+	for (int number = 1; number < NSIG; number++) {
+		if (!is_displaced(number, &action))
+			continue;
+
+		uint64_t mask = os_signals_of(&action.sa_mask);
+
+		if (stop_signal_spare(mask) != mask) {
+			os_set_signals(&action.sa_mask, stop_signal_spare(mask));
+			LIBC(sigaction)(number, &action, NULL);
 		}
+	}
 }
 
-int stop_signal_install(void (*handler)(int, siginfo_t *, void *))
+/* For a pgc_init that failed later on, and so has sent none. */
+static void give_back(int number)
 {
-	static struct sigaction displaced;
-	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
-	int number = options.stop_signal ? (int)options.stop_signal : DEFAULT_SIGNAL;
+	struct sigaction action = programs_action(number);
+
+	if (__atomic_fetch_and(&shared, ~os_signal_bit(number), __ATOMIC_RELAXED) &
+	    os_signal_bit(number))
+		LIBC(sigaction)(number, &action, NULL);
+}
+
+int stop_signal_install(void (*handler)(void *ucontext))
+{
+	for (int number = 1; number < NSIG; number++)
+		if (number != stop_signal())
+			give_back(number);
+
+	int former = stop_signal(), number = (int)options.stop_signal;
+
+	if (!number)
+		number = former == RESERVE_SIGNAL || has_handler(DEFAULT_SIGNAL) ? RESERVE_SIGNAL :
+										   DEFAULT_SIGNAL;
+
 	const char *reason = why_unfit(number);
 
 	if (reason)
 		return fail(EINVAL, "option stop-signal cannot be %d (%s): %s", number,
 			    strsignal(number), reason);
-	/* By a pgc_init that failed later on. */
-	if (installed)
-		LIBC(sigaction)(installed, &displaced, NULL);
-
-	/* Unlike sigfillset, this holds back glibc's signal that cancels a thread. */
-	memset(&action.sa_mask, 0xff, sizeof(action.sa_mask));
-	if (LIBC(sigaction)(number, &action, &displaced) != 0)
-		return fail(errno, "cannot handle stop-signal %d: %m", number);
-	our_handler = handler;
-	WRITE_ONCE(installed, number);
-	unblock_in_handlers(number);
+	WRITE_ONCE(is_chosen, options.stop_signal != 0);
+	store_release(current, number);
+	store_release(stop_handler, handler);
+	if (former != number)
+		give_back(former);
+	take(number);
+	unblock_in_handlers();
 	stop_signal_unblock();
 	return 0;
-}
-
-void stop_signal_check(void)
-{
-	struct sigaction action;
-
-	if (LIBC(sigaction)(installed, NULL, &action) == 0 && action.sa_sigaction != our_handler)
-		fatal("the program replaced the handler of signal %d, which stops threads; choose another with the option stop-signal",
-		      installed);
 }

@@ -12,6 +12,7 @@
 #include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
+#include "thread/streams.h"
 
 #include <errno.h>
 #include <link.h>
@@ -72,6 +73,7 @@ int world_init(void)
 {
 	if (tls_init() != 0 || derived_init() != 0 || fork_init() != 0 || world_attach() != 0)
 		return -1;
+	streams_park_in_waits();
 	heap_lock();
 
 	int result = stop_init();
@@ -137,10 +139,7 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 	stop_if_asked();
 	let_others_run();
 
-	/* A blocked fault kills the process, and setuid holds a lock until every thread answers. */
-	uint64_t open = os_signal_bit(stop_signal()) | os_signal_bit(SIGSEGV) |
-			os_signal_bit(SIGBUS) | os_signal_bit(SIGSYS) | os_signal_bit(OS_SIGSETXID);
-	uint64_t mask = os_mask_signals(SIG_SETMASK, ~open);
+	uint64_t mask = os_mask_signals(SIG_SETMASK, stop_signal_spare(~OS_URGENT_SIGNALS));
 
 	context_capture(&exclusive.context);
 	while (dl_iterate_phdr(run_under_loader_lock, &exclusive) == JOB_POSTPONED)

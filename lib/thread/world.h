@@ -49,7 +49,7 @@ void heap_await_unlock(void);
 void world_exclusive(void (*job)(void *argument), void *argument);
 
 /*
- * Returns when every other attached thread is stopped or in a blocking region, none of them with
+ * Returns when every other attached thread is stopped or parked, none of them with
  * pgc_buffer.busy set or a pointer half copied. The result is the thread that stopped last, or 0.
  */
 pid_t world_stop(void);

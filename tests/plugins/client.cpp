@@ -47,6 +47,7 @@ static void read_only()
 {
 	thread_local farewell at_exit;
 	struct pollfd files[1] = { { -1, 0, 0 } };
+	const struct timespec millisecond = { 0, 1000000 };
 	sigset_t all;
 	char *text;
 
@@ -55,9 +56,8 @@ static void read_only()
 	while (!(text = passed.exchange(nullptr)))
 		usleep(100);
 	step = 1;
-	/* Nothing but a stop ends this wait. */
 	while (step < 2)
-		ppoll(files, file_count, nullptr, &all);
+		assert(ppoll(files, file_count, &millisecond, &all) == 0);
 	assert(!strcmp(text, greeting));
 }
 

@@ -111,8 +111,7 @@ static void fork_and_wait(uint64_t *random)
 	WRITE_ONCE(tally->forked, child);
 	/* If the two heaps shared anything, this would spoil the child's. */
 	keepsakes_step(random);
-	while (waitpid(child, &status, 0) < 0)
-		CHECK(errno == EINTR);
+	CHECK(waitpid(child, &status, 0) == child);
 	WRITE_ONCE(tally->forked, 0);
 	if (status)
 		dprintf(STDERR_FILENO, "A forked child ended with status %#x\n", status);

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+#include "thread/waits.h"
+
+#include "os/libc.h"
+#include "os/system_call.h"
+#include "thread/stop.h"
+
+#include <unwind.h>
+
+static bool is_enabled;
+
+void waits_enable(void)
+{
+	WRITE_ONCE(is_enabled, true);
+}
+
+bool waits_are_enabled(void)
+{
+	return READ_ONCE(is_enabled);
+}
+
+static force_inline long call(const struct wait *wait)
+{
+	const long *is = wait->arguments;
+
+	return wait->function(is[0], is[1], is[2], is[3], is[4], is[5], is[6]);
+}
+
+/* The arguments are roots, because the caller's frame holds them. */
+__attribute__((used)) long park_and_call(const struct wait *wait)
+{
+	uint64_t stops = stop_count();
+	struct context context;
+
+	context_capture(&context);
+	stop_park(&context, &wait->transfer);
+
+	long result = call(wait);
+
+	stop_unpark();
+	if (unlikely(stop_count() != stops))
+		transfer_redirty(&wait->transfer, result);
+	return result;
+}
+
+/* Before any cleanup of the program's runs. */
+__attribute__((used)) _Unwind_Reason_Code unpark_when_unwound(int version, _Unwind_Action actions)
+{
+	(void)version;
+	if (actions & _UA_CLEANUP_PHASE)
+		stop_unpark();
+	return _URC_CONTINUE_UNWIND;
+}
+
+long guarded_park_and_call(const struct wait *wait);
+OS_DEFINE_GUARDED(guarded_park_and_call, park_and_call, unpark_when_unwound);
+
+/* With a context, a thread is parked already or leads a pause. A busy one must not be held. */
+static bool may_park(void)
+{
+	const struct mutator *self = &this_mutator;
+
+	return READ_ONCE(self->state) != MUTATOR_DETACHED && !READ_ONCE(self->context) &&
+	       !READ_ONCE(pgc_thread_buffer.busy) && waits_are_enabled() &&
+	       !mutator_is_vfork_child();
+}
+
+long wait_parked(const struct wait *wait)
+{
+	return may_park() ? guarded_park_and_call(wait) : call(wait);
+}
+
+long wait_in_libc(const struct wait *wait)
+{
+	return os_is_in_libc((uintptr_t)wait->function) ? wait_parked(wait) : call(wait);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A thread is parked while it waits in the C library, so no stop signal can cut the call short. It
+ * checks for a pause on each way out: a return, a signal handler (handlers.h), and cancellation.
+ */
+#pragma once
+#include "thread/roots.h"
+
+/* The memory of a call that may have pointers in it. The kernel may use it during a pause. */
+struct transfer {
+	enum {
+		TRANSFER_NONE,
+		TRANSFER_BYTES, /* as many as the call returns, and `count` at most */
+		TRANSFER_RECORD, /* `count` bytes */
+		TRANSFER_REQUEST, /* the same, and perhaps more that leads to other buffers */
+		TRANSFER_VECTOR, /* `count` of struct iovec */
+		TRANSFER_MESSAGE, /* a struct msghdr */
+		TRANSFER_MESSAGES, /* `count` of struct mmsghdr */
+	} form;
+	bool is_incoming;
+	uintptr_t address;
+	size_t count;
+};
+
+/* Every wait takes integers and pointers, and C's convention lets a function ignore extra ones. */
+typedef long wait_function(long a, long b, long c, long d, long e, long f, long g);
+
+struct wait {
+	wait_function *function; /* calls nothing of the program's */
+	long arguments[7];
+	struct transfer transfer;
+};
+
+/* Returns the function's result, and leaves its errno. Async-signal-safe. */
+long wait_parked(const struct wait *wait);
+
+/* The same if `function` is the C library's. Another interposer may run any code, so is just
+ * called. */
+long wait_in_libc(const struct wait *wait);
+
+/* Call once it is known that handlers.h sees the program's handlers. No thread parks before. */
+void waits_enable(void);
+bool waits_are_enabled(void);
+
+/* In a pause: reports the buffers that the kernel has found through the call's arguments. */
+void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);
+/* After a call that overlapped a pause: lets the barrier see the pages that the kernel wrote. */
+void transfer_redirty(const struct transfer *transfer, long result);

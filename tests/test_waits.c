@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: MIT
+/* A thread is parked in the C library's waits, and on no way out does it run during a pause. */
+#include "support/bystanders.h"
+#include "support/child.h"
+#include "support/marks.h"
+#include "support/steps.h"
+
+#include <pagegc/roots.h>
+
+#include "heap/cards.h"
+#include "heap/heap.h"
+#include "os/os.h"
+#include "thread/mutator.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct mutator *waiter;
+static int ends[2];
+
+static bool is_running(void)
+{
+	enum mutator_state state = READ_ONCE(this_mutator.state);
+
+	return (state == MUTATOR_RUNNING || state == MUTATOR_ASKED) && !this_mutator.context;
+}
+
+static pthread_t spawn_until_parked(void *(*start)(void *), void *argument)
+{
+	waiter = NULL;
+
+	pthread_t thread = spawn(start, argument);
+
+	while (!load_acquire(waiter) || READ_ONCE(waiter->state) != MUTATOR_PARKED)
+		sched_yield();
+	return thread;
+}
+
+static void *read_a_byte(void *unused)
+{
+	store_release(waiter, &this_mutator);
+	CHECK(read(ends[0], &(char){ 0 }, 1) == 1 && is_running());
+	advance(NULL);
+	return unused;
+}
+
+static void end_the_wait(void)
+{
+	CHECK(write(ends[1], "", 1) == 1);
+	sleep_ms(20);
+	CHECK(READ_ONCE(progress) == 0 && !waiter->context->interrupted);
+}
+
+static void a_wait_that_ends_in_a_pause_returns_after_it(void)
+{
+	marks_init();
+	CHECK(pipe(ends) == 0);
+
+	pthread_t thread = spawn_until_parked(read_a_byte, NULL);
+
+	while_stopped(end_the_wait);
+	join(thread);
+	CHECK(progress == 1);
+}
+
+static void check_running(void *unused)
+{
+	(void)unused;
+	CHECK(is_running());
+	advance(NULL);
+}
+
+static void *wait_again_and_again(void *unused)
+{
+	pthread_cleanup_push(check_running, NULL);
+	/* NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread,cert-pos47-c): it is what is tested */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	for (store_release(waiter, &this_mutator);;)
+		close(-1);
+	pthread_cleanup_pop(false);
+	return unused;
+}
+
+static void cancellation_at_any_instruction_unparks(void)
+{
+	unsigned long rounds = in_guest() ? 20 : 200;
+
+	marks_init();
+	for (unsigned long i = 0; i < rounds; i++) {
+		pthread_t thread = spawn_until_parked(wait_again_and_again, NULL);
+
+		CHECK(pthread_cancel(thread) == 0 && join(thread) == PTHREAD_CANCELED);
+	}
+	CHECK(progress == rounds);
+}
+
+static void wait_in_handler(int number)
+{
+	int saved_errno = errno;
+
+	(void)number;
+	CHECK(is_running() && !this_mutator.blocking);
+	close(-1);
+	CHECK(is_running());
+	advance(NULL);
+	errno = saved_errno;
+}
+
+static void *close_nothing(void *unused)
+{
+	CHECK(close(-1) == -1 && errno == EBADF);
+	return unused;
+}
+
+static void *park_without_rest(void *unused)
+{
+	while (!has_reached(END)) {
+		close_nothing(NULL);
+		pgc_blocking(close_nothing, NULL);
+		CHECK(is_running() && !this_mutator.blocking);
+	}
+	return unused;
+}
+
+static void expect_standstill(void)
+{
+	unsigned long before = READ_ONCE(progress);
+
+	for_each_mutator(mutator)
+		CHECK(mutator->context);
+	sched_yield();
+	CHECK(READ_ONCE(progress) == before);
+}
+
+static void *note_region(void *unused)
+{
+	store_release(waiter, &this_mutator);
+	CHECK(pause() == -1 && this_mutator.blocking && !is_running());
+	return unused;
+}
+
+static void *pause_in_region(void *unused)
+{
+	return pgc_blocking(note_region, unused);
+}
+
+static void a_handler_leaves_a_blocking_region(void)
+{
+	marks_init();
+	signal(SIGUSR1, wait_in_handler);
+
+	pthread_t thread = spawn_until_parked(pause_in_region, NULL);
+
+	/* The first may come before the call. */
+	while (pthread_tryjoin_np(thread, NULL) == EBUSY) {
+		pthread_kill(thread, SIGUSR1);
+		sleep_ms(1);
+	}
+	CHECK(progress);
+}
+
+static void wait_in_nested_handler(int number)
+{
+	int saved_errno = errno;
+
+	(void)number;
+	close(-1);
+	CHECK(is_running());
+	advance(NULL);
+	errno = saved_errno;
+}
+
+static void handlers_at_any_instruction_stand_still_in_pauses(void)
+{
+	marks_init();
+	signal(SIGUSR1, wait_in_nested_handler);
+	signal(SIGUSR2, wait_in_nested_handler);
+
+	pthread_t thread = spawn(park_without_rest, NULL);
+
+	for (uint64_t end = os_now_ns() + 300 * NS_PER_MS; os_now_ns() < end || !progress;) {
+		CHECK(pthread_kill(thread, SIGUSR1) == 0 && pthread_kill(thread, SIGUSR2) == 0);
+		while_stopped(expect_standstill);
+	}
+	reach_step(END);
+	join(thread);
+}
+
+static void ignore(int number)
+{
+	(void)number;
+}
+
+static void a_child_of_vfork_leaves_its_parent_alone(void)
+{
+	struct sigaction action;
+	int status;
+
+	marks_init();
+	signal(SIGUSR1, wait_in_handler);
+
+	/* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): programs do this */
+	pid_t child = vfork();
+
+	if (!child) {
+		signal(SIGUSR1, ignore);
+		signal(SIGPWR, ignore);
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 10000 }, NULL);
+		pause();
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+	CHECK(is_running());
+	CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGALRM);
+	CHECK(sigaction(SIGUSR1, NULL, &action) == 0 && action.sa_handler == wait_in_handler);
+	CHECK(sigaction(SIGPWR, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+	CHECK(pipe(ends) == 0);
+	spawn_until_parked(read_a_byte, NULL);
+}
+
+static void with_info(int number, siginfo_t *info, void *context)
+{
+	CHECK(info->si_signo == number && info->si_int == 7 && context);
+	advance(NULL);
+}
+
+static void each_way_to_set_a_handler_gives_it_back(void)
+{
+	struct sigaction action = { .sa_sigaction = with_info, .sa_flags = SA_SIGINFO }, former;
+
+	marks_init();
+	CHECK(signal(SIGUSR1, ignore) == SIG_DFL && ssignal(SIGUSR1, wait_in_handler) == ignore);
+	CHECK(sysv_signal(SIGUSR1, wait_in_nested_handler) == wait_in_handler);
+	CHECK(raise(SIGUSR1) == 0 && progress == 1 && signal(SIGUSR1, ignore) == SIG_DFL);
+	CHECK(sigaction(SIGUSR1, &action, &former) == 0 && former.sa_handler == ignore);
+	CHECK(sigqueue(getpid(), SIGUSR1, (union sigval){ 7 }) == 0 && progress == 2);
+	CHECK(sigaction(SIGUSR1, NULL, &former) == 0 && former.sa_sigaction == with_info);
+	CHECK(signal(SIGKILL, ignore) == SIG_ERR && signal(NSIG, ignore) == SIG_ERR);
+	CHECK(signal(-1, ignore) == SIG_ERR && errno == EINVAL);
+}
+
+/* A pointer that arrives during a pause */
+
+enum { BY_READ, BY_READV, BY_RECVMSG, BY_RECVMMSG, RECEIVING_CALLS };
+
+static void *volatile *inbox;
+static void *parcel;
+
+static void *receive_parcel(void *call)
+{
+	struct iovec slot = { (void *)inbox, sizeof(*inbox) };
+	struct mmsghdr message = { .msg_hdr = { .msg_iov = &slot, .msg_iovlen = 1 } };
+
+	store_release(waiter, &this_mutator);
+	if (call == (void *)BY_READ)
+		CHECK(read(ends[0], slot.iov_base, slot.iov_len) > 0);
+	else if (call == (void *)BY_READV)
+		CHECK(readv(ends[0], &slot, 1) > 0);
+	else if (call == (void *)BY_RECVMSG)
+		CHECK(recvmsg(ends[0], &message.msg_hdr, 0) > 0);
+	else
+		CHECK(recvmmsg(ends[0], &message, 1, 0, NULL) > 0);
+	return NULL;
+}
+
+static void send_parcel(pgc_scan *scan, void *unused)
+{
+	(void)scan;
+	(void)unused;
+	if (!*inbox)
+		CHECK(write(ends[1], &parcel, sizeof(parcel)) > 0);
+	while (*inbox != parcel)
+		sched_yield();
+}
+
+static void the_barrier_sees_what_was_received_in_a_pause(void)
+{
+	uint64_t *reported = os_map((heap.reserved >> cards.shift) / 8);
+
+	CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+	parcel = pgc_new_bytes(8);
+	for (uintptr_t call = 0; call < RECEIVING_CALLS; call++) {
+		inbox = pgc_new_pointers(MIB);
+		pgc_collect();
+		*inbox = NULL;
+
+		pthread_t thread = spawn_until_parked(receive_parcel, (void *)call);
+
+		CHECK(pgc_scanner_add(send_parcel, NULL) == 0);
+		pgc_collect_young();
+		CHECK(pgc_scanner_remove(send_parcel, NULL) == 0);
+		join(thread);
+		CHECK(pgc_barrier_harvest(heap.barrier, reported, 0) == 0);
+		CHECK(bitmap_test(reported, card_of((uintptr_t)inbox)));
+	}
+}
+
+static void a_pointer_that_arrives_in_a_pause_has_a_card(void **state)
+{
+	(void)state;
+	expect_success("heap-max=256m", the_barrier_sees_what_was_received_in_a_pause);
+	expect_success("heap-max=256m,collector=g1", the_barrier_sees_what_was_received_in_a_pause);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CHILD_TEST(a_wait_that_ends_in_a_pause_returns_after_it),
+		CHILD_TEST(cancellation_at_any_instruction_unparks),
+		CHILD_TEST(a_handler_leaves_a_blocking_region),
+		CHILD_TEST(handlers_at_any_instruction_stand_still_in_pauses),
+		CHILD_TEST(a_child_of_vfork_leaves_its_parent_alone),
+		CHILD_TEST(each_way_to_set_a_handler_gives_it_back),
+		cmocka_unit_test(a_pointer_that_arrives_in_a_pause_has_a_card),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
