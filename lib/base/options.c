@@ -89,7 +89,8 @@ static const struct option table[] = {
 	  .help = "How long a soft reference may go unread, for each MiB that the heap has left." },
 	{ FIELD("finalizer-thread", finalizer_thread), FLAG, .preset = "1",
 	  .help = "0: finalizers and unload callbacks run only in pgc_run_finalizers." },
-	{ FIELD("stop-signal", stop_signal), COUNT(1, 64), .otherwise = "30 (SIGPWR)",
+	{ FIELD("stop-signal", stop_signal), COUNT(1, 64),
+	  .otherwise = "30 (SIGPWR), or 61 if the program handles that",
 	  .help = "The signal that stops threads." },
 
 	{ FIELD("barrier", barrier), OPTION_WORD,
