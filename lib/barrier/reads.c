@@ -199,7 +199,7 @@ int pgc_barrier_restore(pgc_barrier *barrier, void *start, size_t size)
 		restore(barrier, pages);
 	/* The scheduler may have queued a waiter behind us, where it would sit out the round. */
 	if (READ_ONCE(barrier->counters.read_traps) != traps)
-		sched_yield();
+		os_yield(0);
 	errno = saved_errno;
 	return 0;
 }

@@ -56,7 +56,7 @@ static void *scavenge(void *unused)
 	pthread_setname_np(pthread_self(), "pagegc-idle");
 	await_idleness();
 	while (release_some())
-		sched_yield();
+		os_yield(0);
 	return unused;
 }
 

@@ -4,6 +4,7 @@
 #include "cycle/cycle.h"
 #include "cycle/spaces.h"
 #include "libgc/internal.h"
+#include "os/os.h"
 #include "policy/sizing.h"
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
@@ -197,7 +198,7 @@ static void *collect_what_is_due(void *unused)
 		collect_unasked(SCOPE_YOUNG, "Allocation Failure");
 	cycle_poll();
 	if (cycle_step())
-		sched_yield();
+		os_yield(0);
 	attend_to_finalizers();
 	return unused;
 }

@@ -57,11 +57,16 @@ static inline bool os_should_nap(int wakers_cpu, unsigned int *naps)
 	return sched_getcpu() == wakers_cpu && (*naps)++ < 3;
 }
 
+/* Lets other threads run, whatever their priority. `round` counts the calls of one wait, from 0. */
+void os_yield(unsigned int round);
+
+enum { OS_SPINS = 256 };
+
 /* One step of a busy wait, counted in *steps. Soon yields: the other side may lack a CPU. */
 static inline void os_spin(unsigned int *steps)
 {
-	if (++*steps > 256) {
-		sched_yield();
+	if (++*steps > OS_SPINS) {
+		os_yield(*steps - OS_SPINS - 1);
 		return;
 	}
 #ifdef __x86_64__

@@ -19,6 +19,9 @@ static int wakers_cpu = -1;
 
 void background_enter(void)
 {
+	/* The slice would end at once, again and again, while the thread that asks has no CPU. */
+	for (unsigned int steps = 0; background_should_yield();)
+		os_spin(&steps);
 	pthread_mutex_lock(&turnstile);
 	pthread_mutex_lock(&slice);
 	pthread_mutex_unlock(&turnstile);

@@ -84,7 +84,7 @@ static void scan_running_vector(const struct mutator *mutator, const struct surv
 			return;
 		if (os_now_ns() - start > RESIZE_PATIENCE_NS)
 			fatal("cannot find the thread-locals of thread %d", mutator->tid);
-		sched_yield();
+		os_yield(0);
 	}
 }
 

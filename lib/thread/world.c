@@ -126,7 +126,7 @@ static no_inline void let_others_run(void)
 
 	while (!stop_in_progress() && (stop_has_sleepers() || READ_ONCE(heap_waiters)) &&
 	       os_now_ns() - start < COURTESY_NS)
-		sched_yield();
+		os_yield(0);
 }
 
 void world_exclusive(void (*job)(void *argument), void *argument)
