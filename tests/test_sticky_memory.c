@@ -287,20 +287,22 @@ static void a_growing_service_is_not_stalled(void **unused)
 	assert_int_equal(count_of("Allocation Stall", log), 0);
 }
 
-/* One object in eight stays, so blocks fill up evenly, and soon none has a quarter free. */
-static void a_heap_of_dense_blocks_needs_no_full_collection(void)
+/* One object in 16 stays, so blocks fill up evenly, and soon none has a quarter free. */
+static void the_holes_of_dense_blocks_serve_a_tight_heap(void)
 {
 	enum { COUNT = 16 * MIB / 100 * 85 / (SMALL + sizeof(void *)) };
 
 	CHECK((kept = pgc_new_pointers(COUNT)));
-	for (size_t i = 0; i < 8 * COUNT; i++)
-		kept[i / 8] = new_touched(SMALL, true);
+	for (size_t i = 0; i < 16 * COUNT; i++)
+		kept[i / 16] = new_touched(SMALL, true);
+	pgc_collect();
 
-	uint64_t before = heap_stats().full_collections;
+	uint64_t before = heap_stats().pauses;
 
 	for (size_t i = 0; i < 32 * MIB / SMALL; i++)
 		new_touched(SMALL, true);
-	CHECK_AT_MOST(heap_stats().full_collections - before, 1);
+	/* Over 2 MiB are free, and half of that is of use at least. */
+	CHECK_AT_MOST(heap_stats().pauses - before, 64);
 }
 
 int main(void)
@@ -310,7 +312,7 @@ int main(void)
 		STICKY_TEST(pages_between_survivors_serve_other_sizes, "heap-max=56m", true),
 		STICKY_TEST(pages_between_survivors_go_back, ""),
 		STICKY_TEST(heap_max_bounds_a_change_of_kinds, "heap-max=48m", true),
-		STICKY_TEST(a_heap_of_dense_blocks_needs_no_full_collection, "heap-max=16m", true),
+		STICKY_TEST(the_holes_of_dense_blocks_serve_a_tight_heap, "heap-max=16m", true),
 		STICKY_TEST(an_idle_process_gives_memory_back, ROOMY),
 		STICKY_TEST(it_does_so_after_a_cycle_too, ROOMY, true),
 		STICKY_TEST(it_keeps_heap_min, "heap-min=128m," ROOMY, true),
