@@ -98,6 +98,42 @@ static void only_a_parked_fiber_refers(void)
 	}
 }
 
+/* The array is never written, so what an earlier fiber left there stays. */
+static void hide_below_a_gap(struct fiber *fiber)
+{
+	char gap[16 * KIB];
+
+	__asm__ volatile("" : : "r"(gap) : "memory");
+	hide_and_yield(fiber);
+	__asm__ volatile("" : : "r"(gap) : "memory");
+}
+
+static void yield_below_a_gap(struct fiber *fiber)
+{
+	char gap[4 * KIB];
+
+	__asm__ volatile("" : : "r"(gap) : "memory");
+	fiber_yield(fiber);
+	CHECK(!"resumed");
+}
+
+static void a_stack_is_reused_after_a_switch_that_never_returned(void)
+{
+	void (*const bodies[])(struct fiber *) = { hide_and_yield, hide_below_a_gap };
+
+	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
+		struct fiber *dropped = fiber_new(BY_SWAPCONTEXT, yield_below_a_gap, 0);
+		struct fiber *heir = fiber_new(BY_SWAPCONTEXT, bodies[i], i);
+
+		fiber_resume(dropped);
+		CHECK(pgc_stack_remove(dropped->memory) == 0);
+		fiber_use_stack(heir, dropped->memory + FIBER_GUARD_SIZE);
+		fiber_resume(heir);
+		collect_and_overwrite();
+		finish(heir);
+	}
+}
+
 static void *collect_on_fibers(void *unused)
 {
 	for (enum switching switching = 0; switching < SWITCHINGS; switching++) {
@@ -292,7 +328,7 @@ static void parking_spares_dead_frames_and_lets_objects_move(void)
 		fiber_resume(fiber);
 		CHECK(is_found(0) && is_found(1) == !parks);
 		while_stopped(ask_whether_objects_may_move);
-		CHECK(may_move == parks);
+		CHECK(may_move == (parks || switching == BY_SWAPCONTEXT));
 		fiber_free(fiber);
 		CHECK(!is_found(0) && !is_found(1));
 	}
@@ -426,6 +462,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		HEAP_TEST(only_a_parked_fiber_refers),
+		HEAP_TEST(a_stack_is_reused_after_a_switch_that_never_returned),
 		HEAP_TEST(a_collection_starts_on_a_fiber),
 		HEAP_TEST(a_stack_is_a_local_array),
 		HEAP_TEST(a_collection_needs_little_stack),

@@ -4,6 +4,7 @@
 #include "os/signals.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
+#include "thread/switches.h"
 
 #include <ucontext.h>
 
@@ -43,12 +44,17 @@ static void prepare_switch(const ucontext_t *to)
 
 EXPORT int swapcontext(ucontext_t *from, const ucontext_t *to)
 {
+	struct switch_record record;
+
 	/* `from` may be no root, so the callers' registers are kept in this frame as well. */
 	__builtin_unwind_init();
 	prepare_switch(to);
+	context_capture(&record.context);
+	switch_seal(&record, __builtin_return_address(0));
 
 	int result = LIBC(swapcontext)(from, to);
 
+	switch_unseal(&record);
 	PGC_KEEP_ALIVE(from);
 	return result;
 }

@@ -4,6 +4,7 @@
 
 #include "os/os.h"
 #include "thread/derived_pairs.h"
+#include "thread/switches.h"
 #include "thread/unwind.h"
 
 #include <errno.h>
@@ -144,6 +145,18 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 	}
 }
 
+/* A stack that no thread is on. Only swapcontext tells where its frames are. */
+static void add_left_stack(const struct context *context, struct range stack)
+{
+	const struct context *left = switch_next(stack, NULL);
+	bool has_frames = left;
+
+	for (; left; left = switch_next(stack, left))
+		add_frames((struct context[2]){ *left }, (struct stacks){ &stack, 1 });
+	if (!has_frames || pairs->is_incomplete)
+		add_frameless(context, stack);
+}
+
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor)
 {
@@ -155,16 +168,16 @@ bool derived_scan(const struct context *context, const struct range *stacks, siz
 
 	const struct context *last = add_frames(contexts, (struct stacks){ stacks, stack_count });
 
-	/* The thread has switched away from these, and nothing says where their frames are. */
+	/* The thread has switched away from these. */
 	for (size_t i = 1; i < stack_count; i++)
 		if (!range_contains(stacks[i], last->sp))
-			add_frameless(last, stacks[i]);
+			add_left_stack(last, stacks[i]);
 	return pairs_end(pairs);
 }
 
 bool derived_scan_frameless(struct range stack, struct root_visitor *visitor)
 {
 	pairs_begin(pairs, visitor);
-	add_frameless(&(struct context){ 0 }, stack);
+	add_left_stack(&(struct context){ 0 }, stack);
 	return pairs_end(pairs);
 }

@@ -17,5 +17,5 @@ void derived_prepare(void);
  */
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor);
-/* The same for a stack that no thread is on, and of whose frames nothing is known. */
+/* The same for a stack that no thread is on, and that pgc_stack_park has not left. */
 bool derived_scan_frameless(struct range stack, struct root_visitor *visitor);
