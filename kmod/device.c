@@ -13,17 +13,20 @@ static bool range_within(const struct pagegc_range *range, u64 low, u64 high)
 	       range->start < high && range->size <= high - range->start;
 }
 
-static long ioctl_create(const void __user *argument)
+/* The argument of PAGEGC_IOC_CREATE is the start of the other's. */
+static long ioctl_create(unsigned int command, const void __user *argument)
 {
-	struct pagegc_create call;
+	struct pagegc_reserve call;
 
-	if (copy_from_user(&call, argument, sizeof(call)))
+	if (copy_from_user(&call, argument, min_t(size_t, _IOC_SIZE(command), sizeof(call))))
 		return -EFAULT;
+	if (command == PAGEGC_IOC_CREATE)
+		call.mapped = call.range;
 	if (call.flags & ~(u64)PAGEGC_CREATE_WRITE_PROTECT ||
-	    !range_within(&call.range, PFN_PHYS(SPARE_PGOFF + 1), TASK_SIZE_MAX))
+	    !range_within(&call.range, PFN_PHYS(SPARE_PGOFF + 1), TASK_SIZE_MAX) ||
+	    !range_within(&call.mapped, call.range.start, call.range.start + call.range.size))
 		return -EINVAL;
-	return heap_create(PFN_DOWN(call.range.start), PFN_DOWN(call.range.start + call.range.size),
-			   call.flags & PAGEGC_CREATE_WRITE_PROTECT);
+	return heap_create(&call.range, &call.mapped, call.flags & PAGEGC_CREATE_WRITE_PROTECT);
 }
 
 static bool range_in_heap(struct heap *heap, const struct pagegc_range *range, u64 low)
@@ -199,6 +202,13 @@ static long ioctl_restore(struct heap *heap, union call *call)
 	return visit_pages(heap, &call->pages.range, revoke_restore);
 }
 
+static long ioctl_extend(struct heap *heap, union call *call)
+{
+	if (!range_in_heap(heap, &call->pages.range, 0))
+		return -EINVAL;
+	return heap_extend(heap, &call->pages.range);
+}
+
 static const struct heap_call {
 	unsigned int command;
 	long (*run)(struct heap *heap, union call *call);
@@ -214,6 +224,7 @@ static const struct heap_call {
 	{ PAGEGC_IOC_REVOKE, ioctl_revoke },
 	{ PAGEGC_IOC_SERVE, ioctl_serve },
 	{ PAGEGC_IOC_RESTORE, ioctl_restore },
+	{ PAGEGC_IOC_EXTEND, ioctl_extend },
 };
 
 static long ioctl_on_heap(const struct heap_call *kind, void __user *argument)
@@ -244,8 +255,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 
 	if (command == PAGEGC_IOC_VERSION)
 		return argument ? -EINVAL : PAGEGC_ABI_VERSION;
-	if (command == PAGEGC_IOC_CREATE)
-		return ioctl_create(pointer);
+	if (command == PAGEGC_IOC_CREATE || command == PAGEGC_IOC_RESERVE)
+		return ioctl_create(command, pointer);
 	for (i = 0; i < ARRAY_SIZE(heap_calls); i++) {
 		if (heap_calls[i].command == command)
 			return ioctl_on_heap(&heap_calls[i], pointer);

@@ -116,9 +116,14 @@ struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
 			break;
 	}
 	spin_unlock(&heaps_lock);
-	return heap  ?:
-		       heap_new(mm, parent->first, parent->end, parent->write_protect,
-				parent->family);
+	if (heap)
+		return heap;
+	heap = heap_new(mm, parent->first, parent->end, parent->write_protect, parent->family);
+	if (!IS_ERR(heap)) {
+		heap->mapped_first = READ_ONCE(parent->mapped_first);
+		heap->mapped_end = READ_ONCE(parent->mapped_end);
+	}
+	return heap;
 }
 
 struct heap *heap_find(unsigned long address)
@@ -210,15 +215,20 @@ int heap_flush_tlb(struct heap *heap)
 	return atomic64_read(&mm->context.tlb_gen) == generation ? -EIO : 0;
 }
 
-int heap_create(pgoff_t first, pgoff_t end, bool write_protect)
+int heap_create(const struct pagegc_range *whole, const struct pagegc_range *mapped,
+		bool write_protect)
 {
+	pgoff_t first = PFN_DOWN(mapped->start), end = PFN_DOWN(mapped->start + mapped->size);
 	struct heap *heap =
-		heap_new(current->mm, first, end, write_protect, atomic64_inc_return(&last_family));
+		heap_new(current->mm, PFN_DOWN(whole->start), PFN_DOWN(whole->start + whole->size),
+			 write_protect, atomic64_inc_return(&last_family));
 	struct file *file;
 	int error;
 
 	if (IS_ERR(heap))
 		return PTR_ERR(heap);
+	heap->mapped_first = first;
+	heap->mapped_end = end;
 	file = open_file(heap);
 	heap_put(heap);
 	if (IS_ERR(file))
@@ -316,21 +326,32 @@ int heap_adopt(struct heap *heap)
 	return error;
 }
 
-static int map_view(struct heap *heap, struct file *file, unsigned long start, u64 *notice)
+static int map_in_view(struct heap *heap, struct file *file, unsigned long start,
+		       unsigned long size)
 {
-	unsigned long size = PFN_PHYS(heap->end - heap->first), result;
+	unsigned long result =
+		vm_mmap(file, start + heap->view.distance, size, PROT_READ | PROT_WRITE,
+			MAP_SHARED | MAP_FIXED_NOREPLACE, start);
+
+	return IS_ERR_VALUE(result) ? (int)result : 0;
+}
+
+static int map_view(struct heap *heap, struct file *file, unsigned long view, u64 *notice)
+{
+	unsigned long start = PFN_PHYS(heap->mapped_first);
+	unsigned long size = PFN_PHYS(heap->mapped_end) - start, result;
+	int error;
 
 	/* mapping_mmap knows the view by its distance. */
-	WRITE_ONCE(heap->view.distance, start - PFN_PHYS(heap->first));
-	result = vm_mmap(file, start, size, PROT_READ | PROT_WRITE,
-			 MAP_SHARED | MAP_FIXED_NOREPLACE, PFN_PHYS(heap->first));
-	if (IS_ERR_VALUE(result)) {
+	WRITE_ONCE(heap->view.distance, view - PFN_PHYS(heap->first));
+	error = map_in_view(heap, file, start, size);
+	if (error) {
 		WRITE_ONCE(heap->view.distance, 0);
-		return (int)result;
+		return error;
 	}
 	result = vm_mmap(file, 0, PAGE_SIZE, PROT_READ, MAP_SHARED, PFN_PHYS(NOTICE_PGOFF));
 	if (IS_ERR_VALUE(result)) {
-		if (!vm_munmap(start, size))
+		if (!vm_munmap(start + heap->view.distance, size))
 			WRITE_ONCE(heap->view.distance, 0);
 		return (int)result;
 	}
@@ -348,6 +369,39 @@ int heap_add_view(struct heap *heap, unsigned long start, u64 *notice)
 	error = heap->view.distance ? -EBUSY : check_spare(heap);
 	if (!error)
 		error = waiters_open(&heap->waiters) ?: map_view(heap, file, start, notice);
+	end_mapping(heap, file);
+	return error;
+}
+
+static int map_more(struct heap *heap, struct file *file, const struct pagegc_range *range)
+{
+	pgoff_t first = PFN_DOWN(range->start), end = PFN_DOWN(range->start + range->size);
+	int error;
+
+	if (first != heap->mapped_end && end != heap->mapped_first)
+		return -EINVAL;
+	error = heap->view.distance ? map_in_view(heap, file, range->start, range->size) : 0;
+	if (error)
+		return error;
+	error = map_pages(file, PFN_PHYS(first), PFN_PHYS(end), PROT_READ | PROT_WRITE);
+	if (error) {
+		if (heap->view.distance)
+			vm_munmap(range->start + heap->view.distance, range->size);
+		return error;
+	}
+	WRITE_ONCE(heap->mapped_first, min(heap->mapped_first, first));
+	WRITE_ONCE(heap->mapped_end, max(heap->mapped_end, end));
+	return 0;
+}
+
+int heap_extend(struct heap *heap, const struct pagegc_range *range)
+{
+	struct file *file = begin_mapping(heap);
+	int error;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	error = check_spare(heap) ?: map_more(heap, file, range);
 	end_mapping(heap, file);
 	return error;
 }

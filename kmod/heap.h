@@ -69,7 +69,8 @@ struct heap {
 	struct inode *inode; /* its address space collects cards, and tells futexes apart */
 	struct xarray chunks;
 
-	struct mutex lock; /* one harvest or adoption at a time */
+	struct mutex lock; /* one harvest, adoption or extension at a time */
+	pgoff_t mapped_first, mapped_end; /* what has ever been mapped; fork reads them unlocked */
 	struct task_struct *adopter;
 	unsigned long spare;
 
@@ -102,7 +103,9 @@ static inline unsigned long address_in(const struct chunk *chunk, unsigned int i
 			  ((end)-1) / CHUNK_PAGES)
 
 /* heap.c. Those that return a heap return a reference, or an ERR_PTR. */
-int heap_create(pgoff_t first, pgoff_t end, bool write_protect);
+int heap_create(const struct pagegc_range *whole, const struct pagegc_range *mapped,
+		bool write_protect);
+int heap_extend(struct heap *heap, const struct pagegc_range *range);
 struct heap *heap_find(unsigned long address);
 struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm);
 int heap_adopt(struct heap *heap);

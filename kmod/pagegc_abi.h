@@ -38,6 +38,12 @@ struct pagegc_create {
 	__u64 flags;
 };
 
+struct pagegc_reserve {
+	struct pagegc_range range;
+	__u64 flags; /* as above */
+	struct pagegc_range mapped; /* within `range` */
+};
+
 #define PAGEGC_MAX_RANGES 4096
 
 /* Leave the pages dirty, and so unprotected: the next harvest reports them again. */
@@ -194,5 +200,19 @@ struct pagegc_status {
  * no page dirty. ESTALE: inherited and not adopted.
  */
 #define PAGEGC_IOC_RESTORE _IOW(PAGEGC_IOC_TYPE, 0x4b, struct pagegc_pages)
+
+/*
+ * PAGEGC_IOC_CREATE, but it maps only a part of the heap, as will a view. The rest takes no address
+ * space, and the module leaves alone whatever is mapped there.
+ */
+#define PAGEGC_IOC_RESERVE _IOW(PAGEGC_IOC_TYPE, 0x4c, struct pagegc_reserve)
+
+/*
+ * Maps more of such a heap, and of its view. The range must adjoin what has been mapped so far. As
+ * with MAP_FIXED, what was there is lost, perhaps even if the call fails.
+ *   EEXIST  something is mapped at the range's place in the view
+ *   ESTALE  inherited and not adopted, or the spare page is gone
+ */
+#define PAGEGC_IOC_EXTEND _IOW(PAGEGC_IOC_TYPE, 0x4d, struct pagegc_pages)
 
 #endif

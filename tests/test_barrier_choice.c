@@ -272,11 +272,13 @@ static void the_page_set_agrees_with_a_bitmap(void **state)
 {
 	enum { CAPACITY = 3 * 512 * 512 + 5 };
 	static uint64_t model[CAPACITY / 64 + 1];
+	struct reservation pages;
 	struct page_set set;
 
 	(void)state;
 	srandom(1);
-	assert_int_equal(page_set_init(&set, CAPACITY), 0);
+	reservation_adopt(&pages, (struct range){ 0, CAPACITY * OS_PAGE_SIZE });
+	assert_int_equal(page_set_init(&set, &pages), 0);
 	for (int step = 0; step < 1000; step++) {
 		size_t from = align_down(random() % CAPACITY, (size_t)1 << random() % 19);
 		size_t to = min_size(from + random() % (1 << random() % 21), CAPACITY);

@@ -122,8 +122,8 @@ static void run_under_rlimit(void)
 	struct rlimit limit = { 256 * MIB, 256 * MIB };
 
 	CHECK(setrlimit(limited_resource, &limit) == 0);
-	CHECK(pgc_init("heap-max=1g") == -1 && errno == ENOMEM);
-	CHECK(strstr(pgc_error(), "address space") && strstr(pgc_error(), "heap-max"));
+	CHECK(pgc_init("heap-min=1g") == -1 && errno == ENOMEM);
+	CHECK(strstr(pgc_error(), "address space") && strstr(pgc_error(), "1024 MiB"));
 	CHECK(pgc_init("workers=4") == 0);
 	if (!in_guest())
 		fill_heap(32 * MIB, 128 * MIB);

@@ -8,6 +8,7 @@
 #include <pagegc.h>
 #include <pagegc/barrier.h>
 
+#include "heap/cards.h"
 #include "heap/cell_table.h"
 
 #include <stdio.h>
@@ -22,7 +23,7 @@ static bool drop_cards;
 
 int __real_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
 
-/* The old generation starts at the first card. But on sticky young objects lie among the old. */
+/* On sticky young objects lie among the old. */
 static bool is_old_card(size_t card)
 {
 	size_t granules = ((size_t)1 << pgc_barrier_card_shift(heap.barrier)) / GRANULE;
@@ -33,15 +34,16 @@ static bool is_old_card(size_t card)
 }
 
 /* The linker sends harvests here, also those of a barrier's trial at the start. */
-int __wrap_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+int __wrap_pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *table, unsigned int flags)
 {
-	int result = __real_pgc_barrier_harvest(barrier, cards, flags);
+	int result = __real_pgc_barrier_harvest(barrier, table, flags);
 
 	if (drop_cards && barrier == pgc_heap_barrier())
-		for_each_set_bit(card, cards, 0, 64 * BITS_PER_WORD)
+		for_each_set_bit(card, table, card_of(heap_range().start),
+				 card_of(heap_range().end))
 			if (is_old_card(card)) {
 				fputs("dropping a card\n", stderr);
-				bitmap_clear(cards, card);
+				bitmap_clear(table, card);
 				break;
 			}
 	return result;

@@ -348,7 +348,7 @@ static void scan_a_cell_before_its_mark_shows(void)
 	for (size_t i = 0; i < SLOTS; i++)
 		array[i] = new_pair(i);
 	gray.bottom = gray.top = gray.entries;
-	gray.wanted = (struct range){ heap.base, heap.base + heap.reserved };
+	gray.wanted = heap_range();
 	cell_scan = (struct cell_scan_state){ .unreached = cells.young, .filter = filter_choose() };
 	CHECK(cell_bit(cells.young, (uintptr_t)array));
 	cell_scan_words(&gray, cell_around((uintptr_t)array));

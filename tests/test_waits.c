@@ -281,7 +281,7 @@ static void send_parcel(pgc_scan *scan, void *unused)
 
 static void the_barrier_sees_what_was_received_in_a_pause(void)
 {
-	uint64_t *reported = os_map((heap.reserved >> cards.shift) / 8);
+	uint64_t *reported = os_map(card_of(heap.memory->whole.end) / 8);
 
 	CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
 	parcel = pgc_new_bytes(8);

@@ -90,10 +90,7 @@ static void define_own_types(void)
 /* At exit, just before that check: objects may own malloc memory. */
 static void show_heap_to_leak_check(void)
 {
-	struct range gap = regions_never_used(), all = heap_range();
-
-	sanitizer_add_leak_roots((struct range){ all.start, gap.start });
-	sanitizer_add_leak_roots((struct range){ gap.end, all.end });
+	sanitizer_add_leak_roots(heap_range());
 }
 
 /* A step that fails leaves nothing behind that would stop a second try. */

@@ -10,17 +10,12 @@ struct waiter {
 	size_t next; /* an index plus 1, as in a bucket */
 };
 
-static size_t seen_bytes(void)
-{
-	return bitmap_bytes(heap.reserved / GRANULE + 1);
-}
-
 void path_search_begin(struct path_search *search, const struct pgc_ref *query)
 {
 	size_t most_ephemerons = (heap.used_regions << heap.region_shift) / sizeof(struct pgc_ref);
 
 	*search = (struct path_search){ .query = query,
-					.seen = os_map(seen_bytes()),
+					.seen = heap_table_open(1, GRANULE),
 					.bucket_bits = floor_log2(most_ephemerons | 2) };
 	search->buckets = os_map(sizeof(size_t) << search->bucket_bits);
 	search->lacks_memory = !search->seen || !search->buckets;
@@ -28,7 +23,7 @@ void path_search_begin(struct path_search *search, const struct pgc_ref *query)
 
 void path_search_end(struct path_search *search)
 {
-	os_unmap(search->seen, seen_bytes());
+	heap_table_close(search->seen);
 	os_unmap(search->buckets, sizeof(size_t) << search->bucket_bits);
 	os_unmap(search->visits.items, search->visits.bytes);
 	os_unmap(search->roots.items, search->roots.bytes);

@@ -12,7 +12,7 @@ int aside_open(struct aside *aside, const pgc_barrier *barrier)
 {
 	aside->barrier = barrier;
 	aside->copies = os_map_aligned(COPIES_SIZE, OS_HUGE_PAGE_SIZE);
-	aside->absent = os_map(bitmap_bytes(barrier->tracked.capacity));
+	aside->absent = barrier_page_bitmap(barrier);
 	if (!aside->copies || !aside->absent)
 		return fail(ENOMEM, "no address space for the view of revoked pages");
 	/* Or the first round after each fork would take a fault for every copy. */
@@ -25,7 +25,7 @@ void aside_close(struct aside *aside)
 	if (!aside->barrier)
 		return;
 	os_unmap(aside->copies, COPIES_SIZE);
-	os_unmap(aside->absent, bitmap_bytes(aside->barrier->tracked.capacity));
+	side_table_close(aside->barrier->memory, aside->absent);
 	aside->barrier = NULL;
 }
 
@@ -74,6 +74,6 @@ void aside_set_absent(struct aside *aside, struct range run, bool absent)
 
 bool aside_is_absent(const struct aside *aside, uintptr_t address)
 {
-	return aside->barrier && range_contains(aside->barrier->range, address) &&
+	return aside->barrier && range_contains(barrier_range(aside->barrier), address) &&
 	       bitmap_test(aside->absent, barrier_page(aside->barrier, address));
 }

@@ -17,8 +17,8 @@ enum { UNKNOWN, CHANGED, FIRST_SUM };
 enum { MAX_WARNINGS = 10 };
 
 struct audit {
-	size_t mapped_size, warnings;
-	uint32_t sums[];
+	size_t warnings;
+	uint32_t *sums;
 };
 
 #define for_each_card(card, barrier, run)                      \
@@ -27,25 +27,25 @@ struct audit {
 
 int audit_open(pgc_barrier *barrier)
 {
-	size_t cards = barrier_card(barrier, barrier->range.end);
-	size_t size = sizeof(struct audit) + cards * sizeof(uint32_t);
-
-	barrier->audit = os_map(size);
-	if (!barrier->audit)
+	barrier->audit = os_map(sizeof(struct audit));
+	if (barrier->audit)
+		barrier->audit->sums = side_table_open(barrier->memory, 8 * sizeof(uint32_t),
+						       (size_t)1 << barrier->card_shift);
+	if (!barrier->audit || !barrier->audit->sums)
 		return fail(ENOMEM, "no address space for the audit's checksums");
-	barrier->audit->mapped_size = size;
 	return 0;
 }
 
 void audit_close(pgc_barrier *barrier)
 {
 	if (barrier->audit)
-		os_unmap(barrier->audit, barrier->audit->mapped_size);
+		side_table_close(barrier->memory, barrier->audit->sums);
+	os_unmap(barrier->audit, sizeof(struct audit));
 }
 
 static void *card_address(const pgc_barrier *barrier, size_t card)
 {
-	return (void *)(barrier->range.start + (card << barrier->card_shift));
+	return (void *)(barrier->base + (card << barrier->card_shift));
 }
 
 static uint32_t checksum_at(const pgc_barrier *barrier, const uintptr_t *word)
@@ -58,7 +58,8 @@ static uint32_t checksum_at(const pgc_barrier *barrier, const uintptr_t *word)
 	for (; word < end; word++) {
 		uintptr_t value = READ_ONCE(*word);
 
-		if (every_word || (range_contains(barrier->range, value) && !(value % PGC_GRANULE)))
+		if (every_word ||
+		    (range_contains(barrier_range(barrier), value) && !(value % PGC_GRANULE)))
 			sum ^= value;
 		sum *= UINT64_C(0x9e3779b97f4a7c15);
 		sum ^= sum >> 32;

@@ -6,9 +6,10 @@
  * passed to a back end is non-empty, made of whole pages, and inside barrier->range. Only `open`
  * and `close` may use malloc or stdio. A call returns 0, or -1 through fail().
  *
- * After a failure of anything but `open` the barrier is blind: the core reports every tracked card,
- * and calls `recover` at each harvest until that succeeds. `track`, `untrack` and `release` are
- * still called meanwhile. A failing back end must leave the memory intact and writable.
+ * After a failure of anything but `open` and `extend` the barrier is blind: the core reports every
+ * tracked card, and calls `recover` at each harvest until that succeeds. `extend`, `track`,
+ * `untrack` and `release` are still called meanwhile. A failing back end must leave the memory
+ * intact and writable.
  */
 #pragma once
 #include <pagegc/barrier.h>
@@ -49,6 +50,13 @@ struct barrier_backend {
 	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
 
 	/* The rest may be NULL. */
+
+	/*
+	 * The range is about to take in an adjoining piece of private, anonymous memory, all zero
+	 * and untracked. It may run beside a round. If it fails, the piece is unmapped and the
+	 * barrier goes on as before.
+	 */
+	int (*extend)(pgc_barrier *barrier, struct range piece);
 
 	/* Around the calls of one harvest, for work that is done once. With the caller's flags. */
 	int (*harvest_begin)(pgc_barrier *barrier);
@@ -101,8 +109,10 @@ struct barrier_backend {
 struct pgc_barrier {
 	/* For the back end to read. */
 	const struct barrier_backend *backend;
-	struct range range;
-	struct page_set tracked; /* by page number within `range` */
+	struct range range; /* it may grow, within memory->whole */
+	uintptr_t base; /* of that whole; pages and cards are numbered from here */
+	struct reservation *memory; /* for tables that grow with the range */
+	struct page_set tracked; /* by page number */
 	struct page_set revoked; /* likewise; all zero before `trap_reads` */
 
 	/* For the back end to write. */
@@ -120,6 +130,7 @@ struct pgc_barrier {
 	pgc_barrier_counters logged;
 	bool *same_process; /* on a page that a fork wipes */
 	char passed_over[1024];
+	struct reservation adopted; /* `memory`, if the range is the caller's own */
 };
 
 /* In the table of select.c. */
@@ -128,12 +139,12 @@ extern const struct barrier_backend kmod_backend, uffd_backend, softdirty_backen
 
 static inline size_t barrier_page(const pgc_barrier *barrier, uintptr_t address)
 {
-	return (address - barrier->range.start) >> OS_PAGE_SHIFT;
+	return (address - barrier->base) >> OS_PAGE_SHIFT;
 }
 
 static inline size_t barrier_card(const pgc_barrier *barrier, uintptr_t address)
 {
-	return (address - barrier->range.start) >> barrier->card_shift;
+	return (address - barrier->base) >> barrier->card_shift;
 }
 
 /* Sets the bits of every card of the range. */
@@ -145,7 +156,20 @@ static inline void barrier_mark(const pgc_barrier *barrier, uint64_t *cards, str
 
 static inline uintptr_t barrier_address(const pgc_barrier *barrier, size_t page)
 {
-	return barrier->range.start + (page << OS_PAGE_SHIFT);
+	return barrier->base + (page << OS_PAGE_SHIFT);
+}
+
+/* For a caller that may run beside `extend`. */
+static inline struct range barrier_range(const pgc_barrier *barrier)
+{
+	return (struct range){ load_acquire(barrier->range.start),
+			       load_acquire(barrier->range.end) };
+}
+
+/* A zeroed table with a bit for each page, or NULL. */
+static inline uint64_t *barrier_page_bitmap(const pgc_barrier *barrier)
+{
+	return side_table_open(barrier->memory, 1, OS_PAGE_SIZE);
 }
 
 /* The first run of tracked pages between two addresses. It is empty if there is none. */

@@ -42,7 +42,8 @@ static int watch_for_forks(pgc_barrier *barrier)
 	return 0;
 }
 
-pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range)
+pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
+			    struct reservation *memory)
 {
 	pgc_barrier *barrier = os_map(sizeof(*barrier));
 
@@ -52,9 +53,13 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 	}
 	barrier->backend = backend;
 	barrier->range = range;
+	barrier->memory = memory ? memory : &barrier->adopted;
+	if (!memory)
+		reservation_adopt(barrier->memory, range);
+	barrier->base = barrier->memory->whole.start;
 	barrier->card_shift = OS_PAGE_SHIFT;
 	barrier->capabilities = backend->capabilities;
-	if (page_set_init(&barrier->tracked, range_size(range) >> OS_PAGE_SHIFT) ||
+	if (page_set_init(&barrier->tracked, barrier->memory) ||
 	    ((backend->fork_child || backend->recover) && watch_for_forks(barrier)) ||
 	    (backend->fault_cost && hot_pages_open(barrier)) || backend->open(barrier)) {
 		destroy(barrier);
@@ -78,6 +83,16 @@ void pgc_barrier_close(pgc_barrier *barrier)
 	reads_end_round(barrier);
 	barrier->backend->close(barrier);
 	destroy(barrier);
+}
+
+int barrier_extend(pgc_barrier *barrier, struct range piece)
+{
+	barrier_notice_fork(barrier);
+	if (barrier->backend->extend && barrier->backend->extend(barrier, piece))
+		return -1;
+	store_release(barrier->range.start, min_size(barrier->range.start, piece.start));
+	store_release(barrier->range.end, max_size(barrier->range.end, piece.end));
+	return 0;
 }
 
 void barrier_fork_prepare(pgc_barrier *barrier)
@@ -126,8 +141,10 @@ int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct 
 		return fail(EINVAL, "the barrier is NULL");
 	if ((pages->start | size) % OS_PAGE_SIZE)
 		return fail(EINVAL, "%zu bytes at %p are not whole pages", size, start);
-	if (pages->start < barrier->range.start || pages->end > barrier->range.end ||
-	    pages->end < pages->start)
+
+	struct range range = barrier_range(barrier);
+
+	if (pages->start < range.start || pages->end > range.end || pages->end < pages->start)
 		return fail(EINVAL, "%zu bytes at %p are outside the barrier's range", size, start);
 	barrier_notice_fork(barrier);
 	return 0;

@@ -6,7 +6,15 @@
 #pragma once
 #include <pagegc/barrier.h>
 
-#include <stdbool.h>
+#include "os/reservation.h"
+
+/* pgc_barrier_open for the mapped part. The barrier's tables grow with the reservation. */
+pgc_barrier *barrier_open_growing(const char *name, struct reservation *memory);
+/*
+ * The reservation has just grown by this piece. Like pgc_barrier_release, it may be called beside
+ * the read barrier's calls. Returns 0, or -1 through fail(): the piece must then be unmapped.
+ */
+int barrier_extend(pgc_barrier *barrier, struct range piece);
 
 /* The steps of pthread_atfork. The child reads every tracked card as dirty once. */
 void barrier_fork_prepare(pgc_barrier *barrier);

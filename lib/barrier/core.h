@@ -3,8 +3,9 @@
 #pragma once
 #include "barrier/backend.h"
 
-/* pgc_barrier_open for one back end, without checks, experiment or log. */
-pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range);
+/* pgc_barrier_open for one back end, without checks, experiment or log. `memory` may be NULL. */
+pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
+			    struct reservation *memory);
 /* Runs `trial` on a barrier over that many scratch pages. Both return 0, or -1 through fail(). */
 int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
 		       int (*trial)(pgc_barrier *barrier));

@@ -37,28 +37,30 @@ struct chunk {
 
 struct hot_pages {
 	uint64_t *report;
-	size_t mapped_size;
-	struct chunk chunks[];
+	struct chunk *chunks;
 };
 
 int hot_pages_open(pgc_barrier *barrier)
 {
-	size_t count = align_up(barrier->tracked.capacity, CHUNK_PAGES) / CHUNK_PAGES;
-	size_t size = sizeof(struct hot_pages) + count * (sizeof(struct chunk) + CHUNK_PAGES / 8);
-	struct hot_pages *hot = os_map(size);
+	struct hot_pages *hot = barrier->hot = os_map(sizeof(*hot));
 
-	if (!hot)
+	if (hot) {
+		hot->report = barrier_page_bitmap(barrier);
+		hot->chunks = side_table_open(barrier->memory, 8 * sizeof(struct chunk),
+					      CHUNK_PAGES * OS_PAGE_SIZE);
+	}
+	if (!hot || !hot->report || !hot->chunks)
 		return fail(ENOMEM, "no address space for the barrier's tables");
-	hot->report = (uint64_t *)&hot->chunks[count];
-	hot->mapped_size = size;
-	barrier->hot = hot;
 	return 0;
 }
 
 void hot_pages_close(pgc_barrier *barrier)
 {
-	if (barrier->hot)
-		os_unmap(barrier->hot, barrier->hot->mapped_size);
+	if (!barrier->hot)
+		return;
+	side_table_close(barrier->memory, barrier->hot->report);
+	side_table_close(barrier->memory, barrier->hot->chunks);
+	os_unmap(barrier->hot, sizeof(*barrier->hot));
 }
 
 static size_t tracked_in_chunk(const pgc_barrier *barrier, size_t index)
@@ -100,8 +102,9 @@ void hot_pages_untrack(pgc_barrier *barrier, struct range run)
 /* The first chunk from `index` on that has a tracked page, or SIZE_MAX. */
 static size_t next_chunk(const pgc_barrier *barrier, size_t index)
 {
-	size_t limit = barrier->tracked.capacity;
-	size_t page = page_set_next(&barrier->tracked, index * CHUNK_PAGES, limit);
+	size_t first = max_size(index * CHUNK_PAGES, barrier_page(barrier, barrier->range.start));
+	size_t limit = barrier_page(barrier, barrier->range.end);
+	size_t page = page_set_next(&barrier->tracked, first, limit);
 
 	return page < limit ? page / CHUNK_PAGES : SIZE_MAX;
 }

@@ -50,7 +50,7 @@ static struct pagegc_range abi_range(struct range range)
 
 static int read_status(pgc_barrier *barrier)
 {
-	struct pagegc_status status = { .heap = barrier->range.start };
+	struct pagegc_status status = { .heap = barrier->memory->origin };
 	struct kmod *kmod = barrier->state;
 
 	if (kmod_call(&kmod->device, PAGEGC_IOC_STATUS, &status, "describe the heap"))
@@ -87,7 +87,8 @@ static void kmod_close(pgc_barrier *barrier)
 
 static int open_heap(pgc_barrier *barrier, uint64_t flags)
 {
-	struct pagegc_create create = { abi_range(barrier->range), flags };
+	struct pagegc_reserve reserve = { abi_range(barrier->memory->whole), flags,
+					  abi_range(barrier->range) };
 	struct kmod *kmod = os_map(sizeof(*kmod));
 
 	if (!kmod)
@@ -97,8 +98,10 @@ static int open_heap(pgc_barrier *barrier, uint64_t flags)
 		forget(barrier);
 		return -1;
 	}
-	if (kmod_call(&kmod->device, PAGEGC_IOC_CREATE, &create, "create a heap") ||
+	if (kmod_call(&kmod->device, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
 	    read_status(barrier)) {
+		if (errno == ENOTTY)
+			fail(ENOTSUP, "the loaded module is older than this library");
 		kmod_close(barrier);
 		return -1;
 	}
@@ -115,11 +118,19 @@ static int kmod_wp_open(pgc_barrier *barrier)
 	return open_heap(barrier, PAGEGC_CREATE_WRITE_PROTECT);
 }
 
+static int kmod_extend(pgc_barrier *barrier, struct range piece)
+{
+	struct pagegc_pages pages = kmod_pages(barrier, piece);
+	struct kmod *kmod = barrier->state;
+
+	return kmod_call(&kmod->device, PAGEGC_IOC_EXTEND, &pages, "extend the heap");
+}
+
 static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)
 {
 	struct kmod *kmod = barrier->state;
 	struct pagegc_harvest harvest = {
-		.heap = barrier->range.start,
+		.heap = barrier->memory->origin,
 		.flags = batch == &kmod->left_open ? PAGEGC_HARVEST_PEEK : 0,
 		.ranges = (uintptr_t)batch->ranges,
 		.range_count = batch->count,
@@ -190,7 +201,7 @@ static int kmod_release(pgc_barrier *barrier, struct range range)
 
 static int kmod_recover(pgc_barrier *barrier)
 {
-	struct pagegc_adopt adopt = { .heap = barrier->range.start };
+	struct pagegc_adopt adopt = { .heap = barrier->memory->origin };
 	struct kmod *kmod = barrier->state;
 
 	if (kmod_call(&kmod->device, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
@@ -215,7 +226,7 @@ static void kmod_fork_child(pgc_barrier *barrier)
 
 /* clang-format off */
 #define SHARED_HOOKS \
-	.capabilities = CAPABILITIES, .close = kmod_close, \
+	.capabilities = CAPABILITIES, .close = kmod_close, .extend = kmod_extend, \
 	.harvest = kmod_harvest, .harvest_begin = kmod_harvest_begin, .release = kmod_release, \
 	.trap_reads = kmod_trap_reads, .expect_revocation = kmod_expect_revocation, \
 	.revoke = kmod_revoke, .view = kmod_view, .awaited = kmod_awaited, .restore = kmod_restore, \

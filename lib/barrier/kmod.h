@@ -37,7 +37,7 @@ int kmod_call(struct descriptor *device, unsigned long request, void *argument, 
 
 static inline struct pagegc_pages kmod_pages(const pgc_barrier *barrier, struct range range)
 {
-	return (struct pagegc_pages){ .heap = barrier->range.start,
+	return (struct pagegc_pages){ .heap = barrier->memory->origin,
 				      .range = { range.start, range_size(range) } };
 }
 

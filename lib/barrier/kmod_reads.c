@@ -28,10 +28,10 @@ int kmod_trap_reads(pgc_barrier *barrier)
 
 	for (uintptr_t i = 0; i < COLOURS; i++) {
 		uintptr_t colour = (i ^ COLOURS / 2) << COLOUR_SHIFT;
-		struct pagegc_view view = { .heap = barrier->range.start,
-					    .start = barrier->range.start ^ colour };
+		struct pagegc_view view = { .heap = barrier->memory->origin,
+					    .start = barrier->base ^ colour };
 
-		if (!colour_suits(barrier->range, colour))
+		if (!colour_suits(barrier->memory->whole, colour))
 			continue;
 		if (!kmod_call(&reads->device, PAGEGC_IOC_VIEW, &view, "map a second view")) {
 			reads->wanted = true;
@@ -40,8 +40,6 @@ int kmod_trap_reads(pgc_barrier *barrier)
 			barrier->capabilities |= BARRIER_READ_CAPABILITIES;
 			return 0;
 		}
-		if (errno == ENOTTY)
-			return fail(ENOTSUP, "the loaded module is too old to have a read barrier");
 		/* Taken, or off either end of the address space. */
 		if (errno != EEXIST && errno != EINVAL && errno != EPERM)
 			return -1;
@@ -60,7 +58,7 @@ void kmod_expect_revocation(pgc_barrier *barrier, struct range range)
 
 size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
-	struct pagegc_revoke revoke = { .heap = barrier->range.start,
+	struct pagegc_revoke revoke = { .heap = barrier->memory->origin,
 					.pages = (uintptr_t)pages,
 					.page_count = count };
 	struct kmod_reads *reads = reads_of(barrier);
@@ -90,7 +88,7 @@ static int call_in_round(struct kmod_reads *reads, unsigned long request, void *
 /* Whoever asks is the thread that restores, and the module must know whose death to watch for. */
 uintptr_t kmod_awaited(pgc_barrier *barrier)
 {
-	struct pagegc_serve serve = { .heap = barrier->range.start };
+	struct pagegc_serve serve = { .heap = barrier->memory->origin };
 	struct kmod_reads *reads = reads_of(barrier);
 
 	if (!reads->notice)

@@ -29,22 +29,16 @@ struct waiter {
 struct watch {
 	pgc_barrier *barrier;
 	struct watch *next;
-	size_t mapped_size;
 	size_t runs; /* of read-only pages; each adds two mappings */
 	struct waiter *waiters; /* the latest first */
 	struct descriptor memory;
 	struct aside aside;
-	uint64_t read_only[];
+	uint64_t *read_only;
 };
 
 /* Under segv_lock, like the fields above. */
 static struct watch *watches;
 static size_t total_runs, max_runs;
-
-static size_t page_count(const struct watch *watch)
-{
-	return watch->barrier->tracked.capacity;
-}
 
 /* Runs that overlap or touch the pages. */
 static size_t runs_near(const struct watch *watch, size_t from, size_t to)
@@ -52,7 +46,7 @@ static size_t runs_near(const struct watch *watch, size_t from, size_t to)
 	size_t count = 0;
 
 	from -= from > 0;
-	to = min_size(to + 1, page_count(watch));
+	to++;
 	while ((from = bitmap_next_set(watch->read_only, from, to)) < to) {
 		from = bitmap_next_clear(watch->read_only, from, to);
 		count++;
@@ -69,7 +63,9 @@ static void make_writable(uintptr_t start, uintptr_t end)
 /* But for the revoked pages. It splits no mapping. */
 static void open_everything(struct watch *watch)
 {
-	uintptr_t start = watch->barrier->range.start;
+	struct range range = barrier_range(watch->barrier);
+	size_t first = barrier_page(watch->barrier, range.start);
+	uintptr_t start = range.start;
 
 	for (size_t i = 0; i < watch->aside.count; i++) {
 		if (!aside_is_absent(&watch->aside, watch->aside.pages[i]))
@@ -77,8 +73,9 @@ static void open_everything(struct watch *watch)
 		make_writable(start, watch->aside.pages[i]);
 		start = watch->aside.pages[i] + OS_PAGE_SIZE;
 	}
-	make_writable(start, watch->barrier->range.end);
-	os_discard(watch->read_only, bitmap_bytes(page_count(watch)));
+	make_writable(start, range.end);
+	os_discard(&watch->read_only[first / BITS_PER_WORD],
+		   bitmap_bytes(first % BITS_PER_WORD + (range_size(range) >> OS_PAGE_SHIFT)));
 	total_runs -= watch->runs;
 	watch->runs = 0;
 	segv_note_change();
@@ -107,8 +104,10 @@ static void change(struct watch *watch, size_t from, size_t to, bool read_only)
 
 static bool is_read_only(const struct watch *watch, size_t page)
 {
-	return page < page_count(watch) && bitmap_test(watch->read_only, page) &&
-	       !aside_is_absent(&watch->aside, barrier_address(watch->barrier, page));
+	uintptr_t address = barrier_address(watch->barrier, page);
+
+	return range_contains(barrier_range(watch->barrier), address) &&
+	       bitmap_test(watch->read_only, page) && !aside_is_absent(&watch->aside, address);
 }
 
 static void open_pages(struct watch *watch, size_t from, size_t to)
@@ -403,26 +402,39 @@ static size_t map_count_limit(void)
 	return limit;
 }
 
+/* Pieces of a mapping merge again only if it had been written to before it was split. */
+static void write_once(uintptr_t address)
+{
+	*(volatile char *)address = 0;
+}
+
+static int mprotect_extend(pgc_barrier *barrier, struct range piece)
+{
+	write_once(piece.start == barrier->range.end ? piece.start : piece.end - 1);
+	return 0;
+}
+
 static int mprotect_open(pgc_barrier *barrier)
 {
-	size_t size = sizeof(struct watch) + bitmap_bytes(barrier->tracked.capacity);
 	size_t limit = map_count_limit();
 
 	if (segv_claim(serve_fault))
 		return -1;
 
-	struct watch *watch = os_map(size);
+	struct watch *watch = os_map(sizeof(*watch));
 
-	if (!watch)
+	if (watch)
+		watch->read_only = barrier_page_bitmap(barrier);
+	if (!watch || !watch->read_only) {
+		os_unmap(watch, sizeof(*watch));
 		return fail(ENOMEM, "no address space for the barrier's tables");
-	/* Pieces of a mapping merge again only if it had been written to before it was split. */
-	*(volatile char *)barrier->range.start = 0;
+	}
+	write_once(barrier->memory->origin);
 
 	uint64_t signals = segv_lock();
 
 	watch->barrier = barrier;
 	watch->next = watches;
-	watch->mapped_size = size;
 	barrier->state = watches = watch;
 	max_runs = limit / 8;
 	/* A mask survives exec, and threads inherit it. */
@@ -442,7 +454,8 @@ static void mprotect_close(pgc_barrier *barrier)
 	segv_unlock(signals);
 	descriptor_close(&watch->memory);
 	aside_close(&watch->aside);
-	os_unmap(watch, watch->mapped_size);
+	side_table_close(barrier->memory, watch->read_only);
+	os_unmap(watch, sizeof(*watch));
 }
 
 const struct barrier_backend mprotect_backend = {
@@ -451,6 +464,7 @@ const struct barrier_backend mprotect_backend = {
 	.fault_cost = 80,
 	.open = mprotect_open,
 	.close = mprotect_close,
+	.extend = mprotect_extend,
 	.harvest_begin = mprotect_harvest_begin,
 	.harvest = mprotect_harvest,
 	.untrack = mprotect_untrack,

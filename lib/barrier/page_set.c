@@ -12,23 +12,16 @@ static size_t bits_above(size_t bits)
 	return align_up(bits, FAN_OUT) / FAN_OUT;
 }
 
-static size_t level_bytes(const struct page_set *set, int level)
+int page_set_init(struct page_set *set, struct reservation *memory)
 {
-	size_t bits = set->capacity;
+	size_t span = OS_PAGE_SIZE;
 
-	while (level--)
-		bits = bits_above(bits);
-	return bitmap_bytes(align_up(bits, FAN_OUT));
-}
-
-int page_set_init(struct page_set *set, size_t capacity)
-{
-	*set = (struct page_set){ .capacity = capacity };
-	for (int level = 0; level < PAGE_SET_LEVELS; level++) {
-		set->levels[level] = os_map(level_bytes(set, level));
+	*set = (struct page_set){ .memory = memory };
+	for (int level = 0; level < PAGE_SET_LEVELS; level++, span *= FAN_OUT) {
+		set->levels[level] = side_table_open(memory, 1, span);
 		if (!set->levels[level]) {
 			page_set_destroy(set);
-			return fail(ENOMEM, "no address space for a set of %zu pages", capacity);
+			return fail(ENOMEM, "no address space for a set of pages");
 		}
 	}
 	return 0;
@@ -36,8 +29,8 @@ int page_set_init(struct page_set *set, size_t capacity)
 
 void page_set_destroy(struct page_set *set)
 {
-	for (int level = 0; level < PAGE_SET_LEVELS; level++)
-		os_unmap(set->levels[level], level_bytes(set, level));
+	for (int level = 0; set->memory && level < PAGE_SET_LEVELS; level++)
+		side_table_close(set->memory, set->levels[level]);
 	*set = (struct page_set){ 0 };
 }
 

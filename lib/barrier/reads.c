@@ -12,7 +12,7 @@ static int require_traps(pgc_barrier *barrier)
 {
 	if (!barrier)
 		return fail(EINVAL, "the barrier is NULL");
-	if (!barrier->revoked.capacity)
+	if (!barrier->revoked.memory)
 		return fail(EINVAL, "pgc_barrier_trap_reads has not succeeded on this barrier");
 	barrier_notice_fork(barrier);
 	return 0;
@@ -20,7 +20,7 @@ static int require_traps(pgc_barrier *barrier)
 
 int reads_open(pgc_barrier *barrier)
 {
-	if (page_set_init(&barrier->revoked, barrier->tracked.capacity))
+	if (page_set_init(&barrier->revoked, barrier->memory))
 		return -1;
 	if (!barrier->backend->trap_reads(barrier))
 		return 0;
@@ -40,7 +40,7 @@ int barrier_offer_reads(pgc_barrier *barrier)
 	if (!barrier->backend->trap_reads)
 		return fail(ENOTSUP, "barrier %s cannot trap reads", barrier->backend->name);
 	barrier_notice_fork(barrier);
-	if (barrier->revoked.capacity ||
+	if (barrier->revoked.memory ||
 	    (!reads_experiment(barrier->backend) && !reads_open(barrier)))
 		return 0;
 	return fail(errno, "barrier %s cannot trap reads: %s", barrier->backend->name,
@@ -91,7 +91,7 @@ static int accept_list(const pgc_barrier *barrier, void *const *pages, size_t co
 	for (size_t i = 0; i < count; i++) {
 		uintptr_t page = (uintptr_t)pages[i];
 
-		if (page % OS_PAGE_SIZE || !range_contains(barrier->range, page))
+		if (page % OS_PAGE_SIZE || !range_contains(barrier_range(barrier), page))
 			return fail(EINVAL, "%p is not a page of the barrier's range", pages[i]);
 		if (i && page <= (uintptr_t)pages[i - 1])
 			return fail(EINVAL, "pages to revoke must ascend, and %p follows %p",
@@ -130,7 +130,7 @@ ptrdiff_t pgc_barrier_revoke(pgc_barrier *barrier, void *const *pages, size_t co
 void *pgc_barrier_view(const pgc_barrier *barrier, const void *address)
 {
 	if (barrier && barrier->revoked.count &&
-	    range_contains(barrier->range, (uintptr_t)address) &&
+	    range_contains(barrier_range(barrier), (uintptr_t)address) &&
 	    page_set_has(&barrier->revoked, barrier_page(barrier, (uintptr_t)address)))
 		return barrier->backend->view(barrier, (uintptr_t)address);
 	fail(EINVAL, "%p is not in a revoked page", address);
@@ -207,7 +207,9 @@ int pgc_barrier_restore(pgc_barrier *barrier, void *start, size_t size)
 void reads_end_round(pgc_barrier *barrier)
 {
 	while (barrier->revoked.count) {
-		size_t page = page_set_next(&barrier->revoked, 0, barrier->revoked.capacity);
+		struct range range = barrier_range(barrier);
+		size_t page = page_set_next(&barrier->revoked, barrier_page(barrier, range.start),
+					    barrier_page(barrier, range.end));
 
 		restore(barrier, (struct range){ barrier_address(barrier, page),
 						 barrier_address(barrier, page + 1) });

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The table of back ends, and the experiment that each must pass before it is trusted. */
+#include "barrier/barrier.h"
 #include "barrier/core.h"
 #include "base/options.h"
 #include "event/event.h"
@@ -65,7 +66,7 @@ int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
 		return fail(ENOMEM, "no memory for the experiment");
 
 	struct range range = { (uintptr_t)pages, (uintptr_t)pages + size };
-	pgc_barrier *barrier = barrier_create(backend, range);
+	pgc_barrier *barrier = barrier_create(backend, range, NULL);
 	int result = barrier ? trial(barrier) : -1, saved_errno = errno;
 
 	pgc_barrier_close(barrier);
@@ -74,22 +75,23 @@ int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
 	return result;
 }
 
-static pgc_barrier *open_backend(const struct barrier_backend *backend, struct range range)
+static pgc_barrier *open_backend(const struct barrier_backend *backend, struct range range,
+				 struct reservation *memory)
 {
 	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
 
 	if ((backend->capabilities & relies_on_kernel) == relies_on_kernel &&
 	    barrier_experiment(backend, TRIAL_PAGES, try_writes))
 		return NULL;
-	return barrier_create(backend, range);
+	return barrier_create(backend, range, memory);
 }
 
-static pgc_barrier *open_best(struct range range)
+static pgc_barrier *open_best(struct range range, struct reservation *memory)
 {
 	char reasons[sizeof(((pgc_barrier *)NULL)->passed_over)] = "";
 
 	for (size_t i = 0;; i++) {
-		pgc_barrier *barrier = open_backend(backends[i], range);
+		pgc_barrier *barrier = open_backend(backends[i], range, memory);
 		size_t length = strlen(reasons);
 
 		if (barrier)
@@ -111,15 +113,15 @@ static bool is_named(const char *text, const char *name)
 	return !strncasecmp(text, name, length) && !text[length + strspn(text + length, " \t\n")];
 }
 
-static pgc_barrier *open_named(const char *name, struct range range)
+static pgc_barrier *open_named(const char *name, struct range range, struct reservation *memory)
 {
 	if (is_named(name, "auto"))
-		return open_best(range);
+		return open_best(range, memory);
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
 		if (!is_named(name, backends[i]->name))
 			continue;
 
-		pgc_barrier *barrier = open_backend(backends[i], range);
+		pgc_barrier *barrier = open_backend(backends[i], range, memory);
 
 		if (!barrier)
 			fail(errno, "barrier %s is not available: %s", backends[i]->name,
@@ -142,10 +144,26 @@ static int start_audit_if_asked(pgc_barrier *barrier)
 	return asked.audit ? audit_open(barrier) : 0;
 }
 
+static pgc_barrier *open_and_log(const char *name, struct range range, struct reservation *memory)
+{
+	uint64_t started = os_now_ns();
+	pgc_barrier *barrier = open_named(name ? name : "auto", range, memory);
+
+	if (!barrier)
+		return NULL;
+	if (start_audit_if_asked(barrier)) {
+		pgc_barrier_close(barrier);
+		return NULL;
+	}
+	event_note("gc,init", "Barrier %s opened in %uus, with cards of %u bytes",
+		   barrier->backend->name, (unsigned int)((os_now_ns() - started) / NS_PER_US),
+		   1U << barrier->card_shift);
+	return barrier;
+}
+
 pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 {
 	struct range range = { (uintptr_t)start, (uintptr_t)start + size };
-	uint64_t started = os_now_ns();
 
 	if (!start || !size || (range.start | size) % OS_PAGE_SIZE || size > MAX_RANGE ||
 	    range.end < range.start) {
@@ -158,17 +176,10 @@ pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 		fail(EINVAL, "%zu bytes at %p are not all mapped", size, start);
 		return NULL;
 	}
+	return open_and_log(name, range, NULL);
+}
 
-	pgc_barrier *barrier = open_named(name ? name : "auto", range);
-
-	if (!barrier)
-		return NULL;
-	if (start_audit_if_asked(barrier)) {
-		pgc_barrier_close(barrier);
-		return NULL;
-	}
-	event_note("gc,init", "Barrier %s opened in %uus, with cards of %u bytes",
-		   barrier->backend->name, (unsigned int)((os_now_ns() - started) / NS_PER_US),
-		   1U << barrier->card_shift);
-	return barrier;
+pgc_barrier *barrier_open_growing(const char *name, struct reservation *memory)
+{
+	return open_and_log(name, memory->mapped, memory);
 }

@@ -108,7 +108,7 @@ static int software_harvest(pgc_barrier *barrier, struct range range, uint64_t *
 {
 	const struct pgc_card_table table = pgc_card_table;
 	size_t from = range.start >> card_shift, to = range.end >> card_shift;
-	size_t origin = barrier->range.start >> card_shift;
+	size_t origin = barrier->base >> card_shift;
 
 	(void)rearm;
 	for (size_t first = align_down(from, BLOCK_CARDS); first < to; first += BLOCK_CARDS) {
@@ -134,18 +134,30 @@ static int software_harvest_end(pgc_barrier *barrier, unsigned int flags)
 	return 0;
 }
 
+static size_t covered_bytes(void)
+{
+	return (pgc_card_table.mask + 1) << card_shift;
+}
+
+/* Two pages of a range that shared a card would clear each other's marks. */
+static int software_extend(pgc_barrier *barrier, struct range piece)
+{
+	if (range_size(barrier->range) + range_size(piece) > covered_bytes())
+		return fail(ENOMEM, "no address space for a card table that covers the range");
+	return 0;
+}
+
 static int software_open(pgc_barrier *barrier)
 {
-	size_t covered = (pgc_card_table.mask + 1) << card_shift;
-
 	if (!card_shift)
 		return fail(ENOTSUP, "the program was built without -DPGC_SOFTWARE_CARDS");
 	if (sizes_differ)
 		return fail(ENOTSUP, "the program's files were built with different PGC_CARD_SIZE");
-	if (range_size(barrier->range) > covered)
-		return fail(ENOMEM, "no address space for a card table that covers the range");
-	/* Two ranges that shared a card would clear each other's marks. */
-	if (__atomic_fetch_add(&open_count, 1, __ATOMIC_RELAXED) && covered < ADDRESS_SPACE) {
+	if (software_extend(barrier, (struct range){ 0 }))
+		return -1;
+	/* So would two ranges. */
+	if (__atomic_fetch_add(&open_count, 1, __ATOMIC_RELAXED) &&
+	    covered_bytes() < ADDRESS_SPACE) {
 		__atomic_fetch_sub(&open_count, 1, __ATOMIC_RELAXED);
 		return fail(EBUSY, "with limited address space, one range at a time can have it");
 	}
@@ -175,6 +187,7 @@ const struct barrier_backend software_backend = {
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_CONCURRENT,
 	.open = software_open,
 	.close = software_close,
+	.extend = software_extend,
 	.harvest_begin = software_harvest_begin,
 	.harvest = software_harvest,
 	.harvest_end = software_harvest_end,

@@ -140,6 +140,16 @@ static int uffd_open(pgc_barrier *barrier)
 	return -1;
 }
 
+/* If this is refused, so is the piece's next scan, and recovering registers the whole range. */
+static int uffd_extend(pgc_barrier *barrier, struct range piece)
+{
+	const struct descriptor *faults = &uffd_of(barrier)->faults;
+
+	if (descriptor_is_ours(faults))
+		uffd_register(faults->number, piece, UFFDIO_REGISTER_MODE_WP);
+	return 0;
+}
+
 static int uffd_untrack(pgc_barrier *barrier, struct range range)
 {
 	struct uffd *uffd = barrier->state;
@@ -227,6 +237,7 @@ const struct barrier_backend uffd_backend = {
 	.silent_faults = true,
 	.open = uffd_open,
 	.close = uffd_close,
+	.extend = uffd_extend,
 	.harvest_begin = uffd_harvest_begin,
 	.harvest = uffd_harvest,
 	.untrack = uffd_untrack,

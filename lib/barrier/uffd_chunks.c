@@ -22,12 +22,16 @@ enum {
 /* From 1, so that every chunk has two neighbours in the bitmap. */
 static size_t chunk_of(const pgc_barrier *barrier, uintptr_t address)
 {
-	return address / OS_HUGE_PAGE_SIZE - barrier->range.start / OS_HUGE_PAGE_SIZE + 1;
+	return address / OS_HUGE_PAGE_SIZE - barrier->base / OS_HUGE_PAGE_SIZE + 1;
 }
 
-static size_t chunk_limit(const pgc_barrier *barrier)
+/* Those of the range. */
+static struct range all_chunks(const pgc_barrier *barrier)
 {
-	return chunk_of(barrier, barrier->range.end - 1) + 2;
+	struct range range = barrier_range(barrier);
+
+	return (struct range){ chunk_of(barrier, range.start),
+			       chunk_of(barrier, range.end - 1) + 1 };
 }
 
 static struct range overlap(struct range a, struct range b)
@@ -37,23 +41,24 @@ static struct range overlap(struct range a, struct range b)
 
 static struct range span(const pgc_barrier *barrier, size_t from, size_t to)
 {
-	uintptr_t base = align_down(barrier->range.start, OS_HUGE_PAGE_SIZE);
+	uintptr_t base = align_down(barrier->base, OS_HUGE_PAGE_SIZE);
 
-	return overlap(barrier->range, (struct range){ base + (from - 1) * OS_HUGE_PAGE_SIZE,
-						       base + (to - 1) * OS_HUGE_PAGE_SIZE });
+	return overlap(barrier_range(barrier),
+		       (struct range){ base + (from - 1) * OS_HUGE_PAGE_SIZE,
+				       base + (to - 1) * OS_HUGE_PAGE_SIZE });
 }
 
 int chunks_open(pgc_barrier *barrier)
 {
 	struct armed_chunks *armed = &traps_of(barrier)->armed;
 
-	armed->bits = os_map(bitmap_bytes(chunk_limit(barrier)));
+	armed->bits = side_table_open(barrier->memory, 1, OS_HUGE_PAGE_SIZE);
 	return armed->bits ? 0 : fail(ENOMEM, "no address space for the barrier's tables");
 }
 
 void chunks_close(pgc_barrier *barrier)
 {
-	os_unmap(traps_of(barrier)->armed.bits, bitmap_bytes(chunk_limit(barrier)));
+	side_table_close(barrier->memory, traps_of(barrier)->armed.bits);
 }
 
 void chunks_forget(pgc_barrier *barrier)
@@ -61,7 +66,7 @@ void chunks_forget(pgc_barrier *barrier)
 	struct armed_chunks *armed = &traps_of(barrier)->armed;
 
 	if (armed->runs)
-		os_discard(armed->bits, bitmap_bytes(chunk_limit(barrier)));
+		bitmap_clear_range(armed->bits, all_chunks(barrier).start, all_chunks(barrier).end);
 	*armed = (struct armed_chunks){ .bits = armed->bits };
 }
 
@@ -94,9 +99,10 @@ static bool arm(pgc_barrier *barrier, size_t chunk)
 	if (armed->runs < MAX_RUNS)
 		return arm_span(barrier, chunk, chunk + 1);
 	for (size_t distance = 1; distance <= MAX_BRIDGE; distance++) {
-		if (distance < chunk && bitmap_test(armed->bits, chunk - distance))
+		if (all_chunks(barrier).start + distance <= chunk &&
+		    bitmap_test(armed->bits, chunk - distance))
 			return arm_span(barrier, chunk - distance + 1, chunk + 1);
-		if (chunk + distance < chunk_limit(barrier) &&
+		if (chunk + distance < all_chunks(barrier).end &&
 		    bitmap_test(armed->bits, chunk + distance))
 			return arm_span(barrier, chunk, chunk + distance);
 	}

@@ -290,7 +290,7 @@ static void keep_descriptor(pgc_barrier *barrier)
 	close_range(KEPT + 1, ~0U, 0);
 	if (is_kept) {
 		listen_for_faults(barrier);
-		let_go_of(barrier->range);
+		let_go_of(barrier_range(barrier));
 		let_go_of(doorbell_range(keeper_of(barrier)));
 	}
 	close(KEPT);
@@ -368,7 +368,7 @@ int keeper_start(pgc_barrier *barrier)
 	if (!change_state(keeper, NO_THREAD, STARTING))
 		return 0;
 	/* Pieces of a mapping merge again only if it had been written to before it was split. */
-	os_populate((void *)barrier->range.start, OS_PAGE_SIZE);
+	os_populate((void *)barrier->memory->origin, OS_PAGE_SIZE);
 
 	int error = os_spawn(&keeper->thread, keep, barrier);
 

@@ -29,7 +29,7 @@ void traps_close(pgc_barrier *barrier)
 	keeper_close(barrier);
 	chunks_close(barrier);
 	aside_close(&traps->aside);
-	os_unmap(traps->written, bitmap_bytes(barrier->tracked.capacity));
+	side_table_close(barrier->memory, traps->written);
 	os_unmap(traps, sizeof(*traps));
 	uffd_of(barrier)->traps = NULL;
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
@@ -54,7 +54,7 @@ int uffd_trap_reads(pgc_barrier *barrier)
 	if (!traps)
 		return barrier_refused("mmap");
 	uffd_of(barrier)->traps = traps;
-	traps->written = os_map(bitmap_bytes(barrier->tracked.capacity));
+	traps->written = barrier_page_bitmap(barrier);
 	traps->keeper.doorbell = os_map(OS_PAGE_SIZE);
 	/* A range takes one descriptor, and the one that it has cannot serve system calls. */
 	if (!traps->written || !traps->keeper.doorbell)

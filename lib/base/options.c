@@ -82,7 +82,7 @@ static const struct option table[] = {
 	{ FIELD("region-size", region_size),
 	  SIZE(64 * KIB, 16 * MIB, "a power of two from 64k to 16m"), .power_of_two = true,
 	  .otherwise = "2m, less if heap-max is under 96m; for z, 8m from 1g on",
-	  .help = "The unit in which the heap takes address space." },
+	  .help = "The unit in which the heap is divided among its spaces." },
 	{ FIELD("metaspace-max", metaspace_max), SIZE(4 * KIB, 16 * TIB, "a size from 4k to 16t"),
 	  .otherwise = "no limit", .help = "Types and the metadata of loaders, together." },
 	{ FIELD("soft-ms-per-mib", soft_ms_per_mib), COUNT(0, 1000000), .preset = "1000",

@@ -35,14 +35,13 @@ static void close_space(void)
 static int open_space(const struct collector *chosen)
 {
 	(void)chosen;
-	if (heap_open(sizing.reserved, sizing.max, sizing.region_size))
+	if (heap_open((struct sides){ .above = sizing.reserved }, sizing.max, sizing.region_size))
 		return -1;
-	heap.max_regions = heap.reserved >> heap.region_shift;
+	heap.max_regions = range_size(heap.memory->whole) >> heap.region_shift;
 	if (cell_space_open(sizing.max))
 		return 0;
 	close_space();
-	return fail(ENOMEM, "cannot reserve address space for the tables of heap-max=%zum",
-		    sizing.max / MIB);
+	return fail(ENOMEM, "no address space for the heap's tables");
 }
 
 static bool comes_from_cache(unsigned int bin)

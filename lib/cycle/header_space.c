@@ -33,7 +33,8 @@ static int open_space(const struct collector *chosen)
 	if (marker_init() ||
 	    old_open((struct old_policy){ chosen->useful_hole, chosen->large_space,
 					  chosen->small_object }) ||
-	    heap_open(sizing.reserved, sizing.max, sizing.region_size))
+	    heap_open((struct sides){ sizing.reserved / 2, sizing.reserved / 2 }, sizing.max,
+		      sizing.region_size))
 		return -1;
 	card_scan_init();
 	return 0;

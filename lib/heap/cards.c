@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "heap/cards.h"
 #include "heap/regions.h"
-#include "os/os.h"
 
 #include <string.h>
 
@@ -22,16 +21,11 @@ static struct {
 	size_t cards, with_pointers;
 } last_scan;
 
-static size_t table_size(void)
-{
-	return bitmap_bytes(heap.reserved >> cards.shift);
-}
-
 bool cards_open(void)
 {
 	cards.shift = pgc_barrier_card_shift(heap.barrier);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		*tables[i] = os_map(table_size());
+		*tables[i] = heap_table_open(1, (size_t)1 << cards.shift);
 		if (!*tables[i])
 			return false;
 	}
@@ -40,8 +34,6 @@ bool cards_open(void)
 
 void cards_close(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		os_unmap(*tables[i], table_size());
 	memset(&cards, 0, sizeof(cards));
 }
 

@@ -23,6 +23,7 @@ struct cards {
 
 extern struct cards cards;
 
+/* The tables last until heap_close. */
 bool cards_open(void);
 void cards_close(void);
 

@@ -79,34 +79,26 @@ void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_clas
 				   .has_shapes = from->has_shapes };
 }
 
-enum { MAX_TABLES = 16 };
+#define BINS_SIZE (CELL_BINS * sizeof(*cells.bins))
 
-static struct {
-	void *memory;
-	size_t size;
-} tables[MAX_TABLES];
-static size_t table_count;
 static bool lacks_table;
 
-void *cell_table_map(size_t size)
+void *cell_table_map(size_t bits, size_t span)
 {
-	void *memory = os_map(size);
+	void *table = heap_table_open(bits, span);
 
-	ASSERT(table_count < MAX_TABLES);
-	tables[table_count].memory = memory;
-	tables[table_count++].size = size;
-	lacks_table |= !memory;
-	return memory;
+	lacks_table |= !table;
+	return table;
 }
 
 uint64_t *cell_page_bitmap(void)
 {
-	return cell_table_map(bitmap_bytes(heap.reserved >> OS_PAGE_SHIFT));
+	return cell_table_map(1, OS_PAGE_SIZE);
 }
 
 bool cell_tables_are_mapped(void)
 {
-	return !lacks_table;
+	return cells.bins && !lacks_table;
 }
 
 void cell_table_open(void)
@@ -115,9 +107,9 @@ void cell_table_open(void)
 	/* These tables have the same scale, and go back to the kernel with their regions. */
 	cells.used = heap.starts;
 	cells.young = heap.marks;
-	cells.pages = cell_table_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.pages));
-	cells.blocks = cell_table_map((heap.reserved >> OS_PAGE_SHIFT) * sizeof(*cells.blocks));
-	cells.bins = cell_table_map(CELL_BINS * sizeof(*cells.bins));
+	cells.pages = cell_table_map(8 * sizeof(*cells.pages), OS_PAGE_SIZE);
+	cells.blocks = cell_table_map(8 * sizeof(*cells.blocks), OS_PAGE_SIZE);
+	cells.bins = os_map(BINS_SIZE);
 	cells.young_pages = cell_page_bitmap();
 	cells.filled_pages = cell_page_bitmap();
 	cells.listed_blocks = cell_page_bitmap();
@@ -127,8 +119,7 @@ void cell_table_open(void)
 
 void cell_table_close(void)
 {
-	for (; table_count; table_count--)
-		os_unmap(tables[table_count - 1].memory, tables[table_count - 1].size);
+	os_unmap(cells.bins, BINS_SIZE);
 	lacks_table = false;
 	cells.page_limit = 0;
 }

@@ -4,7 +4,7 @@
  *
  * A block is a run of pages, with the small cells of one bin or with one large cell. Every granule
  * of a cell has its bit in the tables below, so one bit tells whether any address, interior ones
- * too, leads to a cell of interest. The heap's first and last pages are in no block.
+ * too, leads to a cell of interest. The heap's first page and last region are in no block.
  *
  *   used         the cell is allocated, or lies in a block that a thread is allocating from
  *   young        and no collection has seen it yet; in a pause, see space/cells/revival.h too
@@ -121,8 +121,9 @@ extern struct cells cells;
 
 /* After heap_open. The kinds are those of pagegc.h. */
 void cell_table_open(void);
-/* Zeroed memory that lasts until cell_table_close. The second has a bit for each page. */
-void *cell_table_map(size_t size);
+/* heap_table_open, for a table that lasts as long as the heap. The second has a bit for each page.
+ */
+void *cell_table_map(size_t bits, size_t span);
 uint64_t *cell_page_bitmap(void);
 /* If not, some of those calls have returned NULL. */
 bool cell_tables_are_mapped(void);
@@ -194,7 +195,7 @@ static inline struct range cell_granules(struct range memory)
 
 static inline bool cell_bit(const uint64_t *table, uintptr_t address)
 {
-	return address - heap.base < heap.reserved && bitmap_test(table, cell_granule(address));
+	return range_contains(heap_range(), address) && bitmap_test(table, cell_granule(address));
 }
 
 static inline const struct cell_page *cell_page_of(uintptr_t address)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reserves the heap and its tables. */
+/* Maps the heap and its tables. */
 #include "heap/heap.h"
 #include "base/options.h"
 #include "heap/cards.h"
@@ -9,6 +9,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+
+/* The heap grows by one part in so many, and starts with one step. */
+enum { GROWTH_SHARE = 8 };
+#define LEAST_STEP (8 * MIB)
 
 struct heap heap;
 
@@ -23,57 +28,83 @@ static const struct {
 	{ &heap.destinations, 8 * GRANULE },
 };
 
-/* One word more, because the granule of a region's last bytes is the next region's first. */
-static size_t table_size(size_t index)
-{
-	return heap.reserved / tables[index].heap_bytes_per_byte + sizeof(uint64_t);
-}
-
 static char **table(size_t index)
 {
 	return tables[index].pointer;
 }
 
+void *heap_table_open(size_t bits, size_t span)
+{
+	return side_table_open(heap.memory, bits, span);
+}
+
+void heap_table_close(const void *table)
+{
+	side_table_close(heap.memory, table);
+}
+
+void heap_table_clear(void *table, size_t span)
+{
+	struct range range = heap_range();
+
+	os_discard((char *)table + (range.start - heap.base) / span, range_size(range) / span);
+}
+
 static bool map_tables(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		*table(i) = os_map(table_size(i));
+		*table(i) = heap_table_open(8, tables[i].heap_bytes_per_byte);
 		if (!*table(i))
 			return false;
 	}
 	return regions_open();
 }
 
-static int fail_to_reserve(void)
+static size_t growth_unit(void)
 {
-	fail(ENOMEM, "cannot reserve %zu MiB of address space for heap-max=%zum: %s",
-	     heap.reserved / MIB, (heap.max_regions << heap.region_shift) / MIB, strerror(errno));
+	return max_size(heap.region_size, OS_HUGE_PAGE_SIZE);
+}
+
+static struct sides in_units(struct sides sizes)
+{
+	return (struct sides){ align_up(sizes.below, growth_unit()),
+			       align_up(sizes.above, growth_unit()) };
+}
+
+static int fail_to_map(size_t size)
+{
+	fail(ENOMEM, "no address space for the heap's first %zu MiB and its tables: %s", size / MIB,
+	     strerror(errno));
 	heap_close();
-	errno = ENOMEM;
 	return -1;
 }
 
-int heap_open(size_t reserved, size_t limit, size_t region_size)
+int heap_open(struct sides most, size_t limit, size_t region_size)
 {
-	size_t alignment = max_size(region_size, OS_HUGE_PAGE_SIZE);
+	size_t size = max_size(LEAST_STEP, options.heap_min), below = most.below ? size / 2 : 0;
 
 	heap.region_size = region_size;
 	heap.region_shift = floor_log2(region_size);
 	heap.max_regions = limit / region_size;
-	heap.reserved = align_up(reserved, alignment);
-	heap.base = (uintptr_t)os_map_aligned(heap.reserved, alignment);
-	if (!heap.base || !map_tables())
-		return fail_to_reserve();
+	heap.memory = os_map(sizeof(*heap.memory));
+	if (!heap.memory ||
+	    !reservation_open(heap.memory, in_units(most),
+			      in_units((struct sides){ below, size - below }), growth_unit()))
+		return fail_to_map(size);
+	heap.base = heap.memory->whole.start;
+	heap.mapped = heap.memory->mapped;
+	if (!map_tables())
+		return fail_to_map(size);
 	/* Eden begins here. A small page first, or the first object would cost a huge one. */
-	*heap_word(heap.base + heap.reserved - region_size) = 0;
-	os_prefer_huge_pages((void *)heap.base, heap.reserved);
+	*heap_word(heap.memory->origin) = 0;
+	os_prefer_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 
-	heap.barrier = pgc_barrier_open(options.barrier, (void *)heap.base, heap.reserved);
+	heap.barrier = barrier_open_growing(options.barrier, heap.memory);
 	if (!heap.barrier) {
 		heap_close();
 		return -1;
 	}
-	return cards_open() ? 0 : fail_to_reserve();
+	return cards_open() ? 0 : fail_to_map(size);
 }
 
 void heap_close(void)
@@ -82,13 +113,72 @@ void heap_close(void)
 
 	cards_close();
 	regions_close();
-	if (heap.barrier)
-		pgc_barrier_close(heap.barrier);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		os_unmap(*table(i), table_size(i));
-	os_unmap((void *)heap.base, heap.reserved);
+	pgc_barrier_close(heap.barrier);
+	if (heap.memory)
+		reservation_close(heap.memory);
+	os_unmap(heap.memory, sizeof(*heap.memory));
 	memset(&heap, 0, sizeof(heap));
 	errno = saved_errno;
+}
+
+static bool allow_execution(struct range range)
+{
+	return !mprotect((void *)range.start, range_size(range),
+			 PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
+bool heap_make_executable(void)
+{
+	heap.is_executable = true;
+	return allow_execution(heap.mapped);
+}
+
+static bool add_piece(struct range piece)
+{
+	if (!reservation_grow(heap.memory, piece))
+		return false;
+	os_prefer_huge_pages((void *)piece.start, range_size(piece));
+	if (barrier_extend(heap.barrier, piece)) {
+		reservation_shrink(heap.memory, piece);
+		return false;
+	}
+	/* After the barrier, which may have put its own memory there. */
+	if (heap.is_executable && !allow_execution(piece))
+		fatal("cannot make the heap's new pages executable: %s", strerrordesc_np(errno));
+	store_release(heap.mapped.start, heap.memory->mapped.start);
+	store_release(heap.mapped.end, heap.memory->mapped.end);
+	return true;
+}
+
+/* By a whole step, or near a limit by less, but at least by `least`. */
+static bool grow_side(size_t least, bool downward)
+{
+	struct range mapped = heap.mapped, whole = heap.memory->whole;
+	size_t size = min_size(max_size(range_size(mapped) / GROWTH_SHARE, LEAST_STEP),
+			       downward ? mapped.start - whole.start : whole.end - mapped.end);
+
+	for (least = align_up(least, growth_unit()); least; size /= 2) {
+		size = max_size(align_down(size, growth_unit()), least);
+
+		uintptr_t start = downward ? mapped.start - size : mapped.end;
+
+		if (add_piece((struct range){ start, start + size }))
+			break;
+		if (size == least)
+			return false;
+	}
+	return true;
+}
+
+bool heap_grow(struct range needed)
+{
+	int saved_errno = errno;
+	bool has_grown = grow_side(left_of(heap.mapped.start, needed.start), true) &&
+			 grow_side(left_of(needed.end, heap.mapped.end), false);
+
+	WRITE_ONCE(heap.was_refused, !has_grown);
+	errno = saved_errno;
+	return has_grown;
 }
 
 void heap_discard_tables(struct range range)

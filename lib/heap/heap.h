@@ -2,9 +2,10 @@
 /*
  * The heap: one reservation of equal regions, and its side tables.
  *
- * Old regions are taken from the bottom of the reservation and young ones from the top. Nothing
- * depends on that but speed: one range test then rejects most pointers in a young collection, and
- * eden's huge pages are never split by a barrier.
+ * It is mapped as it grows, outward from an origin. Old regions are taken below the origin and
+ * young ones above. Nothing depends on that but speed: one range test then rejects most pointers in
+ * a young collection, and eden's huge pages are never split by a barrier. A heap that has no young
+ * regions starts at the origin.
  *
  * Static data is a root, so no static variable may keep an address in or just past an object.
  */
@@ -90,8 +91,11 @@ struct hole {
 };
 
 struct heap {
-	uintptr_t base;
-	size_t reserved;
+	uintptr_t base; /* of the reservation: tables are indexed from here */
+	struct range mapped;
+	struct reservation *memory;
+	bool is_executable;
+	bool was_refused; /* the last try to grow it failed */
 	unsigned int region_shift;
 	size_t region_size;
 	struct region *regions;
@@ -123,11 +127,22 @@ struct heap {
 extern struct heap heap;
 
 /*
- * Reserves address space, `limit` bytes of it usable at a time, and opens the barrier.
+ * Chooses a place for the heap, `limit` bytes of it usable at a time, and opens the barrier.
  * Returns 0, or -1 through fail().
  */
-int heap_open(size_t reserved, size_t limit, size_t region_size);
+int heap_open(struct sides most, size_t limit, size_t region_size);
 void heap_close(void);
+
+/* For heap/regions.c, under its lock: maps the heap out to this part. Keeps errno. */
+bool heap_grow(struct range needed);
+/* Also what is mapped later. Before any other thread allocates. */
+bool heap_make_executable(void);
+
+/* A zeroed table that grows with the heap, with `bits` bits for every `span` bytes; or NULL. */
+void *heap_table_open(size_t bits, size_t span);
+void heap_table_close(const void *table);
+/* For a table with a byte for every `span` bytes. */
+void heap_table_clear(void *table, size_t span);
 
 /* Gives back the side tables of free regions. */
 void heap_discard_tables(struct range range);
@@ -138,9 +153,13 @@ static inline uintptr_t *heap_word(uintptr_t address)
 	return (uintptr_t *)address;
 }
 
+/*
+ * All of it can be read, and so can its entries in every table. It only grows, and does so before
+ * an object lies in the new part: an earlier result leaves out only objects that are newer.
+ */
 static inline struct range heap_range(void)
 {
-	return (struct range){ heap.base, heap.base + heap.reserved };
+	return (struct range){ load_acquire(heap.mapped.start), load_acquire(heap.mapped.end) };
 }
 
 static inline struct region *region_of(uintptr_t address)

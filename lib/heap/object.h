@@ -131,7 +131,7 @@ static inline bool points_into(struct range range, uintptr_t value)
 static inline bool is_white(struct range whole_heap, uintptr_t value)
 {
 	return range_contains(whole_heap, value) && !(value % GRANULE) &&
-	       bitmap_test(heap.white, (value - whole_heap.start) / GRANULE);
+	       bitmap_test(heap.white, (value - heap.base) / GRANULE);
 }
 
 static inline bool is_faint(uintptr_t object)

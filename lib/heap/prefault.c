@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "heap/prefault.h"
-#include "heap/dumps.h"
 #include "heap/object.h"
-#include "heap/regions.h"
 #include "os/os.h"
 
-/* Both hold indexes plus 1. An entry stays until its region has been touched. */
+/* Indexes plus 1, and a rank. An entry stays until its region has been touched. */
 static size_t queue[MOST_PREFAULTED], last_urgent;
+
+/* The order of need: the old regions from the origin down, and then the others from it up. */
+static size_t rank_of(size_t number)
+{
+	size_t origin = region_of(heap.memory->origin) - heap.regions;
+
+	return number <= origin ? origin + 1 - number : number;
+}
 
 void prefault_add(size_t index)
 {
@@ -19,7 +25,7 @@ void prefault_add(size_t index)
 
 void prefault_set_urgent(size_t index)
 {
-	WRITE_ONCE(last_urgent, index + 1);
+	WRITE_ONCE(last_urgent, rank_of(index + 1));
 }
 
 void prefault_cancel(size_t first, size_t count)
@@ -55,8 +61,6 @@ static bool populate_region(struct range range)
 
 static bool prefault(size_t *place, size_t number)
 {
-	/* That call would have to wait for a prefault, so it must not be left to a pause. */
-	dumps_follow(regions_never_used(), DUMP_STEP);
 	if (!populate_region(region_range(&heap.regions[number - 1])))
 		return false;
 	__atomic_compare_exchange_n(place, &number, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -73,18 +77,17 @@ bool prefault_has_work(void)
 
 bool prefault_lowest(void)
 {
-	size_t *lowest = queue, least = SIZE_MAX;
+	size_t *lowest = NULL, chosen = 0;
 
 	for (size_t *place = queue; place < queue + MOST_PREFAULTED; place++) {
-		/* An empty place wraps around, and so comes last. */
-		size_t index = READ_ONCE(*place) - 1;
+		size_t number = READ_ONCE(*place);
 
-		if (index < least) {
-			least = index;
+		if (number && (!lowest || rank_of(number) < rank_of(chosen))) {
+			chosen = number;
 			lowest = place;
 		}
 	}
-	return least != SIZE_MAX && prefault(lowest, least + 1);
+	return lowest && prefault(lowest, chosen);
 }
 
 void prefault_urgent(void)
@@ -95,7 +98,7 @@ void prefault_urgent(void)
 	for (size_t *place = queue; place < queue + MOST_PREFAULTED; place++) {
 		size_t number = READ_ONCE(*place);
 
-		if (number && number <= last)
+		if (number && rank_of(number) <= last)
 			prefault(place, number);
 	}
 }

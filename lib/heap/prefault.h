@@ -10,7 +10,7 @@ enum { MOST_PREFAULTED = 256 };
 
 /* For heap/regions.c, under its lock. */
 void prefault_add(size_t index);
-/* The next pause may need the regions up to this one. */
+/* The next pause may need the old regions from the origin to this one. */
 void prefault_set_urgent(size_t index);
 /* Nothing would give back the memory of a region that is neither used nor spare. */
 void prefault_cancel(size_t first, size_t count);

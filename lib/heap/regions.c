@@ -2,7 +2,6 @@
 #include "heap/regions.h"
 #include "base/options.h"
 #include "heap/cards.h"
-#include "heap/dumps.h"
 #include "heap/object.h"
 #include "heap/prefault.h"
 #include "os/spinlock.h"
@@ -17,31 +16,42 @@ enum {
 
 static struct {
 	struct spinlock lock; /* also serialises the calls to the barrier */
-	size_t count;
+	size_t count, origin;
 	uint64_t *used, *spare; /* spare: free, but with its memory */
 	size_t spare_count, capacity, young_regions;
 	size_t tolerated; /* so many may keep their memory, once they have needed it */
 	size_t of_kind[REGION_LARGE_TAIL + 1];
-	size_t lowest_free, above_highest_free; /* bounds on where a search can succeed */
-	size_t gap_start, gap_end; /* the regions in between were never used */
+	size_t lowest_free,
+		above_highest_free; /* above the origin and below: where searches start */
+	bool is_exhausted; /* no mapped region was free, and the heap could not grow */
+	uint32_t exhausted_at; /* a value of heap.collections */
 } pool;
+
+static size_t index_of(uintptr_t address)
+{
+	return (address - heap.base) >> heap.region_shift;
+}
+
+/* Their indexes. The others are free, and have no entries in any table. */
+static struct range mapped_regions(void)
+{
+	struct range range = heap_range();
+
+	return (struct range){ index_of(range.start), index_of(range.end) };
+}
 
 bool regions_open(void)
 {
-	pool.count = heap.reserved >> heap.region_shift;
-	pool.above_highest_free = pool.gap_end = pool.count;
-	dumps_open();
-	heap.regions = os_map(pool.count * sizeof(struct region));
-	pool.used = os_map(bitmap_bytes(pool.count));
-	pool.spare = os_map(bitmap_bytes(pool.count));
+	pool.count = index_of(heap.memory->whole.end);
+	pool.lowest_free = pool.above_highest_free = pool.origin = index_of(heap.memory->origin);
+	heap.regions = heap_table_open(8 * sizeof(struct region), heap.region_size);
+	pool.used = heap_table_open(1, heap.region_size);
+	pool.spare = heap_table_open(1, heap.region_size);
 	return heap.regions && pool.used && pool.spare;
 }
 
 void regions_close(void)
 {
-	os_unmap(heap.regions, pool.count * sizeof(struct region));
-	os_unmap(pool.used, bitmap_bytes(pool.count));
-	os_unmap(pool.spare, bitmap_bytes(pool.count));
 	prefault_cancel(0, pool.count);
 	memset(&pool, 0, sizeof(pool));
 }
@@ -53,13 +63,22 @@ static struct range span(size_t first, size_t count)
 	return (struct range){ start, start + (count << heap.region_shift) };
 }
 
-/* The spare region that is nearest to the gap, and so the last to be wanted again. */
+static bool is_spare(size_t index)
+{
+	return range_contains(mapped_regions(), index) && bitmap_test(pool.spare, index);
+}
+
+static size_t highest_spare(void)
+{
+	return bitmap_last_set(pool.spare, mapped_regions().start, mapped_regions().end);
+}
+
+/* The spare region that is farthest out, and so the last to be wanted again. */
 static size_t least_wanted_spare(void)
 {
-	size_t index = bitmap_last_set(pool.spare, 0, pool.gap_start);
+	size_t index = bitmap_next_set(pool.spare, mapped_regions().start, pool.origin);
 
-	return index < pool.gap_start ? index :
-					bitmap_next_set(pool.spare, pool.gap_end, pool.count);
+	return index < pool.origin ? index : highest_spare();
 }
 
 static size_t charged_regions(void)
@@ -67,10 +86,16 @@ static size_t charged_regions(void)
 	return READ_ONCE(heap.used_regions) - (READ_ONCE(heap.dormant_bytes) >> heap.region_shift);
 }
 
+static size_t left_of_heap_max(void)
+{
+	return heap.max_regions - charged_regions();
+}
+
 size_t regions_available(void)
 {
-	return min_size(heap.max_regions - charged_regions(),
-			pool.count - READ_ONCE(heap.used_regions));
+	size_t count = READ_ONCE(pool.is_exhausted) ? range_size(mapped_regions()) : pool.count;
+
+	return min_size(left_of_heap_max(), left_of(count, READ_ONCE(heap.used_regions)));
 }
 
 void region_set_dormant(struct region *region, size_t bytes)
@@ -85,10 +110,9 @@ static void release_spares(size_t keep_regions)
 		size_t excess = charged_regions() + pool.spare_count - keep_regions;
 		size_t first = least_wanted_spare(), count = 1;
 
-		while (count < excess && first && bitmap_test(pool.spare, first - 1))
+		while (count < excess && is_spare(first - 1))
 			first--, count++;
-		while (count < excess && first + count < pool.count &&
-		       bitmap_test(pool.spare, first + count))
+		while (count < excess && is_spare(first + count))
 			count++;
 
 		struct range range = span(first, count);
@@ -118,21 +142,6 @@ static void set_kind(struct region *region, enum region_kind kind)
 	store_release(region->kind, kind);
 }
 
-struct range regions_never_used(void)
-{
-	size_t start = READ_ONCE(pool.gap_start);
-
-	return span(start, left_of(READ_ONCE(pool.gap_end), start));
-}
-
-static void leave_gap(size_t index)
-{
-	if (index == pool.gap_start && index < pool.gap_end)
-		WRITE_ONCE(pool.gap_start, index + 1);
-	else if (index > pool.gap_start && index < pool.gap_end)
-		WRITE_ONCE(pool.gap_end, index);
-}
-
 /* All but the kind, which comes first: another thread may be reading it. */
 static void reset(struct region *region, unsigned int holds, struct region *head)
 {
@@ -158,97 +167,152 @@ static bool occupy(size_t index, enum region_kind kind, unsigned int holds, stru
 	set_kind(&heap.regions[index], kind);
 	bitmap_set_atomic(pool.used, index);
 	WRITE_ONCE(heap.used_regions, heap.used_regions + 1);
-	leave_gap(index);
-	dumps_follow(regions_never_used(), 0);
 	/* A late touch would dirty its cards. */
 	if (KIND(kind) & OLD_KINDS)
 		prefault_cancel(index, 1);
 	return was_spare;
 }
 
-/* The first of `count` adjacent free regions, as low as can be; or pool.count. */
-static size_t find_low(size_t count)
+/* Whether the regions are mapped, if need be by growing. A refusal stands until a collection. */
+static bool reach(size_t first, size_t count)
 {
-	size_t first = pool.lowest_free =
-		bitmap_next_clear(pool.used, pool.lowest_free, pool.count);
+	struct range mapped = mapped_regions();
 
-	while (first + count <= pool.count) {
-		size_t taken = bitmap_next_set(pool.used, first, first + count);
+	if (first >= mapped.start && first + count <= mapped.end)
+		return true;
+	if (first + count > pool.count ||
+	    (pool.is_exhausted && pool.exhausted_at == heap.collections) ||
+	    !heap_grow(span(first, count)))
+		return false;
+	WRITE_ONCE(pool.is_exhausted, false);
+	return true;
+}
 
-		if (taken == first + count)
-			return first;
-		first = bitmap_next_clear(pool.used, taken, pool.count);
+/* The first of the lowest `count` adjacent free regions from `first` on. They may be out of reach.
+ */
+static size_t search_up(size_t first, size_t count)
+{
+	size_t limit = mapped_regions().end;
+
+	while (first < limit) {
+		first = bitmap_next_clear(pool.used, first, limit);
+
+		size_t end = min_size(first + count, limit);
+		size_t taken = bitmap_next_set(pool.used, first, end);
+
+		if (taken == end)
+			break;
+		first = taken;
+	}
+	return first;
+}
+
+/* The same for the highest before `end`, or pool.count. */
+static size_t search_down(size_t end, size_t count)
+{
+	size_t limit = mapped_regions().start;
+
+	while (end >= count) {
+		size_t taken = bitmap_last_set(pool.used, max_size(end - count, limit), end);
+
+		if (taken == end)
+			return end - count;
+		end = taken;
 	}
 	return pool.count;
 }
 
+static size_t find_below(size_t count)
+{
+	while (pool.above_highest_free && bitmap_test(pool.used, pool.above_highest_free - 1))
+		pool.above_highest_free--;
+	return search_down(pool.above_highest_free, count);
+}
+
+static size_t find_above(size_t count)
+{
+	pool.lowest_free = search_up(pool.lowest_free, 1);
+	return search_up(pool.lowest_free, count);
+}
+
 static bool is_in_quarantine(size_t index)
 {
-	return bitmap_test(pool.spare, index) &&
+	return is_spare(index) &&
 	       heap.collections - heap.regions[index].changed_hands_at < QUARANTINE_COLLECTIONS;
 }
 
-/* The same, as high as can be. Some region must be free. */
-static size_t find_high(size_t count)
+static size_t find_for_young(size_t count)
 {
-	size_t first = pool.count;
+	size_t first = find_above(count);
 
-	while (bitmap_test(pool.used, pool.above_highest_free - 1))
-		pool.above_highest_free--;
-	for (size_t index = pool.above_highest_free, free = 0; index--;) {
-		free = bitmap_test(pool.used, index) ? 0 : free + 1;
-		if (free < count)
-			continue;
-		first = index;
-		/* Poison shows only until its memory is used again. */
-		if (!options.stress || !is_in_quarantine(index))
-			break;
-	}
+	/* Poison shows only until its memory is used again. */
+	while (options.stress && is_in_quarantine(first))
+		first = search_up(first + 1, count);
 	return first;
 }
 
 /* Fresh memory is dear, so what a shrunken eden has left comes first, from its far end. */
 static size_t find_for_old(void)
 {
-	size_t index = find_low(1);
+	size_t index = find_below(1), end = min_size(index, pool.origin);
 	size_t young = pool.of_kind[REGION_EDEN] + pool.of_kind[REGION_SURVIVOR];
 
-	if (bitmap_test(pool.spare, index) || young + pool.spare_count <= pool.young_regions ||
-	    !pool.spare_count)
+	if (is_spare(index) || young + pool.spare_count <= pool.young_regions || !pool.spare_count)
 		return index;
-	return bitmap_next_set(pool.spare, index < pool.gap_start ? index : pool.gap_end,
-			       pool.count);
+	index = bitmap_last_set(pool.spare, mapped_regions().start, end);
+	return index < end ? index : highest_spare();
+}
+
+/* The run at `preferred`, or else any other that is mapped or can be; or pool.count. */
+static size_t obtain(size_t preferred, size_t count)
+{
+	if (reach(preferred, count))
+		return preferred;
+
+	size_t first = search_up(mapped_regions().start, count);
+
+	if (reach(first, count))
+		return first;
+	first = search_down(mapped_regions().end, count);
+	if (reach(first, count))
+		return first;
+	if (count == 1) {
+		WRITE_ONCE(pool.is_exhausted, true);
+		pool.exhausted_at = heap.collections;
+	}
+	return pool.count;
 }
 
 struct region *region_take(enum region_kind kind, unsigned int holds)
 {
-	struct region *region = NULL;
+	size_t index = pool.count;
 
 	spin_lock(&pool.lock);
-	if (regions_available()) {
-		size_t index = KIND(kind) & YOUNG_KINDS ? find_high(1) : find_for_old();
-
-		region = &heap.regions[index];
+	if (left_of_heap_max())
+		index = obtain(KIND(kind) & YOUNG_KINDS ? find_for_young(1) : find_for_old(), 1);
+	if (index < pool.count) {
 		if (!occupy(index, kind, holds, NULL))
 			release_spare_for_fresh();
-		if (region_is_tracked(region))
-			cards_track(region_range(region));
+		if (region_is_tracked(&heap.regions[index]))
+			cards_track(span(index, 1));
 	}
 	spin_unlock(&pool.lock);
-	return region;
+	return index < pool.count ? &heap.regions[index] : NULL;
 }
 
 struct region *regions_take_run(size_t count, unsigned int holds)
 {
 	spin_lock(&pool.lock);
-	size_t first = find_low(count);
 
-	for (size_t i = 0; first < pool.count && i < count; i++)
+	size_t first = find_above(count);
+	bool has_room = reach(first, count + 1);
+
+	for (size_t i = 0; has_room && i < count; i++)
 		occupy(first + i, REGION_OLD, holds, NULL);
-	if (first < pool.count && region_is_tracked(&heap.regions[first]))
+	if (has_room && region_is_tracked(&heap.regions[first]))
 		cards_track(span(first, count));
 	spin_unlock(&pool.lock);
-	return first < pool.count ? &heap.regions[first] : NULL;
+	return has_room ? &heap.regions[first] : NULL;
 }
 
 static void occupy_large(size_t first, size_t count, size_t size, unsigned int holds)
@@ -276,8 +340,8 @@ struct region *region_take_large(size_t size, unsigned int holds, bool on_probat
 
 	size_t first = pool.count;
 
-	if (count <= regions_available())
-		first = on_probation ? find_high(count) : find_low(count);
+	if (count <= left_of_heap_max())
+		first = obtain(on_probation ? find_for_young(count) : find_below(count), count);
 	if (first < pool.count) {
 		occupy_large(first, count, size, holds);
 		heap.regions[first].on_probation = on_probation;
@@ -339,8 +403,10 @@ void region_free(struct region *region)
 	bitmap_set(pool.spare, index);
 	WRITE_ONCE(heap.used_regions, heap.used_regions - 1);
 	pool.spare_count++;
-	pool.lowest_free = min_size(pool.lowest_free, index);
-	pool.above_highest_free = max_size(pool.above_highest_free, index + 1);
+	if (index < pool.origin)
+		pool.above_highest_free = max_size(pool.above_highest_free, index + 1);
+	else
+		pool.lowest_free = min_size(pool.lowest_free, index);
 	spin_unlock(&pool.lock);
 }
 
@@ -362,31 +428,33 @@ void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit)
 /* A spare region need not have its memory yet, so nothing goes wrong if the prefault is late. */
 static void make_spare(size_t index)
 {
-	if (bitmap_test(pool.spare, index) || charged_regions() + pool.spare_count >= pool.capacity)
+	if (is_spare(index) || charged_regions() + pool.spare_count >= pool.capacity ||
+	    !reach(index, 1))
 		return;
 	bitmap_set(pool.spare, index);
 	pool.spare_count++;
-	leave_gap(index);
 	prefault_add(index);
+}
+
+/* The nearest free regions on one side of the origin. The next pause may need the first few. */
+static void expect_side(size_t count, bool is_below, size_t urgent)
+{
+	size_t index = is_below ? find_below(1) : find_above(1);
+
+	count = min_size(count, regions_available());
+	for (size_t i = 0; i < count && index < pool.count; i++) {
+		if (i < urgent)
+			prefault_set_urgent(index);
+		make_spare(index);
+		index = is_below ? search_down(index, 1) : search_up(index + 1, 1);
+	}
 }
 
 void regions_expect_growth(size_t old_count, size_t young_count)
 {
 	spin_lock(&pool.lock);
-	young_count = min_size(young_count, min_size(regions_available(), MOST_YOUNG_PREFAULTED));
-	for (size_t index = pool.above_highest_free; young_count; index--)
-		if (!bitmap_test(pool.used, index - 1)) {
-			make_spare(index - 1);
-			young_count--;
-		}
-	old_count = min_size(
-		old_count, min_size(regions_available(), MOST_PREFAULTED - MOST_YOUNG_PREFAULTED));
-	for (size_t index = pool.lowest_free, i = 0; i < old_count; index++, i++) {
-		index = bitmap_next_clear(pool.used, index, pool.count);
-		if (i < 2)
-			prefault_set_urgent(index);
-		make_spare(index);
-	}
+	expect_side(min_size(young_count, MOST_YOUNG_PREFAULTED), false, 0);
+	expect_side(min_size(old_count, MOST_PREFAULTED - MOST_YOUNG_PREFAULTED), pool.origin, 2);
 	spin_unlock(&pool.lock);
 }
 
@@ -431,18 +499,13 @@ size_t regions_bytes_of(unsigned int kinds)
 
 struct region *region_next(const struct region *from, unsigned int kinds)
 {
-	size_t gap_start = READ_ONCE(pool.gap_start), gap_end = READ_ONCE(pool.gap_end);
+	struct range mapped = mapped_regions();
+	size_t first = max_size(from - heap.regions, mapped.start);
 
-	for (size_t index = from - heap.regions;; index++) {
-		if (index < gap_start)
-			index = bitmap_next_set(pool.used, index, gap_start);
-		if (index >= gap_start)
-			index = bitmap_next_set(pool.used, max_size(index, gap_end), pool.count);
-		if (index == pool.count)
-			return NULL;
+	for_each_set_bit(index, pool.used, first, mapped.end)
 		if (KIND(load_acquire(heap.regions[index].kind)) & kinds)
 			return &heap.regions[index];
-	}
+	return NULL;
 }
 
 struct region *region_claim(struct region **cursor, unsigned int kinds)

@@ -9,12 +9,18 @@
 bool regions_open(void);
 void regions_close(void);
 
-/* Both return NULL at heap-max. A region's memory holds anything; its side tables are clear. */
+/*
+ * Both return NULL at heap-max, or if the heap cannot grow. A region's memory holds anything; its
+ * side tables are clear.
+ */
 struct region *region_take(enum region_kind kind, unsigned int holds);
 /* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
 struct region *region_take_large(size_t size, unsigned int holds, bool on_probation);
 
-/* Adjacent old regions, for a space that keeps within heap-max by itself; or NULL. */
+/*
+ * Adjacent old regions, for a space that keeps within heap-max by itself; or NULL. They are never
+ * the heap's last, so the address just past them lies in heap_range().
+ */
 struct region *regions_take_run(size_t count, unsigned int holds);
 /* In a pause that has harvested: objects are about to be copied into this old region. */
 void region_expect_stores(struct region *region);
@@ -46,10 +52,8 @@ void regions_release_pages(struct range pages);
 /* Exempts these bytes of the region from heap-max, in place of any that were. */
 void region_set_dormant(struct region *region, size_t bytes);
 
+/* Once the heap has failed to grow, only those that are mapped count, until it grows again. */
 size_t regions_available(void);
-
-/* The heap is used from both ends. This is what lies between; it takes no lock. */
-struct range regions_never_used(void);
 
 /* Without dormant bytes. */
 size_t regions_bytes_of(unsigned int kinds);

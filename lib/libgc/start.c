@@ -12,7 +12,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { VERSION = 8 << 16 | 2 << 8 | 2 };
@@ -131,8 +130,7 @@ static void adopt_heap(void)
 
 static void make_executable(void)
 {
-	if (!strcmp(pgc_barrier_name(heap.barrier), "mprotect") ||
-	    mprotect((void *)heap.base, heap.reserved, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+	if (!strcmp(pgc_barrier_name(heap.barrier), "mprotect") || !heap_make_executable())
 		abort_client("GC_set_pages_executable: barrier %s cannot have such pages here",
 			     pgc_barrier_name(heap.barrier));
 }
@@ -149,7 +147,7 @@ static void start(void)
 	if (wants_executable)
 		make_executable();
 	GC_least_plausible_heap_addr = (void *)heap.base;
-	GC_greatest_plausible_heap_addr = (void *)heap_range().end;
+	GC_greatest_plausible_heap_addr = (void *)heap.memory->whole.end;
 	start_threads();
 	store_release(has_started, true);
 	if (secure_getenv("GC_ENABLE_INCREMENTAL"))

@@ -11,18 +11,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#define PLAIN_MEMORY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
 void *os_map(size_t size)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, PLAIN_MEMORY, -1, 0);
 
 	if (memory == MAP_FAILED)
 		return NULL;
 	/* Tables are sparse. Where huge pages are the default, each touch would cost one. */
 	if (size >= OS_HUGE_PAGE_SIZE)
 		madvise(memory, size, MADV_NOHUGEPAGE);
-	if (size >= OS_SPARSE_SIZE)
-		madvise(memory, size, MADV_DONTDUMP);
 	return memory;
 }
 
@@ -38,6 +37,19 @@ void *os_map_aligned(size_t size, size_t alignment)
 	os_unmap(padded, memory - padded);
 	os_unmap(memory + align_up(size, OS_PAGE_SIZE), padded + alignment - memory);
 	return memory;
+}
+
+bool os_map_at(struct range range)
+{
+	void *memory = mmap((void *)range.start, range_size(range), PROT_READ | PROT_WRITE,
+			    PLAIN_MEMORY | MAP_FIXED_NOREPLACE, -1, 0);
+
+	/* Valgrind takes the address for a hint. */
+	if (memory != MAP_FAILED && memory != (void *)range.start) {
+		munmap(memory, range_size(range));
+		errno = EEXIST;
+	}
+	return memory == (void *)range.start;
 }
 
 void *os_remap(void *memory, size_t old_size, size_t new_size)
@@ -74,11 +86,6 @@ void os_populate(void *memory, size_t size)
 	for (size_t done = 0; done < size; done += OS_HUGE_PAGE_SIZE)
 		madvise((char *)memory + done, min_size(size - done, OS_HUGE_PAGE_SIZE),
 			MADV_POPULATE_WRITE);
-}
-
-void os_include_in_dumps(void *memory, size_t size)
-{
-	madvise(memory, size, MADV_DODUMP);
 }
 
 void os_prefer_huge_pages(void *memory, size_t size)

@@ -9,12 +9,11 @@
 #define OS_PAGE_SIZE ((size_t)1 << OS_PAGE_SHIFT)
 #define OS_HUGE_PAGE_SIZE (2 * MIB)
 
-/* Mappings of this size are mostly untouched, and left out of core dumps. */
-#define OS_SPARSE_SIZE (512 * MIB)
-
 /* Zeroed private memory that costs nothing until it is touched. NULL with errno on failure. */
 void *os_map(size_t size);
 void *os_map_aligned(size_t size, size_t alignment);
+/* The same at a given place. It fails with EEXIST if any of that is taken. */
+bool os_map_at(struct range range);
 /* Like realloc, for memory from os_map. NULL leaves the old mapping as it was. */
 void *os_remap(void *memory, size_t old_size, size_t new_size);
 void os_unmap(void *memory, size_t size);
@@ -22,7 +21,6 @@ void os_unmap(void *memory, size_t size);
 void os_discard(void *memory, size_t size);
 /* Has the kernel back the memory now, if it will. Other threads may be using it. */
 void os_populate(void *memory, size_t size);
-void os_include_in_dumps(void *memory, size_t size);
 void os_prefer_huge_pages(void *memory, size_t size);
 void os_avoid_huge_pages(void *memory, size_t size);
 

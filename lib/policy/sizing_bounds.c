@@ -66,8 +66,7 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits)
 	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min + FIXED_OVERHEAD,
 					sizing.max + FIXED_OVERHEAD) -
 			     FIXED_OVERHEAD;
-	sizing.reserved = clamp_size(min_size(limits->address_space / 2, MAX_RESERVED), sizing.max,
-				     ADDRESS_SLACK * sizing.max);
+	sizing.reserved = min_size(ADDRESS_SLACK * sizing.max, MAX_RESERVED);
 	sizing.pretenure_cell = sizing.region_size / 2;
 	if (largest_young)
 		sizing.pretenure_cell =

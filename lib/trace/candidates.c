@@ -34,7 +34,7 @@ size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
 		before += region->live;
 	}
 	if (count) {
-		os_discard(heap.groups, heap.reserved / OS_PAGE_SIZE);
+		heap_table_clear(heap.groups, OS_PAGE_SIZE);
 		cards_start_recording();
 		cards_change_all();
 		cards_take_changed(cards.pending);

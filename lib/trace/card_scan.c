@@ -96,13 +96,8 @@ static force_inline bool queue_for_evacuation(struct card_scanner *scanner, stru
 
 static force_inline bool may_be_white(uintptr_t offset, uint8_t *groups)
 {
-	/* In a vast heap, each number that points to a free region would cost a page table. */
-	uintptr_t unless_free =
-		-(uintptr_t)(READ_ONCE(heap.regions[offset >> heap.region_shift].kind) !=
-			     REGION_FREE);
-
 	(void)groups;
-	return bitmap_test(heap.white, (offset & unless_free) / GRANULE);
+	return bitmap_test(heap.white, offset / GRANULE);
 }
 
 /* Of the 64 aligned words at `part`, many that the marker can ignore, found without a branch. */
@@ -173,14 +168,16 @@ static inline reads_any_memory uintptr_t read_any_word(const uintptr_t *word)
 static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *passes,
 				  uint8_t *groups)
 {
-	const uintptr_t base = heap.base, reserved = heap.reserved;
+	const struct range range = heap_range();
+	const size_t first = range.start - heap.base;
 	uint64_t passed = 0;
 
 	for (; hits; hits &= hits - 1) {
 		unsigned int index = __builtin_ctzll(hits);
 		/* The word may have changed since the filter read it. */
 		uintptr_t offset =
-			min_size(address_of(read_any_word(&words[index])) - base, reserved - 1);
+			first + min_size(address_of(read_any_word(&words[index])) - range.start,
+					 range_size(range) - 1);
 
 		passed |= (uint64_t)passes(offset, groups) << index;
 	}

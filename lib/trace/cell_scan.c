@@ -60,7 +60,7 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 {
 	size_t from = left_of(granule, PAGE_GRANULES);
 	size_t before = bitmap_last_set(unreached, from, granule);
-	size_t end = min_size(granule + 2 * PAGE_GRANULES, heap.reserved / GRANULE);
+	size_t end = min_size(granule + 2 * PAGE_GRANULES, cell_granule(heap_range().end));
 	size_t after = bitmap_next_set(unreached, granule, end);
 
 	/* The cell may be stolen from a worker that has yet to store its mark. */

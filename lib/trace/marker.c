@@ -102,7 +102,7 @@ static force_inline bool take_white(struct range whole_heap, uintptr_t value, bo
 	if (!is_white(whole_heap, value))
 		return false;
 
-	size_t granule = (value - whole_heap.start) / GRANULE;
+	size_t granule = (value - heap.base) / GRANULE;
 	uint64_t *word = &heap.white[granule / BITS_PER_WORD];
 
 	if (is_plain) {

@@ -143,6 +143,6 @@ bool white_remove(void)
 
 void white_abandon(void)
 {
-	os_discard(heap.white, heap.reserved / GRANULE / 8);
+	heap_table_clear(heap.white, 8 * GRANULE);
 	cards_stop_recording();
 }

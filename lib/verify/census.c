@@ -10,7 +10,7 @@
 
 uint64_t *census_bitmap_new(void)
 {
-	uint64_t *bitmap = os_map(bitmap_bytes(heap.reserved / GRANULE + 1));
+	uint64_t *bitmap = heap_table_open(1, GRANULE);
 
 	if (!bitmap)
 		fatal("verify: no memory for a bitmap");
@@ -19,7 +19,7 @@ uint64_t *census_bitmap_new(void)
 
 void census_bitmap_free(uint64_t *bitmap)
 {
-	os_unmap(bitmap, bitmap_bytes(heap.reserved / GRANULE + 1));
+	heap_table_close(bitmap);
 }
 
 void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t, void *), void *argument)

@@ -7,7 +7,7 @@
 static const unsigned long requests[] = {
 	PAGEGC_IOC_CREATE,    PAGEGC_IOC_HARVEST, PAGEGC_IOC_RELEASE, PAGEGC_IOC_ADOPT,
 	PAGEGC_IOC_UNPROTECT, PAGEGC_IOC_STATUS,  PAGEGC_IOC_VIEW,    PAGEGC_IOC_PREPARE,
-	PAGEGC_IOC_REVOKE,    PAGEGC_IOC_SERVE,	  PAGEGC_IOC_RESTORE
+	PAGEGC_IOC_REVOKE,    PAGEGC_IOC_SERVE,	  PAGEGC_IOC_RESTORE, PAGEGC_IOC_EXTEND
 };
 
 /* The numbers encode the sizes of the structures: a change here is a new ABI. */
@@ -19,8 +19,10 @@ static void the_abi_is_version_one(void)
 	CHECK(PAGEGC_IOC_ADOPT == 0x4010b945 && PAGEGC_IOC_STATUS == 0xc060b946);
 	CHECK(PAGEGC_IOC_VIEW == 0xc020b947 && PAGEGC_IOC_PREPARE == 0x4020b948);
 	CHECK(PAGEGC_IOC_REVOKE == 0x4020b949 && PAGEGC_IOC_SERVE == 0x4010b94a);
-	CHECK(PAGEGC_IOC_RESTORE == 0x4020b94b);
+	CHECK(PAGEGC_IOC_RESTORE == 0x4020b94b && PAGEGC_IOC_RESERVE == 0x4028b94c);
+	CHECK(PAGEGC_IOC_EXTEND == 0x4020b94d);
 	CHECK_ERRNO(ioctl(device, PAGEGC_IOC_VERSION, 1UL), EINVAL);
+	CHECK_ERRNO(ioctl(device, PAGEGC_IOC_RESERVE, KERNEL_ADDRESS), EFAULT);
 	for (size_t i = 0; i < COUNT(requests); i++) {
 		CHECK_ERRNO(ioctl(device, requests[i], NULL), EFAULT);
 		CHECK_ERRNO(ioctl(device, requests[i], KERNEL_ADDRESS), EFAULT);
@@ -170,7 +172,8 @@ static int spoil_harvest(struct fuzzer *fuzzer, struct pagegc_harvest *call,
 static bool takes_a_range(unsigned long request)
 {
 	return request == PAGEGC_IOC_RELEASE || request == PAGEGC_IOC_UNPROTECT ||
-	       request == PAGEGC_IOC_PREPARE || request == PAGEGC_IOC_RESTORE;
+	       request == PAGEGC_IOC_PREPARE || request == PAGEGC_IOC_RESTORE ||
+	       request == PAGEGC_IOC_EXTEND;
 }
 
 static void invalid_call(struct fuzzer *fuzzer)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The program does to a heap what it may do to any memory. */
-#include "module/heap.h"
+#include "module/view.h"
 
 #include <linux/futex.h>
 #include <linux/io_uring.h>
@@ -43,6 +43,54 @@ static void a_heap_over_part_of_another_replaces_it(void)
 	fill(inner, 1);
 	CHECK(harvest(outer) == outer.pages - 100);
 	CHECK(harvest(inner) == 100);
+}
+
+static int try_reserve(struct heap whole, size_t first, size_t count)
+{
+	struct pagegc_reserve call = { page_range(whole, 0, whole.pages),
+				       write_protect ? PAGEGC_CREATE_WRITE_PROTECT : 0,
+				       page_range(whole, first, count) };
+
+	return ioctl(device, PAGEGC_IOC_RESERVE, &call);
+}
+
+/* By page tables. The third of five is the first to be mapped, and names the heap. */
+static int extend(struct heap whole, size_t table)
+{
+	struct pagegc_pages call = { (uintptr_t)word(whole, 2 * TABLE_PAGES), 0,
+				     page_range(whole, table * TABLE_PAGES, TABLE_PAGES) };
+
+	return ioctl(device, PAGEGC_IOC_EXTEND, &call);
+}
+
+static void a_reserved_heap_is_mapped_piece_by_piece(void)
+{
+	struct heap whole = heap_new(5 * TABLE_PAGES), view = view_of(whole);
+	struct pagegc_view call = { (uintptr_t)word(whole, 2 * TABLE_PAGES), 0,
+				    (uintptr_t)view.start, 0 };
+	void *last_in_view = (void *)word(view, whole.pages - 1);
+
+	CHECK(munmap(whole.start, whole.pages * PAGE) == 0);
+	CHECK_ERRNO(try_reserve(whole, 4 * TABLE_PAGES, TABLE_PAGES + 1), EINVAL);
+	CHECK(try_reserve(whole, 2 * TABLE_PAGES, TABLE_PAGES) == 0);
+	CHECK(signal_from_reading(word(whole, 3 * TABLE_PAGES)) == SIGSEGV);
+	CHECK_ERRNO(extend(whole, 2), EINVAL);
+	CHECK_ERRNO(extend(whole, 4), EINVAL);
+	CHECK(extend(whole, 1) == 0 && ioctl(device, PAGEGC_IOC_VIEW, &call) == 0);
+	CHECK(extend(whole, 0) == 0 && extend(whole, 3) == 0);
+
+	CHECK(mmap(last_in_view, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+		   -1, 0) == last_in_view);
+	CHECK_ERRNO(extend(whole, 4), EEXIST);
+	CHECK(munmap(last_in_view, PAGE) == 0 && extend(whole, 4) == 0);
+	CHECK_ERRNO(extend(whole, 5), EINVAL);
+
+	fill(whole, FILLED);
+	CHECK(harvest(whole) == whole.pages && revoke_pages(whole, 0, 5, TABLE_PAGES) == 5);
+	for (size_t page = 0; page < whole.pages; page += TABLE_PAGES) {
+		repair_and_restore(whole, page);
+		CHECK(*word(whole, page) == REPAIRED + page);
+	}
 }
 
 static void mremap_may_only_shrink(void)
@@ -275,6 +323,7 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		BOTH_MODES(munmap_frees_its_part_and_spares_the_rest),
 		BOTH_MODES(a_heap_over_part_of_another_replaces_it),
+		BOTH_MODES(a_reserved_heap_is_mapped_piece_by_piece),
 		BOTH_MODES(mremap_may_only_shrink),
 		DIRTY_BITS(a_page_cannot_be_mapped_at_another_address),
 		BOTH_MODES(mprotect_keeps_contents_and_cards),

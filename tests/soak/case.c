@@ -58,7 +58,8 @@ static void start_heap(void)
 	faults_inject(NULL);
 	pgc_on_out_of_memory(try_again, NULL);
 	if (AnnotateBenignRaceSized && collector->is_concurrent)
-		AnnotateBenignRaceSized(__FILE__, __LINE__, heap.base, heap.reserved,
+		AnnotateBenignRaceSized(__FILE__, __LINE__, heap.base,
+					range_size(heap.memory->whole),
 					"a cycle reads objects while the program changes them");
 }
 

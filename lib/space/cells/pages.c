@@ -61,8 +61,6 @@ static bool add_regions(struct pool *pool, size_t count)
 
 	struct range pages = { pages_of(first).start, pages_of(first + count - 1).end };
 
-	/* A tracer may look up the address just past any cell. */
-	pages.end = min_size(pages.end, (heap.reserved >> OS_PAGE_SHIFT) - 1);
 	add_run(pool, (struct range){ max_size(pages.start, 1), pages.end });
 	pool->regions += count;
 	WRITE_ONCE(cells.page_limit, max_size(cells.page_limit, pages.end));
@@ -77,7 +75,8 @@ bool cell_pages_open(size_t max)
 					  .free = cell_page_bitmap() };
 	touched = cell_page_bitmap();
 	/* Many programs never fill the first region of either pool. */
-	os_avoid_huge_pages((void *)heap.base, min_size(2 * OS_HUGE_PAGE_SIZE, heap.reserved));
+	os_avoid_huge_pages((void *)heap.base,
+			    min_size(2 * OS_HUGE_PAGE_SIZE, range_size(heap_range())));
 	/* Its first page is never free, so it stays, and no cell can start there. */
 	return cell_tables_are_mapped() && add_regions(&pools[0], 1);
 }

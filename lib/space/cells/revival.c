@@ -8,7 +8,7 @@ static bool has_expired;
 
 void cell_revival_open(void)
 {
-	revived = cell_table_map(bitmap_bytes(heap.reserved / GRANULE));
+	revived = cell_table_map(1, GRANULE);
 	blocks = cell_page_bitmap();
 }
 

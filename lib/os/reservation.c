@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT
+#include "os/reservation.h"
+#include "os/os.h"
+
+/* What growth leaves of a limit: a stack must be able to grow, and the program to report. */
+#define HEADROOM (4 * MIB)
+
+/* The tables lie below the memory, and take less than one part in so many of its size. */
+enum { TABLES_SHARE = 4, TABLE_MARGIN = 64, QUIET_TRIES = 8 };
+
+/* Valgrind and ThreadSanitizer keep most addresses to themselves, but not those around this one. */
+#define LOW_START (32 * GIB)
+#define LOW_SIZE (32 * GIB)
+
+/*
+ * The kernel maps downward from 0x7f00'0000'0000, or from 0x1555'0000'0000 if the stack has no
+ * limit, or upward from 0x2aaa'0000'0000. AddressSanitizer's shadow ends at 0x1000'8000'0000.
+ *
+ * Within what that leaves, the three upper bytes are such as small numbers and text rarely have.
+ * The seed is an address, so the result is as random as the rest of the layout, or as fixed.
+ */
+static uintptr_t quiet_address(uintptr_t seed)
+{
+	uint64_t random = (seed * UINT64_C(0x9e3779b97f4a7c15)) >> 24;
+
+	return (0x18 + (random >> 37)) << 40 | (0x90 + (random >> 24) % 0x50) << 32 |
+	       (0x80000000 + random % 0x40000000);
+}
+
+static bool open_at(struct reservation *reservation, uintptr_t origin, struct sides most,
+		    struct sides first)
+{
+	struct range mapped = { origin - min_size(first.below, most.below),
+				origin + min_size(first.above, most.above) };
+
+	if (!os_map_at(mapped))
+		return false;
+	reservation->whole = (struct range){ origin - most.below, origin + most.above };
+	reservation->mapped = mapped;
+	reservation->origin = origin;
+	return true;
+}
+
+bool reservation_open(struct reservation *reservation, struct sides most, struct sides first,
+		      size_t alignment)
+{
+#ifndef __SANITIZE_THREAD__
+	size_t beneath = most.below + (most.below + most.above) / TABLES_SHARE;
+
+	for (uintptr_t try = 0; try < QUIET_TRIES; try++) {
+		uintptr_t origin = quiet_address((uintptr_t)reservation + try);
+
+		if (open_at(reservation, align_up(origin, alignment) + align_down(beneath, TIB),
+			    most, first))
+			return true;
+	}
+#endif
+	most.below = min_size(most.below, LOW_SIZE / 2);
+	most.above = min_size(most.above, LOW_SIZE - most.below);
+	return open_at(reservation, align_up(LOW_START + most.below, alignment), most, first);
+}
+
+static void unmap(struct range range)
+{
+	os_unmap((void *)range.start, range_size(range));
+}
+
+void reservation_close(struct reservation *reservation)
+{
+	while (reservation->table_count)
+		unmap(reservation->tables[--reservation->table_count].mapped);
+	unmap(reservation->mapped);
+}
+
+void reservation_adopt(struct reservation *reservation, struct range range)
+{
+	*reservation =
+		(struct reservation){ .whole = range, .mapped = range, .origin = range.start };
+}
+
+/* The pages of a table that a part of the memory needs. */
+static struct range share_of(const struct reservation *reservation, const struct side_table *table,
+			     struct range part)
+{
+	size_t from = (part.start - reservation->whole.start) / table->span * table->bits / 8;
+	size_t to = ((part.end - reservation->whole.start) / table->span + 1) * table->bits / 8;
+
+	return (struct range){ table->start + align_down(left_of(from, TABLE_MARGIN), OS_PAGE_SIZE),
+			       table->start + align_up(to + TABLE_MARGIN + 1, OS_PAGE_SIZE) };
+}
+
+static bool map_table_part(const struct reservation *reservation, const struct side_table *table,
+			   struct range part)
+{
+	if (part.start >= part.end)
+		return true;
+	if (!os_map_at(part))
+		return false;
+	/* Tables are sparse. Where huge pages are the default, each touch would cost one. */
+	if (range_size(share_of(reservation, table, reservation->whole)) >= OS_HUGE_PAGE_SIZE)
+		os_avoid_huge_pages((void *)part.start, range_size(part));
+	return true;
+}
+
+static bool cover(const struct reservation *reservation, struct side_table *table,
+		  struct range piece)
+{
+	struct range share = share_of(reservation, table, piece), *mapped = &table->mapped;
+
+	if (!map_table_part(reservation, table, (struct range){ share.start, mapped->start }))
+		return false;
+	mapped->start = min_size(mapped->start, share.start);
+	if (!map_table_part(reservation, table, (struct range){ mapped->end, share.end }))
+		return false;
+	mapped->end = max_size(mapped->end, share.end);
+	return true;
+}
+
+static bool has_headroom(void)
+{
+	void *probe = os_map(HEADROOM);
+
+	os_unmap(probe, HEADROOM);
+	return probe;
+}
+
+bool reservation_grow(struct reservation *reservation, struct range piece)
+{
+	struct range *mapped = &reservation->mapped;
+
+	ASSERT(piece.start >= reservation->whole.start && piece.end <= reservation->whole.end &&
+	       (piece.start == mapped->end || piece.end == mapped->start));
+	if (!os_map_at(piece))
+		return false;
+
+	bool succeeds = true;
+
+	spin_lock(&reservation->lock);
+	for (size_t i = 0; succeeds && i < reservation->table_count; i++)
+		succeeds = cover(reservation, &reservation->tables[i], piece);
+	mapped->start = min_size(mapped->start, piece.start);
+	mapped->end = max_size(mapped->end, piece.end);
+	spin_unlock(&reservation->lock);
+	if (succeeds && has_headroom())
+		return true;
+	reservation_shrink(reservation, piece);
+	return false;
+}
+
+void reservation_shrink(struct reservation *reservation, struct range piece)
+{
+	struct range *mapped = &reservation->mapped;
+
+	spin_lock(&reservation->lock);
+	unmap(piece);
+	if (piece.start == mapped->start)
+		mapped->start = piece.end;
+	else
+		mapped->end = piece.start;
+	for (size_t i = 0; i < reservation->table_count; i++) {
+		struct side_table *table = &reservation->tables[i];
+		struct range share = share_of(reservation, table, *mapped);
+
+		unmap((struct range){ table->mapped.start, share.start });
+		unmap((struct range){ share.end, table->mapped.end });
+		table->mapped = share;
+	}
+	spin_unlock(&reservation->lock);
+}
+
+/* The highest place below the memory that no other table may grow into. */
+static uintptr_t place_table(const struct reservation *reservation, size_t size)
+{
+	uintptr_t start = reservation->whole.start - OS_PAGE_SIZE - size;
+
+	for (size_t i = 0; i < reservation->table_count;) {
+		const struct side_table *other = &reservation->tables[i++];
+
+		if (start < share_of(reservation, other, reservation->whole).end &&
+		    other->start < start + size) {
+			start = other->start - size;
+			i = 0;
+		}
+	}
+	return start;
+}
+
+static void *add_table(struct reservation *reservation, struct side_table table)
+{
+	size_t size = range_size(share_of(reservation, &table, reservation->whole));
+	bool can_grow = range_size(reservation->mapped) < range_size(reservation->whole);
+
+	ASSERT(reservation->table_count < MAX_SIDE_TABLES);
+	table.start = can_grow ? place_table(reservation, size) : (uintptr_t)os_map(size);
+	table.mapped = share_of(reservation, &table, reservation->mapped);
+	if (!table.start || (can_grow && !map_table_part(reservation, &table, table.mapped)))
+		return NULL;
+	reservation->tables[reservation->table_count++] = table;
+	return (void *)table.start;
+}
+
+void *side_table_open(struct reservation *reservation, size_t bits, size_t span)
+{
+	spin_lock(&reservation->lock);
+
+	void *start = add_table(reservation, (struct side_table){ .bits = bits, .span = span });
+
+	spin_unlock(&reservation->lock);
+	return start;
+}
+
+void side_table_close(struct reservation *reservation, const void *start)
+{
+	spin_lock(&reservation->lock);
+	for (size_t i = 0; i < reservation->table_count; i++)
+		if (reservation->tables[i].start == (uintptr_t)start) {
+			unmap(reservation->tables[i].mapped);
+			reservation->tables[i] = reservation->tables[--reservation->table_count];
+		}
+	spin_unlock(&reservation->lock);
+}
