@@ -141,6 +141,7 @@ static void grow_up_to(void *below, void *above)
 	foreign[0] = below;
 	foreign[1] = above;
 	CHECK(!add_holders(MOST * SIZE) && errno == ENOMEM);
+	CHECK(strstr(pgc_error(), "can map no more"));
 	CHECK_BETWEEN(count * SIZE, 8 * MIB, 32 * MIB);
 	CHECK(foreign[0] == below && foreign[1] == above);
 	CHECK(munmap(above, OS_PAGE_SIZE) == 0 && add_holders(24 * MIB));

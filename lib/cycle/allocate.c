@@ -52,9 +52,16 @@ static enum scope collect(const struct collection *collection)
 	return covered;
 }
 
+/* heap-max, unless the system has set a lower bound. */
+static size_t heap_bound(void)
+{
+	return READ_ONCE(heap.was_refused) ? min_size(range_size(heap_range()), sizing.max) :
+					     sizing.max;
+}
+
 static enum scope collect_and_time(const struct collection *collection)
 {
-	if (!overhead_is_tight(collector->space->old_used(), sizing.max)) {
+	if (!overhead_is_tight(collector->space->old_used(), heap_bound())) {
 		overhead = (struct overhead){ 0 };
 		return collect(collection);
 	}
@@ -85,7 +92,7 @@ static void collect_and_claim(void *argument)
 
 		if (is_judged && !request->is_refused)
 			request->is_refused =
-				overhead_judge(&overhead, sizing_traced(), sizing.max);
+				overhead_judge(&overhead, sizing_traced(), heap_bound());
 		else
 			request->is_refused &= overhead_persists(&overhead, sizing_traced());
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
@@ -102,7 +109,11 @@ static void collect_and_claim(void *argument)
 
 static void *fail_full(const struct request *request)
 {
-	if (request->is_refused)
+	if (heap_bound() < sizing.max && request->cell_size < sizing.max)
+		fail(ENOMEM,
+		     "no room for an object of %zu bytes: the heap has %zu MiB, and the process can map no more",
+		     request->size, heap_bound() / MIB);
+	else if (request->is_refused)
 		fail(ENOMEM,
 		     "the live data keeps growing near heap-max=%zum, and collections take most of the time",
 		     sizing.max / MIB);
