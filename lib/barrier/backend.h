@@ -6,10 +6,10 @@
  * passed to a back end is non-empty, made of whole pages, and inside barrier->range. Only `open`
  * and `close` may use malloc or stdio. A call returns 0, or -1 through fail().
  *
- * After a failure of anything but `open` and `extend` the barrier is blind: the core reports every
- * tracked card, and calls `recover` at each harvest until that succeeds. `extend`, `track`,
- * `untrack` and `release` are still called meanwhile. A failing back end must leave the memory
- * intact and writable.
+ * After a failure of anything but `open`, `extend` and `open_files` the barrier is blind: the core
+ * reports every tracked card, and calls `recover` at each harvest until that succeeds. `extend`,
+ * `track`, `untrack` and `release` are still called meanwhile. A failing back end must leave the
+ * memory intact and writable.
  */
 #pragma once
 #include <pagegc/barrier.h>
@@ -92,6 +92,12 @@ struct barrier_backend {
 	uintptr_t (*awaited)(pgc_barrier *barrier);
 	void (*restore)(pgc_barrier *barrier, struct range range);
 
+	/*
+	 * Opens those of its files that it lacks, and could not open once the process has given up
+	 * root or changed its root directory. It keeps them through `recover`.
+	 */
+	int (*open_files)(pgc_barrier *barrier);
+
 	/* Makes it work again, for all of barrier->tracked. Old cards need not survive. */
 	int (*recover)(pgc_barrier *barrier);
 
@@ -128,6 +134,7 @@ struct pgc_barrier {
 	bool blind, paused, on_trial;
 	pid_t server; /* the last thread that asked for an awaited page in this round, or 0 */
 	pgc_barrier_counters logged;
+	pid_t process; /* a child of vfork shares our memory, but not our descriptors */
 	bool *same_process; /* on a page that a fork wipes */
 	char passed_over[1024];
 	struct reservation adopted; /* `memory`, if the range is the caller's own */

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 int barrier_refused(const char *step)
 {
@@ -52,6 +53,7 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 		return NULL;
 	}
 	barrier->backend = backend;
+	barrier->process = getpid();
 	barrier->range = range;
 	barrier->memory = memory ? memory : &barrier->adopted;
 	if (!memory)
@@ -95,6 +97,20 @@ int barrier_extend(pgc_barrier *barrier, struct range piece)
 	return 0;
 }
 
+bool barrier_needs_files(const pgc_barrier *barrier)
+{
+	return barrier->backend->open_files && barrier->process == getpid();
+}
+
+void barrier_open_files(pgc_barrier *barrier)
+{
+	int saved_errno = errno;
+
+	if (barrier->backend->open_files)
+		(void)barrier->backend->open_files(barrier);
+	errno = saved_errno;
+}
+
 void barrier_fork_prepare(pgc_barrier *barrier)
 {
 	barrier_notice_fork(barrier);
@@ -115,6 +131,10 @@ void barrier_fork_child(pgc_barrier *barrier)
 	if (barrier->backend->fork_child)
 		barrier->backend->fork_child(barrier);
 	barrier->blind = true;
+	barrier->process = getpid();
+	/* The rest waits for a harvest, which many children never make. By then this may be too
+	 * late. */
+	barrier_open_files(barrier);
 }
 
 static void go_blind(pgc_barrier *barrier)

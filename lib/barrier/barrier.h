@@ -21,6 +21,10 @@ void barrier_fork_prepare(pgc_barrier *barrier);
 void barrier_fork_parent(pgc_barrier *barrier);
 void barrier_fork_child(pgc_barrier *barrier);
 
+/* Before the process may lose its access to files. Any thread may ask whether that matters. */
+bool barrier_needs_files(const pgc_barrier *barrier);
+void barrier_open_files(pgc_barrier *barrier);
+
 /* pgc_barrier_trap_reads, but it leaves no thread. Until the next call, revoking may take none. */
 int barrier_offer_reads(pgc_barrier *barrier);
 /*

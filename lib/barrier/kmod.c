@@ -43,6 +43,13 @@ int kmod_call(struct descriptor *device, unsigned long request, void *argument, 
 	return result;
 }
 
+static int kmod_open_files(pgc_barrier *barrier)
+{
+	struct kmod *kmod = barrier->state;
+
+	return descriptor_is_ours(&kmod->device) ? 0 : open_device(&kmod->device);
+}
+
 static struct pagegc_range abi_range(struct range range)
 {
 	return (struct pagegc_range){ range.start, range_size(range) };
@@ -230,7 +237,7 @@ static void kmod_fork_child(pgc_barrier *barrier)
 	.harvest = kmod_harvest, .harvest_begin = kmod_harvest_begin, .release = kmod_release, \
 	.trap_reads = kmod_trap_reads, .expect_revocation = kmod_expect_revocation, \
 	.revoke = kmod_revoke, .view = kmod_view, .awaited = kmod_awaited, .restore = kmod_restore, \
-	.recover = kmod_recover, .fork_child = kmod_fork_child
+	.open_files = kmod_open_files, .recover = kmod_recover, .fork_child = kmod_fork_child
 /* clang-format on */
 
 const struct barrier_backend kmod_backend = {

@@ -199,9 +199,7 @@ static int mprotect_untrack(pgc_barrier *barrier, struct range range)
 
 static int open_memory(struct watch *watch)
 {
-	if (descriptor_is_ours(&watch->memory) ||
-	    descriptor_adopt(&watch->memory, syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem",
-						     O_WRONLY | O_CLOEXEC)))
+	if (descriptor_ensure(&watch->memory, "/proc/thread-self/mem", O_WRONLY))
 		return 0;
 	return barrier_refused("/proc/thread-self/mem");
 }

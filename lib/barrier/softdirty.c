@@ -4,7 +4,7 @@
  * write between the reading and the clearing is lost, and untracked memory takes faults too.
  *
  * Anybody may clear the bits: a second barrier, or a checkpointer. A witness page, written after
- * each of our own clearings, tells. No descriptor is kept between harvests.
+ * each of our own clearings, tells.
  */
 #include "barrier/backend.h"
 
@@ -22,15 +22,27 @@ static const char clear_refs_path[] = "/proc/thread-self/clear_refs";
 struct softdirty {
 	/* Shared, so that it merges with no new mapping, which would mark it all as dirty. */
 	volatile char *witness;
-	int pagemap; /* open during a harvest */
+	struct descriptor pagemap, clear_refs;
 	uint64_t entries[4096];
 };
 
-static void close_pagemap(struct softdirty *state)
+static int softdirty_open_files(pgc_barrier *barrier)
 {
-	if (state->pagemap >= 0)
-		close(state->pagemap);
-	state->pagemap = -1;
+	struct softdirty *state = barrier->state;
+
+	if (!descriptor_ensure(&state->pagemap, pagemap_path, O_RDONLY))
+		return barrier_refused(pagemap_path);
+	if (!descriptor_ensure(&state->clear_refs, clear_refs_path, O_WRONLY))
+		return barrier_refused(clear_refs_path);
+	return 0;
+}
+
+static void close_files(pgc_barrier *barrier)
+{
+	struct softdirty *state = barrier->state;
+
+	descriptor_close(&state->pagemap);
+	descriptor_close(&state->clear_refs);
 }
 
 static int read_entries(pgc_barrier *barrier, uintptr_t address, size_t count)
@@ -40,31 +52,33 @@ static int read_entries(pgc_barrier *barrier, uintptr_t address, size_t count)
 	off_t offset = (address >> OS_PAGE_SHIFT) * sizeof(uint64_t);
 
 	barrier->counters.kernel_calls++;
-	if (pread(state->pagemap, state->entries, size, offset) == (ssize_t)size)
+	if (pread(state->pagemap.number, state->entries, size, offset) == (ssize_t)size)
 		return 0;
-	close_pagemap(state);
 	return fail(EIO, "%s cannot be read", pagemap_path);
+}
+
+static int ask_to_clear(pgc_barrier *barrier)
+{
+	struct softdirty *state = barrier->state;
+
+	if (softdirty_open_files(barrier))
+		return -1;
+	return write(state->clear_refs.number, "4", 1) == 1 ? 0 : barrier_refused(clear_refs_path);
 }
 
 static int clear_bits(pgc_barrier *barrier)
 {
 	struct softdirty *state = barrier->state;
-	int file = open(clear_refs_path, O_WRONLY | O_CLOEXEC);
-	int result = file >= 0 && write(file, "4", 1) == 1 ? 0 : barrier_refused(clear_refs_path);
+	int result = ask_to_clear(barrier);
 
-	if (file >= 0)
-		close(file);
+	/* Unlike pagemap, that file serves only while the thread that opened it lives. */
+	if (result && errno == ESRCH) {
+		descriptor_close(&state->clear_refs);
+		result = ask_to_clear(barrier);
+	}
 	barrier->counters.kernel_calls++;
 	*state->witness = 1;
 	return result;
-}
-
-static int softdirty_harvest_begin(pgc_barrier *barrier)
-{
-	struct softdirty *state = barrier->state;
-
-	state->pagemap = open(pagemap_path, O_RDONLY | O_CLOEXEC);
-	return state->pagemap < 0 ? barrier_refused(pagemap_path) : 0;
 }
 
 static int softdirty_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
@@ -96,7 +110,6 @@ static int softdirty_harvest_end(pgc_barrier *barrier, unsigned int flags)
 
 	if (read_entries(barrier, (uintptr_t)state->witness, 1))
 		return -1;
-	close_pagemap(state);
 	if (!(state->entries[0] & ENTRY_SOFT_DIRTY))
 		return fail(ENOTSUP, "a written page is not soft-dirty: the kernel lacks "
 				     "CONFIG_MEM_SOFT_DIRTY, or someone else cleared the bits");
@@ -107,6 +120,7 @@ static void softdirty_close(pgc_barrier *barrier)
 {
 	struct softdirty *state = barrier->state;
 
+	close_files(barrier);
 	os_unmap((void *)state->witness, OS_PAGE_SIZE);
 	os_unmap(state, sizeof(*state));
 }
@@ -125,7 +139,10 @@ static int softdirty_open(pgc_barrier *barrier)
 	}
 	*state->witness = 1;
 	barrier->state = state;
-	return 0;
+	if (!softdirty_open_files(barrier))
+		return 0;
+	softdirty_close(barrier);
+	return -1;
 }
 
 const struct barrier_backend softdirty_backend = {
@@ -133,9 +150,11 @@ const struct barrier_backend softdirty_backend = {
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS,
 	.open = softdirty_open,
 	.close = softdirty_close,
-	.harvest_begin = softdirty_harvest_begin,
+	.harvest_begin = softdirty_open_files,
 	.harvest = softdirty_harvest,
 	.harvest_end = softdirty_harvest_end,
 	.resume = clear_bits,
+	.open_files = softdirty_open_files,
 	.recover = clear_bits,
+	.fork_child = close_files,
 };

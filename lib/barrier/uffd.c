@@ -38,7 +38,6 @@ static void disconnect(pgc_barrier *barrier)
 	struct uffd *uffd = barrier->state;
 
 	descriptor_close(&uffd->faults);
-	descriptor_close(&uffd->pagemap);
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 }
 
@@ -76,6 +75,15 @@ static int open_privileged(void)
 	return faults;
 }
 
+static int uffd_open_files(pgc_barrier *barrier)
+{
+	static const char path[] = "/proc/thread-self/pagemap";
+
+	return descriptor_ensure(&uffd_of(barrier)->pagemap, path, O_RDONLY) ?
+		       0 :
+		       barrier_refused(path);
+}
+
 /* One registration for the whole range: it splits no mapping, and changes no page. */
 static int connect_range(pgc_barrier *barrier)
 {
@@ -92,10 +100,8 @@ static int connect_range(pgc_barrier *barrier)
 	if (ioctl(uffd->faults.number, UFFDIO_API, &api))
 		return fail(ENOTSUP,
 			    "userfaultfd has no asynchronous write protection (Linux 6.7)");
-	if (!descriptor_adopt(&uffd->pagemap,
-			      open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC)))
-		return barrier_refused("/proc/thread-self/pagemap");
-	if (uffd_register(uffd->faults.number, barrier->range, UFFDIO_REGISTER_MODE_WP))
+	if (uffd_open_files(barrier) ||
+	    uffd_register(uffd->faults.number, barrier->range, UFFDIO_REGISTER_MODE_WP))
 		return -1;
 	if (uffd->traps)
 		barrier->capabilities |= privileged ? BARRIER_READ_CAPABILITIES : PGC_BARRIER_READS;
@@ -117,12 +123,14 @@ static void uffd_fork_child(pgc_barrier *barrier)
 {
 	traps_disconnect(barrier, true);
 	disconnect(barrier);
+	descriptor_close(&uffd_of(barrier)->pagemap);
 }
 
 static void uffd_close(pgc_barrier *barrier)
 {
 	unregister(barrier);
 	traps_close(barrier);
+	descriptor_close(&uffd_of(barrier)->pagemap);
 	os_unmap(barrier->state, sizeof(struct uffd));
 }
 
@@ -136,6 +144,7 @@ static int uffd_open(pgc_barrier *barrier)
 	if (!connect_range(barrier))
 		return 0;
 	disconnect(barrier);
+	descriptor_close(&uffd->pagemap);
 	os_unmap(uffd, sizeof(*uffd));
 	return -1;
 }
@@ -250,6 +259,7 @@ const struct barrier_backend uffd_backend = {
 	.view = uffd_view,
 	.awaited = uffd_awaited,
 	.restore = uffd_restore,
+	.open_files = uffd_open_files,
 	.recover = uffd_recover,
 	.fork_child = uffd_fork_child,
 };

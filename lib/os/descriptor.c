@@ -2,6 +2,7 @@
 #include "os/descriptor.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool descriptor_adopt(struct descriptor *descriptor, int number)
@@ -19,6 +20,12 @@ bool descriptor_adopt(struct descriptor *descriptor, int number)
 		return false;
 	*descriptor = (struct descriptor){ number, status.st_dev, status.st_ino };
 	return true;
+}
+
+bool descriptor_ensure(struct descriptor *descriptor, const char *path, int flags)
+{
+	return descriptor_is_ours(descriptor) ||
+	       descriptor_adopt(descriptor, syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC));
 }
 
 bool descriptor_is_file(const struct descriptor *descriptor, const struct stat *status)

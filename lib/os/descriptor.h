@@ -14,6 +14,8 @@ struct descriptor {
 
 /* Takes what a call like open returned. Returns false, with errno, if that or this failed. */
 bool descriptor_adopt(struct descriptor *descriptor, int number);
+/* Opens the file unless the descriptor is still ours. The same result. No cancellation point. */
+bool descriptor_ensure(struct descriptor *descriptor, const char *path, int flags);
 bool descriptor_is_file(const struct descriptor *descriptor, const struct stat *status);
 bool descriptor_is_ours(const struct descriptor *descriptor);
 /* Closes it only if it is still ours. */
