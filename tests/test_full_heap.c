@@ -267,18 +267,72 @@ static void alternate_small_and_large(void)
 	}
 }
 
-static void alternate_on_a_fresh_stack(void)
-{
-	finish_on_a_fresh_stack(alternate_small_and_large);
-}
-
-/* These put large objects among the young ones, and far from any thread's stack. */
 static void a_dead_large_object_makes_room_for_the_next(void **state)
 {
 	(void)state;
-	expect_success("collector=g1,heap-max=16m", alternate_on_a_fresh_stack);
-	expect_success("collector=sticky,heap-max=16m", alternate_on_a_fresh_stack);
-	expect_success("collector=z,heap-max=16m", alternate_on_a_fresh_stack);
+	expect_success_in(16 * MIB, "", alternate_small_and_large);
+}
+
+#define opaque(value) __asm__ volatile("" : "+r"(value))
+
+enum { BUFFER = 10 * MIB };
+
+/* Of the first buffer, in a form that is no root. */
+static uintptr_t disguised;
+
+static no_inline void make_first_buffer(void)
+{
+	disguised = ~(uintptr_t)stamp(pgc_new_bytes(BUFFER), BUFFER, 1);
+}
+
+/* Nothing tells the collector whether the sum will be used, as it is here, or is an accident. */
+static no_inline bool survives_as_a_sum(void (*work)(void))
+{
+	uintptr_t index = 0x12345678901, base = ~disguised - 8 * index;
+
+	opaque(base);
+	opaque(index);
+	work();
+	opaque(base);
+	opaque(index);
+	return has_stamp((void *)(base + 8 * index), BUFFER, 1);
+}
+
+static no_inline void expect_room_for_one_buffer(void)
+{
+	void *buffer = pgc_new_bytes(BUFFER);
+
+	CHECK(buffer);
+	CHECK(!pgc_new_bytes(BUFFER) && errno == ENOMEM);
+
+	uint64_t fulls = heap_stats().full_collections;
+
+	make_garbage(heap_max);
+	CHECK_AT_MOST(heap_stats().full_collections - fulls, 2);
+	PGC_KEEP_ALIVE(buffer);
+}
+
+static void use_buffers(void)
+{
+	for (int round = 0; round < 3; round++) {
+		scrub_stack();
+		expect_room_for_one_buffer();
+	}
+}
+
+static void pin_a_buffer_by_inference(void)
+{
+	make_first_buffer();
+	CHECK(survives_as_a_sum(use_buffers));
+	/* The limit is heap-max again. */
+	use_buffers();
+	CHECK_AT_MOST(heap_stats().heap_used, heap_max);
+}
+
+static void an_inferred_pin_keeps_its_object_and_takes_no_room(void **state)
+{
+	(void)state;
+	expect_success_in(16 * MIB, in_guest() ? "" : "verify=1", pin_a_buffer_by_inference);
 }
 
 int main(void)
@@ -290,6 +344,7 @@ int main(void)
 		cmocka_unit_test(scattered_pins_leave_room_for_a_large_object),
 		cmocka_unit_test(a_growing_buffer_finds_adjacent_regions),
 		cmocka_unit_test(a_dead_large_object_makes_room_for_the_next),
+		cmocka_unit_test(an_inferred_pin_keeps_its_object_and_takes_no_room),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

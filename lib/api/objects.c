@@ -32,7 +32,7 @@ void pgc_on_out_of_memory(bool (*handler)(size_t size, void *data), void *data)
 
 /*
  * Returns whether to try again. The reason of the failure outlasts what the handler calls. Inlined,
- * its buffer would show stale words to every collection that an allocation runs.
+ * its buffer would deepen the stack of every allocation that collects.
  */
 static no_inline bool call_handler(size_t size)
 {
@@ -108,8 +108,8 @@ int check_size(const char *call, size_t element, size_t count)
 }
 
 /* An object of `fields` bytes followed by `count` elements. */
-static void *new_object(const char *call, uint64_t header, size_t fields, size_t element,
-			size_t count, enum placement placement)
+static no_inline void *new_object(const char *call, uint64_t header, size_t fields, size_t element,
+				  size_t count, enum placement placement)
 {
 	if (require_heap(call))
 		return NULL;
@@ -128,7 +128,10 @@ static void *new_object(const char *call, uint64_t header, size_t fields, size_t
 	if (check_size(call, 1, size) || world_attach())
 		return NULL;
 
-	struct request request = { .header = header, .size = size, .fixed = placement == FIXED };
+	struct request request = { .header = header,
+				   .size = size,
+				   .fixed = placement == FIXED,
+				   .callers_sp = owner ? 0 : (uintptr_t)__builtin_dwarf_cfa() };
 	void **object = take(&request);
 
 	if (!object)

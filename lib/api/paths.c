@@ -11,7 +11,6 @@
 #include "os/os.h"
 #include "thread/background.h"
 #include "thread/mutator.h"
-#include "thread/unwind.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -170,38 +169,21 @@ struct query {
 	int error;
 };
 
-/* The library's own frames have holes, with the words of earlier calls in them. */
-static void leave_own_frames(struct context *context, uintptr_t callers_sp)
-{
-	const struct range frames = { context->sp, callers_sp };
-	struct context caller;
-	struct frame frame;
-
-	unwind_refresh();
-	while (context->sp < callers_sp && unwind_step(context, (struct stacks){ &frames, 1 },
-						       &frame, &caller) == UNWIND_STEPPED)
-		*context = caller;
-}
-
 /* Nothing moves, and no type is freed, until the heap lock is let go. */
 static void answer(void *argument)
 {
 	struct query *query = argument;
-	struct context context = *this_mutator.context;
 	struct path_search search;
 
 	if (!query->ref->referent)
 		return;
-	leave_own_frames(&context, query->callers_sp);
-	this_mutator.context = &context;
-	this_mutator.lowest_root = context.sp;
+	world_leave_frames(query->callers_sp);
 	background_exclude();
 	pause_begin(PAUSE_FULL, "Pause Inspection", NULL);
 	path_search_begin(&search, query->ref);
 	PHASE("Find Path", search_from_roots(&search));
 	pause_end();
 	background_admit();
-	this_mutator.context = NULL;
 
 	if (path_search_is_over(&search))
 		query->error = ENOMEM;

@@ -24,6 +24,7 @@ static struct overhead overhead;
 /* Under the heap lock. With `insist`, only heap-max is a limit. */
 static bool claim(struct request *request, bool insist)
 {
+	sizing_repay();
 	if (!collector->space->claim(request, insist))
 		return false;
 
@@ -55,8 +56,8 @@ static enum scope collect(const struct collection *collection)
 /* heap-max, unless the system has set a lower bound. */
 static size_t heap_bound(void)
 {
-	return READ_ONCE(heap.was_refused) ? min_size(range_size(heap_range()), sizing.max) :
-					     sizing.max;
+	return READ_ONCE(heap.was_refused) ? min_size(range_size(heap_range()), sizing_limit()) :
+					     sizing_limit();
 }
 
 static enum scope collect_and_time(const struct collection *collection)
@@ -85,6 +86,7 @@ static void collect_and_claim(void *argument)
 	/* Another thread may have collected while this one waited. */
 	bool claimed = !request->is_refused && claim(request, !may_collect);
 
+	world_leave_frames(request->callers_sp);
 	if (is_judged || request->is_refused)
 		collection.scope = SCOPE_FULL;
 	for (; may_collect && !claimed; is_judged = false) {
@@ -102,6 +104,10 @@ static void collect_and_claim(void *argument)
 		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
 		if (collection.is_last_resort)
 			collection.wanted = request->cell_size;
+	}
+	if (!claimed && collection.is_last_resort && sizing_overdraw(collection.wanted)) {
+		request->is_refused = false;
+		claimed = claim(request, true);
 	}
 	if (claimed)
 		collector->space->fill(request);
@@ -131,11 +137,7 @@ static enum scope stress_scope(size_t round)
 	return round / STRESS_YOUNG_PER_FULL % STRESS_YOUNG_PER_FULL ? SCOPE_CYCLE : SCOPE_FULL;
 }
 
-/*
- * Inlined, it would leave words of earlier calls in the frame of `allocate`. Such an address, plus
- * or minus the size that is wanted, would pin the dead object whose room is needed.
- */
-static no_inline void stress(void)
+static void stress(void)
 {
 	static __thread size_t allocations;
 

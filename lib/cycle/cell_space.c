@@ -235,6 +235,11 @@ static void trim(size_t most_bytes)
 		cell_pages_release(tolerated, most_bytes);
 }
 
+static void overdraw(size_t bytes)
+{
+	cell_pages.overdraft = bytes;
+}
+
 /*
  * Eden uses the memory that is there first, and meanwhile a worker touches what it will lack. Only
  * up to heap-min: beyond that, a wrong guess would raise the peak.
@@ -268,5 +273,6 @@ const struct space cell_heap_space = {
 	.weigh = weigh,
 	.keep_memory = keep_memory,
 	.trim = trim,
+	.overdraw = overdraw,
 	.expect_growth = expect_growth,
 };

@@ -192,6 +192,12 @@ static void trim(size_t most_bytes)
 		regions_trim_by(most_bytes);
 }
 
+static void overdraw(size_t bytes)
+{
+	WRITE_ONCE(heap.max_regions,
+		   align_up(sizing.max + bytes, heap.region_size) >> heap.region_shift);
+}
+
 /* Each of promotion's two pools may begin a region, twice. A small heap would show those. */
 static void expect_growth(size_t bytes)
 {
@@ -217,5 +223,6 @@ const struct space header_space = {
 	.weigh = weigh,
 	.keep_memory = keep_memory,
 	.trim = trim,
+	.overdraw = overdraw,
 	.expect_growth = expect_growth,
 };

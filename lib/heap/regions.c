@@ -88,7 +88,7 @@ static size_t charged_regions(void)
 
 static size_t left_of_heap_max(void)
 {
-	return heap.max_regions - charged_regions();
+	return left_of(READ_ONCE(heap.max_regions), charged_regions());
 }
 
 size_t regions_available(void)

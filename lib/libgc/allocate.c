@@ -39,6 +39,7 @@ struct call {
 	unsigned int kind;
 	size_t size;
 	void **list; /* NULL for one object */
+	void *callers_sp; /* for world_leave_frames */
 };
 
 static force_inline void *try_call(const struct call *call, struct request *request)
@@ -78,7 +79,8 @@ static void *make_call(void *argument)
 	int saved_errno = errno;
 	struct request request = { .size = call->size,
 				   .cell_size = call->size,
-				   .bin = cell_bin_of(call->kind, call->size) };
+				   .bin = cell_bin_of(call->kind, call->size),
+				   .callers_sp = (uintptr_t)call->callers_sp };
 	void *result = try_call(call, &request);
 
 	/* What they release takes another collection to free. */
@@ -90,15 +92,20 @@ static void *make_call(void *argument)
 	return result;
 }
 
-void *allocate_exactly(unsigned int kind, size_t size)
+static void *allocate_for(unsigned int kind, size_t size, void *callers_sp)
 {
-	void *object = make_call(&(struct call){ kind, size, NULL });
+	void *object = make_call(&(struct call){ kind, size, NULL, callers_sp });
 
 	if (unlikely(cells.kinds[kind].is_permanent) && object)
 		__atomic_add_fetch(&GC_non_gc_bytes,
 				   cell_page_of((uintptr_t)object)->granules * GRANULE,
 				   __ATOMIC_RELAXED);
 	return object;
+}
+
+void *allocate_exactly(unsigned int kind, size_t size)
+{
+	return allocate_for(kind, size, NULL);
 }
 
 static size_t with_extra(size_t size)
@@ -109,7 +116,7 @@ static size_t with_extra(size_t size)
 
 static no_inline void *allocate_slowly(unsigned int kind, size_t size)
 {
-	void *object = allocate_exactly(kind, with_extra(size));
+	void *object = allocate_for(kind, with_extra(size), __builtin_dwarf_cfa());
 
 	return object ? object : out_of_memory(size);
 }
@@ -182,7 +189,7 @@ EXPORT void GC_generic_malloc_many(size_t size, int kind, void **list)
 {
 	if (unlikely((unsigned int)kind >= OWN_KINDS))
 		check_kind(kind);
-	make_call(&(struct call){ kind, size, list });
+	make_call(&(struct call){ kind, size, list, NULL });
 }
 
 EXPORT void *GC_malloc_many(size_t size)

@@ -5,6 +5,7 @@
 #include "policy/forecast.h"
 #include "policy/space.h"
 #include "space/young.h"
+#include "trace/reachability.h"
 
 #define MIN_YOUNG_SIZE (128 * KIB)
 /* Memory is dear at its first touch, so eden grows only when that proves to pay. */
@@ -16,6 +17,7 @@ enum {
 	/* In heaps' worth of allocation without a measurement: see sizing_may_be_too_large. */
 	MIN_PATIENCE = 16,
 	MAX_PATIENCE = 128,
+	OVERDRAFT_SHARE = 64, /* no heap is sure to give the last part in so many of heap-max */
 };
 
 struct sizing sizing;
@@ -30,6 +32,7 @@ static struct {
 	size_t patience;
 	size_t traced; /* by the last marking or full collection */
 	size_t old_at_marking; /* as the last cycle began */
+	size_t old_at_overdraft; /* when that was last set */
 	bool is_growing; /* that cycle found next to no garbage */
 } history;
 
@@ -48,10 +51,15 @@ size_t sizing_old_footprint(void)
 	return sizing.policy->space->old_footprint();
 }
 
+static size_t comfortable(void)
+{
+	return sizing.comfortable + READ_ONCE(sizing.overdraft);
+}
+
 /* A concurrent collector's heap grows on demand, up to this, while a cycle catches up. */
 static size_t hard_limit(void)
 {
-	return max_size(planned_capacity, sizing.comfortable);
+	return max_size(planned_capacity, comfortable());
 }
 
 /* A larger old generation leaves young collections no room to work. */
@@ -147,7 +155,7 @@ static void size_heap(size_t live, size_t needed, size_t room, size_t limit)
 
 	if (options.young_size)
 		room = max_size(room, options.young_size + max_size(live, options.young_size / 2));
-	sizing.capacity = clamp_size(min_size(needed + room, sizing.comfortable), least, limit);
+	sizing.capacity = clamp_size(min_size(needed + room, comfortable()), least, limit);
 	planned_capacity = sizing.capacity;
 	sizing.old_goal = sizing.capacity - young_needs(left_of(sizing.capacity, needed) / 2);
 
@@ -163,6 +171,20 @@ static void size_heap(size_t live, size_t needed, size_t room, size_t limit)
 		history.patience = min_size(2 * history.patience, MAX_PATIENCE);
 }
 
+static void set_overdraft(size_t bytes)
+{
+	WRITE_ONCE(sizing.overdraft, bytes);
+	sizing.policy->space->overdraw(bytes);
+	history.old_at_overdraft = old_bytes();
+}
+
+static size_t due_overdraft(void)
+{
+	if (inferred_bytes < sizing.max / OVERDRAFT_SHARE)
+		return 0;
+	return min_size(inferred_bytes, min_size(sizing.most_overdraft, 2 * sizing.max));
+}
+
 void sizing_after_full(size_t wanted)
 {
 	size_t live = old_bytes() + young.resident_bytes + wanted;
@@ -173,9 +195,28 @@ void sizing_after_full(size_t wanted)
 	history.promoted.deviation /= 2;
 	history.traced = old_bytes();
 	history.is_growing = false;
-	size_heap(live, needed, room_beside(live, needed), sizing.max);
+	set_overdraft(min_size(sizing.overdraft, due_overdraft()));
+	size_heap(live, needed, room_beside(live, needed), sizing_limit());
 	size_young_generation(wanted);
 	divide_young_generation();
+}
+
+bool sizing_overdraw(size_t wanted)
+{
+	if (due_overdraft() <= sizing.overdraft)
+		return false;
+	event_note("gc,heap", "Passing heap-max for objects that only inferred pointers keep");
+	set_overdraft(due_overdraft());
+	sizing_after_full(wanted);
+	return true;
+}
+
+/* Only a full collection says which objects it has freed, so others are taken to free those. */
+void sizing_repay(void)
+{
+	if (sizing.overdraft)
+		set_overdraft(
+			left_of(sizing.overdraft, left_of(history.old_at_overdraft, old_bytes())));
 }
 
 void sizing_before_marking(void)
@@ -353,7 +394,7 @@ void sizing_change(size_t min, size_t max, size_t slack_percent)
 
 	size_t live = min_size(history.traced, old_bytes()), needed = sizing_old_footprint();
 
-	size_heap(live, needed, room_beside(live, needed), max);
+	size_heap(live, needed, room_beside(live, needed), sizing_limit());
 	size_young_generation(0);
 	divide_young_generation();
 }

@@ -14,6 +14,7 @@ struct sizing {
 	struct {
 		size_t min, max, comfortable;
 	} chosen; /* at the start */
+	size_t overdraft, most_overdraft; /* beyond those two limits: see sizing_overdraw */
 	size_t slack_percent; /* unless heap-slack is set */
 	size_t region_size, reserved;
 	size_t pretenure_cell; /* larger cells skip the young generation */
@@ -44,11 +45,25 @@ void sizing_start(void);
 /* For a program that has wishes later. The bounds that were chosen at the start only narrow. */
 void sizing_change(size_t min, size_t max, size_t slack_percent);
 
+/*
+ * A hidden pointer is only inferred, and most inferences are false. What they alone keep cannot be
+ * freed, but must not take the program's room, so the heap may pass its limit by that much.
+ * Call this before an allocation fails, after a full collection. Returns whether it made room.
+ */
+bool sizing_overdraw(size_t wanted);
+/* Before memory is claimed: takes back what may no longer be due. */
+void sizing_repay(void);
+
 void sizing_after_young(const struct evacuation *evacuation, size_t wanted);
 void sizing_before_marking(void);
 /* `traced` is `old_live` without what became old during the marking. */
 void sizing_after_marking(size_t traced, size_t old_live);
 void sizing_after_full(size_t wanted);
+
+static inline size_t sizing_limit(void)
+{
+	return sizing.max + sizing.overdraft;
+}
 
 static inline size_t sizing_old_size(void)
 {

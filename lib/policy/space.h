@@ -13,6 +13,7 @@ struct request {
 	size_t size; /* of the object */
 	bool fixed;
 	bool is_optional; /* it is not worth the last resorts */
+	uintptr_t callers_sp; /* for world_leave_frames */
 	bool is_refused; /* by the overhead limit: another try fails too, unless data has died */
 
 	/* What `take` makes of those. libgc's interface sets the first two itself. */
@@ -62,6 +63,8 @@ struct space {
 	 */
 	void (*keep_memory)(size_t capacity);
 	void (*trim)(size_t most_bytes);
+	/* Lets the heap pass heap-max by so much, in place of what it was given before. */
+	void (*overdraw)(size_t bytes);
 	/* May be NULL: the next collection is expected to promote so much. */
 	void (*expect_growth)(size_t bytes);
 };

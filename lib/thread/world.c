@@ -12,6 +12,7 @@
 #include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
+#include "thread/unwind.h"
 #include "thread/streams.h"
 
 #include <errno.h>
@@ -146,6 +147,20 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 		heap_await_unlock();
 	os_mask_signals(SIG_SETMASK, mask);
 	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void world_leave_frames(uintptr_t callers_sp)
+{
+	/* It is the one in struct exclusive. */
+	struct context *context = (struct context *)this_mutator.context, caller;
+	const struct range frames = { context->sp, callers_sp };
+	struct frame frame;
+
+	unwind_refresh();
+	while (context->sp < callers_sp && unwind_step(context, (struct stacks){ &frames, 1 },
+						       &frame, &caller) == UNWIND_STEPPED)
+		*context = caller;
+	this_mutator.lowest_root = context->sp;
 }
 
 void heap_unlock_in_child(void)

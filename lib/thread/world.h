@@ -47,6 +47,12 @@ void heap_await_unlock(void);
  * world. No signal handler of the program runs on this thread meanwhile, nor is it cancelled.
  */
 void world_exclusive(void (*job)(void *argument), void *argument);
+/*
+ * For the rest of a job, its thread's frames below `callers_sp` are no roots: the library's frames
+ * have holes, with the words of earlier calls in them. The address is the __builtin_dwarf_cfa() of
+ * a function that is never inlined and holds no object, or 0.
+ */
+void world_leave_frames(uintptr_t callers_sp);
 
 /*
  * Returns when every other attached thread is stopped or parked, none of them with

@@ -65,8 +65,9 @@ bool cell_mark_more(uint64_t deadline)
 
 bool cell_mark_rest(cell_root_source *roots, uint64_t deadline)
 {
-	struct root_visitor *visitor =
-		cell_trace_begin(heap.white, cards.pending, deadline, inferred_before_weak(true));
+	struct root_visitor *visitor = cell_trace_begin(
+		heap.white, cards.pending, deadline,
+		deadline == OS_FOREVER ? INFERRED_ARE_MEASURED : inferred_before_weak(true));
 	struct reachability trace = cell_reachability();
 
 	scan_client_cells(visitor);

@@ -376,7 +376,7 @@ static void keep_held(uintptr_t cell, void *unused)
 	(void)unused;
 	/* A cell that cannot wait is kept at once, which only puts off clearing its references. */
 	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT ||
-	    (marker.inferred == INFERRED_WAIT && cell_is_unreached(cell) &&
+	    (marker.inferred != INFERRED_ARE_LEFT && cell_is_unreached(cell) &&
 	     !append(&waiting_inferred, cell)))
 		cell_keep(cell);
 }
@@ -516,12 +516,22 @@ static void drain_for_weak(const struct reachability *trace, struct reach_listen
 	cell_scan.listener = NULL;
 }
 
+static size_t white_bytes(void)
+{
+	return GRANULE * bitmap_count(heap.white, 0, cells.page_limit * PAGE_GRANULES);
+}
+
 static void reach_inferred(void *unused)
 {
+	bool is_measured = marker.inferred == INFERRED_ARE_MEASURED;
+	size_t before = is_measured ? white_bytes() : 0;
+
 	(void)unused;
 	while (waiting_inferred.count)
 		cell_keep(waiting_inferred.cells[--waiting_inferred.count]);
 	drain_for_weak(NULL, NULL);
+	if (is_measured)
+		inferred_bytes = before - white_bytes();
 }
 
 struct reachability cell_reachability(void)

@@ -6,7 +6,12 @@
 #include "trace/reachability.h"
 
 /* What becomes of a cell that only a hidden pointer may hold. */
-enum inferred_cells { INFERRED_ARE_KEPT, INFERRED_WAIT, INFERRED_ARE_LEFT };
+enum inferred_cells {
+	INFERRED_ARE_KEPT,
+	INFERRED_WAIT,
+	INFERRED_ARE_MEASURED, /* they wait too, and set inferred_bytes */
+	INFERRED_ARE_LEFT,
+};
 
 /*
  * Reaching a cell will clear its bits in `unreached`. The cells on the cards of `table` are

@@ -149,9 +149,24 @@ static void mark_from_roots(struct marking *marking, object_pinner *pin_inferred
 	workers_run(mark_job, &marking->young_range);
 }
 
+static size_t marked_bytes(void)
+{
+	size_t bytes = 0;
+
+	for_each_region(region, USED_KINDS & ~LARGE_KINDS)
+		bytes += GRANULE * bitmap_count(heap.marks, region_granules(region).start,
+						region_granules(region).end);
+	for_each_region(region, KIND(REGION_LARGE))
+		bytes += survivor(large_object_of(region)) ? region->large_size : 0;
+	return bytes;
+}
+
 static void reach_inferred(void *marking)
 {
+	size_t before = marked_bytes();
+
 	mark_from_roots(marking, pin);
+	inferred_bytes = marked_bytes() - before;
 }
 
 bool mark_heap(struct range young_range, root_source *roots)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "trace/reachability.h"
 
+size_t inferred_bytes;
+
 struct listening {
 	const struct slot_reachability *slots;
 	struct reach_listener *listener;

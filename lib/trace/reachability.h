@@ -24,6 +24,9 @@ struct reachability {
 	void *argument;
 };
 
+/* What `reach_inferred` added to the last trace that covered the heap in one pause. */
+extern size_t inferred_bytes;
+
 /* That of a trace of objects with headers, which goes on on the calling thread. */
 struct slot_reachability {
 	struct reachability trace;

@@ -32,6 +32,11 @@ static inline unsigned long count_pauses(void)
 {
 	return GC_get_gc_no();
 }
+
+static inline size_t heap_size(void)
+{
+	return GC_get_memory_use();
+}
 #else
 #include <pagegc.h>
 
@@ -66,6 +71,14 @@ static inline unsigned long count_pauses(void)
 
 	pgc_get_stats(&stats);
 	return stats.pauses;
+}
+
+static inline size_t heap_size(void)
+{
+	struct pgc_stats stats;
+
+	pgc_get_stats(&stats);
+	return stats.heap_used;
 }
 #endif
 

@@ -347,7 +347,7 @@ static void free_emptied(struct sweep *sweep)
  */
 static size_t scarce_share(void)
 {
-	size_t limit = min_size(cell_pages.max, READ_ONCE(cell_pages.limit));
+	size_t limit = cell_pages_allowed();
 
 	return min_size(2 * limit / (left_of(limit, cell_space_old()) + 1), ANY_SHARE);
 }

@@ -201,8 +201,7 @@ static void occupy(struct pool *pool, struct range pages, bool zeroes)
 
 static size_t pages_left(void)
 {
-	return left_of(min_size(cell_pages.max, READ_ONCE(cell_pages.limit)), cell_pages.bytes) >>
-	       OS_PAGE_SHIFT;
+	return left_of(cell_pages_allowed(), cell_pages.bytes) >> OS_PAGE_SHIFT;
 }
 
 struct range cell_pages_take(enum cell_scan scan, size_t unit, size_t most, bool zeroes)

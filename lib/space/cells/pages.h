@@ -10,12 +10,18 @@ struct cell_pages {
 	size_t bytes; /* in blocks */
 	size_t limit; /* for that, besides heap-max; any thread may set it */
 	size_t max;
+	size_t overdraft; /* beyond both limits */
 	size_t idle; /* free, and still with their memory */
 	size_t capacity; /* idle pages may stay while the heap, with them, is no larger */
 	size_t pointer_free; /* of `bytes` */
 };
 
 extern struct cell_pages cell_pages;
+
+static inline size_t cell_pages_allowed(void)
+{
+	return min_size(cell_pages.max, READ_ONCE(cell_pages.limit)) + cell_pages.overdraft;
+}
 
 bool cell_pages_open(size_t max);
 
