@@ -255,8 +255,7 @@ static void pointers_compare_equal_across_threads(void)
 		join(readers[i]);
 	CHECK_AT_LEAST(rounds, 2);
 	await_traps(rounds);
-	/* At each stop, sums of the readers' registers pin some: in all, up to half of the herd. */
-	CHECK_AT_LEAST(count_moved_targets(&shared_herd), MEMBERS / 4);
+	CHECK_AT_LEAST(count_moved_targets(&shared_herd), MEMBERS / 2);
 	CHECK_AT_LEAST(heap_stats().relocated_concurrently - moved_before,
 		       MEMBERS * sizeof(struct target));
 }

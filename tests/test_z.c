@@ -293,17 +293,12 @@ static void relocate_big_objects(void)
 	}
 }
 
-static void relocate_on_a_fresh_stack(void)
-{
-	finish_on_a_fresh_stack(relocate_big_objects);
-}
-
 static void medium_objects_move_and_large_ones_stay(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	expect_success(OBEDIENT_Z ",heap-max=1g", relocate_on_a_fresh_stack);
-	expect_success(OBEDIENT_Z ",heap-max=1g,relocation=pauses", relocate_on_a_fresh_stack);
+	expect_success(OBEDIENT_Z ",heap-max=1g", relocate_big_objects);
+	expect_success(OBEDIENT_Z ",heap-max=1g,relocation=pauses", relocate_big_objects);
 }
 
 /* Every page keeps an object, so sweeping alone could give nothing back. */

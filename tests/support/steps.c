@@ -91,27 +91,3 @@ void run_heap_case(void **body)
 {
 	expect_success_in_small_heap("verify=1", (void (*)(void))(*body));
 }
-
-static pthread_t first_thread;
-
-static void *run_and_exit(void *body)
-{
-	join(first_thread);
-	((void (*)(void))body)();
-	_exit(0);
-}
-
-void finish_on_a_fresh_stack(void (*body)(void))
-{
-	/* Far from the heap, or an address in it plus a size may lie in an object. */
-	void *stack = mmap((void *)(16 * TIB), MIB, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	pthread_attr_t attributes;
-	pthread_t thread;
-
-	first_thread = pthread_self();
-	CHECK(stack != MAP_FAILED && !pthread_attr_init(&attributes));
-	CHECK(!pthread_attr_setstack(&attributes, stack, MIB));
-	CHECK(!pthread_create(&thread, &attributes, run_and_exit, (void *)body));
-	pthread_exit(NULL);
-}

@@ -10,11 +10,6 @@ void await_step(unsigned int step);
 bool has_reached(unsigned int step);
 
 pthread_t spawn(void *(*start)(void *), void *argument);
-/*
- * Ends this thread, runs the body on another, and exits. cmocka's frames hold addresses and times,
- * which may combine to pin an object of some megabytes.
- */
-void finish_on_a_fresh_stack(void (*body)(void));
 /* Past the interposers, as the C library starts its own threads. */
 pthread_t spawn_unseen(void *(*start)(void *), void *argument);
 void *join(pthread_t thread);
