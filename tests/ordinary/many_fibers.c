@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+// build: gcc -O0
 // build: gcc -O2
 // build: clang -O2
 // on: default

@@ -88,11 +88,15 @@ PGC_ALWAYS_INLINE struct pgc_type_head *pgc_plain_type(int kind, size_t size)
 	return &pgc_plain_types[kind][size / 8 + (size + 7) / 8];
 }
 
-/* The library compiles these once more, for callers that take an address or are not C. */
-#ifndef PGC_INLINE
+/*
+ * The library compiles these once more, for callers that take an address, are not C, or are not
+ * optimised. In the last, each variable above would stay in the frame and keep garbage alive.
+ */
+#if !defined(PGC_INLINE) && defined(__OPTIMIZE__)
 #define PGC_INLINE PGC_ALWAYS_INLINE
 #endif
 
+#ifdef PGC_INLINE
 PGC_INLINE void *pgc_new(const pgc_type *type)
 {
 	const struct pgc_type_head *head = (const struct pgc_type_head *)type;
@@ -127,6 +131,7 @@ PGC_INLINE void *pgc_new_untyped(size_t size)
 		object = pgc_bump(pgc_plain_type(PGC_UNTYPED, size));
 	return __builtin_expect(!!object, 1) ? object : pgc_new_untyped_slow(size);
 }
+#endif
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
