@@ -142,7 +142,8 @@ static void start(void)
 
 	WRITE_ONCE(is_starting, true);
 	read_environment();
-	if (init_heap(NULL, &variant) != 0)
+	/* A fork on another thread waits for the heap, and its child then comes here again. */
+	if (binding != &libgc_binding && init_heap(NULL, &variant) != 0)
 		abort_client("%s", last_failure());
 	if (wants_executable)
 		make_executable();
