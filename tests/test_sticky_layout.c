@@ -144,6 +144,8 @@ static void fill_holders(void)
 
 		holder[trial.slot] = stamp(pgc_new_bytes(24), 24, i);
 		holder[trial.number] = pgc_new_bytes(40);
+		/* Or the verifier would rightly take the number for a forgotten pointer. */
+		CHECK(pgc_weak_new(holder[trial.number], NULL, NULL));
 		kept[i] = disguise((uintptr_t)holder[trial.slot]);
 		numbers[i] = disguise((uintptr_t)holder[trial.number]);
 	}

@@ -114,7 +114,8 @@ static inline unsigned int floor_log2(size_t value)
 	return 63 - __builtin_clzll(value);
 }
 
-/* Prints "pagegc: ..." without taking a lock, and aborts. */
+/* Both print "pagegc: ..." without taking a lock. The second aborts. */
+__attribute__((cold, format(printf, 1, 2))) void print_notice(const char *format, ...);
 __attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *format, ...);
 
 /* Stays on in production: a broken invariant must stop the program before it loses an object. */

@@ -22,6 +22,17 @@ void census_bitmap_free(uint64_t *bitmap)
 	heap_table_close(bitmap);
 }
 
+void *census_make_room(void *array, size_t element, size_t count, size_t *capacity)
+{
+	if (count < *capacity)
+		return array;
+	*capacity = max_size(2 * count, 1024);
+	array = os_remap(array, count * element, *capacity * element);
+	if (!array)
+		fatal("verify: no memory for a list");
+	return array;
+}
+
 void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t, void *), void *argument)
 {
 	for_each_region(region, USED_KINDS & ~KIND(REGION_LARGE_TAIL)) {
@@ -50,9 +61,10 @@ void census_each_slot(uintptr_t object, size_t most_bytes, slot_visitor *visit, 
 		     argument);
 }
 
-static bool is_object(const struct census *census, uintptr_t address)
+bool census_has_object(const struct census *census, uintptr_t address)
 {
-	return !(address % GRANULE) && bitmap_test(census->objects, granule_of(address));
+	return range_contains(heap_range(), address) && !(address % GRANULE) &&
+	       bitmap_test(census->objects, granule_of(address));
 }
 
 struct slot_check {
@@ -83,7 +95,7 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 {
 	const struct census *census = check->census;
 
-	if (!is_object(census, target))
+	if (!census_has_object(census, target))
 		return "is not the start of an object";
 	/* A large object on probation has cards. */
 	if ((object_model->is_young(check->object) && !region_of(check->object)->on_probation) ||
@@ -122,10 +134,10 @@ static void check_reference(const struct census *census, uintptr_t object)
 	/* It may be off the roll already. */
 	if (heap.stage == STAGE_CLEARS && is_white(heap_range(), object))
 		return;
-	if (ref->referent && !is_object(census, ref->referent))
+	if (ref->referent && !census_has_object(census, ref->referent))
 		census_fault(census, object, "its referent is gone, but it was not cleared");
 	if (ref->referent && ref->kind == REF_EPHEMERON && points_into(heap_range(), ref->value) &&
-	    !is_object(census, address_of(ref->value)))
+	    !census_has_object(census, address_of(ref->value)))
 		census_fault(census, object, "its key is alive, but its value is not");
 }
 

@@ -38,6 +38,11 @@ __attribute__((noreturn)) void census_fault(const struct census *census, uintptr
 					    const char *what);
 void census_each_slot(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument);
 
+/* Whether an object starts there. */
+bool census_has_object(const struct census *census, uintptr_t address);
+
+/* Returns the array, which is no root, with room for one more element. It starts as NULL. */
+void *census_make_room(void *array, size_t element, size_t count, size_t *capacity);
 uint64_t *census_bitmap_new(void);
 void census_bitmap_free(uint64_t *bitmap);
 

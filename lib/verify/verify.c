@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "verify/verify.h"
-#include "os/os.h"
 #include "trace/binding.h"
 #include "verify/census.h"
+#include "verify/undeclared.h"
 
 static struct {
 	struct census census;
@@ -20,15 +20,8 @@ static struct {
 
 static void record_range(struct root_visitor *visitor, struct range range)
 {
-	if (check.range_count == check.range_capacity) {
-		size_t size = check.range_capacity * sizeof(*check.ranges);
-
-		check.range_capacity = max_size(2 * check.range_capacity, 1024);
-		check.ranges =
-			os_remap(check.ranges, size, check.range_capacity * sizeof(*check.ranges));
-		if (!check.ranges)
-			fatal("verify: no memory for the roots");
-	}
+	check.ranges = census_make_room(check.ranges, sizeof(*check.ranges), check.range_count,
+					&check.range_capacity);
 	check.ranges[check.range_count++] = (struct recorded){ range, visitor->is_inferring };
 }
 
@@ -80,6 +73,7 @@ void verify_before(void)
 					  check.ranges[i].is_inferred);
 	census_check_slots(census);
 	check.digest = census_digest(census, census->reachable);
+	undeclared_check(census, true);
 	check.staying_count = 0;
 	census_each(staying(), count_in_place, &check.staying_count);
 	census_bitmap_free(census->objects);
@@ -117,6 +111,7 @@ void verify_after(void)
 			fatal("verify, after collection %u: the reachable objects have changed",
 			      heap.collections);
 	}
+	undeclared_check(census, false);
 	census_bitmap_free(census->objects);
 	census_bitmap_free(census->roots);
 	census_bitmap_free(census->reachable);

@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A field that is no slot may hold an address, for as long as something else keeps the object. So
+ * only the harm is reported: a reachable object holds the start of another there, and that is freed
+ * or moved. Even then the field is excused, for good, if it shows another use:
+ *
+ *  - The address is a key: its holder's own, or one whose death a reference tells of.
+ *  - Some instance has a number there, or an address in the heap at which no object starts. No slot
+ *    could, so this is a union, a buffer or a cursor.
+ *
+ * And a few losses do not count where slots have kept many such objects, as for the pointer to a
+ * parent. Any stale word on a stack may keep a child that has outlived its parent.
+ */
+#include "verify/undeclared.h"
+#include "heap/reference.h"
+#include "heap/roll.h"
+#include "os/os.h"
+
+/* Where the linker puts a program that is not position-independent. */
+#define LOWEST_ADDRESS (4 * MIB)
+
+enum { FIELD_BITS = 14, KEPT_PER_LOSS = 8 };
+
+struct field {
+	size_t type; /* its index; 0 if the entry is unused */
+	size_t offset; /* in an array or a tail, that of the first element */
+	size_t kept, most_kept; /* objects that slots hold too: now, and in any one census */
+	size_t lost;
+	bool has_moved;
+	bool is_stale; /* new objects may come to lie at the addresses that it holds */
+	bool is_excused;
+};
+
+/* A word that is no slot, and held the start of an object at the last census. */
+struct suspect {
+	uintptr_t holder, word, target;
+	uint64_t shape; /* of the target, since a compaction may put another in its place */
+	struct field *field;
+	bool is_reachable; /* the target, which then can only be moved */
+};
+
+/* All in memory that is no root. */
+static struct {
+	struct field *fields;
+	size_t field_count;
+	struct suspect *suspects;
+	size_t count, capacity;
+} seen;
+
+/* Returns NULL if the table is full. */
+static struct field *field_for(size_t type, size_t offset)
+{
+	size_t size = (size_t)1 << FIELD_BITS;
+
+	if (!seen.fields && !(seen.fields = os_map(size * sizeof(*seen.fields))))
+		fatal("verify: no memory for a table of fields");
+	for (size_t at = roll_hash(offset * MAX_TYPES + type, FIELD_BITS);; at = (at + 1) % size) {
+		struct field *field = &seen.fields[at];
+
+		if (field->type == type && field->offset == offset)
+			return field;
+		if (field->type)
+			continue;
+		if (seen.field_count == size / 2)
+			return NULL;
+		seen.field_count++;
+		*field = (struct field){ .type = type, .offset = offset };
+		return field;
+	}
+}
+
+/* The offset of the same field in the first element. */
+static size_t fold(uint64_t header, size_t offset)
+{
+	const struct pgc_type *type = type_table[header_type_index(header)];
+
+	if (header & HEADER_ARRAY)
+		return offset % type->fields.size;
+	if (offset < type->fields.size || !type->tail.size)
+		return offset;
+	return type->fields.size + (offset - type->fields.size) % type->tail.size;
+}
+
+static uint64_t shape_of(uintptr_t object)
+{
+	return object_model->size(object) * MAX_TYPES +
+	       header_type_index(object_model->header(object));
+}
+
+static void note_slot(uintptr_t slot, void *is_slot)
+{
+	(void)slot;
+	*(bool *)is_slot = true;
+}
+
+struct search {
+	const struct census *census;
+	uint64_t *referents;
+};
+
+static void note_referent(uintptr_t object, void *referents)
+{
+	if (header_type_index(object_model->header(object)) == TYPE_REF &&
+	    ref_at(object)->kind < REF_FINAL && ref_at(object)->referent)
+		bitmap_set(referents, granule_of(ref_at(object)->referent));
+}
+
+static void add_suspect(const struct search *search, uintptr_t holder, uintptr_t word,
+			uintptr_t target)
+{
+	uint64_t header = object_model->header(holder);
+	struct field *field = field_for(header_type_index(header), fold(header, word - holder));
+	size_t granule = granule_of(address_of(target));
+
+	if (!field)
+		return;
+	field->is_excused |= !census_has_object(search->census, target) ||
+			     bitmap_test(search->referents, granule);
+	if (field->is_excused)
+		return;
+
+	bool is_reachable = bitmap_test(search->census->reachable, granule);
+
+	seen.suspects =
+		census_make_room(seen.suspects, sizeof(*seen.suspects), seen.count, &seen.capacity);
+	seen.suspects[seen.count++] =
+		(struct suspect){ holder, word, target, shape_of(target), field, is_reachable };
+	if (is_reachable && !bitmap_test(search->census->roots, granule))
+		field->most_kept = max_size(field->most_kept, ++field->kept);
+}
+
+static void find_suspects(uintptr_t object, void *argument)
+{
+	const struct search *search = argument;
+	uint64_t header = object_model->header(object);
+
+	/* A layout's function has seen every word, and said that it is none. */
+	if (header_type_index(header) < FIRST_FREE_TYPE || header_asks_program(header))
+		return;
+
+	uintptr_t end = object + object_model->size(object);
+
+	for (uintptr_t word = object; word < end; word += sizeof(void *)) {
+		uintptr_t value = READ_ONCE(*heap_word(word));
+		bool is_slot = false;
+
+		if (!points_into(heap_range(), value))
+			continue;
+		each_slot_in(object, end, header, (struct range){ word, word + sizeof(void *) },
+			     note_slot, &is_slot);
+		if (!is_slot)
+			add_suspect(search, object, word, value);
+	}
+}
+
+static void excuse_if_number(uintptr_t object, void *argument)
+{
+	struct field *field = argument;
+	uint64_t header = object_model->header(object);
+
+	if (header_type_index(header) != field->type)
+		return;
+	for (size_t offset = 0; offset < object_model->size(object); offset += sizeof(void *)) {
+		uintptr_t value = READ_ONCE(*heap_word(object + offset));
+
+		/* A slot may hold any odd number. */
+		if (fold(header, offset) == field->offset && value && value % 2 == 0 &&
+		    (value < LOWEST_ADDRESS || value > ADDRESS_MASK))
+			field->is_excused = true;
+	}
+}
+
+static bool is_lost(const struct census *census, const struct suspect *suspect,
+		    bool has_program_run)
+{
+	if (census_has_object(census, suspect->target) &&
+	    (has_program_run || shape_of(suspect->target) == suspect->shape))
+		return false;
+	/* A cycle has freed it, perhaps because the program had let go of the address. */
+	return !has_program_run ||
+	       (census_has_object(census, suspect->holder) &&
+		bitmap_test(census->reachable, granule_of(suspect->holder)) &&
+		header_type_index(object_model->header(suspect->holder)) == suspect->field->type &&
+		READ_ONCE(*heap_word(suspect->word)) == suspect->target);
+}
+
+/* A copy of the address of an object that has moved may well be meant as a number. */
+static void report(const struct census *census, const struct suspect *suspect)
+{
+	(suspect->is_reachable ? print_notice : fatal)(
+		"verify, %s collection %u: type %.60s does not declare a pointer at offset %zu, "
+		"and the object %#lx that was there has been %s",
+		census->when, heap.collections, type_table[suspect->field->type]->name,
+		suspect->field->offset, suspect->target, suspect->is_reachable ? "moved" : "freed");
+}
+
+static void judge(const struct census *census, const struct suspect *suspect)
+{
+	struct field *field = suspect->field;
+
+	if (field->is_excused)
+		return;
+	if (suspect->target == suspect->holder) {
+		field->is_stale = true;
+		return;
+	}
+	if (suspect->is_reachable ? field->has_moved :
+				    ++field->lost * KEPT_PER_LOSS <= field->most_kept)
+		return;
+	census_each(census->reachable, excuse_if_number, field);
+	if (!field->is_excused)
+		report(census, suspect);
+	field->is_stale = field->has_moved = true;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
+#define for_each_suspect(name) \
+	for (struct suspect *name = seen.suspects; (name) < seen.suspects + seen.count; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void undeclared_check(const struct census *census, bool has_program_run)
+{
+	struct search search = { census, census_bitmap_new() };
+
+	for_each_suspect(suspect)
+		if (is_lost(census, suspect, has_program_run))
+			judge(census, suspect);
+	/* Only now: the head of a circular list points to itself, but the others do not. */
+	for_each_suspect(suspect) {
+		suspect->field->is_excused |= suspect->field->is_stale;
+		suspect->field->kept = suspect->field->lost = 0;
+	}
+	seen.count = 0;
+	census_each(census->objects, note_referent, search.referents);
+	census_each(census->reachable, find_suspects, &search);
+	census_bitmap_free(search.referents);
+}
