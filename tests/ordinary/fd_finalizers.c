@@ -101,7 +101,7 @@ static void *finalize_on_notice(void *unused)
 	return unused;
 }
 
-static void start_with(enum runner runner)
+static void start_for(enum runner runner)
 {
 	pthread_t thread;
 
@@ -114,10 +114,9 @@ static void start_with(enum runner runner)
 	pthread_create(&thread, NULL, finalize_on_notice, NULL);
 }
 #else
-static void start_with(enum runner runner)
+static void start_for(enum runner runner)
 {
-	if (pgc_init(runner == BY_POLLING ? "finalizer-thread=0" : NULL))
-		abort();
+	start_with(runner == BY_POLLING ? "finalizer-thread=0" : NULL);
 }
 #endif
 
@@ -138,7 +137,7 @@ static int play(void)
 {
 	pthread_t threads[MOST_THREADS];
 
-	start_with(now->runner);
+	start_for(now->runner);
 	for (long i = 0; i < (now->live_mib << 14) + now->idle_finalizers; i++) {
 		void **link = new_pointers(7);
 
