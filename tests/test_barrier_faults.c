@@ -4,6 +4,7 @@
 
 #include "support/cards.h"
 #include "support/population.h"
+#include "support/steps.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -38,9 +39,6 @@ static void call_earlier(int signal_number, siginfo_t *info, void *context)
 {
 	earlier.sa_sigaction(signal_number, info, context);
 }
-
-/* The C library's, as for a program that loads this library with dlopen. */
-int __sigaction(int number, const struct sigaction *action, struct sigaction *former);
 
 static __typeof__(sigaction) *set_action = sigaction;
 
@@ -106,7 +104,7 @@ static void handlers_before_and_after_mprotect(void)
 /* Each is first in front of ours. After a harvest it is behind, and calls ours again. */
 static void handlers_past_the_interposer(void)
 {
-	set_action = __sigaction;
+	set_action = sigaction_unseen;
 	handlers_before_and_after_mprotect();
 }
 
@@ -125,7 +123,7 @@ static void look_at_the_handlers_mask(void)
 	struct sigaction ours;
 
 	pgc_collect();
-	CHECK(__sigaction(SIGSEGV, NULL, &ours) == 0 && sigismember(&ours.sa_mask, SIGPWR));
+	CHECK(sigaction_unseen(SIGSEGV, NULL, &ours) == 0 && sigismember(&ours.sa_mask, SIGPWR));
 }
 
 static void no_thread_stops_inside_the_fault_handler(void **state)

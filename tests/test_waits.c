@@ -15,7 +15,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -224,6 +226,134 @@ static void a_child_of_vfork_leaves_its_parent_alone(void)
 	spawn_until_parked(read_a_byte, NULL);
 }
 
+static void fork_twice_by_vfork(void)
+{
+	/* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+	pid_t child = vfork();
+
+	if (!child) {
+		if (!vfork())
+			_exit(0);
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+	await_child(child);
+}
+
+static void run_and_end(void)
+{
+	CHECK(is_running());
+	_exit(0);
+}
+
+static void divert(int number, siginfo_t *info, void *context)
+{
+	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+
+	(void)number;
+	(void)info;
+	registers[REG_RSP] = (greg_t)align_down(registers[REG_RSP] - 256, 16) - 8;
+	registers[REG_RIP] = (greg_t)run_and_end;
+}
+
+static void signal_a_waiter(void)
+{
+	CHECK(pipe(ends) == 0 && pthread_kill(spawn_until_parked(read_a_byte, NULL), SIGUSR1) == 0);
+	for (;;)
+		pause();
+}
+
+static void a_handler_sends_its_thread_elsewhere(void)
+{
+	marks_init();
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_sigaction = divert, .sa_flags = SA_SIGINFO },
+		  NULL);
+	signal_a_waiter();
+}
+
+static void a_handler_that_is_set_after_a_double_vfork(void)
+{
+	marks_init();
+	fork_twice_by_vfork();
+	signal(SIGUSR1, (void *)run_and_end);
+	signal_a_waiter();
+}
+
+static void a_handler_that_is_set_by_the_system_call(void)
+{
+	void *action[4];
+
+	marks_init();
+	signal(SIGUSR1, ignore);
+	CHECK(syscall(SYS_rt_sigaction, SIGUSR1, NULL, action, 8) == 0 && action[0] == ignore);
+	action[0] = run_and_end;
+	CHECK(syscall(SYS_rt_sigaction, SIGUSR1, action, NULL, 8) == 0);
+	signal_a_waiter();
+}
+
+static int sleep_in_clone(void *unused)
+{
+	(void)unused;
+	advance(NULL);
+	return usleep(100000);
+}
+
+static void a_clone_that_shares_thread_locals_parks_nobody(void)
+{
+	static char stack[64 * KIB] __attribute__((aligned(16)));
+
+	marks_init();
+
+	pid_t child = clone(sleep_in_clone, stack + sizeof(stack), CLONE_VM | SIGCHLD, NULL);
+
+	while (!READ_ONCE(progress))
+		sched_yield();
+	for (uint64_t end = os_now_ns() + 20 * NS_PER_MS; os_now_ns() < end;)
+		CHECK(is_running());
+	await_child(child);
+}
+
+static void *await_event(void *unused)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	int epoll = epoll_create1(0);
+
+	CHECK(epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event) == 0);
+	store_release(waiter, &this_mutator);
+	CHECK(epoll_wait(epoll, &event, 1, -1) == 1);
+	return unused;
+}
+
+/* The kernel aims them at the main thread. */
+static void send_ignored_signals(void)
+{
+	CHECK(kill(getpid(), SIGCHLD) == 0 && kill(getpid(), SIGHUP) == 0);
+	sleep_ms(10);
+}
+
+static void *send_them_in_a_pause(void *unused)
+{
+	while_stopped(send_ignored_signals);
+	reach_step(1);
+	return unused;
+}
+
+static void ignored_signals_end_no_wait(void)
+{
+	marks_init();
+	signal(SIGHUP, SIG_IGN);
+	CHECK(pipe(ends) == 0);
+
+	pthread_t thread = spawn_until_parked(await_event, NULL);
+
+	sleep_ms(10);
+	while_stopped(send_ignored_signals);
+	for (spawn(send_them_in_a_pause, NULL); !has_reached(1);)
+		;
+	CHECK(write(ends[1], "", 1) == 1);
+	join(thread);
+}
+
 static void with_info(int number, siginfo_t *info, void *context)
 {
 	CHECK(info->si_signo == number && info->si_int == 7 && context);
@@ -308,6 +438,41 @@ static void a_pointer_that_arrives_in_a_pause_has_a_card(void **state)
 	expect_success("heap-max=256m,collector=g1", the_barrier_sees_what_was_received_in_a_pause);
 }
 
+static void *volatile *old_content;
+
+static void *receive_over_old_content(void *unused)
+{
+	void **slots = pgc_new_pointers(1);
+
+	old_content = pgc_new_pointers(1);
+	*old_content = *slots = pgc_new_bytes(8);
+	scrub_stack();
+	store_release(waiter, &this_mutator);
+	CHECK(read(ends[0], slots, sizeof(*slots)) == 0);
+	return unused;
+}
+
+static no_inline uintptr_t disguised_content(void)
+{
+	return ~(uintptr_t)*old_content;
+}
+
+/* If it moved, the update of its slot could overwrite what the kernel had just stored there. */
+static void what_a_receiving_slot_holds_stays(void)
+{
+	CHECK(pipe(ends) == 0);
+
+	pthread_t thread = spawn_until_parked(receive_over_old_content, NULL);
+	volatile uintptr_t before = disguised_content();
+
+	scrub_stack();
+	pgc_collect_young();
+	pgc_collect();
+	CHECK(disguised_content() == before);
+	close(ends[1]);
+	join(thread);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -316,7 +481,13 @@ int main(void)
 		CHILD_TEST(a_handler_leaves_a_blocking_region),
 		CHILD_TEST(handlers_at_any_instruction_stand_still_in_pauses),
 		CHILD_TEST(a_child_of_vfork_leaves_its_parent_alone),
+		CHILD_TEST(a_handler_sends_its_thread_elsewhere),
+		CHILD_TEST(a_handler_that_is_set_after_a_double_vfork),
+		CHILD_TEST(a_handler_that_is_set_by_the_system_call),
+		CHILD_TEST(a_clone_that_shares_thread_locals_parks_nobody),
+		CHILD_TEST(ignored_signals_end_no_wait),
 		CHILD_TEST(each_way_to_set_a_handler_gives_it_back),
+		HEAP_TEST(what_a_receiving_slot_holds_stays),
 		cmocka_unit_test(a_pointer_that_arrives_in_a_pause_has_a_card),
 	};
 

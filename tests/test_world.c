@@ -6,6 +6,7 @@
 
 #include "base/options.h"
 #include "os/os.h"
+#include "os/signals.h"
 #include "space/cursors.h"
 #include "thread/stop_signal.h"
 #include "thread/world.h"
@@ -208,8 +209,22 @@ static void *run_with_all_blocked(void *unused)
 	return unused;
 }
 
-/* Past the interposers. */
-int __sigaction(int number, const struct sigaction *action, struct sigaction *former);
+static void *run_with_all_but_sigpwr_blocked(void *unused)
+{
+	os_mask_signals(SIG_SETMASK, ~os_signal_bit(SIGPWR));
+	for (reach_step(1); !has_reached(END);)
+		;
+	return unused;
+}
+
+static void a_thread_blocks_the_signal_that_takes_over(void)
+{
+	marks_init();
+	spawn(run_with_all_but_sigpwr_blocked, NULL);
+	await_step(1);
+	signal(SIGPWR, advance_on_signal);
+	CHECK(attached_threads() == 2 && attached_threads() == 2 && progress == 0);
+}
 
 static void give_handler_to_stop_signal(__typeof__(sigaction) *set)
 {
@@ -240,7 +255,7 @@ static void the_program_takes_the_stop_signals(void)
 
 static void it_does_so_behind_our_back(void)
 {
-	take_stop_signals(__sigaction);
+	take_stop_signals(sigaction_unseen);
 }
 
 /* Locks and fork */
@@ -316,6 +331,7 @@ int main(void)
 		CHILD_TEST(handlers_and_cancellation_wait_for_the_resume),
 		CHILD_TEST(unfit_stop_signals),
 		CHILD_TEST(the_program_takes_the_stop_signals),
+		CHILD_TEST(a_thread_blocks_the_signal_that_takes_over),
 		CHILD_TEST(it_does_so_behind_our_back),
 		CHILD_TEST(forks_among_stops),
 	};

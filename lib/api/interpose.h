@@ -24,3 +24,6 @@
 #define SPARING(set) without_our_signals(set, &(sigset_t){ { 0 } })
 
 const sigset_t *without_our_signals(const sigset_t *set, sigset_t *copy);
+
+/* The system call rt_sigaction, as syscall() makes it. */
+long change_action_by_number(int number, const void *action, void *former, size_t mask_size);

@@ -2,6 +2,7 @@
 /* The calls that set signal handlers, so that each gets a trampoline and none displaces ours. */
 #include "api/interpose.h"
 #include "barrier/segv.h"
+#include "os/system_call.h"
 #include "thread/handlers.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
@@ -19,7 +20,7 @@ static __thread bool was_called;
 static bool is_shared(int number)
 {
 	return (stop_signal_is_shared(number) || (number == SIGSEGV && segv_is_claimed())) &&
-	       !mutator_is_vfork_child();
+	       !mutator_is_borrowed();
 }
 
 static int exchange(int number, const struct sigaction *action, struct sigaction *former)
@@ -36,14 +37,14 @@ static int exchange(int number, const struct sigaction *action, struct sigaction
 static sighandler_t adopt(int number, sighandler_t handler, bool takes_siginfo,
 			  struct handlers *former)
 {
-	if (is_handler(handler) && !mutator_is_vfork_child())
-		stop_signal_yield(number);
+	if (!mutator_is_borrowed())
+		stop_signal_note_handler(number, handler);
 	return handler_wrap(number, handler, takes_siginfo, former);
 }
 
 static int change_action(int number, const struct sigaction *action, struct sigaction *former)
 {
-	struct sigaction wrapped = action ? *action : (struct sigaction){ .sa_handler = SIG_DFL };
+	struct sigaction wrapped = action ? *action : (struct sigaction){ .sa_handler = SIG_ERR };
 	struct handlers handlers;
 
 	was_called = true;
@@ -58,6 +59,31 @@ static int change_action(int number, const struct sigaction *action, struct siga
 }
 
 EXPORT action_setter sigaction __attribute__((alias("change_action")));
+EXPORT action_setter __sigaction __attribute__((alias("change_action")));
+
+struct kernel_action {
+	sighandler_t handler;
+	unsigned long flags;
+	void (*restorer)(void);
+	uint64_t mask;
+};
+
+/* If this displaces the handler of the stop signal, the next stop mends that. */
+long change_action_by_number(int number, const void *action, void *former, size_t mask_size)
+{
+	struct kernel_action wrapped = { .handler = SIG_ERR }, *old = former;
+	struct handlers handlers;
+
+	if (action)
+		wrapped = *(const struct kernel_action *)action;
+	wrapped.handler = adopt(number, wrapped.handler, wrapped.flags & SA_SIGINFO, &handlers);
+	if (os_system_call(SYS_rt_sigaction, number, action ? (long)&wrapped : 0, (long)former,
+			   (long)mask_size, 0, 0) != 0)
+		return -1;
+	if (old)
+		old->handler = handler_unwrap(old->handler, &handlers);
+	return 0;
+}
 
 /* `flags` are those that `setter` gives an action. */
 static sighandler_t change_handler(handler_setter *setter, int flags, int number,
@@ -91,7 +117,8 @@ INTERPOSE(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 /* If the program's calls go past us, a handler could run on a parked thread, so none may park. */
 __attribute__((constructor)) static void try_interposing(void)
 {
-	action_setter *programs = dlsym(RTLD_DEFAULT, "sigaction");
+	/* Not RTLD_DEFAULT, which under RTLD_DEEPBIND begins with this library. */
+	action_setter *programs = dlsym(dlopen(NULL, RTLD_LAZY), "sigaction");
 	struct sigaction action;
 
 	was_called = false;

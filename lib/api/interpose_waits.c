@@ -3,16 +3,11 @@
 #include "api/interpose.h"
 #include "heap/heap.h"
 #include "os/system_call.h"
-#include "thread/mutator.h"
 
 #include <linux/aio_abi.h>
 #include <linux/futex.h>
 #include <linux/ioctl.h>
 #include <signal.h>
-#include <sys/types.h>
-
-/* <unistd.h> would declare the names below, with their true types. */
-pid_t gettid(void);
 
 /* In the lists, a to g are the arguments. */
 #define NONE NO_TRANSFER
@@ -53,6 +48,7 @@ pid_t gettid(void);
 	X(open64, NONE) X(openat64, NONE) X(creat64, NONE)				\
 	X(__open_2, NONE) X(__open64_2, NONE) X(__openat_2, NONE) X(__openat64_2, NONE)	\
 	X(fcntl64, NONE) X(lockf, NONE) X(lockf64, NONE) X(tcdrain, NONE)		\
+	X(tcsetattr, NONE) X(tcsendbreak, NONE)						\
 	X(fallocate64, NONE) X(posix_fallocate, NONE) X(posix_fallocate64, NONE)	\
 	X(__read_chk, BYTES) X(pread, BYTES) X(__pread_chk, BYTES)			\
 	X(__pread64_chk, BYTES) X(pwrite, NONE)						\
@@ -117,6 +113,8 @@ __attribute__((used)) long call_by_number(long number, long a, long b, long c, l
 	switch (number) {
 		SYSTEM_WAITS(CASE)
 		KERNEL_WAITS(CASE)
+	case SYS_rt_sigaction:
+		return change_action_by_number((int)a, (void *)b, (void *)c, d);
 	default:
 		return os_system_call(number, a, b, c, d, e, f);
 	}
@@ -128,15 +126,3 @@ __attribute__((used)) long call_by_number(long number, long a, long b, long c, l
 }
 
 OS_DEFINE_SYSCALL(call_by_number);
-
-USES_LIBC(vfork)
-
-/* The child shares the thread's record. If it were killed while parked, the thread would stay so.
- */
-__attribute__((used)) void *prepare_vfork(void)
-{
-	WRITE_ONCE(this_mutator.vforker, gettid());
-	return os_libc_symbol(&libc_vfork, "vfork");
-}
-
-OS_DEFINE_DETOUR(vfork, prepare_vfork);

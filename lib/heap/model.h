@@ -9,6 +9,7 @@
 typedef void object_visitor(uintptr_t object, void *argument);
 
 struct object_model {
+	bool can_move;
 	size_t header_size;
 	size_t max_size; /* of an object */
 	/* How a program allocates so small an object inline. */

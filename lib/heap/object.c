@@ -150,6 +150,7 @@ static void each_survivor(object_visitor *visit, void *argument)
 }
 
 const struct object_model header_model = {
+	.can_move = true,
 	.header_size = HEADER_SIZE,
 	.max_size = MAX_OBJECT_SIZE,
 	.plan = plan,

@@ -6,20 +6,25 @@
  */
 #include "thread/handlers.h"
 
+#include "thread/postponed.h"
 #include "thread/stop.h"
 
 typedef void full_handler(int number, siginfo_t *info, void *context);
 
 static struct handlers handlers[NSIG];
 
-/* The handler may never return, or return on another thread. */
+/* The handler may never return, or return on another thread, or to another place. */
 static no_inline void run_unparked(full_handler *handler, int number, siginfo_t *info,
 				   void *context)
 {
 	struct parking parking = stop_interrupt_parking();
+	struct context before, after;
 
+	context_from_signal(&before, context);
 	handler(number, info, context);
-	stop_resume_parking(&parking);
+	context_from_signal(&after, context);
+	if (after.pc == before.pc && after.sp == before.sp)
+		stop_resume_parking(&parking);
 }
 
 /* The kernel passes all three arguments whatever the flags, and some handlers rely on that. */
@@ -27,7 +32,9 @@ static force_inline void run(bool takes_siginfo, int number, siginfo_t *info, vo
 {
 	full_handler *handler = (void *)load_acquire(handlers[number].by_siginfo[takes_siginfo]);
 
-	if (READ_ONCE(this_mutator.context))
+	if (takes_siginfo && number == SIGPWR && signal_is_postponed(info))
+		return;
+	if (READ_ONCE(this_mutator.context) && !stop_is_led_by_caller())
 		run_unparked(handler, number, info, context);
 	else
 		handler(number, info, context);
@@ -63,7 +70,7 @@ sighandler_t handler_wrap(int number, sighandler_t handler, bool takes_siginfo,
 	*former = (struct handlers){ { READ_ONCE(current[0]), READ_ONCE(current[1]) } };
 	/* A trampoline comes back from code that asked the kernel itself, and now restores. */
 	if (!is_handler(handler) || handler == trampolines[0] || handler == trampolines[1] ||
-	    mutator_is_vfork_child())
+	    mutator_is_borrowed())
 		return handler;
 	former->by_siginfo[takes_siginfo] =
 		__atomic_exchange_n(&current[takes_siginfo], handler, __ATOMIC_ACQ_REL);

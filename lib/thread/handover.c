@@ -161,7 +161,7 @@ static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*s
 	handover->c11_start = c11_start;
 
 	/* The thread inherits this mask, so that no handler runs on it before it is attached. */
-	uint64_t held = stop_signal_spare(~OS_URGENT_SIGNALS);
+	uint64_t held = stop_signal_spare(stop_signal_blockable() & ~OS_URGENT_SIGNALS);
 	uint64_t mask = os_mask_signals(SIG_BLOCK, held);
 
 	handover->held_signals = has_own_mask(attributes) ? 0 : held & ~mask;

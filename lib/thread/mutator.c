@@ -36,16 +36,28 @@ void mutators_keep_only_caller(void)
 	mutators = this_mutator.state == MUTATOR_DETACHED ? NULL : &this_mutator;
 	this_mutator.next = this_mutator.previous = NULL;
 	this_mutator.tid = gettid();
-	this_mutator.vforker = 0;
+	this_mutator.lender = 0;
+	this_mutator.is_lent_for_good = false;
 }
 
-bool mutator_is_vfork_child(void)
+void mutator_lend(bool is_for_good)
 {
-	if (likely(!READ_ONCE(this_mutator.vforker)))
+	if (!mutator_is_borrowed())
+		WRITE_ONCE(this_mutator.lender, gettid());
+	this_mutator.is_lent_for_good |= is_for_good;
+}
+
+bool mutator_is_borrowed(void)
+{
+	pid_t lender = READ_ONCE(this_mutator.lender);
+
+	if (likely(!lender))
 		return false;
-	if (READ_ONCE(this_mutator.vforker) == gettid())
-		WRITE_ONCE(this_mutator.vforker, 0);
-	return READ_ONCE(this_mutator.vforker);
+	if (lender != gettid())
+		return true;
+	if (!this_mutator.is_lent_for_good)
+		WRITE_ONCE(this_mutator.lender, 0);
+	return false;
 }
 
 int refuse_in_scanner(void)

@@ -22,7 +22,8 @@ struct mutator {
 	bool is_main; /* its stack grows, as far as a limit that may change */
 	unsigned char destructor_rounds; /* to sit out before it detaches */
 	pid_t tid;
-	pid_t vforker; /* its id, from a vfork until it next finds that it is not the child */
+	pid_t lender; /* its id, while a child may be using this record */
+	bool is_lent_for_good;
 	uintptr_t thread_pointer;
 	struct pgc_buffer *buffer;
 	uint64_t early_mask; /* the signals that it blocks, kept only until world_init */
@@ -56,8 +57,11 @@ extern bool attaches_at_load;
 int mutator_attach_at_start(uint64_t held_signals);
 int mutator_detach(void);
 
-/* Whether the caller is a child of vfork, and so has only borrowed this_mutator. */
-bool mutator_is_vfork_child(void);
+/* Before making a child that shares this_mutator: as of vfork, or one that runs beside the caller.
+ */
+void mutator_lend(bool is_for_good);
+/* Whether the caller is such a child. Async-signal-safe. */
+bool mutator_is_borrowed(void);
 
 /* For calls that take a lock of a pause. Returns 0, or -1 through fail(). */
 int refuse_in_scanner(void);

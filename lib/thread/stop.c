@@ -23,7 +23,8 @@ static struct {
 	uint32_t resumes; /* a futex */
 	uint32_t sleepers; /* on `resumes`, or about to be */
 	uint64_t count;
-	bool in_progress;
+	struct mutator *leader; /* while a stop is in progress */
+	uint64_t leaders_mask;
 	unsigned int cpus;
 } stop cache_aligned;
 
@@ -40,7 +41,7 @@ static bool is_parked(void)
 	return state == MUTATOR_PARKED || state == MUTATOR_HELD;
 }
 
-/* With all signals blocked. */
+/* With signals blocked. */
 static void sleep_until_resumed(void)
 {
 	/* Either world_resume sees this sleeper, or the sleeper sees all that it did. */
@@ -109,13 +110,14 @@ void stop_if_asked(void)
 
 /* Volatile, so that the thread's signal handlers find the rest set only while there is a context.
  */
-static void describe(const struct context *context, const struct transfer *transfer)
+static void describe(const struct context *context, const struct transfer *transfer,
+		     uintptr_t lowest_root)
 {
 	volatile struct mutator *self = &this_mutator;
 
 	self->context = context;
 	self->transfer = transfer;
-	self->lowest_root = context->sp;
+	self->lowest_root = lowest_root;
 	self->fake_stack = sanitizer_fake_stack();
 }
 
@@ -134,11 +136,16 @@ static no_inline bool sit_out_pause(void)
 	return true;
 }
 
-void stop_park(const struct context *context, const struct transfer *transfer)
+static void park(void)
 {
-	describe(context, transfer);
 	while (!change_state(&this_mutator, MUTATOR_RUNNING, MUTATOR_PARKED) && sit_out_pause())
 		;
+}
+
+void stop_park(const struct context *context, const struct transfer *transfer)
+{
+	describe(context, transfer, context->sp);
+	park();
 }
 
 void stop_unpark(void)
@@ -148,7 +155,7 @@ void stop_unpark(void)
 	if (unlikely(!change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING)) &&
 	    is_parked()) {
 		/* A handler that jumped out of the sleep would leave a sleeper counted. */
-		uint64_t mask = os_mask_signals(SIG_SETMASK, UINT64_MAX);
+		uint64_t mask = os_mask_signals(SIG_BLOCK, stop_signal_blockable());
 
 		sleep_until_resumed();
 		os_mask_signals(SIG_SETMASK, mask);
@@ -160,7 +167,8 @@ void stop_unpark(void)
 struct parking stop_interrupt_parking(void)
 {
 	volatile struct mutator *self = &this_mutator;
-	struct parking parking = { self->context, self->transfer, is_parked(), self->blocking };
+	struct parking parking = { self->context, self->transfer, self->lowest_root, is_parked(),
+				   self->blocking };
 
 	self->blocking = false;
 	stop_unpark();
@@ -172,10 +180,9 @@ void stop_resume_parking(const struct parking *parking)
 	if (parking->is_blocking)
 		cursors_hide();
 	WRITE_ONCE(this_mutator.blocking, parking->is_blocking);
+	describe(parking->context, parking->transfer, parking->lowest_root);
 	if (parking->is_parked)
-		stop_park(parking->context, parking->transfer);
-	else
-		describe(parking->context, parking->transfer);
+		park();
 }
 
 /* Returns whether the thread had to be signalled. */
@@ -230,6 +237,8 @@ static void await_threads(pid_t process, bool spare_cpu)
 			if (__atomic_exchange_n(&mutator->declined, false, __ATOMIC_RELAXED) ||
 			    resend)
 				send_signal(mutator, process);
+			if (resend)
+				stop_signal_send_former(process, mutator->tid);
 			if (overdue)
 				complain(mutator);
 		}
@@ -239,9 +248,13 @@ static void await_threads(pid_t process, bool spare_cpu)
 
 pid_t world_stop(void)
 {
-	ASSERT(this_mutator.context && !stop.in_progress);
+	ASSERT(this_mutator.context && !stop.leader);
 	ranges_lock();
-	WRITE_ONCE(stop.in_progress, true);
+	/* Only now: the system's libgc may have suspended a thread that holds one of our locks. */
+	stop.leaders_mask = stop_signal_was_given_up() ?
+				    os_mask_signals(SIG_BLOCK, os_signal_bit(SIGPWR)) :
+				    UINT64_MAX;
+	WRITE_ONCE(stop.leader, &this_mutator);
 	WRITE_ONCE(stop.last, 0);
 	if (mutators->next) {
 		/* Too high until every thread is asked, so that none takes itself for the last. */
@@ -262,8 +275,8 @@ pid_t world_stop(void)
 
 void world_resume(void)
 {
-	ASSERT(stop.in_progress);
-	WRITE_ONCE(stop.in_progress, false);
+	ASSERT(stop.leader);
+	WRITE_ONCE(stop.leader, NULL);
 	for_each_mutator(mutator)
 		if (mutator != &this_mutator)
 			store_release(mutator->state, MUTATOR_PARKED);
@@ -271,6 +284,8 @@ void world_resume(void)
 	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
 		os_futex_wake_all(&stop.resumes);
+	if (!(stop.leaders_mask & os_signal_bit(SIGPWR)))
+		os_mask_signals(SIG_UNBLOCK, os_signal_bit(SIGPWR));
 }
 
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))
@@ -286,7 +301,12 @@ uint64_t stop_count(void)
 
 bool stop_in_progress(void)
 {
-	return READ_ONCE(stop.in_progress);
+	return READ_ONCE(stop.leader);
+}
+
+bool stop_is_led_by_caller(void)
+{
+	return READ_ONCE(stop.leader) == &this_mutator;
 }
 
 bool stop_has_sleepers(void)

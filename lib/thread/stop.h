@@ -20,6 +20,7 @@ void stop_unpark(void);
 struct parking {
 	const struct context *context;
 	const struct transfer *transfer;
+	uintptr_t lowest_root;
 	bool is_parked, is_blocking;
 };
 
@@ -30,6 +31,7 @@ void stop_resume_parking(const struct parking *parking);
 uint64_t stop_count(void);
 
 bool stop_in_progress(void);
+bool stop_is_led_by_caller(void);
 /* Whether some thread has yet to wake from a stop. */
 bool stop_has_sleepers(void);
 

@@ -10,6 +10,7 @@
 #include "os/signals.h"
 #include "thread/handlers.h"
 #include "thread/mutator.h"
+#include "thread/waits.h"
 
 #include <errno.h>
 #include <string.h>
@@ -22,7 +23,7 @@ enum { DEFAULT_SIGNAL = SIGPWR, RESERVE_SIGNAL = __SIGRTMAX - 3 };
 static int current = DEFAULT_SIGNAL;
 static bool is_chosen; /* by the option */
 static void (*stop_handler)(void *ucontext);
-static uint64_t shared;
+static uint64_t shared, ignored;
 
 /* The program's actions. A signal that races with sigaction may mix the fields of two. */
 static struct {
@@ -49,6 +50,22 @@ bool stop_signal_is_shared(int number)
 int stop_signal_send(pid_t process, pid_t thread)
 {
 	return os_signal_thread(process, thread, stop_signal(), &current);
+}
+
+bool stop_signal_was_given_up(void)
+{
+	return stop_signal() != DEFAULT_SIGNAL;
+}
+
+void stop_signal_send_former(pid_t process, pid_t thread)
+{
+	if (stop_signal_was_given_up() && stop_signal_is_shared(DEFAULT_SIGNAL))
+		os_signal_thread(process, thread, DEFAULT_SIGNAL, &current);
+}
+
+uint64_t stop_signal_blockable(void)
+{
+	return ~READ_ONCE(ignored);
 }
 
 uint64_t stop_signal_spare(uint64_t mask)
@@ -102,22 +119,26 @@ static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
 
 static void on_shared_signal(int number, siginfo_t *info, void *ucontext)
 {
+	sigset_t *mask = &((ucontext_t *)ucontext)->uc_sigmask;
+
 	/* Whoever sent it, since the kernel merges ours with one that is pending. */
 	load_acquire(stop_handler)(ucontext);
 	if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &current)
 		pass_on(number, info, ucontext);
+	else if (number != stop_signal())
+		os_set_signals(mask, stop_signal_spare(os_signals_of(mask)));
 }
 
 /* A signal that was given up stays shared, since one of ours may be on its way. */
 static void put_in_front(int number)
 {
 	int programs = READ_ONCE(behind[number].flags) & (SA_RESTART | SA_ONSTACK);
-	bool is_given_up = number == DEFAULT_SIGNAL && stop_signal() != number;
+	bool is_given_up = number == DEFAULT_SIGNAL && stop_signal_was_given_up();
 	struct sigaction ours = { .sa_sigaction = on_shared_signal,
 				  .sa_flags = SA_SIGINFO | (is_given_up ? programs : SA_RESTART) };
 
 	/* Unlike sigfillset, this holds back glibc's signal that cancels a thread. */
-	memset(&ours.sa_mask, 0xff, sizeof(ours.sa_mask));
+	os_set_signals(&ours.sa_mask, stop_signal_blockable() | os_signal_bit(stop_signal()));
 	LIBC(sigaction)(number, &ours, NULL);
 }
 
@@ -135,6 +156,7 @@ static void take(int number)
 	if (!is_displaced(number, &action))
 		return;
 	keep_behind(number, &action);
+	__atomic_and_fetch(&ignored, ~os_signal_bit(number), __ATOMIC_RELAXED);
 	__atomic_or_fetch(&shared, os_signal_bit(number), __ATOMIC_RELAXED);
 	put_in_front(number);
 }
@@ -151,13 +173,36 @@ void stop_signal_exchange(int number, const struct sigaction *action, struct sig
 		*former = old;
 }
 
-void stop_signal_yield(int number)
+static void yield(int number)
 {
 	if (number != DEFAULT_SIGNAL || READ_ONCE(is_chosen))
 		return;
 	if (stop_signal_is_installed())
 		take(RESERVE_SIGNAL);
 	store_release(current, RESERVE_SIGNAL);
+}
+
+/* Returns whether that is news. Only the interposers can keep this true, so it needs them. */
+static bool note_ignored(int number, sighandler_t handler)
+{
+	bool is_harmless =
+		number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH;
+	uint64_t bit = os_signal_bit(number);
+
+	if (waits_are_enabled() && (handler == SIG_IGN || (handler == SIG_DFL && is_harmless)))
+		return !(__atomic_fetch_or(&ignored, bit, __ATOMIC_RELAXED) & bit);
+	return __atomic_fetch_and(&ignored, ~bit, __ATOMIC_RELAXED) & bit;
+}
+
+void stop_signal_note_handler(int number, sighandler_t handler)
+{
+	if (number <= 0 || number >= NSIG || handler == SIG_ERR || handler == SIG_HOLD)
+		return;
+	if (is_handler(handler))
+		yield(number);
+	if (!stop_signal_is_shared(number) && note_ignored(number, handler) &&
+	    stop_signal_is_shared(stop_signal()))
+		put_in_front(stop_signal());
 }
 
 static bool has_handler(int number)
@@ -174,7 +219,7 @@ void stop_signal_check(void)
 	if (!is_displaced(stop_signal(), &action))
 		return;
 	if (is_handler(action.sa_handler))
-		stop_signal_yield(stop_signal());
+		yield(stop_signal());
 	take(stop_signal());
 }
 
@@ -213,7 +258,8 @@ static const char *why_unfit(int number)
 	return NULL;
 }
 
-static void unblock_in_handlers(void)
+/* Notes what is ignored, and lets no handler block the stop signal. */
+static void survey_actions(void)
 {
 	struct sigaction action;
 
@@ -223,6 +269,7 @@ static void unblock_in_handlers(void)
 
 		uint64_t mask = os_signals_of(&action.sa_mask);
 
+		note_ignored(number, action.sa_handler);
 		if (stop_signal_spare(mask) != mask) {
 			os_set_signals(&action.sa_mask, stop_signal_spare(mask));
 			LIBC(sigaction)(number, &action, NULL);
@@ -262,8 +309,8 @@ int stop_signal_install(void (*handler)(void *ucontext))
 	store_release(stop_handler, handler);
 	if (former != number)
 		give_back(former);
+	survey_actions();
 	take(number);
-	unblock_in_handlers();
 	stop_signal_unblock();
 	return 0;
 }

@@ -14,6 +14,8 @@ int stop_signal_install(void (*handler)(void *ucontext));
 
 /* Returns 0, or -1 with errno. */
 int stop_signal_send(pid_t process, pid_t thread);
+/* For a thread that may have blocked all signals but the one that has since been given up. */
+void stop_signal_send_former(pid_t process, pid_t thread);
 
 /* Takes the signal back, or another, if the program has replaced the handler behind our back. */
 void stop_signal_check(void);
@@ -23,8 +25,20 @@ uint64_t stop_signal_spare(uint64_t mask);
 /* For the calling thread. Returns the signals that stay blocked. */
 uint64_t stop_signal_unblock(void);
 
-/* The program is about to handle this signal. If it can, the library turns to another. */
-void stop_signal_yield(int number);
+/*
+ * The program is about to give the signal this handler, which may be SIG_DFL or SIG_IGN. If that
+ * takes the stop signal, the library turns to another if it can.
+ */
+void stop_signal_note_handler(int number, sighandler_t handler);
+/* Whether SIGPWR is the program's. */
+bool stop_signal_was_given_up(void);
+
+/*
+ * The signals that the library may block to keep handlers from running: those that are not ignored.
+ * The kernel drops an ignored signal only if its target has it unblocked. Otherwise it wakes
+ * another thread, whose wait may then end early.
+ */
+uint64_t stop_signal_blockable(void);
 
 /* Whether our handler is in front of the program's. Its sigaction then acts on the one behind. */
 bool stop_signal_is_shared(int number);

@@ -1,84 +1,116 @@
 // SPDX-License-Identifier: MIT
 /* What the kernel does with the heap for a thread that is parked in a call. */
 #include "heap/heap.h"
+#include "heap/model.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/system_call.h"
 #include "thread/scan.h"
 #include "thread/waits.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/socket.h>
 
 /* Old requests of ioctl do not state their size. Their structs are smaller than this. */
-enum { UNSIZED_REQUEST = 256 };
+enum { UNSIZED_REQUEST = 256, VECTOR_BATCH = 16 };
 
-/* The program may have passed a bad address, and expect EFAULT. */
-static void scan_if_in_heap(uintptr_t address, size_t size, struct root_visitor *visitor)
+struct walk {
+	void (*visit)(struct walk *walk);
+	struct range buffer; /* that is being visited; it begins in the heap */
+	const struct transfer *transfer;
+	struct root_visitor *visitor;
+	size_t bytes_left;
+};
+
+static void walk_buffer(struct walk *walk, uintptr_t start, size_t size)
 {
-	/* Any other place is a root already, or not the collector's to update. */
-	if (range_contains(heap_range(), address))
-		scan_words_warily((struct range){ address, address + size }, visitor);
+	size = min_size(size, walk->bytes_left);
+	walk->bytes_left -= walk->bytes_left == SIZE_MAX ? 0 : size;
+	if (!size || !range_contains(heap_range(), start))
+		return;
+	walk->buffer = (struct range){ start, start + min_size(size, heap_range().end - start) };
+	walk->visit(walk);
 }
 
-static void scan_vector(uintptr_t vector, size_t count, struct root_visitor *visitor)
+/* It peeks, since the program may have passed a bad address and expect EFAULT. */
+static void walk_vector(struct walk *walk, uintptr_t vector, size_t count)
 {
-	scan_if_in_heap(vector, min_size(count, IOV_MAX) * sizeof(struct iovec), visitor);
+	struct iovec batch[VECTOR_BATCH];
+	size_t size = min_size(count, IOV_MAX) * sizeof(*batch);
+
+	for (size_t done = 0; done < size; done += sizeof(batch)) {
+		size_t copied = os_peek(batch, vector + done, min_size(size - done, sizeof(batch)));
+
+		for (size_t i = 0; i < copied / sizeof(*batch); i++)
+			walk_buffer(walk, (uintptr_t)batch[i].iov_base, batch[i].iov_len);
+	}
 }
 
-static void scan_messages(uintptr_t address, size_t count, struct root_visitor *visitor)
+static void walk_messages(struct walk *walk, uintptr_t address, size_t count)
 {
 	struct msghdr message;
 
 	for (count = min_size(count, IOV_MAX);
 	     count-- && os_peek(&message, address, sizeof(message)) == sizeof(message);
 	     address += sizeof(struct mmsghdr)) {
-		const uintptr_t buffers[] = { (uintptr_t)message.msg_name,
-					      (uintptr_t)message.msg_iov,
-					      (uintptr_t)message.msg_control };
-
-		scan_values(buffers, ARRAY_SIZE(buffers), visitor);
-		scan_vector((uintptr_t)message.msg_iov, message.msg_iovlen, visitor);
+		walk_vector(walk, (uintptr_t)message.msg_iov, message.msg_iovlen);
+		walk_buffer(walk, (uintptr_t)message.msg_iov, 1);
+		walk_buffer(walk, (uintptr_t)message.msg_name, message.msg_namelen);
+		walk_buffer(walk, (uintptr_t)message.msg_control, message.msg_controllen);
 	}
 }
 
-/* The kernel copies these addresses as the call begins, and would not see them updated. */
+static void walk_transfer(struct walk *walk, size_t count)
+{
+	const struct transfer *transfer = walk->transfer;
+
+	if (transfer->form == TRANSFER_VECTOR)
+		walk_vector(walk, transfer->address, count);
+	else if (transfer->form == TRANSFER_MESSAGE || transfer->form == TRANSFER_MESSAGES)
+		walk_messages(walk, transfer->address, count);
+	else
+		walk_buffer(walk, transfer->address, count);
+}
+
+/* To update a slot could undo the kernel's store, so what the slots hold must stay in place. */
+static void pin_referents(uintptr_t object, void *argument)
+{
+	const struct walk *walk = argument;
+	uintptr_t end = min_size(walk->buffer.end, object + object_model->size(object));
+
+	if (object_model->header(object) & (HEADER_POINTERS | HEADER_LAYOUT))
+		scan_words((struct range){ align_down(walk->buffer.start, sizeof(void *)),
+					   align_up(end, sizeof(void *)) },
+			   walk->visitor);
+}
+
+/* The kernel copied the buffer's address as the call began, and would not see it updated. */
+static void pin(struct walk *walk)
+{
+	uintptr_t start = walk->buffer.start;
+
+	scan_values(&start, 1, walk->visitor);
+	if (walk->transfer->is_incoming)
+		object_model->each_held((struct range){ start, start + 1 }, false, pin_referents,
+					walk);
+}
+
 void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor)
 {
-	switch (transfer->form) {
-	case TRANSFER_REQUEST:
-		scan_if_in_heap(transfer->address, max_size(transfer->count, UNSIZED_REQUEST),
-				visitor);
-		break;
-	case TRANSFER_VECTOR:
-		scan_vector(transfer->address, transfer->count, visitor);
-		break;
-	case TRANSFER_MESSAGE:
-	case TRANSFER_MESSAGES:
-		scan_messages(transfer->address, transfer->count, visitor);
-		break;
-	default:
-		break;
-	}
+	struct walk walk = { pin, .transfer = transfer, .visitor = visitor,
+			     .bytes_left = SIZE_MAX };
+	size_t least = transfer->form == TRANSFER_REQUEST ? UNSIZED_REQUEST : 0;
+
+	if (object_model && object_model->can_move)
+		walk_transfer(&walk, max_size(transfer->count, least));
 }
 
-static void redirty(uintptr_t address, size_t size)
+static void redirty(struct walk *walk)
 {
-	if (!range_contains(heap_range(), address))
-		return;
-	for (uintptr_t at = address; at - address < size && at < heap_range().end;
+	for (uintptr_t at = walk->buffer.start; at < walk->buffer.end;
 	     at = align_up(at + 1, OS_PAGE_SIZE))
 		os_rewrite_byte(at);
-}
-
-static void redirty_vector(const struct iovec *vector, size_t count, size_t received)
-{
-	for (size_t i = 0; i < count && received; i++) {
-		size_t size = min_size(vector[i].iov_len, received);
-
-		redirty((uintptr_t)vector[i].iov_base, size);
-		received -= size;
-	}
 }
 
 /*
@@ -87,30 +119,16 @@ static void redirty_vector(const struct iovec *vector, size_t count, size_t rece
  */
 void transfer_redirty(const struct transfer *transfer, long result)
 {
-	const struct mmsghdr *messages = (const void *)transfer->address;
-
 	/* Some calls return an int, and none transfers over INT_MAX bytes. */
-	if (!transfer->is_incoming || (int)result < 0)
-		return;
+	int received = (int)result;
+	bool counts_bytes = transfer->form == TRANSFER_BYTES || transfer->form == TRANSFER_VECTOR ||
+			    transfer->form == TRANSFER_MESSAGE;
+	struct walk walk = { redirty, .transfer = transfer,
+			     .bytes_left = counts_bytes ? (size_t)received : SIZE_MAX };
+	int saved_errno = errno;
 
-	size_t received = (int)result;
-
-	switch (transfer->form) {
-	case TRANSFER_BYTES:
-		redirty(transfer->address, min_size(transfer->count, received));
-		break;
-	case TRANSFER_VECTOR:
-		redirty_vector((const void *)transfer->address, transfer->count, received);
-		break;
-	case TRANSFER_MESSAGE:
-		redirty_vector(messages->msg_hdr.msg_iov, messages->msg_hdr.msg_iovlen, received);
-		break;
-	case TRANSFER_MESSAGES:
-		for (size_t i = 0; i < received; i++)
-			redirty_vector(messages[i].msg_hdr.msg_iov, messages[i].msg_hdr.msg_iovlen,
-				       messages[i].msg_len);
-		break;
-	default:
-		redirty(transfer->address, transfer->count);
-	}
+	if (transfer->is_incoming && received >= 0)
+		walk_transfer(&walk, transfer->form == TRANSFER_MESSAGES ? (size_t)received :
+									   transfer->count);
+	errno = saved_errno;
 }

@@ -61,8 +61,7 @@ static bool may_park(void)
 	const struct mutator *self = &this_mutator;
 
 	return READ_ONCE(self->state) != MUTATOR_DETACHED && !READ_ONCE(self->context) &&
-	       !READ_ONCE(pgc_thread_buffer.busy) && waits_are_enabled() &&
-	       !mutator_is_vfork_child();
+	       !READ_ONCE(pgc_thread_buffer.busy) && waits_are_enabled() && !mutator_is_borrowed();
 }
 
 long wait_parked(const struct wait *wait)

@@ -42,7 +42,7 @@ long wait_in_libc(const struct wait *wait);
 void waits_enable(void);
 bool waits_are_enabled(void);
 
-/* In a pause: reports the buffers that the kernel has found through the call's arguments. */
+/* In a pause: reports what must not move while the kernel works on the call. */
 void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);
 /* After a call that overlapped a pause: lets the barrier see the pages that the kernel wrote. */
 void transfer_redirty(const struct transfer *transfer, long result);

@@ -26,7 +26,8 @@ static pthread_mutex_t heap_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static unsigned int heap_waiters;
 
 /* Makes a link against an archive take the interposers, whether or not the program names them. */
-__attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, swapcontext };
+__attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, vfork,
+							   swapcontext };
 
 static bool await_heap_lock(uint64_t deadline)
 {
@@ -140,8 +141,13 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 	stop_if_asked();
 	let_others_run();
 
-	uint64_t mask = os_mask_signals(SIG_SETMASK, stop_signal_spare(~OS_URGENT_SIGNALS));
+	uint64_t open = ~stop_signal_spare(~OS_URGENT_SIGNALS);
+	/* world_stop sees to SIGPWR. */
+	uint64_t mask = os_mask_signals(SIG_BLOCK,
+					stop_signal_blockable() & ~open & ~os_signal_bit(SIGPWR));
 
+	if (mask & open)
+		os_mask_signals(SIG_UNBLOCK, open);
 	context_capture(&exclusive.context);
 	while (dl_iterate_phdr(run_under_loader_lock, &exclusive) == JOB_POSTPONED)
 		heap_await_unlock();

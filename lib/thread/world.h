@@ -44,7 +44,8 @@ void heap_await_unlock(void);
 /*
  * Runs `job` on the calling, attached thread, under the loader's lock and then the heap lock, with
  * the caller's registers saved for roots_scan. The caller holds neither. Only a job may stop the
- * world. No signal handler of the program runs on this thread meanwhile, nor is it cancelled.
+ * world. The thread is not cancelled meanwhile, and runs no handler of the program's, but for that
+ * of SIGPWR outside the stop.
  */
 void world_exclusive(void (*job)(void *argument), void *argument);
 /*

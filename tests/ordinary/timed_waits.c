@@ -7,6 +7,7 @@
 
 #include <aio.h>
 #include <linux/futex.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -110,6 +111,24 @@ static int await_read_of_empty_pipe(void)
 	return aio_suspend((const struct aiocb *[]){ &request }, 1, &span);
 }
 
+/* Its peer, a listener's queue, takes no more. Closing it waits a second for the rest to go. */
+static int lingering_socket(void)
+{
+	static const char filler[4096];
+	struct sockaddr_in name = { .sin_family = AF_INET,
+				    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	int listening = socket(AF_INET, SOCK_STREAM, 0), file = socket(AF_INET, SOCK_STREAM, 0);
+
+	if (bind(listening, &name, sizeof(name)) || listen(listening, 1) ||
+	    getsockname(listening, &name, &(socklen_t){ sizeof(name) }) ||
+	    connect(file, &name, sizeof(name)))
+		abort();
+	while (send(file, filler, sizeof(filler), MSG_DONTWAIT) > 0)
+		;
+	setsockopt(file, SOL_SOCKET, SO_LINGER, &(struct linger){ true, 1 }, sizeof(struct linger));
+	return file;
+}
+
 static sigset_t no_signals, all_signals;
 
 #define FAILS_WITH(error, call) ((call) < 0 && errno == (error))
@@ -143,6 +162,8 @@ static sigset_t no_signals, all_signals;
 	X(connect, FAILS_WITH(EAGAIN, connect_to_full_queue()))						\
 	X(fgets, !fgets(bytes, sizeof(bytes), fdopen(stuck_socket(), "r")) && errno == EAGAIN)		\
 	X(dprintf, FAILS_WITH(EAGAIN, dprintf(stuck_socket(), "%d", MS)))				\
+	X(close, close(lingering_socket()) == 0)							\
+	X(fclose, fclose(fdopen(lingering_socket(), "w")) == 0)						\
 	X(futex, FAILS_WITH(ETIMEDOUT, syscall(SYS_futex, bytes, FUTEX_WAIT_PRIVATE, 0, &span)))	\
 	X(raw_poll, syscall(SYS_poll, NULL, 0, MS) == 0)
 /* clang-format on */

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2 -lgc -DLIBGC_IS_FIRST=0
 // build: gcc -O2 -lgc -DLIBGC_IS_FIRST=1
-// on: default
+// on: default collector=g1
 /* A program also uses the system's libgc, which stops the same threads with SIGPWR. */
 #define GC_THREADS
 #include <gc.h>
 
 #include "beside.h"
+
+#include <unistd.h>
 
 enum { LENGTH = 1000, ROUNDS = 600 };
 
@@ -32,10 +34,25 @@ static bool keeps_both_lists(void)
 	return GC_get_gc_no() > 1;
 }
 
+/* Each collector then comes upon threads that the other has stopped, or is stopping. */
+static bool collects_theirs(void)
+{
+	for (double end = seconds() + 1; seconds() < end; usleep(300))
+		GC_gcollect();
+	return true;
+}
+
+static bool allocates_ours(void)
+{
+	for (double end = seconds() + 1; seconds() < end;)
+		make_garbage(1);
+	return true;
+}
+
 int main(void)
 {
-	static const struct side_case cases[] = { NAMED(keeps_both_lists),
-						  NAMED(keeps_both_lists) };
+	static const struct side_case cases[] = { NAMED(keeps_both_lists), NAMED(keeps_both_lists),
+						  NAMED(collects_theirs), NAMED(allocates_ours) };
 
 	if (LIBGC_IS_FIRST)
 		GC_INIT();

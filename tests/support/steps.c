@@ -47,6 +47,13 @@ pthread_t spawn_unseen(void *(*start)(void *), void *argument)
 	return thread;
 }
 
+int sigaction_unseen(int number, const struct sigaction *action, struct sigaction *former)
+{
+	__typeof__(&sigaction) set = dlsym(RTLD_NEXT, "sigaction");
+
+	return set(number, action, former);
+}
+
 void *join(pthread_t thread)
 {
 	void *result;

@@ -2,6 +2,7 @@
 /* Threads of a test's child process, and keeping them in step. */
 #pragma once
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 
 /* One counter a process, which only grows. */
@@ -12,6 +13,7 @@ bool has_reached(unsigned int step);
 pthread_t spawn(void *(*start)(void *), void *argument);
 /* Past the interposers, as the C library starts its own threads. */
 pthread_t spawn_unseen(void *(*start)(void *), void *argument);
+int sigaction_unseen(int number, const struct sigaction *action, struct sigaction *former);
 void *join(pthread_t thread);
 
 /* A case is a function that runs in a child, with no pgc_init before it. */
