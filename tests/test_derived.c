@@ -7,14 +7,14 @@
 #include "thread/unwind.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* A heap that is not there: scanning never looks into it. */
-#define BOUNDS ((struct range){ 0x200000000000, 0x200040000000 })
+#define BOUNDS ((struct range){ 0x200080000000, 0x2000c0000000 })
 #define TARGET (BOUNDS.start + 512 * MIB)
+#define PIECEMEAL (TARGET + 0x12345678)
 #define INDEX 1000003
 
 #define opaque(value) __asm__ volatile("" : "+r"(value))
@@ -31,6 +31,13 @@ static void record(struct root_visitor *visitor, struct range range)
 	(void)visitor;
 	CHECK(range.start < range.end);
 	scan.found |= range_contains(range, TARGET);
+	scan.bytes += range_size(range);
+}
+
+static void record_piece(struct root_visitor *visitor, struct range range)
+{
+	(void)visitor;
+	scan.found |= range_contains(range, PIECEMEAL);
 	scan.bytes += range_size(range);
 }
 
@@ -70,7 +77,7 @@ static no_inline uintptr_t hide_across(uintptr_t base, void (*callee)(void))
 	return base + 8 * index;
 }
 
-static void *hide_target(void *callee)
+static void find_own_stack(void)
 {
 	pthread_attr_t attributes;
 	void *start;
@@ -80,21 +87,31 @@ static void *hide_target(void *callee)
 	CHECK(pthread_attr_getstack(&attributes, &start, &size) == 0);
 	pthread_attr_destroy(&attributes);
 	scan.own_stack = (struct range){ (uintptr_t)start, (uintptr_t)start + size };
+}
+
+static void *hide_target(void *callee)
+{
+	find_own_stack();
 	CHECK(hide_across(TARGET - (uintptr_t)8 * INDEX, callee) == TARGET);
 	return NULL;
 }
 
-static void expect_found(void (*callee)(void), bool complete)
+static void run_on_large_stack(void *(*start)(void *), void *argument)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
 
-	scan.found = false;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, 32 * MIB);
-	assert_int_equal(pthread_create(&thread, &attributes, hide_target, callee), 0);
+	assert_int_equal(pthread_create(&thread, &attributes, start, argument), 0);
 	pthread_join(thread, NULL);
 	pthread_attr_destroy(&attributes);
+}
+
+static void expect_found(void (*callee)(void), bool complete)
+{
+	scan.found = false;
+	run_on_large_stack(hide_target, callee);
 	assert_true(scan.found);
 	assert_int_equal(scan.complete, complete);
 }
@@ -244,25 +261,102 @@ static void any_instruction_of_libc_with_any_registers(void **state)
 	assert_true(with_slots > functions * 9 / 10);
 }
 
-static void a_word_half_copied(void **state)
+/* As a copy leaves them that starts `cut` bits before a word: each piece beside other data. */
+static no_inline void cut_across(unsigned int cut, void (*callee)(void))
 {
-	enum { RCX = 2, RDI = 5 };
-	static const uint8_t rep_movsb[] = { 0xf3, 0xa4 }, rep_stosb[] = { 0xf3, 0xaa },
-			     rep_movsq[] = { 0xf3, 0x48, 0xa5 };
-	struct context context = { (uintptr_t)rep_movsb, 0, { [RCX] = 5, [RDI] = 0x1003 }, true };
+	uintptr_t head = 7, tail = 9;
+
+	opaque(head);
+	opaque(tail);
+	head |= PIECEMEAL << (64 - cut);
+	tail = tail << (64 - cut) | PIECEMEAL >> cut;
+	opaque(head);
+	opaque(tail);
+	callee();
+	opaque(head);
+	opaque(tail);
+}
+
+/* A variable for each piece, and not side by side. */
+static no_inline void cut_into_slots(unsigned int cut, void (*callee)(void))
+{
+	volatile uintptr_t slots[] = { PIECEMEAL >> cut, 1, PIECEMEAL << (64 - cut) >> (64 - cut) };
+
+	callee();
+	(void)slots[0];
+	(void)slots[2];
+}
+
+static no_inline void misalign(unsigned int cut, void (*callee)(void))
+{
+	uintptr_t words[3] = { 0 };
+
+	memcpy((char *)&words[1] - cut / 8, &(uintptr_t){ PIECEMEAL }, sizeof(uintptr_t));
+	__asm__ volatile("" : : "r"(words) : "memory");
+	callee();
+	__asm__ volatile("" : : "r"(words) : "memory");
+}
+
+static void scan_for_pieces(void)
+{
+	struct context context;
+
+	context_capture(&context);
+	scan.visitor =
+		(struct root_visitor){ BOUNDS, .visit = record_piece, .spares_callers = true };
+	scan.found = false;
+	scan.bytes = 0;
+	derived_prepare();
+	derived_scan(&context, &(struct range){ context.sp, scan.own_stack.end }, 1, &scan.visitor);
+}
+
+static void a_pointer_cut_at_any_byte(void **state)
+{
+	void (*const forms[])(unsigned int, void (*)(void)) = { cut_across, cut_into_slots,
+								misalign };
 
 	(void)state;
-	assert_true(context_is_mid_pointer(&context));
-	context.pc = (uintptr_t)rep_movsq;
-	assert_false(context_is_mid_pointer(&context));
-	context.pc = 0;
-	errno = EDOM;
-	assert_false(context_is_mid_pointer(&context));
-	assert_int_equal(errno, EDOM);
-	context.pc = (uintptr_t)rep_stosb;
-	assert_true(context_is_mid_pointer(&context));
-	context.registers[RDI] = 0x1008;
-	assert_false(context_is_mid_pointer(&context));
+	find_own_stack();
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		/* From the sixth byte on, a head in a variable of its own is a plain word. */
+		for (unsigned int cut = 8; cut < (forms[i] == cut_into_slots ? 48 : 64); cut += 8) {
+			scrub_stack();
+			scan_for_pieces();
+			assert_false(scan.found);
+			forms[i](cut, scan_for_pieces);
+			assert_true(scan.found);
+		}
+	}
+}
+
+/* Every value of 16 bits, of either sign and width, and so that of the heap's top bytes too. */
+static no_inline void descend_with_integers(int depth)
+{
+	volatile long wide = depth, negative = -depth;
+	volatile int narrow = depth, narrow_negative = -depth;
+	uintptr_t few = depth % 300;
+
+	opaque(few);
+	if (depth)
+		descend_with_integers(depth - 1);
+	else
+		scan_for_pieces();
+	opaque(few);
+	(void)(wide + negative + narrow + narrow_negative);
+}
+
+static void *scan_integers(void *unused)
+{
+	find_own_stack();
+	descend_with_integers(UINT16_MAX);
+	return unused;
+}
+
+static void small_integers_join_into_nothing(void **state)
+{
+	(void)state;
+	run_on_large_stack(scan_integers, NULL);
+	assert_int_equal(scan.bytes, 0);
 }
 
 enum { SIZE = 8000, FILLING = 0x5a };
@@ -345,6 +439,8 @@ static void a_thread_stopped_in_memcmp(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(small_integers_join_into_nothing),
+		cmocka_unit_test(a_pointer_cut_at_any_byte),
 		cmocka_unit_test(the_collecting_threads_own_frames),
 		cmocka_unit_test(a_thread_stopped_in_memcmp),
 		cmocka_unit_test(below_100000_frames),
@@ -352,7 +448,6 @@ int main(void)
 		cmocka_unit_test(a_local_array_is_not_paired),
 		cmocka_unit_test(below_code_without_a_table),
 		cmocka_unit_test(any_instruction_of_libc_with_any_registers),
-		cmocka_unit_test(a_word_half_copied),
 	};
 
 	return derived_init() != 0 || cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "policy/space.h"
+#include "thread/torn_slots.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
@@ -98,6 +99,7 @@ void pause_end(void)
 	/* First, or the barrier could forget that a callback has moved a pointer. */
 	pause_rearm();
 	pause_verify();
+	torn_slots_restore();
 	binding->notify(PAUSE_HAS_MARKED);
 	heap.collections++;
 	WRITE_ONCE(heap.is_paused, false);

@@ -3,12 +3,18 @@
 #pragma once
 #include "base/base.h"
 
-enum { CONTEXT_REGISTERS = 32 };
+enum { CONTEXT_REGISTERS = 32, CONTEXT_VECTORS = 32, CONTEXT_VECTOR_WORDS = 8 };
 
 struct context {
 	uintptr_t pc, sp;
 	uintptr_t registers[CONTEXT_REGISTERS]; /* by DWARF number; 0 where nothing was saved */
 	bool interrupted; /* by a signal: every register counts, and so does the red zone */
+	uintptr_t thread_pointer;
+	const void *signal_frame; /* with the flags and vector registers; NULL if there are none */
+};
+
+struct vectors {
+	uintptr_t words[CONTEXT_VECTORS][CONTEXT_VECTOR_WORDS];
 };
 
 /* From the third argument of an SA_SIGINFO handler. Async-signal-safe. */
@@ -20,8 +26,8 @@ void context_from_signal(struct context *context, const void *ucontext);
  */
 void context_capture(struct context *context);
 
-/* Whether the thread was interrupted with a word half copied or half cleared. Async-signal-safe. */
-bool context_is_mid_pointer(const struct context *context);
+/* What the machine lacks, or the context does not have, is 0. */
+void context_vectors(const struct context *context, struct vectors *vectors);
 
 /* DWARF's numbers for this machine. Sets of registers have a bit for each number. */
 extern const struct context_abi {
@@ -31,5 +37,6 @@ extern const struct context_abi {
 	unsigned int entry_frame; /* from sp to the caller's sp, as a function begins */
 } context_abi;
 
-/* What a signal interrupted, given the stack from the sp that its handler returns with. */
-bool context_from_signal_frame(struct context *context, struct range frame);
+/* What a signal interrupted, given the context and the stack that its handler returns with. */
+bool context_from_signal_frame(struct context *context, const struct context *handler,
+			       struct range frame);

@@ -6,6 +6,7 @@
 enum code_fact {
 	CODE_SLOT, /* loads or stores a word at this offset in its frame */
 	CODE_HALF_SLOT, /* loads half a word there */
+	CODE_VECTOR_SLOT, /* moves a vector whose first or last word lies there */
 	CODE_REALIGNS, /* puts its frame at no fixed distance from the frame pointer */
 	CODE_DISPLACEMENT, /* reaches memory this far from a computed address */
 	CODE_INDEXED_DISPLACEMENT, /* the same, from a base plus an index */

@@ -2,9 +2,8 @@
 #include "os/context.h"
 
 #ifdef __x86_64__
-#include "os/peek.h"
-
-#include <errno.h>
+#include <cpuid.h>
+#include <signal.h>
 #include <ucontext.h>
 
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R12 = 12, RIP = 16 };
@@ -27,28 +26,101 @@ void context_from_signal(struct context *context, const void *ucontext)
 					    REG_R12, REG_R13, REG_R14, REG_R15 };
 	const greg_t *saved = ((const ucontext_t *)ucontext)->uc_mcontext.gregs;
 
-	*context =
-		(struct context){ .pc = saved[REG_RIP], .sp = saved[REG_RSP], .interrupted = true };
+	*context = (struct context){ .pc = saved[REG_RIP],
+				     .sp = saved[REG_RSP],
+				     .interrupted = true,
+				     .thread_pointer = (uintptr_t)__builtin_thread_pointer(),
+				     .signal_frame = ucontext };
 	for (size_t i = 0; i < sizeof(saved_at); i++)
 		context->registers[i] = saved[saved_at[i]];
 }
 
-bool context_from_signal_frame(struct context *context, struct range frame)
+/* The kernel's <asm/sigcontext.h> describes the area, and how to tell if XSAVE has extended it. */
+reads_any_memory static size_t vector_area_size(const struct _xstate *area)
+{
+	const struct _fpx_sw_bytes *note = (const struct _fpx_sw_bytes *)&area->xstate_hdr - 1;
+
+	return note->magic1 == FP_XSTATE_MAGIC1 ? note->xstate_size : sizeof(area->fpstate);
+}
+
+static const struct _xstate *vector_area(const ucontext_t *signal_frame)
+{
+	return signal_frame ? (const struct _xstate *)signal_frame->uc_mcontext.fpregs : NULL;
+}
+
+bool context_from_signal_frame(struct context *context, const struct context *handler,
+			       struct range frame)
 {
 	if (range_size(frame) < offsetof(ucontext_t, uc_sigmask) || frame.start % sizeof(uintptr_t))
 		return false;
 	context_from_signal(context, (const void *)frame.start);
+	context->thread_pointer = handler->thread_pointer;
+
+	const struct _xstate *area = vector_area(context->signal_frame);
+	size_t room = range_contains(frame, (uintptr_t)area) ? frame.end - (uintptr_t)area : 0;
+
+	if (room < sizeof(area->fpstate) || (uintptr_t)area % sizeof(uintptr_t) ||
+	    room < vector_area_size(area))
+		context->signal_frame = NULL;
 	return true;
 }
 
-_Static_assert(offsetof(struct context, registers) == 16 && sizeof(struct context) == 35 * 8,
+/* XSAVE keeps a register in up to three of its state components. */
+struct component {
+	unsigned int number, first_register, first_word, words;
+};
+
+static size_t offset_of(const struct component *component)
+{
+	enum { XSAVE_LEAF = 0x0d };
+	/* A virtual machine traps CPUID. Legacy state lies where FXSAVE puts it. */
+	static unsigned int offsets[8] = { [1] = offsetof(struct _fpstate, _xmm) };
+	unsigned int *offset = &offsets[component->number], unused;
+
+	if (!*offset)
+		__cpuid_count(XSAVE_LEAF, component->number, unused, *offset, unused, unused);
+	return *offset;
+}
+
+reads_any_memory void context_vectors(const struct context *context, struct vectors *vectors)
+{
+	enum { REGISTERS = 16, SSE_ONLY = 1 << 1 };
+	static const struct component components[] = {
+		{ 1, 0, 0, 2 }, { 2, 0, 2, 2 }, { 6, 0, 4, 4 }, { 7, 16, 0, 8 }
+	};
+	const struct _xstate *area = vector_area(context->signal_frame);
+	const size_t size = area ? vector_area_size(area) : 0;
+	const uint64_t in_use = size >= offsetof(struct _xstate, ymmh) ?
+					area->xstate_hdr.xstate_bv :
+				size ? SSE_ONLY :
+				       0;
+
+	*vectors = (struct vectors){ 0 };
+	for (const struct component *part = components; part < components + ARRAY_SIZE(components);
+	     part++) {
+		if (!(in_use >> part->number & 1) ||
+		    offset_of(part) + sizeof(uintptr_t) * part->words * REGISTERS > size)
+			continue;
+
+		const uintptr_t *word = (const uintptr_t *)((const char *)area + offset_of(part));
+
+		for (size_t i = 0; i < REGISTERS; i++)
+			for (size_t j = 0; j < part->words; j++)
+				vectors->words[part->first_register + i][part->first_word + j] =
+					READ_ONCE(*word++);
+	}
+}
+
+_Static_assert(offsetof(struct context, registers) == 16 &&
+		       offsetof(struct context, thread_pointer) == 35 * sizeof(uintptr_t) &&
+		       sizeof(struct context) == 37 * sizeof(uintptr_t),
 	       "context_capture knows the layout");
 
 __attribute__((naked)) void context_capture(__attribute__((unused)) struct context *context)
 {
 	__asm__("mov %rdi, %rdx\n"
 		"xor %eax, %eax\n"
-		"mov $35, %ecx\n"
+		"mov $37, %ecx\n"
 		"rep stosq\n"
 		"mov (%rsp), %rax\n"
 		"mov %rax, (%rdx)\n"
@@ -61,22 +133,9 @@ __attribute__((naked)) void context_capture(__attribute__((unused)) struct conte
 		"mov %r13, 16+8*13(%rdx)\n"
 		"mov %r14, 16+8*14(%rdx)\n"
 		"mov %r15, 16+8*15(%rdx)\n"
+		"mov %fs:0, %rax\n"
+		"mov %rax, 8*35(%rdx)\n"
 		"ret");
-}
-
-bool context_is_mid_pointer(const struct context *context)
-{
-	enum { REP = 0xf3, MOVSB = 0xa4, STOSB = 0xaa };
-	int saved_errno = errno;
-	uint8_t code[2] = { 0 };
-
-	if (!context->interrupted || !context->registers[RCX] ||
-	    context->registers[RDI] % sizeof(uintptr_t) == 0)
-		return false;
-	/* Code may be mapped for execution only. */
-	os_peek(code, context->pc, sizeof(code));
-	errno = saved_errno;
-	return code[0] == REP && (code[1] == MOVSB || code[1] == STOSB);
 }
 
 #endif

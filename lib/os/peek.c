@@ -33,6 +33,15 @@ bool os_is_readable(struct range range)
 	return page >= range.end;
 }
 
+bool os_is_absent(uintptr_t address)
+{
+	unsigned char state;
+
+	if (mincore((void *)align_down(address, OS_PAGE_SIZE), 1, &state) != 0)
+		return errno == ENOMEM;
+	return !(state & 1);
+}
+
 /* The furthest page boundary from `anchor` toward `holed` that has no hole on the way. */
 static uintptr_t find_hole(uintptr_t anchor, uintptr_t holed)
 {

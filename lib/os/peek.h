@@ -9,6 +9,9 @@ bool os_is_mapped(struct range range);
 /* Whether every page of it can be read. It maps them, as reading would. */
 bool os_is_readable(struct range range);
 
+/* Whether reading the address would have to bring its page in, or fail. */
+bool os_is_absent(uintptr_t address);
+
 /* The longest start, and the longest end, of `range` that has no hole. */
 struct range os_mapped_head(struct range range);
 struct range os_mapped_tail(struct range range);

@@ -4,6 +4,8 @@
 
 #include "os/os.h"
 #include "thread/derived_pairs.h"
+#include "thread/lookahead.h"
+#include "thread/pieces.h"
 #include "thread/switches.h"
 #include "thread/unwind.h"
 
@@ -18,12 +20,17 @@ enum {
 };
 
 static struct pairs *pairs;
+static struct pieces *pieces;
+/* Of the thread that is being scanned. Pieces are always joined. */
+static bool infers_pairs;
 
 int derived_init(void)
 {
-	if (!pairs)
-		pairs = os_map(sizeof(*pairs));
-	return pairs ? unwind_init() : fail(errno, "cannot map room to scan stacks in: %m");
+	pairs = pairs ?: os_map(sizeof(*pairs));
+	pieces = pieces ?: os_map(sizeof(*pieces));
+	if (!pairs || !pieces)
+		return fail(errno, "cannot map room to scan stacks in: %m");
+	return unwind_init() ?: lookahead_init();
 }
 
 void derived_prepare(void)
@@ -31,10 +38,34 @@ void derived_prepare(void)
 	unwind_refresh();
 }
 
+static force_inline void add_value(uintptr_t value)
+{
+	pieces_add(pieces, value);
+	if (infers_pairs)
+		pairs_add(pairs, value);
+}
+
 static void add_registers(const struct context *context, uint32_t set)
 {
 	for (; set; set &= set - 1)
-		pairs_add(pairs, context->registers[__builtin_ctz(set)]);
+		add_value(context->registers[__builtin_ctz(set)]);
+}
+
+static void begin_group(const struct profile *profile, bool is_wide)
+{
+	if (infers_pairs)
+		pairs_begin_group(pairs, profile, is_wide);
+}
+
+/* Any word of these ranges may be a value too, for the one rule or the other. */
+static void end_group(struct range pair_memory, struct range piece_memory)
+{
+	pieces_end_group(pieces, piece_memory);
+	if (!infers_pairs)
+		return;
+	if (range_size(pair_memory))
+		pairs_add_words(pairs, pair_memory);
+	pairs_end_group(pairs);
 }
 
 /* All that the frame and its callers can have stored. */
@@ -53,17 +84,20 @@ static void add_slots(const struct frame *frame, struct range live)
 	uintptr_t word;
 	int32_t half;
 
-	if (!profile->knows_slots) {
-		live.end = min_size(live.end, frame->end + STACK_ARGUMENT_BYTES);
-		pairs_add_words(pairs, live);
-		return;
-	}
 	for (size_t i = 0; i < profile->slots.count; i++)
 		if (stacks_read(only, frame->end + profile->slots.at[i], &word, sizeof(word)))
-			pairs_add(pairs, word);
-	for (size_t i = 0; i < profile->half_slots.count; i++)
-		if (stacks_read(only, frame->end + profile->half_slots.at[i], &half, sizeof(half)))
+			add_value(word);
+	for (size_t i = 0; i < profile->half_slots.count; i++) {
+		if (!stacks_read(only, frame->end + profile->half_slots.at[i], &half, sizeof(half)))
+			continue;
+		pieces_add(pieces, (uint32_t)half);
+		if (infers_pairs)
 			pairs_add(pairs, (intptr_t)half);
+	}
+	for (size_t i = 0; i < profile->vector_slots.count; i++)
+		if (stacks_read(only, frame->end + profile->vector_slots.at[i], &word,
+				sizeof(word)))
+			pieces_add(pieces, word);
 }
 
 /*
@@ -76,24 +110,47 @@ static uint32_t own_registers(const struct frame *frame)
 								   context_abi.preserved;
 }
 
-/* With no frames to tell apart, any two values may belong together. */
-static void add_unknown(const struct context *context, struct range memory)
+static void add_frame(const struct context *context, const struct frame *frame, struct range live,
+		      bool has_scratch)
 {
-	pairs_begin_group(pairs, NULL, true);
-	add_registers(context, context_abi.preserved | context_abi.scratch | 1u << context_abi.sp);
-	pairs_add_words(pairs, memory);
-	pairs_end_group(pairs);
+	const struct profile *profile = frame->profile;
+	const struct range none = { 0 };
+	const struct range all = { live.start,
+				   min_size(live.end, frame->end + STACK_ARGUMENT_BYTES) };
+
+	/* Assembly, as in string functions, jumps from one function into another. */
+	begin_group(profile, context->interrupted);
+	add_registers(context, own_registers(frame) | 1u << context_abi.sp |
+				       (has_scratch ? context_abi.scratch : 0));
+	if (has_scratch)
+		pieces_add_vectors(pieces, context);
+	if (profile->knows_slots)
+		add_slots(frame, live);
+	end_group(profile->knows_slots ? none : all,
+		  profile->knows_slots && !profile->lacks_vector_slots ? none : all);
 }
 
-/* A stack whose live frames may be anywhere. What is too much at once is tried in pieces. */
+/* With no frames to tell apart, any two values may belong together. */
+static void add_unknown(const struct context *context, struct range pair_memory,
+			struct range piece_memory)
+{
+	begin_group(NULL, true);
+	add_registers(context, context_abi.preserved | context_abi.scratch | 1u << context_abi.sp);
+	if (context->signal_frame)
+		pieces_add_vectors(pieces, context);
+	end_group(pair_memory, piece_memory);
+}
+
+/* A stack whose live frames may be anywhere. What is too much at once is paired in parts. */
 static void add_frameless(const struct context *context, struct range stack)
 {
-	const size_t piece = PAIRS_WINDOWED_SIZE;
+	const size_t part = PAIRS_WINDOWED_SIZE;
 
-	add_unknown(context, stack);
-	for (uintptr_t at = stack.start + piece / 2; pairs->is_incomplete && at < stack.end;
-	     at += piece - KIB)
-		add_unknown(context, (struct range){ at, min_size(at + piece, stack.end) });
+	add_unknown(context, stack, stack);
+	for (uintptr_t at = stack.start + part / 2; pairs->is_incomplete && at < stack.end;
+	     at += part - KIB)
+		add_unknown(context, (struct range){ at, min_size(at + part, stack.end) },
+			    (struct range){ 0 });
 }
 
 /* Returns the last frame that it reached, which is one of the two `contexts`. */
@@ -107,6 +164,10 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 		enum unwind_result result = unwind_step(context, stacks, &frame, caller);
 		struct range live = live_stack(context, stacks);
 
+		if (context->interrupted) {
+			infers_pairs = true;
+			lookahead_scan(context, stacks, pieces);
+		}
 		/* Only a signal's frame can lead downwards, and so into a circle. */
 		signal_frames += context->interrupted;
 		if (result == UNWIND_LOST || signal_frames > MAX_SIGNAL_FRAMES) {
@@ -117,7 +178,7 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 			 */
 			pairs->is_incomplete |=
 				stacks.ranges[0].end - context->sp > FIBER_BASE_BYTES;
-			add_unknown(context, live);
+			add_unknown(context, live, live);
 			return context;
 		}
 		if (!frame.profile)
@@ -134,12 +195,7 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 		else if (scratch_frames)
 			scratch_frames--;
 
-		/* Assembly, as in string functions, jumps from one function into another. */
-		pairs_begin_group(pairs, frame.profile, context->interrupted);
-		add_registers(context, own_registers(&frame) | 1u << context_abi.sp |
-					       (scratch_frames ? context_abi.scratch : 0));
-		add_slots(&frame, live);
-		pairs_end_group(pairs);
+		add_frame(context, &frame, live, scratch_frames);
 		if (result == UNWIND_OUTERMOST)
 			return context;
 	}
@@ -157,14 +213,21 @@ static void add_left_stack(const struct context *context, struct range stack)
 		add_frameless(context, stack);
 }
 
+static void begin_scan(const struct range *stacks, size_t stack_count, struct root_visitor *visitor)
+{
+	pairs_begin(pairs, visitor);
+	pieces_begin(pieces, visitor);
+	for (size_t i = 0; i < stack_count; i++)
+		pieces_scan_unaligned(pieces, stacks[i]);
+}
+
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor)
 {
 	struct context contexts[2] = { *context };
 
-	if (visitor->spares_callers && !context->interrupted)
-		return false;
-	pairs_begin(pairs, visitor);
+	infers_pairs = !visitor->spares_callers;
+	begin_scan(stacks, stack_count, visitor);
 
 	const struct context *last = add_frames(contexts, (struct stacks){ stacks, stack_count });
 
@@ -172,12 +235,13 @@ bool derived_scan(const struct context *context, const struct range *stacks, siz
 	for (size_t i = 1; i < stack_count; i++)
 		if (!range_contains(stacks[i], last->sp))
 			add_left_stack(last, stacks[i]);
-	return pairs_end(pairs);
+	return pairs_end(pairs) && !visitor->spares_callers;
 }
 
 bool derived_scan_frameless(struct range stack, struct root_visitor *visitor)
 {
-	pairs_begin(pairs, visitor);
+	infers_pairs = true;
+	begin_scan(&stack, 1, visitor);
 	add_left_stack(&(struct context){ 0 }, stack);
 	return pairs_end(pairs);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pointers that optimised code holds only as a combination of values. */
+/* Pointers that optimised code holds only in pieces, or as a combination of values. */
 #pragma once
 #include "os/context.h"
 #include "thread/roots.h"

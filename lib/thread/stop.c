@@ -64,7 +64,7 @@ static void on_stop_signal(void *ucontext)
 	if (load_acquire(self->state) != MUTATOR_ASKED)
 		return;
 	context_from_signal(&context, ucontext);
-	if (pgc_thread_buffer.busy || context_is_mid_pointer(&context)) {
+	if (pgc_thread_buffer.busy) {
 		/* Its next allocation then takes the slow path, and stops there unprompted. */
 		cursors_hide();
 		WRITE_ONCE(self->declined, true);

@@ -231,7 +231,8 @@ enum unwind_result unwind_step(const struct context *context, struct stacks stac
 		return UNWIND_LOST;
 	*frame = (struct frame){ function->object, function->code.start, .end = context->sp };
 	if (function->is_signal_return)
-		return context_from_signal_frame(caller, above) ? UNWIND_STEPPED : UNWIND_LOST;
+		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
+									   UNWIND_LOST;
 
 	struct step step = { context, stacks, function, 0, false };
 

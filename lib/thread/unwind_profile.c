@@ -92,6 +92,10 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 			add_number(fact == CODE_SLOT ? &profile->slots : &profile->half_slots,
 				   (int32_t)(number - survey->base_to_end));
 		break;
+	case CODE_VECTOR_SLOT:
+		profile->lacks_vector_slots |= !add_number(&profile->vector_slots,
+							   (int32_t)(number - survey->base_to_end));
+		break;
 	case CODE_REALIGNS:
 		profile->knows_slots = false;
 		break;

@@ -23,12 +23,13 @@ struct spans {
 
 struct profile {
 	bool knows_slots; /* or else any word of the frame may be one */
+	bool lacks_vector_slots; /* there were too many */
 	bool is_partial; /* the function has code that was not seen */
 	bool lacks_scales; /* there were too many */
 	struct span near; /* the small constants that it may add to an address */
 	int32_t stride; /* its largest step, of those up to a page */
 	struct numbers scales; /* what it multiplies a word by, to add it to another */
-	struct numbers slots, half_slots; /* offsets from the caller's sp */
+	struct numbers slots, half_slots, vector_slots; /* offsets from the caller's sp */
 	struct spans far; /* the other constants */
 	struct spans far_indexed; /* those of them that it adds to a base and an index */
 };

@@ -57,7 +57,7 @@ void world_leave_frames(uintptr_t callers_sp);
 
 /*
  * Returns when every other attached thread is stopped or parked, none of them with
- * pgc_buffer.busy set or a pointer half copied. The result is the thread that stopped last, or 0.
+ * pgc_buffer.busy set. The result is the thread that stopped last, or 0.
  */
 pid_t world_stop(void);
 void world_resume(void);
