@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
-// on: default
+// on: default moving
 /* A local struct lives across an allocation, and gcc keeps its pointer in pieces. */
 #include "ordinary.h"
 

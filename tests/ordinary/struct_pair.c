@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: clang -O2
-// on: default
+// on: default moving
 /* A local struct lives across an allocation, and clang keeps its pointer at an odd offset. */
 #include "ordinary.h"
 
