@@ -10,10 +10,15 @@ HIDDEN_MORE_BUILDS := gcc+-Os gcc+-O2+-fno-omit-frame-pointer clang+-O2+-fno-omi
 HIDDEN_RANDOM := $(HIDDEN)/random-$(HIDDEN_SEED)-$(HIDDEN_LOOPS)
 HIDDEN_LIBRARIES := $(patsubst %,$(HIDDEN)/loops/%.so,$(HIDDEN_BUILDS) $(HIDDEN_MORE_BUILDS))
 HIDDEN_RANDOM_LIBRARIES := $(patsubst %,$(HIDDEN_RANDOM)/%.so,$(HIDDEN_BUILDS))
-HIDDEN_STEPPERS := $(HIDDEN)/step_loops $(HIDDEN)/step_strings
+HIDDEN_STEPPERS := $(HIDDEN)/step_loops $(HIDDEN)/step_strings $(HIDDEN)/step_copies
 BUILD_LOOPS = $(subst +, ,$*) -Itests -Ilib/include -fPIC -shared $< -o $@
 
-.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random
+HIDDEN_COPIES ?= 10
+HIDDEN_COPY_BUILDS ?= $(foreach compiler,gcc clang g++ clang++, \
+	$(addprefix $(compiler)@-O,0 1 2 3 s 3@-mavx2))
+HIDDEN_COPY_FOLDER := $(HIDDEN)/copies-$(HIDDEN_SEED)-$(HIDDEN_COPIES)
+
+.PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random test-hidden-copies
 
 $(HIDDEN)/loops/%.so: tests/hidden/loops.c tests/hidden/loop.h lib/include/pagegc/inline.h
 	@mkdir -p $(@D)
@@ -26,12 +31,21 @@ $(HIDDEN_RANDOM)/loops.c: tests/hidden/random-loops
 $(HIDDEN_RANDOM)/%.so: $(HIDDEN_RANDOM)/loops.c tests/hidden/loop.h
 	$(BUILD_LOOPS)
 
+# Each build gets copies of its own.
+$(HIDDEN_COPY_FOLDER)/%.so: tests/hidden/random-copies tests/hidden/copy.h
+	@mkdir -p $(@D)
+	$< $(HIDDEN_SEED)$* $(HIDDEN_COPIES) $(if $(findstring ++,$*),c++,c) >$(@:.so=.txt)
+	$(subst @, ,$*) -x $(if $(findstring ++,$*),c++ -std=c++17,c) -Itests -fPIC \
+		-ftls-model=initial-exec -shared -Wl,-z,now,-Bsymbolic $(@:.so=.txt) -o $@
+
+$(HIDDEN)/step_copies: LDFLAGS += -Wl,--wrap=torn_slots_hide
+
 $(HIDDEN_STEPPERS): %: %.o $(HIDDEN)/stepper.o tests/hidden/trampoline.S $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
 test-programs: $(HIDDEN_STEPPERS)
 ONE_CPU_TESTS += test-hidden
-test-hidden: test-hidden-strings test-hidden-loops test-hidden-random
+test-hidden: test-hidden-strings test-hidden-loops test-hidden-random test-hidden-copies
 
 test-hidden-strings: $(HIDDEN)/step_strings
 	tests/hidden/each-glibc-variant $<
@@ -40,4 +54,7 @@ test-hidden-loops: $(HIDDEN)/step_loops $(HIDDEN_LIBRARIES)
 	$^
 
 test-hidden-random: $(HIDDEN)/step_loops $(HIDDEN_RANDOM_LIBRARIES)
+	$^
+
+test-hidden-copies: $(HIDDEN)/step_copies $(HIDDEN_COPY_BUILDS:%=$(HIDDEN_COPY_FOLDER)/%.so)
 	$^

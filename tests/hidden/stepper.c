@@ -27,6 +27,8 @@ static struct watched objects[LOOP_OBJECTS];
 static struct range arena, stack;
 static struct tally *current;
 static unsigned int missed;
+static step_visitor *at_step;
+static bool is_first_step;
 
 void *object(int number)
 {
@@ -51,32 +53,38 @@ static void pin(struct root_visitor *visitor, struct range range)
 			range.start < watched->range.end && watched->range.start < range.end;
 }
 
-/* Vector registers are left out, which can only add misses. */
-static void scan(enum rule rule, const struct context *context)
+bool stepper_scan(enum rule rule, const struct context *context, struct root_visitor *visitor)
 {
 	static struct pairs pairs;
-	struct root_visitor visitor = { arena, .visit = pin };
 	struct mutator mutator = { .context = context,
 				   .stack = stack,
 				   .thread_pointer = this_mutator.thread_pointer,
 				   .lowest_root = context->sp - context_abi.red_zone };
 
-	if (rule == RULE_DEFAULT) {
-		current->refusals += !scan_stacks(&mutator, &visitor);
-		return;
-	}
-	scan_words((struct range){ mutator.lowest_root, stack.end }, &visitor);
-	scan_words((struct range){ (uintptr_t)context->registers,
-				   (uintptr_t)(context->registers + CONTEXT_REGISTERS) },
-		   &visitor);
+	if (rule == RULE_DEFAULT)
+		return scan_stacks(&mutator, visitor);
+	scan_words((struct range){ mutator.lowest_root, stack.end }, visitor);
+	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
 	if (rule == RULE_REGISTER_PAIRS) {
-		pairs_begin(&pairs, &visitor);
+		pairs_begin(&pairs, visitor);
 		pairs_begin_group(&pairs, NULL, true);
 		for (int i = 0; i < CONTEXT_REGISTERS; i++)
 			pairs_add(&pairs, context->registers[i]);
 		pairs_end_group(&pairs);
 		pairs_end(&pairs);
 	}
+	return true;
+}
+
+/* What the caller has left in them would pin objects. */
+static void clear_vectors(const ucontext_t *ucontext)
+{
+	enum { X87_AND_SSE = 3, PROTECTION_KEYS = 1 << 9 };
+	struct _xstate *area = (struct _xstate *)ucontext->uc_mcontext.fpregs;
+
+	memset(area->fpstate._xmm, 0, sizeof(area->fpstate._xmm));
+	if (__builtin_cpu_supports("avx"))
+		area->xstate_hdr.xstate_bv &= X87_AND_SSE | PROTECTION_KEYS;
 }
 
 static void on_step(int number, siginfo_t *info, void *ucontext)
@@ -85,16 +93,36 @@ static void on_step(int number, siginfo_t *info, void *ucontext)
 
 	(void)number;
 	(void)info;
+	if (is_first_step)
+		clear_vectors(ucontext);
+	is_first_step = false;
 	context_from_signal(&context, ucontext);
+	at_step(&context);
+}
+
+uintptr_t stepper_call(void *function, const uintptr_t arguments[STEPPER_ARGUMENTS],
+		       step_visitor *visit)
+{
+	at_step = visit;
+	is_first_step = true;
+	derived_prepare();
+	memset((void *)stack.start, 0, range_size(stack));
+	return call_stepping(function, arguments, stack.end - 16);
+}
+
+/* Whole pointers in vector registers are left out, which can only add misses. */
+static void watch_objects(const struct context *context)
+{
 	current->steps++;
 	for (enum rule rule = 0; rule < RULES; rule++) {
-		scan(rule, &context);
+		current->refusals +=
+			!stepper_scan(rule, context, &(struct root_visitor){ arena, .visit = pin });
 		for (struct watched *watched = objects; watched < objects + LOOP_OBJECTS;
 		     watched++) {
 			watched->seen |= watched->pinned && rule == RULE_PLAIN;
 			if (watched->seen && !watched->pinned && !(missed & 1u << rule)) {
 				if (rule == RULE_DEFAULT && !watched->lost_at)
-					watched->lost_at = context.pc;
+					watched->lost_at = context->pc;
 				watched->lost_to |= 1u << rule;
 				set_protected(watched, true);
 			}
@@ -166,9 +194,7 @@ bool stepper_run(void *function, const uintptr_t arguments[STEPPER_ARGUMENTS], s
 {
 	current = tally;
 	missed = 0;
-	derived_prepare();
-	memset((void *)stack.start, 0, range_size(stack));
-	note_use(call_stepping(function, arguments, stack.end - 16));
+	note_use(stepper_call(function, arguments, watch_objects));
 	for (struct watched *watched = objects; watched < objects + LOOP_OBJECTS; watched++) {
 		set_protected(watched, false);
 		*watched = (struct watched){ 0 };

@@ -6,7 +6,8 @@
 #pragma once
 #include "hidden/loop.h"
 
-#include <stdbool.h>
+#include "os/context.h"
+#include "thread/roots.h"
 
 enum rule {
 	RULE_PLAIN, /* words that point into an object */
@@ -24,6 +25,14 @@ struct tally {
 enum { STEPPER_ARGUMENTS = 5 };
 
 void stepper_init(void);
+
+typedef void step_visitor(const struct context *context);
+
+/* Calls `function` on a stack of its own, and `visit` in a signal handler at each instruction. */
+uintptr_t stepper_call(void *function, const uintptr_t arguments[STEPPER_ARGUMENTS],
+		       step_visitor *visit);
+/* For such a visitor. Returns whether objects may move. */
+bool stepper_scan(enum rule rule, const struct context *context, struct root_visitor *visitor);
 
 /* Makes an object, this far into a page. It is watched from the first step that points to it. */
 void *stepper_object(int number, size_t page_offset, size_t size);

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+/*
+ * step_copies LIBRARY...: steps through every copy of each library, and after each instruction
+ * plays a moving collector: what is neither pinned nor in a slot dies, and the rest moves unless it
+ * is pinned. The arrays must end up as they do with no collector.
+ */
+#include <pagegc.h>
+
+#include "hidden/copy.h"
+#include "hidden/stepper.h"
+#include "thread/scan.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Each byte of an address, up to the fifth, changes in a move. Nothing is pinned by chance. */
+#define ARENA_SIZE (16 * GIB)
+
+enum { WORDS = 8192, PAYLOADS = 512, PAYLOAD_SIZE = 8, SEEDS = 2 };
+
+long static_spare[COPY_SPARE_SIZE / sizeof(long)];
+__thread long thread_spare[COPY_SPARE_SIZE / sizeof(long)];
+
+/* What a slot points to. It is never read, so it needs no memory. */
+struct payload {
+	uintptr_t address, next_address;
+	bool is_pinned, is_dead;
+	uintptr_t died_at;
+};
+
+static struct copy *copies;
+static struct range arena;
+
+static struct {
+	enum rule rule;
+	struct tally *tally;
+	bool has_missed;
+	size_t slot_count, payload_count, strays;
+	uintptr_t *slots[PAYLOADS];
+	struct payload payloads[PAYLOADS];
+	bool is_hidden[WORDS];
+	uintptr_t arrays[WORDS];
+} run;
+
+void copy_register(struct copy *copy)
+{
+	copy->next = copies;
+	copies = copy;
+}
+
+#define for_each_payload(payload)                       \
+	for (struct payload * (payload) = run.payloads; \
+	     (payload) < run.payloads + run.payload_count; (payload)++)
+
+static uintptr_t new_address(void)
+{
+	return arena.start + (uintptr_t)random() % (ARENA_SIZE / PGC_GRANULE) * PGC_GRANULE;
+}
+
+static struct payload *payload_at(uintptr_t address)
+{
+	for_each_payload(payload)
+		if (payload->address == address)
+			return payload;
+	return NULL;
+}
+
+static void pin(struct root_visitor *visitor, struct range range)
+{
+	bool is_stray = !visitor->is_inferring;
+
+	for_each_payload(payload) {
+		if (range.start < payload->address + PAYLOAD_SIZE && payload->address < range.end) {
+			payload->is_pinned = true;
+			is_stray = false;
+		}
+	}
+	run.strays += is_stray && run.rule == RULE_DEFAULT;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name */
+void __wrap_torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
+{
+	(void)visitor;
+	if (address - (uintptr_t)run.arrays < sizeof(run.arrays))
+		run.is_hidden[(uintptr_t *)address - run.arrays] = true;
+}
+
+static void miss(const char *what, uintptr_t pc)
+{
+	Dl_info code = { .dli_fname = "the end" };
+
+	if (!run.has_missed && run.rule == RULE_DEFAULT) {
+		dladdr((void *)pc, &code);
+		fprintf(stderr, "%s, at %#lx of %s\n", what, pc - (uintptr_t)code.dli_fbase,
+			code.dli_fname);
+	}
+	run.has_missed = true;
+}
+
+static bool scan_roots(const struct context *context)
+{
+	struct root_visitor visitor = { arena, .visit = pin };
+	struct vectors vectors;
+
+	context_vectors(context, &vectors);
+	scan_values(vectors.words[0], sizeof(vectors) / sizeof(uintptr_t), &visitor);
+	scan_values((uintptr_t *)static_spare, ARRAY_SIZE(static_spare), &visitor);
+	scan_values((uintptr_t *)thread_spare, ARRAY_SIZE(thread_spare), &visitor);
+	return stepper_scan(run.rule, context, &visitor);
+}
+
+static void collect(const struct context *context)
+{
+	if (run.has_missed)
+		return;
+
+	bool moves = scan_roots(context);
+
+	run.tally->steps += run.rule == RULE_DEFAULT;
+	run.tally->refusals += !moves;
+	for_each_payload(payload)
+		payload->next_address = payload->is_pinned ? payload->address : 0;
+	for (size_t i = 0; i < run.slot_count; i++) {
+		uintptr_t *slot = run.slots[i];
+		struct payload *payload = payload_at(*slot);
+
+		if (payload && !payload->next_address)
+			payload->next_address = moves ? new_address() : payload->address;
+		if (payload)
+			*slot = payload->next_address;
+		else if (range_contains(arena, *slot) && !run.is_hidden[slot - run.arrays])
+			miss("a torn slot was followed", context->pc);
+		run.is_hidden[slot - run.arrays] = false;
+	}
+	for_each_payload(payload) {
+		if (!payload->next_address && !payload->is_dead)
+			payload->died_at = context->pc;
+		payload->is_dead |= !payload->next_address;
+		payload->address = payload->next_address ?: payload->address;
+		payload->is_pinned = false;
+	}
+}
+
+static void fill(const struct copy *copy, unsigned int seed)
+{
+	const size_t size = 2 * copy->count * copy->size;
+	char *bytes = (char *)run.arrays;
+
+	ASSERT(size <= sizeof(run.arrays) && copy->size <= COPY_SPARE_SIZE &&
+	       2 * copy->count * copy->slot_count <= PAYLOADS);
+	srandom(seed);
+	memset(static_spare, 0, sizeof(static_spare));
+	memset(thread_spare, 0, sizeof(thread_spare));
+	/* Any field may be a bool. */
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = (char)(random() % 2);
+	run.slot_count = run.payload_count = 0;
+	for (size_t at = 0; at < size; at += copy->size) {
+		for (size_t i = 0; i < copy->slot_count; i++) {
+			uintptr_t *slot = (uintptr_t *)(bytes + at + copy->slots[i]);
+
+			*slot = random() % 8 ? new_address() : 0;
+			run.slots[run.slot_count++] = slot;
+			if (*slot)
+				run.payloads[run.payload_count++] =
+					(struct payload){ .address = *slot };
+		}
+	}
+}
+
+/* Returns whether the rule missed nothing. */
+static bool run_copy(const struct copy *copy, unsigned int seed, enum rule rule)
+{
+	char *a = (char *)run.arrays, *b = a + copy->count * copy->size;
+	const uintptr_t arguments[STEPPER_ARGUMENTS] = { (uintptr_t)a, (uintptr_t)b, copy->count,
+							 seed };
+	const struct payload *expected[PAYLOADS] = { 0 };
+
+	fill(copy, seed);
+	((void (*)(void *, void *, long, long))copy->function)(a, b, (long)copy->count, seed);
+	for (size_t i = 0; i < run.slot_count; i++) {
+		expected[i] = payload_at(*run.slots[i]);
+		ASSERT(expected[i] || !*run.slots[i]);
+	}
+
+	fill(copy, seed);
+	run.rule = rule;
+	run.has_missed = false;
+	stepper_call(copy->function, arguments, collect);
+	for (size_t i = 0; i < run.slot_count; i++) {
+		if (expected[i] && expected[i]->is_dead)
+			miss("an object died", expected[i]->died_at);
+		else if (*run.slots[i] != (expected[i] ? expected[i]->address : 0))
+			miss("a slot has a wrong address", 0);
+	}
+	run.tally->missed_runs[rule] += run.has_missed;
+	return !run.has_missed;
+}
+
+static bool run_library(const char *path, struct tally *tally)
+{
+	bool passed = true;
+
+	copies = NULL;
+	run.tally = tally;
+	if (!dlopen(path, RTLD_NOW))
+		fatal("%s", dlerror());
+	for (const struct copy *copy = copies; copy; copy = copy->next) {
+		for (unsigned int seed = 1; seed <= SEEDS; seed++, tally->runs++) {
+			run_copy(copy, seed, RULE_PLAIN);
+			if (run_copy(copy, seed, RULE_DEFAULT))
+				continue;
+			fprintf(stderr, "MISSED in %s of %s\n", copy->name, path);
+			passed = false;
+		}
+	}
+	return passed;
+}
+
+int main(int count, char **libraries)
+{
+	void *start = mmap(NULL, ARENA_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct tally tally = { 0 };
+	bool passed = true;
+
+	ASSERT(start != MAP_FAILED);
+	arena = (struct range){ (uintptr_t)start, (uintptr_t)start + ARENA_SIZE };
+	if (pgc_init("collector=g1,barrier=none") != 0)
+		fatal("%s", pgc_error());
+	stepper_init();
+	for (int i = 1; i < count; i++)
+		passed &= run_library(libraries[i], &tally);
+	printf("%d builds, %zu runs, %zu steps; missed by plain words %zu, the default %zu; refused %zu; %.1f false roots a step\n",
+	       count - 1, tally.runs, tally.steps, tally.missed_runs[RULE_PLAIN],
+	       tally.missed_runs[RULE_DEFAULT], tally.refusals,
+	       (double)run.strays / (double)tally.steps);
+	if (!tally.missed_runs[RULE_PLAIN])
+		fatal("plain words missed nothing, so this shows nothing");
+	return !passed || tally.refusals > tally.steps / 10000;
+}
