@@ -2,7 +2,7 @@
 /* Prints what the search for hidden pointers costs below a recursion that builds a tree. */
 #include <pagegc.h>
 
-#include "heap/object.h"
+#include "heap/model.h"
 #include "os/os.h"
 #include "thread/derived.h"
 
@@ -22,8 +22,7 @@ static void count_object(uintptr_t object, void *unused)
 
 static void count_pins(struct root_visitor *visitor, struct range range)
 {
-	(void)visitor;
-	objects_overlapping(range, USED_KINDS, count_object, NULL);
+	object_model->each_held(range, visitor->is_inferring, count_object, NULL);
 }
 
 static void ignore(struct root_visitor *visitor, struct range range)
