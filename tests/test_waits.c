@@ -81,7 +81,6 @@ static void check_running(void *unused)
 static void *wait_again_and_again(void *unused)
 {
 	pthread_cleanup_push(check_running, NULL);
-	/* NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread,cert-pos47-c): it is what is tested */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
 	for (store_release(waiter, &this_mutator);;)
 		close(-1);
@@ -102,6 +101,7 @@ static void cancellation_at_any_instruction_unparks(void)
 	CHECK(progress == rounds);
 }
 
+/* NOLINTBEGIN(bugprone-signal-handler): its list of safe calls is too short */
 static void wait_in_handler(int number)
 {
 	int saved_errno = errno;
@@ -177,6 +177,8 @@ static void wait_in_nested_handler(int number)
 	advance(NULL);
 	errno = saved_errno;
 }
+
+/* NOLINTEND(bugprone-signal-handler) */
 
 static void handlers_at_any_instruction_stand_still_in_pauses(void)
 {
@@ -438,37 +440,32 @@ static void a_pointer_that_arrives_in_a_pause_has_a_card(void **state)
 	expect_success("heap-max=256m,collector=g1", the_barrier_sees_what_was_received_in_a_pause);
 }
 
-static void *volatile *old_content;
-
-static void *receive_over_old_content(void *unused)
+static void *fill_inbox(void *unused)
 {
-	void **slots = pgc_new_pointers(1);
-
-	old_content = pgc_new_pointers(1);
-	*old_content = *slots = pgc_new_bytes(8);
-	scrub_stack();
-	store_release(waiter, &this_mutator);
-	CHECK(read(ends[0], slots, sizeof(*slots)) == 0);
+	inbox = pgc_new_pointers(1);
+	CHECK(pgc_new_bytes(20000));
+	*inbox = pgc_new_bytes(8);
+	parcel = (void *)~(uintptr_t)*inbox;
 	return unused;
 }
 
-static no_inline uintptr_t disguised_content(void)
+static void *receive_nothing(void *unused)
 {
-	return ~(uintptr_t)*old_content;
+	store_release(waiter, &this_mutator);
+	CHECK(read(ends[0], (void *)inbox, sizeof(*inbox)) == 0);
+	return unused;
 }
 
 /* If it moved, the update of its slot could overwrite what the kernel had just stored there. */
 static void what_a_receiving_slot_holds_stays(void)
 {
 	CHECK(pipe(ends) == 0);
+	join(spawn(fill_inbox, NULL));
 
-	pthread_t thread = spawn_until_parked(receive_over_old_content, NULL);
-	volatile uintptr_t before = disguised_content();
+	pthread_t thread = spawn_until_parked(receive_nothing, NULL);
 
-	scrub_stack();
 	pgc_collect_young();
-	pgc_collect();
-	CHECK(disguised_content() == before);
+	CHECK((uintptr_t)*inbox == ~(uintptr_t)READ_ONCE(parcel));
 	close(ends[1]);
 	join(thread);
 }

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2 -DBEFORE=32
 // build: gcc -O2 -DBEFORE=NSIG
-// build: gcc -O2 -DBEFORE=0
+// build: gcc -O2
 // on: default drop-in
 /* The program handles every signal, those below BEFORE from before the start. Each gets its own. */
 #include "beside.h"
 
 #include <signal.h>
 #include <unistd.h>
+
+#ifndef BEFORE
+#define BEFORE 0
+#endif
 
 static volatile int counts[NSIG];
 static bool is_done;

@@ -14,7 +14,8 @@
 
 enum { ROUNDS = 8, LENGTH = 2000 };
 
-static __thread sigjmp_buf *way_out;
+static __thread sigjmp_buf way_out;
+static __thread volatile bool has_way_out;
 static __thread volatile int right_handlers;
 
 /* Were the thread taken to be waiting still, the list would be freed under it. */
@@ -41,8 +42,8 @@ static void on_signal(int number)
 {
 	(void)number;
 	right_handlers += list_survives();
-	if (way_out)
-		siglongjmp(*way_out, 1);
+	if (has_way_out)
+		siglongjmp(way_out, 1);
 }
 
 struct target {
@@ -71,7 +72,7 @@ static bool is_in_wait(const struct target *target)
 static void *disturb(void *argument)
 {
 	const struct target *target = argument;
-	int handled = target->handled ? *target->handled : 0;
+	int handled = *target->handled;
 
 	while (!is_in_wait(target))
 		usleep(100);
@@ -152,10 +153,8 @@ static bool in_a_read_that_restarts(void)
 
 static bool jumps_out(int file)
 {
-	sigjmp_buf here;
-
-	way_out = &here;
-	if (sigsetjmp(here, true))
+	has_way_out = true;
+	if (sigsetjmp(way_out, true))
 		return list_survives();
 	return reads_a_byte(file) && false;
 }
@@ -175,7 +174,9 @@ static void *wait_to_be_cancelled(void *is_right)
 	static struct target target;
 	pthread_t thread;
 
-	target = (struct target){ .thread = pthread_self(), .id = gettid() };
+	target = (struct target){ .thread = pthread_self(),
+				  .id = gettid(),
+				  .handled = &right_handlers };
 	pthread_create(&thread, NULL, disturb, &target);
 	pthread_detach(thread);
 	pthread_cleanup_push(clean_up, is_right);
@@ -215,6 +216,7 @@ int main(void)
 
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	start();
-	signal(SIGUSR2, on_signal);
+	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = on_signal, .sa_flags = SA_RESTART },
+		  NULL);
 	return run_beside_collections(cases, COUNT(cases));
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// build: gcc -O2 -lgc -DLIBGC_IS_FIRST=0
-// build: gcc -O2 -lgc -DLIBGC_IS_FIRST=1
+// build: gcc -O2 -lgc
+// build: gcc -O2 -lgc -DLIBGC_IS_FIRST
 // on: default collector=g1
 /* A program also uses the system's libgc, which stops the same threads with SIGPWR. */
 #define GC_THREADS
@@ -54,8 +54,9 @@ int main(void)
 	static const struct side_case cases[] = { NAMED(keeps_both_lists), NAMED(keeps_both_lists),
 						  NAMED(collects_theirs), NAMED(allocates_ours) };
 
-	if (LIBGC_IS_FIRST)
-		GC_INIT();
+#ifdef LIBGC_IS_FIRST
+	GC_INIT();
+#endif
 	start();
 	GC_INIT();
 	return run_beside_collections(cases, COUNT(cases));
