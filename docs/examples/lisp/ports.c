@@ -42,7 +42,7 @@ static void finalize_port(void *port, void *unused)
 	close_stream(port);
 }
 
-/* The collector cannot know that descriptors are scarce, so ask it when they run out. */
+/* The collector watches the limit of the process, but not that of the system. */
 static FILE *open_stream(const char *path, const char *mode)
 {
 	for (;;) {
