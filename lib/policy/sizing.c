@@ -182,7 +182,8 @@ static size_t due_overdraft(void)
 {
 	if (inferred_bytes < sizing.max / OVERDRAFT_SHARE)
 		return 0;
-	return min_size(inferred_bytes, min_size(sizing.most_overdraft, 2 * sizing.max));
+	return min_size(inferred_bytes,
+			min_size(left_of(sizing.ceiling, sizing.max), 2 * sizing.max));
 }
 
 void sizing_after_full(size_t wanted)

@@ -14,7 +14,8 @@ struct sizing {
 	struct {
 		size_t min, max, comfortable;
 	} chosen; /* at the start */
-	size_t overdraft, most_overdraft; /* beyond those two limits: see sizing_overdraw */
+	size_t overdraft; /* beyond those two limits: see sizing_overdraw */
+	size_t ceiling; /* that no overdraft passes */
 	size_t slack_percent; /* unless heap-slack is set */
 	size_t region_size, reserved;
 	size_t pretenure_cell; /* larger cells skip the young generation */

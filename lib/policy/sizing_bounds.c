@@ -66,8 +66,8 @@ int sizing_choose(const struct collector *chosen, const struct limits *limits)
 	sizing.comfortable = clamp_size(limits->cgroup_memory / 4 * 3, sizing.min + FIXED_OVERHEAD,
 					sizing.max + FIXED_OVERHEAD) -
 			     FIXED_OVERHEAD;
-	sizing.most_overdraft = left_of(min_size(limits->ram, limits->cgroup_memory) / 4 * 3,
-					sizing.max + FIXED_OVERHEAD);
+	sizing.ceiling =
+		left_of(min_size(limits->ram, limits->cgroup_memory) / 4 * 3, FIXED_OVERHEAD);
 	sizing.reserved = min_size(ADDRESS_SLACK * sizing.max, MAX_RESERVED);
 	sizing.pretenure_cell = sizing.region_size / 2;
 	if (largest_young)
