@@ -10,6 +10,7 @@
 #include "policy/sizing.h"
 #include "space/cursors.h"
 #include "thread/background.h"
+#include "thread/stale_slots.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
@@ -102,9 +103,12 @@ static void collect_and_claim(void *argument)
 			break;
 		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
 		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
-		if (collection.is_last_resort)
+		if (collection.is_last_resort) {
 			collection.wanted = request->cell_size;
+			stale_slots_find();
+		}
 	}
+	stale_slots_forget();
 	if (!claimed && collection.is_last_resort && sizing_overdraw(collection.wanted)) {
 		request->is_refused = false;
 		claimed = claim(request, true);

@@ -27,3 +27,20 @@ struct code_visitor {
  * understood.
  */
 bool code_survey(struct range code, unsigned int base, struct code_visitor *visitor);
+
+/* What one instruction does with its frame. */
+struct frame_access {
+	enum {
+		ACCESS_NONE,
+		ACCESS_STORE, /* replaces one whole word */
+		ACCESS_OTHER, /* reads or writes no more than `size` bytes */
+		ACCESS_ADDRESS, /* makes a pointer, or indexes an array */
+	} kind;
+	intptr_t offset;
+	size_t size;
+	bool may_leave; /* by a call, a jump or a return */
+	uintptr_t target; /* of a direct jump, or 0 */
+};
+
+/* Takes one instruction off `code`. `base` and the result are as for code_survey. */
+bool code_next_access(struct range *code, unsigned int base, struct frame_access *access);

@@ -116,4 +116,44 @@ bool code_survey(struct range code, unsigned int base, struct code_visitor *visi
 	}
 	return true;
 }
+
+static bool may_leave(const struct instruction *in)
+{
+	enum { RETURN = 0xc3 };
+
+	return in->form == 'j' || in->form == 'J' || in->form == 'c' || is(in, RETURN) ||
+	       (is(in, GROUP_INCREMENT) && in->reg >= GROUP_CALL && in->reg < GROUP_PUSH);
+}
+
+bool code_next_access(struct range *code, unsigned int base, struct frame_access *access)
+{
+	enum { MOV_TO_OPERAND = 0x89, MOV_IMMEDIATE = 0xc7 };
+	const int frame = base == context_abi.frame_pointer ? RBP : RSP;
+	struct instruction in;
+
+	*access = (struct frame_access){ ACCESS_NONE, .size = sizeof(uintptr_t) };
+	if (!instruction_decode(*code, &in))
+		return false;
+	*code = in.rest;
+	access->may_leave = may_leave(&in);
+	if (in.form == 'j' || in.form == 'J')
+		access->target = in.rest.start + in.immediate;
+	if (in.mode == MODE_REGISTER && is(&in, MOV_TO_OPERAND) && register_of(&in) == frame)
+		access->kind = ACCESS_ADDRESS;
+	if (in.mode == MODE_REGISTER || in.base != frame)
+		return true;
+
+	access->offset = in.displacement;
+	if (is(&in, LEA) || in.index != NO_REGISTER)
+		access->kind = ACCESS_ADDRESS;
+	else if (in.rex & REX_W && (is(&in, MOV_TO_OPERAND) || is(&in, MOV_IMMEDIATE)))
+		access->kind = ACCESS_STORE;
+	else
+		access->kind = ACCESS_OTHER;
+	if (in.map != MAP_ONE_BYTE)
+		access->size = in.move.size ?: in.vector_size;
+	else if (!(in.rex & REX_W))
+		access->size = sizeof(uint32_t);
+	return true;
+}
 #endif

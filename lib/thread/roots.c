@@ -8,6 +8,7 @@
 #include "thread/ranges.h"
 #include "thread/scan.h"
 #include "thread/scanners.h"
+#include "thread/stale_slots.h"
 #include "thread/stop.h"
 
 #include <errno.h>
@@ -54,7 +55,9 @@ reads_any_memory static force_inline void scan_each(const uintptr_t *word, const
 		/* The byte before it counts too: the value may be one past the end of an object. */
 		if (value - low <= size) {
 			source.word = (uintptr_t)word;
+			visitor->is_inferring = is_stale_slot(source.word);
 			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+			visitor->is_inferring = false;
 			source.word = 0;
 		}
 	}
