@@ -6,11 +6,18 @@
 #define HEADROOM (4 * MIB)
 
 /* The tables lie below the memory, and take less than one part in so many of its size. */
-enum { TABLES_SHARE = 4, TABLE_MARGIN = 64, QUIET_TRIES = 8 };
+enum { TABLES_SHARE = 4, TABLE_MARGIN = 64 };
 
 /* Valgrind and ThreadSanitizer keep most addresses to themselves, but not those around this one. */
 #define LOW_START (32 * GIB)
 #define LOW_SIZE (32 * GIB)
+
+/* ThreadSanitizer would turn a call for another address into one for address 0. */
+#ifdef __SANITIZE_THREAD__
+enum { QUIET_TRIES = 0 };
+#else
+enum { QUIET_TRIES = 8 };
+#endif
 
 /*
  * The kernel maps downward from 0x7f00'0000'0000, or from 0x1555'0000'0000 if the stack has no
@@ -44,17 +51,15 @@ static bool open_at(struct reservation *reservation, uintptr_t origin, struct si
 bool reservation_open(struct reservation *reservation, struct sides most, struct sides first,
 		      size_t alignment)
 {
-#ifndef __SANITIZE_THREAD__
 	size_t beneath = most.below + (most.below + most.above) / TABLES_SHARE;
 
-	for (uintptr_t try = 0; try < QUIET_TRIES; try++) {
+	for (int try = 0; try < QUIET_TRIES; try++) {
 		uintptr_t origin = quiet_address((uintptr_t)reservation + try);
 
 		if (open_at(reservation, align_up(origin, alignment) + align_down(beneath, TIB),
 			    most, first))
 			return true;
 	}
-#endif
 	most.below = min_size(most.below, LOW_SIZE / 2);
 	most.above = min_size(most.above, LOW_SIZE - most.below);
 	return open_at(reservation, align_up(LOW_START + most.below, alignment), most, first);
