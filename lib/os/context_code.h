@@ -14,6 +14,7 @@ enum code_fact {
 	CODE_STRIDE, /* the same, in place */
 	CODE_SCALE, /* adds a word, times this constant, to another; or prepares to */
 	CODE_FACTOR, /* multiplies a word by this, below 32, and perhaps then by a scale */
+	CODE_RETURN,
 	CODE_JUMP, /* may go on at this address */
 };
 

@@ -109,6 +109,8 @@ bool code_survey(struct range code, unsigned int base, struct code_visitor *visi
 			return false;
 		if (in.form == 'j' || in.form == 'J')
 			visitor->visit(visitor, CODE_JUMP, in.rest.start + in.immediate);
+		if (is(&in, RETURN))
+			visitor->visit(visitor, CODE_RETURN, 0);
 		if (in.mode != MODE_REGISTER)
 			survey_address(&in, base == context_abi.frame_pointer ? RBP : RSP, visitor);
 		if (in.map == MAP_ONE_BYTE && in.rex & REX_W)
@@ -119,8 +121,6 @@ bool code_survey(struct range code, unsigned int base, struct code_visitor *visi
 
 static bool may_leave(const struct instruction *in)
 {
-	enum { RETURN = 0xc3 };
-
 	return in->form == 'j' || in->form == 'J' || in->form == 'c' || is(in, RETURN) ||
 	       (is(in, GROUP_INCREMENT) && in->reg >= GROUP_CALL && in->reg < GROUP_PUSH);
 }

@@ -25,6 +25,7 @@ enum {
 	MOV_FROM_OPERAND = 0x8b,
 	LEA = 0x8d,
 	GROUP_SHIFT = 0xc1,
+	RETURN = 0xc3,
 	GROUP_SHIFT_ONCE = 0xd1,
 	GROUP_UNARY = 0xf7,
 	GROUP_INCREMENT = 0xff,

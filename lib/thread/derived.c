@@ -106,8 +106,9 @@ static void add_slots(const struct frame *frame, struct range live)
  */
 static uint32_t own_registers(const struct frame *frame)
 {
-	return frame->saved & ~(1u << context_abi.frame_pointer) ? frame->saved :
-								   context_abi.preserved;
+	bool saves_any = frame->saved & ~(1u << context_abi.frame_pointer);
+
+	return saves_any || frame->profile->returns ? frame->saved : context_abi.preserved;
 }
 
 static void add_frame(const struct context *context, const struct frame *frame, struct range live,

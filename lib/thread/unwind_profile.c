@@ -126,6 +126,9 @@ static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_
 	case CODE_FACTOR:
 		survey->factors |= 1u << number;
 		break;
+	case CODE_RETURN:
+		profile->returns = true;
+		break;
 	case CODE_JUMP:
 		/* With a frame, that is no tail call, but the way to the function's cold part. */
 		profile->is_partial |= survey->has_frame && !range_contains(survey->code, number);

@@ -25,6 +25,7 @@ struct profile {
 	bool knows_slots; /* or else any word of the frame may be one */
 	bool lacks_vector_slots; /* there were too many */
 	bool is_partial; /* the function has code that was not seen */
+	bool returns; /* it has an instruction for that */
 	bool lacks_scales; /* there were too many */
 	struct span near; /* the small constants that it may add to an address */
 	int32_t stride; /* its largest step, of those up to a page */
