@@ -96,6 +96,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 	if (!map_tables())
 		return fail_to_map(size);
 	/* Eden begins here. A small page first, or the first object would cost a huge one. */
+	os_avoid_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 	*heap_word(heap.memory->origin) = 0;
 	os_prefer_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 
