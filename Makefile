@@ -42,7 +42,7 @@ $(O)/lib/%.o: lib/%.c
 
 # Their cleanups must run when a thread is cancelled, or an exception passes.
 $(call objects_of,lib/api/blocking.c lib/api/interpose_threads.c lib/api/roots.c \
-	lib/thread/handover.c): LIBRARY_FLAGS += -fexceptions
+	lib/api/interpose_sort.c lib/thread/handover.c): LIBRARY_FLAGS += -fexceptions
 
 # Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
 $(O)/$(SONAME): $(LIBRARY_OBJECTS) lib/exports.map

@@ -8,6 +8,7 @@
 #include <pagegc/runtime.h>
 
 #include <err.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,31 +31,46 @@ static char *new_name(size_t number)
 }
 
 /* It allocates, so it can collect. In a program with threads, any other thread can too. */
-static int by_text(const void *a, const void *b)
+static bool is_before(const char *a, const char *b)
 {
 	char *key = must(pgc_new_bytes(NAME_SIZE));
 
-	memcpy(key, *(char *const *)a, NAME_SIZE);
-	return memcmp(key, *(char *const *)b, NAME_SIZE);
+	memcpy(key, a, NAME_SIZE);
+	return memcmp(key, b, NAME_SIZE) < 0;
+}
+
+static void sort_through(char **scratch, char **names, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		size_t at = i;
+
+		for (; at && is_before(names[i], scratch[at - 1]); at--)
+			scratch[at] = scratch[at - 1];
+		scratch[at] = names[i];
+	}
+	for (size_t i = 0; i < count; i++)
+		names[i] = scratch[i];
 }
 
 static void sort_wrong(char **names, size_t count)
 {
-	qsort(names, count, sizeof(*names), by_text); /* merges through malloc memory */
+	char **scratch = calloc(count, sizeof(*names)); /* no collection looks here */
+
+	if (!scratch)
+		err(2, "cannot sort the names");
+	sort_through(scratch, names, count);
+	free(scratch);
 }
 
 static void sort_safely(char **names, size_t count)
 {
-	size_t size = count * sizeof(*names);
-	char **pins = malloc(size);
+	char **scratch = calloc(count, sizeof(*names));
 
-	if (!pins || pgc_roots_add(pins, size) != 0)
-		err(2, "cannot pin the names");
-	for (size_t i = 0; i < count; i++)
-		pins[i] = names[i];
-	qsort(names, count, sizeof(*names), by_text);
-	pgc_roots_remove(pins);
-	free(pins);
+	if (!scratch || pgc_roots_add(scratch, count * sizeof(*names)) != 0)
+		err(2, "cannot sort the names");
+	sort_through(scratch, names, count);
+	pgc_roots_remove(scratch);
+	free(scratch);
 }
 
 static size_t bucket_wrong(const void *object)

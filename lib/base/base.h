@@ -24,6 +24,8 @@
 #define reads_any_memory __attribute__((no_sanitize_address, no_sanitize_thread))
 #define cache_aligned __attribute__((aligned(CACHE_LINE)))
 #define EXPORT __attribute__((visibility("default")))
+/* For an interposer of a name that a program, or an archive that it links, may define too. */
+#define WEAK_EXPORT EXPORT __attribute__((weak))
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 

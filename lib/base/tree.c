@@ -14,6 +14,19 @@ int tree_add(struct tree *tree, void *item)
 	return *node == item ? 0 : EEXIST;
 }
 
+void *tree_replace(struct tree *tree, void *item)
+{
+	void **node = tsearch(item, &tree->root, tree->compare);
+
+	if (!node)
+		return item;
+
+	void *former = *node;
+
+	*node = item;
+	return former == item ? NULL : former;
+}
+
 void *tree_find(const struct tree *tree, const void *key)
 {
 	void **node = tfind(key, &tree->root, tree->compare);

@@ -9,6 +9,8 @@ struct tree {
 
 /* Returns 0, ENOMEM, or EEXIST if it holds another item that is equal. */
 int tree_add(struct tree *tree, void *item);
+/* Adds it in place of an equal one. Returns what is left over: that, NULL, or `item` for ENOMEM. */
+void *tree_replace(struct tree *tree, void *item);
 /* Both return the item that equals `key`, or NULL. */
 void *tree_find(const struct tree *tree, const void *key);
 void *tree_remove(struct tree *tree, const void *key);

@@ -29,6 +29,10 @@ void context_capture(struct context *context);
 /* What the machine lacks, or the context does not have, is 0. */
 void context_vectors(const struct context *context, struct vectors *vectors);
 
+/* Whether it was interrupted while it slept for a condition, a semaphore or a thread; not a lock.
+ */
+bool context_awaits_event(const struct context *context);
+
 /* DWARF's numbers for this machine. Sets of registers have a bit for each number. */
 extern const struct context_abi {
 	uint8_t sp, frame_pointer, pc;

@@ -3,7 +3,10 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R12 = 12, RIP = 16 };
@@ -136,6 +139,18 @@ __attribute__((naked)) void context_capture(__attribute__((unused)) struct conte
 		"mov %fs:0, %rax\n"
 		"mov %rax, 8*35(%rdx)\n"
 		"ret");
+}
+
+/* `syscall` leaves the next pc in rcx, and the kernel steps back over it to restart a call. */
+bool context_awaits_event(const struct context *context)
+{
+	enum { SYSCALL_SIZE = 2 };
+	const uintptr_t *value = context->registers;
+	bool will_restart = value[RCX] == context->pc + SYSCALL_SIZE && value[RAX] == SYS_futex;
+	bool has_failed = value[RCX] == context->pc && value[RAX] == (uintptr_t)-EINTR;
+
+	return (will_restart || has_failed) &&
+	       ((int)value[RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
 }
 
 #endif

@@ -82,3 +82,17 @@ bool loader_is_held(void)
 {
 	return lock && READ_ONCE(lock->__data.__owner) == gettid();
 }
+
+struct link_map *loader_map_at(const void *address)
+{
+	struct dl_find_object object;
+
+	return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+void *loader_open_at(const void *address)
+{
+	const struct link_map *map = loader_map_at(address);
+
+	return map ? dlopen(map->l_name[0] ? map->l_name : NULL, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}

@@ -16,3 +16,8 @@ void loader_unlock_in_child(void);
 
 /* By the calling thread. */
 bool loader_is_held(void);
+
+/* The link map of the object that `address` lies in, or NULL. It takes no lock. */
+struct link_map *loader_map_at(const void *address);
+/* A new handle of that object, or NULL. */
+void *loader_open_at(const void *address);

@@ -6,15 +6,19 @@
 #include <pthread.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* A recursive mutex knows its holder by a thread id, which a fork changes. */
+static __thread unsigned int depth;
 
 void ranges_lock(void)
 {
-	pthread_mutex_lock(&mutex);
+	if (depth++ == 0)
+		pthread_mutex_lock(&mutex);
 }
 
 void ranges_unlock(void)
 {
-	pthread_mutex_unlock(&mutex);
+	if (--depth == 0)
+		pthread_mutex_unlock(&mutex);
 }
 
 static int compare_starts(const void *a, const void *b)

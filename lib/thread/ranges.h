@@ -3,7 +3,10 @@
 #pragma once
 #include "base/base.h"
 
-/* Taken after the heap lock, and held throughout a stop: its holder is never a stopped thread. */
+/*
+ * Taken after the heap lock, and held throughout a stop: its holder is never a stopped thread. It
+ * is recursive, because a program that has stopped the world through libgc may call an interposer.
+ */
 void ranges_lock(void);
 void ranges_unlock(void);
 

@@ -2,9 +2,11 @@
 #include "thread/roots.h"
 
 #include "os/peek.h"
+#include "os/rebind.h"
 #include "os/sanitizer.h"
 #include "thread/derived.h"
 #include "thread/fibers.h"
+#include "thread/holds.h"
 #include "thread/ranges.h"
 #include "thread/scan.h"
 #include "thread/scanners.h"
@@ -191,10 +193,13 @@ bool roots_scan(struct root_visitor *visitor)
 	if (prepared_for != stop_count()) {
 		prepared_for = stop_count();
 		derived_prepare();
+		rebind_refresh();
 	}
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
 	ranges_each(scan_range, visitor);
+	scan_holds(visitor);
+	scan_new_blocks(visitor);
 	scan_environment(visitor);
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)

@@ -24,5 +24,7 @@ bool scan_parked(const struct context *context, uintptr_t end, struct root_visit
 
 /* With the values of pthread keys. */
 void scan_thread_locals(struct root_visitor *visitor);
+/* What running threads are about to give to std::thread or std::async. */
+void scan_new_blocks(struct root_visitor *visitor);
 /* argv and environ. */
 void scan_environment(struct root_visitor *visitor);

@@ -4,6 +4,7 @@
 
 #include "os/loader.h"
 #include "os/os.h"
+#include "os/rebind.h"
 #include "os/sanitizer.h"
 #include "os/signals.h"
 #include "os/spawn.h"
@@ -75,6 +76,7 @@ int world_init(void)
 {
 	if (tls_init() != 0 || derived_init() != 0 || fork_init() != 0 || world_attach() != 0)
 		return -1;
+	rebind_init();
 	streams_park_in_waits();
 	heap_lock();
 

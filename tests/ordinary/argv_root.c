@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
-// on: default moving drop-in
+// on: default moving drop-in after-libc
 /* The only pointers are in argv and environ: at the top of the main stack, then in malloc memory.
  */
 #include "texts.h"

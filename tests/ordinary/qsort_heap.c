@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
-// on: default
+// on: default moving drop-in after-libc
 /* qsort keeps copies of an array's pointers in malloc memory, while another thread allocates. */
 #include "ordinary.h"
 
@@ -31,10 +31,10 @@ int main(void)
 	if (pthread_create(&thread, NULL, allocate, NULL))
 		return 2;
 	for (int round = 0; round < ROUNDS; round++) {
-		long **keys = pgc_new_pointers(COUNT);
+		long **keys = new_pointers(COUNT);
 
 		for (long i = 0; i < COUNT; i++) {
-			long *key = pgc_new_bytes(sizeof(*key));
+			long *key = new_bytes(sizeof(*key));
 
 			*key = i * 7919 % COUNT;
 			keys[i] = key;

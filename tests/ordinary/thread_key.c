@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
-// on: default moving drop-in
+// on: default moving drop-in after-libc
 /* The only pointers are values of keys, in a thread that registers itself with libgc. */
 #include "texts.h"
 

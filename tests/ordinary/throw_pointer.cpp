@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // build: g++ -O2
-// on: default
+// on: default moving drop-in
 /* A thrown pointer waits in malloc memory, while a destructor allocates. */
 #include "ordinary.h"
 
@@ -19,7 +19,7 @@ struct guard {
 
 static NOINLINE void make_error()
 {
-	long *error = static_cast<long *>(pgc_new_bytes(16));
+	long *error = static_cast<long *>(new_bytes(16));
 
 	*error = 4242;
 	registry[0] = error;
@@ -43,7 +43,7 @@ int main()
 	long wrong = 0;
 
 	start();
-	registry = static_cast<long **>(pgc_new_pointers(1));
+	registry = static_cast<long **>(new_pointers(1));
 	for (int i = 0; i < 10; i++) {
 		try {
 			work();

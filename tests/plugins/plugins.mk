@@ -10,6 +10,19 @@ $(PLUGINS): tests/plugins/slots.c
 
 $(addprefix $(O)/tests/test_,root_scan root_hazards fork inspect): | $(PLUGINS)
 
+HOLDERS := $(patsubst %,$(O)/tests/plugins/holder_%.so,shared static)
+
+$(O)/tests/plugins/holder_static.so: PLUGIN_FLAGS := -static-libstdc++
+
+$(HOLDERS): tests/plugins/holder.cpp
+	@mkdir -p $(@D)
+	$(CXX) -O2 -g $(WARNINGS) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
+
+$(O)/tests/test_root_holds: | $(HOLDERS)
+# A link against an archive takes only what the program names, and exports only what it is told to.
+$(O)/tests/test_root_holds: LDLIBS += -rdynamic -Wl,--wrap=calloc \
+	-Wl,-u,__cxa_throw,-u,_ZNSt6thread6_StateD2Ev
+
 CLIENT := $(O)/tests/plugins/client
 COMPILE_CLIENT = $(CXX) -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $(WARNINGS) -Ilib/include
 

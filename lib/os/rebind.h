@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Interposing where the loader does not: this library came by dlopen, or as a dependency of
+ * another, and so follows libc in the search order. The other objects' tables of imports are then
+ * rewritten. Some calls still slip past, so this suits only an interposer that need not see them
+ * all.
+ */
+#pragma once
+#include "os/libc.h"
+
+struct rebinding {
+	const char *name;
+	struct rebinding *next;
+	void *from, *to; /* `from` is NULL if only plugins will have a definition */
+};
+
+void rebind_offer(struct rebinding *rebinding);
+
+/* Declares that the interposer with the symbol `text` is to be bound so. */
+#define REBINDS(function, text)                                         \
+	__attribute__((constructor)) static void offer_##function(void) \
+	{                                                               \
+		static struct rebinding rebinding = { .name = (text) }; \
+		rebind_offer(&rebinding);                               \
+	}
+
+#define WRAPS_LIBC(name) USES_LIBC(name) REBINDS(name, #name)
+
+/* Rebinds the objects that are loaded. Enters the loader. */
+void rebind_init(void);
+/* Rebinds those that were loaded since. A pause may call it. */
+void rebind_refresh(void);
+bool rebind_is_used(void);
