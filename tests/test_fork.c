@@ -76,6 +76,50 @@ static void forks_among_dlopen_and_dlclose(void)
 	collect_during(fork_or_load, 2, 30);
 }
 
+static int slow_library[2];
+
+/* dlopen reads the file under its lock of thread-locals. */
+static void *load_slowly(void *unused)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", slow_library[0]);
+	await_step(1);
+	CHECK(!dlopen(path, RTLD_NOW));
+	return unused;
+}
+
+static void *fork_after_the_load(void *unused)
+{
+	await_step(2);
+
+	pid_t child = fork();
+
+	if (!child)
+		_exit(!has_reached(3));
+	await_child(child);
+	return unused;
+}
+
+/* A child that has half of a library's thread-locals aborts when it starts a worker. */
+static void a_fork_waits_for_dlopen(void)
+{
+	CHECK(pipe(slow_library) == 0);
+
+	pthread_t loader = spawn(load_slowly, NULL), forker = spawn(fork_after_the_load, NULL);
+	struct pollfd first_byte = { slow_library[0], POLLIN, 0 };
+
+	CHECK(write(slow_library[1], "", 1) == 1);
+	for (reach_step(1); poll(&first_byte, 1, 0) == 1;)
+		sleep_ms(1);
+	reach_step(2);
+	sleep_ms(200);
+	reach_step(3);
+	close(slow_library[1]);
+	join(loader);
+	join(forker);
+}
+
 static void *just_fork(void *child)
 {
 	*(pid_t *)child = fork();
@@ -192,6 +236,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		HEAP_TEST(a_fork_while_the_loader_is_locked),
 		HEAP_TEST(forks_among_dlopen_and_dlclose),
+		CHILD_TEST(a_fork_waits_for_dlopen),
 		HEAP_TEST(a_fork_in_a_blocking_region),
 		HEAP_TEST(earlier_handlers_use_threads_and_the_heap),
 		CHILD_TEST(a_fork_waits_for_a_half_made_buffer),

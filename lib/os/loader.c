@@ -40,7 +40,8 @@ static int search(struct dl_phdr_info *object, size_t size, void *data)
 		if (READ_ONCE(candidate.mutex->__data.__owner) != self)
 			continue;
 		candidate.depth = candidate.mutex->__data.__count;
-		if (dl_iterate_phdr(is_held_once_more, &candidate) == 1)
+		if (dl_iterate_phdr(is_held_once_more, &candidate) == 1 &&
+		    candidate.mutex[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
 			lock = candidate.mutex;
 	}
 	return 1;
@@ -58,10 +59,24 @@ int loader_find_lock(void)
 	return lock ? 0 : fail(ENOTSUP, "this C library locks its loader in an unknown way");
 }
 
+/*
+ * The next lock in the loader's state guards its table of thread-locals. dlopen and dlclose finish
+ * changing that after they have let go of ours, and a child that is forked just then aborts when it
+ * starts a worker. So ours is taken while that one is free; a later call then waits for ours first.
+ */
 void loader_lock(void)
 {
-	if (lock)
-		pthread_mutex_lock(lock);
+	if (!lock)
+		return;
+
+	/* The loader takes that one first, so it is too late for a caller that holds ours. */
+	pthread_mutex_t *thread_locals = loader_is_held() ? NULL : lock + 1;
+
+	if (thread_locals)
+		pthread_mutex_lock(thread_locals);
+	pthread_mutex_lock(lock);
+	if (thread_locals)
+		pthread_mutex_unlock(thread_locals);
 }
 
 void loader_unlock(void)

@@ -9,7 +9,7 @@
 /* Finds the lock by watching the loader take it. Returns 0, or -1 through fail(). */
 int loader_find_lock(void);
 
-/* It is recursive. All three do nothing if it was not found. */
+/* For fork. It is recursive. All three do nothing if it was not found. */
 void loader_lock(void);
 void loader_unlock(void);
 void loader_unlock_in_child(void);
