@@ -16,7 +16,7 @@
 #endif
 
 static struct rebinding *offered;
-static bool is_used;
+static bool is_started, is_used;
 
 /* The loader's list is only added to at its end, until something is removed. Under its lock. */
 static struct {
@@ -73,7 +73,7 @@ static void write_slot(const struct object *object, void **slot, void *value)
 static void rebind_import(const struct object *object, const char *name, void **slot)
 {
 	for (const struct rebinding *rebinding = offered; rebinding; rebinding = rebinding->next) {
-		if (!rebinding->to || strcmp(name, rebinding->name) != 0)
+		if (!rebinding->is_wanted || strcmp(name, rebinding->name) != 0)
 			continue;
 
 		void *bound = READ_ONCE(*slot);
@@ -149,38 +149,44 @@ static int rebind_if_new(struct dl_phdr_info *info, size_t size, void *data)
 
 void rebind_refresh(void)
 {
-	if (rebind_is_used())
+	if (load_acquire(is_started))
 		dl_iterate_phdr(rebind_if_new, &(size_t){ 0 });
 }
 
 /* A definition of the program's, or another interposer, keeps its place. */
-static bool may_be_replaced(const void *function, void *program)
+static bool is_wanted(struct rebinding *rebinding, void *program, void *self)
 {
-	const struct link_map *owner = loader_map_at(function);
+	rebinding->from = dlsym(program, rebinding->name);
 
-	return !function || os_is_in_libc((uintptr_t)function) ||
-	       (owner && owner->l_name[0] &&
-		owner == loader_map_at(dlsym(program, "__cxa_begin_catch")));
+	const struct link_map *owner = loader_map_at(rebinding->from);
+
+	/* The program's may also be a stub, which calls through its own table of imports. */
+	if (owner && !owner->l_name[0])
+		return false;
+	if (rebinding->is_private)
+		return owner;
+	rebinding->to = dlsym(self, rebinding->name);
+	if (rebinding->from == rebinding->to ||
+	    loader_map_at(rebinding->to) != loader_map_at(&offered))
+		return false;
+	return !owner || os_is_in_libc((uintptr_t)rebinding->from) ||
+	       owner == loader_map_at(dlsym(program, "__cxa_begin_catch"));
 }
 
 void rebind_init(void)
 {
-	void *program = dlopen(NULL, RTLD_LAZY), *self = is_used ? NULL : loader_open_at(&offered);
+	void *program = dlopen(NULL, RTLD_LAZY), *self = loader_open_at(&offered);
 	bool is_needed = false;
 
-	for (struct rebinding *rebinding = offered; self && rebinding;
-	     rebinding = rebinding->next) {
-		void *from = dlsym(program, rebinding->name), *to = dlsym(self, rebinding->name);
-
-		if (from == to || loader_map_at(to) != loader_map_at(&offered) ||
-		    !may_be_replaced(from, program))
-			continue;
-		rebinding->from = from;
-		rebinding->to = to;
-		is_needed |= from != NULL;
+	if (is_started || !self)
+		return;
+	for (struct rebinding *rebinding = offered; rebinding; rebinding = rebinding->next) {
+		rebinding->is_wanted = is_wanted(rebinding, program, self);
+		is_needed |= rebinding->is_wanted;
+		if (rebinding->is_wanted && !rebinding->is_private)
+			store_release(is_used, true);
 	}
 	(void)dlerror();
-	if (is_needed)
-		store_release(is_used, true);
+	store_release(is_started, is_needed);
 	rebind_refresh();
 }

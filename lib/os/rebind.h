@@ -12,6 +12,9 @@ struct rebinding {
 	const char *name;
 	struct rebinding *next;
 	void *from, *to; /* `from` is NULL if only plugins will have a definition */
+	bool is_wanted;
+	bool is_private; /* `to` is given and calls `from`; it is not exported, so is always rebound
+			  */
 };
 
 void rebind_offer(struct rebinding *rebinding);
@@ -30,4 +33,5 @@ void rebind_offer(struct rebinding *rebinding);
 void rebind_init(void);
 /* Rebinds those that were loaded since. A pause may call it. */
 void rebind_refresh(void);
+/* Whether the exported interposers depend on it. */
 bool rebind_is_used(void);

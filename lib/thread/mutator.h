@@ -13,6 +13,13 @@ enum mutator_state {
 	MUTATOR_HELD, /* parked, and must stay so until the world resumes */
 };
 
+enum { MAX_TEMPORARIES = 4 };
+
+struct temporary_buffer {
+	uintptr_t start; /* or 0 */
+	size_t size;
+};
+
 struct mutator {
 	struct mutator *next, *previous;
 	enum mutator_state state;
@@ -31,6 +38,7 @@ struct mutator {
 	struct range stack;
 	struct range signal_stack;
 	struct range inner_stacks; /* covers the other stacks that were carved out of `stack` */
+	struct temporary_buffer temporaries[MAX_TEMPORARIES]; /* see temporary_buffers.c */
 	uintptr_t declared_end; /* of a stack that the program says it has switched to, or 0 */
 	const struct context *parked; /* where pgc_stack_park left `stack`, or NULL */
 

@@ -200,6 +200,8 @@ bool roots_scan(struct root_visitor *visitor)
 	ranges_each(scan_range, visitor);
 	scan_holds(visitor);
 	scan_new_blocks(visitor);
+	for_each_mutator(mutator)
+		scan_temporary_buffers(mutator, visitor);
 	scan_environment(visitor);
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)

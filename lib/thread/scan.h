@@ -17,6 +17,9 @@ void scan_values(const uintptr_t *values, size_t count, struct root_visitor *vis
 /* Registers and stacks. Returns what derived_scan does. */
 bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
 
+/* Where the frames of a thread's own stack end. */
+uintptr_t own_stack_end(const struct mutator *mutator);
+
 /* Whether pgc_stack_park has set `context`, and its frame has not been overwritten. */
 bool is_parked(const struct context *context);
 /* The registers and frames of a parked stack that ends at `end`. Returns the same. */
@@ -26,5 +29,7 @@ bool scan_parked(const struct context *context, uintptr_t end, struct root_visit
 void scan_thread_locals(struct root_visitor *visitor);
 /* What running threads are about to give to std::thread or std::async. */
 void scan_new_blocks(struct root_visitor *visitor);
+/* Those of std::stable_sort and its kin. */
+void scan_temporary_buffers(struct mutator *mutator, struct root_visitor *visitor);
 /* argv and environ. */
 void scan_environment(struct root_visitor *visitor);

@@ -17,7 +17,7 @@
 /* More than the frame of pgc_stack_park has below its context. */
 #define PARK_FRAME_LIMIT KIB
 
-static uintptr_t own_stack_end(const struct mutator *mutator)
+uintptr_t own_stack_end(const struct mutator *mutator)
 {
 	uintptr_t thread_locals = tls_static_range(mutator->thread_pointer).start;
 
