@@ -11,6 +11,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <poll.h>
+#include <stdio.h>
 #include <string.h>
 
 static void *fork_and_collect(void *unused)

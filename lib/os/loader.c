@@ -60,8 +60,8 @@ int loader_find_lock(void)
 }
 
 /*
- * The next lock in the loader's state guards its table of thread-locals. dlopen and dlclose finish
- * changing that after they have let go of ours, and a child that is forked just then aborts when it
+ * The next lock in the loader's state guards its table of thread-locals. dlopen finishes
+ * changing that after it has let go of ours, and a child that is forked just then aborts when it
  * starts a worker. So ours is taken while that one is free; a later call then waits for ours first.
  */
 void loader_lock(void)
