@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A heap that runs out of room: how much of heap-max it gave, and that it recovers. */
+#include "support/chain.h"
 #include "support/population.h"
 #include "support/steps.h"
 
@@ -7,8 +8,10 @@
 #include "heap/object.h"
 #include "heap/regions.h"
 #include "space/cells/pages.h"
+#include "thread/mutator.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -335,6 +338,64 @@ static void an_inferred_pin_keeps_its_object_and_takes_no_room(void **state)
 	expect_success_in(16 * MIB, in_guest() ? "" : "verify=1", pin_a_buffer_by_inference);
 }
 
+static struct chain *volatile handed_over;
+static struct mutator *waiter;
+
+static void hold_in_handler(int number)
+{
+	struct chain *chain = handed_over;
+
+	(void)number;
+	handed_over = NULL;
+	reach_step(2);
+	await_step(3);
+	check_chain(chain, 1);
+}
+
+static void *wait_to_allocate(void *unused)
+{
+	struct chain *chain = new_chain(2);
+
+	store_release(waiter, &this_mutator);
+	await_step(1);
+	CHECK(pgc_new_bytes(MIB));
+	check_chain(chain, 2);
+	return unused;
+}
+
+static no_inline void hand_over(void)
+{
+	handed_over = new_chain(1);
+}
+
+static void interrupt_a_waiting_allocation(void)
+{
+	pthread_t thread = spawn(wait_to_allocate, NULL);
+
+	CHECK(signal(SIGUSR1, hold_in_handler) != SIG_ERR);
+	hand_over();
+	while (!load_acquire(waiter))
+		sleep_ms(1);
+	heap_lock();
+	reach_step(1);
+	while (!READ_ONCE(waiter->callers_sp))
+		sleep_ms(1);
+	CHECK(pthread_kill(thread, SIGUSR1) == 0);
+	await_step(2);
+	heap_unlock();
+	scrub_stack();
+	collect_and_overwrite();
+	reach_step(3);
+	join(thread);
+}
+
+/* The frames of the allocation are no roots, but those on either side of them are. */
+static void a_handler_on_top_of_an_allocation_keeps_its_objects(void **state)
+{
+	(void)state;
+	expect_success_in(16 * MIB, "", interrupt_a_waiting_allocation);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -345,6 +406,7 @@ int main(void)
 		cmocka_unit_test(a_growing_buffer_finds_adjacent_regions),
 		cmocka_unit_test(a_dead_large_object_makes_room_for_the_next),
 		cmocka_unit_test(an_inferred_pin_keeps_its_object_and_takes_no_room),
+		cmocka_unit_test(a_handler_on_top_of_an_allocation_keeps_its_objects),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,13 +11,14 @@
 #include "space/cursors.h"
 #include "thread/background.h"
 #include "thread/stale_slots.h"
+#include "thread/stop.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
 
 #include <errno.h>
 
-enum { STRESS_YOUNG_PER_FULL = 8 };
+enum { STRESS_YOUNG_PER_FULL = 8, MOST_NAPS = 20 };
 
 const struct collector *collector;
 static struct overhead overhead;
@@ -75,6 +76,22 @@ static enum scope collect_and_time(const struct collection *collection)
 	return covered;
 }
 
+/*
+ * A thread that has not run since the last pause shows the same stale words again. Given a moment,
+ * one that allocates comes to wait for the lock, where its registers and deeper frames are no
+ * roots.
+ */
+static void let_threads_move_on(void)
+{
+	for (unsigned int naps = 0; mutators->next && naps < MOST_NAPS; naps++) {
+		bool have_woken = !stop_has_sleepers();
+
+		os_sleep(NS_PER_MS);
+		if (have_woken)
+			break;
+	}
+}
+
 /* Allocates without letting go of the lock, so that no other thread takes the room first. */
 static void collect_and_claim(void *argument)
 {
@@ -87,7 +104,6 @@ static void collect_and_claim(void *argument)
 	/* Another thread may have collected while this one waited. */
 	bool claimed = !request->is_refused && claim(request, !may_collect);
 
-	world_leave_frames(request->callers_sp);
 	if (is_judged || request->is_refused)
 		collection.scope = SCOPE_FULL;
 	for (; may_collect && !claimed; is_judged = false) {
@@ -105,6 +121,7 @@ static void collect_and_claim(void *argument)
 		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
 		if (collection.is_last_resort) {
 			collection.wanted = request->cell_size;
+			let_threads_move_on();
 			stale_slots_find();
 		}
 	}
@@ -165,7 +182,11 @@ void *allocate(struct request *request)
 	if (collector->pace)
 		collector->pace(request->supply, request->starts_old);
 
+	/* The request has no object until this thread holds the lock, and so cannot be stopped. */
+	world_leave_frames(request->callers_sp);
 	heap_lock();
+	world_leave_frames(0);
+
 	bool claimed = !request->is_refused && claim(request, !binding->allows_collection(false));
 
 	cursors_set_busy(true);
@@ -177,6 +198,7 @@ void *allocate(struct request *request)
 		event_stall_begin();
 		prefault_urgent();
 		workers_start();
+		world_leave_frames(request->callers_sp);
 		world_exclusive(collect_and_claim, request);
 		event_stall_end();
 	}

@@ -33,6 +33,9 @@ void context_vectors(const struct context *context, struct vectors *vectors);
  */
 bool context_awaits_event(const struct context *context);
 
+/* Zeroes the vector registers. A program may never write some, so they would be roots for good. */
+void context_clear_vectors(void);
+
 /* DWARF's numbers for this machine. Sets of registers have a bit for each number. */
 extern const struct context_abi {
 	uint8_t sp, frame_pointer, pc;

@@ -153,4 +153,20 @@ bool context_awaits_event(const struct context *context)
 	       ((int)value[RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
 }
 
+/* Every caller takes them for clobbered, as by any call. */
+no_inline void context_clear_vectors(void)
+{
+	__builtin_cpu_init();
+	if (__builtin_cpu_supports("avx512vl"))
+		__asm__ volatile(".irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+				 "vpxord %xmm\\n, %xmm\\n, %xmm\\n\n"
+				 ".endr");
+	if (__builtin_cpu_supports("avx"))
+		__asm__ volatile("vzeroall");
+	else
+		__asm__ volatile(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+				 "pxor %xmm\\n, %xmm\\n\n"
+				 ".endr");
+}
+
 #endif

@@ -17,6 +17,7 @@ enum {
 	/* In heaps' worth of allocation without a measurement: see sizing_may_be_too_large. */
 	MIN_PATIENCE = 16,
 	MAX_PATIENCE = 128,
+	MOST_OVERDRAFT = 7, /* times heap-max: a size may pin a buffer for each of its multiples */
 	OVERDRAFT_SHARE = 64, /* no heap is sure to give the last part in so many of heap-max */
 };
 
@@ -183,7 +184,7 @@ static size_t due_overdraft(void)
 	if (inferred_bytes < sizing.max / OVERDRAFT_SHARE)
 		return 0;
 	return min_size(inferred_bytes,
-			min_size(left_of(sizing.ceiling, sizing.max), 2 * sizing.max));
+			min_size(left_of(sizing.ceiling, sizing.max), MOST_OVERDRAFT * sizing.max));
 }
 
 void sizing_after_full(size_t wanted)

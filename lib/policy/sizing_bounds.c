@@ -13,7 +13,7 @@
 enum {
 	USUAL_REGIONS = 48, /* heaps that would have fewer get smaller regions */
 	MEDIUM_REGIONS = 128, /* regions grow for medium objects only if there are still so many */
-	ADDRESS_SLACK = 4, /* spare address space lets large objects find adjacent regions */
+	ADDRESS_SLACK = 16, /* for an overdraft, and for large objects to find adjacent regions */
 };
 
 static size_t default_heap_max(const struct limits *limits)

@@ -16,6 +16,8 @@
 #define STACK_SLACK (64 * MIB)
 /* More than the frame of pgc_stack_park has below its context. */
 #define PARK_FRAME_LIMIT KIB
+/* More than the frames that world_leave_frames is meant for. */
+#define OWN_FRAMES_LIMIT (8 * KIB)
 
 uintptr_t own_stack_end(const struct mutator *mutator)
 {
@@ -127,9 +129,9 @@ bool scan_parked(const struct context *context, uintptr_t end, struct root_visit
 }
 
 static struct range scan_fiber_in_use(const struct mutator *mutator, struct pgc_stack *fiber,
-				      struct root_visitor *visitor)
+				      uintptr_t lowest, struct root_visitor *visitor)
 {
-	struct range frames = { mutator->lowest_root, fiber->memory.end };
+	struct range frames = { lowest, fiber->memory.end };
 
 	fiber->has_thread = true;
 	scan_enter(PGC_ROOT_FIBER, mutator->tid, fiber->memory.start);
@@ -138,11 +140,32 @@ static struct range scan_fiber_in_use(const struct mutator *mutator, struct pgc_
 	return frames;
 }
 
+/* Fails if a signal handler has come on top of the library's frames, since it may hold objects. */
+static bool unwind_to(struct context *context, uintptr_t callers_sp)
+{
+	const struct range frames = { context->sp, callers_sp };
+	struct context caller;
+	struct frame frame;
+
+	if (range_size(frames) - 1 >= OWN_FRAMES_LIMIT)
+		return false;
+	for (; context->sp < callers_sp; *context = caller)
+		if (unwind_step(context, (struct stacks){ &frames, 1 }, &frame, &caller) !=
+			    UNWIND_STEPPED ||
+		    caller.interrupted)
+			return false;
+	for (uint32_t left = context_abi.scratch; left; left &= left - 1)
+		context->registers[__builtin_ctz(left)] = 0;
+	return context->sp == callers_sp;
+}
+
 /* lib/thread/fibers.c says why a thread may be stopped in the middle of a switch. */
 bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 {
-	const struct context *context = mutator->context;
-	uintptr_t lowest = mutator->lowest_root;
+	struct context callers = *mutator->context;
+	bool has_left_frames = unwind_to(&callers, READ_ONCE(mutator->callers_sp));
+	const struct context *context = has_left_frames ? &callers : mutator->context;
+	uintptr_t lowest = has_left_frames ? callers.sp : mutator->lowest_root;
 	/* A signal stack may be a local array of a fiber, with live frames below it. */
 	struct pgc_stack *fiber =
 		range_contains(mutator->signal_stack, lowest) ? NULL : fibers_find(lowest);
@@ -159,7 +182,7 @@ bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 		own = own_stack(mutator);
 
 	if (fiber) {
-		stacks[0] = scan_fiber_in_use(mutator, fiber, visitor);
+		stacks[0] = scan_fiber_in_use(mutator, fiber, lowest, visitor);
 	} else if (!range_contains(own, lowest)) {
 		stacks[0] = scan_other_stack(mutator, visitor);
 	} else {

@@ -13,7 +13,7 @@
 #include "thread/ranges.h"
 #include "thread/unwind.h"
 
-enum { MAX_FRAMES = 16, FRAME_WORDS = 512 };
+enum { MAX_FRAMES = 24, FRAME_WORDS = 512 };
 
 struct stale_slots stale_slots;
 
@@ -120,6 +120,7 @@ void stale_slots_find(void)
 		if (unwind_step(&context, (struct stacks){ &frames, 1 }, &frame, &caller) !=
 		    UNWIND_STEPPED)
 			break;
-		add_frame(&context, &frame);
+		if (context.sp >= this_mutator.callers_sp)
+			add_frame(&context, &frame);
 	}
 }

@@ -13,7 +13,6 @@
 #include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
-#include "thread/unwind.h"
 #include "thread/streams.h"
 
 #include <errno.h>
@@ -119,6 +118,8 @@ static int run_under_loader_lock(struct dl_phdr_info *object, size_t size, void 
 	exclusive->job(exclusive->argument);
 	ASSERT(!stop_in_progress());
 	this_mutator.context = NULL;
+	world_leave_frames(0);
+	context_clear_vectors();
 	heap_unlock();
 	return JOB_DONE;
 }
@@ -159,16 +160,9 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 
 void world_leave_frames(uintptr_t callers_sp)
 {
-	/* It is the one in struct exclusive. */
-	struct context *context = (struct context *)this_mutator.context, caller;
-	const struct range frames = { context->sp, callers_sp };
-	struct frame frame;
-
-	unwind_refresh();
-	while (context->sp < callers_sp && unwind_step(context, (struct stacks){ &frames, 1 },
-						       &frame, &caller) == UNWIND_STEPPED)
-		*context = caller;
-	this_mutator.lowest_root = context->sp;
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	WRITE_ONCE(this_mutator.callers_sp, callers_sp);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 void heap_unlock_in_child(void)

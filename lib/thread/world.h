@@ -49,9 +49,9 @@ void heap_await_unlock(void);
  */
 void world_exclusive(void (*job)(void *argument), void *argument);
 /*
- * For the rest of a job, its thread's frames below `callers_sp` are no roots: the library's frames
- * have holes, with the words of earlier calls in them. The address is the __builtin_dwarf_cfa() of
- * a function that is never inlined and holds no object, or 0.
+ * The calling thread's frames below `callers_sp` are no roots, until it passes 0 or ends a job: the
+ * library's frames have holes, with the words of earlier calls in them. The address is the
+ * __builtin_dwarf_cfa() of a function that is never inlined and holds no object.
  */
 void world_leave_frames(uintptr_t callers_sp);
 
