@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -406,8 +407,28 @@ static void write_once(uintptr_t address)
 	*(volatile char *)address = 0;
 }
 
+/* RLIMIT_DATA counts only writable pages, and refuses to make more so. */
+static bool could_open_everything(const pgc_barrier *barrier)
+{
+	const struct watch *watch = barrier->state;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_DATA, &limit) || limit.rlim_cur == RLIM_INFINITY)
+		return true;
+
+	uint64_t signals = segv_lock();
+	size_t closed = watch->aside.count +
+			bitmap_count(watch->read_only, barrier_page(barrier, barrier->range.start),
+				     barrier_page(barrier, barrier->range.end));
+
+	segv_unlock(signals);
+	return reservation_has_headroom(closed << OS_PAGE_SHIFT);
+}
+
 static int mprotect_extend(pgc_barrier *barrier, struct range piece)
 {
+	if (!could_open_everything(barrier))
+		return fail(ENOMEM, "RLIMIT_DATA leaves no room to make the range writable again");
 	write_once(piece.start == barrier->range.end ? piece.start : piece.end - 1);
 	return 0;
 }

@@ -121,11 +121,11 @@ static bool cover(const struct reservation *reservation, struct side_table *tabl
 	return true;
 }
 
-static bool has_headroom(void)
+bool reservation_has_headroom(size_t more)
 {
-	void *probe = os_map(HEADROOM);
+	void *probe = os_map(HEADROOM + more);
 
-	os_unmap(probe, HEADROOM);
+	os_unmap(probe, HEADROOM + more);
 	return probe;
 }
 
@@ -146,7 +146,7 @@ bool reservation_grow(struct reservation *reservation, struct range piece)
 	mapped->start = min_size(mapped->start, piece.start);
 	mapped->end = max_size(mapped->end, piece.end);
 	spin_unlock(&reservation->lock);
-	if (succeeds && has_headroom())
+	if (succeeds && reservation_has_headroom(0))
 		return true;
 	reservation_shrink(reservation, piece);
 	return false;

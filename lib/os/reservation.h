@@ -49,6 +49,8 @@ void reservation_adopt(struct reservation *reservation, struct range range);
 bool reservation_grow(struct reservation *reservation, struct range piece);
 /* Undoes that, for a piece that nobody has used. */
 void reservation_shrink(struct reservation *reservation, struct range piece);
+/* Whether the process could map what growth leaves of a limit, and `more` bytes. */
+bool reservation_has_headroom(size_t more);
 
 /*
  * A zeroed table with `bits` bits for every `span` bytes from whole.start on; or NULL with errno.

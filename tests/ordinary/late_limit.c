@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
 // build: gcc -O2 -DRESOURCE=RLIMIT_DATA
-// on: default moving drop-in
+// on: default moving drop-in barrier=mprotect
 /* A program limits itself after the start, fills the heap up to that, and lifts the limit. */
 #include "ordinary.h"
 
