@@ -131,14 +131,16 @@ static void collect(enum scope scope)
 
 /*
  * Returns false if the thread that runs finalizers is stuck, so that more would be of no use. It
- * may be waiting for the caller, so patience is short until few descriptors are left.
+ * may be waiting for the caller, so patience is short until few descriptors are left. It may also
+ * never catch up, if other threads make finalizers faster than it runs them.
  */
 static bool catch_up(const struct finalizer_runner *runner, const struct open_files *files)
 {
 	size_t patience_ns = LEAST_PATIENCE_NS * files->limit / (files->free / 2 + 1);
 
 	return !runner->prompt() ||
-	       finalizers_await(runner->are_pending, min_size(patience_ns, MOST_PATIENCE_NS));
+	       finalizers_await(runner->are_pending, min_size(patience_ns, MOST_PATIENCE_NS),
+				os_now_ns() + MOST_PATIENCE_NS);
 }
 
 static bool is_short(const struct open_files *files, size_t room)

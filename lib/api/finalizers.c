@@ -236,12 +236,12 @@ uint32_t finalizers_finished(void)
 	return READ_ONCE(finalizers.finished);
 }
 
-bool finalizers_await(bool (*is_any_left)(void), uint64_t patience_ns)
+bool finalizers_await(bool (*is_any_left)(void), uint64_t patience_ns, uint64_t deadline)
 {
 	bool is_getting_on = true;
 
 	heap_lock();
-	while (is_getting_on && is_any_left())
+	while (is_getting_on && is_any_left() && os_now_ns() < deadline)
 		is_getting_on = await_progress(patience_ns);
 	heap_unlock();
 	return is_getting_on;
@@ -250,7 +250,7 @@ bool finalizers_await(bool (*is_any_left)(void), uint64_t patience_ns)
 uint32_t finalizers_catch_up(void)
 {
 	if (READ_ONCE(finalizers.has_thread) && !running_here)
-		finalizers_await(are_pending, PATIENCE_NS);
+		finalizers_await(are_pending, PATIENCE_NS, OS_FOREVER);
 	return finalizers_finished();
 }
 
