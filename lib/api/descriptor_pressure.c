@@ -2,7 +2,8 @@
 /*
  * When half of the free descriptors have been taken, a young collection runs, and then the
  * finalizers. If that leaves under a third of what the last cycle left, a cycle follows. So files
- * that stay open cost a few collections in all, one for each halving.
+ * that stay open cost a few collections in all, one for each halving. The last few descriptors are
+ * worth a cycle whatever the last one left, but not each time that an overloaded server takes them.
  *
  * Every thread that makes a finalizer meanwhile takes the same steps, or it would use up the rest.
  * None waits without a limit, since it may hold a lock that the other side needs.
@@ -25,8 +26,11 @@ enum {
 	MOST_CHECK_PERIOD = 64,
 	LEAST_SURVEY_PERIOD = 16,
 	MOST_SURVEY_PERIOD = 1 << 16,
-	RESERVE_SHARE = 64, /* of the limit: with fewer free, a cycle is always worth trying */
+	RESERVE_SHARE = 64, /* of the limit: with fewer free, a cycle is worth trying */
 	MOST_CYCLES = 8, /* in a row */
+	MOST_IN_VAIN = 16, /* times in a row that cycles free nothing, before they rest */
+	REST_FACTOR = 16, /* times as long as they took */
+	RECOVERY_SHARE = 8, /* of the limit: with so many free, the rest is over */
 };
 
 /* Under the heap lock. Periods count new finalizers. */
@@ -35,6 +39,8 @@ static struct watch {
 	size_t room; /* the free descriptors that the last cycle left */
 	bool is_room_pending; /* that cycle's finalizers had not run by then */
 	size_t next_survey, survey_period;
+	size_t in_vain;
+	uint64_t rests_until;
 } watch;
 
 static size_t made, next_check;
@@ -71,6 +77,8 @@ static void adopt(const struct open_files *files)
 		watch.room = files->free;
 	else if (watch.is_room_pending)
 		watch.room = max_size(watch.room, files->free);
+	if (files->free >= files->limit / RECOVERY_SHARE)
+		watch.in_vain = watch.rests_until = 0;
 	watch.files = *files;
 }
 
@@ -143,9 +151,19 @@ static bool catch_up(const struct finalizer_runner *runner, const struct open_fi
 				os_now_ns() + MOST_PATIENCE_NS);
 }
 
-static bool is_short(const struct open_files *files, size_t room)
+static bool is_short(const struct open_files *files, size_t room, bool is_resting)
 {
-	return files->free < max_size(room / 3, files->limit / RESERVE_SHARE + 1);
+	return files->free < room / 3 ||
+	       (!is_resting && files->free <= files->limit / RESERVE_SHARE);
+}
+
+/* Under the heap lock. */
+static void judge_cycles(bool have_helped, uint64_t began)
+{
+	uint64_t now = os_now_ns();
+
+	watch.in_vain = have_helped ? 0 : watch.in_vain + 1;
+	watch.rests_until = watch.in_vain > MOST_IN_VAIN ? now + REST_FACTOR * (now - began) : 0;
 }
 
 void descriptors_relieve(const struct finalizer_runner *runner)
@@ -161,10 +179,13 @@ void descriptors_relieve(const struct finalizer_runner *runner)
 
 	struct open_files files = open_files_survey();
 	size_t room = files.limit == seen.files.limit ? seen.room : files.limit;
+	size_t free_before = files.free;
+	uint64_t began = os_now_ns();
 
 	/* Each finalizer that runs may leave another object unreachable. */
-	for (bool any_ran = true;
-	     keeps_up && any_ran && cycles < MOST_CYCLES && is_short(&files, room); cycles++) {
+	for (bool any_ran = true; keeps_up && any_ran && cycles < MOST_CYCLES &&
+				  is_short(&files, room, began < seen.rests_until);
+	     cycles++) {
 		uint32_t finished = finalizers_finished();
 
 		collect(SCOPE_CYCLE);
@@ -176,8 +197,10 @@ void descriptors_relieve(const struct finalizer_runner *runner)
 	heap_lock();
 	watch.is_room_pending = cycles && runner->are_pending();
 	adopt(&files);
-	if (cycles)
+	if (cycles) {
 		watch.room = files.free;
+		judge_cycles(watch.is_room_pending || files.free > free_before, began);
+	}
 	schedule_survey(0);
 	schedule_check();
 	heap_unlock();
