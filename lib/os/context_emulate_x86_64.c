@@ -68,7 +68,7 @@ static uintptr_t effective_address(const struct machine *m)
 /* Without REX, four of the byte registers are the second bytes of others. */
 static char *general(struct machine *m, int number, size_t size)
 {
-	if (size == 1 && !m->in.rex && !m->in.move.size && number >= RSP)
+	if (size == 1 && !m->in.rex && number >= RSP)
 		return (char *)&m->registers[number - RSP] + 1;
 	return (char *)&m->registers[number];
 }

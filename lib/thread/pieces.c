@@ -42,13 +42,19 @@ static force_inline bool has_stray_top(const struct pieces *pieces, word_pair wo
 	return (tops[0] | tops[1]) & pieces->other_bytes;
 }
 
-static bool report(const struct pieces *pieces, uintptr_t value)
+static void report(const struct pieces *pieces, uintptr_t value)
 {
 	value = address_bytes(value);
-	if (value - pieces->bounds.start > range_size(pieces->bounds))
-		return false;
-	scan_values(&value, 1, pieces->visitor);
-	return true;
+	if (value - pieces->bounds.start <= range_size(pieces->bounds))
+		scan_values(&value, 1, pieces->visitor);
+}
+
+/* Whether some head of `cut` bits could make an address of the rest of the value. */
+static bool has_tail(const struct pieces *pieces, uintptr_t value, unsigned int cut)
+{
+	uintptr_t tail = address_bytes(value) >> cut;
+
+	return tail && tail >= pieces->bounds.start >> cut && tail <= pieces->bounds.end >> cut;
 }
 
 /* `cut` is the size of the head, in bits. */
@@ -62,8 +68,10 @@ static no_inline bool join_at_each_cut(const struct pieces *pieces, uintptr_t fi
 {
 	bool found = false;
 
-	for (unsigned int cut = 8; cut < 8 * WORD; cut += 8)
-		found |= report(pieces, joined(first, second, cut));
+	for (unsigned int cut = 8; cut < 8 * WORD; cut += 8) {
+		report(pieces, joined(first, second, cut));
+		found |= has_tail(pieces, joined(first, second, cut), 8 * sizeof(uint32_t));
+	}
 	return found;
 }
 
@@ -147,11 +155,9 @@ static no_inline void try_word(const struct pieces *pieces, uintptr_t word, stru
 			       struct range memory)
 {
 	for (unsigned int cut = 8; cut < 8 * WORD; cut += 8) {
-		uintptr_t tail = address_bytes(word << cut) >> cut;
-
 		/* As a head, it may have the whole address. */
 		report(pieces, joined(word, 0, cut));
-		if (!tail || tail < pieces->bounds.start >> cut || tail > pieces->bounds.end >> cut)
+		if (!has_tail(pieces, word << cut, cut))
 			continue;
 		try_heads(pieces, own, word, cut);
 		try_heads(pieces, memory, word, cut);
@@ -164,8 +170,10 @@ reads_any_memory void pieces_end_group(struct pieces *pieces, struct range memor
 				   (uintptr_t)(pieces->words + pieces->count) };
 
 	memory = whole_words(memory);
-	for_each_stray(at, pieces, own)
-		try_word(pieces, word_at(at), own, memory);
+	/* One at a time: to load two words that were just stored would stall. */
+	for (size_t i = 0; i < pieces->count; i++)
+		if (unlikely(has_stray_top(pieces, (word_pair){ pieces->words[i] })))
+			try_word(pieces, pieces->words[i], own, memory);
 	for_each_stray(at, pieces, memory)
 		try_word(pieces, word_at(at), own,
 			 (struct range){ max_size(memory.start, left_of(at, REACH)),

@@ -25,7 +25,10 @@ struct pieces {
 
 void pieces_begin(struct pieces *pieces, struct root_visitor *visitor);
 
-/* Reports the pointers that begin inside one word and end in the next. Returns whether any do. */
+/*
+ * Reports the pointers that begin inside one word and end in the next. Returns whether there is
+ * one, or one whose lower half is being overwritten.
+ */
 bool pieces_join(const struct pieces *pieces, uintptr_t first, uintptr_t second);
 /* The same for all neighbours in `memory`. */
 void pieces_scan_unaligned(const struct pieces *pieces, struct range memory);

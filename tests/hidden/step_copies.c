@@ -16,7 +16,7 @@
 #include <sys/mman.h>
 
 /* Each byte of an address, up to the fifth, changes in a move. Nothing is pinned by chance. */
-#define ARENA_SIZE (16 * GIB)
+#define ARENA_SIZE (5 * GIB)
 
 enum { WORDS = 8192, PAYLOADS = 512, PAYLOAD_SIZE = 8, SEEDS = 2 };
 
@@ -56,7 +56,17 @@ void copy_register(struct copy *copy)
 
 static uintptr_t new_address(void)
 {
-	return arena.start + (uintptr_t)random() % (ARENA_SIZE / PGC_GRANULE) * PGC_GRANULE;
+	uintptr_t address;
+	bool is_taken;
+
+	do {
+		address = arena.start +
+			  (uintptr_t)random() % (ARENA_SIZE / PGC_GRANULE) * PGC_GRANULE;
+		is_taken = false;
+		for_each_payload(payload)
+			is_taken |= payload->address == address || payload->next_address == address;
+	} while (is_taken);
+	return address;
 }
 
 static struct payload *payload_at(uintptr_t address)
