@@ -23,6 +23,9 @@ struct copy {
 
 void copy_register(struct copy *copy);
 
+/* Like `call`, but no emulation gets past it, and no two saved registers lie side by side. */
+void call_and_wait(void);
+
 /* Roots, each with room for a T. */
 extern long static_spare[COPY_SPARE_SIZE / sizeof(long)];
 extern __thread long thread_spare[COPY_SPARE_SIZE / sizeof(long)];
