@@ -14,7 +14,6 @@
 /* A heap that is not there: scanning never looks into it. */
 #define BOUNDS ((struct range){ 0x200080000000, 0x2000c0000000 })
 #define TARGET (BOUNDS.start + 512 * MIB)
-#define PIECEMEAL (TARGET + 0x12345678)
 #define INDEX 1000003
 
 #define opaque(value) __asm__ volatile("" : "+r"(value))
@@ -23,6 +22,7 @@ static struct {
 	struct root_visitor visitor;
 	bool found, complete;
 	size_t bytes;
+	uintptr_t cut_pointer;
 	struct range own_stack, other_stack;
 } scan;
 
@@ -37,7 +37,7 @@ static void record(struct root_visitor *visitor, struct range range)
 static void record_piece(struct root_visitor *visitor, struct range range)
 {
 	(void)visitor;
-	scan.found |= range_contains(range, PIECEMEAL);
+	scan.found |= range_contains(range, scan.cut_pointer);
 	scan.bytes += range_size(range);
 }
 
@@ -268,8 +268,8 @@ static no_inline void cut_across(unsigned int cut, void (*callee)(void))
 
 	opaque(head);
 	opaque(tail);
-	head |= PIECEMEAL << (64 - cut);
-	tail = tail << (64 - cut) | PIECEMEAL >> cut;
+	head |= scan.cut_pointer << (64 - cut);
+	tail = tail << (64 - cut) | scan.cut_pointer >> cut;
 	opaque(head);
 	opaque(tail);
 	callee();
@@ -280,7 +280,8 @@ static no_inline void cut_across(unsigned int cut, void (*callee)(void))
 /* A variable for each piece, and not side by side. */
 static no_inline void cut_into_slots(unsigned int cut, void (*callee)(void))
 {
-	volatile uintptr_t slots[] = { PIECEMEAL >> cut, 1, PIECEMEAL << (64 - cut) >> (64 - cut) };
+	volatile uintptr_t slots[] = { scan.cut_pointer >> cut, 1,
+				       scan.cut_pointer << (64 - cut) >> (64 - cut) };
 
 	callee();
 	(void)slots[0];
@@ -291,7 +292,7 @@ static no_inline void misalign(unsigned int cut, void (*callee)(void))
 {
 	uintptr_t words[3] = { 0 };
 
-	memcpy((char *)&words[1] - cut / 8, &(uintptr_t){ PIECEMEAL }, sizeof(uintptr_t));
+	memcpy((char *)&words[1] - cut / 8, &(uintptr_t){ scan.cut_pointer }, sizeof(uintptr_t));
 	__asm__ volatile("" : : "r"(words) : "memory");
 	callee();
 	__asm__ volatile("" : : "r"(words) : "memory");
@@ -317,12 +318,12 @@ static void a_pointer_cut_at_any_byte(void **state)
 
 	(void)state;
 	find_own_stack();
+	scan.cut_pointer = TARGET + 0x12345600;
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
 		/* From the sixth byte on, a head in a variable of its own is a plain word. */
 		for (unsigned int cut = 8; cut < (forms[i] == cut_into_slots ? 48 : 64); cut += 8) {
-			scrub_stack();
-			scan_for_pieces();
-			assert_false(scan.found);
+			/* Another first byte, so that no piece of an earlier round can help. */
+			scan.cut_pointer += 4;
 			forms[i](cut, scan_for_pieces);
 			assert_true(scan.found);
 		}

@@ -3,10 +3,11 @@
 HIDDEN := $(O)/tests/hidden
 HIDDEN_SEED ?= 1
 HIDDEN_LOOPS ?= 60
+HIDDEN_HAS_AVX2 := $(shell grep -m1 -ow avx2 /proc/cpuinfo)
 # A compiler and its flags, joined by plus signs.
 HIDDEN_BUILDS := gcc+-O2 gcc+-O3 clang+-O2 clang+-O3
 HIDDEN_MORE_BUILDS := gcc+-Os gcc+-O2+-fno-omit-frame-pointer clang+-O2+-fno-omit-frame-pointer \
-	$(if $(shell grep -m1 -ow avx2 /proc/cpuinfo),gcc+-O3+-mavx2 clang+-O3+-mavx2)
+	$(if $(HIDDEN_HAS_AVX2),gcc+-O3+-mavx2 clang+-O3+-mavx2)
 HIDDEN_RANDOM := $(HIDDEN)/random-$(HIDDEN_SEED)-$(HIDDEN_LOOPS)
 HIDDEN_LIBRARIES := $(patsubst %,$(HIDDEN)/loops/%.so,$(HIDDEN_BUILDS) $(HIDDEN_MORE_BUILDS))
 HIDDEN_RANDOM_LIBRARIES := $(patsubst %,$(HIDDEN_RANDOM)/%.so,$(HIDDEN_BUILDS))
@@ -14,8 +15,9 @@ HIDDEN_STEPPERS := $(HIDDEN)/step_loops $(HIDDEN)/step_strings $(HIDDEN)/step_co
 BUILD_LOOPS = $(subst +, ,$*) -Itests -Ilib/include -fPIC -shared $< -o $@
 
 HIDDEN_COPIES ?= 10
+# Joined by at signs, since these compilers have plus signs in their names.
 HIDDEN_COPY_BUILDS ?= $(foreach compiler,gcc clang g++ clang++, \
-	$(addprefix $(compiler)@-O,0 1 2 3 s 3@-mavx2))
+	$(addprefix $(compiler)@-O,0 1 2 3 s $(if $(HIDDEN_HAS_AVX2),3@-mavx2)))
 HIDDEN_COPY_FOLDER := $(HIDDEN)/copies-$(HIDDEN_SEED)-$(HIDDEN_COPIES)
 
 .PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random test-hidden-copies
@@ -32,7 +34,7 @@ $(HIDDEN_RANDOM)/%.so: $(HIDDEN_RANDOM)/loops.c tests/hidden/loop.h
 	$(BUILD_LOOPS)
 
 # Each build gets copies of its own.
-$(HIDDEN_COPY_FOLDER)/%.so: tests/hidden/random-copies tests/hidden/copy.h
+$(HIDDEN_COPY_FOLDER)/%.so: tests/hidden/random-copies tests/hidden/copy.h tests/hidden/loop.h
 	@mkdir -p $(@D)
 	$< $(HIDDEN_SEED)$* $(HIDDEN_COPIES) $(if $(findstring ++,$*),c++,c) >$(@:.so=.txt)
 	$(subst @, ,$*) -x $(if $(findstring ++,$*),c++ -std=c++17,c) -Itests -fPIC \

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 #define ARENA_SIZE GIB
-#define STACK_SIZE (64 * KIB)
+#define STACK_SIZE (512 * KIB)
 
 uintptr_t call_stepping(void *function, const uintptr_t *arguments, uintptr_t stack_top);
 
