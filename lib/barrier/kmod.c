@@ -19,7 +19,7 @@ static int open_device(struct descriptor *device)
 {
 	int version;
 
-	if (!descriptor_adopt(device, open(PAGEGC_DEVICE, O_RDWR | O_CLOEXEC)))
+	if (!descriptor_ensure(device, PAGEGC_DEVICE, O_RDWR))
 		return fail(errno, "cannot open " PAGEGC_DEVICE ": %s",
 			    errno == ENOENT ? "the module is not loaded" : strerrordesc_np(errno));
 	version = ioctl(device->number, PAGEGC_IOC_VERSION, 0UL);

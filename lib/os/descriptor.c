@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Callers may hold the heap lock, so this avoids open and close, which are cancellation points. */
 #include "os/descriptor.h"
 
 #include <fcntl.h>
@@ -14,7 +15,7 @@ bool descriptor_adopt(struct descriptor *descriptor, int number)
 		int standard = number;
 
 		number = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-		close(standard);
+		syscall(SYS_close, standard);
 	}
 	if (number < 0 || fstat(number, &status) != 0)
 		return false;
@@ -44,6 +45,6 @@ bool descriptor_is_ours(const struct descriptor *descriptor)
 void descriptor_close(struct descriptor *descriptor)
 {
 	if (descriptor_is_ours(descriptor))
-		close(descriptor->number);
+		syscall(SYS_close, descriptor->number);
 	*descriptor = (struct descriptor){ 0 };
 }
