@@ -372,7 +372,7 @@ static void interrupt_a_waiting_allocation(void)
 {
 	pthread_t thread = spawn(wait_to_allocate, NULL);
 
-	CHECK(signal(SIGUSR1, hold_in_handler) != SIG_ERR);
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = hold_in_handler }, NULL) == 0);
 	hand_over();
 	while (!load_acquire(waiter))
 		sleep_ms(1);
