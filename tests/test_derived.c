@@ -348,7 +348,8 @@ static no_inline void descend_with_integers(int depth)
 
 static void *scan_integers(void *unused)
 {
-	find_own_stack();
+	/* Above lie canaries, which are random. */
+	scan.own_stack.end = (uintptr_t)__builtin_frame_address(0);
 	descend_with_integers(UINT16_MAX);
 	return unused;
 }

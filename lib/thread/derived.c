@@ -45,8 +45,11 @@ static force_inline void add_value(uintptr_t value)
 		pairs_add(pairs, value);
 }
 
+/* The stack pointer is never a piece, and down a deep stack its low bytes take any value. */
 static void add_registers(const struct context *context, uint32_t set)
 {
+	if (infers_pairs)
+		pairs_add(pairs, context->registers[context_abi.sp]);
 	for (; set; set &= set - 1)
 		add_value(context->registers[__builtin_ctz(set)]);
 }
@@ -121,8 +124,7 @@ static void add_frame(const struct context *context, const struct frame *frame, 
 
 	/* Assembly, as in string functions, jumps from one function into another. */
 	begin_group(profile, context->interrupted);
-	add_registers(context, own_registers(frame) | 1u << context_abi.sp |
-				       (has_scratch ? context_abi.scratch : 0));
+	add_registers(context, own_registers(frame) | (has_scratch ? context_abi.scratch : 0));
 	if (has_scratch)
 		pieces_add_vectors(pieces, context);
 	if (profile->knows_slots)
@@ -136,7 +138,7 @@ static void add_unknown(const struct context *context, struct range pair_memory,
 			struct range piece_memory)
 {
 	begin_group(NULL, true);
-	add_registers(context, context_abi.preserved | context_abi.scratch | 1u << context_abi.sp);
+	add_registers(context, context_abi.preserved | context_abi.scratch);
 	if (context->signal_frame)
 		pieces_add_vectors(pieces, context);
 	end_group(pair_memory, piece_memory);
