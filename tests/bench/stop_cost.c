@@ -8,6 +8,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { ROUNDS = 2000 };
 enum { STOP, SCAN, WHOLE, FIGURES };
@@ -44,6 +45,13 @@ static void *doze(void *unused)
 {
 	while (!READ_ONCE(over))
 		os_futex_wait(&over, 0, OS_FOREVER);
+	return unused;
+}
+
+static void *doze_in_libc(void *unused)
+{
+	while (!READ_ONCE(over))
+		usleep(100000);
 	return unused;
 }
 
@@ -102,7 +110,8 @@ int main(void)
 	printf("%-22s%8s%8s%8s%12s\n", "Other thread", "stop", "scan", "whole", "whole, 99%");
 	measure("none", NULL);
 	measure("computing", compute);
-	measure("asleep", doze);
+	measure("asleep on a futex", doze);
+	measure("in usleep", doze_in_libc);
 	measure("in a blocking region", doze_in_region);
 	return 0;
 }
