@@ -305,8 +305,14 @@ static void trace_wide_array(void)
 	collect_young();
 	WRITE_ONCE(counts_pieces, workers_count() > 1);
 	collect_within_bounds(width * sizeof(void *));
-	for (int in_pause = !collector->is_concurrent; counts_pieces && in_pause < 2; in_pause++)
-		CHECK_AT_LEAST(min_size(pieces[in_pause][0], pieces[in_pause][1]), FAIR_SHARE);
+	if (counts_pieces) {
+		CHECK_AT_LEAST(pieces[true][false], FAIR_SHARE);
+		CHECK_AT_LEAST(pieces[true][true], FAIR_SHARE);
+	}
+	if (counts_pieces && collector->is_concurrent) {
+		CHECK_AT_LEAST(pieces[false][false], FAIR_SHARE);
+		CHECK_AT_LEAST(pieces[false][true], FAIR_SHARE);
+	}
 	for (size_t i = 0; i < width; i++)
 		CHECK(i < targets ? array[i]->rank == i : array[i] == array[i - targets]);
 }

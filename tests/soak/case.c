@@ -30,13 +30,17 @@ static const struct plan *plan;
 static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER; /* a child never gets it */
 static __thread unsigned int refusals_in_a_row;
 
-/* The heap has room for the live data, so it may refuse for a while at most. */
+/*
+ * The heap has room for the live data, so it may refuse for a while at most. But to grow it needs a
+ * dozen calls in a row to succeed, so the shortage must end.
+ */
 static bool try_again(size_t size, void *unused)
 {
 	(void)size;
 	(void)unused;
 	count_up(COUNT_REFUSED_ALLOCATIONS, 1);
 	pgc_run_finalizers();
+	faults_spare_thread(refusals_in_a_row >= MOST_REFUSALS_IN_A_ROW / 2);
 	return ++refusals_in_a_row < MOST_REFUSALS_IN_A_ROW;
 }
 
@@ -133,6 +137,7 @@ static bool after_turn(uint64_t *random)
 	    !READ_ONCE(tally->time_is_up))
 		fork_and_wait(random);
 	refusals_in_a_row = 0;
+	faults_spare_thread(false);
 	count_up(COUNT_TURNS, 1);
 	return !READ_ONCE(tally->time_is_up);
 }

@@ -20,11 +20,16 @@
 
 static const struct plan *injected;
 static uint64_t calls[FAULT_KINDS];
-static __thread bool is_spared;
+static __thread bool is_spared, is_verifying;
 
 void faults_inject(const struct plan *plan)
 {
 	store_release(injected, plan);
+}
+
+void faults_spare_thread(bool spared)
+{
+	is_spared = spared;
 }
 
 /* The seed decides which calls of a kind fail, counted over all threads. */
@@ -32,7 +37,7 @@ static bool fails(enum fault kind)
 {
 	const struct plan *plan = load_acquire(injected);
 
-	if (!plan || !plan->calls_per_fault[kind] || is_spared)
+	if (!plan || !plan->calls_per_fault[kind] || is_spared || is_verifying)
 		return false;
 
 	uint64_t call = __atomic_fetch_add(&calls[kind], 1, __ATOMIC_RELAXED);
@@ -146,9 +151,9 @@ void *__wrap_os_libc_symbol(void **cache, const char *name)
 	void __real_##function(void); \
 	void __wrap_##function(void)  \
 	{                             \
-		is_spared = true;     \
+		is_verifying = true;  \
 		__real_##function();  \
-		is_spared = false;    \
+		is_verifying = false; \
 	}
 
 SPARE(verify_before)

@@ -69,6 +69,7 @@ __attribute__((noreturn)) void case_run(const struct plan *plan);
 
 /* From now on the library's calls fail as planned; with NULL, no longer. */
 void faults_inject(const struct plan *plan);
+void faults_spare_thread(bool spared);
 
 /* Long-lived objects, and all kinds of reference to them. Any thread may take a step. */
 void keepsakes_open(const struct plan *plan);
