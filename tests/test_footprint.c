@@ -239,7 +239,7 @@ enum { FAIR_SHARE = 100 };
 static size_t pieces[2][2];
 static bool counts_pieces;
 
-static void count_piece(bool in_pause)
+static void take_turn(bool in_pause, size_t new_pieces)
 {
 	char name[16] = "";
 
@@ -248,11 +248,25 @@ static void count_piece(bool in_pause)
 
 	bool is_helper = !strcmp(name, "pagegc-worker");
 
-	__atomic_add_fetch(&pieces[in_pause][is_helper], 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&pieces[in_pause][is_helper], new_pieces, __ATOMIC_RELAXED);
 	/* On a busy machine the other may be waiting for a CPU. */
 	if (READ_ONCE(pieces[in_pause][!is_helper]) < FAIR_SHARE &&
 	    READ_ONCE(pieces[in_pause][is_helper]) > FAIR_SHARE)
 		usleep(200);
+}
+
+static void count_piece(bool in_pause)
+{
+	take_turn(in_pause, 1);
+}
+
+void __real_gray_offer(struct gray *gray);
+
+/* A worker that shares its CPU can take the rest of the array only while that is on offer. */
+void __wrap_gray_offer(struct gray *gray)
+{
+	__real_gray_offer(gray);
+	take_turn(true, 0);
 }
 
 void __real_gray_scan_rest(struct gray *gray, uintptr_t from);

@@ -45,5 +45,5 @@ $(O)/tests/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_b
 $(O)/tests/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
 $(O)/tests/test_shortage: LDLIBS += -Wl,--wrap=ioctl,--wrap=madvise,--wrap=pthread_getattr_np
 $(O)/tests/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking \
-	-Wl,--wrap=cell_scan_words,--wrap=cell_scan_cards
+	-Wl,--wrap=cell_scan_words,--wrap=cell_scan_cards,--wrap=gray_offer
 $(O)/tests/test_sizing: LDLIBS += -Wl,--wrap=event_slowdown_begin
