@@ -5,6 +5,7 @@
 
 #include "os/rebind.h"
 #include "thread/holds.h"
+#include "thread/mutator.h"
 
 #include <stdio.h>
 #include <wchar.h>
@@ -75,6 +76,9 @@ static int close_by(int (*close)(FILE *), FILE *stream)
 {
 	uintptr_t objects[PART_COUNT];
 
+	/* The child of a vfork must not wait for a pause, which waits for its parent. */
+	if (mutator_is_borrowed())
+		return close(stream);
 	for (enum part part = 0; part < PART_COUNT; part++)
 		objects[part] = hold_remove((uintptr_t)stream + part);
 

@@ -9,6 +9,7 @@
 #include "thread/roots.h"
 
 struct hold {
+	struct hold *children[2];
 	uintptr_t key;
 	struct range memory; /* its start stays mapped; its end may be a guess */
 	struct range unowned; /* may be freed at any time, and so costs a pause a system call */
