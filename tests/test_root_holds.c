@@ -111,6 +111,20 @@ static void a_cookie_until_its_stream_is_closed(void)
 	CHECK(fclose(stream) == 0 && !is_found(1));
 }
 
+static void many_cookies_closed_in_another_order(void)
+{
+	static FILE *streams[COUNT];
+
+	make_marks_the_heap();
+	for (size_t i = 0; i < COUNT; i++)
+		streams[i] = open_with_mark();
+	for (size_t i = 0; i < COUNT; i++) {
+		CHECK((i % 100 && i < COUNT - 10) || is_found(1));
+		CHECK(fclose(streams[i * 37 % COUNT]) == 0);
+	}
+	CHECK(!is_found(1));
+}
+
 /* This is a C program, so each plugin has a runtime that the others cannot see. */
 static void what_cxx_plugins_hold(void)
 {
@@ -136,6 +150,27 @@ static void what_cxx_plugins_hold(void)
 	}
 }
 
+static void dlerror_across_the_first_throw_of_a_plugin(void)
+{
+	/* The second is one runtime of two, and so is found in another way. */
+	static const char *const paths[] = { BUILD_DIR "/tests/plugins/holder_shared.so",
+					     BUILD_DIR "/tests/plugins/holder_static.so" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		void *plugin = dlopen(paths[i], RTLD_NOW);
+		bool (*throws_loaders_error)(void);
+
+		CHECK(plugin && (throws_loaders_error = dlsym(plugin, "throws_loaders_error")));
+		CHECK(throws_loaders_error());
+	}
+}
+
+static void a_throw_that_a_constructor_waits_for(void)
+{
+	CHECK(setenv("HOLDER_THROWS_AT_LOAD", "1", 1) == 0);
+	CHECK(dlopen(BUILD_DIR "/tests/plugins/holder_shared.so", RTLD_NOW));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -143,7 +178,10 @@ int main(void)
 		CHILD_TEST(a_sort_without_memory),
 		CHILD_TEST(a_sort_by_the_thread_that_stopped_the_world),
 		CHILD_TEST(a_cookie_until_its_stream_is_closed),
+		CHILD_TEST(many_cookies_closed_in_another_order),
 		CHILD_TEST(what_cxx_plugins_hold),
+		CHILD_TEST(dlerror_across_the_first_throw_of_a_plugin),
+		CHILD_TEST(a_throw_that_a_constructor_waits_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,10 +9,13 @@
 #include "os/loader.h"
 #include "os/os.h"
 #include "os/peek.h"
+#include "os/rebind.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define GUESSED_BLOCK_SIZE (4 * KIB)
 
@@ -63,13 +66,14 @@ static struct client client_at(void *address)
 
 static struct client client_named(const char *name)
 {
-	void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+	void *error = loader_take_error(), *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
 	struct link_map *map = NULL;
 
 	if (library) {
 		dlinfo(library, RTLD_DI_LINKMAP, &map);
 		dlclose(library);
 	}
+	loader_restore_error(error);
 	return client_at(map ? map->l_ld : NULL);
 }
 
@@ -105,20 +109,51 @@ static void *open_runtime_of(struct client client)
 	return loader_open_at(member);
 }
 
-static void *bind(struct client client, enum cxx_function function)
+/* Stops at any other object that may be a runtime. The loader never unloads libstdc++. */
+static int look_up_if_sole(struct dl_phdr_info *object, size_t size, void *data)
 {
-	struct binding found = { .client = client }, *kept = malloc(sizeof(*kept));
-	void *runtime = open_runtime_of(client);
+	void **functions = data, *member;
+
+	(void)size;
+	if (!rebind_look_up(object, "__cxa_begin_catch", &member))
+		return 1;
+	if (!member)
+		return 0;
+	if (functions[CXX_THROW] || strcmp(basename(object->dlpi_name), shared_runtimes[0]) != 0)
+		return 1;
+	for (size_t i = 0; i < CXX_FUNCTION_COUNT; i++)
+		rebind_look_up(object, names[i], &functions[i]);
+	return 0;
+}
+
+static void look_up_for(struct client client, void **functions)
+{
+	/* dlsym would wait for a dlopen, whose constructors may be waiting for this thread. */
+	if (dl_iterate_phdr(look_up_if_sole, functions) == 0)
+		return;
+	memset(functions, 0, CXX_FUNCTION_COUNT * sizeof(*functions));
+
+	void *error = loader_take_error(), *runtime = open_runtime_of(client);
 
 	if (runtime)
-		look_up(runtime, found.functions);
-	(void)dlerror();
+		look_up(runtime, functions);
+	loader_restore_error(error);
+}
+
+/* What is about to be thrown may be made of errno or dlerror(). */
+static void *bind(struct client client, enum cxx_function function)
+{
+	int saved_errno = errno;
+	struct binding found = { .client = client }, *kept = malloc(sizeof(*kept));
+
+	look_up_for(client, found.functions);
 	if (kept) {
 		*kept = found;
 		while (!__atomic_compare_exchange_n(&bindings, &kept->next, kept, true,
 						    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
 			;
 	}
+	errno = saved_errno;
 	return found.functions[function];
 }
 

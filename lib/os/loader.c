@@ -111,3 +111,36 @@ void *loader_open_at(const void *address)
 
 	return map ? dlopen(map->l_name[0] ? map->l_name : NULL, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
+
+/* From the thread pointer to glibc's record of the last error, or 0 if that is unknown. */
+static uintptr_t error_offset;
+
+__attribute__((constructor(101))) static void find_error(void)
+{
+	void *record = dlsym(RTLD_DEFAULT, "__libc_dlerror_result");
+
+	if (record)
+		error_offset = (uintptr_t)record - (uintptr_t)__builtin_thread_pointer();
+	else
+		(void)dlerror();
+}
+
+static void *exchange_error(void *error)
+{
+	void **record = (void **)((uintptr_t)__builtin_thread_pointer() + error_offset);
+
+	return error_offset ? __atomic_exchange_n(record, error, __ATOMIC_RELAXED) : NULL;
+}
+
+void *loader_take_error(void)
+{
+	return exchange_error(NULL);
+}
+
+void loader_restore_error(void *error)
+{
+	/* The call after the one that reports an error frees it. */
+	if (dlerror())
+		(void)dlerror();
+	exchange_error(error);
+}

@@ -21,3 +21,7 @@ bool loader_is_held(void);
 struct link_map *loader_map_at(const void *address);
 /* A new handle of that object, or NULL. */
 void *loader_open_at(const void *address);
+
+/* Around calls of dlopen or dlsym: they would clear what dlerror reports, and free its text. */
+void *loader_take_error(void);
+void loader_restore_error(void *error);

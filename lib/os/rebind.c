@@ -101,11 +101,9 @@ static void rebind_table(const struct object *object, ElfW(Sxword) table, ElfW(S
 	}
 }
 
-/* Returns false if a dlopen is still relocating it. */
-static bool rebind_object(const struct dl_phdr_info *info)
+static struct object object_of(const struct dl_phdr_info *info)
 {
 	struct object object = { .base = info->dlpi_addr };
-	struct dl_find_object found;
 
 	for (const ElfW(Phdr) *header = info->dlpi_phdr;
 	     header < info->dlpi_phdr + info->dlpi_phnum; header++) {
@@ -121,6 +119,42 @@ static bool rebind_object(const struct dl_phdr_info *info)
 			object.constants = (struct range){ align_down(start, OS_PAGE_SIZE),
 							   align_down(end, OS_PAGE_SIZE) };
 	}
+	return object;
+}
+
+bool rebind_look_up(const struct dl_phdr_info *info, const char *name, void **definition)
+{
+	enum { BUCKET_COUNT, FIRST_SYMBOL, FILTER_WORDS, HEADER_SIZE = 4 };
+	const struct object object = object_of(info);
+	uint32_t hash = 5381;
+
+	*definition = NULL;
+	if (!object.dynamic || !dynamic_value(&object, DT_GNU_HASH))
+		return !object.dynamic;
+
+	const ElfW(Sym) *symbols = dynamic_table(&object, DT_SYMTAB);
+	const char *names = dynamic_table(&object, DT_STRTAB);
+	const uint32_t *header = dynamic_table(&object, DT_GNU_HASH);
+	const uint32_t *buckets =
+		header + HEADER_SIZE + header[FILTER_WORDS] * (sizeof(ElfW(Addr)) / sizeof(hash));
+	const uint32_t *chains = buckets + header[BUCKET_COUNT];
+
+	for (const char *at = name; *at; at++)
+		hash = hash * 33 + (uint8_t)*at;
+	for (uint32_t i = header[BUCKET_COUNT] ? buckets[hash % header[BUCKET_COUNT]] : 0; i;
+	     i = chains[i - header[FIRST_SYMBOL]] & 1 ? 0 : i + 1)
+		if (symbols[i].st_shndx != SHN_UNDEF &&
+		    strcmp(names + symbols[i].st_name, name) == 0)
+			*definition = (void *)(object.base + symbols[i].st_value);
+	return true;
+}
+
+/* Returns false if a dlopen is still relocating it. */
+static bool rebind_object(const struct dl_phdr_info *info)
+{
+	const struct object object = object_of(info);
+	struct dl_find_object found;
+
 	if (!object.dynamic)
 		return true;
 	if (_dl_find_object((void *)object.dynamic, &found) != 0)

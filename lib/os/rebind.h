@@ -35,3 +35,11 @@ void rebind_init(void);
 void rebind_refresh(void);
 /* Whether the exported interposers depend on it. */
 bool rebind_is_used(void);
+
+struct dl_phdr_info;
+
+/*
+ * Finds the object's own definition of a function that has one version, or NULL. Unlike dlsym it
+ * waits for no dlopen. Returns false if the object has no table that it can search.
+ */
+bool rebind_look_up(const struct dl_phdr_info *info, const char *name, void **definition);

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Leaves marks with the C++ runtime, for tests/test_root_holds.c. */
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <pthread.h>
 #include <future>
 
 #define NOINLINE __attribute__((noinline))
@@ -53,4 +57,34 @@ extern "C" int first_failure(decltype(put_mark) put, bool (*is_found)(unsigned i
 	future = {};
 	EXPECT(!is_found(1));
 	return 0;
+}
+
+extern "C" bool throws_loaders_error()
+{
+	try {
+		if (!dlopen("absent.so", RTLD_NOW))
+			throw dlerror();
+	} catch (const char *text) {
+		return text && std::strstr(text, "absent.so");
+	}
+	return false;
+}
+
+static void *throw_and_catch(void *)
+{
+	try {
+		throw 1;
+	} catch (int) {
+		return nullptr;
+	}
+}
+
+/* dlopen holds its lock meanwhile. */
+__attribute__((constructor)) static void await_thread_that_throws()
+{
+	pthread_t thread;
+
+	if (std::getenv("HOLDER_THROWS_AT_LOAD") &&
+	    pthread_create(&thread, nullptr, throw_and_catch, nullptr) == 0)
+		pthread_join(thread, nullptr);
 }
