@@ -2,7 +2,9 @@
 /* Attaching and detaching threads. */
 #include "thread/mutator.h"
 #include "os/signals.h"
+#include "os/tls.h"
 #include "space/cells/cache.h"
+#include "thread/holds.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>
@@ -82,13 +84,58 @@ int mutator_detach(void)
 	return 0;
 }
 
+/* Returns how many point into the heap, up to `limit`. Without `copies` it only counts. */
+reads_any_memory static size_t copy_key_values(uintptr_t *copies, size_t limit)
+{
+	size_t found = 0;
+
+	/* Where they lie is known only once there is a heap. */
+	for (size_t i = 0; range_size(heap_range()) && i < TLS_KEY_BLOCKS; i++) {
+		struct range block = tls_key_block(this_mutator.thread_pointer, i);
+
+		for (const uintptr_t *word = (const uintptr_t *)block.start;
+		     (uintptr_t)word < block.end && found < limit; word++) {
+			if (copies)
+				WRITE_ONCE(copies[found], *word);
+			found += may_point_into_heap(*word);
+		}
+	}
+	return found;
+}
+
+/*
+ * A thread that attached itself may have done so in any round of destructors, and cannot count on
+ * another in which to detach. So what its keys have for the next round is held. If none comes, that
+ * stays until another thread ends in the same memory.
+ */
+static void hold_key_values(unsigned int round)
+{
+	const uintptr_t key = (uintptr_t)&this_mutator;
+	size_t count = round < PTHREAD_DESTRUCTOR_ITERATIONS ? copy_key_values(NULL, SIZE_MAX) : 0;
+
+	if (!count) {
+		for (unsigned int i = 1; i < PTHREAD_DESTRUCTOR_ITERATIONS; i++)
+			hold_remove(key + i);
+		return;
+	}
+	pthread_setspecific(exit_key, &this_mutator);
+	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED)
+		return;
+
+	struct hold *hold = hold_add(&(struct hold){ .key = key + round, .count = count });
+
+	if (hold)
+		copy_key_values(hold->values, count);
+}
+
 static void on_thread_exit(void *mutator)
 {
-	if (this_mutator.destructor_rounds) {
-		this_mutator.destructor_rounds--;
+	if (++this_mutator.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS &&
+	    this_mutator.sees_every_round) {
 		pthread_setspecific(exit_key, mutator);
 		return;
 	}
+	hold_key_values(this_mutator.destructor_rounds);
 	ASSERT(mutator_detach() == 0);
 }
 
@@ -178,7 +225,7 @@ int world_attach(void)
 
 int mutator_attach_at_start(uint64_t held_signals)
 {
-	this_mutator.destructor_rounds = PTHREAD_DESTRUCTOR_ITERATIONS - 1;
+	this_mutator.sees_every_round = true;
 	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED && attach(held_signals) != 0)
 		return -1;
 	os_mask_signals(SIG_UNBLOCK, held_signals);

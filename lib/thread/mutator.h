@@ -27,7 +27,8 @@ struct mutator {
 	bool blocking;
 	bool in_scanner; /* it runs a function of the program, in a pause */
 	bool is_main; /* its stack grows, as far as a limit that may change */
-	unsigned char destructor_rounds; /* to sit out before it detaches */
+	bool sees_every_round; /* of its key destructors, and so knows which is the last */
+	unsigned char destructor_rounds; /* that it has seen */
 	pid_t tid;
 	pid_t lender; /* its id, while a child may be using this record */
 	bool is_lent_for_good;
