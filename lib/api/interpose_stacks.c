@@ -2,6 +2,7 @@
 /* The calls that move a thread to another stack. */
 #include "os/libc.h"
 #include "os/signals.h"
+#include "os/system_call.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
 #include "thread/switches.h"
@@ -42,22 +43,22 @@ static void prepare_switch(const ucontext_t *to)
 		os_set_signals((sigset_t *)&to->uc_sigmask, spared);
 }
 
-EXPORT int swapcontext(ucontext_t *from, const ucontext_t *to)
+_Static_assert(sizeof(struct switch_record) == OS_SWITCH_RECORD_SIZE &&
+		       offsetof(struct switch_record, context) == OS_SWITCH_CONTEXT_OFFSET,
+	       "swapcontext knows the layout");
+
+/* The context that is left may be no root, but the record has the callers' registers as well. */
+__attribute__((used)) struct os_switch
+prepare_swap(struct switch_record *record, const ucontext_t *to, const void *return_address)
 {
-	struct switch_record record;
+	void *swap = LIBC(swapcontext);
 
-	/* `from` may be no root, so the callers' registers are kept in this frame as well. */
-	__builtin_unwind_init();
 	prepare_switch(to);
-	context_capture(&record.context);
-	switch_seal(&record, __builtin_return_address(0));
-
-	int result = LIBC(swapcontext)(from, to);
-
-	switch_unseal(&record);
-	PGC_KEEP_ALIVE(from);
-	return result;
+	switch_seal(record, return_address);
+	return (struct os_switch){ swap, os_is_in_libc((uintptr_t)swap) ? return_address : NULL };
 }
+
+OS_DEFINE_SWAPCONTEXT(prepare_swap, switch_unseal);
 
 EXPORT int setcontext(const ucontext_t *to)
 {

@@ -119,7 +119,7 @@ _Static_assert(offsetof(struct context, registers) == 16 &&
 		       sizeof(struct context) == 37 * sizeof(uintptr_t),
 	       "context_capture knows the layout");
 
-__attribute__((naked)) void context_capture(__attribute__((unused)) struct context *context)
+__attribute__((naked, used)) void context_capture(__attribute__((unused)) struct context *context)
 {
 	__asm__("mov %rdi, %rdx\n"
 		"xor %eax, %eax\n"

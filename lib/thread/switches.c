@@ -19,7 +19,7 @@ void switch_seal(struct switch_record *record, const void *return_address)
 	store_release(record->seal, (uintptr_t)record ^ SEAL);
 }
 
-void switch_unseal(struct switch_record *record)
+__attribute__((used)) void switch_unseal(struct switch_record *record)
 {
 	WRITE_ONCE(record->seal, 0);
 	if (!READ_ONCE(has_any_returned))
