@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Bitmaps, free lists and the word filter, each against a model that is too simple to be wrong. */
 #include "base/bitmap.h"
+#include "base/tree.h"
 #include "os/filter.h"
 #include "space/holes.h"
 #include "support/child.h"
@@ -166,9 +167,63 @@ static void filters_agree_with_plain_comparisons(void **state)
 	}
 }
 
+struct keyed {
+	struct tree_node node;
+	uintptr_t key;
+	bool is_in;
+};
+
+static size_t comparisons;
+
+static int compare_keyed(const void *a, const void *b)
+{
+	comparisons++;
+	return compare_words(((const struct keyed *)a)->key, ((const struct keyed *)b)->key);
+}
+
+static void expect_next(void *item, void *next)
+{
+	struct keyed **expected = next;
+
+	while (!(*expected)->is_in)
+		++*expected;
+	assert_ptr_equal(item, (*expected)++);
+}
+
+static void a_tree_agrees_with_flags(void **state)
+{
+	enum { COUNT = 4096, STEPS = 50000 };
+	static struct keyed items[COUNT];
+	struct tree tree = { .compare = compare_keyed };
+	struct keyed *next = items;
+	unsigned int seed = 1;
+
+	(void)state;
+	/* In ascending order, which makes a list of a tree that is not balanced. */
+	for (size_t i = 0; i < COUNT; i++) {
+		items[i] = (struct keyed){ .key = i, .is_in = true };
+		assert_true(tree_add(&tree, &items[i]));
+	}
+	for (size_t i = 0; i < STEPS; i++) {
+		struct keyed *item = &items[rand_r(&seed) % COUNT], twin = *item;
+
+		assert_ptr_equal(tree_find(&tree, &twin), item->is_in ? item : NULL);
+		if (item->is_in)
+			assert_true(!tree_add(&tree, &twin) && tree_remove(&tree, &twin) == item);
+		else
+			assert_true(!tree_remove(&tree, &twin) && tree_add(&tree, item));
+		item->is_in = !item->is_in;
+	}
+	assert_in_range(comparisons, 0, (COUNT + 4 * STEPS) * 30);
+	tree_each(&tree, expect_next, &next);
+	while (next < items + COUNT)
+		assert_false(next++->is_in);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_tree_agrees_with_flags),
 		cmocka_unit_test(bitmaps_match_an_array_of_flags),
 		cmocka_unit_test(free_lists_lose_no_hole_and_find_a_close_fit),
 		cmocka_unit_test(filters_agree_with_plain_comparisons),

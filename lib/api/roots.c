@@ -31,13 +31,13 @@ int pgc_roots_add(void *start, size_t size)
 		return fail(EINVAL, "the %zu bytes at %p are not all readable, and cannot be roots",
 			    size, start);
 
-	struct range *range = malloc(sizeof(*range));
+	struct root_range *range = malloc(sizeof(*range));
 	int error = ENOMEM;
 
 	if (range) {
-		*range = wanted;
+		range->memory = wanted;
 		ranges_lock();
-		error = ranges_add(range);
+		error = ranges_add(range) ? 0 : EEXIST;
 		ranges_unlock();
 	}
 	if (!error)
@@ -54,7 +54,7 @@ int pgc_roots_remove(void *start)
 		return -1;
 	ranges_lock();
 
-	struct range *range = ranges_remove((uintptr_t)start);
+	struct root_range *range = ranges_remove((uintptr_t)start);
 
 	ranges_unlock();
 	if (!range)
@@ -95,7 +95,7 @@ pgc_stack *pgc_stack_add(void *start, size_t size)
 	if (stack) {
 		*stack = (struct pgc_stack){ .memory = memory };
 		ranges_lock();
-		error = fibers_add(stack);
+		error = fibers_add(stack) ? 0 : EEXIST;
 		ranges_unlock();
 	}
 	if (!error) {
@@ -179,9 +179,9 @@ int pgc_scanner_add(pgc_scanner *function, void *data)
 	int error = ENOMEM;
 
 	if (scanner) {
-		*scanner = (struct scanner){ function, data };
+		*scanner = (struct scanner){ .function = function, .data = data };
 		ranges_lock();
-		error = scanners_add(scanner);
+		error = scanners_add(scanner) ? 0 : EEXIST;
 		ranges_unlock();
 	}
 	if (!error)
@@ -198,7 +198,8 @@ int pgc_scanner_remove(pgc_scanner *function, void *data)
 		return -1;
 	ranges_lock();
 
-	struct scanner *scanner = scanners_remove((struct scanner){ function, data });
+	struct scanner *scanner =
+		scanners_remove((struct scanner){ .function = function, .data = data });
 
 	ranges_unlock();
 	if (!scanner)

@@ -1,63 +1,85 @@
 // SPDX-License-Identifier: MIT
+/* A treap, whose priorities are hashes of the nodes' addresses. */
 #include "base/tree.h"
 
-#include <errno.h>
-#include <search.h>
-#include <stddef.h>
-
-int tree_add(struct tree *tree, void *item)
+static uint64_t priority(const struct tree_node *node)
 {
-	void **node = tsearch(item, &tree->root, tree->compare);
+	uint64_t hash = (uintptr_t)node * UINT64_C(0x9e3779b97f4a7c15);
 
-	if (!node)
-		return ENOMEM;
-	return *node == item ? 0 : EEXIST;
+	return (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }
 
-void *tree_replace(struct tree *tree, void *item)
+/* The link that leads to the item that equals `key`, or would. */
+static struct tree_node **link_to(struct tree *tree, const void *key)
 {
-	void **node = tsearch(item, &tree->root, tree->compare);
+	struct tree_node **link = &tree->root;
 
-	if (!node)
-		return item;
-
-	void *former = *node;
-
-	*node = item;
-	return former == item ? NULL : former;
+	for (int order; *link && (order = tree->compare(key, *link));)
+		link = order < 0 ? &(*link)->left : &(*link)->right;
+	return link;
 }
 
-void *tree_find(const struct tree *tree, const void *key)
+void *tree_find(struct tree *tree, const void *key)
 {
-	void **node = tfind(key, &tree->root, tree->compare);
+	return *link_to(tree, key);
+}
 
-	return node ? *node : NULL;
+bool tree_add(struct tree *tree, void *item)
+{
+	struct tree_node *node = item, **link = &tree->root;
+	struct tree_node **lower = &node->left, **higher = &node->right;
+
+	if (tree_find(tree, item))
+		return false;
+	while (*link && priority(*link) > priority(node))
+		link = tree->compare(item, *link) < 0 ? &(*link)->left : &(*link)->right;
+	/* What hung there is split between the node's two sides. */
+	for (struct tree_node *rest = *link; rest;) {
+		if (tree->compare(rest, item) < 0) {
+			*lower = rest;
+			rest = *(lower = &rest->right);
+		} else {
+			*higher = rest;
+			rest = *(higher = &rest->left);
+		}
+	}
+	*lower = *higher = NULL;
+	*link = node;
+	return true;
 }
 
 void *tree_remove(struct tree *tree, const void *key)
 {
-	void *item = tree_find(tree, key);
+	struct tree_node **link = link_to(tree, key), *node = *link;
 
-	if (item)
-		tdelete(key, &tree->root, tree->compare);
-	return item;
+	if (!node)
+		return NULL;
+
+	struct tree_node *lower = node->left, *higher = node->right;
+
+	while (lower && higher) {
+		if (priority(lower) > priority(higher)) {
+			*link = lower;
+			lower = *(link = &lower->right);
+		} else {
+			*link = higher;
+			higher = *(link = &higher->left);
+		}
+	}
+	*link = lower ? lower : higher;
+	return node;
 }
 
-struct walk {
-	void (*visit)(void *item, void *argument);
-	void *argument;
-};
-
-static void visit_node(const void *node, VISIT order, void *data)
+static void walk(struct tree_node *node, void (*visit)(void *item, void *argument), void *argument)
 {
-	const struct walk *walk = data;
-
-	/* In this interface, postorder means between the two children. */
-	if (order == postorder || order == leaf)
-		walk->visit(*(void *const *)node, walk->argument);
+	for (struct tree_node *next; node; node = next) {
+		next = node->right;
+		walk(node->left, visit, argument);
+		visit(node, argument);
+	}
 }
 
 void tree_each(const struct tree *tree, void (*visit)(void *item, void *argument), void *argument)
 {
-	twalk_r(tree->root, visit_node, &(struct walk){ visit, argument });
+	walk(tree->root, visit, argument);
 }

@@ -9,7 +9,6 @@
  */
 #include "thread/fibers.h"
 
-#include "base/tree.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "thread/derived.h"
@@ -28,7 +27,7 @@ static int compare_stacks(const void *a, const void *b)
 
 static struct tree tree = { .compare = compare_stacks };
 
-int fibers_add(struct pgc_stack *stack)
+bool fibers_add(struct pgc_stack *stack)
 {
 	return tree_add(&tree, stack);
 }

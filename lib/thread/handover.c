@@ -10,14 +10,14 @@
 #include "thread/stop_signal.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 
 USES_LIBC(pthread_create)
 
 struct handover {
+	struct tree_node node;
 	void *volatile value;
-	struct range root; /* of `value` */
+	struct root_range root; /* of `value` */
 	void *(*start)(void *);
 	int (*c11_start)(void *); /* if there is no `start` */
 	pthread_t thread;
@@ -27,15 +27,16 @@ struct handover {
 	struct handover *next_deferred;
 };
 
-static void *unclaimed; /* a tree, by thread */
 static __thread struct handover *own, *deferred;
 
 static int compare_threads(const void *a, const void *b)
 {
 	const struct handover *first = a, *second = b;
 
-	return (first->thread > second->thread) - (first->thread < second->thread);
+	return compare_words(first->thread, second->thread);
 }
+
+static struct tree unclaimed = { .compare = compare_threads };
 
 static struct handover *new_handover(void *value, bool joinable, unsigned int other_users)
 {
@@ -44,62 +45,55 @@ static struct handover *new_handover(void *value, bool joinable, unsigned int ot
 	if (!handover)
 		return NULL;
 	handover->value = value;
-	handover->root.start = (uintptr_t)&handover->value;
-	handover->root.end = handover->root.start + sizeof(void *);
+	handover->root.memory =
+		(struct range){ (uintptr_t)&handover->value, (uintptr_t)(&handover->value + 1) };
 	handover->users = other_users + joinable;
 	handover->awaits_listing = joinable;
 	ranges_lock();
 
-	int error = ranges_add(&handover->root);
+	bool is_added = ranges_add(&handover->root);
 
 	ranges_unlock();
-	if (!error)
+	if (is_added)
 		return handover;
 	free(handover);
 	return NULL;
 }
 
-static void drop_users(struct handover *handover, unsigned int count)
+static void leave(struct handover *handover, unsigned int users)
 {
-	handover->users -= count;
-	if (handover->users)
-		return;
-	ranges_remove(handover->root.start);
-	free(handover);
-}
+	ranges_lock();
+	handover->users -= users;
 
-/* Without memory for the tree, the result stays a root for good. */
-static void list(struct handover *handover)
-{
-	struct handover **node = tsearch(handover, &unclaimed, compare_threads);
+	bool is_last = !handover->users;
 
-	if (node && *node != handover) {
-		/* The id's last owner was joined or detached past the interposers. */
-		drop_users(*node, 1);
-		*node = handover;
-	}
+	if (is_last)
+		ranges_remove(handover->root.memory.start);
+	ranges_unlock();
+	if (is_last)
+		free(handover);
 }
 
 /*
- * Creator and thread both call this, as either may be the first to pass the id on. The first call
- * comes before the thread runs any of the program's code, which may free *thread.
+ * Lists it under the id, if that is due. Creator and thread both call this, as either may be the
+ * first to pass the id on. The first call comes before the thread runs any of the program's code,
+ * which may free *thread.
  */
 static void list_once(struct handover *handover, const pthread_t *thread)
 {
+	struct handover *former = NULL;
+
 	ranges_lock();
 	if (handover->awaits_listing) {
 		handover->awaits_listing = false;
 		handover->thread = *thread;
-		list(handover);
+		former = tree_remove(&unclaimed, handover);
+		tree_add(&unclaimed, handover);
 	}
 	ranges_unlock();
-}
-
-static void leave(struct handover *handover, unsigned int users)
-{
-	ranges_lock();
-	drop_users(handover, users);
-	ranges_unlock();
+	/* The id's last owner was joined or detached past the interposers. */
+	if (former)
+		leave(former, 1);
 }
 
 static void leave_own(void *handover)
@@ -203,15 +197,10 @@ void handover_exit(void *result)
 
 struct handover *handover_claim(pthread_t thread)
 {
-	struct handover key = { .thread = thread };
-
 	ranges_lock();
 
-	struct handover **node = tfind(&key, &unclaimed, compare_threads);
-	struct handover *handover = node ? *node : NULL;
+	struct handover *handover = tree_remove(&unclaimed, &(struct handover){ .thread = thread });
 
-	if (handover)
-		tdelete(&key, &unclaimed, compare_threads);
 	ranges_unlock();
 	return handover;
 }
@@ -221,8 +210,9 @@ void handover_put_back(struct handover *handover)
 	if (!handover)
 		return;
 	ranges_lock();
-	list(handover);
+	handover->awaits_listing = true;
 	ranges_unlock();
+	list_once(handover, &handover->thread);
 }
 
 void handover_release(struct handover *handover)
@@ -245,21 +235,22 @@ void handover_release_deferred(void)
 	}
 }
 
-static void forget(void *data)
+static void forget(void *item, void *unused)
 {
-	struct handover *handover = data;
+	struct handover *handover = item;
 
-	if (handover != own)
-		drop_users(handover, handover->users);
+	(void)unused;
+	leave(handover, handover->users);
 }
 
 void handover_fork_child(void)
 {
-	struct handover **node = own ? tfind(own, &unclaimed, compare_threads) : NULL;
-	bool was_listed = node && *node == own;
+	bool is_listed = own && tree_find(&unclaimed, own) == own;
 
-	tdestroy(unclaimed, forget);
-	unclaimed = NULL;
-	if (was_listed)
-		list(own);
+	if (is_listed)
+		tree_remove(&unclaimed, own);
+	tree_each(&unclaimed, forget, NULL);
+	unclaimed.root = NULL;
+	if (is_listed)
+		tree_add(&unclaimed, own);
 }

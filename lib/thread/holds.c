@@ -9,49 +9,20 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
-/*
- * A digital search tree, in which the bits of a key's hash lead the way. It needs no memory of its
- * own: the program's malloc may take a lock of a pause, and so must not run under ranges_lock.
- */
-static struct hold *root;
+static int compare_keys(const void *a, const void *b)
+{
+	const struct hold *first = a, *second = b;
+
+	return compare_words(first->key, second->key);
+}
+
+static struct tree tree = { .compare = compare_keys };
 static bool was_used;
-
-/* The link that leads to the hold with this key, or would. */
-static struct hold **link_to(uintptr_t key)
-{
-	struct hold **link = &root;
-
-	for (uint64_t way = key * UINT64_C(0x9e3779b97f4a7c15); *link && (*link)->key != key;
-	     way <<= 1)
-		link = &(*link)->children[way >> 63];
-	return link;
-}
-
-/* Any leaf below it can take its place. */
-static struct hold *unlink_hold(uintptr_t key)
-{
-	struct hold **link = link_to(key), **last = link, *hold = *link;
-
-	if (!hold)
-		return NULL;
-	while ((*last)->children[0] || (*last)->children[1])
-		last = &(*last)->children[!(*last)->children[0]];
-
-	struct hold *leaf = *last;
-
-	*last = NULL;
-	if (leaf != hold) {
-		memcpy(leaf->children, hold->children, sizeof(leaf->children));
-		*link = leaf;
-	}
-	return hold;
-}
 
 struct hold *hold_find(uintptr_t key)
 {
-	return *link_to(key);
+	return tree_find(&tree, &(struct hold){ .key = key });
 }
 
 static struct hold *add(const struct hold *wanted, const void *first_value)
@@ -68,9 +39,9 @@ static struct hold *add(const struct hold *wanted, const void *first_value)
 		if (wanted->is_of_frame)
 			*(struct hold **)wanted->key = hold;
 
-		struct hold *left_over = unlink_hold(hold->key);
+		struct hold *left_over = tree_remove(&tree, hold);
 
-		*link_to(hold->key) = hold;
+		tree_add(&tree, hold);
 		ranges_unlock();
 		free(left_over);
 	}
@@ -99,7 +70,7 @@ uintptr_t hold_remove(uintptr_t key)
 		return 0;
 	ranges_lock();
 
-	struct hold *hold = unlink_hold(key);
+	struct hold *hold = tree_remove(&tree, &(struct hold){ .key = key });
 	uintptr_t value = hold && hold->count ? hold->values[0] : 0;
 
 	ranges_unlock();
@@ -115,8 +86,9 @@ static bool has_its_frame(const struct hold *hold)
 	       local == (uintptr_t)hold;
 }
 
-static void scan_hold(struct hold *hold, struct root_visitor *visitor)
+static void scan_hold(void *item, void *visitor)
 {
+	struct hold *hold = item;
 	uintptr_t mapped = min_size(hold->memory.end, align_up(hold->memory.start, OS_PAGE_SIZE));
 
 	/* Then the call that frees it may have slipped past. */
@@ -135,16 +107,8 @@ static void scan_hold(struct hold *hold, struct root_visitor *visitor)
 	scan_words_warily(hold->unowned, visitor);
 }
 
-static void scan_tree(struct hold *hold, struct root_visitor *visitor)
-{
-	for (; hold; hold = hold->children[1]) {
-		scan_hold(hold, visitor);
-		scan_tree(hold->children[0], visitor);
-	}
-}
-
 void scan_holds(struct root_visitor *visitor)
 {
 	scan_enter(PGC_ROOT_RUNTIME, 0, 0);
-	scan_tree(root, visitor);
+	tree_each(&tree, scan_hold, visitor);
 }

@@ -5,11 +5,12 @@
  * freed.
  */
 #pragma once
+#include "base/tree.h"
 #include "heap/heap.h"
 #include "thread/roots.h"
 
 struct hold {
-	struct hold *children[2];
+	struct tree_node node;
 	uintptr_t key;
 	struct range memory; /* its start stays mapped; its end may be a guess */
 	struct range unowned; /* may be freed at any time, and so costs a pause a system call */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "thread/ranges.h"
 
-#include "base/tree.h"
-
 #include <pthread.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -23,21 +21,21 @@ void ranges_unlock(void)
 
 static int compare_starts(const void *a, const void *b)
 {
-	const struct range *first = a, *second = b;
+	const struct root_range *first = a, *second = b;
 
-	return (first->start > second->start) - (first->start < second->start);
+	return compare_words(first->memory.start, second->memory.start);
 }
 
 static struct tree tree = { .compare = compare_starts };
 
-int ranges_add(struct range *range)
+bool ranges_add(struct root_range *range)
 {
 	return tree_add(&tree, range);
 }
 
-struct range *ranges_remove(uintptr_t start)
+struct root_range *ranges_remove(uintptr_t start)
 {
-	return tree_remove(&tree, &(struct range){ start, start });
+	return tree_remove(&tree, &(struct root_range){ .memory.start = start });
 }
 
 void ranges_each(void (*visit)(void *range, void *argument), void *argument)

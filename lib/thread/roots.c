@@ -177,7 +177,7 @@ void roots_scan_static(struct root_visitor *visitor)
 
 static void scan_range(void *item, void *visitor)
 {
-	const struct range *range = item;
+	const struct range *range = &((const struct root_range *)item)->memory;
 
 	scan_enter(PGC_ROOT_RANGE, 0, range->start);
 	scan_words(*range, visitor);

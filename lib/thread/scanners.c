@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include "thread/scanners.h"
-#include "base/tree.h"
 #include "space/cursors.h"
 #include "thread/scan.h"
 
-#include <string.h>
-
 static int compare_scanners(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(struct scanner));
+	const struct scanner *first = a, *second = b;
+
+	return compare_words((uintptr_t)first->function, (uintptr_t)second->function) ?:
+		       compare_words((uintptr_t)first->data, (uintptr_t)second->data);
 }
 
 static struct tree tree = { .compare = compare_scanners };
 
-int scanners_add(struct scanner *scanner)
+bool scanners_add(struct scanner *scanner)
 {
 	return tree_add(&tree, scanner);
 }

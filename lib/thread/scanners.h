@@ -3,9 +3,11 @@
 #pragma once
 #include <pagegc/roots.h>
 
+#include "base/tree.h"
 #include "thread/roots.h"
 
 struct scanner {
+	struct tree_node node;
 	pgc_scanner *function;
 	void *data;
 };
@@ -14,8 +16,8 @@ struct pgc_scan {
 	struct root_visitor *visitor;
 };
 
-/* `scanner` stays the caller's. Returns 0, EEXIST or ENOMEM. */
-int scanners_add(struct scanner *scanner);
+/* `scanner` stays the caller's. False if there is one like it. */
+bool scanners_add(struct scanner *scanner);
 /* Returns what was added with the same function and data, or NULL. */
 struct scanner *scanners_remove(struct scanner wanted);
 

@@ -70,6 +70,26 @@ static bool variables(void)
 	return is_right && !check_text("putenv", getenv("KEPT"), "kept");
 }
 
+static void *give_back(void *text)
+{
+	return text;
+}
+
+static bool threads(void)
+{
+	bool is_right = true;
+
+	for (int i = 0; i < ROUNDS; i++) {
+		pthread_t thread;
+		void *text;
+
+		is_right &= pthread_create(&thread, NULL, give_back, new_text("argument")) == 0 &&
+			    pthread_join(thread, &text) == 0 &&
+			    !check_text("result", text, "argument");
+	}
+	return is_right;
+}
+
 static int run_child(void *stream)
 {
 	usleep(200);
@@ -94,7 +114,7 @@ static bool children(void)
 
 static bool all(void)
 {
-	return streams() && variables() && children();
+	return streams() && variables() && threads() && children();
 }
 
 int main(void)

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,13 +95,7 @@ char *faulty_strdup(const char *text)
 	return fails(FAULT_MALLOC) ? NULL : strdup(text);
 }
 
-/* These two call malloc. */
-void *faulty_tsearch(const void *key, void **tree, int (*compare)(const void *, const void *))
-{
-	return !tfind(key, tree, compare) && fails(FAULT_MALLOC) ? NULL :
-								   tsearch(key, tree, compare);
-}
-
+/* It calls malloc. */
 int faulty_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 {
 	return fails(FAULT_MALLOC) ? ENOMEM : pthread_getattr_np(thread, attributes);

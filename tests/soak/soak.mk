@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # make soak [TIME=40s] [SEED=N] [ON='host 6.1 6.12'] [ONLY=text]: TIME is for each place in ON.
 SOAK := $(O)/tests/soak/soak
-FAULTY_CALLS := mmap mremap madvise syscall ioctl malloc calloc strdup tsearch pthread_getattr_np \
+FAULTY_CALLS := mmap mremap madvise syscall ioctl malloc calloc strdup pthread_getattr_np \
 	pthread_mutex_clocklock
 TIME = 40s
 TIME_IN_SECONDS = $$(($(patsubst %h,%*3600,$(patsubst %m,%*60,$(TIME:s=)))))
