@@ -7,6 +7,8 @@
 #include "support/child.h"
 #include "support/shadow_objects.h"
 
+#include <stdlib.h>
+
 enum { BITS = 5 * BITS_PER_WORD };
 
 static uint64_t seed = 1;
