@@ -68,7 +68,9 @@ int main(void)
 	make_garbage(1);
 	set_limit((rlim_t)LIMIT_MIB << 20);
 
-	void *volatile block = malloc(1 << 20);
+	static void *volatile block;
+
+	block = malloc(1 << 20);
 
 	if (!block || pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL))
 		return puts("no room for malloc or a thread"), 1;
