@@ -91,7 +91,7 @@ reads_any_memory static size_t copy_key_values(uintptr_t *copies, size_t limit)
 
 	/* Where they lie is known only once there is a heap. */
 	for (size_t i = 0; range_size(heap_range()) && i < TLS_KEY_BLOCKS; i++) {
-		struct range block = tls_key_block(this_mutator.thread_pointer, i);
+		struct range block = tls_key_block((uintptr_t)__builtin_thread_pointer(), i);
 
 		for (const uintptr_t *word = (const uintptr_t *)block.start;
 		     (uintptr_t)word < block.end && found < limit; word++) {
