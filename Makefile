@@ -41,8 +41,8 @@ $(O)/lib/%.o: lib/%.c
 	$(COMPILE) $(LIBRARY_FLAGS) -c $< -o $@
 
 # Their cleanups must run when a thread is cancelled, or an exception passes.
-$(call objects_of,lib/api/blocking.c lib/api/interpose_threads.c lib/api/roots.c \
-	lib/api/interpose_sort.c lib/thread/handover.c): LIBRARY_FLAGS += -fexceptions
+$(call objects_of,lib/api/blocking.c lib/interpose/threads.c lib/api/roots.c \
+	lib/interpose/sort.c lib/roots/handover.c): LIBRARY_FLAGS += -fexceptions
 
 # Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
 $(O)/$(SONAME): $(LIBRARY_OBJECTS) lib/exports.map

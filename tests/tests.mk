@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Each tests/test_*.c is a cmocka suite that runs on the host and in both guests.
 KERNELS := 6.1 6.12
-SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/test_*.c))
+SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c tests/api/test_*.c tests/races/test_*.c))
 SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
 
@@ -40,10 +40,10 @@ test:
 	$(MAKE) -j$$(nproc) test-programs
 	$(MAKE) -j1 --keep-going test-all
 
-$(O)/tests/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest,--wrap=pgc_barrier_awaited
-$(O)/tests/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
-$(O)/tests/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
-$(O)/tests/test_shortage: LDLIBS += -Wl,--wrap=ioctl,--wrap=madvise,--wrap=pthread_getattr_np
-$(O)/tests/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking \
+$(O)/tests/races/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest,--wrap=pgc_barrier_awaited
+$(O)/tests/races/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
+$(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
+$(O)/tests/api/test_shortage: LDLIBS += -Wl,--wrap=ioctl,--wrap=madvise,--wrap=pthread_getattr_np
+$(O)/tests/api/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking \
 	-Wl,--wrap=cell_scan_words,--wrap=cell_scan_cards,--wrap=gray_offer
-$(O)/tests/test_sizing: LDLIBS += -Wl,--wrap=event_slowdown_begin
+$(O)/tests/unit/test_sizing: LDLIBS += -Wl,--wrap=event_slowdown_begin

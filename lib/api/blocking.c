@@ -3,7 +3,7 @@
 #include <pagegc.h>
 
 #include "space/cursors.h"
-#include "thread/handover.h"
+#include "roots/handover.h"
 #include "thread/stop.h"
 
 #include <errno.h>

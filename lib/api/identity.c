@@ -2,7 +2,7 @@
 #include "api/init.h"
 #include "api/objects.h"
 #include "thread/world.h"
-#include "trace/identities.h"
+#include "weak/identities.h"
 
 uint64_t identity_hash(const char *call, const void *object)
 {

@@ -9,7 +9,7 @@
 #include "cycle/allocate.h"
 #include "policy/sizing.h"
 #include "thread/world.h"
-#include "trace/weak.h"
+#include "weak/weak.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #include "api/objects.h"
 #include "os/os.h"
 #include "thread/world.h"
-#include "trace/references.h"
-#include "trace/verdict.h"
+#include "weak/references.h"
+#include "concurrent/weak_cycle.h"
 
 #include <errno.h>
 
@@ -86,10 +86,10 @@ void *pgc_ref_get(pgc_ref *ref)
 	if (!is_own_object(__func__, ref, TYPE_REF) || ref->kind >= REF_PHANTOM)
 		return NULL;
 
-	uintptr_t referent = verdict_referent(ref);
+	uintptr_t referent = weak_cycle_referent(ref);
 
 	if (ref->kind == REF_SOFT)
-		verdict_note_read(ref, referent);
+		weak_cycle_note_read(ref, referent);
 	return (void *)referent;
 }
 
@@ -105,7 +105,7 @@ void *pgc_ephemeron_value(const pgc_ref *ephemeron)
 	/* It is alive if the key still is afterwards. */
 	void *value = (void *)load_acquire(ephemeron->value);
 
-	return verdict_referent(ephemeron) ? value : NULL;
+	return weak_cycle_referent(ephemeron) ? value : NULL;
 }
 
 void *pgc_ref_data(const pgc_ref *ref)

@@ -4,10 +4,10 @@
 
 #include "heap/heap.h"
 #include "os/peek.h"
-#include "thread/fibers.h"
-#include "thread/ranges.h"
-#include "thread/scan.h"
-#include "thread/scanners.h"
+#include "roots/fibers.h"
+#include "roots/ranges.h"
+#include "roots/scan.h"
+#include "roots/scanners.h"
 
 #include <errno.h>
 #include <stdlib.h>

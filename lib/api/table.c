@@ -12,10 +12,10 @@
 #include "api/table.h"
 #include "api/objects.h"
 #include "api/references.h"
-#include "heap/roll.h"
+#include "weak/weak_list.h"
 #include "os/os.h"
 #include "thread/world.h"
-#include "trace/verdict.h"
+#include "concurrent/weak_cycle.h"
 
 #include <errno.h>
 
@@ -37,7 +37,7 @@ void tables_fork_child(void)
 
 static struct pgc_ref **bucket_of(const pgc_table *table, uint64_t hash)
 {
-	return &table->buckets[roll_hash(hash, table->bucket_bits)];
+	return &table->buckets[weak_list_hash(hash, table->bucket_bits)];
 }
 
 static struct pgc_ref **link_after(struct pgc_ref *entry)
@@ -177,7 +177,8 @@ static bool find(const char *call, pgc_table *table, const void *key, struct fou
 		return false;
 	for (struct pgc_ref *entry = *bucket_of(table, found->hash); entry;
 	     entry = *link_after(entry)) {
-		void *other = entry->hash == found->hash ? (void *)verdict_referent(entry) : NULL;
+		void *other =
+			entry->hash == found->hash ? (void *)weak_cycle_referent(entry) : NULL;
 
 		if (other && (other == key || (table->equal && table->equal(key, other)))) {
 			found->entry = entry;
@@ -311,7 +312,7 @@ void **pgc_table_keys(pgc_table *table)
 		return NULL;
 	for (size_t i = 0, count = 0; i < (size_t)1 << table->bucket_bits; i++)
 		for (struct pgc_ref *entry = table->buckets[i]; entry; entry = *link_after(entry)) {
-			void *key = (void *)verdict_referent(entry);
+			void *key = (void *)weak_cycle_referent(entry);
 
 			if (key)
 				SET_SLOT(keys[count++], key);

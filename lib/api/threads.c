@@ -3,7 +3,7 @@
 #include <pagegc.h>
 
 #include "os/sanitizer.h"
-#include "thread/handover.h"
+#include "roots/handover.h"
 #include "thread/mutator.h"
 
 #include <errno.h>

@@ -10,9 +10,9 @@
 #include "policy/costs.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
-#include "space/old.h"
-#include "space/sweep.h"
-#include "trace/candidates.h"
+#include "space/old/old.h"
+#include "space/old/sweep.h"
+#include "concurrent/candidates.h"
 
 /* As G1HeapWastePercent and G1MixedGCCountTarget. */
 enum { WASTE_PERCENT = 5, MIXED_COUNT_TARGET = 8 };

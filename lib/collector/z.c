@@ -11,7 +11,7 @@
 #include "policy/costs.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
-#include "space/old.h"
+#include "space/old/old.h"
 
 /* If more of eden than this survives, copying it is not worth the time. */
 #define LASTING_SHARE 0.6

@@ -10,7 +10,7 @@
 #include "policy/sizing.h"
 #include "space/cursors.h"
 #include "thread/background.h"
-#include "thread/stale_slots.h"
+#include "roots/stale_slots.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
 #include "thread/world.h"

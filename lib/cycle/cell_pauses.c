@@ -6,8 +6,8 @@
 #include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "space/cells/revival.h"
-#include "trace/cell_marker.h"
-#include "trace/weak.h"
+#include "concurrent/cell_marker.h"
+#include "weak/weak.h"
 
 enum { MAX_SPARING_PAUSES = 16, MAX_PRECLEAN_ROUNDS = 3 };
 

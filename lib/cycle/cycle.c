@@ -10,7 +10,7 @@
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
-#include "trace/candidates.h"
+#include "concurrent/candidates.h"
 
 #include <string.h>
 

@@ -6,15 +6,15 @@
 #include "heap/regions.h"
 #include "policy/sizing.h"
 #include "space/cursors.h"
-#include "space/gaps.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "space/young/gaps.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"
-#include "trace/candidates.h"
+#include "concurrent/candidates.h"
 #include "trace/card_scan.h"
-#include "trace/marker.h"
-#include "trace/relocate.h"
+#include "concurrent/marker.h"
+#include "concurrent/relocate.h"
 
 #include <string.h>
 

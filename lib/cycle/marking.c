@@ -7,16 +7,16 @@
 #include "policy/costs.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
-#include "space/old.h"
-#include "space/survey.h"
-#include "space/young.h"
+#include "space/old/old.h"
+#include "space/old/survey.h"
+#include "space/young/young.h"
 #include "trace/card_scan.h"
-#include "trace/identities.h"
-#include "trace/marker.h"
-#include "trace/references.h"
-#include "trace/verdict.h"
-#include "trace/weak.h"
-#include "trace/white.h"
+#include "weak/identities.h"
+#include "concurrent/marker.h"
+#include "weak/references.h"
+#include "concurrent/weak_cycle.h"
+#include "weak/weak.h"
+#include "concurrent/white.h"
 
 /* For small objects, which cost the most. */
 #define WALK_NS_PER_BYTE 0.15
@@ -71,7 +71,7 @@ static void shade_first(unsigned int young_kinds)
 {
 	failed_tries = 0;
 	identities_left = loaders_left = SIZE_MAX;
-	verdict_begin();
+	weak_cycle_begin();
 	PHASE("Mark Roots", marker_shade_from_roots(pause_roots(), false));
 	PHASE("Mark From Young", marker_shade_from_young(young_kinds));
 }
@@ -111,7 +111,7 @@ enum progress step_preclean(bool is_first_slice)
 		preclean =
 			(typeof(preclean)){ .last_count = failed_tries ? steady_cards : SIZE_MAX };
 	if (preclean.stage == REFERENCES) {
-		if (!verdict_trace())
+		if (!weak_cycle_trace())
 			return STEP_UNFINISHED;
 		preclean.stage = CHANGES;
 		if (can_harvest())
@@ -125,7 +125,7 @@ enum progress step_preclean(bool is_first_slice)
 		preclean.last_count = steady_cards = count;
 		preclean.stage = TRACE;
 	}
-	if (!verdict_trace())
+	if (!weak_cycle_trace())
 		return STEP_UNFINISHED;
 	preclean.stage = CHANGES;
 	WRITE_ONCE(ready_at, heap.collections);
@@ -140,17 +140,17 @@ bool remark_is_timely(void)
 }
 
 /*
- * Most of what hidden pointers may hold merely lies near a live object, so it becomes faint. It
- * cannot stay so if marking goes on, since the program may then come to reach it plainly.
+ * Most of what hidden pointers may hold merely lies near a live object, so it becomes finalizable.
+ * It cannot stay so if marking goes on, since the program may then come to reach it plainly.
  */
 static bool trace_hidden(void)
 {
-	marker_set_faint(true);
+	marker_set_finalizable(true);
 	marker_shade_from_roots(pause_roots(), true);
-	if (verdict_trace())
+	if (weak_cycle_trace())
 		return true;
-	marker_set_faint(false);
-	white_forget_faint();
+	marker_set_finalizable(false);
+	white_forget_finalizable();
 	return false;
 }
 
@@ -165,14 +165,14 @@ static size_t shade_from_sources(bool collects_young)
 	return marker_take_changes();
 }
 
-static bool reach_verdict(void)
+static bool reach_mark_end(void)
 {
 	bool is_complete;
 
 	PHASE("Finalize Marking",
-	      is_complete = verdict_trace() && (!references_exist(true) || trace_hidden()));
+	      is_complete = weak_cycle_trace() && (!references_exist(true) || trace_hidden()));
 	if (is_complete)
-		verdict_pronounce();
+		weak_cycle_end_marking();
 	return is_complete;
 }
 
@@ -207,7 +207,7 @@ static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 	if (has_time_limit)
 		marker_set_deadline(now + allowance(now - began, changed));
 
-	bool has_ended = reach_verdict();
+	bool has_ended = reach_mark_end();
 
 	marker_set_deadline(0);
 	if (!has_ended) {
@@ -226,21 +226,21 @@ void step_mark_end(void)
 		return;
 	/* With no time, it succeeds if there is nothing to revive. No getter then has to wait. */
 	marker_set_deadline(1);
-	verdict_revive();
+	weak_cycle_revive();
 	marker_set_deadline(0);
 }
 
 enum progress step_revive(bool is_first_slice)
 {
 	(void)is_first_slice;
-	return done_if(verdict_revive());
+	return done_if(weak_cycle_revive());
 }
 
 static bool clear_references(size_t *pages_left)
 {
 	if (heap.stage != STAGE_CLEARS)
 		return true;
-	if (!verdict_clear(pages_left) || !identities_drop_white(&identities_left))
+	if (!weak_cycle_clear(pages_left) || !identities_drop_white(&identities_left))
 		return false;
 	white_begin_removal();
 	return true;
@@ -299,7 +299,7 @@ static void process_references(void)
 {
 	size_t pages_left = SIZE_MAX;
 
-	ASSERT(verdict_revive() && clear_references(&pages_left));
+	ASSERT(weak_cycle_revive() && clear_references(&pages_left));
 }
 
 void step_remark(void)
@@ -320,7 +320,7 @@ void abandon_marking(void)
 		ASSERT(step_remove_dead(true) == STEP_DONE);
 	} else if (heap.stage != STAGE_IDLE) {
 		marker_reset();
-		verdict_abandon();
+		weak_cycle_abandon();
 		white_abandon();
 		WRITE_ONCE(heap.stage, STAGE_IDLE);
 	}

@@ -8,11 +8,11 @@
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "policy/space.h"
-#include "thread/torn_slots.h"
+#include "roots/hidden/torn_slots.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
-#include "trace/references.h"
+#include "weak/references.h"
 #include "verify/verify.h"
 
 /* Roughly, for small pages. */

@@ -12,13 +12,13 @@
 #include "policy/forecast.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
-#include "space/old.h"
-#include "space/young.h"
-#include "thread/errand.h"
-#include "trace/referrers.h"
-#include "trace/relocate.h"
-#include "trace/relocation_set.h"
-#include "trace/weak.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
+#include "thread/post_pause.h"
+#include "concurrent/referrers.h"
+#include "concurrent/relocate.h"
+#include "concurrent/relocation_set.h"
+#include "weak/weak.h"
 
 #include <errno.h>
 #include <string.h>
@@ -40,8 +40,8 @@ enum {
 
 static struct {
 	struct forecast ns_per_page; /* of the pause, or of the errand if that is worse */
-	size_t errand_pages; /* of the last step, if its errand has yet to be learnt from */
-	uint64_t errand_pause_ns;
+	size_t post_pause_pages; /* of the last step, if its errand has yet to be learnt from */
+	uint64_t post_pause_pause_ns;
 	uint64_t planning_began_ns, planning_ns, rest_until_ns;
 	uint32_t waiting_since; /* a value of heap.collections */
 	size_t bytes; /* moved in this cycle */
@@ -132,10 +132,10 @@ enum progress step_remember(bool is_first_slice)
 										   STEP_UNFINISHED;
 }
 
-static void learn(size_t pages, uint64_t pause_ns, uint64_t errand_ns)
+static void learn(size_t pages, uint64_t pause_ns, uint64_t post_pause_ns)
 {
 	/* The pause has a young collection to fit as well. */
-	forecast_add(&pace.ns_per_page, (double)max_size(2 * pause_ns, errand_ns) /
+	forecast_add(&pace.ns_per_page, (double)max_size(2 * pause_ns, post_pause_ns) /
 						(double)max_size(pages, LEAST_PAGES));
 }
 
@@ -171,9 +171,9 @@ void relocation_prepare(void)
 
 enum progress step_relocate(bool is_first_slice)
 {
-	if (pace.errand_pages)
-		learn(pace.errand_pages, pace.errand_pause_ns, relocate_errand_ns());
-	pace.errand_pages = 0;
+	if (pace.post_pause_pages)
+		learn(pace.post_pause_pages, pace.post_pause_pause_ns, relocate_post_pause_ns());
+	pace.post_pause_pages = 0;
 	if (is_first_slice)
 		pace.planning_began_ns = os_now_ns();
 	if (relocation_is_running() && !catch_up(is_first_slice))
@@ -194,7 +194,7 @@ enum progress step_relocate(bool is_first_slice)
 	if (result == PLAN_SET_IS_DONE)
 		cycle_continue_at(STEP_AFTER_RELOCATION);
 	if (result == PLAN_MADE && will_revoke)
-		errand_expect();
+		post_pause_expect();
 	pace.planning_ns = os_now_ns() - pace.planning_began_ns;
 	WRITE_ONCE(pace.waiting_since, heap.collections);
 	return result == PLAN_YIELDED ? STEP_UNFINISHED : STEP_DONE;
@@ -207,20 +207,20 @@ bool relocate_start_is_timely(void)
 	       costs_of_eden() < costs_pause_budget() / 2;
 }
 
-static void finish_step(struct relocation_step step, bool has_errand)
+static void finish_step(struct relocation_step step, bool has_post_pause_task)
 {
 	uint64_t started = os_now_ns();
 
-	if (has_errand && step.bytes && step.may_revoke) {
+	if (has_post_pause_task && step.bytes && step.may_revoke) {
 		pause_rearm();
 		started = os_now_ns();
 		PHASE("Revoke Pages", relocate_finish_concurrently());
-		pace.errand_pages = step.pages;
-		pace.errand_pause_ns = os_now_ns() - started;
+		pace.post_pause_pages = step.pages;
+		pace.post_pause_pause_ns = os_now_ns() - started;
 		return;
 	}
-	if (has_errand)
-		errand_dismiss();
+	if (has_post_pause_task)
+		post_pause_dismiss();
 	if (!step.bytes)
 		return;
 	PHASE("Relocate", relocate_finish());
@@ -261,18 +261,19 @@ void step_relocate_start(void)
 	note_promotion(pause_evacuate(false, 0));
 
 	uint64_t started = os_now_ns();
-	bool has_errand = revokes() && errand_claim();
+	bool has_post_pause_task = revokes() && post_pause_claim();
 
 	/* The check cannot look at revoked pages. The next pause's sees the result. */
-	if (has_errand)
+	if (has_post_pause_task)
 		pause_verify();
 	PHASE("Forward Pointers", step = relocate_start(pause_roots()));
-	finish_step(step, has_errand);
+	finish_step(step, has_post_pause_task);
 	pace.bytes += step.bytes;
 	if (cycle_is_awaited_here())
 		limit_awaited_steps(harvested_bytes() - harvested_before);
 
-	uint64_t now = os_now_ns(), cost = now - started + (has_errand ? relocate_errand_ns() : 0);
+	uint64_t now = os_now_ns(),
+		 cost = now - started + (has_post_pause_task ? relocate_post_pause_ns() : 0);
 
 	/* Planning runs on another CPU, but takes lines from the program's cache. */
 	cost += pace.planning_ns / 2;

@@ -3,7 +3,7 @@
 #include "policy/sizing.h"
 #include "event/event.h"
 #include "heap/regions.h"
-#include "space/sweep.h"
+#include "space/old/sweep.h"
 #include "thread/background.h"
 
 enum { BEARABLE_PROMOTION_FAILURES = 2 };

@@ -10,7 +10,7 @@
 #include "policy/sizing.h"
 #include "event/event.h"
 #include "os/os.h"
-#include "space/young.h"
+#include "space/young/young.h"
 
 /* A shorter sleep would be mostly the cost of waking. */
 #define SHORTEST_SLEEP_NS (200 * NS_PER_US)

@@ -22,7 +22,7 @@ static const struct {
 	size_t heap_bytes_per_byte;
 } tables[] = {
 	{ &heap.starts, 8 * GRANULE },	     { &heap.marks, 8 * GRANULE },
-	{ &heap.white, 8 * GRANULE },	     { &heap.faint, 8 * GRANULE },
+	{ &heap.white, 8 * GRANULE },	     { &heap.finalizable, 8 * GRANULE },
 	{ &heap.small_holes, 8 * GRANULE },  { &heap.wide_holes, WIDE_HOLE / sizeof(struct hole) },
 	{ &heap.groups, OS_PAGE_SIZE },	     { &heap.overflow, 8 * sizeof(uintptr_t) },
 	{ &heap.destinations, 8 * GRANULE },

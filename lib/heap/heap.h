@@ -61,17 +61,18 @@ struct region {
 
 	bool unswept; /* a cycle has found its dead objects, but not listed their holes */
 	bool was_whitened; /* if not, it has no bits in heap.white */
-	bool has_faint; /* it has bits in heap.faint */
-	bool on_probation; /* large: young collections trace the pointers to it, and may free it */
+	bool has_finalizable; /* it has bits in heap.finalizable */
+	bool is_reclaim_candidate; /* large: young collections trace the pointers to it, and may
+				      free it */
 	bool expects_revocation; /* the barrier has been told so */
-	uint8_t group; /* a candidate's bit in heap.groups, or 0; see trace/candidates.h */
+	uint8_t group; /* a candidate's bit in heap.groups, or 0; see concurrent/candidates.h */
 
 	uint32_t relocation; /* its place in the relocation set, from 1; or 0 */
 	uint32_t references; /* to what stays in it, as the running evacuation has counted them */
 	uint32_t marked; /* bytes that the concurrent marker has reached, and will add to `live` */
 	uint32_t idle_bytes; /* old: known to be free, whether or not they are listed as holes */
 	uint32_t small_hole_bytes, first_small_hole; /* the second is an offset */
-	uint32_t dormant_bytes; /* see space/dormant.h */
+	uint32_t dormant_bytes; /* see space/old/dormant.h */
 	/* Values of heap.collections. The first is when it was taken or freed. */
 	uint32_t changed_hands_at, unwatched_until;
 	union {
@@ -108,9 +109,11 @@ struct heap {
 	uint64_t *starts;
 	uint64_t *marks; /* zero between collections */
 	uint64_t *white; /* old objects that the concurrent marker has yet to reach */
-	uint64_t *faint; /* those that it has reached only for a finalizer or a hidden pointer */
-	uint64_t *small_holes; /* see space/recycler.h; valid from a region's first_small_hole on */
-	struct hole *wide_holes; /* by the address at which each starts; see space/holes.h */
+	uint64_t *finalizable; /* those that it has reached only for a finalizer or a hidden pointer
+				*/
+	uint64_t *small_holes; /* see space/old/recycler.h; valid from a region's first_small_hole
+				  on */
+	struct hole *wide_holes; /* by the address at which each starts; see space/old/holes.h */
 	uint64_t *overflow; /* a bit for each word: slots that no gray stack had room for */
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
 	uint8_t *groups; /* for each page: the groups of candidates that it may point into */

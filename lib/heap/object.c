@@ -120,7 +120,7 @@ static size_t read_size(uintptr_t object)
 /* Young collections may move or free it. */
 static bool is_young(uintptr_t object)
 {
-	return region_is(region_of(object), YOUNG_KINDS) || region_of(object)->on_probation;
+	return region_is(region_of(object), YOUNG_KINDS) || region_of(object)->is_reclaim_candidate;
 }
 
 /* A header lies between any two, so object_around finds an object from its end too. */

@@ -134,9 +134,9 @@ static inline bool is_white(struct range whole_heap, uintptr_t value)
 	       bitmap_test(heap.white, (value - heap.base) / GRANULE);
 }
 
-static inline bool is_faint(uintptr_t object)
+static inline bool is_finalizable(uintptr_t object)
 {
-	return object && bitmap_test(heap.faint, granule_of(object));
+	return object && bitmap_test(heap.finalizable, granule_of(object));
 }
 
 /*

@@ -15,7 +15,7 @@ struct pgc_ref {
 	void *data;
 	void *revived; /* a finalizer's object, once it is due */
 
-	/* No trace sees these two; trace/references.c keeps them right. Both are 0 once cleared. */
+	/* No trace sees these two; weak/references.c keeps them right. Both are 0 once cleared. */
 	uintptr_t referent;
 	union {
 		uintptr_t value; /* of an ephemeron */

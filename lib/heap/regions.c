@@ -332,7 +332,7 @@ static void occupy_large(size_t first, size_t count, size_t size, unsigned int h
 		cards_track(range);
 }
 
-struct region *region_take_large(size_t size, unsigned int holds, bool on_probation)
+struct region *region_take_large(size_t size, unsigned int holds, bool is_reclaim_candidate)
 {
 	size_t count = align_up(size, heap.region_size) >> heap.region_shift;
 
@@ -341,10 +341,11 @@ struct region *region_take_large(size_t size, unsigned int holds, bool on_probat
 	size_t first = pool.count;
 
 	if (count <= left_of_heap_max())
-		first = obtain(on_probation ? find_for_young(count) : find_below(count), count);
+		first = obtain(is_reclaim_candidate ? find_for_young(count) : find_below(count),
+			       count);
 	if (first < pool.count) {
 		occupy_large(first, count, size, holds);
-		heap.regions[first].on_probation = on_probation;
+		heap.regions[first].is_reclaim_candidate = is_reclaim_candidate;
 	}
 	spin_unlock(&pool.lock);
 	return first < pool.count ? &heap.regions[first] : NULL;

@@ -15,7 +15,7 @@ void regions_close(void);
  */
 struct region *region_take(enum region_kind kind, unsigned int holds);
 /* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
-struct region *region_take_large(size_t size, unsigned int holds, bool on_probation);
+struct region *region_take_large(size_t size, unsigned int holds, bool is_reclaim_candidate);
 
 /*
  * Adjacent old regions, for a space that keeps within heap-max by itself; or NULL. They are never

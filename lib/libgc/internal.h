@@ -3,7 +3,7 @@
 #pragma once
 #include "heap/cell_table.h"
 #include "libgc/abi.h"
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 /* start.c */
 

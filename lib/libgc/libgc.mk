@@ -24,6 +24,6 @@ install-libgc: $(LIBGC)
 	ln -sf $(<F) '$(DESTDIR)$(PREFIX)/lib/pagegc/$(LIBGC_ALIAS)'
 
 # These suites look inside, so they take the objects in place of the library.
-CELL_SUITES := $(O)/tests/test_cells $(O)/tests/test_cell_revival
+CELL_SUITES := $(O)/tests/unit/test_cells $(O)/tests/unit/test_cell_revival
 $(CELL_SUITES): $(LIBGC_OBJECTS)
 $(CELL_SUITES): LDLIBS += $(O)/internal.a $(LIBRARY_LIBS)

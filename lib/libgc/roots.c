@@ -2,7 +2,7 @@
 /* Static data, the ranges that the program adds and excludes, and push_other_roots. */
 #include "libgc/internal.h"
 #include "os/peek.h"
-#include "thread/scan.h"
+#include "roots/scan.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "policy/forecast.h"
 #include "policy/sizing.h"
 #include "os/os.h"
-#include "space/young.h"
+#include "space/young/young.h"
 
 /* Above the first share of the time in pauses the heap grows faster, below the second slower. */
 #define COSTLY_SHARE 0.25

@@ -3,7 +3,7 @@
 #include "policy/forecast.h"
 #include "policy/sizing.h"
 #include "heap/cards.h"
-#include "space/young.h"
+#include "space/young/young.h"
 
 static struct {
 	struct forecast fixed_ns, ns_per_copied_byte, ns_per_card_byte;

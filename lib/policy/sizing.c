@@ -4,7 +4,7 @@
 #include "heap/regions.h"
 #include "policy/forecast.h"
 #include "policy/space.h"
-#include "space/young.h"
+#include "space/young/young.h"
 #include "trace/reachability.h"
 
 #define MIN_YOUNG_SIZE (128 * KIB)

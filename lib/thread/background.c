@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/background.h"
 #include "os/os.h"
-#include "thread/errand.h"
+#include "thread/post_pause.h"
 #include "thread/world.h"
 
 #include <pthread.h>
@@ -25,7 +25,7 @@ void background_enter(void)
 	pthread_mutex_lock(&turnstile);
 	pthread_mutex_lock(&slice);
 	pthread_mutex_unlock(&turnstile);
-	errand_await();
+	post_pause_await();
 }
 
 void background_enter_elsewhere(void)
@@ -75,7 +75,7 @@ void background_exclude(void)
 	pthread_mutex_lock(&slice);
 	WRITE_ONCE(background_request.yield, false);
 	is_excluded = true;
-	errand_await();
+	post_pause_await();
 }
 
 void background_admit(void)

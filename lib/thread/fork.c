@@ -8,8 +8,8 @@
 
 #include "os/loader.h"
 #include "os/os.h"
-#include "thread/handover.h"
-#include "thread/ranges.h"
+#include "roots/handover.h"
+#include "roots/ranges.h"
 #include "thread/stop.h"
 
 #include <dlfcn.h>

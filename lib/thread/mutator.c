@@ -4,7 +4,7 @@
 #include "os/signals.h"
 #include "os/tls.h"
 #include "space/cells/cache.h"
-#include "thread/holds.h"
+#include "roots/holds.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
 #include "os/sanitizer.h"
 #include "os/signals.h"
 #include "space/cursors.h"
-#include "thread/ranges.h"
+#include "roots/ranges.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "thread/switches.h"
 
-#include "thread/scan.h"
-#include "thread/unwind.h"
+#include "roots/scan.h"
+#include "roots/hidden/unwind.h"
 
 /* Its bits above the address are no pointer's, and those within lead far from the stack. */
 #define SEAL UINT64_C(0x9e3779b97f4a7c15)

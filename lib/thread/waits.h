@@ -4,7 +4,7 @@
  * checks for a pause on each way out: a return, a signal handler (handlers.h), and cancellation.
  */
 #pragma once
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 /* The memory of a call that may have pointers in it. The kernel may use it during a pause. */
 struct transfer {

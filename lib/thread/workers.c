@@ -4,7 +4,7 @@
 #include "heap/prefault.h"
 #include "heap/regions.h"
 #include "os/spinlock.h"
-#include "thread/errand.h"
+#include "thread/post_pause.h"
 #include "thread/world.h"
 
 #include <string.h>
@@ -124,7 +124,7 @@ static void *help(void *argument)
 
 void workers_start(void)
 {
-	errand_start_thread();
+	post_pause_start_thread();
 	for (uintptr_t worker = 1; worker < worker_count; worker++) {
 		pthread_t thread;
 
@@ -203,5 +203,5 @@ void workers_each_region(unsigned int kinds, void (*visit)(struct region *region
 void workers_fork_child(void)
 {
 	memset(&gang, 0, sizeof(gang));
-	errand_fork_child();
+	post_pause_fork_child();
 }

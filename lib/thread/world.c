@@ -9,11 +9,11 @@
 #include "os/signals.h"
 #include "os/spawn.h"
 #include "os/tls.h"
-#include "thread/derived.h"
+#include "roots/hidden/derived.h"
 #include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
-#include "thread/streams.h"
+#include "roots/streams.h"
 
 #include <errno.h>
 #include <link.h>

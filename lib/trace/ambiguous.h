@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 /*
  * A root_source for an evacuation: the words of untyped objects that lie on dirty cards. What they

@@ -4,7 +4,7 @@
  * heap lock, but for the first two, whose answer is then a hint.
  */
 #pragma once
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 enum pause_stage {
 	PAUSE_BEGINS, /* threads still run */

@@ -148,7 +148,7 @@ static force_inline bool may_be_young(uintptr_t offset, uint8_t *groups)
 	const struct region *region = &heap.regions[offset >> heap.region_shift];
 
 	(void)groups;
-	return (int)region_is(region, YOUNG_KINDS) | READ_ONCE(region->on_probation);
+	return (int)region_is(region, YOUNG_KINDS) | READ_ONCE(region->is_reclaim_candidate);
 }
 
 static force_inline bool remember(struct card_scanner *scanner, struct gray *gray, uintptr_t word)

@@ -8,11 +8,11 @@
 #include "heap/regions.h"
 #include "heap/slots.h"
 #include "os/os.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
-#include "trace/weak.h"
+#include "weak/weak.h"
 
 #include <string.h>
 
@@ -165,7 +165,7 @@ static void settle(struct region *region)
 
 	bitmap_clear_range(heap.marks, granules.start, granules.end);
 	/* No card tells of the pointers to a large object now. */
-	region->on_probation = false;
+	region->is_reclaim_candidate = false;
 	if (region->kind == REGION_LARGE)
 		return;
 	if (region->collected || region->has_pins)

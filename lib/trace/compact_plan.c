@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "heap/regions.h"
-#include "space/young.h"
+#include "space/young/young.h"
 #include "trace/compact.h"
 
 #define SMALL_KINDS (USED_KINDS & ~LARGE_KINDS)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "trace/copier.h"
 #include "heap/cards.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 #include "thread/workers.h"
 
 #define COPY_BUFFER_SIZE (32 * KIB)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Where one worker of an evacuation puts its copies. */
 #pragma once
-#include "space/recycler.h"
+#include "space/old/recycler.h"
 #include "trace/evacuate.h"
 
 /*

@@ -3,14 +3,14 @@
 #include "base/options.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 #include "thread/workers.h"
 #include "trace/ambiguous.h"
 #include "trace/card_scan.h"
 #include "trace/copier.h"
-#include "trace/references.h"
-#include "trace/weak.h"
+#include "weak/references.h"
+#include "weak/weak.h"
 
 #include <string.h>
 
@@ -185,7 +185,7 @@ static void pin(uintptr_t object, void *gray)
 {
 	uint64_t header = *header_of(object);
 
-	if (region_of(object)->on_probation)
+	if (region_of(object)->is_reclaim_candidate)
 		count_reference(region_of(object));
 	if ((header & HEADER_KEPT && !(header & HEADER_UNREACHED)) || !region_of(object)->collected)
 		return;
@@ -213,8 +213,8 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 	for_each_region(region, USED_KINDS) {
 		struct range range = region_range(region);
 
-		region->collected |= region_is(region, YOUNG_KINDS) || region->on_probation;
-		if (region->on_probation) {
+		region->collected |= region_is(region, YOUNG_KINDS) || region->is_reclaim_candidate;
+		if (region->is_reclaim_candidate) {
 			*header_of(large_object_of(region)) |= HEADER_KEPT;
 			range.end = large_object_of(region) + region->large_size;
 		}
@@ -339,7 +339,7 @@ static void settle_large(struct region *region)
 		return;
 	}
 	*header_of(large_object_of(region)) &= ~HEADER_KEPT;
-	region->on_probation = !is_popular(region);
+	region->is_reclaim_candidate = !is_popular(region);
 	region->references = 0;
 	region->collected = false;
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "trace/mark.h"
 #include "heap/regions.h"
-#include "space/old.h"
+#include "space/old/old.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
-#include "trace/weak.h"
+#include "weak/weak.h"
 
 /*
  * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic

@@ -21,7 +21,7 @@ static force_inline struct reached visit_and_note(uintptr_t slot, void *argument
 	struct reached reached = slots->visit(slot, slots->state);
 
 	/* An evacuation counts a large object as reached without returning it. */
-	if (listening->listener && (reached.object || region_of(before)->on_probation))
+	if (listening->listener && (reached.object || region_of(before)->is_reclaim_candidate))
 		listening->listener->note(listening->listener, slots->moves || !reached.object ?
 								       before :
 								       reached.object);

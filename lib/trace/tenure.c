@@ -3,10 +3,10 @@
 #include "heap/cards.h"
 #include "heap/object.h"
 #include "heap/regions.h"
-#include "space/old.h"
-#include "space/young.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 #include "thread/workers.h"
-#include "trace/weak.h"
+#include "weak/weak.h"
 
 static size_t tenured;
 
@@ -70,7 +70,7 @@ size_t tenure_in_place(void)
 	workers_each_region(YOUNG_KINDS, tenure);
 	/* No card tells of the pointers that young objects have to them. */
 	for_each_region(region, KIND(REGION_LARGE))
-		region->on_probation = false;
+		region->is_reclaim_candidate = false;
 	weak_settle();
 	return tenured;
 }

@@ -2,7 +2,7 @@
 /* The one tracing loop. Each kind of trace inlines it with its own visitor. */
 #pragma once
 #include "heap/slots.h"
-#include "thread/roots.h"
+#include "roots/roots.h"
 #include "trace/gray.h"
 
 /* An object that a visit reached first, and whose slots are to be followed. 0 if there is none. */

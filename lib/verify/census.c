@@ -4,7 +4,7 @@
 #include "heap/reference.h"
 #include "heap/regions.h"
 #include "os/os.h"
-#include "trace/marker.h"
+#include "concurrent/marker.h"
 
 #include <stdio.h>
 
@@ -98,7 +98,8 @@ static const char *slot_fault(const struct slot_check *check, uintptr_t slot, ui
 	if (!census_has_object(census, target))
 		return "is not the start of an object";
 	/* A large object on probation has cards. */
-	if ((object_model->is_young(check->object) && !region_of(check->object)->on_probation) ||
+	if ((object_model->is_young(check->object) &&
+	     !region_of(check->object)->is_reclaim_candidate) ||
 	    bitmap_test(cards.remembered, card_of(slot)))
 		return NULL;
 
@@ -131,7 +132,7 @@ static void check_reference(const struct census *census, uintptr_t object)
 {
 	const struct pgc_ref *ref = (const struct pgc_ref *)heap_word(object);
 
-	/* It may be off the roll already. */
+	/* It may be off the list already. */
 	if (heap.stage == STAGE_CLEARS && is_white(heap_range(), object))
 		return;
 	if (ref->referent && !census_has_object(census, ref->referent))
@@ -157,7 +158,7 @@ static void check_object(uintptr_t object, void *census)
 void census_check_slots(struct census *census)
 {
 	size_t count;
-	const uintptr_t *slots = marker_shelved_slots(&count);
+	const uintptr_t *slots = marker_deferred_slots(&count);
 
 	census->shelved = census_bitmap_new();
 	for (size_t i = 0; i < count; i++)

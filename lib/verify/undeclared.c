@@ -13,7 +13,7 @@
  */
 #include "verify/undeclared.h"
 #include "heap/reference.h"
-#include "heap/roll.h"
+#include "weak/weak_list.h"
 #include "os/os.h"
 
 /* Where the linker puts a program that is not position-independent. */
@@ -54,7 +54,8 @@ static struct field *field_for(size_t type, size_t offset)
 
 	if (!seen.fields && !(seen.fields = os_map(size * sizeof(*seen.fields))))
 		fatal("verify: no memory for a table of fields");
-	for (size_t at = roll_hash(offset * MAX_TYPES + type, FIELD_BITS);; at = (at + 1) % size) {
+	for (size_t at = weak_list_hash(offset * MAX_TYPES + type, FIELD_BITS);;
+	     at = (at + 1) % size) {
 		struct field *field = &seen.fields[at];
 
 		if (field->type == type && field->offset == offset)

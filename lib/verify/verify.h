@@ -4,7 +4,7 @@
  * description of the first fault. The world is stopped.
  */
 #pragma once
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 /* After a harvest: checks every object, slot and card, and takes a digest of what is reachable. */
 void verify_before(void);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# One program that uses PGC_STORE, in each language and variant. tests/test_barrier_stores.c runs them.
+# One program that uses PGC_STORE, in each language and variant. tests/api/test_barrier_stores.c runs them.
 STORES := $(O)/tests/barrier/stores
 STORE_PROGRAMS := $(addprefix $(STORES)-,plain cards conditional-64 4096-O0 c++ c++-plain)
 STORE_COMPILER = $(CC) -std=gnu11
@@ -13,8 +13,8 @@ $(STORE_PROGRAMS): tests/barrier/stores.c $(wildcard lib/include/pagegc/*.h) $(O
 	@mkdir -p $(@D)
 	$(STORE_COMPILER) -Ilib/include $(WARNINGS) -Wpedantic $(CFLAGS) $(VARIANT) $< $(LINK_SHARED) -o $@
 
-$(O)/tests/test_barrier_stores: | $(STORE_PROGRAMS) $(O)/examples/snapshot
-$(O)/tests/test_barrier_choice: | $(O)/pagegc
+$(O)/tests/api/test_barrier_stores: | $(STORE_PROGRAMS) $(O)/examples/snapshot
+$(O)/tests/unit/test_barrier_choice: | $(O)/pagegc
 
 # The collectors' suite again, with other software cards. No kernel is involved: the host will do.
 HEAP_VARIANTS := $(O)/tests/barrier/heap-conditional-64 $(O)/tests/barrier/heap-4096
@@ -22,7 +22,7 @@ HEAP_VARIANTS := $(O)/tests/barrier/heap-conditional-64 $(O)/tests/barrier/heap-
 $(O)/tests/barrier/heap-conditional-64: VARIANT := -DPGC_CONDITIONAL_CARDS -DPGC_CARD_SIZE=64
 $(O)/tests/barrier/heap-4096: VARIANT := -DPGC_CARD_SIZE=4096
 
-$(HEAP_VARIANTS): tests/test_barrier_heap.c $(O)/tests/support.a $(O)/internal.a
+$(HEAP_VARIANTS): tests/api/test_barrier_heap.c $(O)/tests/support.a $(O)/internal.a
 	@mkdir -p $(@D)
 	$(COMPILE) -Itests $(VARIANT) $(LDFLAGS) -Wl,-z,now $< $(filter %.a,$^) $(LIBRARY_LIBS) -lcmocka -o $@
 

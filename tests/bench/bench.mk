@@ -25,9 +25,9 @@ $(BOEHM_WORKLOADS): $(O)/bench/boehm/%: tests/bench/workloads/%.c
 $(O)/bench/java/Workloads.class: tests/bench/workloads/Workloads.java
 	'$(if $(JAVA_HOME),$(JAVA_HOME)/bin/)javac' -d $(@D) $<
 
-# What tests/test_workloads.c and tests/test_wordindex.c run.
-$(O)/tests/test_workloads: | $(PLAIN_WORKLOADS) $(CARD_WORKLOADS) $(O)/bench/cases
-$(O)/tests/test_wordindex: | $(O)/examples/wordindex
+# What tests/api/test_workloads.c and tests/api/test_wordindex.c run.
+$(O)/tests/api/test_workloads: | $(PLAIN_WORKLOADS) $(CARD_WORKLOADS) $(O)/bench/cases
+$(O)/tests/api/test_wordindex: | $(O)/examples/wordindex
 
 $(O)/bench/cases: tests/bench/cases
 	install -Dm644 $< $@

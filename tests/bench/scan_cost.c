@@ -4,7 +4,7 @@
 
 #include "heap/model.h"
 #include "os/os.h"
-#include "thread/derived.h"
+#include "roots/hidden/derived.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
 #include <pagegc.h>
 
 #include "os/os.h"
-#include "thread/roots.h"
+#include "roots/roots.h"
 #include "thread/world.h"
 
 #include <stdio.h>

@@ -23,6 +23,6 @@ test-docs: $(O)/options.md $(O)/examples/readme
 	tests/docs/check-snippets docs/embedding.md docs/examples/*.c docs/examples/lisp/*.[ch]
 	test "$$($(O)/examples/readme)" = 99999999
 
-$(O)/tests/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
-tidy/tests/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'
-$(O)/tests/test_embedding: | $(O)/examples/lisp $(O)/examples/addresses
+$(O)/tests/api/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
+tidy/tests/api/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'
+$(O)/tests/api/test_embedding: | $(O)/examples/lisp $(O)/examples/addresses

@@ -8,7 +8,7 @@
 
 #include "hidden/copy.h"
 #include "hidden/stepper.h"
-#include "thread/scan.h"
+#include "roots/scan.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

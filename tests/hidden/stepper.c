@@ -2,9 +2,9 @@
 #include "hidden/stepper.h"
 
 #include "os/os.h"
-#include "thread/derived.h"
-#include "thread/derived_pairs.h"
-#include "thread/scan.h"
+#include "roots/hidden/derived.h"
+#include "roots/hidden/derived_pairs.h"
+#include "roots/scan.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 #include "hidden/loop.h"
 
 #include "os/context.h"
-#include "thread/roots.h"
+#include "roots/roots.h"
 
 enum rule {
 	RULE_PLAIN, /* words that point into an object */

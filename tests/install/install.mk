@@ -9,8 +9,8 @@ test-release: all
 	+tests/install/check-release '$(O)'
 
 test-unoptimised:
-	$(MAKE) -s -j$$(nproc) O=$(O)/O0 CFLAGS='-O0 -g' $(O)/O0/libpagegc.so $(O)/O0/tests/test_shadow
-	SHADOW_STEPS=10000 scripts/run-suites $(O)/O0/tests/test_shadow
+	$(MAKE) -s -j$$(nproc) O=$(O)/O0 CFLAGS='-O0 -g' $(O)/O0/libpagegc.so $(O)/O0/tests/races/test_shadow
+	SHADOW_STEPS=10000 scripts/run-suites $(O)/O0/tests/races/test_shadow
 
 ONE_CPU_TESTS += test-install test-release
 test-all: test-unoptimised

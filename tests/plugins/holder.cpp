@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Leaves marks with the C++ runtime, for tests/test_root_holds.c. */
+/* Leaves marks with the C++ runtime, for tests/api/test_root_holds.c. */
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>

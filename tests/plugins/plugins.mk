@@ -18,9 +18,9 @@ $(HOLDERS): tests/plugins/holder.cpp
 	@mkdir -p $(@D)
 	$(CXX) -O2 -g $(WARNINGS) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
 
-$(O)/tests/test_root_holds: | $(HOLDERS)
+$(O)/tests/api/test_root_holds: | $(HOLDERS)
 # A link against an archive takes only what the program names, and exports only what it is told to.
-$(O)/tests/test_root_holds: LDLIBS += -rdynamic -Wl,--wrap=calloc \
+$(O)/tests/api/test_root_holds: LDLIBS += -rdynamic -Wl,--wrap=calloc \
 	-Wl,-u,__cxa_throw,-u,_ZNSt6thread6_StateD2Ev
 
 CLIENT := $(O)/tests/plugins/client
@@ -40,4 +40,4 @@ $(O)/tests/plugins/late: tests/plugins/late.c
 	@mkdir -p $(@D)
 	$(COMPILE) $< -o $@
 
-$(O)/tests/test_thread_hazards: | $(CLIENT)_shared $(CLIENT)_static $(O)/tests/plugins/late
+$(O)/tests/races/test_thread_hazards: | $(CLIENT)_shared $(CLIENT)_static $(O)/tests/plugins/late

@@ -27,4 +27,4 @@ soak: $(SOAK)
 		status=1; \
 	done; exit $$status
 
-$(O)/tests/test_soak: | $(SOAK)
+$(O)/tests/races/test_soak: | $(SOAK)

@@ -8,7 +8,7 @@
 #include "heap/cards.h"
 #include "heap/cell_layout.h"
 #include "libgc/abi.h"
-#include "trace/cell_marker.h"
+#include "concurrent/cell_marker.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #include "support/marks.h"
 
 #include "base/options.h"
-#include "thread/roots.h"
+#include "roots/roots.h"
 #include "thread/world.h"
 
 #define FIRST ((uintptr_t)0x3a5000000000)

@@ -2,7 +2,7 @@
 /* Hands out cells, and takes back the dead ones. Callers hold the heap lock. */
 #pragma once
 #include "heap/cell_table.h"
-#include "space/young.h"
+#include "space/young/young.h"
 
 /*
  * In bytes. Whole cells count, and so do the free ones of a claimed block, until it is retired.

@@ -1,0 +1,448 @@
+// SPDX-License-Identifier: MIT
+/* A visit is so short that it takes this many to hide a fetch from memory. */
+#define PREFETCH_DEPTH 32
+
+#include "concurrent/marker.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "space/young/young.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+#include "trace/card_scan.h"
+#include "concurrent/weak_cycle.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* A larger object is traced by cards: it is then shared among workers, and can be left anywhere. */
+#define MAX_WHOLE_CELL (128 * KIB)
+
+enum {
+	SHELF_CAPACITY = 256 * 1024,
+	SHELF_HELPING = 256,
+	VISITS_PER_LOOK = 128,
+	BYTES_PER_VISIT = 256
+};
+
+static struct {
+	bool has_pending; /* a card may have become pending behind the scan */
+	bool is_finalizable;
+	struct region *next_card_region; /* NULL between scans */
+	struct region *next_survivors;
+	uint64_t deadline;
+} marker;
+
+/* Slots still to be visited, while the workers' stacks belong to collections. */
+static struct {
+	struct spinlock lock;
+	uintptr_t *slots;
+	size_t count;
+} cache_aligned shelf;
+
+/* What the workers of one run share. */
+struct run {
+	bool is_alone, scans_cards;
+	bool saw_last_card;
+	struct region *first_unfinished; /* under the shelf's lock */
+};
+
+/* One worker's state. Among others, it adds up a region's bytes until it moves on to another. */
+struct tracer {
+	struct range heap;
+	unsigned int visits_left;
+	struct region *region;
+	size_t marked;
+};
+
+int marker_init(void)
+{
+	if (!shelf.slots)
+		shelf.slots = os_map(SHELF_CAPACITY * sizeof(*shelf.slots));
+	return shelf.slots ? 0 : fail(ENOMEM, "no memory for the marker");
+}
+
+void marker_reset(void)
+{
+	memset(&marker, 0, sizeof(marker));
+	shelf.count = 0;
+}
+
+void marker_set_deadline(uint64_t ns)
+{
+	marker.deadline = ns;
+}
+
+bool marker_should_yield(void)
+{
+	return background_should_yield() || (marker.deadline && os_now_ns() > marker.deadline);
+}
+
+void marker_set_finalizable(bool is_finalizable)
+{
+	marker.is_finalizable = is_finalizable;
+}
+
+static bool has_work(void)
+{
+	return shelf.count || marker.has_pending || marker.next_card_region;
+}
+
+const uintptr_t *marker_deferred_slots(size_t *count)
+{
+	*count = shelf.count;
+	return shelf.slots;
+}
+
+/*
+ * Returns whether the value was a white object, and this call the one to change that. `is_plain`:
+ * no other worker runs, nothing becomes finalizable, and no reference waits for an object.
+ */
+static force_inline bool take_white(struct range whole_heap, uintptr_t value, bool is_plain)
+{
+	if (!is_white(whole_heap, value))
+		return false;
+
+	size_t granule = (value - heap.base) / GRANULE;
+	uint64_t *word = &heap.white[granule / BITS_PER_WORD];
+
+	if (is_plain) {
+		WRITE_ONCE(*word, *word & ~bit_mask(granule));
+		return true;
+	}
+	if (unlikely(marker.is_finalizable)) {
+		bitmap_set_atomic(heap.finalizable, granule);
+		WRITE_ONCE(region_of(value)->has_finalizable, true);
+	}
+	/* Release: a getter that no longer finds it white must find it finalizable. */
+	if (!(__atomic_fetch_and(word, ~bit_mask(granule), __ATOMIC_RELEASE) & bit_mask(granule)))
+		return false;
+	if (unlikely(READ_ONCE(weak_cycle_waiting)))
+		weak_cycle_wake(value);
+	return true;
+}
+
+static void leave_pending(struct range slots)
+{
+	/* Whoever takes the card must see that its object is no longer white. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	cards_set(cards.pending, slots);
+	WRITE_ONCE(marker.has_pending, true);
+}
+
+static void leave_slot_pending(uintptr_t slot)
+{
+	if (region_is_tracked(region_of(slot)))
+		leave_pending((struct range){ slot, slot + sizeof(void *) });
+}
+
+static force_inline bool goes_by_cards(uint64_t header)
+{
+	/* The cell size of a large object is 0. */
+	return header_cell_size(header) - 1 >= MAX_WHOLE_CELL;
+}
+
+static no_inline void leave_object_pending(uintptr_t object, uint64_t header)
+{
+	if (header_has_pointers(header))
+		leave_pending((struct range){ object, object + object_size(object, header) });
+}
+
+/* Under the shelf's lock. */
+static force_inline void shelve(uintptr_t slot)
+{
+	if (likely(shelf.count < SHELF_CAPACITY)) {
+		shelf.slots[shelf.count] = slot;
+		WRITE_ONCE(shelf.count, shelf.count + 1);
+	} else {
+		leave_slot_pending(slot);
+	}
+}
+
+static force_inline void shelve_if_pointer(uintptr_t slot, void *unused)
+{
+	(void)unused;
+	if (range_contains(heap_range(), address_of(READ_ONCE(*heap_word(slot)))))
+		shelve(slot);
+}
+
+static no_inline void shelve_stack(struct gray *gray, uintptr_t slot_in_hand)
+{
+	spin_lock(&shelf.lock);
+	for (const uintptr_t *entry = gray->bottom; entry < gray->top; entry++)
+		shelve(*entry);
+	shelve(slot_in_hand);
+	spin_unlock(&shelf.lock);
+	gray->bottom = gray->top = gray->entries;
+}
+
+/* Fills an empty stack with a few, so that the next yield has little to put back. */
+static bool unshelve(struct gray *gray)
+{
+	if (!READ_ONCE(shelf.count))
+		return false;
+	spin_lock(&shelf.lock);
+
+	size_t count = min_size(shelf.count, SHELF_HELPING);
+
+	WRITE_ONCE(shelf.count, shelf.count - count);
+	memcpy(gray->top, &shelf.slots[shelf.count], count * sizeof(*shelf.slots));
+	spin_unlock(&shelf.lock);
+	gray->top += count;
+	return count;
+}
+
+bool marker_shade(uintptr_t value)
+{
+	if (!take_white(heap_range(), value, false))
+		return false;
+
+	uint64_t header = *header_of(value);
+
+	__atomic_fetch_add(&region_of(value)->marked, header_cell_size(header), __ATOMIC_RELAXED);
+	if (goes_by_cards(header)) {
+		leave_object_pending(value, header);
+	} else if (header_has_pointers(header)) {
+		spin_lock(&shelf.lock);
+		object_each_slot(value, header, shelve_if_pointer, NULL);
+		spin_unlock(&shelf.lock);
+	}
+	return true;
+}
+
+static force_inline void shade_target(uintptr_t slot, void *unused)
+{
+	uintptr_t value = address_of(READ_ONCE(*heap_word(slot)));
+
+	(void)unused;
+	if (is_white(heap_range(), value))
+		marker_shade(value);
+}
+
+static void shade_targets(uintptr_t object)
+{
+	object_each_slot(object, *header_of(object), shade_target, NULL);
+}
+
+static void shade_root(uintptr_t object, void *unused)
+{
+	(void)unused;
+	marker_shade(object);
+}
+
+void marker_shade_from_roots(root_source *roots, bool with_hidden)
+{
+	trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, shade_root,
+		    with_hidden ? shade_root : NULL);
+}
+
+static void shade_from_region(struct region *region)
+{
+	young_each_object(region, shade_targets);
+}
+
+void marker_shade_from_young(unsigned int kinds)
+{
+	workers_each_region(kinds, shade_from_region);
+}
+
+/* Only a head start: what a young collection moves behind the cursor, the last pause sees. */
+bool marker_shade_from_survivors(bool restart)
+{
+	if (restart)
+		marker.next_survivors = heap.regions;
+	while (!background_should_yield()) {
+		struct region *region = region_claim(&marker.next_survivors, KIND(REGION_SURVIVOR));
+
+		if (!region)
+			return true;
+		shade_from_region(region);
+	}
+	return false;
+}
+
+static void flush_marked(struct tracer *tracer)
+{
+	if (tracer->marked)
+		__atomic_fetch_add(&tracer->region->marked, tracer->marked, __ATOMIC_RELAXED);
+	tracer->marked = 0;
+}
+
+/* Unlike object_around, it reads no header but a white object's: others may be in the making. */
+static uintptr_t white_object_around(uintptr_t address)
+{
+	if (!range_contains(heap_range(), --address) || !region_is(region_of(address), OLD_KINDS))
+		return 0;
+
+	const struct region *region = region_of(address);
+	size_t end = min_size(granule_of(address) + 1, region_granules(region).end);
+	size_t start = bitmap_last_set(heap.starts, region_granules(region).start, end);
+	uintptr_t object = KIND(load_acquire(region->kind)) & LARGE_KINDS ?
+				   large_object_of(region) :
+			   start < end ? object_at(start) :
+					 0;
+
+	return is_white(heap_range(), object) &&
+			       address < object + object_size(object, *header_of(object)) ?
+		       object :
+		       0;
+}
+
+static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, bool is_plain)
+{
+	uintptr_t object = address_of(READ_ONCE(*heap_word(slot)));
+
+	if (is_ambiguous(slot))
+		object = white_object_around(object);
+	if (!take_white(tracer->heap, object, is_plain))
+		return (struct reached){ 0 };
+
+	/* No ordering is needed: a white object's header dates from before the first pause. */
+	uint64_t header = *header_of(object);
+
+	if (is_plain) {
+		region_of(object)->marked += header_cell_size(header);
+	} else {
+		if (tracer->region != region_of(object)) {
+			flush_marked(tracer);
+			tracer->region = region_of(object);
+		}
+		tracer->marked += header_cell_size(header);
+	}
+	if (unlikely(goes_by_cards(header))) {
+		leave_object_pending(object, header);
+		return (struct reached){ 0 };
+	}
+	return (struct reached){ object, header };
+}
+
+static force_inline struct reached visit_plainly(uintptr_t slot, void *tracer)
+{
+	return visit(slot, tracer, true);
+}
+
+static force_inline struct reached visit_atomically(uintptr_t slot, void *tracer)
+{
+	return visit(slot, tracer, false);
+}
+
+static force_inline void fetch(uintptr_t object)
+{
+	fetch_object(object);
+	fetch_bit(heap.white, object);
+}
+
+/* With a branch, so that the next entries need not wait for this object to arrive. */
+static force_inline void push_if_set(uintptr_t slot, void *argument)
+{
+	struct pusher *pusher = argument;
+
+	if (READ_ONCE(*heap_word(slot)))
+		*pusher->top++ = slot;
+}
+
+/* To yield, it puts the stack on the shelf, and so the loop ends. */
+static force_inline void follow(uintptr_t slot, struct gray *gray, struct pusher *pusher,
+				trace_visitor *visitor, void *state)
+{
+	struct tracer *tracer = state;
+
+	if (unlikely(!--tracer->visits_left)) {
+		if (marker_should_yield()) {
+			tracer->visits_left = 1;
+			gray->top = pusher->top;
+			shelve_stack(gray, slot);
+			pusher->top = gray->top;
+			return;
+		}
+		tracer->visits_left = VISITS_PER_LOOK;
+	}
+
+	struct reached reached = visitor(slot, state);
+
+	/* Or a run of wide arrays would keep a pause waiting for milliseconds. */
+	if (unlikely(!header_lists_slots(reached.header)))
+		tracer->visits_left -= min_size(header_cell_size(reached.header) / BYTES_PER_VISIT,
+						tracer->visits_left - 1);
+	follow_reached(reached, gray, pusher, push_if_set);
+}
+
+static no_inline void drain(struct gray *gray, const struct run *run)
+{
+	struct tracer tracer = { .heap = heap_range(), .visits_left = VISITS_PER_LOOK };
+
+	if (run->is_alone && !marker.is_finalizable && !weak_cycle_waiting)
+		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer, JUMP_COST);
+	else
+		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer,
+			   JUMP_COST);
+	flush_marked(&tracer);
+}
+
+static void note_unfinished(struct run *run, struct region *region)
+{
+	spin_lock(&shelf.lock);
+	if (!run->first_unfinished || region < run->first_unfinished)
+		run->first_unfinished = region;
+	spin_unlock(&shelf.lock);
+}
+
+static void trace_job(unsigned int worker, void *argument)
+{
+	struct run *run = argument;
+	struct card_scanner scanner = { .table = cards.pending,
+					.next_region = &marker.next_card_region };
+	struct gray *gray = gray_join(worker);
+
+	while (!marker_should_yield()) {
+		if (!unshelve(gray) &&
+		    !(run->scans_cards && card_scan_for_marking(&scanner, gray))) {
+			WRITE_ONCE(run->saw_last_card, true);
+			break;
+		}
+		drain(gray, run);
+	}
+	if (range_size(scanner.rest))
+		note_unfinished(run, region_of(scanner.rest.start));
+	while (gray_find_work(gray))
+		drain(gray, run);
+}
+
+static bool trace_all(bool is_alone)
+{
+	while (has_work()) {
+		if (marker_should_yield())
+			return false;
+		if (marker.has_pending && !marker.next_card_region) {
+			marker.has_pending = false;
+			marker.next_card_region = heap.regions;
+		}
+
+		struct run run = { .is_alone = is_alone, .scans_cards = marker.next_card_region };
+
+		gray_begin_spilling(heap_range(), leave_slot_pending);
+		if (is_alone)
+			trace_job(0, &run);
+		else
+			workers_run(trace_job, &run);
+		if (run.first_unfinished || run.saw_last_card)
+			marker.next_card_region = run.first_unfinished;
+	}
+	return true;
+}
+
+bool marker_trace(void)
+{
+	return trace_all(workers_awake() <= 1);
+}
+
+bool marker_trace_alone(void)
+{
+	return trace_all(true);
+}
+
+size_t marker_take_changes(void)
+{
+	/* Even if none is counted: an early harvest makes cards pending too. */
+	marker.has_pending = true;
+	return cards_take_changed(cards.pending);
+}

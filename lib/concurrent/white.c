@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+#include "concurrent/white.h"
+#include "heap/cards.h"
+#include "heap/object.h"
+#include "heap/regions.h"
+#include "os/os.h"
+#include "space/old/old.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+
+#define HEAD_KINDS (KIND(REGION_OLD) | KIND(REGION_LARGE))
+
+/* A walk over regions, which may take many slices. */
+struct walk {
+	struct region *next;
+	unsigned int kinds;
+	void (*visit)(struct region *region);
+};
+
+static struct walk painting, disarming, freeing;
+
+static void walk_job(unsigned int worker, void *argument)
+{
+	struct walk *walk = argument;
+	struct region *region;
+
+	(void)worker;
+	while (!background_should_yield() && (region = region_claim(&walk->next, walk->kinds)))
+		walk->visit(region);
+}
+
+static bool continue_walk(struct walk *walk)
+{
+	if (walk->next)
+		workers_run(walk_job, walk);
+	if (walk->next && !background_should_yield())
+		walk->next = NULL;
+	return !walk->next;
+}
+
+static struct range region_words(const struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	return (struct range){ granules.start / BITS_PER_WORD, granules.end / BITS_PER_WORD };
+}
+
+static void whiten(struct region *region)
+{
+	struct range words = region_words(region);
+	uint64_t *white = heap.white, *starts = heap.starts;
+
+	/*
+	 * First: an allocation sets its start bit and then adds its bytes, so an object that is
+	 * missed here is counted there. One that both see counts twice, which does no harm.
+	 */
+	__atomic_exchange_n(&region->live, 0, __ATOMIC_SEQ_CST);
+	region->marked = 0;
+	region->was_whitened = true;
+	if (region->kind == REGION_LARGE)
+		bitmap_set(white, granule_of(large_object_of(region)));
+	else
+		for (size_t word = words.start; word < words.end; word++)
+			white[word] = READ_ONCE(starts[word]);
+}
+
+void white_begin(void)
+{
+	ASSERT(heap.stage == STAGE_IDLE);
+	cards_start_recording();
+	WRITE_ONCE(heap.stage, STAGE_WHITENS);
+	painting = (struct walk){ heap.regions, HEAD_KINDS, whiten };
+}
+
+bool white_paint(void)
+{
+	return continue_walk(&painting);
+}
+
+static void forget_finalizable(struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	if (region->has_finalizable)
+		bitmap_clear_range(heap.finalizable, granules.start, granules.end);
+	region->has_finalizable = false;
+}
+
+void white_forget_finalizable(void)
+{
+	for_each_region(region, HEAD_KINDS)
+		forget_finalizable(region);
+}
+
+static void remove_start_bits(const struct region *region)
+{
+	struct range words = region_words(region);
+	uint64_t *white = heap.white, *starts = heap.starts;
+
+	if (heap.is_paused) {
+		for (size_t word = words.start; word < words.end; word++) {
+			starts[word] &= ~white[word];
+			white[word] = 0;
+		}
+		return;
+	}
+	/* The program allocates in the holes between them. The order is for object_around. */
+	for (size_t word = words.start; word < words.end; word++)
+		if (white[word]) {
+			__atomic_fetch_and(&starts[word], ~white[word], __ATOMIC_RELAXED);
+			store_release(white[word], 0);
+		}
+}
+
+static void disarm(struct region *region)
+{
+	forget_finalizable(region);
+	if (region->kind == REGION_OLD) {
+		remove_start_bits(region);
+		__atomic_fetch_add(&region->live, region->marked, __ATOMIC_RELAXED);
+	} else if (!heap.is_paused && is_white(heap_range(), large_object_of(region))) {
+		*header_of(large_object_of(region)) = HEADER_BYTES;
+	}
+}
+
+static void free_if_white(struct region *region)
+{
+	if (is_white(heap_range(), large_object_of(region)))
+		old_free_large(region);
+}
+
+void white_begin_removal(void)
+{
+	store_release(heap.stage, STAGE_REMOVES);
+	disarming = (struct walk){ heap.regions, HEAD_KINDS, disarm };
+	freeing = (struct walk){ heap.regions, KIND(REGION_LARGE), free_if_white };
+}
+
+bool white_remove(void)
+{
+	return continue_walk(&disarming) && continue_walk(&freeing);
+}
+
+void white_abandon(void)
+{
+	heap_table_clear(heap.white, 8 * GRANULE);
+	cards_stop_recording();
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* Histograms and paths as text. */
+#include "inspect/inspect.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+
+/* A name can then neither start a line nor command a terminal. */
+static void print_name(FILE *file, const char *name)
+{
+	for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+		if (*c < ' ' || *c > '~' || *c == '\\')
+			fprintf(file, "\\x%02x", *c);
+		else
+			putc(*c, file);
+}
+
+static int finish(const char *call, FILE *file)
+{
+	errno = EIO;
+	if (fflush(file) != 0 || ferror(file))
+		return fail(errno, "%s: cannot write: %m", call);
+	return 0;
+}
+
+int pgc_histogram_print(FILE *file, size_t max_rows)
+{
+	if (!file)
+		return fail(EINVAL, "%s: the file is NULL", __func__);
+
+	struct pgc_histogram *histogram = pgc_histogram_take();
+
+	if (!histogram)
+		return -1;
+	fprintf(file, "%12s %14s  Type\n", "Objects", "Bytes");
+	for (size_t i = 0; i < histogram->row_count && (!max_rows || i < max_rows); i++) {
+		fprintf(file, "%12zu %14zu  ", histogram->rows[i].objects,
+			histogram->rows[i].bytes);
+		print_name(file, histogram->rows[i].type);
+		putc('\n', file);
+	}
+	fprintf(file, "Total: %zu objects, %zu bytes, %zu types\n", histogram->objects,
+		histogram->bytes, histogram->row_count);
+	free(histogram);
+	return finish(__func__, file);
+}
+
+static void print_symbol(FILE *file, const char *address)
+{
+	Dl_info info;
+
+	if (!dladdr(address, &info))
+		return;
+	fputs(", ", file);
+	print_name(file, info.dli_fname);
+	fprintf(file, "+%#tx", address - (char *)info.dli_fbase);
+	if (info.dli_sname) {
+		fputs(", in ", file);
+		print_name(file, info.dli_sname);
+	}
+}
+
+static void print_root(FILE *file, const struct pgc_root *root)
+{
+	static const char *const kinds[] = {
+		[PGC_ROOT_STATIC] = "static data",
+		[PGC_ROOT_THREAD_LOCAL] = "a thread-local",
+		[PGC_ROOT_RANGE] = "the root range from",
+		[PGC_ROOT_SCANNER] = "the scanner with the data",
+		[PGC_ROOT_HANDLE] = "a handle",
+		[PGC_ROOT_LOADER] = "a slot of the default loader",
+		[PGC_ROOT_FINALIZER] = "a finalizer that has yet to run",
+		[PGC_ROOT_STACK] = "the stack or registers",
+		[PGC_ROOT_FIBER] = "the fiber's stack from",
+		[PGC_ROOT_RUNTIME] = "memory of libc or the C++ runtime",
+	};
+
+	fprintf(file, "Root: %s", kinds[root->kind]);
+	if (root->owner || root->kind == PGC_ROOT_SCANNER)
+		fprintf(file, " %p", root->owner);
+	if (root->thread)
+		fprintf(file, " of thread %d", root->thread);
+	if (root->address)
+		fprintf(file, ", at %p", root->address);
+	if (root->kind == PGC_ROOT_STATIC)
+		print_symbol(file, root->address);
+	fputs(root->is_inferred ? ", inferred from values that code could combine\n" : "\n", file);
+}
+
+static void print_step(FILE *file, const struct pgc_path_step *step, size_t times)
+{
+	static const char *const links[] = {
+		[PGC_LINK_NONE] = "",
+		[PGC_LINK_SLOT] = ", by offset",
+		[PGC_LINK_LOADER] = ", by its type's loader",
+		[PGC_LINK_SOFT] = ", as a soft reference",
+		[PGC_LINK_EPHEMERON] = ", as the key of an ephemeron",
+		[PGC_LINK_FINALIZER] = ", as a finalizer that is due",
+	};
+
+	fputs("  ", file);
+	print_name(file, step->type);
+	fprintf(file, " (%zu bytes)%s", step->bytes, links[step->link]);
+	if (step->link == PGC_LINK_SLOT)
+		fprintf(file, " %zu", step->offset);
+	if (times > 1)
+		fprintf(file, ", %zu times", times);
+	putc('\n', file);
+}
+
+static bool look_alike(const struct pgc_path_step *a, const struct pgc_path_step *b)
+{
+	return a->type == b->type && a->bytes == b->bytes && a->link == b->link &&
+	       a->offset == b->offset;
+}
+
+static void print_path(FILE *file, const struct pgc_path *path)
+{
+	print_root(file, &path->root);
+	for (size_t i = 0, times = 1; i < path->step_count; i++, times++)
+		if (i + 1 == path->step_count ||
+		    !look_alike(&path->steps[i], &path->steps[i + 1])) {
+			print_step(file, &path->steps[i], times);
+			times = 0;
+		}
+}
+
+int pgc_path_print(FILE *file, pgc_ref *ref)
+{
+	if (!file)
+		return fail(EINVAL, "%s: the file is NULL", __func__);
+
+	struct pgc_path *path = path_find(__func__, ref, __builtin_dwarf_cfa());
+
+	if (path)
+		print_path(file, path);
+	else if (errno == ENOENT)
+		fputs("No root reaches the object.\n", file);
+	else
+		return -1;
+	free(path);
+	return finish(__func__, file);
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+/*
+ * qsort merges through malloc memory, where a pointer may have its only copy. A sort only permutes
+ * the array, so a copy of its pointers keeps every object alive and in place, whatever libc does.
+ */
+#include <pagegc.h>
+
+#include "os/rebind.h"
+#include "roots/holds.h"
+
+#include <stdlib.h>
+
+WRAPS_LIBC(qsort)
+WRAPS_LIBC(qsort_r)
+
+enum { MAX_POINTERS_ON_STACK = 128 };
+
+struct sort {
+	char *array;
+	size_t count, size;
+	int (*compare)(const void *, const void *);
+	int (*compare_with)(const void *, const void *, void *); /* if there is no `compare` */
+	void *argument;
+};
+
+/* Returns how many it found, up to `limit`. Without `copies` it only counts. */
+reads_any_memory static size_t copy_pointers(const struct sort *sort, uintptr_t *copies,
+					     size_t limit)
+{
+	uintptr_t start = (uintptr_t)sort->array;
+	const uintptr_t *word = (const uintptr_t *)align_up(start, sizeof(*word));
+	const uintptr_t *end =
+		(const uintptr_t *)align_down(start + sort->count * sort->size, sizeof(*word));
+	size_t found = 0;
+
+	for (; word < end && found < limit; word++) {
+		uintptr_t value = READ_ONCE(*word);
+
+		if (copies)
+			WRITE_ONCE(copies[found], value);
+		found += may_point_into_heap(value);
+	}
+	return found;
+}
+
+static void sort_in_libc(const struct sort *sort)
+{
+	if (sort->compare)
+		LIBC(qsort)(sort->array, sort->count, sort->size, sort->compare);
+	else
+		LIBC(qsort_r)
+	(sort->array, sort->count, sort->size, sort->compare_with, sort->argument);
+}
+
+static bool is_less(const struct sort *sort, size_t first, size_t second)
+{
+	const void *a = sort->array + first * sort->size, *b = sort->array + second * sort->size;
+
+	return (sort->compare ? sort->compare(a, b) : sort->compare_with(a, b, sort->argument)) < 0;
+}
+
+/* Word by word where it can be, so that no pointer is ever in pieces. */
+static void swap(const struct sort *sort, size_t first, size_t second)
+{
+	char *a = sort->array + first * sort->size, *b = sort->array + second * sort->size;
+	bool has_words = ((uintptr_t)sort->array | sort->size) % sizeof(uintptr_t) == 0;
+
+	for (size_t at = 0; has_words && at < sort->size; at += sizeof(uintptr_t))
+		WRITE_ONCE(*(uintptr_t *)(a + at),
+			   __atomic_exchange_n((uintptr_t *)(b + at),
+					       READ_ONCE(*(uintptr_t *)(a + at)),
+					       __ATOMIC_RELAXED));
+	for (size_t at = 0; !has_words && at < sort->size; at++)
+		a[at] = __atomic_exchange_n(b + at, a[at], __ATOMIC_RELAXED);
+}
+
+static void sift_down(const struct sort *sort, size_t parent, size_t count)
+{
+	for (size_t child; (child = 2 * parent + 1) < count; parent = child) {
+		child += child + 1 < count && is_less(sort, child, child + 1);
+		if (!is_less(sort, parent, child))
+			return;
+		swap(sort, parent, child);
+	}
+}
+
+/* A heapsort. Without memory, libc's sort is not stable either. */
+static void sort_in_place(const struct sort *sort)
+{
+	for (size_t parent = sort->count / 2; parent--;)
+		sift_down(sort, parent, sort->count);
+	for (size_t count = sort->count; --count;) {
+		swap(sort, 0, count);
+		sift_down(sort, 0, count);
+	}
+}
+
+/* Built with -fexceptions, for a comparison that throws or is cancelled. */
+static void release(struct hold **local)
+{
+	hold_remove((uintptr_t)local);
+}
+
+static void sort_holding_pointers(const struct sort *sort)
+{
+	size_t count = sort->count > 1 ? copy_pointers(sort, NULL, SIZE_MAX) : 0;
+
+	if (count <= MAX_POINTERS_ON_STACK) {
+		uintptr_t copies[count + 1];
+
+		copy_pointers(sort, copies, count);
+		sort_in_libc(sort);
+		PGC_KEEP_ALIVE(copies);
+		return;
+	}
+
+	__attribute__((cleanup(release))) struct hold *local = NULL;
+
+	if (hold_add(&(struct hold){
+		    .key = (uintptr_t)&local, .is_of_frame = true, .count = count })) {
+		copy_pointers(sort, local->values, count);
+		sort_in_libc(sort);
+	} else {
+		sort_in_place(sort);
+	}
+}
+
+WEAK_EXPORT void qsort(void *array, size_t count, size_t size,
+		       int (*compare)(const void *, const void *))
+{
+	sort_holding_pointers(&(struct sort){ array, count, size, .compare = compare });
+}
+
+WEAK_EXPORT void qsort_r(void *array, size_t count, size_t size,
+			 int (*compare)(const void *, const void *, void *), void *argument)
+{
+	sort_holding_pointers(
+		&(struct sort){ array, count, size, .compare_with = compare, argument });
+}

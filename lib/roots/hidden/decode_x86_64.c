@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+#ifdef __x86_64__
+#include "roots/hidden/decode.h"
+
+#include <string.h>
+
+/*
+ * What follows each opcode, sixteen to a string.
+ *   .  nothing     m  ModRM         B, Z  ModRM, then as b, z     g  ModRM; TEST has an immediate
+ *   b  1 byte      w  2 bytes       e  3 bytes     c  4 bytes     z  2 or 4     v  2, 4 or 8
+ *   o  an address  j, J  a jump     p  a prefix    r  REX         *  another map
+ *   x  not understood; that includes int3, which a debugger puts over an instruction's start
+ */
+/* clang-format off */
+static const char one_byte_forms[] =
+	"mmmmbzxxmmmmbzx*" "mmmmbzxxmmmmbzxx" "mmmmbzpxmmmmbzpx" "mmmmbzpxmmmmbzpx"
+	"rrrrrrrrrrrrrrrr" "................" "xx*mppppzZbB...." "jjjjjjjjjjjjjjjj"
+	"BZxBmmmmmmmmmmmm" "..........x....." "oooo....bz......" "bbbbbbbbvvvvvvvv"
+	"BBw.**BZe.w.xbx." "mmmmxxx.mmmmmmmm" "jjjjbbbbcJxj...." "p.pp..gg......mm";
+static const char two_byte_forms[] =
+	"mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm" "......x.*x*xxxxx"
+	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmxxmmmm"
+	"JJJJJJJJJJJJJJJJ" "mmmmmmmmmmmmmmmm" "...mBmxx...mBmmm" "mmmmmmmmmmBmmmmm"
+	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm";
+/* clang-format on */
+
+enum { ESCAPE = 0x0f, EVEX = 0x62, VEX2 = 0xc5 };
+enum { SEGMENT_FS = 0x64, OPERAND_SIZE = 0x66, ADDRESS_SIZE = 0x67, REPNE = 0xf2, REP = 0xf3 };
+
+static intptr_t take(struct instruction *in, size_t size)
+{
+	uint64_t value = 0;
+
+	in->rest.start += size;
+	if (!size || in->rest.start > in->rest.end)
+		return 0;
+	memcpy(&value, (const void *)(in->rest.start - size), size);
+	return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
+}
+
+/* VEX and EVEX hold REX's bits, all but W inverted. */
+static void read_vector_prefix(struct instruction *in)
+{
+	uint8_t first = take(in, 1), second = in->opcode == VEX2 ? first & 0x7f : take(in, 1);
+
+	in->rex = (uint8_t)~first >> 5 & (in->opcode == VEX2 ? REX_R : REX_R | REX_X | REX_B);
+	in->rex |= second & 0x80 ? REX_W : 0;
+	in->map = in->opcode == VEX2 ? MAP_0F : first & 7;
+	in->prefix = second & 3;
+	in->source = (uint8_t)~second >> 3 & 15;
+	in->vector_size = second & 4 ? 32 : 16;
+	in->is_evex = in->opcode == EVEX;
+	if (!in->is_evex)
+		return;
+
+	uint8_t third = take(in, 1);
+
+	in->vector_size = 16 << min_size(third >> 5 & 3, 2);
+	in->source |= third & 8 ? 0 : 16;
+	in->has_high_vector = !(first & 0x10);
+}
+
+static void note_prefix(struct instruction *in)
+{
+	in->is_16_bit |= in->opcode == OPERAND_SIZE;
+	in->has_short_address |= in->opcode == ADDRESS_SIZE;
+	in->is_thread_local |= in->opcode == SEGMENT_FS;
+	if (in->opcode == REP || in->opcode == REPNE)
+		in->prefix = in->opcode == REP ? PREFIX_F3 : PREFIX_F2;
+	else if (in->opcode == OPERAND_SIZE && in->prefix == PREFIX_NONE)
+		in->prefix = PREFIX_66;
+}
+
+static void read_opcode(struct instruction *in)
+{
+	do {
+		in->opcode = take(in, 1);
+		in->form = one_byte_forms[in->opcode];
+		if (in->form == 'p')
+			note_prefix(in);
+		else if (in->form == 'r')
+			in->rex = in->opcode;
+	} while (in->form == 'p' || in->form == 'r');
+	if (in->form != '*')
+		return;
+	in->map = MAP_0F;
+	if (in->opcode != ESCAPE)
+		read_vector_prefix(in);
+	in->opcode = take(in, 1);
+	if (in->map == MAP_0F && two_byte_forms[in->opcode] == '*') {
+		in->map = in->opcode == 0x38 ? MAP_0F38 : MAP_0F3A;
+		in->opcode = take(in, 1);
+	}
+	in->form = in->map == MAP_0F ? two_byte_forms[in->opcode] : in->map == MAP_0F3A ? 'B' : 'm';
+}
+
+/* The opcodes are named as without VEX, and for integers. Their twins move the same bytes. */
+static struct vector_move move_of(const struct instruction *in)
+{
+	const uint8_t whole = in->vector_size, scalar = in->rex & REX_W ? 8 : 4;
+	const uint8_t by_prefix[] = { whole, whole, [PREFIX_F3] = 4, [PREFIX_F2] = 8 };
+	const bool is_odd = in->opcode & 1, has_prefix = in->prefix != PREFIX_NONE;
+
+	switch (in->map << 8 | in->opcode) {
+	case MAP_0F << 8 | 0x10 ... MAP_0F << 8 | 0x11: /* movups, movss, movsd */
+		return (struct vector_move){ by_prefix[in->prefix], is_odd, LANE_ONLY, false };
+	case MAP_0F << 8 | 0x12 ... MAP_0F << 8 | 0x13: /* movlps */
+		return (struct vector_move){ 8, is_odd, LANE_LOW, false };
+	case MAP_0F << 8 | 0x16 ... MAP_0F << 8 | 0x17: /* movhps */
+		return (struct vector_move){ 8, is_odd, LANE_HIGH, false };
+	case MAP_0F << 8 | 0x28 ... MAP_0F << 8 | 0x29: /* movaps */
+	case MAP_0F << 8 | 0x2b: /* movntps */
+		return (struct vector_move){ whole, is_odd, LANE_ONLY, false };
+	case MAP_0F << 8 | 0x6c: /* punpcklqdq */
+		return (struct vector_move){ whole == 16 ? 8 : 0, false, LANE_HIGH, false };
+	case MAP_0F << 8 | 0x6e: /* movd */
+		return (struct vector_move){ has_prefix ? scalar : 0, false, LANE_ONLY, true };
+	case MAP_0F << 8 | 0x7e: /* movq, or movd the other way */
+		if (in->prefix == PREFIX_F3)
+			return (struct vector_move){ 8, false, LANE_ONLY, false };
+		return (struct vector_move){ has_prefix ? scalar : 0, true, LANE_ONLY, true };
+	case MAP_0F << 8 | 0xd6: /* movq */
+		return (struct vector_move){ 8, true, LANE_ONLY, false };
+	case MAP_0F << 8 | 0x6f: /* movdqu */
+	case MAP_0F << 8 | 0x7f:
+	case MAP_0F << 8 | 0xe7: /* movntdq */
+		return (struct vector_move){ has_prefix ? whole : 0, in->opcode != 0x6f, LANE_ONLY,
+					     false };
+	case MAP_0F << 8 | 0xc4: /* pinsrw */
+		return (struct vector_move){ 2, false, LANE_NAMED, true };
+	case MAP_0F3A << 8 | 0x14 ... MAP_0F3A << 8 | 0x15: /* pextrb, pextrw */
+		return (struct vector_move){ 1 + is_odd, true, LANE_NAMED, true };
+	case MAP_0F3A << 8 | 0x16: /* pextrd */
+	case MAP_0F3A << 8 | 0x22: /* pinsrd */
+		return (struct vector_move){ scalar, in->opcode == 0x16, LANE_NAMED, true };
+	case MAP_0F3A << 8 | 0x20: /* pinsrb */
+		return (struct vector_move){ 1, false, LANE_NAMED, true };
+	case MAP_0F3A << 8 | 0x18 ... MAP_0F3A << 8 | 0x19: /* vinsertf128, vextractf128 */
+	case MAP_0F3A << 8 | 0x38 ... MAP_0F3A << 8 | 0x39:
+		return (struct vector_move){ 16, is_odd, LANE_NAMED, false };
+	default:
+		return (struct vector_move){ 0 };
+	}
+}
+
+/* EVEX counts in operands. That of an instruction which is no move is taken for a whole vector. */
+static int disp8_unit(const struct instruction *in)
+{
+	return !in->is_evex ? 1 : in->move.size ?: in->vector_size;
+}
+
+static void read_operand(struct instruction *in)
+{
+	uint8_t modrm = take(in, 1);
+
+	in->mode = modrm >> 6;
+	in->reg = modrm >> 3 & 7;
+	in->base = modrm & 7;
+
+	bool has_sib = in->mode != MODE_REGISTER && in->base == RSP;
+
+	if (has_sib) {
+		uint8_t sib = take(in, 1);
+		int index = (sib >> 3 & 7) | (in->rex & REX_X ? 8 : 0);
+
+		in->base = sib & 7;
+		in->index = index == RSP ? NO_REGISTER : index;
+		in->scale = 1 << (sib >> 6);
+	}
+	if (in->mode == MODE_PLAIN && in->base == RBP) {
+		in->base = has_sib ? NO_REGISTER : RIP;
+		in->displacement = take(in, 4);
+		return;
+	}
+	in->base |= in->rex & REX_B ? 8 : 0;
+	if (in->mode == MODE_DISP8)
+		in->displacement = take(in, 1) * disp8_unit(in);
+	else if (in->mode == MODE_DISP32)
+		in->displacement = take(in, 4);
+}
+
+static size_t immediate_size(const struct instruction *in)
+{
+	size_t usual = in->is_16_bit && !(in->rex & REX_W) ? 2 : 4;
+
+	switch (in->form) {
+	case 'b':
+	case 'B':
+	case 'j':
+		return 1;
+	case 'w':
+		return 2;
+	case 'e':
+		return 3;
+	case 'c':
+	case 'J':
+		return 4;
+	case 'z':
+	case 'Z':
+		return usual;
+	case 'v':
+		return in->rex & REX_W ? 8 : usual;
+	case 'o':
+		return in->has_short_address ? 4 : 8;
+	case 'g':
+		return in->reg > 1 ? 0 : in->opcode == GROUP_UNARY ? usual : 1;
+	default:
+		return 0;
+	}
+}
+
+bool instruction_decode(struct range code, struct instruction *in)
+{
+	*in = (struct instruction){ .rest = code,
+				    .vector_size = 16,
+				    .source = NO_REGISTER,
+				    .mode = MODE_REGISTER,
+				    .base = NO_REGISTER,
+				    .index = NO_REGISTER };
+	read_opcode(in);
+	if (in->map != MAP_ONE_BYTE)
+		in->move = move_of(in);
+	if (in->form == 'm' || in->form == 'B' || in->form == 'Z' || in->form == 'g')
+		read_operand(in);
+	in->immediate = take(in, immediate_size(in));
+	return in->form != 'x' && in->rest.start <= in->rest.end;
+}
+#endif

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: MIT
+#include "roots/hidden/derived_pairs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* No address, nor a small multiple of one, is as large. Text and most doubles are. */
+#define VALUE_LIMIT ((uintptr_t)1 << 52)
+
+/* Of memory with too many values, only neighbours near its start are paired. */
+enum { WINDOW = 32 * sizeof(uintptr_t) };
+
+static void flush_ranges(struct pairs *pairs)
+{
+	pairs->visitor->is_inferring = true;
+	for (size_t i = 0; i < pairs->range_count; i++)
+		pairs->visitor->visit(pairs->visitor, pairs->ranges[i]);
+	pairs->visitor->is_inferring = false;
+	pairs->range_count = 0;
+}
+
+/* Most results overlap, and each report costs the collector a search for objects. */
+static void add_range(struct pairs *pairs, struct range range)
+{
+	struct range *ranges = pairs->ranges;
+	size_t first = 0, count = pairs->range_count;
+
+	for (size_t high = count; first < high;) {
+		size_t middle = (first + high) / 2;
+
+		if (ranges[middle].end < range.start)
+			first = middle + 1;
+		else
+			high = middle;
+	}
+
+	size_t after = first;
+
+	for (; after < count && ranges[after].start <= range.end; after++) {
+		range.start = min_size(range.start, ranges[after].start);
+		range.end = max_size(range.end, ranges[after].end);
+	}
+	if (after != first + 1)
+		memmove(&ranges[first + 1], &ranges[after], (count - after) * sizeof(*ranges));
+	ranges[first] = range;
+	pairs->range_count = count + 1 - (after - first);
+	if (pairs->range_count == PAIRS_MAX_RANGES)
+		flush_ranges(pairs);
+}
+
+/*
+ * Finds each a + b * scale + offset, for `count` ascending values of b. One pass does it: as the
+ * product grows, the values of a that fit fall.
+ */
+static void try_scale(struct pairs *pairs, const intptr_t *b, size_t count, intptr_t scale,
+		      struct span offsets)
+{
+	const intptr_t start = min_size(pairs->visitor->bounds.start, VALUE_LIMIT);
+	const intptr_t end = min_size(pairs->visitor->bounds.end, VALUE_LIMIT);
+	const intptr_t low = start - offsets.high, high = end - offsets.low;
+	const intptr_t *values = pairs->values;
+	size_t fitting = pairs->value_count;
+
+	for (size_t i = 0; i < count; i++) {
+		intptr_t product;
+
+		if (__builtin_mul_overflow(b[scale < 0 ? count - 1 - i : i], scale, &product) ||
+		    product + 2 * VALUE_LIMIT > 4 * VALUE_LIMIT)
+			continue;
+		while (fitting && values[fitting - 1] + product > high)
+			fitting--;
+		for (size_t a = fitting; a && values[a - 1] + product >= low; a--) {
+			/* The byte before counts too, as it does for a plain word. */
+			intptr_t sum = values[a - 1] + product, first = sum + offsets.low - 1;
+
+			add_range(pairs,
+				  (struct range){ first > 0 ? first : 0, sum + offsets.high + 1 });
+		}
+	}
+}
+
+static struct span add_spans(struct span a, struct span b)
+{
+	return (struct span){ a.low + b.low, a.high + b.high };
+}
+
+static void try_singles(struct pairs *pairs, struct span offsets)
+{
+	try_scale(pairs, &(intptr_t){ 0 }, 1, 0, offsets);
+}
+
+static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct span offsets)
+{
+	for (size_t i = 0; i < scales->count; i++) {
+		/* The index may be one step short of the object, or one beyond it. */
+		int32_t scale = scales->at[i];
+
+		try_scale(pairs, pairs->values, pairs->value_count, scale,
+			  add_spans(offsets, (struct span){ -abs(scale), abs(scale) }));
+	}
+}
+
+void pairs_end_group(struct pairs *pairs)
+{
+	static const struct numbers any_code = { 5, { 1, 2, 4, 8, -1 } };
+	const struct profile *profile = pairs->profile;
+	struct span near = profile->near;
+
+	if (pairs->is_wide) {
+		near.low = near.low < -PROFILE_NEAR ? near.low : -PROFILE_NEAR;
+		near.high = near.high > PROFILE_NEAR ? near.high : PROFILE_NEAR;
+		try_pairs(pairs, &any_code, near);
+	}
+	try_pairs(pairs, &profile->scales, near);
+	try_singles(pairs, near);
+
+	/* A step may come between the stop and the access. */
+	near = (struct span){ near.low - profile->stride, near.high + profile->stride };
+	for (size_t i = 0; i < profile->far.count; i++)
+		try_singles(pairs, add_spans(profile->far.at[i], near));
+	for (size_t i = 0; i < profile->far_indexed.count; i++)
+		try_pairs(pairs, &profile->scales, add_spans(profile->far_indexed.at[i], near));
+	pairs->value_count = 0;
+}
+
+void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
+{
+	pairs->visitor = visitor;
+	pairs->is_incomplete = false;
+	pairs->value_count = pairs->range_count = 0;
+}
+
+void pairs_begin_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
+{
+	static const struct profile unknown = { .is_partial = true };
+
+	pairs->profile = profile ?: &unknown;
+	pairs->is_wide = is_wide || pairs->profile->is_partial;
+	pairs->is_incomplete |= pairs->profile->lacks_scales;
+}
+
+/* Returns false if there is no room. */
+static bool add_value(struct pairs *pairs, intptr_t value)
+{
+	intptr_t *values = pairs->values;
+	size_t at = 0;
+
+	if (!value || value + VALUE_LIMIT >= 2 * VALUE_LIMIT)
+		return true;
+	for (size_t high = pairs->value_count; at < high;) {
+		size_t middle = (at + high) / 2;
+
+		if (values[middle] == value)
+			return true;
+		if (values[middle] < value)
+			at = middle + 1;
+		else
+			high = middle;
+	}
+	if (pairs->value_count == PAIRS_MAX_VALUES)
+		return false;
+	for (size_t i = pairs->value_count++; i > at; i--)
+		values[i] = values[i - 1];
+	values[at] = value;
+	return true;
+}
+
+void pairs_add(struct pairs *pairs, uintptr_t value)
+{
+	ASSERT(add_value(pairs, value));
+}
+
+reads_any_memory static bool add_words(struct pairs *pairs, struct range memory)
+{
+	const size_t word = sizeof(uintptr_t);
+
+	for (uintptr_t at = align_up(memory.start, word); at + word <= memory.end; at += word)
+		if (!add_value(pairs, READ_ONCE(*(const intptr_t *)at)))
+			return false;
+	return true;
+}
+
+void pairs_add_words(struct pairs *pairs, struct range memory)
+{
+	intptr_t registers[CONTEXT_REGISTERS];
+	const size_t count = pairs->value_count;
+
+	ASSERT(count <= CONTEXT_REGISTERS);
+	memcpy(registers, pairs->values, count * sizeof(*registers));
+	if (add_words(pairs, memory))
+		return;
+
+	/* Nothing will move, but an object with no other reference should still live. */
+	pairs->is_incomplete = true;
+	memory.end = min_size(memory.end, memory.start + PAIRS_WINDOWED_SIZE);
+	for (uintptr_t at = memory.start; at < memory.end; at += WINDOW / 2) {
+		memcpy(pairs->values, registers, count * sizeof(*registers));
+		pairs->value_count = count;
+		add_words(pairs, (struct range){ at, min_size(at + WINDOW, memory.end) });
+		pairs_end_group(pairs);
+	}
+}
+
+bool pairs_end(struct pairs *pairs)
+{
+	flush_ranges(pairs);
+	return !pairs->is_incomplete;
+}

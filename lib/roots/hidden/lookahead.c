@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+#include "roots/hidden/lookahead.h"
+
+#include "heap/model.h"
+#include "roots/hidden/emulate.h"
+#include "os/os.h"
+#include "os/peek.h"
+#include "roots/hidden/torn_slots.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { WORD = sizeof(uintptr_t), LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
+/* From one piece to the next: unoptimised C++ makes a dozen calls to swap a byte. */
+enum { STEPS_BETWEEN_CUTS = 128 };
+/* Enough to swap a word byte by byte, which cuts it 32 times. */
+enum { MAX_CUTS = 48 };
+
+struct line {
+	uintptr_t address;
+	uint32_t written; /* a bit for each word */
+	uintptr_t words[LINE_WORDS];
+};
+
+/* Mapped, because it holds addresses of objects. */
+static struct shadow {
+	struct emulation emulation;
+	const struct pieces *pieces;
+	struct stacks stacks;
+	unsigned int cuts;
+	size_t count;
+	uint8_t hints[LINES]; /* by address: the line that was found last */
+	struct line lines[LINES];
+} * shadow;
+
+int lookahead_init(void)
+{
+	if (!shadow)
+		shadow = os_map(sizeof(*shadow));
+	return shadow ? torn_slots_init() : fail(errno, "cannot map room to emulate code in: %m");
+}
+
+/* Spares the system calls for stacks, code, and objects that a trace may read too. */
+static bool is_surely_readable(uintptr_t address)
+{
+	struct unwind_function function;
+
+	if (range_size(stacks_from(shadow->stacks, address)))
+		return true;
+	if (range_contains(heap_range(), address)) {
+		uintptr_t object = object_model->around(address);
+
+		return object && address - object < object_model->size(object) &&
+		       header_has_pointers(object_model->header(object));
+	}
+	return unwind_find_function(address, &function) && function.is_readable;
+}
+
+reads_any_memory static void fill(struct line *line, uintptr_t wanted)
+{
+	*line = (struct line){ .address = align_down(wanted, LINE_SIZE) };
+	if (is_surely_readable(wanted))
+		for (size_t i = 0; i < LINE_WORDS; i++)
+			line->words[i] = READ_ONCE(((const uintptr_t *)line->address)[i]);
+	/* A page that is missing may wait for a thread that is stopped, as under userfaultfd. */
+	else if (!os_is_absent(wanted))
+		os_peek(line->words, line->address, LINE_SIZE);
+	torn_slots_reveal(line->words, (struct range){ line->address, line->address + LINE_SIZE });
+}
+
+/* With no room left, the emulation ends. */
+static struct line *line_at(uintptr_t address)
+{
+	uint8_t *hint = &shadow->hints[address / LINE_SIZE % LINES];
+
+	if (*hint < shadow->count && address - shadow->lines[*hint].address < LINE_SIZE)
+		return &shadow->lines[*hint];
+	for (*hint = 0; *hint < shadow->count; ++*hint)
+		if (address - shadow->lines[*hint].address < LINE_SIZE)
+			return &shadow->lines[*hint];
+	if (shadow->count == LINES) {
+		shadow->emulation.steps = 0;
+		return NULL;
+	}
+	fill(&shadow->lines[shadow->count], address);
+	return &shadow->lines[shadow->count++];
+}
+
+static force_inline void transfer(uintptr_t address, char *bytes, size_t size, bool is_store)
+{
+	for (size_t part; size; address += part, bytes += part, size -= part) {
+		struct line *line = line_at(address);
+		size_t offset = address % LINE_SIZE;
+
+		part = min_size(size, LINE_SIZE - offset);
+		if (!is_store && line) {
+			memcpy(bytes, (char *)line->words + offset, part);
+		} else if (!is_store) {
+			memset(bytes, 0, part);
+		} else if (line) {
+			memcpy((char *)line->words + offset, bytes, part);
+			line->written |= (UINT64_C(2) << (offset + part - 1) / WORD) -
+					 (UINT64_C(1) << offset / WORD);
+		}
+	}
+}
+
+static void fetch(struct emulation *emulation, uintptr_t address, void *to, size_t size)
+{
+	(void)emulation;
+	transfer(address, to, size, false);
+}
+
+/* On a stack a pointer may have any alignment, so every edge of an access may cut one. */
+static bool report_cut(uintptr_t edge)
+{
+	uintptr_t sides[2];
+
+	transfer(edge - WORD, (char *)sides, sizeof(sides), false);
+	return pieces_join(shadow->pieces, sides[0], sides[1]);
+}
+
+static void note_access(uintptr_t address, size_t size)
+{
+	if (report_cut(address) + report_cut(address + size) && ++shadow->cuts <= MAX_CUTS)
+		shadow->emulation.steps = shadow->cuts < MAX_CUTS ? STEPS_BETWEEN_CUTS : 0;
+}
+
+static void load(struct emulation *emulation, uintptr_t address, void *to, size_t size)
+{
+	fetch(emulation, address, to, size);
+	note_access(address, size);
+}
+
+static void store(struct emulation *emulation, uintptr_t address, const void *from, size_t size)
+{
+	(void)emulation;
+	/* What an earlier piece has left may look like a pointer, and must not be updated. */
+	report_cut(address);
+	report_cut(address + size);
+	transfer(address, (char *)from, size, true);
+	note_access(address, size);
+}
+
+void lookahead_scan(const struct context *context, struct stacks stacks,
+		    const struct pieces *pieces)
+{
+	shadow->emulation = (struct emulation){ fetch, load, store, STEPS_BETWEEN_CUTS };
+	shadow->pieces = pieces;
+	shadow->stacks = stacks;
+	shadow->cuts = shadow->count = 0;
+	context_emulate(context, &shadow->emulation);
+
+	/* Even a whole store may be the second of two, since pieces overlap. */
+	for (const struct line *line = shadow->lines; line < shadow->lines + shadow->count; line++)
+		for (uint32_t left = line->written; left; left &= left - 1)
+			torn_slots_hide(line->address + (size_t)WORD * __builtin_ctz(left),
+					pieces->visitor);
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: MIT
+#include "roots/hidden/unwind.h"
+
+#include "os/os.h"
+
+#include <errno.h>
+#include <link.h>
+
+enum { INDEX_BITS = 12, CACHED = 1 << (INDEX_BITS - 1) };
+
+/* Numbers its keys in the order of their arrival, so that few pages of a cache are touched. */
+struct index {
+	size_t count;
+	uintptr_t keys[CACHED];
+	uint16_t buckets[1 << INDEX_BITS]; /* a number plus one, or 0 */
+};
+
+/* What the tables say about one instruction. */
+struct site {
+	bool is_known;
+	uint32_t changed; /* the registers that have a rule */
+	struct unwind_function function;
+	struct unwind_row row;
+};
+
+/* Mapped, because static data is scanned in every pause. */
+static struct {
+	unsigned long long loads, unloads;
+	struct index site_index, profile_index;
+	struct site sites[CACHED];
+	struct profile profiles[CACHED];
+} * cache;
+
+static void index_clear(struct index *index)
+{
+	index->count = 0;
+	memset(index->buckets, 0, sizeof(index->buckets));
+}
+
+/* Returns whether the key was there already. A full index forgets everything. */
+static bool index_add(struct index *index, uintptr_t key, size_t *number)
+{
+	size_t home = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS), at = home;
+
+	for (; index->buckets[at]; at = (at + 1) % ARRAY_SIZE(index->buckets)) {
+		*number = index->buckets[at] - 1;
+		if (index->keys[*number] == key)
+			return true;
+	}
+	if (index->count == CACHED) {
+		index_clear(index);
+		at = home;
+	}
+	*number = index->count++;
+	index->keys[*number] = key;
+	index->buckets[at] = *number + 1;
+	return false;
+}
+
+int unwind_init(void)
+{
+	if (!cache)
+		cache = os_map(sizeof(*cache));
+	return cache ? 0 : fail(errno, "cannot map the cache of unwind tables: %m");
+}
+
+static int check_generation(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	(void)size;
+	(void)unused;
+	if (object->dlpi_adds != cache->loads || object->dlpi_subs != cache->unloads) {
+		cache->loads = object->dlpi_adds;
+		cache->unloads = object->dlpi_subs;
+		index_clear(&cache->site_index);
+		index_clear(&cache->profile_index);
+	}
+	return 1;
+}
+
+void unwind_refresh(void)
+{
+	dl_iterate_phdr(check_generation, NULL);
+}
+
+/* The code of `wanted` starts at the instruction that is sought. */
+static bool find_row(const struct unwind_row *row, void *data)
+{
+	struct unwind_row *wanted = data;
+
+	if (!range_contains(row->code, wanted->code.start))
+		return true;
+	*wanted = *row;
+	return false;
+}
+
+static const struct site *site_at(uintptr_t pc)
+{
+	size_t number;
+	bool cached = index_add(&cache->site_index, pc, &number);
+	struct site *site = &cache->sites[number];
+
+	if (cached)
+		return site;
+	*site = (struct site){ .row.code.start = pc };
+	site->is_known = unwind_find_function(pc, &site->function) &&
+			 unwind_each_row(&site->function, find_row, &site->row);
+	for (unsigned int i = 0; i < CONTEXT_REGISTERS; i++)
+		site->changed |= (uint32_t)(site->row.registers[i].kind != RULE_UNCHANGED) << i;
+	return site;
+}
+
+static const struct profile *profile_of(const struct unwind_function *function)
+{
+	size_t number;
+
+	if (!index_add(&cache->profile_index, function->code.start, &number))
+		profile_function(function, &cache->profiles[number]);
+	return &cache->profiles[number];
+}
+
+struct step {
+	const struct context *context;
+	struct stacks stacks;
+	const struct unwind_function *function;
+	uintptr_t cfa;
+	bool failed;
+};
+
+static uintptr_t load(struct step *step, uintptr_t address)
+{
+	uintptr_t value = 0;
+
+	step->failed |= !stacks_read(step->stacks, address, &value, sizeof(value));
+	return value;
+}
+
+static uintptr_t register_value(const struct step *step, unsigned int number)
+{
+	return number == context_abi.pc ? step->context->pc : step->context->registers[number];
+}
+
+/* The operations that compilers use to realign a frame, and linkers to describe a PLT. */
+enum {
+	OP_DEREF = 0x06,
+	OP_AND = 0x1a,
+	OP_PLUS = 0x22,
+	OP_PLUS_UCONST,
+	OP_SHL,
+	OP_GE = 0x2a,
+	OP_LIT0 = 0x30,
+	OP_LIT31 = 0x4f,
+	OP_BREG0 = 0x70,
+	OP_BREG31 = 0x8f,
+};
+
+static uintptr_t apply(struct bytes *code, uint8_t operation, uintptr_t left, uintptr_t right)
+{
+	switch (operation) {
+	case OP_AND:
+		return left & right;
+	case OP_PLUS:
+		return left + right;
+	case OP_SHL:
+		return right < 64 ? left << right : 0;
+	case OP_GE:
+		return (intptr_t)left >= (intptr_t)right;
+	default:
+		return bytes_fail(code);
+	}
+}
+
+static uintptr_t evaluate(struct step *step, int32_t offset)
+{
+	struct bytes entry = step->function->entry;
+
+	bytes_take(&entry, offset);
+
+	struct bytes code = bytes_take(&entry, bytes_uleb(&entry));
+	uintptr_t stack[8] = { step->cfa }, *top = stack;
+
+	while (code.at < code.end) {
+		uint8_t operation = bytes_unsigned(&code, 1);
+		bool has_room = top < &stack[ARRAY_SIZE(stack) - 1];
+
+		if (operation >= OP_LIT0 && operation <= OP_LIT31 && has_room) {
+			*++top = operation - OP_LIT0;
+		} else if (operation >= OP_BREG0 && operation <= OP_BREG31 && has_room) {
+			*++top = register_value(step, operation - OP_BREG0) + bytes_sleb(&code);
+		} else if (operation == OP_DEREF) {
+			*top = load(step, *top);
+		} else if (operation == OP_PLUS_UCONST) {
+			*top += bytes_uleb(&code);
+		} else if (top > stack) {
+			top--;
+			*top = apply(&code, operation, top[0], top[1]);
+		} else {
+			bytes_fail(&code);
+		}
+	}
+	step->failed |= code.failed;
+	return *top;
+}
+
+static force_inline uintptr_t follow(struct step *step, struct unwind_rule rule)
+{
+	switch (rule.kind) {
+	case RULE_AT_CFA:
+		return load(step, step->cfa + rule.offset);
+	case RULE_CFA:
+		return step->cfa + rule.offset;
+	case RULE_REGISTER:
+		return register_value(step, rule.base) + rule.offset;
+	case RULE_AT_EXPRESSION:
+		return load(step, evaluate(step, rule.offset));
+	case RULE_EXPRESSION:
+		return evaluate(step, rule.offset);
+	default:
+		return 0;
+	}
+}
+
+enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
+			       struct frame *frame, struct context *caller)
+{
+	/* A call may be its function's last instruction. */
+	const struct site *site = site_at(context->pc - !context->interrupted);
+	const struct unwind_function *function = &site->function;
+	struct range above = stacks_from(stacks, context->sp);
+
+	if (!site->is_known)
+		return UNWIND_LOST;
+	*frame = (struct frame){ function->object, function->code.start, .end = context->sp };
+	if (function->is_signal_return)
+		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
+									   UNWIND_LOST;
+
+	struct step step = { context, stacks, function, 0, false };
+
+	frame->end = step.cfa = follow(&step, site->row.cfa);
+	frame->saved = site->changed & context_abi.preserved;
+	frame->profile = profile_of(function);
+	if (site->row.registers[function->return_column].kind == RULE_UNDEFINED)
+		return UNWIND_OUTERMOST;
+
+	*caller = *context;
+	caller->registers[context_abi.sp] = step.cfa;
+	for (uint32_t left = site->changed; left; left &= left - 1) {
+		int number = __builtin_ctz(left);
+
+		caller->registers[number] = follow(&step, site->row.registers[number]);
+	}
+	caller->pc = caller->registers[function->return_column];
+	caller->sp = caller->registers[context_abi.sp];
+	caller->interrupted = false;
+
+	/* Only an interrupted function can be without a frame, as vfork is. */
+	bool advances = step.cfa > context->sp || (step.cfa == context->sp && context->interrupted);
+
+	return !step.failed && advances && step.cfa <= above.end && caller->sp >= step.cfa &&
+			       site->changed >> function->return_column & 1 ?
+		       UNWIND_STEPPED :
+		       UNWIND_LOST;
+}

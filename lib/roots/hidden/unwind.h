@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Walks a stopped thread's frames, and says which values belong to each. It allocates nothing, and
+ * reads only loaded objects and the stacks that it is given. One thread at a time may use it, under
+ * the loader's lock.
+ */
+#pragma once
+#include "roots/hidden/unwind_profile.h"
+
+struct stacks {
+	const struct range *ranges;
+	size_t count;
+};
+
+struct frame {
+	uintptr_t object, function;
+	uintptr_t end; /* the caller's sp */
+	uint32_t saved; /* the registers that it has put aside for its caller */
+	const struct profile *profile; /* valid until the next step; NULL for a signal's frame */
+};
+
+enum unwind_result {
+	UNWIND_STEPPED,
+	UNWIND_OUTERMOST, /* the frame has no caller */
+	UNWIND_LOST, /* nothing is known of the frame */
+};
+
+/* Returns 0, or -1 through fail(). */
+int unwind_init(void);
+/* Call before a walk if an object may have been loaded or unloaded since the last. */
+void unwind_refresh(void);
+
+/* Describes the frame that `context` is in. Only UNWIND_STEPPED fills in `caller`. */
+enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
+			       struct frame *frame, struct context *caller);
+
+/* From `address` to the end of its stack. Empty if it lies in none. */
+static inline struct range stacks_from(struct stacks stacks, uintptr_t address)
+{
+	for (size_t i = 0; i < stacks.count; i++)
+		if (range_contains(stacks.ranges[i], address))
+			return (struct range){ address, stacks.ranges[i].end };
+	return (struct range){ address, address };
+}
+
+reads_any_memory static inline bool stacks_read(struct stacks stacks, uintptr_t address, void *to,
+						size_t size)
+{
+	if (!address || range_size(stacks_from(stacks, address)) < size)
+		return false;
+	/* With a constant size there is no call, which a sanitizer would check. */
+	if (size == sizeof(uintptr_t))
+		__builtin_memcpy(to, (const void *)address, sizeof(uintptr_t));
+	else
+		for (size_t i = 0; i < size; i++)
+			((char *)to)[i] = ((const volatile char *)address)[i];
+	return true;
+}

@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: MIT
+/* The formats are those of the Linux Standard Base ("Exception Frames") and of DWARF 4, 6.4. */
+#include "roots/hidden/unwind_table.h"
+
+#include <link.h>
+
+enum {
+	POINTER_FORMAT = 0x0f,
+	POINTER_WORD = 0x00,
+	POINTER_U32 = 0x03,
+	POINTER_U64 = 0x04,
+	POINTER_S32 = 0x0b,
+	POINTER_S64 = 0x0c,
+	POINTER_FROM_ITSELF = 0x10,
+	POINTER_FROM_INDEX = 0x30,
+};
+
+enum {
+	CFA_NOP,
+	CFA_ADVANCE_LOC1 = 0x02,
+	CFA_ADVANCE_LOC2,
+	CFA_ADVANCE_LOC4,
+	CFA_OFFSET_EXTENDED,
+	CFA_RESTORE_EXTENDED,
+	CFA_UNDEFINED,
+	CFA_SAME_VALUE,
+	CFA_REGISTER,
+	CFA_REMEMBER_STATE,
+	CFA_RESTORE_STATE,
+	CFA_DEF_CFA,
+	CFA_DEF_CFA_REGISTER,
+	CFA_DEF_CFA_OFFSET,
+	CFA_DEF_CFA_EXPRESSION,
+	CFA_EXPRESSION,
+	CFA_OFFSET_EXTENDED_SF,
+	CFA_DEF_CFA_SF,
+	CFA_DEF_CFA_OFFSET_SF,
+	CFA_VAL_OFFSET,
+	CFA_VAL_OFFSET_SF,
+	CFA_VAL_EXPRESSION,
+	CFA_GNU_ARGS_SIZE = 0x2e,
+	/* These carry an operand in their low bits. */
+	CFA_OPERAND = 0x3f,
+	CFA_ADVANCE_LOC = 0x40,
+	CFA_OFFSET = 0x80,
+	CFA_RESTORE = 0xc0,
+};
+
+static uintptr_t read_pointer(struct bytes *bytes, unsigned int encoding)
+{
+	uintptr_t origin = encoding & POINTER_FROM_ITSELF ? bytes->at : 0;
+
+	switch (encoding & ~POINTER_FROM_ITSELF) {
+	case POINTER_U32:
+		return origin + bytes_unsigned(bytes, 4);
+	case POINTER_S32:
+		return origin + bytes_signed(bytes, 4);
+	case POINTER_WORD:
+	case POINTER_U64:
+	case POINTER_S64:
+		return origin + bytes_unsigned(bytes, 8);
+	default:
+		return bytes_fail(bytes);
+	}
+}
+
+/* From `address` to the end of its segment, if that is readable. */
+static struct bytes segment_from(const struct dl_phdr_info *object, uintptr_t address)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+
+		if (header->p_type == PT_LOAD && header->p_flags & PF_R &&
+		    address - start < header->p_memsz)
+			return (struct bytes){ address, start + header->p_memsz, false };
+	}
+	return (struct bytes){ .failed = true };
+}
+
+static struct bytes take_entry(struct bytes segment)
+{
+	uint64_t size = bytes_unsigned(&segment, 4);
+
+	return bytes_take(&segment, size);
+}
+
+/* The address of the last entry that starts at or before `pc`, or 0. */
+static uintptr_t search_index(struct bytes index, uintptr_t pc)
+{
+	const uintptr_t origin = index.at;
+	uint8_t version = bytes_unsigned(&index, 1), frame_encoding = bytes_unsigned(&index, 1);
+	uint8_t count_encoding = bytes_unsigned(&index, 1), encoding = bytes_unsigned(&index, 1);
+
+	read_pointer(&index, frame_encoding);
+
+	size_t low = 0, high = (uint32_t)read_pointer(&index, count_encoding);
+	const struct {
+		int32_t code, entry;
+	} *table = (const void *)bytes_take(&index, high * sizeof(*table)).at;
+
+	if (index.failed || version != 1 || encoding != (POINTER_FROM_INDEX | POINTER_S32))
+		return 0;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (origin + table[middle].code <= pc)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? origin + table[low - 1].entry : 0;
+}
+
+/* Reads a CIE, and the encoding of its functions' addresses. */
+static bool read_common(struct bytes common, struct unwind_function *function, uint8_t *encoding)
+{
+	if (bytes_unsigned(&common, 4) != 0 || bytes_unsigned(&common, 1) != 1 ||
+	    bytes_unsigned(&common, 1) != 'z')
+		return false;
+
+	struct bytes letters = common;
+
+	while (bytes_unsigned(&common, 1))
+		continue;
+	function->code_unit = bytes_uleb(&common);
+	function->data_unit = bytes_sleb(&common);
+	function->return_column = bytes_unsigned(&common, 1);
+
+	struct bytes data = bytes_take(&common, bytes_uleb(&common));
+
+	function->common_program = common;
+	for (;;)
+		switch (bytes_unsigned(&letters, 1)) {
+		case 'R':
+			*encoding = bytes_unsigned(&data, 1);
+			break;
+		case 'P':
+			read_pointer(&data, bytes_unsigned(&data, 1) & POINTER_FORMAT);
+			break;
+		case 'L':
+			bytes_take(&data, 1);
+			break;
+		case 'S':
+			function->is_signal_return = true;
+			break;
+		default:
+			return false;
+		case 0:
+			return !data.failed && function->return_column < CONTEXT_REGISTERS;
+		}
+}
+
+static bool read_function(const struct dl_phdr_info *object, uintptr_t address,
+			  struct unwind_function *function)
+{
+	*function = (struct unwind_function){ .object = (uintptr_t)object->dlpi_phdr,
+					      .entry = segment_from(object, address) };
+
+	struct bytes entry = take_entry(function->entry);
+	uintptr_t common = entry.at;
+	uint8_t encoding = POINTER_WORD;
+
+	common -= bytes_unsigned(&entry, 4);
+	if (!read_common(take_entry(segment_from(object, common)), function, &encoding))
+		return false;
+	function->code.start = read_pointer(&entry, encoding);
+	function->code.end = function->code.start + read_pointer(&entry, encoding & POINTER_FORMAT);
+	bytes_take(&entry, bytes_uleb(&entry));
+	function->program = entry;
+	function->is_readable =
+		segment_from(object, function->code.start).end >= function->code.end;
+	return !entry.failed && function->code.start < function->code.end;
+}
+
+struct search {
+	uintptr_t pc;
+	struct unwind_function *function;
+};
+
+static int search_object(struct dl_phdr_info *object, size_t size, void *data)
+{
+	const struct search *search = data;
+	uintptr_t index = 0;
+	bool holds_pc = false;
+
+	(void)size;
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+
+		if (header->p_type == PT_GNU_EH_FRAME)
+			index = start;
+		holds_pc |= header->p_type == PT_LOAD && search->pc - start < header->p_memsz;
+	}
+	return holds_pc && index &&
+	       read_function(object, search_index(segment_from(object, index), search->pc),
+			     search->function) &&
+	       range_contains(search->function->code, search->pc);
+}
+
+bool unwind_find_function(uintptr_t pc, struct unwind_function *function)
+{
+	return dl_iterate_phdr(search_object, &(struct search){ pc, function });
+}
+
+struct machine {
+	const struct unwind_function *function;
+	struct bytes program;
+	struct unwind_row row, initial, remembered[2];
+	size_t remembered_count;
+};
+
+static struct unwind_rule make_rule(struct machine *machine, int kind, uint64_t base,
+				    uint64_t offset)
+{
+	if (base >= CONTEXT_REGISTERS || (int64_t)offset != (int32_t)offset)
+		base = bytes_fail(&machine->program);
+	return (struct unwind_rule){ kind, base, (int32_t)offset };
+}
+
+static struct unwind_rule read_expression(struct machine *machine, int kind)
+{
+	uintptr_t offset = machine->program.at - machine->function->entry.at;
+
+	bytes_take(&machine->program, bytes_uleb(&machine->program));
+	return make_rule(machine, kind, 0, offset);
+}
+
+static struct unwind_rule read_rule(struct machine *machine, uint8_t operation, uint64_t column)
+{
+	struct bytes *program = &machine->program;
+	uint64_t unit = machine->function->data_unit;
+
+	switch (operation) {
+	case CFA_OFFSET_EXTENDED:
+		return make_rule(machine, RULE_AT_CFA, 0, bytes_uleb(program) * unit);
+	case CFA_OFFSET_EXTENDED_SF:
+		return make_rule(machine, RULE_AT_CFA, 0, bytes_sleb(program) * unit);
+	case CFA_VAL_OFFSET:
+		return make_rule(machine, RULE_CFA, 0, bytes_uleb(program) * unit);
+	case CFA_VAL_OFFSET_SF:
+		return make_rule(machine, RULE_CFA, 0, bytes_sleb(program) * unit);
+	case CFA_REGISTER:
+		return make_rule(machine, RULE_REGISTER, bytes_uleb(program), 0);
+	case CFA_EXPRESSION:
+		return read_expression(machine, RULE_AT_EXPRESSION);
+	case CFA_VAL_EXPRESSION:
+		return read_expression(machine, RULE_EXPRESSION);
+	case CFA_RESTORE_EXTENDED:
+		return machine->initial.registers[column % CONTEXT_REGISTERS];
+	case CFA_UNDEFINED:
+		return (struct unwind_rule){ .kind = RULE_UNDEFINED };
+	case CFA_SAME_VALUE:
+		break;
+	default:
+		bytes_fail(program);
+	}
+	return (struct unwind_rule){ .kind = RULE_UNCHANGED };
+}
+
+static void set_register(struct machine *machine, uint8_t operation, uint64_t column)
+{
+	struct unwind_rule rule = read_rule(machine, operation, column);
+
+	if (column < CONTEXT_REGISTERS)
+		machine->row.registers[column] = rule;
+}
+
+static void set_cfa(struct machine *machine, uint8_t operation)
+{
+	struct bytes *program = &machine->program;
+	uint64_t base = machine->row.cfa.base, offset = machine->row.cfa.offset;
+
+	if (operation != CFA_DEF_CFA_OFFSET && operation != CFA_DEF_CFA_OFFSET_SF)
+		base = bytes_uleb(program);
+	if (operation == CFA_DEF_CFA || operation == CFA_DEF_CFA_OFFSET)
+		offset = bytes_uleb(program);
+	else if (operation != CFA_DEF_CFA_REGISTER)
+		offset = bytes_sleb(program) * (uint64_t)machine->function->data_unit;
+	machine->row.cfa = make_rule(machine, RULE_REGISTER, base, offset);
+}
+
+/* Runs one instruction, and returns by how many units of code it advances. */
+static uint64_t execute(struct machine *machine)
+{
+	struct bytes *program = &machine->program;
+	uint8_t operation = bytes_unsigned(program, 1), operand = operation & CFA_OPERAND;
+
+	switch (operation > CFA_OPERAND ? operation - operand : operation) {
+	case CFA_NOP:
+		break;
+	case CFA_ADVANCE_LOC:
+		return operand;
+	case CFA_ADVANCE_LOC1:
+	case CFA_ADVANCE_LOC2:
+	case CFA_ADVANCE_LOC4:
+		return bytes_unsigned(program, 1 << (operation - CFA_ADVANCE_LOC1));
+	case CFA_OFFSET:
+		set_register(machine, CFA_OFFSET_EXTENDED, operand);
+		break;
+	case CFA_RESTORE:
+		set_register(machine, CFA_RESTORE_EXTENDED, operand);
+		break;
+	case CFA_REMEMBER_STATE:
+		if (machine->remembered_count == ARRAY_SIZE(machine->remembered))
+			return bytes_fail(program);
+		machine->remembered[machine->remembered_count++] = machine->row;
+		break;
+	case CFA_RESTORE_STATE:
+		if (!machine->remembered_count)
+			return bytes_fail(program);
+		machine->row = machine->remembered[--machine->remembered_count];
+		break;
+	case CFA_DEF_CFA:
+	case CFA_DEF_CFA_SF:
+	case CFA_DEF_CFA_REGISTER:
+	case CFA_DEF_CFA_OFFSET:
+	case CFA_DEF_CFA_OFFSET_SF:
+		set_cfa(machine, operation);
+		break;
+	case CFA_DEF_CFA_EXPRESSION:
+		machine->row.cfa = read_expression(machine, RULE_EXPRESSION);
+		break;
+	case CFA_GNU_ARGS_SIZE:
+		bytes_uleb(program);
+		break;
+	default:
+		set_register(machine, operation, bytes_uleb(program));
+	}
+	return 0;
+}
+
+bool unwind_each_row(const struct unwind_function *function,
+		     bool (*visit)(const struct unwind_row *row, void *argument), void *argument)
+{
+	struct machine machine = { .function = function, .program = function->common_program };
+	struct bytes *program = &machine.program;
+
+	while (program->at < program->end)
+		execute(&machine);
+	if (program->failed)
+		return false;
+	machine.initial = machine.row;
+	*program = function->program;
+	for (uintptr_t at = function->code.start; at < function->code.end;) {
+		size_t size = function->code.end - at;
+
+		if (program->at < program->end)
+			size = min_size(size, execute(&machine) * function->code_unit);
+		if (program->failed)
+			return false;
+		machine.row.code = (struct range){ at, at + size };
+		if (size && !visit(&machine.row, argument))
+			break;
+		at += size;
+	}
+	return true;
+}

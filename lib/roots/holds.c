@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+#include "roots/holds.h"
+
+#include "os/os.h"
+#include "os/peek.h"
+#include "os/rebind.h"
+#include "roots/ranges.h"
+#include "roots/scan.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int compare_keys(const void *a, const void *b)
+{
+	const struct hold *first = a, *second = b;
+
+	return compare_words(first->key, second->key);
+}
+
+static struct tree tree = { .compare = compare_keys };
+static bool was_used;
+
+struct hold *hold_find(uintptr_t key)
+{
+	return tree_find(&tree, &(struct hold){ .key = key });
+}
+
+static struct hold *add(const struct hold *wanted, const void *first_value)
+{
+	int saved_errno = errno;
+	struct hold *hold = calloc(1, sizeof(*hold) + wanted->count * sizeof(hold->values[0]));
+
+	if (hold) {
+		*hold = *wanted;
+		ranges_lock();
+		WRITE_ONCE(was_used, true);
+		if (first_value)
+			hold->values[0] = (uintptr_t)first_value;
+		if (wanted->is_of_frame)
+			*(struct hold **)wanted->key = hold;
+
+		struct hold *left_over = tree_remove(&tree, hold);
+
+		tree_add(&tree, hold);
+		ranges_unlock();
+		free(left_over);
+	}
+	errno = saved_errno;
+	return hold;
+}
+
+struct hold *hold_add(const struct hold *wanted)
+{
+	return add(wanted, NULL);
+}
+
+void hold_value(uintptr_t key, const void *value)
+{
+	if (!may_point_into_heap((uintptr_t)value))
+		return;
+	for (unsigned int tries = 0; !add(&(struct hold){ .key = key, .count = 1 }, value);)
+		if (!os_wait_for_memory(ENOMEM, &tries))
+			fatal("no memory to keep an object that the C library was given");
+}
+
+uintptr_t hold_remove(uintptr_t key)
+{
+	/* Most programs never have one, and need not wait for pauses. */
+	if (!READ_ONCE(was_used))
+		return 0;
+	ranges_lock();
+
+	struct hold *hold = tree_remove(&tree, &(struct hold){ .key = key });
+	uintptr_t value = hold && hold->count ? hold->values[0] : 0;
+
+	ranges_unlock();
+	free(hold);
+	return value;
+}
+
+static bool has_its_frame(const struct hold *hold)
+{
+	uintptr_t local;
+
+	return os_peek(&local, hold->key, sizeof(local)) == sizeof(local) &&
+	       local == (uintptr_t)hold;
+}
+
+static void scan_hold(void *item, void *visitor)
+{
+	struct hold *hold = item;
+	uintptr_t mapped = min_size(hold->memory.end, align_up(hold->memory.start, OS_PAGE_SIZE));
+
+	/* Then the call that frees it may have slipped past. */
+	if (rebind_is_used())
+		mapped = hold->memory.start;
+	/* Its memory goes when a call has its frame at the same place. */
+	if (hold->is_abandoned || (hold->is_of_frame && !has_its_frame(hold))) {
+		hold->is_abandoned = true;
+		return;
+	}
+	scan_words(
+		(struct range){ (uintptr_t)hold->values, (uintptr_t)(hold->values + hold->count) },
+		visitor);
+	scan_words((struct range){ hold->memory.start, mapped }, visitor);
+	scan_words_warily((struct range){ mapped, hold->memory.end }, visitor);
+	scan_words_warily(hold->unowned, visitor);
+}
+
+void scan_holds(struct root_visitor *visitor)
+{
+	scan_enter(PGC_ROOT_RUNTIME, 0, 0);
+	tree_each(&tree, scan_hold, visitor);
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: MIT
+/*
+ * std::thread and std::async fill a block from operator new in inline code, and only then call the
+ * library, which adds a hold. Until it has, only the thread's registers and top frames know the
+ * block, and that may have the only pointer to an argument.
+ */
+#include "heap/heap.h"
+#include "os/cxx.h"
+#include "os/loader.h"
+#include "os/peek.h"
+#include "roots/scan.h"
+
+#include <link.h>
+#include <string.h>
+
+/* More than the frames of those two take, with malloc or an interposer below them. */
+#define TOP_FRAMES KIB
+/* Lazy binding saves every vector register. */
+#define TOP_FRAMES_IN_LOADER (16 * KIB)
+
+enum { BLOCK_ALIGNMENT = 16, LOWEST_ADDRESS = 1 << 20 };
+
+static bool may_be_block(const struct mutator *mutator, uintptr_t word)
+{
+	return word % BLOCK_ALIGNMENT == 0 && word >= LOWEST_ADDRESS && word <= ADDRESS_MASK &&
+	       !range_contains(mutator->stack, word) && !range_contains(heap_range(), word) &&
+	       !loader_map_at((void *)word);
+}
+
+/* Both blocks begin with a virtual table, but the function that fills one may store that last. */
+static void scan_block(uintptr_t start, bool needs_table, struct root_visitor *visitor)
+{
+	/* Anything larger was copied from the caller's frame, where it still is. */
+	uintptr_t words[64];
+	size_t size = os_peek(words, start, sizeof(words));
+
+	if (size && (!needs_table || loader_map_at((void *)words[0])))
+		scan_values(words,
+			    min_size(size, range_size(os_cxx_block_warily(start))) /
+				    sizeof(words[0]),
+			    visitor);
+	explicit_bzero(words, size);
+}
+
+static void scan_top_of(const struct mutator *mutator, struct root_visitor *visitor)
+{
+	const struct context *context = mutator->context;
+	bool is_in_loader =
+		loader_map_at((void *)context->pc) == loader_map_at((void *)_r_debug.r_ldbase);
+	size_t depth = is_in_loader ? TOP_FRAMES_IN_LOADER : TOP_FRAMES;
+	uintptr_t words[TOP_FRAMES / sizeof(uintptr_t)];
+
+	for (size_t i = 0; i < CONTEXT_REGISTERS; i++)
+		if (may_be_block(mutator, context->registers[i]))
+			scan_block(context->registers[i], false, visitor);
+	for (size_t at = 0; at < depth; at += sizeof(words))
+		for (size_t i = os_peek(words, context->sp + at, sizeof(words)) / sizeof(words[0]);
+		     i--;)
+			if (may_be_block(mutator, words[i]))
+				scan_block(words[i], true, visitor);
+	explicit_bzero(words, sizeof(words));
+}
+
+void scan_new_blocks(struct root_visitor *visitor)
+{
+	if (!os_cxx_has_threads())
+		return;
+	for_each_mutator(mutator)
+		if (mutator->context->interrupted && !context_awaits_event(mutator->context)) {
+			scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
+			scan_top_of(mutator, visitor);
+		}
+}

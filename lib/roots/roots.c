@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: MIT
+#include "roots/roots.h"
+
+#include "os/peek.h"
+#include "os/rebind.h"
+#include "os/sanitizer.h"
+#include "roots/hidden/derived.h"
+#include "roots/fibers.h"
+#include "roots/holds.h"
+#include "roots/ranges.h"
+#include "roots/scan.h"
+#include "roots/scanners.h"
+#include "roots/stale_slots.h"
+#include "thread/stop.h"
+
+#include <errno.h>
+#include <link.h>
+
+/* Two words, as four halves: every machine has vectors that can compare those. */
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8)));
+typedef int32_t halves __attribute__((vector_size(16)));
+
+enum { BATCH_WORDS = 16 };
+
+static struct {
+	enum pgc_root_kind kind;
+	pid_t thread;
+	uintptr_t owner;
+	uintptr_t word; /* that is being reported; 0 while a combination is */
+	uintptr_t shift; /* from a copy of words to their place */
+	bool is_placeless;
+} source;
+
+void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner)
+{
+	source.kind = kind;
+	source.thread = thread;
+	source.owner = owner;
+}
+
+struct pgc_root roots_current(void)
+{
+	uintptr_t address = source.word && !source.is_placeless ? source.word + source.shift : 0;
+
+	return (struct pgc_root){ source.kind, source.thread, (void *)source.owner, (void *)address,
+				  !source.word };
+}
+
+reads_any_memory static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
+						    struct root_visitor *visitor)
+{
+	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
+
+	for (; word < end; word++) {
+		uintptr_t value = address_of(READ_ONCE(*word));
+
+		/* The byte before it counts too: the value may be one past the end of an object. */
+		if (value - low <= size) {
+			source.word = (uintptr_t)word;
+			visitor->is_inferring = is_stale_slot(source.word);
+			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+			visitor->is_inferring = false;
+			source.word = 0;
+		}
+	}
+}
+
+reads_any_memory static void scan_plain_words(struct range memory, struct root_visitor *visitor)
+{
+	const uintptr_t *word = (const uintptr_t *)align_up(memory.start, sizeof(*word));
+	const uintptr_t *end = (const uintptr_t *)align_down(memory.end, sizeof(*word));
+	/*
+	 * A batch is passed over if each word lies too far above the bounds' start, by the upper
+	 * half of that distance. The bias makes a signed comparison an unsigned one, and no lower
+	 * half is below INT32_MIN.
+	 */
+	const uint64_t bias = (uint64_t)1 << 63, low = visitor->bounds.start + bias;
+	const uint64_t far = align_down(range_size(visitor->bounds), 4 * GIB) + 4 * GIB + bias;
+	const halves limit = (halves)((word_pair){ far, far } | (uint32_t)INT32_MIN);
+
+	for (; end - word >= BATCH_WORDS && far != bias; word += BATCH_WORDS) {
+		halves near = { 0 };
+
+#pragma GCC unroll 8
+		for (int i = 0; i < BATCH_WORDS; i += 2)
+			near |= (halves)((*(const word_pair *)(word + i) & ADDRESS_MASK) - low) <
+				limit;
+		if (unlikely(((word_pair)near)[0] | ((word_pair)near)[1]))
+			scan_each(word, word + BATCH_WORDS, visitor);
+	}
+	scan_each(word, end, visitor);
+}
+
+/* A function holds the address of its fake frame until it returns. A fiber uses its thread's. */
+reads_any_memory static void scan_fake_frames(struct range stack, struct root_visitor *visitor)
+{
+	const uintptr_t *first = (const uintptr_t *)align_up(stack.start, sizeof(*first));
+
+	for_each_mutator(mutator) {
+		if (source.kind == PGC_ROOT_STACK && mutator->tid != source.thread)
+			continue;
+		for (const uintptr_t *word = first; (uintptr_t)(word + 1) <= stack.end; word++)
+			scan_plain_words(
+				sanitizer_fake_frame(mutator->fake_stack, READ_ONCE(*word)),
+				visitor);
+	}
+}
+
+void scan_words(struct range memory, struct root_visitor *visitor)
+{
+	scan_plain_words(memory, visitor);
+	if (unlikely(sanitizer_checks_addresses()) &&
+	    (source.kind == PGC_ROOT_STACK || source.kind == PGC_ROOT_FIBER))
+		scan_fake_frames(memory, visitor);
+}
+
+void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor)
+{
+	source.is_placeless = true;
+	scan_words((struct range){ (uintptr_t)values, (uintptr_t)(values + count) }, visitor);
+	source.is_placeless = false;
+}
+
+struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
+{
+	/* Too large for a small stack. Being static it is a root, so it is wiped after use. */
+	static uintptr_t copy[2048];
+	uintptr_t at = align_up(memory.start, sizeof(uintptr_t));
+
+	while (at < memory.end) {
+		size_t wanted = min_size(memory.end - at, sizeof(copy));
+		size_t copied = os_peek(copy, at, wanted);
+
+		source.shift = at - (uintptr_t)copy;
+		scan_words((struct range){ (uintptr_t)copy, (uintptr_t)copy + copied }, visitor);
+		source.shift = 0;
+		__builtin_memset(copy, 0, copied);
+		at += copied;
+		if (copied < wanted)
+			break;
+	}
+	return (struct range){ memory.start, at };
+}
+
+static int scan_static_data(struct dl_phdr_info *object, size_t size, void *argument)
+{
+	struct root_visitor *visitor = argument;
+	const ElfW(Phdr) *first = object->dlpi_phdr, *end = first + object->dlpi_phnum;
+	struct range constant = { 0 };
+
+	(void)size;
+	for (const ElfW(Phdr) *header = first; header < end; header++)
+		if (header->p_type == PT_GNU_RELRO) {
+			constant.start = object->dlpi_addr + header->p_vaddr;
+			constant.end = constant.start + header->p_memsz;
+		}
+	for (const ElfW(Phdr) *header = first; header < end; header++) {
+		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+		struct range data = { range_contains(constant, start) ? constant.end : start,
+				      start + header->p_memsz };
+
+		if (header->p_type != PT_LOAD || !(header->p_flags & PF_W))
+			continue;
+		if (visitor->visit_static)
+			visitor->visit_static(visitor, object->dlpi_name, data);
+		else
+			scan_words(data, visitor);
+	}
+	return 0;
+}
+
+void roots_scan_static(struct root_visitor *visitor)
+{
+	/* The job holds the loader's lock, which is recursive. */
+	dl_iterate_phdr(scan_static_data, visitor);
+}
+
+static void scan_range(void *item, void *visitor)
+{
+	const struct range *range = &((const struct root_range *)item)->memory;
+
+	scan_enter(PGC_ROOT_RANGE, 0, range->start);
+	scan_words(*range, visitor);
+}
+
+bool roots_scan(struct root_visitor *visitor)
+{
+	static uint64_t prepared_for;
+	int saved_errno = errno;
+	bool complete = true;
+
+	ASSERT(stop_in_progress());
+	if (prepared_for != stop_count()) {
+		prepared_for = stop_count();
+		derived_prepare();
+		rebind_refresh();
+	}
+	scan_enter(PGC_ROOT_STATIC, 0, 0);
+	roots_scan_static(visitor);
+	ranges_each(scan_range, visitor);
+	scan_holds(visitor);
+	scan_new_blocks(visitor);
+	for_each_mutator(mutator)
+		scan_temporary_buffers(mutator, visitor);
+	scan_environment(visitor);
+	scan_thread_locals(visitor);
+	for_each_mutator(mutator)
+		complete &= scan_stacks(mutator, visitor);
+	complete &= scan_fibers(visitor);
+	scanners_run(visitor);
+	/* An owner may be an object, and `source` is a root. */
+	source.owner = 0;
+	errno = saved_errno;
+	return complete;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts of roots_scan. The world is stopped. */
+#pragma once
+#include "thread/mutator.h"
+#include "roots/roots.h"
+
+/* Says whose the roots are that follow, for roots_current. `thread` and `owner` may be 0. */
+void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner);
+
+/* Reports each aligned word in `memory`. */
+void scan_words(struct range memory, struct root_visitor *visitor);
+/* The same for memory that may be gone, up to its first hole. Returns the part that was read. */
+struct range scan_words_warily(struct range memory, struct root_visitor *visitor);
+/* The same for words that are no roots where they lie, such as saved registers. */
+void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor);
+
+/* Registers and stacks. Returns what derived_scan does. */
+bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
+
+/* Where the frames of a thread's own stack end. */
+uintptr_t own_stack_end(const struct mutator *mutator);
+
+/* Whether pgc_stack_park has set `context`, and its frame has not been overwritten. */
+bool is_parked(const struct context *context);
+/* The registers and frames of a parked stack that ends at `end`. Returns the same. */
+bool scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
+
+/* With the values of pthread keys. */
+void scan_thread_locals(struct root_visitor *visitor);
+/* What running threads are about to give to std::thread or std::async. */
+void scan_new_blocks(struct root_visitor *visitor);
+/* Those of std::stable_sort and its kin. */
+void scan_temporary_buffers(struct mutator *mutator, struct root_visitor *visitor);
+/* argv and environ. */
+void scan_environment(struct root_visitor *visitor);

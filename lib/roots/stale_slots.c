@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A slot of a frame that waits in a call is stale if
+ *
+ * - the code right after the call overwrites it, or
+ * - the function first names it after the call, which is in no loop, and no pointer leads to it.
+ */
+#include "roots/stale_slots.h"
+
+#include "roots/hidden/code.h"
+#include "roots/fibers.h"
+#include "thread/mutator.h"
+#include "roots/ranges.h"
+#include "roots/hidden/unwind.h"
+
+enum { MAX_FRAMES = 24, FRAME_WORDS = 512 };
+
+struct stale_slots stale_slots;
+
+enum use { UNUSED, USED, OVERWRITTEN, ASSIGNED_LATER };
+
+/* Words are numbered down from the caller's sp. */
+struct reading {
+	uintptr_t call; /* its return address */
+	enum { BEFORE_CALL, RIGHT_AFTER_CALL, LATER } place;
+	bool is_in_loop, is_understood;
+	size_t reachable_words; /* a pointer into the frame may lead to any word above it */
+	uint8_t uses[FRAME_WORDS];
+	bool was_used_before[FRAME_WORDS];
+};
+
+static void note_use(struct reading *reading, size_t word, bool is_store)
+{
+	if (reading->place == BEFORE_CALL)
+		reading->was_used_before[word] = true;
+	else if (reading->uses[word] == UNUSED && !is_store)
+		reading->uses[word] = USED;
+	else if (reading->uses[word] == UNUSED)
+		reading->uses[word] = reading->place == LATER ? ASSIGNED_LATER : OVERWRITTEN;
+}
+
+/* `depth` is the distance from the caller's sp down to the access. */
+static void note_access(struct reading *reading, const struct frame_access *access, intptr_t depth)
+{
+	const size_t word = sizeof(uintptr_t);
+
+	if (access->kind == ACCESS_NONE || depth <= 0)
+		return;
+
+	size_t end = align_up(depth, word) / word;
+
+	if (access->kind == ACCESS_ADDRESS && reading->place == BEFORE_CALL)
+		reading->reachable_words = max_size(reading->reachable_words, end);
+	for (size_t i = left_of(depth, access->size) / word; i < min_size(end, FRAME_WORDS); i++)
+		note_use(reading, i, access->kind == ACCESS_STORE && depth % word == 0);
+}
+
+static bool read_row(const struct unwind_row *row, void *data)
+{
+	struct reading *reading = data;
+	struct frame_access access;
+
+	reading->is_understood &= row->cfa.kind == RULE_REGISTER;
+	for (struct range code = row->code; range_size(code) && reading->is_understood;) {
+		if (code.start == reading->call)
+			reading->place = RIGHT_AFTER_CALL;
+		reading->is_understood = code_next_access(&code, row->cfa.base, &access);
+		note_access(reading, &access, row->cfa.offset - access.offset);
+		if (reading->place == BEFORE_CALL || !access.may_leave)
+			continue;
+		reading->place = LATER;
+		reading->is_in_loop |= access.target && access.target < reading->call;
+	}
+	return reading->is_understood;
+}
+
+static bool is_stale(const struct reading *reading, size_t word)
+{
+	return reading->uses[word] == OVERWRITTEN ||
+	       (reading->uses[word] == ASSIGNED_LATER && !reading->was_used_before[word] &&
+		!reading->is_in_loop && word >= reading->reachable_words);
+}
+
+static void add_frame(const struct context *context, const struct frame *frame)
+{
+	struct reading reading = { context->pc, .is_understood = true };
+	struct unwind_function function;
+
+	if (context->interrupted || !frame->profile || !frame->profile->knows_slots ||
+	    frame->profile->is_partial || !unwind_find_function(context->pc - 1, &function) ||
+	    !unwind_each_row(&function, read_row, &reading) || !reading.is_understood)
+		return;
+	for (size_t word = 0; word < FRAME_WORDS && stale_slots.count < MAX_STALE_SLOTS; word++)
+		if (is_stale(&reading, word))
+			stale_slots.at[stale_slots.count++] =
+				frame->end - (word + 1) * sizeof(uintptr_t);
+}
+
+/* Empty on a stack whose end is unknown. */
+static struct range frames_from(uintptr_t sp)
+{
+	ranges_lock();
+
+	const struct pgc_stack *fiber = fibers_find(sp);
+	struct range stack = fiber ? fiber->memory : this_mutator.stack;
+
+	ranges_unlock();
+	return (struct range){ sp, range_contains(stack, sp) ? stack.end : sp };
+}
+
+void stale_slots_find(void)
+{
+	struct context context = *this_mutator.context, caller;
+	const struct range frames = frames_from(context.sp);
+	struct frame frame;
+
+	stale_slots_forget();
+	unwind_refresh();
+	for (size_t depth = 0; depth < MAX_FRAMES; depth++, context = caller) {
+		if (unwind_step(&context, (struct stacks){ &frames, 1 }, &frame, &caller) !=
+		    UNWIND_STEPPED)
+			break;
+		if (context.sp >= this_mutator.callers_sp)
+			add_frame(&context, &frame);
+	}
+}

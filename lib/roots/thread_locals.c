@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Thread-locals as roots. Those of a dlopened library are malloc memory, known only to each
+ * thread's vector, which that thread updates lazily and under no lock of ours. An entry may be
+ * stale or just freed, so vectors and blocks are only ever peeked at: a stale one pins too much.
+ */
+#include "os/os.h"
+#include "os/peek.h"
+#include "os/tls.h"
+#include "roots/scan.h"
+
+#include <link.h>
+
+/* More than the frames of realloc and of the loader above it take. */
+#define RESIZE_FRAMES (2 * KIB)
+#define RESIZE_PATIENCE_NS (10 * NS_PER_SECOND)
+
+struct module {
+	size_t number, size;
+};
+
+/* Modules whose blocks may lie outside the static range, a batch at a time. */
+struct survey {
+	struct root_visitor *visitor;
+	struct range loader_code;
+	size_t highest_module;
+	size_t count;
+	struct module modules[32];
+};
+
+/* Returns the vector's length, which is 0 if it is none. */
+static size_t scan_vector(const struct mutator *mutator, uintptr_t vector,
+			  const struct survey *survey)
+{
+	size_t length = tls_vector_length(mutator->thread_pointer, vector);
+	struct range fixed = tls_static_range(mutator->thread_pointer);
+
+	for (size_t i = 0; i < survey->count; i++) {
+		const struct module *module = &survey->modules[i];
+		uintptr_t block = 0;
+
+		if (module->number <= length)
+			os_peek(&block, dtv_entry_address(vector, module->number), sizeof(block));
+		if (block && block != DTV_UNALLOCATED && !range_contains(fixed, block))
+			scan_words_warily((struct range){ block, block + module->size },
+					  survey->visitor);
+	}
+	return length;
+}
+
+/*
+ * Between realloc freeing the old vector and the loader installing the new one, only the thread's
+ * registers and top frames know the new one, by its address or by that of its malloc header.
+ */
+static void scan_vector_in_flight(const struct mutator *mutator, const struct survey *survey)
+{
+	const struct context *context = mutator->context;
+	uintptr_t words[CONTEXT_REGISTERS + RESIZE_FRAMES / sizeof(uintptr_t)];
+	size_t count = CONTEXT_REGISTERS;
+	bool in_loader = range_contains(survey->loader_code, context->pc);
+
+	__builtin_memcpy(words, context->registers, sizeof(context->registers));
+	count += os_peek(words + count, context->sp, RESIZE_FRAMES) / sizeof(uintptr_t);
+	for (size_t i = 0; i < count; i++)
+		in_loader |= range_contains(survey->loader_code, words[i]);
+	for (size_t i = 0; in_loader && i < count; i++)
+		if (words[i] >= OS_PAGE_SIZE && words[i] % sizeof(struct dtv_entry) == 0 &&
+		    !range_contains(mutator->stack, words[i]) &&
+		    !scan_vector(mutator, words[i], survey))
+			scan_vector(mutator, words[i] + 2 * sizeof(size_t), survey);
+}
+
+/* A thread in a blocking region runs on, so its resize ends by itself. */
+static void scan_running_vector(const struct mutator *mutator, const struct survey *survey)
+{
+	uintptr_t thread = mutator->thread_pointer;
+	uint64_t start = os_now_ns();
+
+	for (;;) {
+		uintptr_t vector = tls_vector(thread);
+
+		if (scan_vector(mutator, vector, survey) && tls_vector_length(thread, vector) &&
+		    tls_vector(thread) == vector)
+			return;
+		if (os_now_ns() - start > RESIZE_PATIENCE_NS)
+			fatal("cannot find the thread-locals of thread %d", mutator->tid);
+		os_yield(0);
+	}
+}
+
+static void scan_batch(struct survey *survey)
+{
+	for_each_mutator(mutator) {
+		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
+		if (READ_ONCE(mutator->blocking) && !mutator->context->interrupted)
+			scan_running_vector(mutator, survey);
+		else if (scan_vector(mutator, tls_vector(mutator->thread_pointer), survey) <
+			 survey->highest_module)
+			scan_vector_in_flight(mutator, survey);
+	}
+	survey->count = 0;
+}
+
+static int survey_loader(struct dl_phdr_info *object, size_t size, void *data)
+{
+	struct survey *survey = data;
+
+	(void)size;
+	survey->highest_module = max_size(survey->highest_module, object->dlpi_tls_modid);
+	for (size_t i = 0; object->dlpi_addr == _r_debug.r_ldbase && i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+
+		if (header->p_type == PT_LOAD && header->p_flags & PF_X)
+			survey->loader_code = (struct range){ start, start + header->p_memsz };
+	}
+	return 0;
+}
+
+static int survey_module(struct dl_phdr_info *object, size_t size, void *data)
+{
+	struct survey *survey = data;
+
+	(void)size;
+	/* A block that is static in one thread is static in all. */
+	if (!object->dlpi_tls_modid || range_contains(tls_static_range(this_mutator.thread_pointer),
+						      (uintptr_t)object->dlpi_tls_data))
+		return 0;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			survey->modules[survey->count++] =
+				(struct module){ object->dlpi_tls_modid,
+						 object->dlpi_phdr[i].p_memsz };
+	if (survey->count == ARRAY_SIZE(survey->modules))
+		scan_batch(survey);
+	return 0;
+}
+
+void scan_thread_locals(struct root_visitor *visitor)
+{
+	struct survey survey = { .visitor = visitor };
+
+	for_each_mutator(mutator) {
+		struct range fixed = tls_static_range(mutator->thread_pointer);
+
+		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
+		/* The buffer points just past the newest object, and is no reason to keep it. */
+		scan_words((struct range){ fixed.start, (uintptr_t)mutator->buffer }, visitor);
+		scan_words((struct range){ (uintptr_t)(mutator->buffer + 1), fixed.end }, visitor);
+		for (size_t i = 0; i < TLS_KEY_BLOCKS; i++) {
+			struct range values = tls_key_block(mutator->thread_pointer, i);
+
+			if (values.start)
+				scan_words(values, visitor);
+		}
+	}
+	dl_iterate_phdr(survey_loader, &survey);
+	dl_iterate_phdr(survey_module, &survey);
+	if (survey.count)
+		scan_batch(&survey);
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+#include "space/old/dormant.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "space/young/gaps.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
+
+static void count_pages(struct range gap, void *bytes)
+{
+	*(size_t *)bytes += range_size(gap_pages(gap));
+}
+
+static void give_up_pages(struct range gap, void *unused)
+{
+	struct range pages = gap_pages(gap);
+
+	(void)unused;
+	regions_release_pages(pages);
+	bitmap_clear_range(cards.remembered, card_of(pages.start), card_of(pages.end));
+}
+
+static void make_dormant(struct region *region, size_t free_bytes)
+{
+	if (region->kind == REGION_EDEN) {
+		eden_disown(region);
+		cards_set(cards.remembered, region_range(region));
+	}
+	region_each_gap(region, WIDE_GAP, give_up_pages, NULL);
+	region_set_dormant(region, free_bytes);
+}
+
+/* What a large object leaves of its last region stays dormant for as long as it lives. */
+static void give_up_tail(const struct region *large)
+{
+	uintptr_t end = large_object_of(large) + large->large_size;
+	struct region *last = region_of(end);
+	struct range tail = { end, region_range(last).end };
+
+	if (last->dormant_bytes || range_size(tail) < WIDE_GAP)
+		return;
+	give_up_pages(tail, NULL);
+	region_set_dormant(last, range_size(gap_pages(tail)));
+}
+
+void dormant_make(void)
+{
+	for_each_region(region, KIND(REGION_LARGE))
+		give_up_tail(region);
+	old_forget_holes();
+	for_each_region(region, KIND(REGION_OLD) | KIND(REGION_EDEN)) {
+		size_t free_bytes = 0;
+
+		region_each_gap(region, WIDE_GAP, count_pages, &free_bytes);
+		if (free_bytes >= heap.region_size / 2)
+			make_dormant(region, free_bytes);
+		else if (region->kind == REGION_OLD)
+			old_sweep(region);
+	}
+}
+
+void dormant_wake(void)
+{
+	for_each_region(region, KIND(REGION_OLD))
+		if (region->dormant_bytes && regions_available())
+			region_set_dormant(region, 0);
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+#include "space/old/holes.h"
+#include "heap/object.h"
+
+/* Up to this size each has its own class; beyond, a class spans a power of two. */
+enum { EXACT_SHIFT = 9, EXACT_CLASSES = (1 << EXACT_SHIFT) / GRANULE, QUICK_SEARCH = 4 };
+
+static struct hole *hole_at(const struct holes *holes, uintptr_t address)
+{
+	return holes->are_wide ? &heap.wide_holes[(address - heap.base) / WIDE_HOLE] :
+				 (struct hole *)heap_word(address);
+}
+
+static unsigned int class_of(size_t size)
+{
+	return size >> EXACT_SHIFT ? EXACT_CLASSES + floor_log2(size) - EXACT_SHIFT :
+				     size / GRANULE;
+}
+
+static void prepend(struct holes *holes, unsigned int class, uintptr_t first, uintptr_t last)
+{
+	hole_at(holes, last)->next = holes->first[class];
+	if (!holes->first[class])
+		holes->last[class] = last;
+	holes->first[class] = first;
+	holes->nonempty |= bit_mask(class);
+}
+
+void holes_add(struct holes *holes, struct range hole)
+{
+	if (!range_size(hole))
+		return;
+	hole_at(holes, hole.start)->size = range_size(hole);
+	prepend(holes, class_of(range_size(hole)), hole.start, hole.start);
+	holes->bytes += range_size(hole);
+}
+
+void holes_merge(struct holes *into, const struct holes *from)
+{
+	for_each_set_bit(class, &from->nonempty, 0, HOLE_CLASSES)
+		prepend(into, class, from->first[class], from->last[class]);
+	into->bytes += from->bytes;
+}
+
+/* `previous` is 0 for the first of its class. */
+static struct range unlink_hole(struct holes *holes, unsigned int class, uintptr_t previous)
+{
+	uintptr_t *link = previous ? &hole_at(holes, previous)->next : &holes->first[class];
+	struct range hole = { *link, *link + hole_at(holes, *link)->size };
+
+	*link = hole_at(holes, hole.start)->next;
+	if (!*link)
+		holes->last[class] = previous;
+	if (!holes->first[class])
+		holes->nonempty &= ~bit_mask(class);
+	holes->bytes -= range_size(hole);
+	return hole;
+}
+
+struct range holes_take(struct holes *holes, size_t size, bool thorough)
+{
+	unsigned int class = class_of(size);
+	size_t tries = thorough ? SIZE_MAX : QUICK_SEARCH;
+
+	for (uintptr_t previous = 0, hole = holes->first[class]; hole && tries--;) {
+		if (hole_at(holes, hole)->size >= size)
+			return unlink_hole(holes, class, previous);
+		previous = hole;
+		hole = hole_at(holes, hole)->next;
+	}
+	class = bitmap_next_set(&holes->nonempty, class + 1, HOLE_CLASSES);
+	if (class < HOLE_CLASSES)
+		return unlink_hole(holes, class, 0);
+	return (struct range){ 0 };
+}

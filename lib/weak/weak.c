@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+#include "weak/weak.h"
+#include "event/event.h"
+#include "heap/model.h"
+#include "weak/weak_list.h"
+#include "thread/background.h"
+#include "trace/binding.h"
+#include "weak/identities.h"
+#include "weak/references.h"
+
+enum { SEEN_AT_ONCE = 256, PRUNED_AT_ONCE = 32 };
+
+/* They are fixed. Among objects with headers that makes them old from the start. */
+static struct weak_list loaders;
+
+int weak_make_room(struct weak_list *list)
+{
+	if (!weak_list_is_full(list))
+		return 0;
+	background_exclude();
+
+	int result = weak_list_grow(list);
+
+	background_admit();
+	return result;
+}
+
+/* From the end down, so that a removal disturbs only entries that have had their turn. */
+bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		void (*remove)(size_t index), bool (*must_stop)(void))
+{
+	*left = min_size(*left, load_acquire(list->old_count));
+	while (*left) {
+		size_t picked[PRUNED_AT_ONCE], count = 0, index = *left;
+
+		if (background_should_yield() || (must_stop && must_stop()))
+			return false;
+		while (index > left_of(*left, SEEN_AT_ONCE) && count < PRUNED_AT_ONCE)
+			if (must_go(list->entries[--index].object))
+				picked[count++] = index;
+		if (count) {
+			if (!background_lock_heap())
+				return false;
+			for (size_t i = 0; i < count; i++)
+				remove(picked[i]);
+			background_unlock_heap();
+		}
+		*left = index;
+	}
+	return true;
+}
+
+int weak_add_loader(struct loader *loader)
+{
+	if (weak_make_room(&loaders))
+		return -1;
+	weak_list_add(&loaders, loader->object, (uintptr_t)loader);
+	/* Release: a slice may count it at once. */
+	if (loaders.old_count + 1 == loaders.count && !object_model->is_young(loader->object))
+		store_release(loaders.old_count, loaders.count);
+	return 0;
+}
+
+static void retire(size_t index)
+{
+	metaspace_retire((struct loader *)loaders.entries[index].note);
+	weak_list_remove_old(&loaders, index);
+}
+
+/* Young loaders are cells, so those that survive are old. */
+static void unload(const struct reachability *trace, size_t first)
+{
+	loaders.old_count = loaders.count;
+	for (size_t i = loaders.count; i-- > first;)
+		if (!trace->survivor(loaders.entries[i].object))
+			retire(i);
+}
+
+static bool is_gone(uintptr_t object)
+{
+	return !bitmap_test(heap.starts, granule_of(object));
+}
+
+bool weak_unload_removed(size_t *left)
+{
+	return weak_prune(&loaders, left, is_gone, retire, NULL);
+}
+
+static void process_references(const struct reachability *trace)
+{
+	references_process(trace);
+	identities_process(trace);
+	if (binding->process_weak)
+		binding->process_weak(!trace->covers_old);
+}
+
+void weak_process(const struct reachability *trace, bool unloads)
+{
+	PHASE("Reference Processing", process_references(trace));
+	if (unloads || loaders.old_count < loaders.count)
+		PHASE("Class Unloading", unload(trace, unloads ? 0 : loaders.old_count));
+}
+
+void weak_forward(uintptr_t (*new_address)(uintptr_t object))
+{
+	references_forward(new_address);
+	identities_forward(new_address);
+}
+
+void weak_settle(void)
+{
+	references_settle();
+	identities_settle();
+}
+
+void weak_hold_young(void)
+{
+	references_hold(NULL);
+	identities_hold(NULL);
+}
+
+bool weak_hold_old(bool restart)
+{
+	static size_t next_reference, next_identity;
+
+	if (restart)
+		next_reference = next_identity = 0;
+	return references_hold(&next_reference) && identities_hold(&next_identity);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Everything that refers to objects without keeping them alive: references, identities, loaders. */
+#pragma once
+#include "heap/metaspace.h"
+#include "weak/weak_list.h"
+#include "trace/reachability.h"
+
+/* Under the heap lock. Both return 0, or -1 through fail(). */
+int weak_make_room(struct weak_list *list);
+int weak_add_loader(struct loader *loader);
+
+/*
+ * In a background slice or a pause: goes through a list's old part, and takes the heap lock only to
+ * remove a few entries at a time. Returns false if it had to yield, or if `must_stop`, which may be
+ * NULL, said so. *left starts as SIZE_MAX.
+ */
+bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		void (*remove)(size_t index), bool (*must_stop)(void));
+/* On the same terms: retires the loaders whose objects a cycle has removed, and not yet swept. */
+bool weak_unload_removed(size_t *left);
+
+/* Each trace calls this when the strong pointers have been followed. It is one or two phases. */
+void weak_process(const struct reachability *trace, bool unloads);
+/* A compaction calls this between its plan and its move. */
+void weak_forward(uintptr_t (*new_address)(uintptr_t object));
+/*
+ * Relocation moves no object that a list names. The first holds those of the young parts, in the
+ * pause that chooses the set. The second follows in slices, and returns false if it had to yield.
+ */
+void weak_hold_young(void);
+bool weak_hold_old(bool restart);
+/* Call when the regions have their new kinds. */
+void weak_settle(void);

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+/* How much room the heap plans beside the live data, and what keeps a program within it. */
+#include "support/cycles.h"
+#include "support/population.h"
+
+#include "cycle/cycle.h"
+#include "policy/overhead.h"
+#include "policy/sizing.h"
+#include "space/old/old.h"
+
+static size_t slowdowns;
+
+void __real_event_slowdown_begin(void);
+
+void __wrap_event_slowdown_begin(void)
+{
+	slowdowns++;
+	__real_event_slowdown_begin();
+}
+
+static void make_one_object(void)
+{
+	size_t before = process_bytes("RssAnon");
+
+	CHECK(pgc_init(NULL) == 0 && pgc_new_bytes(16));
+	CHECK_AT_MOST(process_bytes("RssAnon"), before + MIB);
+}
+
+static void the_first_object_costs_no_huge_page(void **state)
+{
+	(void)state;
+	expect_success_with_each_in_environment(make_one_object);
+}
+
+static const struct plan {
+	const char *options;
+	void *(*make)(size_t);
+	size_t unit, percent;
+} plans[] = {
+	{ "collector=g1", pgc_new_pointers, sizeof(void *), 30 },
+	{ "collector=cms", pgc_new_bytes, 1, 15 },
+	{ "collector=parallel", pgc_new_pointers, sizeof(void *), 150 },
+	{ "collector=g1,heap-slack=300", pgc_new_pointers, sizeof(void *), 300 },
+}, *plan;
+
+static void measure_the_room(void)
+{
+	const size_t live = 32 * MIB, expected = live + live / 100 * plan->percent;
+	void *object = plan->make((live - KIB) / plan->unit);
+
+	collect_all();
+	CHECK_BETWEEN(heap_stats().heap_capacity, expected - MIB, expected + 3 * MIB);
+	PGC_KEEP_ALIVE(object);
+}
+
+static void the_room_follows_heap_slack(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	for (plan = plans; plan < plans + ARRAY_SIZE(plans); plan++)
+		expect_success(plan->options, measure_the_room);
+}
+
+/* Fixed objects start old, so the delays depend on no forecast of promotion. */
+static void outrun_a_held_cycle(void)
+{
+	struct item *list = new_list(8 * MIB / item_cell());
+
+	collect_all();
+	run_cycle_to("Concurrent Mark");
+	slowdowns = 0;
+	while (sizing_old_footprint() + heap.region_size < sizing.soft_limit)
+		CHECK(pgc_new_fixed_bytes(KIB));
+	CHECK_EQUAL(slowdowns, 0);
+	while (sizing_old_footprint() < sizing.soft_limit + 2 * sizing.soft_stretch)
+		CHECK(pgc_new_fixed_bytes(KIB));
+	CHECK_AT_LEAST(slowdowns, 2);
+
+	/* The last pause waits for this thread, so sleeping then would help nobody. */
+	run_cycle_to("Pause Remark");
+	slowdowns = 0;
+	CHECK(pgc_new_fixed_bytes(4 * MIB));
+	CHECK_EQUAL(slowdowns, 0);
+	check_list(list, 8 * MIB / item_cell());
+}
+
+static void a_thread_past_the_plan_is_slowed_but_not_stopped(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	run_with_cycles("g1", "heap-max=64m,region-size=64k,pause-target=60s", outrun_a_held_cycle);
+	run_with_cycles("cms", "heap-max=64m,region-size=64k", outrun_a_held_cycle);
+}
+
+static void mark_near_the_limit(void)
+{
+	struct item *list = new_list(8 * MIB / item_cell());
+
+	sizing.comfortable = 24 * MIB;
+	collect_all();
+	run_cycle_to("Pause Remark");
+	while (sizing_old_footprint() < 22 * MIB)
+		CHECK(pgc_new_fixed_bytes(KIB));
+	run_cycle_to("Concurrent Sweep");
+	CHECK_EQUAL(heap_stats().full_collections, 1);
+	CHECK_EQUAL(sizing.capacity, sizing.comfortable);
+	CHECK_AT_MOST(sizing.soft_limit + sizing.soft_stretch, sizing.capacity / 16 * 15);
+	check_list(list, 8 * MIB / item_cell());
+}
+
+static void under_a_cgroup_threads_are_slowed_before_the_heap_is_full(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	run_with_cycles("g1", "heap-max=64m,region-size=64k", mark_near_the_limit);
+}
+
+static void survive_once(void)
+{
+	size_t length = 2 * heap_stats().survivor[0].capacity / item_cell();
+	struct item *list = new_list(length);
+
+	collect_young();
+	CHECK_EQUAL(heap_stats().young_collections, 1);
+	CHECK_EQUAL(heap_stats().old.used, 0);
+	CHECK_AT_LEAST(survivor_bytes(), length / 8 * 7 * item_cell());
+	check_list(list, length);
+}
+
+static void survivors_outgrow_their_space_before_they_are_promoted(void **state)
+{
+	(void)state;
+	expect_success("collector=parallel,young-size=4m", survive_once);
+	expect_success("collector=g1,young-size=4m", survive_once);
+}
+
+/* A program at 95% of 64 MiB, whose turns and collections alternate for a minute. */
+static const struct history {
+	const char *name;
+	unsigned int turn_ms, pause_ms, cpu_ms;
+	size_t growth, swing; /* of the live data: for each collection, and within 50 of them */
+	unsigned int earliest_s, latest_s; /* for the refusal; 0 if there must be none */
+} histories[] = {
+	{ "a leak", 1, 20, 20, 4 * KIB, 0, 1, 2 },
+	{ "a leak with two workers", 1, 20, 40, 4 * KIB, 0, 1, 2 },
+	{ "a leak on a tenth of a CPU", 10, 200, 20, 4 * KIB, 0, 10, 20 },
+	{ "a slower leak", 1, 20, 20, 256, 0, 5, 15 },
+	{ "steady data", 1, 20, 20, .growth = 0 },
+	{ "data that swings", 1, 20, 20, .swing = MIB },
+	{ "growth in a program that gets on", 20, 20, 20, .growth = KIB },
+	{ "the same on a tenth of a CPU", 200, 200, 20, .growth = KIB },
+};
+
+static unsigned int second_of_refusal(const struct history *history)
+{
+	struct overhead overhead = { 0 };
+	const size_t limit = 64 * MIB;
+
+	for (uint64_t count = 0, now = 0; now < 60 * NS_PER_SECOND; count++) {
+		uint64_t began = now + history->turn_ms * NS_PER_MS;
+		size_t live = limit / 100 * 95 + count * history->growth +
+			      count % 50 * history->swing / 50;
+		bool is_judged = overhead_is_suspected(&overhead);
+
+		now = began + history->pause_ms * NS_PER_MS;
+		assert_true(overhead_is_tight(live, limit));
+		overhead_add(&overhead,
+			     (struct overhead_sample){ began, now, history->cpu_ms * NS_PER_MS });
+		if (is_judged && overhead_judge(&overhead, live, limit)) {
+			assert_true(overhead_persists(&overhead, live));
+			assert_false(overhead_persists(&overhead, live - 64 * KIB));
+			return now / NS_PER_SECOND;
+		}
+	}
+	return 0;
+}
+
+static void the_overhead_limit_refuses_only_a_leak_that_thrashes(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(histories); i++) {
+		unsigned int second = second_of_refusal(&histories[i]);
+
+		if (second < histories[i].earliest_s || second > histories[i].latest_s)
+			fail_msg("%s: refused in second %u", histories[i].name, second);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_first_object_costs_no_huge_page),
+		cmocka_unit_test(the_room_follows_heap_slack),
+		cmocka_unit_test(a_thread_past_the_plan_is_slowed_but_not_stopped),
+		cmocka_unit_test(under_a_cgroup_threads_are_slowed_before_the_heap_is_full),
+		cmocka_unit_test(survivors_outgrow_their_space_before_they_are_promoted),
+		cmocka_unit_test(the_overhead_limit_refuses_only_a_leak_that_thrashes),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
