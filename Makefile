@@ -40,10 +40,6 @@ $(O)/lib/%.o: lib/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(LIBRARY_FLAGS) -c $< -o $@
 
-# Their cleanups must run when a thread is cancelled, or an exception passes.
-$(call objects_of,lib/api/blocking.c lib/interpose/threads.c lib/api/roots.c \
-	lib/interpose/sort.c lib/roots/handover.c): LIBRARY_FLAGS += -fexceptions
-
 # Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
 $(O)/$(SONAME): $(LIBRARY_OBJECTS) lib/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,-z,defs \

@@ -39,11 +39,3 @@ test:
 	scripts/packages build test
 	$(MAKE) -j$$(nproc) test-programs
 	$(MAKE) -j1 --keep-going test-all
-
-$(O)/tests/races/test_shadow: LDLIBS += -Wl,--wrap=pgc_barrier_harvest,--wrap=pgc_barrier_awaited
-$(O)/tests/races/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
-$(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
-$(O)/tests/api/test_shortage: LDLIBS += -Wl,--wrap=ioctl,--wrap=madvise,--wrap=pthread_getattr_np
-$(O)/tests/api/test_footprint: LDLIBS += -Wl,--wrap=gray_scan_rest,--wrap=card_scan_for_marking \
-	-Wl,--wrap=cell_scan_words,--wrap=cell_scan_cards,--wrap=gray_offer
-$(O)/tests/unit/test_sizing: LDLIBS += -Wl,--wrap=event_slowdown_begin
