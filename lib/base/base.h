@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Units, arithmetic and assertions that every layer uses. */
 #pragma once
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -34,6 +35,17 @@
 #define WRITE_ONCE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
 #define load_acquire(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define store_release(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+/* A failure orders nothing, and leaves the value that it found in *expected. */
+#define compare_exchange(place, expected, value, order) \
+	__atomic_compare_exchange_n(&(place), expected, value, false, order, __ATOMIC_RELAXED)
+
+static inline void restore_errno(const int *saved)
+{
+	errno = *saved;
+}
+
+/* Whichever way the block is left, errno is again what it is here. */
+#define KEEP_ERRNO const int kept_errno __attribute__((cleanup(restore_errno), unused)) = errno
 
 /* Takes any address. gcc drops a call of a function that only prefetches, hence the asm. */
 static force_inline void prefetch(uintptr_t address)
@@ -79,6 +91,12 @@ static inline size_t max_size(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+/* It ends before it starts, or where it starts, if the two have nothing in common. */
+static inline struct range range_overlap(struct range a, struct range b)
+{
+	return (struct range){ max_size(a.start, b.start), min_size(a.end, b.end) };
+}
+
 static inline size_t left_of(size_t total, size_t taken)
 {
 	return total - min_size(total, taken);
@@ -114,6 +132,14 @@ static inline bool is_power_of_two(size_t value)
 static inline unsigned int floor_log2(size_t value)
 {
 	return 63 - __builtin_clzll(value);
+}
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* A hash of 1 to 64 bits. */
+static inline size_t hash_word(uint64_t word, unsigned int bits)
+{
+	return word * GOLDEN_RATIO >> (64 - bits);
 }
 
 /* Both print "pagegc: ..." without taking a lock. The second aborts. */

@@ -23,6 +23,14 @@ size_t bitmap_next_clear(const uint64_t *bitmap, size_t from, size_t to)
 	return bitmap_next_bit(bitmap, from, to, ALL_BITS);
 }
 
+struct range bitmap_next_run(const uint64_t *bitmap, size_t from, size_t to, uint64_t flip)
+{
+	size_t first = bitmap_next_bit(bitmap, from, to, flip);
+
+	/* Not from `first`: another thread may have changed that bit since. */
+	return (struct range){ first, bitmap_next_bit(bitmap, first + 1, to, ~flip) };
+}
+
 size_t bitmap_last_set(const uint64_t *bitmap, size_t from, size_t to)
 {
 	if (from >= to)

@@ -87,3 +87,13 @@ uint64_t bitmap_take(uint64_t *bitmap, size_t from, size_t to);
 #define for_each_set_bit(bit, bitmap, from, to)                            \
 	for (size_t bit = bitmap_next_set(bitmap, from, to); (bit) < (to); \
 	     (bit) = bitmap_next_set(bitmap, (bit) + 1, to))
+
+/* The first run of bits that differ from `flip`. It is empty, at `to`, if there is none. */
+struct range bitmap_next_run(const uint64_t *bitmap, size_t from, size_t to, uint64_t flip);
+
+/* `run` is a struct range of bit numbers. The body may change its bits, and those before them. */
+#define for_each_run(run, bitmap, from, to, flip)                                         \
+	for (struct range run = bitmap_next_run(bitmap, from, to, flip); range_size(run); \
+	     (run) = bitmap_next_run(bitmap, (run).end, to, flip))
+#define for_each_set_run(run, bitmap, from, to) for_each_run(run, bitmap, from, to, 0)
+#define for_each_clear_run(run, bitmap, from, to) for_each_run(run, bitmap, from, to, ALL_BITS)

@@ -4,7 +4,7 @@
 
 static uint64_t priority(const struct tree_node *node)
 {
-	uint64_t hash = (uintptr_t)node * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t hash = (uintptr_t)node * GOLDEN_RATIO;
 
 	return (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }

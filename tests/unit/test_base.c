@@ -23,6 +23,20 @@ static size_t random_bit(void)
 	return clamp_size(edge + random_below(&seed, 3), 1, BITS + 1) - 1;
 }
 
+static void check_runs(const uint64_t *bitmap, const bool *model, size_t from, size_t to, bool set)
+{
+	size_t bit = from;
+
+	for_each_run(run, bitmap, from, to, set ? 0 : ALL_BITS) {
+		assert_in_range(run.end, bit + 1, to);
+		for (; bit < run.end; bit++)
+			assert_int_equal(model[bit] == set, bit >= run.start);
+		assert_true(bit == to || model[bit] != set);
+	}
+	for (; bit < to; bit++)
+		assert_true(model[bit] != set);
+}
+
 static void check_searches(const uint64_t *bitmap, const bool *model, size_t from, size_t to)
 {
 	size_t first[2] = { to, to }, last_set = to, count = 0, visited = 0;
@@ -34,6 +48,8 @@ static void check_searches(const uint64_t *bitmap, const bool *model, size_t fro
 	}
 	for_each_set_bit(bit, bitmap, from, to)
 		visited += model[bit] ? 1 : BITS;
+	check_runs(bitmap, model, from, to, true);
+	check_runs(bitmap, model, from, to, false);
 	assert_int_equal(bitmap_next_clear(bitmap, from, to), first[false]);
 	assert_int_equal(bitmap_next_set(bitmap, from, to), first[true]);
 	assert_int_equal(bitmap_last_set(bitmap, from, to), last_set);
