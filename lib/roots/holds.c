@@ -6,6 +6,7 @@
 #include "os/rebind.h"
 #include "roots/ranges.h"
 #include "roots/scan.h"
+#include "roots/words.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ static int compare_keys(const void *a, const void *b)
 }
 
 static struct tree tree = { .compare = compare_keys };
-static bool was_used;
+static bool was_used, has_missed_removal;
 
 struct hold *hold_find(uintptr_t key)
 {
@@ -51,7 +52,38 @@ static struct hold *add(const struct hold *wanted, const void *first_value)
 
 struct hold *hold_add(const struct hold *wanted)
 {
-	return add(wanted, NULL);
+	return mutator_is_borrowed() ? NULL : add(wanted, NULL);
+}
+
+reads_any_memory size_t copy_heap_words(const struct range *memory, size_t ranges,
+					uintptr_t *copies, size_t limit)
+{
+	size_t found = 0;
+
+	for (size_t i = 0; i < ranges; i++) {
+		const struct range words = whole_words(memory[i]);
+
+		for (uintptr_t at = words.start; at < words.end && found < limit; at += WORD) {
+			uintptr_t value = word_at(at);
+
+			if (copies)
+				WRITE_ONCE(copies[found], value);
+			found += may_point_into_heap(value);
+		}
+	}
+	return found;
+}
+
+bool hold_copies(const struct hold *wanted, const struct range *memory, size_t ranges)
+{
+	if (!wanted->count || mutator_is_borrowed())
+		return true;
+
+	struct hold *hold = add(wanted, NULL);
+
+	if (hold)
+		copy_heap_words(memory, ranges, hold->values, wanted->count);
+	return hold;
 }
 
 void hold_value(uintptr_t key, const void *value)
@@ -68,6 +100,10 @@ uintptr_t hold_remove(uintptr_t key)
 	/* Most programs never have one, and need not wait for pauses. */
 	if (!READ_ONCE(was_used))
 		return 0;
+	if (mutator_is_borrowed()) {
+		WRITE_ONCE(has_missed_removal, true);
+		return 0;
+	}
 	ranges_lock();
 
 	struct hold *hold = tree_remove(&tree, &(struct hold){ .key = key });
@@ -92,7 +128,7 @@ static void scan_hold(void *item, void *visitor)
 	uintptr_t mapped = min_size(hold->memory.end, align_up(hold->memory.start, OS_PAGE_SIZE));
 
 	/* Then the call that frees it may have slipped past. */
-	if (rebind_is_used())
+	if (rebind_is_used() || READ_ONCE(has_missed_removal))
 		mapped = hold->memory.start;
 	/* Its memory goes when a call has its frame at the same place. */
 	if (hold->is_abandoned || (hold->is_of_frame && !has_its_frame(hold))) {

@@ -3,6 +3,9 @@
  * Roots on behalf of libc and the C++ runtime, which keep the program's pointers in malloc memory.
  * An interposer adds a hold when the runtime takes such memory, and removes it before that is
  * freed.
+ *
+ * The child of a vfork must not wait for a pause, which waits for its parent. So it adds and
+ * removes nothing, except through hold_value, whose holds are needed after the child has gone.
  */
 #pragma once
 #include "base/tree.h"
@@ -27,6 +30,11 @@ struct hold {
  * want of memory. It may wait out a pause, so keep the pointers on the stack until it returns.
  */
 struct hold *hold_add(const struct hold *wanted);
+/*
+ * The same, with what copy_heap_words finds as its values. Returns false for want of memory, and
+ * true if no hold is needed.
+ */
+bool hold_copies(const struct hold *wanted, const struct range *memory, size_t ranges);
 /* The same for one value, if that points into the heap. It waits for memory, and then aborts. */
 void hold_value(uintptr_t key, const void *value);
 /* Returns its first value, or 0. There need not be such a hold. */
@@ -35,6 +43,9 @@ uintptr_t hold_remove(uintptr_t key);
 /* Both need ranges_lock, as does a change to a hold's ranges. */
 struct hold *hold_find(uintptr_t key);
 void scan_holds(struct root_visitor *visitor);
+
+/* Copies up to `limit` words that may point into the heap. Without `copies` it only counts. */
+size_t copy_heap_words(const struct range *memory, size_t ranges, uintptr_t *copies, size_t limit);
 
 /* Whether a scan would report this word. */
 static inline bool may_point_into_heap(uintptr_t word)
