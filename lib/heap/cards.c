@@ -9,8 +9,12 @@ enum { FEW_FAULTS = 8 };
 
 struct cards cards;
 
-static uint64_t **const tables[] = { &cards.remembered, &cards.dirty, &cards.seen, &cards.changed,
-				     &cards.pending };
+struct card_reader young_cards, cycle_cards;
+
+/* Those but the young collection, which heads the list. */
+#define for_each_other_reader(reader)                                                          \
+	for (struct card_reader *reader = young_cards.next; reader; (reader) = (reader)->next) \
+		if ((reader)->is_recording)
 
 static bool suspended, harvested_early;
 /* So many cards get young pointers that a new page, too, is expected to cost more if watched. */
@@ -21,20 +25,40 @@ static struct {
 	size_t cards, with_pointers;
 } last_scan;
 
+static bool open_tables(struct card_reader *reader)
+{
+	*reader = (struct card_reader){ .noted_bits = heap_table_open(1, card_size()),
+					.queued_bits = heap_table_open(1, card_size()) };
+	return reader->noted_bits && reader->queued_bits;
+}
+
+bool cards_subscribe(struct card_reader *reader)
+{
+	if (!open_tables(reader))
+		return false;
+	reader->next = young_cards.next;
+	young_cards.next = reader;
+	return true;
+}
+
 bool cards_open(void)
 {
 	cards.shift = pgc_barrier_card_shift(heap.barrier);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		*tables[i] = heap_table_open(1, (size_t)1 << cards.shift);
-		if (!*tables[i])
-			return false;
-	}
+	cards.seen = heap_table_open(1, card_size());
+	if (!cards.seen || !open_tables(&young_cards) || !cards_subscribe(&cycle_cards))
+		return false;
+	cards.remembered = young_cards.noted_bits;
+	cards.dirty = young_cards.queued_bits;
+	cards.changed = cycle_cards.noted_bits;
+	cards.pending = cycle_cards.queued_bits;
+	cards_start(&young_cards);
 	return true;
 }
 
 void cards_close(void)
 {
 	memset(&cards, 0, sizeof(cards));
+	young_cards = cycle_cards = (struct card_reader){ 0 };
 }
 
 /* The next run of adjacent tracked regions after `previous`; empty if there is none. */
@@ -58,9 +82,53 @@ static struct range next_tracked(struct range previous)
 	for (struct range run = next_tracked((struct range){ 0, heap.base }); (run).end; \
 	     (run) = next_tracked(run))
 
-static void clear(uint64_t *table, struct range range)
+static size_t card_after(struct range range)
 {
-	bitmap_clear_range(table, card_of(range.start), card_of(range.end));
+	return card_of(range.end + card_size() - 1);
+}
+
+static uintptr_t card_address(size_t card)
+{
+	return heap.base + (card << cards.shift);
+}
+
+void cards_note(struct card_reader *reader, struct range range)
+{
+	bitmap_set_range(reader->noted_bits, card_of(range.start), card_after(range));
+}
+
+void cards_unnote(struct card_reader *reader, struct range range)
+{
+	bitmap_clear_range(reader->noted_bits, card_of(range.start), card_after(range));
+}
+
+size_t cards_count_noted(const struct card_reader *reader, struct range range)
+{
+	return bitmap_count(reader->noted_bits, card_of(range.start), card_after(range));
+}
+
+void cards_queue(struct card_reader *reader, struct range range)
+{
+	bitmap_set_range(reader->queued_bits, card_of(range.start), card_after(range));
+}
+
+void cards_unqueue(struct card_reader *reader, struct range range)
+{
+	bitmap_clear_range(reader->queued_bits, card_of(range.start), card_after(range));
+}
+
+struct range cards_next_queued(const struct card_reader *reader, struct range range)
+{
+	size_t end = card_after(range);
+	size_t card = bitmap_next_set(reader->queued_bits, card_of(range.start), end);
+
+	return (struct range){ card_address(card), card_address(card + (card < end)) };
+}
+
+void cards_note_arrival(struct range range)
+{
+	for_each_other_reader(reader)
+		cards_note(reader, range);
 }
 
 void cards_note_store(uintptr_t slot)
@@ -78,7 +146,7 @@ void cards_track(struct range range)
 	ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) == 0);
 	/* A barrier leaves the pages unwatched that will be scanned anyway. */
 	if (mostly_busy)
-		cards_set(cards.remembered, range);
+		cards_note(&young_cards, range);
 }
 
 void cards_untrack(struct range range)
@@ -86,12 +154,12 @@ void cards_untrack(struct range range)
 	if (suspended)
 		return;
 	ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) == 0);
-	clear(cards.remembered, range);
+	cards_unnote(&young_cards, range);
 	if (harvested_early)
-		clear(cards.dirty, range);
-	if (cards.recording) {
-		clear(cards.changed, range);
-		clear(cards.pending, range);
+		cards_unqueue(&young_cards, range);
+	for_each_other_reader(reader) {
+		cards_unnote(reader, range);
+		cards_unqueue(reader, range);
 	}
 }
 
@@ -116,28 +184,60 @@ static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
 	return count;
 }
 
+static void harvest(uint64_t *into, unsigned int flags)
+{
+	int failed = pgc_barrier_harvest(heap.barrier, into, flags);
+
+	ASSERT(!failed);
+}
+
+static void note_for_others(uint64_t *harvested)
+{
+	for_each_other_reader(reader)
+		if (reader->noted_bits != harvested)
+			add_table(reader->noted_bits, harvested, false);
+}
+
 void cards_harvest(void)
 {
-	ASSERT(pgc_barrier_harvest(heap.barrier, cards.remembered, PGC_HARVEST_PAUSE) == 0);
-	if (cards.recording)
-		add_table(cards.changed, cards.remembered, false);
-	/* Last, since the marker has had these. */
+	harvest(young_cards.noted_bits, PGC_HARVEST_PAUSE);
+	note_for_others(young_cards.noted_bits);
+	/* Last, since the others have had these. */
 	if (harvested_early)
-		add_table(cards.remembered, cards.dirty, true);
+		add_table(young_cards.noted_bits, young_cards.queued_bits, true);
 	harvested_early = false;
+}
+
+/* The young collection's queue is empty by now, so it has room for the harvest. */
+void cards_harvest_again(bool (*is_wanted)(uintptr_t card))
+{
+	uint64_t *written = young_cards.queued_bits;
+
+	harvest(written, PGC_HARVEST_PAUSE);
+	note_for_others(written);
+	for_each_tracked(run) {
+		for_each_set_bit(card, written, card_of(run.start), card_of(run.end))
+			if (is_wanted && is_wanted(card_address(card)))
+				card_remember(card_address(card));
+		cards_unqueue(&young_cards, run);
+	}
 }
 
 void cards_harvest_early(void)
 {
-	uint64_t *into = cards.recording ? cards.changed : cards.dirty;
+	uint64_t *into = young_cards.queued_bits;
 
-	if (cards.recording)
-		add_table(cards.pending, cards.changed, true);
+	/* That queue may still have cards that the others have had, so an empty table is better. */
+	for_each_other_reader(reader) {
+		cards_take(reader);
+		into = reader->noted_bits;
+	}
 	/* Or the barrier would start to watch the busy cards. */
-	add_table(into, cards.remembered, false);
-	ASSERT(pgc_barrier_harvest(heap.barrier, into, 0) == 0);
-	if (cards.recording)
-		add_table(cards.dirty, cards.changed, false);
+	add_table(into, young_cards.noted_bits, false);
+	harvest(into, 0);
+	note_for_others(into);
+	if (into != young_cards.queued_bits)
+		add_table(young_cards.queued_bits, into, false);
 	harvested_early = true;
 }
 
@@ -155,8 +255,7 @@ void cards_unwatch_remembered(void)
 		struct range range = region_range(region);
 
 		if (!region_is_tracked(region) ||
-		    bitmap_count(cards.remembered, card_of(range.start), card_of(range.end)) <
-			    FEW_FAULTS)
+		    cards_count_noted(&young_cards, range) < FEW_FAULTS)
 			continue;
 		if (range.start != run.end) {
 			cards_unwatch(run);
@@ -173,6 +272,8 @@ void cards_begin_scan(void)
 
 	cards.dirty = cards.remembered;
 	cards.remembered = empty;
+	young_cards.queued_bits = cards.dirty;
+	young_cards.noted_bits = empty;
 }
 
 void cards_end_pause(void)
@@ -194,25 +295,57 @@ void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy)
 	last_scan = (typeof(last_scan)){ true, scanned, with_pointers };
 }
 
+void cards_start(struct card_reader *reader)
+{
+	reader->is_recording = true;
+	cards.recording = cycle_cards.is_recording;
+}
+
+void cards_stop(struct card_reader *reader)
+{
+	if (reader->is_recording)
+		for_each_tracked(run) {
+			cards_unnote(reader, run);
+			cards_unqueue(reader, run);
+		}
+	reader->is_recording = false;
+	cards.recording = cycle_cards.is_recording;
+}
+
+void cards_note_all(struct card_reader *reader)
+{
+	for_each_tracked(run)
+		cards_note(reader, run);
+}
+
+size_t cards_take(struct card_reader *reader)
+{
+	return add_table(reader->queued_bits, reader->noted_bits, true);
+}
+
+void cards_take_copy(struct card_reader *reader)
+{
+	add_table(reader->queued_bits, reader->noted_bits, false);
+}
+
+void cards_hand_over(struct card_reader *from, struct card_reader *to)
+{
+	add_table(to->noted_bits, from->noted_bits, true);
+}
+
 void cards_start_recording(void)
 {
-	cards.recording = true;
+	cards_start(&cycle_cards);
 }
 
 void cards_stop_recording(void)
 {
-	if (cards.recording)
-		for_each_tracked(run) {
-			clear(cards.changed, run);
-			clear(cards.pending, run);
-		}
-	cards.recording = false;
+	cards_stop(&cycle_cards);
 }
 
 void cards_change_all(void)
 {
-	for_each_tracked(run)
-		cards_set(cards.changed, run);
+	cards_note_all(&cycle_cards);
 }
 
 size_t cards_take_changed(uint64_t *into)
@@ -228,7 +361,7 @@ void cards_copy_changed(uint64_t *into)
 void cards_forget_remembered(void)
 {
 	for_each_tracked(run)
-		clear(cards.remembered, run);
+		cards_unnote(&young_cards, run);
 }
 
 void cards_suspend(void)
@@ -246,7 +379,7 @@ void cards_resume(void)
 	if (mostly_busy)
 		return;
 	/* Only the collector has stored pointers since cards_suspend: the result is of no use. */
-	ASSERT(pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_REARM) == 0);
+	harvest(young_cards.queued_bits, PGC_HARVEST_REARM);
 	for_each_tracked(run)
-		clear(cards.dirty, run);
+		cards_unqueue(&young_cards, run);
 }

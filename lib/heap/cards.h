@@ -1,24 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The card tables. Between collections, if a slot of a tracked region points to a young object or
- * to a large one on probation, its card is remembered or the barrier will report it.
+ * Cards, and those who read them. Between collections, if a slot of a tracked region points to a
+ * young object or to an eager-reclaim candidate, its card is noted for the young collection or the
+ * barrier will report it.
  *
- * Every harvest goes to each table that is in use, so no reader can eat a card that another needs.
+ * Every harvest goes to each reader that is recording, so none can eat a card that another needs.
+ * A reader has cards in two stages: they are *noted* as they come, and *queued* once it has taken
+ * them on. A scan empties the queue, so it ends however much the program writes meanwhile.
  */
 #pragma once
 #include "heap/heap.h"
 
+/* A handle. Only this file and cards.c look inside. */
+struct card_reader {
+	uint64_t *noted_bits, *queued_bits;
+	bool is_recording;
+	struct card_reader *next;
+};
+
+/* The young collection, which always records. Its noted cards are said to be remembered. */
+extern struct card_reader young_cards;
+/* The marker, and after it the remembered sets or relocation. They never run together. */
+extern struct card_reader cycle_cards;
+
 struct cards {
 	unsigned int shift;
 	size_t tracked; /* how many there were at the last scan */
-	uint64_t *remembered; /* for the next young collection */
-	uint64_t *dirty; /* for the running one, which clears what it scans; or harvested early */
 	uint64_t *seen; /* what collections last scanned there, to tell which cards repeat */
-
-	/* For the marker, and after it for the remembered sets. Both are clear unless recording. */
+	uint64_t *remembered, *dirty, *changed, *pending;
 	bool recording;
-	uint64_t *changed; /* written by the program or by a collection */
-	uint64_t *pending; /* taken from `changed`, and still to be scanned */
 };
 
 extern struct cards cards;
@@ -27,14 +37,23 @@ extern struct cards cards;
 bool cards_open(void);
 void cards_close(void);
 
+/* Adds a reader, which is not yet recording. Under the heap lock, with slices excluded. */
+bool cards_subscribe(struct card_reader *reader);
+
+static inline size_t card_size(void)
+{
+	return (size_t)1 << cards.shift;
+}
+
+/* As of the last young or full collection. */
+static inline size_t cards_tracked_bytes(void)
+{
+	return cards.tracked << cards.shift;
+}
+
 static inline size_t card_of(uintptr_t address)
 {
 	return (address - heap.base) >> cards.shift;
-}
-
-static inline void card_remember(uintptr_t slot)
-{
-	bitmap_set_atomic(cards.remembered, card_of(slot));
 }
 
 static inline void cards_set(uint64_t *table, struct range range)
@@ -42,13 +61,35 @@ static inline void cards_set(uint64_t *table, struct range range)
 	bitmap_set_range(table, card_of(range.start), card_of(range.end - 1) + 1);
 }
 
-/* Objects have come to lie in this part of a tracked region. */
-static inline void cards_note_arrival(struct range range)
+/* A reader that does not record has no cards. */
+static inline bool cards_are_recorded(const struct card_reader *reader)
 {
-	if (cards.recording)
-		cards_set(cards.changed, range);
+	return reader->is_recording;
 }
 
+/* Workers may call these at the same time. A range stands for every card that it touches. */
+
+static inline void card_remember(uintptr_t slot)
+{
+	bitmap_set_atomic(young_cards.noted_bits, card_of(slot));
+}
+
+void cards_note(struct card_reader *reader, struct range range);
+void cards_unnote(struct card_reader *reader, struct range range);
+size_t cards_count_noted(const struct card_reader *reader, struct range range);
+
+void cards_queue(struct card_reader *reader, struct range range);
+void cards_unqueue(struct card_reader *reader, struct range range);
+/* The first queued card, or an empty range. */
+struct range cards_next_queued(const struct card_reader *reader, struct range range);
+
+static inline bool cards_any_queued(const struct card_reader *reader, struct range range)
+{
+	return range_size(cards_next_queued(reader, range));
+}
+
+/* Objects have come to lie in this part of a tracked region. For all but the young collection. */
+void cards_note_arrival(struct range range);
 /* A pause has stored a pointer other than by updating one. */
 void cards_note_store(uintptr_t slot);
 
@@ -56,11 +97,16 @@ void cards_note_store(uintptr_t slot);
 void cards_track(struct range range);
 void cards_untrack(struct range range);
 
-/* In a pause: adds what the barrier saw to the remembered cards, and to the changed ones. */
+/* In a pause: notes what the barrier saw for every reader. */
 void cards_harvest(void);
+/*
+ * Later in that pause, after the program's code has run in it. The young collection gets only the
+ * cards that `is_wanted` picks by their address, and none if that is NULL.
+ */
+void cards_harvest_again(bool (*is_wanted)(uintptr_t card));
 /* Before threads resume. The barrier may forget the pause's stores: they set their own cards. */
 void cards_end_pause(void);
-/* While threads run: the same, but remembering waits for that pause. */
+/* While threads run. The young collection's cards are queued, and remembered by the next pause. */
 void cards_harvest_early(void);
 
 /*
@@ -70,9 +116,21 @@ void cards_harvest_early(void);
 void cards_unwatch(struct range range);
 void cards_unwatch_remembered(void);
 
-/* After a harvest: the remembered cards become the dirty ones. */
+/* After a harvest: queues the remembered cards. */
 void cards_begin_scan(void);
 void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy);
+
+void cards_start(struct card_reader *reader);
+/* Drops its cards. It need not be recording. */
+void cards_stop(struct card_reader *reader);
+/* Notes every tracked card. */
+void cards_note_all(struct card_reader *reader);
+/* Queues the noted cards in place of noting them, and returns how many there were. */
+size_t cards_take(struct card_reader *reader);
+/* Queues them, and leaves them noted too. */
+void cards_take_copy(struct card_reader *reader);
+/* Another reader will do this one's work for the cards that it has noted. */
+void cards_hand_over(struct card_reader *from, struct card_reader *to);
 
 void cards_start_recording(void);
 void cards_stop_recording(void);

@@ -150,7 +150,18 @@ void heap_table_clear(void *table, size_t span);
 /* Gives back the side tables of free regions. */
 void heap_discard_tables(struct range range);
 
-/* Every access of the collector to the heap's memory goes through here. */
+/* For what is no slot: free lists, zeroing, whole objects. Slots belong to heap/slots.h. */
+static inline void *heap_memory(uintptr_t address)
+{
+	return (void *)address;
+}
+
+/* A word that may be anything: of an untyped object, or of one whose slots are not known. */
+static inline uintptr_t ambiguous_load(uintptr_t word)
+{
+	return READ_ONCE(*(uintptr_t *)heap_memory(word));
+}
+
 static inline uintptr_t *heap_word(uintptr_t address)
 {
 	return (uintptr_t *)address;

@@ -46,9 +46,14 @@ static inline size_t size_with_header(size_t object_size)
 	return align_up(object_size + HEADER_SIZE, GRANULE);
 }
 
+static inline uint64_t *header_at(uintptr_t cell)
+{
+	return heap_memory(cell);
+}
+
 static inline uint64_t *header_of(uintptr_t object)
 {
-	return heap_word(object - HEADER_SIZE);
+	return header_at(object - HEADER_SIZE);
 }
 
 static inline size_t header_cell_size(uint64_t header)

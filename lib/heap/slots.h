@@ -1,8 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* Walks an object's pointer slots. Inlined, with the visitor, into each caller. */
+/*
+ * Pointer slots: what one holds, and where an object has them. Nothing else knows a slot's bits.
+ *
+ * A slot is named by its address. Its value is an object's address, perhaps with a tag in the high
+ * bits; or else odd, or outside the heap. A load or store is atomic, and orders nothing. A store
+ * sets no card.
+ */
 #pragma once
 #include "heap/object.h"
 
+#define SLOT_SIZE sizeof(uintptr_t)
+
+static force_inline uintptr_t slot_load(uintptr_t slot)
+{
+	return READ_ONCE(*(uintptr_t *)heap_memory(slot));
+}
+
+static force_inline void slot_store(uintptr_t slot, uintptr_t value)
+{
+	WRITE_ONCE(*(uintptr_t *)heap_memory(slot), value);
+}
+
+/* Its value without the tag. */
+static force_inline uintptr_t slot_target(uintptr_t slot)
+{
+	return address_of(slot_load(slot));
+}
+
+static inline struct range slot_range(uintptr_t slot)
+{
+	return (struct range){ slot, slot + SLOT_SIZE };
+}
+
+/* The walks below are inlined, with the visitor, into each caller. */
 typedef void slot_visitor(uintptr_t slot, void *argument);
 
 /* Beside the program a union may be half changed, so the marker takes every word for a slot. */
@@ -76,6 +106,21 @@ static force_inline void each_slot_in(uintptr_t object, uintptr_t end, uint64_t 
 		start += (part.start - start) / element->size * element->size;
 	for (; start < part.end; start += element->size)
 		layout_each_slot(element, start, part, visit, argument);
+}
+
+static force_inline void note_found(uintptr_t slot, void *found)
+{
+	(void)slot;
+	*(bool *)found = true;
+}
+
+/* Whether an aligned address in the object is that of a slot. */
+static inline bool is_slot_of(uintptr_t object, uintptr_t end, uint64_t header, uintptr_t address)
+{
+	bool found = false;
+
+	each_slot_in(object, end, header, slot_range(address), note_found, &found);
+	return found;
 }
 
 /* The rest of this file is for objects that have headers. */

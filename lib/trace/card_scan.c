@@ -187,13 +187,13 @@ static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *
 static force_inline void scan_card(struct card_scanner *scanner, struct gray *gray, uintptr_t start,
 				   size_t next_distance, sieve *passes, word_visitor *queue)
 {
-	size_t card_size = (size_t)1 << cards.shift;
-	size_t words = min_size(card_size / sizeof(void *), BITS_PER_WORD);
+	size_t size = card_size();
+	size_t words = min_size(size / sizeof(void *), BITS_PER_WORD);
 	const uintptr_t *top = gray->top;
 	bool has_young = false;
 	uint8_t groups = 0;
 
-	for (uintptr_t part = start; part < start + card_size; part += words * sizeof(void *)) {
+	for (uintptr_t part = start; part < start + size; part += words * sizeof(void *)) {
 		/* The processor's own prefetching ends with each page. */
 		for (size_t line = 0; line < words * sizeof(void *); line += CACHE_LINE)
 			prefetch(part + next_distance + line);
@@ -253,6 +253,8 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray, s
 {
 	size_t first, last;
 
+	if (scanner->reader)
+		scanner->table = scanner->reader->queued_bits;
 	do {
 		if (!range_size(scanner->rest) && !begin_next_region(scanner))
 			return false;

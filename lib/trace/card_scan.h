@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds the slots of a table's cards that a trace must visit. */
 #pragma once
+#include "heap/cards.h"
 #include "trace/gray.h"
 
 /* One worker's progress. It starts zeroed, but for the first two fields. */
 struct card_scanner {
+	struct card_reader *reader;
 	uint64_t *table;
 	struct region **next_region; /* shared by all, for region_claim */
 

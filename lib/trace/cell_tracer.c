@@ -427,6 +427,13 @@ struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint
 	return &marker.visitor;
 }
 
+struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
+				      enum inferred_cells inferred)
+{
+	return cell_trace_begin(only_young ? cells.young : heap.white,
+				only_young ? cards.dirty : cards.pending, deadline, inferred);
+}
+
 void cell_trace(void)
 {
 	uint64_t started = os_now_ns();

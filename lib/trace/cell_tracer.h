@@ -19,6 +19,9 @@ enum inferred_cells {
  */
 struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
 				      enum inferred_cells inferred);
+/* The same, for the young cells and young_cards, or else for the white ones and cycle_cards. */
+struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
+				      enum inferred_cells inferred);
 /*
  * Empties the table and all stacks, or if it must stop turns the stacks into pending cards. The
  * deadline holds until cell_trace_lift_deadline.
