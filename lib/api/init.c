@@ -6,6 +6,7 @@
 #include "api/table.h"
 #include "base/options.h"
 #include "collector/collectors.h"
+#include "cycle/allocate.h"
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "heap/regions.h"
@@ -108,7 +109,7 @@ static int start(const char *text, const struct heap_variant *variant)
 	if (sizing_choose(chosen, &limits) || event_init() || types_open())
 		return -1;
 	workers_init(worker_count(limits.cpus));
-	if (gray_init() || chosen->space->open(chosen))
+	if (gray_init() || open_space(chosen))
 		return -1;
 	if ((chosen->start && chosen->start()) || world_init()) {
 		chosen->space->close();

@@ -11,7 +11,7 @@
 #include "api/init.h"
 #include "api/objects.h"
 #include "heap/cell_table.h"
-#include "policy/space.h"
+#include "space/space.h"
 #include "thread/world.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 /* After HotSpot's ParNew and CMS: the old generation is marked and swept beside the program. */
 #include "base/options.h"
 #include "collector/collectors.h"
+#include "concurrent/marker.h"
 #include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
@@ -59,6 +60,8 @@ const struct collector cms_collector = {
 	.planned_share = 0.6,
 	.slack_percent = 30,
 	.useful_hole = 32,
+	.start = marker_init,
+	.abandon_cycle = abandon_moving_cycle,
 	.pace = throttle_near_capacity,
 	.collect = collect,
 };

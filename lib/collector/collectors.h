@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
-#include "cycle/spaces.h"
+#include "space/space.h"
 #include "policy/collector.h"
 
 extern const struct collector serial_collector, parallel_collector, cms_collector, g1_collector,

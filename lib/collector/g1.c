@@ -4,6 +4,7 @@
  * collections that follow evacuate as many of them as fit the pause target.
  */
 #include "collector/collectors.h"
+#include "concurrent/marker.h"
 #include "cycle/moving_pauses.h"
 #include "cycle/steps.h"
 #include "cycle/throttle.h"
@@ -133,6 +134,8 @@ const struct collector g1_collector = {
 	.slack_percent = 30,
 	.useful_hole = 32,
 	.eden_limit = eden_limit,
+	.start = marker_init,
+	.abandon_cycle = abandon_moving_cycle,
 	.pace = throttle_near_capacity,
 	.collect = collect,
 };

@@ -5,10 +5,12 @@
  */
 #include "base/options.h"
 #include "collector/collectors.h"
+#include "cycle/allocate.h"
 #include "cycle/cell_pauses.h"
 #include "policy/costs.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
+#include "space/cells/blocks.h"
 #include "trace/binding.h"
 
 /* Marking so little takes no longer than a young pause may. */
@@ -134,6 +136,9 @@ const struct collector *sticky_collector(const struct collector *like)
 		.pause_target = 20 * NS_PER_MS,
 		.planned_share = 0.9,
 		.slack_percent = 100,
+		.begin_pause = cell_pause_begin,
+		.end_pause = cell_pause_end,
+		.abandon_cycle = cell_unwhiten,
 		.eden_limit = eden_limit,
 		.eden_floor = eden_floor,
 		.collect = collect,

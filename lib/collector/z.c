@@ -155,6 +155,7 @@ const struct collector z_collector = {
 	.start = relocation_open,
 	.eden_limit = plan_next_pause,
 	.is_better_alone = is_better_alone,
+	.abandon_cycle = abandon_moving_cycle,
 	.pace = throttle_near_limit,
 	.collect = collect,
 };

@@ -7,7 +7,9 @@
 #include "heap/prefault.h"
 #include "os/os.h"
 #include "policy/overhead.h"
+#include "policy/pacing.h"
 #include "policy/sizing.h"
+#include "space/young/young.h"
 #include "space/cursors.h"
 #include "thread/background.h"
 #include "roots/stale_slots.h"
@@ -15,6 +17,7 @@
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
+#include "trace/card_scan.h"
 
 #include <errno.h>
 
@@ -50,7 +53,8 @@ static enum scope collect(const struct collection *collection)
 	/* Only a young collection chooses the next one. */
 	if (collection->scope == SCOPE_CYCLE && covered >= SCOPE_FULL)
 		sizing.tenuring_threshold = threshold;
-	collector->space->end_collection(collection, covered);
+	collector->space->end_collection(
+		covered >= SCOPE_FULL, covered == SCOPE_THOROUGH && !collection->is_for_allocation);
 	background_admit();
 	return covered;
 }
@@ -255,4 +259,33 @@ void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argu
 	run_collection((struct demand){ .collection = { .scope = scope, .cause = cause },
 					.sequel = job,
 					.argument = argument });
+}
+
+bool cell_young_is_due(void)
+{
+	return READ_ONCE(young.eden_used) >= READ_ONCE(young.eden_size) || binding->wants_young() ||
+	       (!cycle_step() && pacing_is_overdue());
+}
+
+static void collect_young_and_run(const char *cause, void (*job)(void *unused))
+{
+	collect_and_run(SCOPE_YOUNG, cause, job, NULL);
+}
+
+int open_space(const struct collector *chosen)
+{
+	card_scan_init();
+	return chosen->space->open(&(struct space_policy){
+		.reserved = sizing.reserved,
+		.max = sizing.max,
+		.region_size = sizing.region_size,
+		.pretenure_cell = sizing.pretenure_cell,
+		.small_object = chosen->small_object,
+		.useful_hole = chosen->useful_hole,
+		.pause_target = sizing.pause_target,
+		.reclaims_large = chosen->large_space,
+		.large_name = chosen->large_space,
+		.young_is_due = cell_young_is_due,
+		.collect_young = collect_young_and_run,
+	});
 }

@@ -4,7 +4,13 @@
  * caller is attached, and holds no lock.
  */
 #pragma once
-#include "policy/space.h"
+#include "policy/collector.h"
+#include "space/space.h"
+
+/* Reserves the heap, as `sizing` says. Returns 0, or -1 through fail(). */
+int open_space(const struct collector *chosen);
+/* Whether a heap of cells is due for a young collection. A hint without the heap lock. */
+bool cell_young_is_due(void);
 
 /* For a request that the space's `take` has not served. Returns NULL through fail(). */
 void *allocate(struct request *request);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/cycle.h"
+#include "cycle/scavenger.h"
 #include "base/options.h"
 #include "cycle/pauses.h"
 #include "cycle/scavenger.h"
 #include "heap/cards.h"
 #include "policy/pacing.h"
-#include "policy/space.h"
+#include "space/space.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
@@ -127,13 +128,14 @@ void cycle_abandon(void)
 		event_note("gc,marking", "Concurrent Mark Abort");
 		end_step(NULL);
 	}
-	collector->space->abandon_cycle();
+	collector->abandon_cycle();
 }
 
 void cycle_fork_child(void)
 {
+	scavenger_fork_child();
 	if (cycle.step)
-		collector->space->abandon_cycle();
+		collector->abandon_cycle();
 	cycle.step = cycle.next = NULL;
 	cycle.step_has_begun = cycle.needs_harvest = false;
 	cycle.thread = THREAD_ABSENT;

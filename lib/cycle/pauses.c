@@ -7,7 +7,7 @@
 #include "policy/costs.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
-#include "policy/space.h"
+#include "space/space.h"
 #include "roots/hidden/torn_slots.h"
 #include "thread/workers.h"
 #include "thread/world.h"
@@ -62,8 +62,8 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	references_set_soft_lifetime(sizing_soft_lifetime_ms());
 	workers_wake(is_alone ? 1 : workers_count(), true);
 	event_workers(workers_awake());
-	if (collector->space->begin_pause)
-		collector->space->begin_pause();
+	if (collector->begin_pause)
+		collector->begin_pause();
 	binding->notify(PAUSE_HAS_STOPPED);
 	if (options.verify) {
 		pause_harvest();
@@ -94,8 +94,8 @@ void pause_rearm(void)
 
 void pause_end(void)
 {
-	if (collector->space->end_pause)
-		collector->space->end_pause();
+	if (collector->end_pause)
+		collector->end_pause();
 	/* First, or the barrier could forget that a callback has moved a pointer. */
 	pause_rearm();
 	pause_verify();

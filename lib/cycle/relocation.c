@@ -15,6 +15,7 @@
 #include "space/old/old.h"
 #include "space/young/young.h"
 #include "thread/post_pause.h"
+#include "concurrent/marker.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
@@ -87,7 +88,7 @@ int relocation_open(void)
 	}
 	if (revokes())
 		event_note("gc,init", "Relocating concurrently");
-	return relocate_open();
+	return marker_init() ?: relocate_open();
 }
 
 void relocation_select(void)

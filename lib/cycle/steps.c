@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/steps.h"
+#include "concurrent/candidates.h"
+#include "concurrent/relocate.h"
 #include "policy/sizing.h"
 #include "event/event.h"
 #include "heap/regions.h"
@@ -40,4 +42,13 @@ bool needs_full_collection(const struct collection *collection)
 		return false;
 	promotion_failures = 0;
 	return true;
+}
+
+void abandon_moving_cycle(void)
+{
+	relocate_abandon();
+	abandon_marking();
+	candidates_abandon();
+	for_each_region(region, KIND(REGION_OLD))
+		region->unswept = false;
 }

@@ -11,3 +11,5 @@ void note_promotion(bool succeeded);
 
 /* Whether only a full collection can serve this request: the program has outrun the cycles. */
 bool needs_full_collection(const struct collection *collection);
+
+void abandon_moving_cycle(void);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* GC_malloc and its relatives. */
 #include "cycle/allocate.h"
-#include "cycle/spaces.h"
 #include "libgc/internal.h"
 #include "space/cells/cache.h"
 #include "thread/mutator.h"

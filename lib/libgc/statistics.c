@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sizes and counts. Most take no lock, because programs ask for them in callbacks. */
-#include "cycle/spaces.h"
+#include "space/cells/cache.h"
 #include "heap/regions.h"
 #include "libgc/internal.h"
 #include "space/cells/blocks.h"

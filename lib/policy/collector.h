@@ -41,6 +41,9 @@ struct collector {
 
 	/* These may be NULL. */
 	int (*start)(void); /* when the heap is open; returns 0, or -1 through fail() */
+	void (*begin_pause)(void); /* the world is stopped for both */
+	void (*end_pause)(void);
+	void (*abandon_cycle)(void);
 	size_t (*eden_limit)(void);
 	size_t (*eden_floor)(void); /* the heap grows for that, if its limit allows */
 	bool (*is_better_alone)(void); /* the next pause, unless it is full, wakes no helper */

@@ -3,7 +3,7 @@
 #include "base/options.h"
 #include "heap/regions.h"
 #include "policy/forecast.h"
-#include "policy/space.h"
+#include "space/space.h"
 #include "space/young/young.h"
 #include "trace/reachability.h"
 
@@ -24,6 +24,7 @@ enum {
 struct sizing sizing;
 
 static size_t planned_capacity; /* for the live data, when that was last measured */
+static size_t kept;
 static size_t old_limit; /* for sizing_old_has_room */
 
 static struct {
@@ -84,14 +85,24 @@ static size_t young_needs(size_t most)
 		       most;
 }
 
+static void pass_on_budget(void)
+{
+	sizing.policy->space->set_budget(&(struct space_budget){
+		.capacity = sizing.capacity,
+		.young_size = sizing.young_size,
+		.old_limit = old_limit,
+		.kept = kept,
+		.comfortable = sizing.comfortable,
+		.overdraft = sizing.overdraft,
+	});
+}
+
 /* Estimates of the live data waver, and memory that goes back is dear to touch again. */
 static void keep_memory(void)
 {
-	static size_t kept;
-
 	if (sizing.capacity > kept || sizing.capacity < kept / 4 * 3 || kept > sizing.comfortable)
 		kept = sizing.capacity;
-	sizing.policy->space->keep_memory(kept);
+	pass_on_budget();
 }
 
 static void size_young_generation(size_t wanted)
@@ -123,9 +134,9 @@ static void size_young_generation(size_t wanted)
 		size = min_size(size, (double)sizing.policy->eden_limit() /
 					      (1 - 2 * sizing.survivor_share));
 	sizing.young_size = max_size(size, max_size(least, MIN_YOUNG_SIZE));
-	keep_memory();
 	if (!grows_on_demand())
 		old_limit = left_of(sizing.capacity, sizing.young_size);
+	keep_memory();
 }
 
 static void divide_young_generation(void)
@@ -175,7 +186,7 @@ static void size_heap(size_t live, size_t needed, size_t room, size_t limit)
 static void set_overdraft(size_t bytes)
 {
 	WRITE_ONCE(sizing.overdraft, bytes);
-	sizing.policy->space->overdraw(bytes);
+	pass_on_budget();
 	history.old_at_overdraft = old_bytes();
 }
 
@@ -245,9 +256,8 @@ void sizing_after_marking(size_t traced, size_t old_live)
 /* Touching much in vain is dear, so only what the last collection promoted counts in full. */
 static void expect_growth(size_t promoted)
 {
-	if (sizing.policy->space->expect_growth)
-		sizing.policy->space->expect_growth(
-			min_size(sizing_expected_promotion(), max_size(promoted, FEW_PREFAULTED)));
+	sizing.policy->space->expect_growth(
+		min_size(sizing_expected_promotion(), max_size(promoted, FEW_PREFAULTED)));
 }
 
 void sizing_start(void)

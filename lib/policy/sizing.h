@@ -3,9 +3,8 @@
 #pragma once
 #include "policy/collector.h"
 #include "os/limits.h"
+#include "space/space.h"
 #include "trace/evacuate.h"
-
-enum { MIN_REGIONS = 16 };
 
 struct sizing {
 	const struct collector *policy; /* `collector` is set only when pgc_init is through */
@@ -64,11 +63,6 @@ void sizing_after_full(size_t wanted);
 static inline size_t sizing_limit(void)
 {
 	return sizing.max + sizing.overdraft;
-}
-
-static inline size_t sizing_old_size(void)
-{
-	return left_of(sizing.capacity, sizing.young_size);
 }
 
 /* What the old generation takes from the heap: holes count, unless promotion can fill them. */

@@ -3,6 +3,9 @@
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/cells/blocks.h"
+#include "space/cells/pages.h"
+#include "thread/background.h"
+#include "thread/world.h"
 
 #include <string.h>
 
@@ -18,7 +21,12 @@ __thread struct cell_cache *cell_cache;
 /* Only ever added to. One without an owner keeps its holes for the next. */
 static struct cell_cache *caches;
 
-/* Lists of freed cells. The second word of a list's first cell is the next list's complement. */
+static size_t freed_under_lock; /* bytes, ever */
+
+/*
+ * What one thread frees must serve another even if no collection ever comes, so there are shared
+ * lists, under the heap lock. The second word of a list's first cell is the next list's complement.
+ */
 static struct {
 	uintptr_t lists[CELL_BINS];
 	bool is_in_use;
@@ -95,9 +103,10 @@ void cell_caches_fork_child(void)
 		cache->is_orphan |= cache != cell_cache && cache->has_owner;
 }
 
-void cell_caches_count(size_t *freed_bytes, size_t *reused_bytes)
+void cell_count_frees(size_t *freed_bytes, size_t *reused_bytes)
 {
-	*freed_bytes = *reused_bytes = 0;
+	*freed_bytes = READ_ONCE(freed_under_lock);
+	*reused_bytes = 0;
 	for (const struct cell_cache *cache = load_acquire(caches); cache; cache = cache->next) {
 		*freed_bytes += READ_ONCE(cache->freed_bytes);
 		*reused_bytes += READ_ONCE(cache->reused_bytes);
@@ -275,7 +284,8 @@ static bool recycle(struct range cell, const struct cell_page *page)
 	return true;
 }
 
-bool cell_cache_give_back(struct range cell)
+/* Returns whether it is time for share_surplus. */
+static bool give_back(struct range cell)
 {
 	const struct cell_page *page = cell_page_of(cell.start);
 	struct cell_cursor *cursor = &cell_cache->cursors[page->bin];
@@ -302,7 +312,7 @@ static void share_list(uintptr_t first)
 	shared.is_in_use = true;
 }
 
-void cell_cache_share(void)
+static void share_surplus(void)
 {
 	for_each_set_bit(bin, cell_cache->in_use, 0, CELL_BINS) {
 		struct cell_cursor *cursor = &cell_cache->cursors[bin];
@@ -314,10 +324,39 @@ void cell_cache_share(void)
 	cell_cache->surplus = 0;
 }
 
-void cell_share(struct range cell)
+static void free_under_lock(struct range cell)
 {
-	if (!recycle(cell, cell_page_of(cell.start)))
+	const struct cell_page *page = cell_page_of(cell.start);
+
+	WRITE_ONCE(freed_under_lock, freed_under_lock + range_size(cell));
+	if (bin_is_cached(page->bin)) {
+		if (recycle(cell, page)) {
+			*heap_word(cell.start) = ~(uintptr_t)0;
+			share_list(cell.start);
+		}
+	} else if (page->inverse || !cards.recording) {
+		cell_destroy(cell);
+	} else if (cells.kinds[page->kind].is_permanent || cell_bit(cells.young, cell.start)) {
+		/* It is not white, so nothing leads the marker there once its slice has ended. */
+		background_exclude();
+		cell_destroy(cell);
+		background_admit();
+	} else if (page->scan == SCAN_BY_CLIENT) {
+		memset(heap_word(cell.start), 0, range_size(cell));
+	}
+	cell_pages_trim(SIZE_MAX);
+}
+
+void cell_free(struct range cell)
+{
+	bool goes_to_cache = !cursors_are_hidden() && bin_is_cached(cell_page_of(cell.start)->bin);
+
+	if (goes_to_cache && !give_back(cell))
 		return;
-	*heap_word(cell.start) = ~(uintptr_t)0;
-	share_list(cell.start);
+	heap_lock();
+	if (goes_to_cache)
+		share_surplus();
+	else if (cell_bit(cells.used, cell.start))
+		free_under_lock(cell);
+	heap_unlock();
 }

@@ -38,6 +38,11 @@ struct cell_cache {
 /* NULL until the thread has adopted one. */
 extern __thread struct cell_cache *cell_cache;
 
+static inline bool bin_is_cached(unsigned int bin)
+{
+	return !bin_is_large(bin) && !cells.kinds[bin / CELL_CLASSES].is_permanent;
+}
+
 /* These two need the heap lock. The first returns false if there is no memory. */
 bool cell_cache_adopt(void);
 void cell_cache_abandon(void);
@@ -52,8 +57,6 @@ static inline void cell_cache_show(void)
 /* In a pause. */
 void cell_caches_retire(void);
 void cell_caches_fork_child(void);
-/* Any thread may ask at any time. */
-void cell_caches_count(size_t *freed_bytes, size_t *reused_bytes);
 
 /* Under the heap lock: makes sure that the cursor has a cell, or returns false. */
 bool cell_cache_supply(unsigned int bin, size_t most_bytes);
@@ -64,16 +67,7 @@ void *cell_cache_take(unsigned int bin, uint32_t shape);
 /* Links about so many bytes of the cursor's cells by their first words, and stores the list. */
 void cell_cache_take_list(unsigned int bin, size_t bytes, void **list);
 
-/*
- * Takes back a small cell that is not permanent. The thread has adopted its cache. Returns whether
- * it is time for cell_cache_share.
- */
-bool cell_cache_give_back(struct range cell);
-
-/*
- * These need the heap lock. What one thread frees must serve another even if no collection ever
- * comes, so there is a shared store of freed cells, which every pause empties too.
- */
-void cell_cache_share(void);
-/* For a thread that has no cache. */
-void cell_share(struct range cell);
+/* The program frees a cell. The caller holds no lock, and need not be attached. */
+void cell_free(struct range cell);
+/* Bytes that the program has freed and, of those, allocated again; ever. Needs no lock. */
+void cell_count_frees(size_t *freed_bytes, size_t *reused_bytes);

@@ -5,22 +5,22 @@
  */
 #pragma once
 #include "heap/cell_table.h"
+#include "space/space.h"
 
 struct cell_pages {
 	size_t bytes; /* in blocks */
 	size_t limit; /* for that, besides heap-max; any thread may set it */
 	size_t max;
-	size_t overdraft; /* beyond both limits */
 	size_t idle; /* free, and still with their memory */
-	size_t capacity; /* idle pages may stay while the heap, with them, is no larger */
 	size_t pointer_free; /* of `bytes` */
+	struct space_budget budget;
 };
 
 extern struct cell_pages cell_pages;
 
 static inline size_t cell_pages_allowed(void)
 {
-	return min_size(cell_pages.max, READ_ONCE(cell_pages.limit)) + cell_pages.overdraft;
+	return min_size(cell_pages.max, READ_ONCE(cell_pages.limit)) + cell_pages.budget.overdraft;
 }
 
 bool cell_pages_open(size_t max);
@@ -37,3 +37,5 @@ void cell_pages_expect_stores(size_t page);
 
 /* Gives back idle pages until the heap is no larger than `size`, but about `most` bytes at most. */
 void cell_pages_release(size_t size, size_t most);
+/* The same, down to what the budget keeps. */
+void cell_pages_trim(size_t most);

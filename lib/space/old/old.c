@@ -12,7 +12,7 @@
 /* Bounds the delay of one allocation. */
 enum { SWEEPS_ON_DEMAND = 4 };
 
-static struct old_policy old_policy;
+static const struct space_policy *policy;
 
 /* Not static data, which is a root: a hole's address would keep the object before it alive. */
 static struct pool {
@@ -42,9 +42,9 @@ static void empty_lists(void)
 	}
 }
 
-int old_open(struct old_policy policy)
+int old_open(const struct space_policy *chosen)
 {
-	old_policy = policy;
+	policy = chosen;
 	if (!pools)
 		pools = os_map(HOLDS_COMBINATIONS * sizeof(*pools));
 	if (!pools)
@@ -55,7 +55,7 @@ int old_open(struct old_policy policy)
 
 static size_t smallest_hole(unsigned int holds)
 {
-	return !(holds & HOLDS_FIXED) ? old_policy.useful_hole : GRANULE;
+	return !(holds & HOLDS_FIXED) ? policy->useful_hole : GRANULE;
 }
 
 /* Under the pool's lock. */
@@ -201,7 +201,7 @@ void old_declare(unsigned int holds, struct range taken, uintptr_t top)
 static uintptr_t allocate_large(uint64_t header, size_t cell_size, unsigned int holds)
 {
 	struct region *region =
-		region_take_large(HEADER_SIZE + cell_size, holds, old_policy.reclaim_candidates);
+		region_take_large(HEADER_SIZE + cell_size, holds, policy->reclaims_large);
 
 	if (!region)
 		return 0;
@@ -223,15 +223,14 @@ static uintptr_t allocate_small(uint64_t header, size_t cell_size, unsigned int 
 	return cell.start + HEADER_SIZE;
 }
 
-uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_effort effort)
+uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, bool any_room)
 {
 	unsigned int holds =
 		(header_has_pointers(header) ? 0 : HOLDS_NO_POINTERS) | (fixed ? HOLDS_FIXED : 0);
 	unsigned int ambiguous = header & HEADER_AMBIGUOUS ? HOLDS_AMBIGUOUS : 0;
-	bool any_room = effort == OLD_ANY_ROOM;
 
 	holds |= ambiguous;
-	if (old_policy.small_object && cell_size > size_with_header(old_policy.small_object))
+	if (policy->small_object && cell_size > size_with_header(policy->small_object))
 		holds |= HOLDS_MEDIUM;
 	if (ambiguous)
 		WRITE_ONCE(heap.has_ambiguous, true);

@@ -6,15 +6,10 @@
  */
 #pragma once
 #include "heap/heap.h"
+#include "space/space.h"
 
-struct old_policy {
-	size_t useful_hole; /* where compaction can close it, a smaller one is not listed */
-	bool reclaim_candidates;
-	size_t small_object; /* if set, larger ones get regions of their own kind */
-};
-
-/* Returns 0, or -1 through fail(). */
-int old_open(struct old_policy policy);
+/* Returns 0, or -1 through fail(). It keeps the pointer. */
+int old_open(const struct space_policy *policy);
 
 /* For an evacuation: from `least` to `most` bytes, not zeroed; empty if the heap is full. */
 struct range old_take(unsigned int holds, size_t least, size_t most);
@@ -32,13 +27,12 @@ void old_return_recycled(struct region *region, size_t used_up, uintptr_t resume
 /* In a pause: how much of the small holes promotion has used up since the last call. */
 size_t old_take_recycled_bytes(void);
 
-enum old_effort {
-	OLD_OWN_HOLES, /* takes no new region */
-	OLD_ANY_ROOM, /* a new region, or else a hole of any pool that may hold the object */
-};
-
-/* A zeroed object, or 0. It is large if the cell is over old_max_cell(). */
-uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, enum old_effort effort);
+/*
+ * A zeroed object, or 0. It is large if the cell is over old_max_cell(). Without `any_room` it
+ * takes only a hole of its own pool; with it, a new region or else any hole that may hold the
+ * object.
+ */
+uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, bool any_room);
 
 static inline size_t old_max_cell(void)
 {

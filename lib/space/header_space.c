@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The space of the collectors that move objects. */
 #include "base/options.h"
-#include "cycle/marking.h"
-#include "cycle/spaces.h"
 #include "heap/regions.h"
-#include "policy/sizing.h"
 #include "space/cursors.h"
-#include "space/young/gaps.h"
 #include "space/old/old.h"
+#include "space/space.h"
+#include "space/young/gaps.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"
-#include "concurrent/candidates.h"
-#include "trace/card_scan.h"
-#include "concurrent/marker.h"
-#include "concurrent/relocate.h"
 
 #include <string.h>
 
@@ -24,26 +18,25 @@
 /* A buffer with more room than this is kept, and the object that does not fit goes beside it. */
 #define BUFFER_WORTH_KEEPING (2 * KIB)
 
+static struct space_policy policy;
+static struct space_budget budget;
 static __thread size_t buffer_size;
 /* The last collection was a full one, so another would free nothing that it did not. */
 static bool just_compacted;
 
-static int open_space(const struct collector *chosen)
+static int open_space(const struct space_policy *chosen)
 {
-	if (marker_init() ||
-	    old_open((struct old_policy){ chosen->useful_hole, chosen->large_space,
-					  chosen->small_object }) ||
-	    heap_open((struct sides){ sizing.reserved / 2, sizing.reserved / 2 }, sizing.max,
-		      sizing.region_size))
+	policy = *chosen;
+	if (old_open(&policy))
 		return -1;
-	card_scan_init();
-	return 0;
+	return heap_open((struct sides){ policy.reserved / 2, policy.reserved / 2 }, policy.max,
+			 policy.region_size);
 }
 
 static void *take(struct request *request)
 {
 	request->cell_size = size_with_header(request->size);
-	request->starts_old = request->fixed || request->cell_size > sizing.pretenure_cell;
+	request->starts_old = request->fixed || request->cell_size > policy.pretenure_cell;
 	request->supply = request->starts_old ? request->cell_size :
 						max_size(request->cell_size, buffer_size);
 	cursors_show(&pgc_thread_buffer);
@@ -67,13 +60,18 @@ static size_t eden_bytes_to_take(size_t cell_size)
 	return max_size(cell_size, buffer_size);
 }
 
+static size_t old_footprint(void)
+{
+	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
+}
+
 static bool claim_old(struct request *request, bool may_grow)
 {
-	request->object = old_allocate(request->header, request->cell_size, request->fixed,
-				       may_grow ? OLD_ANY_ROOM : OLD_OWN_HOLES);
+	request->object =
+		old_allocate(request->header, request->cell_size, request->fixed, may_grow);
 	/* A new page counts as dirty, and scanning so many would overrun a pause. */
-	if (request->object && request->cell_size > old_max_cell() && sizing.pause_target &&
-	    request->cell_size / OS_PAGE_SIZE * PAGE_SCAN_NS > sizing.pause_target / 2) {
+	if (request->object && request->cell_size > old_max_cell() && policy.pause_target &&
+	    request->cell_size / OS_PAGE_SIZE * PAGE_SCAN_NS > policy.pause_target / 2) {
 		background_exclude();
 		region_watch_large(region_of(request->object));
 		background_admit();
@@ -93,7 +91,8 @@ static bool claim(struct request *request, bool insist)
 	bool claimed = result == EDEN_TAKEN;
 
 	if (!claimed && (insist || is_starved || result == EDEN_TOO_BROKEN))
-		claimed = claim_old(request, insist || is_starved || sizing_old_has_room(size));
+		claimed = claim_old(request, insist || is_starved ||
+						     old_footprint() + size <= budget.old_limit);
 	if (!claimed && insist && !request->fixed && size <= old_max_cell())
 		claimed = eden_take(size, size, true, &request->eden) == EDEN_TAKEN;
 	return claimed;
@@ -117,54 +116,33 @@ static void fill_eden(struct request *request)
 	request->eden = (struct range){ 0 };
 }
 
-static bool never_resize(uintptr_t object, size_t size)
+static void end_collection(bool was_full, bool releases_all)
 {
-	(void)object, (void)size;
-	return false;
-}
-
-static void end_collection(const struct collection *collection, enum scope covered)
-{
-	bool is_asked_for = covered == SCOPE_THOROUGH && !collection->is_for_allocation;
-
-	if (is_asked_for)
+	if (releases_all)
 		regions_trim(true);
-	if (is_asked_for || (covered >= SCOPE_FULL && sizing_holds_idle_memory()))
+	if (releases_all || (was_full && regions_bytes_of(USED_KINDS) > 2 * budget.capacity))
 		gaps_release();
-	just_compacted = covered >= SCOPE_FULL;
-}
-
-static void abandon_cycle(void)
-{
-	relocate_abandon();
-	abandon_marking();
-	candidates_abandon();
-	for_each_region(region, KIND(REGION_OLD))
-		region->unswept = false;
+	just_compacted = was_full;
 }
 
 static void measure(struct heap_usage *usage)
 {
 	size_t old = old_used(), eden_size = max_size(young.eden_size, young.eden_used);
-	size_t old_size = max_size(sizing_old_size(), old), survivors = young.survivor_used;
+	size_t old_size = max_size(left_of(budget.capacity, budget.young_size), old),
+	       survivors = young.survivor_used;
 	size_t survivor_size = max_size(young.survivor_size, survivors);
-	size_t large = collector->large_space ? min_size(regions_bytes_of(LARGE_KINDS), old) : 0;
+	size_t large = policy.large_name ? min_size(regions_bytes_of(LARGE_KINDS), old) : 0;
 
 	*usage = (struct heap_usage){
-		.space_count = collector->large_space ? 5 : 4,
+		.space_count = policy.large_name ? 5 : 4,
 		.spaces = {
 			{ "Eden", SPACE_EDEN, young.eden_used, eden_size },
 			{ "Survivor 0", SPACE_SURVIVOR_0, young.survivor_index ? 0 : survivors, survivor_size },
 			{ "Survivor 1", SPACE_SURVIVOR_1, young.survivor_index ? survivors : 0, survivor_size },
 			{ "Old", SPACE_OLD, old - large, old_size - large },
-			{ collector->large_space, SPACE_OLD, large, large },
+			{ policy.large_name, SPACE_OLD, large, large },
 		},
 	};
-}
-
-static size_t old_footprint(void)
-{
-	return left_of(regions_bytes_of(OLD_KINDS), old_promotion_holes());
 }
 
 /* Data without pointers counts half. */
@@ -179,9 +157,12 @@ static double weigh(void)
 	return regions ? 1 - (double)pointer_free / (double)(2 * regions) : 1;
 }
 
-static void keep_memory(size_t capacity)
+static void set_budget(const struct space_budget *next)
 {
-	regions_set_capacity(capacity, sizing.young_size, sizing.comfortable);
+	budget = *next;
+	WRITE_ONCE(heap.max_regions,
+		   align_up(policy.max + budget.overdraft, heap.region_size) >> heap.region_shift);
+	regions_set_capacity(budget.kept, budget.young_size, budget.comfortable);
 }
 
 static void trim(size_t most_bytes)
@@ -190,12 +171,6 @@ static void trim(size_t most_bytes)
 		regions_trim(false);
 	else
 		regions_trim_by(most_bytes);
-}
-
-static void overdraw(size_t bytes)
-{
-	WRITE_ONCE(heap.max_regions,
-		   align_up(sizing.max + bytes, heap.region_size) >> heap.region_shift);
 }
 
 /* Each of promotion's two pools may begin a region, twice. A small heap would show those. */
@@ -214,15 +189,12 @@ const struct space header_space = {
 	.take = take,
 	.claim = claim,
 	.fill = fill_eden,
-	.resize = never_resize,
 	.end_collection = end_collection,
-	.abandon_cycle = abandon_cycle,
 	.measure = measure,
 	.old_used = old_used,
 	.old_footprint = old_footprint,
 	.weigh = weigh,
-	.keep_memory = keep_memory,
+	.set_budget = set_budget,
 	.trim = trim,
-	.overdraw = overdraw,
 	.expect_growth = expect_growth,
 };
