@@ -35,9 +35,9 @@ size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
 	}
 	if (count) {
 		heap_table_clear(heap.groups, OS_PAGE_SIZE);
-		cards_start_recording();
-		cards_change_all();
-		cards_take_changed(cards.pending);
+		cards_start(&cycle_cards);
+		cards_note_all(&cycle_cards);
+		cards_take(&cycle_cards);
 	}
 	return count;
 }
@@ -45,7 +45,7 @@ size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
 /* No region is being collected, so the scan queues nothing. */
 static void build_job(unsigned int worker, void *unused)
 {
-	struct card_scanner scanner = { .table = cards.pending,
+	struct card_scanner scanner = { .reader = &cycle_cards,
 					.next_region = &candidates.next_card_region };
 	struct gray *gray = gray_join(worker);
 
@@ -78,12 +78,13 @@ static size_t remember_cards_of(uint8_t group)
 			continue;
 		for (uintptr_t page = range.start; page < range.end; page += OS_PAGE_SIZE)
 			if (heap.groups[(page - heap.base) / OS_PAGE_SIZE] & group) {
-				added += !bitmap_test(cards.remembered, card_of(page));
-				cards_set(cards.remembered,
-					  (struct range){ page, page + OS_PAGE_SIZE });
+				added += !cards_count_noted(&young_cards,
+							    (struct range){ page, page + 1 });
+				cards_note(&young_cards,
+					   (struct range){ page, page + OS_PAGE_SIZE });
 			}
 	}
-	return added * (OS_PAGE_SIZE >> cards.shift);
+	return added * (OS_PAGE_SIZE / card_size());
 }
 
 size_t candidates_collect_best(void)
@@ -101,7 +102,7 @@ size_t candidates_collect_best(void)
 void candidates_end_choice(void)
 {
 	/* The scan brings the remembered sets up to date for these. */
-	cards_take_changed(cards.remembered);
+	cards_hand_over(&cycle_cards, &young_cards);
 	cards_unwatch_remembered();
 	candidates.merged_groups = 0;
 }
@@ -109,12 +110,12 @@ void candidates_end_choice(void)
 void candidates_end_collection(void)
 {
 	if (!candidates.best)
-		cards_stop_recording();
+		cards_stop(&cycle_cards);
 }
 
 void candidates_abandon(void)
 {
 	for (; candidates.best; candidates.best = candidates.best->next)
 		candidates.best->group = 0;
-	cards_stop_recording();
+	cards_stop(&cycle_cards);
 }

@@ -24,7 +24,7 @@ static enum inferred_cells inferred_before_weak(bool covers_old)
 void cell_mark_young(cell_root_source *roots, bool roots_revive)
 {
 	struct root_visitor *visitor =
-		cell_trace_begin(cells.young, cards.dirty, OS_FOREVER, inferred_before_weak(false));
+		cell_trace_start(true, OS_FOREVER, inferred_before_weak(false));
 
 	if (binding->scan_cell)
 		PHASE("Mark Procedures", scan_client_cells(visitor));
@@ -38,8 +38,7 @@ void cell_mark_young(cell_root_source *roots, bool roots_revive)
 
 void cell_mark_roots(cell_root_source *roots)
 {
-	struct root_visitor *visitor =
-		cell_trace_begin(heap.white, cards.pending, 0, INFERRED_ARE_LEFT);
+	struct root_visitor *visitor = cell_trace_start(false, 0, INFERRED_ARE_LEFT);
 
 	visitor->spares_callers = true;
 	roots(visitor, false);
@@ -50,29 +49,28 @@ void cell_mark_roots(cell_root_source *roots)
 
 static bool trace_white(void)
 {
-	size_t limit = card_of(page_address(READ_ONCE(cells.page_limit)));
+	struct range pages = { heap.base, page_address(READ_ONCE(cells.page_limit)) };
 
 	cell_trace();
-	return !cell_trace_counts()->has_left_work &&
-	       bitmap_next_set(cards.pending, 0, limit) == limit;
+	return !cell_trace_counts()->has_left_work && !cards_any_queued(&cycle_cards, pages);
 }
 
 bool cell_mark_more(uint64_t deadline)
 {
-	cell_trace_begin(heap.white, cards.pending, deadline, INFERRED_ARE_LEFT);
+	cell_trace_start(false, deadline, INFERRED_ARE_LEFT);
 	return trace_white();
 }
 
 bool cell_mark_rest(cell_root_source *roots, uint64_t deadline)
 {
-	struct root_visitor *visitor = cell_trace_begin(
-		heap.white, cards.pending, deadline,
+	struct root_visitor *visitor = cell_trace_start(
+		false, deadline,
 		deadline == OS_FOREVER ? INFERRED_ARE_MEASURED : inferred_before_weak(true));
 	struct reachability trace = cell_reachability();
 
 	scan_client_cells(visitor);
 	roots(visitor, false);
-	cards_take_changed(cards.pending);
+	cards_take(&cycle_cards);
 	if (!trace_white())
 		return false;
 	/* What soft references and ephemerons keep may be much, and can be left to the marker. */

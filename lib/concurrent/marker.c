@@ -125,14 +125,14 @@ static void leave_pending(struct range slots)
 {
 	/* Whoever takes the card must see that its object is no longer white. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	cards_set(cards.pending, slots);
+	cards_queue(&cycle_cards, slots);
 	WRITE_ONCE(marker.has_pending, true);
 }
 
 static void leave_slot_pending(uintptr_t slot)
 {
 	if (region_is_tracked(region_of(slot)))
-		leave_pending((struct range){ slot, slot + sizeof(void *) });
+		leave_pending(slot_range(slot));
 }
 
 static force_inline bool goes_by_cards(uint64_t header)
@@ -161,7 +161,7 @@ static force_inline void shelve(uintptr_t slot)
 static force_inline void shelve_if_pointer(uintptr_t slot, void *unused)
 {
 	(void)unused;
-	if (range_contains(heap_range(), address_of(READ_ONCE(*heap_word(slot)))))
+	if (range_contains(heap_range(), slot_target(slot)))
 		shelve(slot);
 }
 
@@ -211,7 +211,7 @@ bool marker_shade(uintptr_t value)
 
 static force_inline void shade_target(uintptr_t slot, void *unused)
 {
-	uintptr_t value = address_of(READ_ONCE(*heap_word(slot)));
+	uintptr_t value = slot_target(slot);
 
 	(void)unused;
 	if (is_white(heap_range(), value))
@@ -289,7 +289,7 @@ static uintptr_t white_object_around(uintptr_t address)
 
 static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, bool is_plain)
 {
-	uintptr_t object = address_of(READ_ONCE(*heap_word(slot)));
+	uintptr_t object = slot_target(slot);
 
 	if (is_ambiguous(slot))
 		object = white_object_around(object);
@@ -336,7 +336,7 @@ static force_inline void push_if_set(uintptr_t slot, void *argument)
 {
 	struct pusher *pusher = argument;
 
-	if (READ_ONCE(*heap_word(slot)))
+	if (slot_load(slot))
 		*pusher->top++ = slot;
 }
 
@@ -389,7 +389,7 @@ static void note_unfinished(struct run *run, struct region *region)
 static void trace_job(unsigned int worker, void *argument)
 {
 	struct run *run = argument;
-	struct card_scanner scanner = { .table = cards.pending,
+	struct card_scanner scanner = { .reader = &cycle_cards,
 					.next_region = &marker.next_card_region };
 	struct gray *gray = gray_join(worker);
 
@@ -444,5 +444,5 @@ size_t marker_take_changes(void)
 {
 	/* Even if none is counted: an early harvest makes cards pending too. */
 	marker.has_pending = true;
-	return cards_take_changed(cards.pending);
+	return cards_take(&cycle_cards);
 }

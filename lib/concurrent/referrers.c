@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/referrers.h"
+#include "concurrent/relocation_set.h"
 #include "heap/cards.h"
+#include "heap/slots.h"
 #include "thread/background.h"
 #include "trace/card_scan.h"
-#include "concurrent/relocation_set.h"
 
 enum {
 	CHUNK_PAGES = 15,
@@ -123,13 +124,13 @@ static void hold_around(uintptr_t address)
 bool referrers_scan_pending(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target))
 {
 	struct region *cursor = heap.regions;
-	struct card_scanner scanner = { .table = cards.pending, .next_region = &cursor };
+	struct card_scanner scanner = { .reader = &cycle_cards, .next_region = &cursor };
 	struct gray *gray = gray_begin(targets);
 
 	while (card_scan_for_relocation(&scanner, gray)) {
 		for (const uintptr_t *slot = gray->entries; slot < gray->top; slot++) {
 			/* Beside the program it may have changed, which the barrier will report. */
-			uintptr_t value = READ_ONCE(*heap_word(*slot)), target = address_of(value);
+			uintptr_t value = slot_load(*slot), target = address_of(value);
 
 			if (!range_contains(targets, target) || !region_of(target)->relocation)
 				continue;
@@ -148,6 +149,6 @@ bool referrers_scan_pending(struct range targets, void (*visit)(uintptr_t slot, 
 bool referrers_update(bool restart)
 {
 	if (restart)
-		cards_take_changed(cards.pending);
+		cards_take(&cycle_cards);
 	return referrers_scan_pending(relocation_set_span(), add);
 }

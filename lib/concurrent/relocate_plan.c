@@ -7,7 +7,7 @@
 #include "space/old/old.h"
 #include "thread/background.h"
 #include "thread/workers.h"
-#include "trace/batch.h"
+#include "concurrent/batch.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
@@ -33,11 +33,6 @@ int relocate_open(void)
 	return batch ? 0 : fail(ENOMEM, "no memory for the tables of relocation");
 }
 
-static struct range page_range(uintptr_t page)
-{
-	return (struct range){ page, page + OS_PAGE_SIZE };
-}
-
 /*
  * A listed page may have been freed since, and a large object be half made there now. All that was
  * stored in a region that is newer than the last pause, the next one will harvest.
@@ -50,9 +45,9 @@ static bool is_scannable(const struct region *region)
 
 static void note_page(uintptr_t page)
 {
-	if (!is_scannable(region_of(page)) || bitmap_test(cards.pending, card_of(page)))
+	if (!is_scannable(region_of(page)) || cards_any_queued(&cycle_cards, page_range(page)))
 		return;
-	cards_set(cards.pending, page_range(page));
+	cards_queue(&cycle_cards, page_range(page));
 	++*(region_of(page) == batch->region ? &plan.own_pages : &plan.pages);
 }
 
@@ -114,7 +109,7 @@ static void choose_slices(struct region *region, size_t pages)
 /* The pause scans every changed card. */
 static void leave_to_pause(uintptr_t page)
 {
-	cards_set(cards.changed, page_range(page));
+	cards_note(&cycle_cards, page_range(page));
 }
 
 /*
@@ -127,9 +122,9 @@ static void leave_own_pages_to_pause(void)
 	struct range inside = { align_up(batch->movers[0].from, OS_PAGE_SIZE), batch->slices.end };
 
 	for (uintptr_t page = range.start; page < range.end; page += OS_PAGE_SIZE) {
-		if (!bitmap_test(cards.pending, card_of(page)))
+		if (!cards_any_queued(&cycle_cards, page_range(page)))
 			continue;
-		bitmap_clear_range(cards.pending, card_of(page), card_of(page + OS_PAGE_SIZE));
+		cards_unqueue(&cycle_cards, page_range(page));
 		/* The header of the next slice's first object is no slot. */
 		if (page < inside.start || page >= inside.end)
 			leave_to_pause(page);

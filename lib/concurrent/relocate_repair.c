@@ -6,7 +6,7 @@
 #include "event/event.h"
 #include "heap/slots.h"
 #include "os/os.h"
-#include "trace/batch.h"
+#include "concurrent/batch.h"
 #include "concurrent/relocate.h"
 
 #include <string.h>
@@ -19,7 +19,7 @@ static uint64_t post_pause_ns;
 /* `distance` leads from a slot of the old cell to its copy. */
 static force_inline void update_copy(uintptr_t slot, void *distance)
 {
-	*(uintptr_t *)(slot + *(uintptr_t *)distance) = forwarded(*heap_word(slot));
+	slot_store(slot + *(uintptr_t *)distance, forwarded(slot_load(slot)));
 }
 
 static const struct mover *mover_at(size_t offset)
@@ -39,7 +39,7 @@ static const struct mover *mover_at(size_t offset)
 
 void batch_fill(struct range part, char *view)
 {
-	bool is_revoked = view != (char *)heap_word(part.start);
+	bool is_revoked = view != heap_memory(part.start);
 	size_t offset = part.start - batch->destination.start, end = offset + range_size(part);
 
 	for (const struct mover *mover = mover_at(offset); offset < end; mover++) {
@@ -48,7 +48,7 @@ void batch_fill(struct range part, char *view)
 		uintptr_t object = mover->from + HEADER_SIZE, distance = (uintptr_t)view - from;
 		uint64_t header = *header_of(object);
 
-		memcpy(view, heap_word(from), size);
+		memcpy(view, heap_memory(from), size);
 		if (size == mover->size)
 			object_each_slot(object, header, update_copy, &distance);
 		else
@@ -68,9 +68,9 @@ void batch_repair(const struct repair *repair, char *view)
 	if (!repair->slot_count)
 		batch_fill((struct range){ repair->page, repair->page + OS_PAGE_SIZE }, view);
 	for (size_t i = 0; i < repair->slot_count; i++) {
-		uintptr_t *slot = (uintptr_t *)(view + (slots[i] - repair->page));
+		uintptr_t slot = (uintptr_t)view + (slots[i] - repair->page);
 
-		*slot = forwarded(*slot);
+		slot_store(slot, forwarded(slot_load(slot)));
 	}
 }
 

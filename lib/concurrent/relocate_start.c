@@ -7,7 +7,7 @@
 #include "space/old/old.h"
 #include "space/young/young.h"
 #include "thread/post_pause.h"
-#include "trace/batch.h"
+#include "concurrent/batch.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
@@ -19,7 +19,7 @@ static size_t planned_slots;
 /* Its planned slots may be out of date, or it must not be revoked. */
 static void rescan(struct range pages)
 {
-	cards_set(cards.pending, pages);
+	cards_queue(&cycle_cards, pages);
 }
 
 /* A system call may be at work in a pinned object, or a thread be asleep on a futex there. */
@@ -50,14 +50,13 @@ static void sift_repairs(void)
 
 	for (size_t i = 0; i < batch->repair_count; i++) {
 		uintptr_t page = batch->repairs[i].page;
-		size_t end = card_of(page + OS_PAGE_SIZE);
 
 		/* A large object may have died. Cards tell of every pointer in its successor. */
 		if (!region_is_tracked(region_of(page)) ||
 		    region_of(page)->changed_hands_at - batch->planned_at <=
 			    heap.collections - batch->planned_at)
 			continue;
-		if (bitmap_next_set(cards.pending, card_of(page), end) < end)
+		if (cards_any_queued(&cycle_cards, page_range(page)))
 			rescan((struct range){ page, page + OS_PAGE_SIZE });
 		else
 			batch->repairs[kept++] = batch->repairs[i];
@@ -117,18 +116,18 @@ static void move_start_bits(size_t bytes)
 	old_count_as_idle(batch->region, heap.region_size - batch->region->live);
 	/* They may point to young objects, and into the rest of the set. */
 	if (bytes && region_is_tracked(batch->region)) {
-		cards_set(cards.remembered, used);
+		cards_note(&young_cards, used);
 		cards_note_arrival(used);
 	}
 }
 
 static force_inline void update_slot(uintptr_t slot, void *unused)
 {
-	uintptr_t value = *heap_word(slot);
+	uintptr_t value = slot_load(slot);
 
 	(void)unused;
 	if (forwarded(value) != value)
-		*heap_word(slot) = forwarded(value);
+		slot_store(slot, forwarded(value));
 }
 
 static void update_object(uintptr_t object)
@@ -160,7 +159,7 @@ struct relocation_step relocate_start(root_source *roots)
 {
 	struct relocation_step step = { .may_revoke = !batch->needs_pause };
 
-	cards_copy_changed(cards.pending);
+	cards_take_copy(&cycle_cards);
 	planned_slots = batch->slot_count;
 	if (!trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, pin, pin))
 		batch->mover_count = 0;
@@ -180,7 +179,7 @@ struct relocation_step relocate_start(root_source *roots)
 
 static void fill_in_place(uintptr_t start, uintptr_t end)
 {
-	batch_fill((struct range){ start, end }, (char *)heap_word(start));
+	batch_fill((struct range){ start, end }, heap_memory(start));
 }
 
 static void repair_in_place(size_t first)
@@ -188,7 +187,7 @@ static void repair_in_place(size_t first)
 	for (size_t i = first; i < batch->repair_count; i++) {
 		if (i + PREFETCH_DEPTH < batch->repair_count)
 			prefetch(batch->slots[batch->repairs[i + PREFETCH_DEPTH].first_slot]);
-		batch_repair(&batch->repairs[i], (char *)heap_word(batch->repairs[i].page));
+		batch_repair(&batch->repairs[i], heap_memory(batch->repairs[i].page));
 	}
 	batch->repair_count = first;
 }

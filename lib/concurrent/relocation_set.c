@@ -46,8 +46,8 @@ bool relocation_set_choose(size_t tolerable_garbage)
 		region->unswept = false;
 		old_count_as_idle(region, garbage_in(region));
 	}
-	cards_start_recording();
-	cards_change_all();
+	cards_start(&cycle_cards);
+	cards_note_all(&cycle_cards);
 	return true;
 }
 
@@ -70,7 +70,7 @@ static void close_if_empty(void)
 {
 	if (set.first < set.end)
 		return;
-	cards_stop_recording();
+	cards_stop(&cycle_cards);
 	referrers_close();
 	os_discard(set.regions, set.mapped_size);
 }

@@ -67,7 +67,7 @@ static void whiten(struct region *region)
 void white_begin(void)
 {
 	ASSERT(heap.stage == STAGE_IDLE);
-	cards_start_recording();
+	cards_start(&cycle_cards);
 	WRITE_ONCE(heap.stage, STAGE_WHITENS);
 	painting = (struct walk){ heap.regions, HEAD_KINDS, whiten };
 }
@@ -144,5 +144,5 @@ bool white_remove(void)
 void white_abandon(void)
 {
 	heap_table_clear(heap.white, 8 * GRANULE);
-	cards_stop_recording();
+	cards_stop(&cycle_cards);
 }

@@ -105,8 +105,8 @@ static void fill_eden(struct request *request)
 
 	if (!range_size(taken))
 		return;
-	memset(heap_word(taken.start), 0, range_size(taken));
-	*heap_word(taken.start) = header_with_cell_size(request->header, request->cell_size);
+	memset(heap_memory(taken.start), 0, range_size(taken));
+	*header_at(taken.start) = header_with_cell_size(request->header, request->cell_size);
 	request->object = taken.start + HEADER_SIZE;
 	if (range_size(taken) > request->cell_size) {
 		pgc_thread_buffer.top = taken.start + request->cell_size;

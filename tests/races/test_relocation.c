@@ -6,7 +6,7 @@
 #include "support/steps.h"
 
 #include "cycle/relocation.h"
-#include "trace/batch.h"
+#include "concurrent/batch.h"
 
 #include <errno.h>
 #include <linux/futex.h>

@@ -11,7 +11,7 @@
 #include <pagegc/runtime.h>
 
 #include "cycle/relocation.h"
-#include "trace/batch.h"
+#include "concurrent/batch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -329,9 +329,9 @@ struct sweep {
 
 static void unwatch(const struct sweep *sweep, enum cell_scan scan, struct range pages)
 {
-	if (sweep->unwatches && scan != SCAN_NONE && scan != SCAN_BY_CLIENT)
-		cards_set(cards.remembered,
-			  (struct range){ page_address(pages.start), page_address(pages.end) });
+	if (sweep->unwatches && scan_has_cards(scan))
+		cards_note(&young_cards,
+			   (struct range){ page_address(pages.start), page_address(pages.end) });
 }
 
 static void free_emptied(struct sweep *sweep)
@@ -375,7 +375,7 @@ static force_inline void sweep_block(struct sweep *sweep, size_t block)
 		freed += __builtin_popcountll(dead);
 		left += __builtin_popcountll(cells.used[word] &= ~dead);
 		/* A revived cell can be both young and white. */
-		if (cards.recording && heap.white[word])
+		if (cards_are_recorded(&cycle_cards) && heap.white[word])
 			heap.white[word] &= ~dead;
 		sweep->dead[word] = 0;
 	}
@@ -445,16 +445,16 @@ void cell_whiten(void)
 
 		bitmap_clear_range(heap.white, granules.start, granules.end);
 		if (cells.pages[block].scan != SCAN_NONE)
-			cards_set(cards.pending, (struct range){ object_at(granules.start),
-								 object_at(granules.end) });
+			cards_queue(&cycle_cards, (struct range){ object_at(granules.start),
+								  object_at(granules.end) });
 	}
 }
 
 void cell_unwhiten(void)
 {
-	if (cards.recording)
+	if (cards_are_recorded(&cycle_cards))
 		bitmap_clear_range(heap.white, 0, cells.page_limit * PAGE_GRANULES);
-	cards_stop_recording();
+	cards_stop(&cycle_cards);
 }
 
 void cell_sweep_white(bool thorough)

@@ -32,6 +32,11 @@ static struct {
 	bool is_in_use;
 } shared;
 
+static uintptr_t *links_of(uintptr_t freed_cell)
+{
+	return heap_memory(freed_cell);
+}
+
 static struct cell_cache *find_spare(void)
 {
 	struct cell_cache *cache = caches;
@@ -124,8 +129,8 @@ static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
 {
 	uintptr_t cell = cursor->freed;
 
-	cursor->freed = ~*heap_word(cell);
-	*heap_word(cell) = 0;
+	cursor->freed = ~*links_of(cell);
+	*links_of(cell) = 0;
 	set_hole(cursor, cell, size);
 	WRITE_ONCE(cell_cache->reused_bytes, cell_cache->reused_bytes + size);
 	cell_cache->surplus = left_of(cell_cache->surplus, size);
@@ -141,7 +146,7 @@ static force_inline void zero_hole(uintptr_t start, size_t size)
 	}
 	/* Volatile, or the compiler would call memset after all. */
 	for (uintptr_t at = start; at < start + size; at += GRANULE)
-		*(volatile granule *)heap_word(at) = (granule){ 0 };
+		*(volatile granule *)heap_memory(at) = (granule){ 0 };
 }
 
 static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin)
@@ -239,8 +244,8 @@ static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
 
 	if (!first)
 		return false;
-	shared.lists[bin] = ~heap_word(first)[1];
-	heap_word(first)[1] = 0;
+	shared.lists[bin] = ~links_of(first)[1];
+	links_of(first)[1] = 0;
 	cursor->freed = first;
 	return true;
 }
@@ -270,17 +275,17 @@ static bool recycle(struct range cell, const struct cell_page *page)
 {
 	if (page->scan == SCAN_BY_CLIENT) {
 		/* A mark procedure may still see it, and would not know a link from a pointer. */
-		memset(heap_word(cell.start), 0, range_size(cell));
+		memset(heap_memory(cell.start), 0, range_size(cell));
 		return false;
 	}
-	if (cards.recording && !cell_bit(cells.young, cell.start))
+	if (cards_are_recorded(&cycle_cards) && !cell_bit(cells.young, cell.start))
 		return false;
 	if (options.stress && page->scan <= SCAN_ALL) {
 		poison(cell);
 		return false;
 	}
 	if (cells.kinds[page->kind].is_cleared)
-		memset(heap_word(cell.start), 0, range_size(cell));
+		memset(heap_memory(cell.start), 0, range_size(cell));
 	return true;
 }
 
@@ -293,7 +298,7 @@ static bool give_back(struct range cell)
 	cursors_set_busy(true);
 	WRITE_ONCE(cell_cache->freed_bytes, cell_cache->freed_bytes + range_size(cell));
 	if (recycle(cell, page)) {
-		*heap_word(cell.start) = ~cursor->freed;
+		*links_of(cell.start) = ~cursor->freed;
 		cursor->freed = cell.start;
 		bitmap_set(cell_cache->in_use, page->bin);
 		cell_cache->surplus += range_size(cell);
@@ -307,7 +312,7 @@ static void share_list(uintptr_t first)
 	const struct cell_page *page = cell_page_of(first);
 	uintptr_t *lists = &shared.lists[page->bin];
 
-	heap_word(first)[1] = ~*lists;
+	links_of(first)[1] = ~*lists;
 	*lists = first;
 	shared.is_in_use = true;
 }
@@ -331,10 +336,10 @@ static void free_under_lock(struct range cell)
 	WRITE_ONCE(freed_under_lock, freed_under_lock + range_size(cell));
 	if (bin_is_cached(page->bin)) {
 		if (recycle(cell, page)) {
-			*heap_word(cell.start) = ~(uintptr_t)0;
+			*links_of(cell.start) = ~(uintptr_t)0;
 			share_list(cell.start);
 		}
-	} else if (page->inverse || !cards.recording) {
+	} else if (page->inverse || !cards_are_recorded(&cycle_cards)) {
 		cell_destroy(cell);
 	} else if (cells.kinds[page->kind].is_permanent || cell_bit(cells.young, cell.start)) {
 		/* It is not white, so nothing leads the marker there once its slice has ended. */
@@ -342,7 +347,7 @@ static void free_under_lock(struct range cell)
 		cell_destroy(cell);
 		background_admit();
 	} else if (page->scan == SCAN_BY_CLIENT) {
-		memset(heap_word(cell.start), 0, range_size(cell));
+		memset(heap_memory(cell.start), 0, range_size(cell));
 	}
 	cell_pages_trim(SIZE_MAX);
 }

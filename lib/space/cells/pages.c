@@ -25,8 +25,7 @@ static uint64_t *touched;
 
 static struct pool *pool_for(enum cell_scan scan)
 {
-	/* The program scans all of its own cells in every pause. */
-	return &pools[scan == SCAN_NONE || scan == SCAN_BY_CLIENT];
+	return &pools[!scan_has_cards(scan)];
 }
 
 static struct range pages_of(const struct region *region)
@@ -275,10 +274,9 @@ void cell_pages_expect_stores(size_t page)
 			bitmap_count(cells.listed_blocks, pages.start, pages.end);
 
 	if (usable * 4 >= range_size(pages) &&
-	    bitmap_count(cards.remembered, card_of(page_address(pages.start)),
-			 card_of(page_address(pages.end))) < usable / 2) {
+	    cards_count_noted(&young_cards, region_range(region)) < usable / 2) {
 		/* The barrier may forget what it has seen there. */
-		cards_set(cards.remembered, region_range(region));
+		cards_note(&young_cards, region_range(region));
 		region_expect_stores(region);
 	}
 	region->unwatched_until = heap.collections + 1;

@@ -23,6 +23,12 @@ static inline size_t cell_pages_allowed(void)
 	return min_size(cell_pages.max, READ_ONCE(cell_pages.limit)) + cell_pages.budget.overdraft;
 }
 
+/* The program scans all of its own cells in every pause. */
+static inline bool scan_has_cards(enum cell_scan scan)
+{
+	return scan != SCAN_NONE && scan != SCAN_BY_CLIENT;
+}
+
 bool cell_pages_open(size_t max);
 
 /* Adjacent pages: a multiple of `unit`, up to `most`. Empty if there is no room for one unit. */

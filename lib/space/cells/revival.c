@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/revival.h"
 #include "heap/cards.h"
+#include "space/cells/pages.h"
 
 static uint64_t *revived; /* a bit for each granule */
 static uint64_t *blocks; /* a bit at the first page of each that may have some */
@@ -112,17 +113,17 @@ bool cell_revival_end(bool only_young)
 	return is_needed;
 }
 
-static bool leads_to_revived(size_t card)
+static bool leads_to_revived(uintptr_t card)
 {
-	if (cells.pages[card].scan == SCAN_NONE || cells.pages[card].scan == SCAN_BY_CLIENT)
-		return false;
-	for_each_set_bit(granule, cells.used, card * PAGE_GRANULES, (card + 1) * PAGE_GRANULES) {
-		const uintptr_t *words = heap_word(object_at(granule));
+	size_t first = cell_granule(card);
 
+	if (!scan_has_cards(cell_page_of(card)->scan))
+		return false;
+	for_each_set_bit(granule, cells.used, first, first + PAGE_GRANULES)
 		if (!bitmap_test(revived, granule) &&
-		    (cell_is_revived(words[0]) || cell_is_revived(words[1])))
+		    (cell_is_revived(ambiguous_load(object_at(granule))) ||
+		     cell_is_revived(ambiguous_load(object_at(granule) + sizeof(void *)))))
 			return true;
-	}
 	return false;
 }
 
@@ -131,12 +132,6 @@ bool cell_revival_note_stores(void)
 {
 	if (bitmap_next_set(blocks, 0, cells.page_limit) == cells.page_limit)
 		return false;
-	ASSERT(pgc_barrier_harvest(heap.barrier, cards.dirty, PGC_HARVEST_PAUSE) == 0);
-	for_each_set_bit(card, cards.dirty, 0, cells.page_limit) {
-		cards_note_arrival((struct range){ page_address(card), page_address(card + 1) });
-		if (leads_to_revived(card))
-			cards_note_store(page_address(card));
-	}
-	bitmap_clear_range(cards.dirty, 0, cells.page_limit);
+	cards_harvest_again(leads_to_revived);
 	return true;
 }

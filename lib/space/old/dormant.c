@@ -17,14 +17,14 @@ static void give_up_pages(struct range gap, void *unused)
 
 	(void)unused;
 	regions_release_pages(pages);
-	bitmap_clear_range(cards.remembered, card_of(pages.start), card_of(pages.end));
+	cards_unnote(&young_cards, pages);
 }
 
 static void make_dormant(struct region *region, size_t free_bytes)
 {
 	if (region->kind == REGION_EDEN) {
 		eden_disown(region);
-		cards_set(cards.remembered, region_range(region));
+		cards_note(&young_cards, region_range(region));
 	}
 	region_each_gap(region, WIDE_GAP, give_up_pages, NULL);
 	region_set_dormant(region, free_bytes);

@@ -8,7 +8,7 @@ enum { EXACT_SHIFT = 9, EXACT_CLASSES = (1 << EXACT_SHIFT) / GRANULE, QUICK_SEAR
 static struct hole *hole_at(const struct holes *holes, uintptr_t address)
 {
 	return holes->are_wide ? &heap.wide_holes[(address - heap.base) / WIDE_HOLE] :
-				 (struct hole *)heap_word(address);
+				 heap_memory(address);
 }
 
 static unsigned int class_of(size_t size)

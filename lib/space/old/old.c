@@ -177,7 +177,7 @@ void old_commit(unsigned int holds, struct range taken, uintptr_t top)
 {
 	struct start_writer starts = { 0 };
 
-	for (uintptr_t cell = taken.start; cell < top; cell += header_cell_size(*heap_word(cell)))
+	for (uintptr_t cell = taken.start; cell < top; cell += header_cell_size(*header_at(cell)))
 		starts_add(&starts, cell + HEADER_SIZE);
 	starts_flush(&starts);
 	old_declare(holds, taken, top);
@@ -217,8 +217,8 @@ static uintptr_t allocate_small(uint64_t header, size_t cell_size, unsigned int 
 
 	if (!range_size(cell))
 		return 0;
-	memset(heap_word(cell.start), 0, cell_size);
-	*heap_word(cell.start) = header_with_cell_size(header, cell_size);
+	memset(heap_memory(cell.start), 0, cell_size);
+	*header_at(cell.start) = header_with_cell_size(header, cell_size);
 	old_commit(holds, cell, cell.end);
 	return cell.start + HEADER_SIZE;
 }

@@ -17,7 +17,7 @@ static void declare_cells(struct recycler *recycler, uintptr_t top)
 	recycler->first_cell = recycler->first_cell ? recycler->first_cell : cell;
 	recycler->end_of_cells = top;
 	recycler->filled += top - cell;
-	for (; cell < top; cell += header_cell_size(*heap_word(cell)))
+	for (; cell < top; cell += header_cell_size(*header_at(cell)))
 		starts_add(&recycler->starts, cell + HEADER_SIZE);
 }
 

@@ -30,7 +30,7 @@ static struct range hand_out(struct region *region, uintptr_t end, size_t most)
 {
 	struct range taken = { region->top, region->top + min_size(most, end - region->top) };
 
-	*heap_word(taken.start) = 0;
+	*header_at(taken.start) = 0;
 	bitmap_set_atomic(heap.starts, granule_of(taken.start));
 	region->top = taken.end;
 	return taken;
@@ -84,13 +84,13 @@ static bool begin_next_gap(void)
 		return begin_next_region();
 	/* A walk from the last object must not run into what is left of this gap. */
 	if (region->top < eden.gap_end)
-		*heap_word(region->top) = 0;
+		*header_at(region->top) = 0;
 	young.eden_used += eden.gap_end - region->top;
 	region->top = eden.gap_end;
 	while (region->top == eden.gap_end) {
 		if (region->top == region_cells(region).end)
 			return begin_next_region();
-		region->top += header_cell_size(*heap_word(region->top));
+		region->top += header_cell_size(*header_at(region->top));
 		find_gap_end();
 	}
 	return true;
@@ -151,7 +151,7 @@ void survivor_commit(struct range taken, uintptr_t top)
 {
 	if (top == taken.end)
 		return;
-	*heap_word(top) = 0;
+	*header_at(top) = 0;
 	spin_lock(&survivor.lock);
 	young.survivor_used -= taken.end - top;
 	if (survivor.region->top == taken.end)
@@ -183,9 +183,9 @@ void young_each_object(const struct region *region, void (*visit)(uintptr_t obje
 	     (next = bitmap_next_set(heap.starts, next, granules.end)) < granules.end;) {
 		uintptr_t cell = object_at(next++) - HEADER_SIZE;
 
-		while (*heap_word(cell)) {
+		while (*header_at(cell)) {
 			visit(cell + HEADER_SIZE);
-			cell += header_cell_size(*heap_word(cell));
+			cell += header_cell_size(*header_at(cell));
 			next = granule_of(cell);
 			if (cell >= region->top)
 				break;

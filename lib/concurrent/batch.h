@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "heap/object.h"
+#include "os/os.h"
 
 #define MAX_REGION_WORDS (16 * MIB / GRANULE / BITS_PER_WORD)
 
@@ -52,6 +53,11 @@ struct batch {
 
 /* Not static data, which is a root. */
 extern struct batch *batch;
+
+static inline struct range page_range(uintptr_t page)
+{
+	return (struct range){ page, page + OS_PAGE_SIZE };
+}
 
 /* Visits the objects that start in a range of an old region. */
 #define for_each_start(granule, range) \
