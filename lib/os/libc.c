@@ -1,40 +1,23 @@
 // SPDX-License-Identifier: MIT
 #include "os/libc.h"
 
-#include "os/os.h"
+#include "os/loader.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 
 static struct range code, constants;
 
 static int survey(struct dl_phdr_info *object, size_t size, void *unused)
 {
-	/* The string is the library's own, while a function's address may be a stub's. */
-	uintptr_t landmark = (uintptr_t)gnu_get_libc_version();
-	struct range executable = { 0 }, relocated = { 0 };
-	bool is_libc = false;
-
 	(void)size;
 	(void)unused;
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + header->p_vaddr;
-		struct range segment = { start, start + header->p_memsz };
-
-		is_libc |= header->p_type == PT_LOAD && range_contains(segment, landmark);
-		if (header->p_type == PT_LOAD && header->p_flags & PF_X)
-			executable = segment;
-		if (header->p_type == PT_GNU_RELRO)
-			relocated = segment;
-	}
-	if (!is_libc)
+	/* The string is the library's own, while a function's address may be a stub's. */
+	if (!loader_segment_at(object, (uintptr_t)gnu_get_libc_version(), 0).end)
 		return 0;
-	code = executable;
-	constants.start = align_down(relocated.start, OS_PAGE_SIZE);
-	constants.end = align_down(relocated.end, OS_PAGE_SIZE);
+	code = loader_segment(object, PT_LOAD, PF_X);
+	constants = loader_constants(object);
 	return 1;
 }
 

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "os/loader.h"
 
-#include "base/base.h"
+#include "os/os.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static pthread_mutex_t *lock;
@@ -110,6 +109,51 @@ void *loader_open_at(const void *address)
 	const struct link_map *map = loader_map_at(address);
 
 	return map ? dlopen(map->l_name[0] ? map->l_name : NULL, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+static struct range find_segment(const struct dl_phdr_info *object, uint32_t type, uint32_t flags,
+				 const uintptr_t *address)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+		struct range segment = { start, start + header->p_memsz };
+
+		if (header->p_type == type && (header->p_flags & flags) == flags &&
+		    (!address || range_contains(segment, *address)))
+			return segment;
+	}
+	return (struct range){ 0 };
+}
+
+struct range loader_segment(const struct dl_phdr_info *object, uint32_t type, uint32_t flags)
+{
+	return find_segment(object, type, flags, NULL);
+}
+
+struct range loader_segment_at(const struct dl_phdr_info *object, uintptr_t address, uint32_t flags)
+{
+	return find_segment(object, PT_LOAD, flags, &address);
+}
+
+struct range loader_constants(const struct dl_phdr_info *object)
+{
+	struct range segment = loader_segment(object, PT_GNU_RELRO, 0);
+
+	return (struct range){ align_down(segment.start, OS_PAGE_SIZE),
+			       align_down(segment.end, OS_PAGE_SIZE) };
+}
+
+void loader_patch(struct range constants, void **word, void *value)
+{
+	void *page = (void *)align_down((uintptr_t)word, OS_PAGE_SIZE);
+
+	if (!range_contains(constants, (uintptr_t)word)) {
+		store_release(*word, value);
+	} else if (mprotect(page, OS_PAGE_SIZE, PROT_READ | PROT_WRITE) == 0) {
+		store_release(*word, value);
+		mprotect(page, OS_PAGE_SIZE, PROT_READ);
+	}
 }
 
 /* From the thread pointer to glibc's record of the last error, or 0 if that is unknown. */

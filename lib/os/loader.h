@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The lock that dl_iterate_phdr takes. glibc's fork neither takes nor resets it, so a child that
- * was forked while another thread held it could never collect.
- */
+/* The dynamic loader: its lock, its objects and its last error. */
 #pragma once
-#include <stdbool.h>
+#include "base/base.h"
 
-/* Finds the lock by watching the loader take it. Returns 0, or -1 through fail(). */
+#include <link.h>
+
+/*
+ * Finds the lock that dl_iterate_phdr takes, by watching the loader take it. glibc's fork neither
+ * takes nor resets it, so a child that was forked while another thread held it could never collect.
+ * Returns 0, or -1 through fail().
+ */
 int loader_find_lock(void);
 
 /* For fork. It is recursive. All three do nothing if it was not found. */
@@ -21,6 +24,17 @@ bool loader_is_held(void);
 struct link_map *loader_map_at(const void *address);
 /* A new handle of that object, or NULL. */
 void *loader_open_at(const void *address);
+
+/* The object's first segment of this PT_ type that has these PF_ flags. All zero if it has none. */
+struct range loader_segment(const struct dl_phdr_info *object, uint32_t type, uint32_t flags);
+/* The same for the loaded segment that holds `address`. */
+struct range loader_segment_at(const struct dl_phdr_info *object, uintptr_t address,
+			       uint32_t flags);
+/* The pages that the loader made read-only once it had relocated them. */
+struct range loader_constants(const struct dl_phdr_info *object);
+/* Stores to a word that may lie among such `constants`, if it can. Other threads may be reading it.
+ */
+void loader_patch(struct range constants, void **word, void *value);
 
 /* Around calls of dlopen or dlsym: they would clear what dlerror reports, and free its text. */
 void *loader_take_error(void);

@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "os/os.h"
-#include "os/system_call.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #define PLAIN_MEMORY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
@@ -114,33 +108,4 @@ uint64_t os_now_ns(void)
 uint64_t os_cpu_ns(void)
 {
 	return read_clock(CLOCK_PROCESS_CPUTIME_ID);
-}
-
-void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns)
-{
-	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
-	int saved_errno = errno;
-
-	/* Past the interposer, which would park a thread that is in the middle of a fault. */
-	os_system_call(SYS_futex, (long)word, FUTEX_WAIT_PRIVATE, value,
-		       timeout_ns == OS_FOREVER ? 0 : (long)&timeout, 0, 0);
-	errno = saved_errno;
-}
-
-void os_futex_wake_all(uint32_t *word)
-{
-	os_system_call(SYS_futex, (long)word, FUTEX_WAKE_PRIVATE, INT_MAX, 0, 0, 0);
-}
-
-bool os_wait_for_memory(int error, unsigned int *tries)
-{
-	if ((error != ENOMEM && error != EAGAIN) || ++*tries > 10000)
-		return false;
-	os_sleep(NS_PER_MS);
-	return true;
-}
-
-void os_sleep(uint64_t ns)
-{
-	os_futex_wait(&(uint32_t){ 0 }, 0, ns);
 }

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Memory, time and waiting. All of it may be called in a pause or from a signal handler. */
+/* Memory and time. All of it may be called in a pause or from a signal handler. */
 #pragma once
-#include "base/base.h"
-
-#include <sched.h>
+#include "os/wait.h"
 
 #define OS_PAGE_SHIFT 12
 #define OS_PAGE_SIZE ((size_t)1 << OS_PAGE_SHIFT)
@@ -28,46 +26,3 @@ void os_avoid_huge_pages(void *memory, size_t size);
 uint64_t os_now_ns(void);
 /* What all threads of the process have used. It takes a system call. */
 uint64_t os_cpu_ns(void);
-
-#define OS_FOREVER UINT64_MAX
-
-/* Sleeps while *word == value, for timeout_ns at most. May return early. Keeps errno. */
-void os_futex_wait(const uint32_t *word, uint32_t value, uint64_t timeout_ns);
-void os_futex_wake_all(uint32_t *word);
-
-/*
- * For a call that nothing can replace, and that has just failed with `error`. If that is a want of
- * memory, waits a moment and returns true: for ten seconds in all, counted in *tries. Keeps errno.
- */
-bool os_wait_for_memory(int error, unsigned int *tries);
-
-/* May return early. No thread is cancelled in it. */
-void os_sleep(uint64_t ns);
-
-/*
- * A thread that is woken while all CPUs look busy may take its waker's, and keep it for
- * milliseconds. After a short sleep it is placed anew. It tries that a few times, counted in *naps.
- */
-#define OS_NAP_NS (20 * NS_PER_US)
-
-static inline bool os_should_nap(int wakers_cpu, unsigned int *naps)
-{
-	return sched_getcpu() == wakers_cpu && (*naps)++ < 3;
-}
-
-/* Lets other threads run, whatever their priority. `round` counts the calls of one wait, from 0. */
-void os_yield(unsigned int round);
-
-enum { OS_SPINS = 256 };
-
-/* One step of a busy wait, counted in *steps. Soon yields: the other side may lack a CPU. */
-static inline void os_spin(unsigned int *steps)
-{
-	if (++*steps > OS_SPINS) {
-		os_yield(*steps - OS_SPINS - 1);
-		return;
-	}
-#ifdef __x86_64__
-	__builtin_ia32_pause();
-#endif
-}

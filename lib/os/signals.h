@@ -32,14 +32,6 @@ static inline void os_set_signals(sigset_t *set, uint64_t signals)
 	set->__val[0] = signals;
 }
 
-/* What the kernel would block while the handler of `action` runs. */
-static inline uint64_t os_handler_mask(const struct sigaction *action, int number,
-				       const ucontext_t *interrupted)
-{
-	return os_signals_of(&interrupted->uc_sigmask) | os_signals_of(&action->sa_mask) |
-	       (action->sa_flags & SA_NODEFER ? 0 : os_signal_bit(number));
-}
-
 /*
  * Like tgkill, but marked as a timer's signal. execve discards those, and any other that is pending
  * would kill the new program.
@@ -58,4 +50,18 @@ static inline uint64_t os_mask_signals(int how, uint64_t mask)
 
 	os_system_call(SYS_rt_sigprocmask, how, (long)&mask, (long)&former, sizeof(mask), 0, 0);
 	return former;
+}
+
+static inline bool os_is_handler(sighandler_t handler)
+{
+	return handler != SIG_DFL && handler != SIG_IGN && handler != SIG_HOLD &&
+	       handler != SIG_ERR;
+}
+
+/* What the kernel would block while the handler of `action` runs. */
+static inline uint64_t os_handler_mask(const struct sigaction *action, int number,
+				       const ucontext_t *interrupted)
+{
+	return os_signals_of(&interrupted->uc_sigmask) | os_signals_of(&action->sa_mask) |
+	       (action->sa_flags & SA_NODEFER ? 0 : os_signal_bit(number));
 }

@@ -54,6 +54,7 @@ static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool
 {
 	struct launch *launch = os_map(sizeof(*launch));
 	pthread_attr_t attributes;
+	pthread_t detached;
 	sigset_t all;
 
 	if (!launch)
@@ -63,6 +64,8 @@ static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool
 	/* Workers write to the heap, where barrier=mprotect makes them fault. */
 	sigdelset(&all, SIGSEGV);
 	pthread_attr_init(&attributes);
+	if (!thread)
+		pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	if (!has_full_stack)
 		pthread_attr_setstacksize(&attributes,
 					  align_up(SMALL_STACK + thread_locals_size, OS_PAGE_SIZE));
@@ -70,7 +73,7 @@ static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool
 	int error = pthread_attr_setsigmask_np(&attributes, &all);
 
 	if (!error)
-		error = LIBC(pthread_create)(thread, &attributes, run, launch);
+		error = LIBC(pthread_create)(thread ?: &detached, &attributes, run, launch);
 	pthread_attr_destroy(&attributes);
 	if (error)
 		os_unmap(launch, sizeof(*launch));

@@ -5,8 +5,8 @@
 
 /*
  * Starts a thread that is never attached, blocks every signal but SIGSEGV, and does not keep the
- * process alive. It may end only by returning. Call it outside pauses. Returns 0 or an error
- * number.
+ * process alive. It may end only by returning, and is detached if `thread` is NULL. Call it outside
+ * pauses. Returns 0 or an error number.
  */
 int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument);
 /* The same with the program's usual stack, where os_spawn gives 512 KiB. */

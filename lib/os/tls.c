@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "os/tls.h"
 
+#include "os/loader.h"
 #include "os/peek.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <limits.h>
-#include <link.h>
 #include <pthread.h>
 
 /* Beyond any real count of modules, and below any address that free() leaves in its place. */
@@ -66,12 +65,10 @@ static int check_module(struct dl_phdr_info *object, size_t size, void *unused)
 	(void)unused;
 	if (!block)
 		return 0;
-	for (size_t i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_TLS &&
-		    (uintptr_t)&errno - block < object->dlpi_phdr[i].p_memsz) {
-			layout.libc_module = object->dlpi_tls_modid;
-			layout.libc_block = block - thread;
-		}
+	if ((uintptr_t)&errno - block < range_size(loader_segment(object, PT_TLS, 0))) {
+		layout.libc_module = object->dlpi_tls_modid;
+		layout.libc_block = block - thread;
+	}
 	return peek_word(dtv_entry_address(tls_vector(thread), object->dlpi_tls_modid)) != block;
 }
 

@@ -10,6 +10,7 @@
 #include "os/os.h"
 #include "roots/handover.h"
 #include "roots/ranges.h"
+#include "thread/service.h"
 #include "thread/stop.h"
 
 #include <dlfcn.h>
@@ -67,6 +68,7 @@ static void after_fork_in_child(void)
 	/* First, since a new thread could reuse the memory of one that is still listed. */
 	mutators_keep_only_caller();
 	stop_fork_child();
+	services_fork_child();
 	handover_fork_child();
 	ranges_unlock();
 	loader_unlock_in_child();

@@ -6,6 +6,7 @@
  */
 #include "thread/handlers.h"
 
+#include "os/signals.h"
 #include "thread/postponed.h"
 #include "thread/stop.h"
 
@@ -52,12 +53,6 @@ static void on_signal_with_info(int number, siginfo_t *info, void *context)
 
 static void *const trampolines[] = { on_signal, on_signal_with_info };
 
-bool is_handler(sighandler_t handler)
-{
-	return handler != SIG_DFL && handler != SIG_IGN && handler != SIG_HOLD &&
-	       handler != SIG_ERR;
-}
-
 sighandler_t handler_wrap(int number, sighandler_t handler, bool takes_siginfo,
 			  struct handlers *former)
 {
@@ -69,7 +64,7 @@ sighandler_t handler_wrap(int number, sighandler_t handler, bool takes_siginfo,
 
 	*former = (struct handlers){ { READ_ONCE(current[0]), READ_ONCE(current[1]) } };
 	/* A trampoline comes back from code that asked the kernel itself, and now restores. */
-	if (!is_handler(handler) || handler == trampolines[0] || handler == trampolines[1] ||
+	if (!os_is_handler(handler) || handler == trampolines[0] || handler == trampolines[1] ||
 	    mutator_is_borrowed())
 		return handler;
 	former->by_siginfo[takes_siginfo] =

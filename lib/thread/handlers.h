@@ -10,9 +10,6 @@ struct handlers {
 	sighandler_t by_siginfo[2];
 };
 
-/* False for SIG_DFL, SIG_IGN, SIG_HOLD and SIG_ERR. */
-bool is_handler(sighandler_t handler);
-
 /*
  * Returns what to give the kernel in place of `handler`, which may be one of the constants.
  * `former` is for handler_unwrap. Both are async-signal-safe, and take any number.

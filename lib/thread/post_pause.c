@@ -1,90 +1,48 @@
 // SPDX-License-Identifier: MIT
 #include "thread/post_pause.h"
-#include "os/os.h"
-#include "thread/world.h"
+#include "thread/service.h"
 
-#define IDLE_LIFETIME_NS (2 * NS_PER_SECOND)
+static bool is_wanted;
+static void (*task)(void);
 
-/* The thread leaves IDLE only for ABSENT, by the same compare-and-swap as a claim: one wins. */
-enum { ABSENT, STARTING, IDLE, CLAIMED, WORKING };
-
-static struct {
-	uint32_t state; /* a futex */
-	bool is_wanted;
-	void (*job)(void);
-} cache_aligned errand;
-
-static bool change_state(uint32_t from, uint32_t to)
+static void run_task(struct service *self)
 {
-	return __atomic_compare_exchange_n(&errand.state, &from, to, false, __ATOMIC_ACQ_REL,
-					   __ATOMIC_RELAXED);
+	task();
+	service_rest(self);
 }
 
-static void *run_tasks(void *unused)
-{
-	uint64_t idle_since = os_now_ns();
-
-	pthread_setname_np(pthread_self(), "pagegc-errand");
-	while (os_now_ns() - idle_since < IDLE_LIFETIME_NS || !change_state(IDLE, ABSENT)) {
-		/* Acquire and release carry the pause's work to the job, and the job's onward. */
-		uint32_t state = load_acquire(errand.state);
-
-		if (state == WORKING) {
-			errand.job();
-			store_release(errand.state, IDLE);
-			os_futex_wake_all(&errand.state);
-			idle_since = os_now_ns();
-		} else {
-			os_futex_wait(&errand.state, state, IDLE_LIFETIME_NS);
-		}
-	}
-	return unused;
-}
+static struct service service cache_aligned = { "pagegc-errand", run_task,
+						.idle_ns = 2 * NS_PER_SECOND };
 
 void post_pause_expect(void)
 {
-	WRITE_ONCE(errand.is_wanted, true);
+	WRITE_ONCE(is_wanted, true);
 }
 
 void post_pause_start_thread(void)
 {
-	pthread_t thread;
-
-	if (!READ_ONCE(errand.is_wanted) || !change_state(ABSENT, STARTING))
-		return;
-
-	bool started = world_spawn_internal(&thread, run_tasks, NULL) == 0;
-
-	if (started)
-		pthread_detach(thread);
-	store_release(errand.state, started ? IDLE : ABSENT);
+	if (READ_ONCE(is_wanted))
+		service_start(&service);
 }
 
 bool post_pause_claim(void)
 {
-	WRITE_ONCE(errand.is_wanted, false);
-	return change_state(IDLE, CLAIMED);
+	WRITE_ONCE(is_wanted, false);
+	return service_reserve(&service);
 }
 
 void post_pause_dispatch(void (*job)(void))
 {
-	errand.job = job;
-	store_release(errand.state, WORKING);
-	os_futex_wake_all(&errand.state);
+	task = job;
+	service_wake(&service);
 }
 
 void post_pause_dismiss(void)
 {
-	store_release(errand.state, IDLE);
+	service_rest(&service);
 }
 
 void post_pause_await(void)
 {
-	while (load_acquire(errand.state) == WORKING)
-		os_futex_wait(&errand.state, WORKING, OS_FOREVER);
-}
-
-void post_pause_fork_child(void)
-{
-	errand.state = ABSENT;
+	service_await(&service);
 }

@@ -18,4 +18,3 @@ void post_pause_dispatch(void (*job)(void));
 void post_pause_dismiss(void);
 
 void post_pause_await(void);
-void post_pause_fork_child(void);

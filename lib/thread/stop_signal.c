@@ -8,7 +8,6 @@
 #include "base/options.h"
 #include "os/libc.h"
 #include "os/signals.h"
-#include "thread/handlers.h"
 #include "thread/mutator.h"
 #include "thread/waits.h"
 
@@ -109,7 +108,7 @@ static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
 {
 	struct sigaction action = programs_action(number);
 
-	if (!is_handler(action.sa_handler))
+	if (!os_is_handler(action.sa_handler))
 		return;
 	if (action.sa_flags & SA_RESETHAND)
 		WRITE_ONCE(behind[number].handler, SIG_DFL);
@@ -198,7 +197,7 @@ void stop_signal_note_handler(int number, sighandler_t handler)
 {
 	if (number <= 0 || number >= NSIG || handler == SIG_ERR || handler == SIG_HOLD)
 		return;
-	if (is_handler(handler))
+	if (os_is_handler(handler))
 		yield(number);
 	if (!stop_signal_is_shared(number) && note_ignored(number, handler) &&
 	    stop_signal_is_shared(stop_signal()))
@@ -209,7 +208,7 @@ static bool has_handler(int number)
 {
 	struct sigaction action;
 
-	return is_displaced(number, &action) && is_handler(action.sa_handler);
+	return is_displaced(number, &action) && os_is_handler(action.sa_handler);
 }
 
 void stop_signal_check(void)
@@ -218,7 +217,7 @@ void stop_signal_check(void)
 
 	if (!is_displaced(stop_signal(), &action))
 		return;
-	if (is_handler(action.sa_handler))
+	if (os_is_handler(action.sa_handler))
 		yield(stop_signal());
 	take(stop_signal());
 }

@@ -5,7 +5,7 @@
 #include "heap/regions.h"
 #include "os/spinlock.h"
 #include "thread/post_pause.h"
-#include "thread/world.h"
+#include "thread/service.h"
 
 #include <string.h>
 
@@ -18,9 +18,10 @@
 #define DOOR_JOB_SHIFT 32
 
 static unsigned int worker_count = 1;
+/* They all sleep on gang.shift, and so count as busy for as long as they live. */
+static struct service helpers[MAX_WORKERS];
 
 static struct {
-	bool alive[MAX_WORKERS];
 	uint32_t shift; /* odd while helpers are wanted */
 	unsigned int wanted;
 	int wakers_cpu;
@@ -30,11 +31,6 @@ static struct {
 	void (*job)(unsigned int worker, void *argument);
 	void *argument;
 } cache_aligned gang;
-
-void workers_init(unsigned int count)
-{
-	worker_count = count;
-}
 
 unsigned int workers_count(void)
 {
@@ -102,12 +98,11 @@ void workers_prefault(void)
 		os_futex_wake_all(&gang.shift);
 }
 
-static void *help(void *argument)
+static void help(struct service *self)
 {
-	unsigned int worker = (uintptr_t)argument;
+	unsigned int worker = self - helpers;
 	uint64_t idle_since = os_now_ns();
 
-	pthread_setname_np(pthread_self(), "pagegc-worker");
 	do {
 		uint32_t shift = load_acquire(gang.shift);
 
@@ -118,26 +113,24 @@ static void *help(void *argument)
 		if (READ_ONCE(gang.shift) != shift)
 			idle_since = os_now_ns();
 	} while (os_now_ns() - idle_since < IDLE_LIFETIME_NS);
-	store_release(gang.alive[worker], false);
-	return NULL;
+	service_rest(self);
+}
+
+void workers_init(unsigned int count)
+{
+	worker_count = count;
+	for (unsigned int worker = 1; worker < count; worker++) {
+		helpers[worker].name = "pagegc-worker";
+		helpers[worker].run = help;
+	}
 }
 
 void workers_start(void)
 {
 	post_pause_start_thread();
-	for (uintptr_t worker = 1; worker < worker_count; worker++) {
-		pthread_t thread;
-
-		if (READ_ONCE(gang.alive[worker]) ||
-		    __atomic_exchange_n(&gang.alive[worker], true, __ATOMIC_ACQUIRE))
-			continue;
-		if (world_spawn_internal(&thread, help, (void *)worker) != 0) {
-			store_release(gang.alive[worker], false);
+	for (unsigned int worker = 1; worker < worker_count; worker++)
+		if (!service_wake(&helpers[worker]))
 			return;
-		}
-		/* Not left to the helper: the call waits for the end of a pause. */
-		pthread_detach(thread);
-	}
 }
 
 void workers_wake(unsigned int count, bool in_pause)
@@ -203,5 +196,4 @@ void workers_each_region(unsigned int kinds, void (*visit)(struct region *region
 void workers_fork_child(void)
 {
 	memset(&gang, 0, sizeof(gang));
-	post_pause_fork_child();
 }

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Work for a thread of the library that is started when it is wanted, ends when it has been idle
+ * for a while, and is gone in the child of a fork. The thread is as os_spawn makes it.
+ */
+#pragma once
+#include "base/base.h"
+
+struct service {
+	const char *name; /* of the thread */
+	/*
+	 * Works until nothing is left, and calls service_rest. No wake is lost if it finds that out
+	 * and rests under the lock that guards the work.
+	 */
+	void (*run)(struct service *service);
+	void (*run_without_thread)(void); /* optional: on the waker, if no thread can be had */
+	uint64_t idle_ns;
+	bool has_full_stack; /* for any code of the program's */
+	uint32_t state;
+};
+
+/*
+ * Makes it busy, unless it is. Returns false if no thread can be had, as under the loader's lock; a
+ * later call tries again. Unless the service is reserved, the caller does not hold the heap lock.
+ */
+bool service_wake(struct service *service);
+void service_rest(struct service *service);
+bool service_is_busy(const struct service *service);
+/* Returns once it is not busy, and has acquired its work. */
+void service_await(struct service *service);
+
+/*
+ * For a service that only pauses wake, since they cannot start a thread. The first call starts an
+ * idle one beforehand, if it can. The second returns whether there is one, which then stays for the
+ * service_wake or service_rest that must follow.
+ */
+void service_start(struct service *service);
+bool service_reserve(struct service *service);
+
+void services_fork_child(void);
