@@ -14,13 +14,14 @@ static void initial_mark(void)
 	start_marking(YOUNG_KINDS);
 }
 
-static const struct step steps[] = {
-	{ "Pause Initial Mark", .pause = initial_mark },
-	{ "Concurrent Mark", .work = step_mark },
-	{ "Concurrent Preclean", .work = step_preclean },
-	{ "Pause Remark", .pause = step_remark, .is_timely = remark_is_timely },
-	{ "Concurrent Sweep", .work = step_sweep },
-	{ 0 },
+static const struct cycle_plan plan = {
+	"Concurrent Cycle",
+	.steps[STEP_MARK_START] = { "Pause Initial Mark", .pause = initial_mark },
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = marker_trace },
+	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = step_preclean },
+	.steps[STEP_REMARK] = { "Pause Remark", .pause = step_remark,
+				.is_timely = remark_is_timely },
+	.steps[STEP_SWEEP] = { "Concurrent Sweep", .work = step_sweep },
 };
 
 static enum scope collect_all(struct collection full)
@@ -46,13 +47,14 @@ static enum scope collect(const struct collection *collection)
 	pause_end();
 	if (!cycle_step() &&
 	    (collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted)))
-		cycle_begin("Concurrent Cycle", steps);
+		cycle_begin();
 	return collection->scope;
 }
 
 const struct collector cms_collector = {
 	.name = "cms",
 	.space = &header_space,
+	.plan = &plan,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

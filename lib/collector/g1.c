@@ -32,22 +32,22 @@ static void cleanup(void)
 	least_per_mixed = count / MIXED_COUNT_TARGET + 1;
 }
 
-static enum progress rebuild(bool is_first_slice)
+static bool rebuild(void)
 {
-	(void)is_first_slice;
-	return !candidates_best() || candidates_build_remembered_sets() ? STEP_DONE :
-									  STEP_UNFINISHED;
+	return !candidates_best() || candidates_build_remembered_sets();
 }
 
-static const struct step steps[] = {
-	{ "Concurrent Scan Root Regions", .work = step_scan_root_regions },
-	{ "Concurrent Mark", .work = step_mark },
-	{ "Concurrent Preclean", .work = step_preclean },
-	{ "Pause Remark", .pause = step_remark, .is_timely = remark_is_timely },
-	{ "Pause Cleanup", .pause = cleanup },
-	{ "Concurrent Sweep", .work = step_sweep },
-	{ "Concurrent Rebuild Remembered Sets", .work = rebuild },
-	{ 0 },
+static const struct cycle_plan plan = {
+	"Concurrent Mark Cycle",
+	.steps[STEP_SCAN_ROOT_REGIONS] = { "Concurrent Scan Root Regions",
+					   .work = step_scan_root_regions },
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = marker_trace },
+	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = step_preclean },
+	.steps[STEP_REMARK] = { "Pause Remark", .pause = step_remark,
+				.is_timely = remark_is_timely },
+	.steps[STEP_SELECT_REGIONS] = { "Pause Cleanup", .pause = cleanup },
+	.steps[STEP_SWEEP] = { "Concurrent Sweep", .work = step_sweep },
+	.steps[STEP_REMEMBER] = { "Concurrent Rebuild Remembered Sets", .work = rebuild },
 };
 
 static void choose_collection_set(void)
@@ -98,7 +98,7 @@ static void pause_young(const struct collection *collection, const char *cause)
 		start_marking(KIND(REGION_EDEN));
 	pause_end();
 	if (starts_cycle)
-		cycle_begin("Concurrent Mark Cycle", steps);
+		cycle_begin();
 }
 
 static enum scope collect(const struct collection *collection)
@@ -125,6 +125,7 @@ static size_t eden_limit(void)
 const struct collector g1_collector = {
 	.name = "g1",
 	.space = &header_space,
+	.plan = &plan,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

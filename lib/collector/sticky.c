@@ -37,13 +37,13 @@ static void remark(void)
 {
 	cell_collect_young();
 	if (!cell_finish_marking(take_patience()))
-		cycle_continue_at("Concurrent Mark");
+		cycle_continue_at(STEP_MARK);
 }
 
-static const struct step steps[] = {
-	{ "Concurrent Mark", .work = cell_step_mark },
-	{ "Pause Remark", .pause = remark },
-	{ 0 },
+static const struct cycle_plan plan = {
+	"Concurrent Cycle",
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = cell_step_mark },
+	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
 };
 
 static enum scope collect_all(struct collection full)
@@ -61,7 +61,7 @@ static void start_cycle(const char *cause)
 	cell_start_marking();
 	pause_end();
 	patience_ns = sizing.pause_target / SLICES_PER_TARGET;
-	cycle_begin("Concurrent Cycle", steps);
+	cycle_begin();
 }
 
 static bool is_at_limit(const struct collection *collection)
@@ -79,7 +79,7 @@ static void collect_young(const struct collection *collection)
 		patience_ns = OS_FOREVER;
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
 	cell_collect_young();
-	if (is_marking && cycle_step()->work &&
+	if (is_marking && cycle_is_working() &&
 	    (patience_ns == OS_FOREVER || sizing_is_past_plan()))
 		has_caught_up = cell_assist_marking(max_size(
 			take_patience(), left_of((uint64_t)costs_pause_budget(), pause_length())));
@@ -131,6 +131,7 @@ const struct collector *sticky_collector(const struct collector *like)
 	static struct collector sticky = {
 		.name = "sticky",
 		.space = &cell_heap_space,
+		.plan = &plan,
 		.promotes_all = true,
 		.adapts = true,
 		.pause_target = 20 * NS_PER_MS,

@@ -42,25 +42,32 @@ static void select_relocation_set(void)
 	PHASE("Select Relocation Set", relocation_select());
 }
 
-static const struct step steps[] = {
-	{ "Concurrent Clear Marks", .work = step_whiten },
-	{ "Pause Mark Start", .pause = step_mark_start, .is_timely = mark_start_is_timely },
-	{ "Concurrent Mark Roots", .work = step_scan_root_regions },
-	{ "Concurrent Mark", .work = step_mark },
-	{ "Concurrent Preclean", .work = step_preclean },
-	{ "Pause Mark End", .pause = step_mark_end, .is_timely = mark_end_is_timely },
-	{ "Concurrent Mark Finalizable", .work = step_revive },
-	{ "Concurrent Process Non-Strong References", .work = step_clear_references },
-	{ "Concurrent Remove Dead Objects", .work = step_remove_dead },
-	{ "Pause Select Relocation Set", .pause = select_relocation_set },
-	{ "Concurrent Sweep", .work = step_sweep },
-	{ "Concurrent Build Remembered Sets", .work = step_remember },
-	{ STEP_RELOCATE, .work = step_relocate, .is_timely = relocation_is_timely,
-	  .prepare = relocation_prepare },
-	{ "Pause Relocate Start", .pause = step_relocate_start,
-	  .is_timely = relocate_start_is_timely },
-	{ STEP_AFTER_RELOCATION, .work = step_sweep },
-	{ 0 },
+static const struct cycle_plan plan = {
+	"Major Collection",
+	.steps[STEP_CLEAR_MARKS] = { "Concurrent Clear Marks", .work = step_whiten },
+	.steps[STEP_MARK_START] = { "Pause Mark Start", .pause = step_mark_start,
+				    .is_timely = mark_start_is_timely },
+	.steps[STEP_SCAN_ROOT_REGIONS] = { "Concurrent Mark Roots",
+					   .work = step_scan_root_regions },
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = marker_trace },
+	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = step_preclean },
+	.steps[STEP_REMARK] = { "Pause Mark End", .pause = step_mark_end,
+				.is_timely = mark_end_is_timely },
+	.steps[STEP_MARK_FINALIZABLE] = { "Concurrent Mark Finalizable",
+					  .work = weak_cycle_revive },
+	.steps[STEP_CLEAR_REFERENCES] = { "Concurrent Process Non-Strong References",
+					  .work = step_clear_references },
+	.steps[STEP_REMOVE_DEAD] = { "Concurrent Remove Dead Objects", .work = step_remove_dead },
+	.steps[STEP_SELECT_REGIONS] = { "Pause Select Relocation Set",
+					.pause = select_relocation_set },
+	.steps[STEP_SWEEP] = { "Concurrent Sweep", .work = step_sweep },
+	.steps[STEP_REMEMBER] = { "Concurrent Build Remembered Sets", .work = step_remember },
+	.steps[STEP_RELOCATE] = { "Concurrent Relocate", .work = step_relocate,
+				  .is_timely = relocation_is_timely,
+				  .prepare = relocation_prepare },
+	.steps[STEP_RELOCATE_START] = { "Pause Relocate Start", .pause = step_relocate_start,
+					.is_timely = relocate_start_is_timely },
+	.steps[STEP_SWEEP_REMAINDER] = { "Concurrent Sweep Remainder", .work = step_sweep },
 };
 
 /* Only while faults weigh on the program, and a scan of every page stays near the target. */
@@ -97,7 +104,7 @@ static enum scope collect(const struct collection *collection)
 	pause_young(collection);
 	if (!cycle_step()) {
 		if (collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted))
-			cycle_begin("Major Collection", steps);
+			cycle_begin();
 	} else if (relocation_is_running() && pacing_needs_cycle(collection->wanted)) {
 		relocation_cut_short();
 	}
@@ -141,6 +148,7 @@ static bool is_better_alone(void)
 const struct collector z_collector = {
 	.name = "z",
 	.space = &header_space,
+	.plan = &plan,
 	.is_parallel = true,
 	.is_concurrent = true,
 	.adapts = true,

@@ -132,10 +132,9 @@ static bool mark_and_preclean(uint64_t deadline)
 	return false;
 }
 
-enum progress cell_step_mark(bool is_first_slice)
+bool cell_step_mark(void)
 {
-	(void)is_first_slice;
-	return mark_and_preclean(OS_FOREVER) ? STEP_DONE : STEP_UNFINISHED;
+	return mark_and_preclean(OS_FOREVER);
 }
 
 static uint64_t deadline_after(uint64_t ns)

@@ -14,7 +14,7 @@ void cell_collect_whole(const struct collection *collection);
 
 /* After a young collection: makes all cells white, and reaches those that roots hold. */
 void cell_start_marking(void);
-enum progress cell_step_mark(bool is_first_slice);
+bool cell_step_mark(void);
 /* The marker's work, in a pause. Returns whether it was done in that time. */
 bool cell_assist_marking(uint64_t patience_ns);
 /* Frees the unreachable cells. Returns false, and frees none, if marking takes too long. */

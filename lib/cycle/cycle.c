@@ -13,75 +13,98 @@
 #include "trace/binding.h"
 #include "concurrent/candidates.h"
 
-#include <string.h>
-
 /* An idle thread ends, or it would keep the process alive after its last pthread_exit. */
 #define IDLE_LIFETIME_NS (100 * NS_PER_MS)
 
 enum { THREAD_ABSENT, THREAD_IDLE, THREAD_BUSY };
 
 static struct {
-	const struct step *steps, *step;
-	const struct step *next; /* if it is not the one after `step` */
+	enum step step, held_at;
+	enum step next; /* where the plan goes on after `step` */
 	uint64_t number;
 	bool step_has_begun, needs_harvest;
 	uint32_t thread; /* a futex */
-	const char *held_at;
 } cycle;
 
 static __thread bool awaits_cycle;
 
-void cycle_begin(const char *name, const struct step *steps)
+/* STEP_NONE has neither work nor a pause. */
+static const struct planned_step *planned(enum step step)
 {
-	ASSERT(!cycle.step);
-	event_cycle_begin(name);
-	pacing_cycle_begins();
-	WRITE_ONCE(cycle.number, cycle.number + 1);
-	cycle.steps = steps;
-	WRITE_ONCE(cycle.step, steps);
+	static const struct planned_step none;
+
+	return step ? &collector->plan->steps[step] : &none;
 }
 
-const struct step *cycle_step(void)
+/* Goes to this step, or to the plan's first one after it. */
+static void go_to(enum step step)
+{
+	while (step < STEP_COUNT && !planned(step)->name)
+		step++;
+	cycle.next = step + 1;
+	cycle.step_has_begun = cycle.needs_harvest = false;
+	WRITE_ONCE(cycle.step, step < STEP_COUNT ? step : STEP_NONE);
+}
+
+void cycle_begin(void)
+{
+	ASSERT(!cycle.step);
+	event_cycle_begin(collector->plan->name);
+	pacing_cycle_begins();
+	WRITE_ONCE(cycle.number, cycle.number + 1);
+	go_to(STEP_NONE);
+}
+
+void cycle_end_step(void)
+{
+	if (cycle.step_has_begun)
+		event_concurrent_end();
+	go_to(cycle.next);
+	if (!cycle.step)
+		event_cycle_end();
+}
+
+enum step cycle_step(void)
 {
 	return READ_ONCE(cycle.step);
 }
 
-/* The step that may run now, or NULL. Without a lock, the answer is a hint. */
-static const struct step *ready_step(void)
+bool cycle_is_working(void)
 {
-	const struct step *step = READ_ONCE(cycle.step);
-	const char *held_at = READ_ONCE(cycle.held_at);
+	return planned(cycle_step())->work;
+}
 
-	return step && !(held_at && !strcmp(held_at, step->name)) ? step : NULL;
+/* The step that may run now. Without a lock, the answer is a hint. */
+static const struct planned_step *ready_step(void)
+{
+	enum step step = cycle_step();
+
+	return planned(step == READ_ONCE(cycle.held_at) ? STEP_NONE : step);
 }
 
 bool cycle_is_held(void)
 {
-	return cycle_step() && !ready_step();
+	return cycle_step() && !ready_step()->name;
 }
 
-static bool is_timely(const struct step *step)
+static bool is_timely(const struct planned_step *step)
 {
 	return !step->is_timely || step->is_timely();
 }
 
-void cycle_continue_at(const char *name)
+bool cycle_is_first_slice(void)
 {
-	for (cycle.next = cycle.steps; strcmp(cycle.next->name, name) != 0;)
-		cycle.next++;
+	return !cycle.step_has_begun;
 }
 
-static void end_step(const struct step *next)
+void cycle_request_harvest(void)
 {
-	if (next && cycle.next)
-		next = cycle.next;
-	cycle.next = NULL;
-	if (cycle.step_has_begun)
-		event_concurrent_end();
-	cycle.step_has_begun = cycle.needs_harvest = false;
-	WRITE_ONCE(cycle.step, next && next->name ? next : NULL);
-	if (!cycle.step)
-		event_cycle_end();
+	cycle.needs_harvest = true;
+}
+
+void cycle_continue_at(enum step step)
+{
+	cycle.next = step;
 }
 
 static unsigned int concurrent_workers(void)
@@ -94,29 +117,21 @@ static unsigned int concurrent_workers(void)
 
 static void run_slice(void)
 {
-	bool is_first = !cycle.step_has_begun;
-
-	if (is_first)
-		event_concurrent_begin(cycle.step->name);
-	cycle.step_has_begun = true;
+	if (!cycle.step_has_begun)
+		event_concurrent_begin(planned(cycle.step)->name);
 	workers_wake(concurrent_workers(), false);
 
-	enum progress progress = cycle.step->work(is_first);
+	bool is_done = planned(cycle.step)->work();
 
 	workers_dismiss();
-	cycle.needs_harvest = progress == STEP_NEEDS_HARVEST;
-	if (progress == STEP_DONE)
-		end_step(cycle.step + 1);
-}
-
-void cycle_end_step(void)
-{
-	end_step(cycle.step + 1);
+	cycle.step_has_begun = true;
+	if (is_done)
+		cycle_end_step();
 }
 
 void cycle_hurry_step(void)
 {
-	for (const struct step *step = cycle.step; cycle.step == step;)
+	for (enum step step = cycle.step; cycle.step == step;)
 		run_slice();
 }
 
@@ -126,18 +141,17 @@ void cycle_abandon(void)
 		return;
 	if (cycle.step) {
 		event_note("gc,marking", "Concurrent Mark Abort");
-		end_step(NULL);
+		cycle.next = STEP_COUNT;
+		cycle_end_step();
 	}
 	collector->abandon_cycle();
 }
 
 void cycle_fork_child(void)
 {
-	scavenger_fork_child();
 	if (cycle.step)
 		collector->abandon_cycle();
-	cycle.step = cycle.next = NULL;
-	cycle.step_has_begun = cycle.needs_harvest = false;
+	go_to(STEP_COUNT);
 	cycle.thread = THREAD_ABSENT;
 }
 
@@ -157,14 +171,13 @@ static void harvest(void)
 static void run_slices(bool is_own_thread)
 {
 	for (bool more = true; more;) {
-		const struct step *step = ready_step();
+		const struct planned_step *step = ready_step();
 
-		if (step && step->prepare)
+		if (step->prepare)
 			step->prepare();
 		(is_own_thread ? background_enter_elsewhere : background_enter)();
 		step = ready_step();
-		more = step && step->work &&
-		       (!is_own_thread || cycle.step_has_begun || is_timely(step));
+		more = step->work && (!is_own_thread || cycle.step_has_begun || is_timely(step));
 		if (more && !cycle.needs_harvest)
 			run_slice();
 
@@ -207,10 +220,10 @@ static void run_slices_here(void)
 
 void cycle_run_pause(void)
 {
-	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, cycle.step->name, NULL);
-	cycle.step->pause();
+	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, planned(cycle.step)->name, NULL);
+	planned(cycle.step)->pause();
 	pause_end();
-	end_step(cycle.step + 1);
+	cycle_end_step();
 }
 
 static void pause_job(void *expected)
@@ -222,7 +235,7 @@ static void pause_job(void *expected)
 	background_admit();
 }
 
-static void run_pause(const struct step *step)
+static void run_pause(const struct planned_step *step)
 {
 	workers_start();
 	world_exclusive(pause_job, (void *)step);
@@ -233,14 +246,14 @@ static void run_pause(const struct step *step)
 
 void cycle_poll(void)
 {
-	const struct step *step = ready_step();
+	const struct planned_step *step = ready_step();
 	pthread_t thread;
 
-	if (step && step->pause && is_timely(step) && binding->allows_collection(false)) {
+	if (step->pause && is_timely(step) && binding->allows_collection(false)) {
 		run_pause(step);
 		step = ready_step();
 	}
-	if (!step || !step->work || READ_ONCE(cycle.thread) == THREAD_BUSY || !is_timely(step))
+	if (!step->work || READ_ONCE(cycle.thread) == THREAD_BUSY || !is_timely(step))
 		return;
 
 	uint32_t before = __atomic_exchange_n(&cycle.thread, THREAD_BUSY, __ATOMIC_RELAXED);
@@ -260,8 +273,9 @@ void cycle_complete(void)
 	uint64_t number = READ_ONCE(cycle.number);
 
 	awaits_cycle = true;
-	for (const struct step *step; (step = ready_step()) && READ_ONCE(cycle.number) == number &&
-				      binding->allows_collection(false);)
+	for (const struct planned_step *step; (step = ready_step())->name &&
+					      READ_ONCE(cycle.number) == number &&
+					      binding->allows_collection(false);)
 		if (step->pause)
 			run_pause(step);
 		else
@@ -274,9 +288,9 @@ bool cycle_is_awaited_here(void)
 	return awaits_cycle;
 }
 
-void cycle_hold_at(const char *name)
+void cycle_hold_at(enum step step)
 {
 	background_enter();
-	WRITE_ONCE(cycle.held_at, name);
+	WRITE_ONCE(cycle.held_at, step);
 	background_leave();
 }

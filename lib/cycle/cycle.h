@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Runs a concurrent cycle, which is a list of steps.
+ * Runs a concurrent cycle by its collector's plan.
  *
  * A thread of the library does the steps that run beside the program. The pauses are left to the
  * program's next thread that allocates, so one that sleeps in a system call gets no signal on
@@ -10,31 +10,63 @@
 #pragma once
 #include "base/base.h"
 
-enum progress { STEP_DONE, STEP_UNFINISHED, STEP_NEEDS_HARVEST };
+/* In the order in which they run. A plan has some of them. */
+enum step {
+	STEP_NONE,
+	STEP_CLEAR_MARKS,
+	STEP_MARK_START,
+	STEP_SCAN_ROOT_REGIONS,
+	STEP_MARK,
+	STEP_PRECLEAN,
+	STEP_REMARK,
+	STEP_MARK_FINALIZABLE,
+	STEP_CLEAR_REFERENCES,
+	STEP_REMOVE_DEAD,
+	STEP_SELECT_REGIONS,
+	STEP_SWEEP,
+	STEP_REMEMBER,
+	STEP_RELOCATE,
+	STEP_RELOCATE_START,
+	STEP_SWEEP_REMAINDER,
+	STEP_COUNT,
+};
 
-/* One of `work` and `pause` is set. A step without a name ends the list. */
-struct step {
-	const char *name;
-	enum progress (*work)(bool is_first_slice);
+/* One of `work` and `pause` is set. */
+struct planned_step {
+	const char *name; /* for the log */
+	bool (*work)(void); /* one slice; returns whether the step is done */
 	void (*pause)(void); /* runs with the world stopped */
 	bool (*is_timely)(void); /* if set, the step waits for this; it is asked without a lock */
 	void (*prepare)(void); /* if set, runs before most slices of `work`, with no lock */
 };
 
+struct cycle_plan {
+	const char *name;
+	struct planned_step steps[STEP_COUNT];
+};
+
+/* The step that is running or next; STEP_NONE between cycles. Both are hints without a lock. */
+enum step cycle_step(void);
+/* Whether that is one that runs beside the program. */
+bool cycle_is_working(void);
+
 /* These need background slices excluded. */
-void cycle_begin(const char *name, const struct step *steps);
-/* The step that is running or next; NULL between cycles. */
-const struct step *cycle_step(void);
+void cycle_begin(void);
 /* Does the rest of the current step, which must need no harvest, without yielding. */
 void cycle_hurry_step(void);
-/* For the running step: the one of this name follows it, in place of the next. */
-void cycle_continue_at(const char *name);
 /* Ends a step whose work a pause has finished. */
 void cycle_end_step(void);
 /* In world_exclusive: runs the current step, which is a pause. */
 void cycle_run_pause(void);
 /* Forgets the cycle, what it has marked, and the candidates that it has left. */
 void cycle_abandon(void);
+
+/* For the running step. */
+bool cycle_is_first_slice(void);
+/* The cards are harvested before its next slice. */
+void cycle_request_harvest(void);
+/* This one follows it, in place of the next. */
+void cycle_continue_at(enum step step);
 
 void cycle_fork_child(void);
 
@@ -45,6 +77,6 @@ void cycle_complete(void);
 /* Whether this thread is in that call. */
 bool cycle_is_awaited_here(void);
 
-/* For tests: no step of this name begins or goes on. NULL lifts the hold. */
-void cycle_hold_at(const char *name);
+/* For tests: this step neither begins nor goes on. STEP_NONE lifts the hold. */
+void cycle_hold_at(enum step step);
 bool cycle_is_held(void);

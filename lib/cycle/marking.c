@@ -32,9 +32,12 @@ static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
 static size_t identities_left, loaders_left;
 
-static enum progress done_if(bool is_done)
+/* Where no slice can be asked to yield, one call does all of a step's work. */
+static void complete(bool (*work)(void))
 {
-	return is_done ? STEP_DONE : STEP_UNFINISHED;
+	bool is_done = work();
+
+	ASSERT(is_done);
 }
 
 static bool can_harvest(void)
@@ -54,12 +57,12 @@ static bool has_waited(void)
 	return READ_ONCE(heap.collections) != READ_ONCE(ready_at);
 }
 
-enum progress step_whiten(bool is_first_slice)
+bool step_whiten(void)
 {
-	if (is_first_slice)
+	if (cycle_is_first_slice())
 		white_begin();
 	WRITE_ONCE(ready_at, heap.collections);
-	return done_if(white_paint());
+	return white_paint();
 }
 
 bool mark_start_is_timely(void)
@@ -83,23 +86,17 @@ void step_mark_start(void)
 
 void start_marking(unsigned int young_kinds)
 {
-	PHASE("Clear Marks", ASSERT(step_whiten(true) == STEP_DONE));
+	PHASE("Clear Marks", white_begin(); complete(white_paint));
 	shade_first(young_kinds);
 }
 
-enum progress step_scan_root_regions(bool is_first_slice)
+bool step_scan_root_regions(void)
 {
-	return done_if(marker_shade_from_survivors(is_first_slice));
-}
-
-enum progress step_mark(bool is_first_slice)
-{
-	(void)is_first_slice;
-	return done_if(marker_trace());
+	return marker_shade_from_survivors(cycle_is_first_slice());
 }
 
 /* Rescans what has changed, for as long as that leaves clearly less to the next round. */
-enum progress step_preclean(bool is_first_slice)
+bool step_preclean(void)
 {
 	static struct {
 		enum { REFERENCES, CHANGES, TRACE } stage;
@@ -107,15 +104,17 @@ enum progress step_preclean(bool is_first_slice)
 		bool is_last;
 	} preclean;
 
-	if (is_first_slice)
+	if (cycle_is_first_slice())
 		preclean =
 			(typeof(preclean)){ .last_count = failed_tries ? steady_cards : SIZE_MAX };
 	if (preclean.stage == REFERENCES) {
 		if (!weak_cycle_trace())
-			return STEP_UNFINISHED;
+			return false;
 		preclean.stage = CHANGES;
-		if (can_harvest())
-			return STEP_NEEDS_HARVEST;
+		if (can_harvest()) {
+			cycle_request_harvest();
+			return false;
+		}
 	}
 	if (preclean.stage == CHANGES) {
 		size_t count = marker_take_changes();
@@ -126,10 +125,12 @@ enum progress step_preclean(bool is_first_slice)
 		preclean.stage = TRACE;
 	}
 	if (!weak_cycle_trace())
-		return STEP_UNFINISHED;
+		return false;
 	preclean.stage = CHANGES;
 	WRITE_ONCE(ready_at, heap.collections);
-	return preclean.is_last ? STEP_DONE : STEP_NEEDS_HARVEST;
+	if (!preclean.is_last)
+		cycle_request_harvest();
+	return preclean.is_last;
 }
 
 /* The remark collects the young generation too, so it may be better off after the next pause. */
@@ -197,7 +198,7 @@ static uint64_t allowance(uint64_t spent, size_t changed)
 	return ns;
 }
 
-/* If the time runs out, the cycle goes back to the step before. */
+/* If the time runs out, the cycle goes back to precleaning. */
 static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 {
 	uint64_t began = os_now_ns();
@@ -212,7 +213,7 @@ static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 	marker_set_deadline(0);
 	if (!has_ended) {
 		failed_tries++;
-		cycle_continue_at((cycle_step() - 1)->name);
+		cycle_continue_at(STEP_PRECLEAN);
 	}
 	return has_ended;
 }
@@ -230,12 +231,6 @@ void step_mark_end(void)
 	marker_set_deadline(0);
 }
 
-enum progress step_revive(bool is_first_slice)
-{
-	(void)is_first_slice;
-	return done_if(weak_cycle_revive());
-}
-
 static bool clear_references(size_t *pages_left)
 {
 	if (heap.stage != STAGE_CLEARS)
@@ -251,33 +246,34 @@ static bool clear_references(size_t *pages_left)
  * in batches, and their cards refined in between. A batch is at least half of the last refinement,
  * which keeps the work linear if the same pages come up again and again.
  */
-enum progress step_clear_references(bool is_first_slice)
+bool step_clear_references(void)
 {
 	static size_t pages_left, refined_cards;
 	size_t batch = (size_t)(costs_pause_budget() / 4 / PAGE_SCAN_NS) + 1;
 	bool is_selective = pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
 
-	if (is_first_slice)
+	if (cycle_is_first_slice())
 		pages_left = can_harvest() && is_selective ? batch : SIZE_MAX;
 	if (!pages_left) {
 		if (!card_scan_refine(&refined_cards))
-			return STEP_UNFINISHED;
+			return false;
 		pages_left = max_size(batch, (refined_cards << cards.shift) / OS_PAGE_SIZE / 2);
 	}
 	refined_cards = 0;
 	if (clear_references(&pages_left))
-		return STEP_DONE;
-	return pages_left ? STEP_UNFINISHED : STEP_NEEDS_HARVEST;
+		return true;
+	if (!pages_left)
+		cycle_request_harvest();
+	return false;
 }
 
 /* Types go last: a dead object's is needed for as long as its cards are scanned. */
-enum progress step_remove_dead(bool is_first_slice)
+bool step_remove_dead(void)
 {
-	(void)is_first_slice;
 	if (!white_remove() || !weak_unload_removed(&loaders_left))
-		return STEP_UNFINISHED;
+		return false;
 	WRITE_ONCE(heap.stage, STAGE_IDLE);
-	return STEP_DONE;
+	return true;
 }
 
 void finish_marking(void)
@@ -295,11 +291,11 @@ void finish_marking(void)
 	survey_releases_gaps(sizing_holds_idle_memory());
 }
 
-static void process_references(void)
+static bool process_references(void)
 {
 	size_t pages_left = SIZE_MAX;
 
-	ASSERT(weak_cycle_revive() && clear_references(&pages_left));
+	return weak_cycle_revive() && clear_references(&pages_left);
 }
 
 void step_remark(void)
@@ -307,17 +303,17 @@ void step_remark(void)
 	/* In a heap that is nearly full, a second try might come too late. */
 	if (!try_to_end_marking(true, sizing_has_reserve(2 * sizing_expected_promotion())))
 		return;
-	PHASE("Reference Processing", process_references());
-	PHASE("Remove Dead Objects", ASSERT(white_remove()));
-	PHASE("Class Unloading", ASSERT(step_remove_dead(true) == STEP_DONE));
+	PHASE("Reference Processing", complete(process_references));
+	PHASE("Remove Dead Objects", complete(white_remove));
+	PHASE("Class Unloading", complete(step_remove_dead));
 	finish_marking();
 }
 
 void abandon_marking(void)
 {
 	if (heap.stage >= STAGE_REVIVES) {
-		process_references();
-		ASSERT(step_remove_dead(true) == STEP_DONE);
+		complete(process_references);
+		complete(step_remove_dead);
 	} else if (heap.stage != STAGE_IDLE) {
 		marker_reset();
 		weak_cycle_abandon();

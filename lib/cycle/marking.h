@@ -5,18 +5,20 @@
  * step_remark and all that follows it. The first of each does in one pause what the others spread.
  */
 #pragma once
+#include "concurrent/marker.h"
+#include "concurrent/weak_cycle.h"
 #include "cycle/cycle.h"
 
 /* In a pause. Young objects of these kinds are sources; the rest wait for a later step. */
 void start_marking(unsigned int young_kinds);
 
-enum progress step_whiten(bool is_first_slice);
+bool step_whiten(void);
 void step_mark_start(void);
 bool mark_start_is_timely(void);
 
-enum progress step_scan_root_regions(bool is_first_slice);
-enum progress step_mark(bool is_first_slice);
-enum progress step_preclean(bool is_first_slice);
+bool step_scan_root_regions(void);
+/* Then marker_trace. */
+bool step_preclean(void);
 bool remark_is_timely(void);
 
 /* This and step_mark_end must follow step_preclean, to which they go back if time runs out. */
@@ -24,9 +26,9 @@ void step_remark(void); /* it ends like finish_marking */
 
 void step_mark_end(void);
 bool mark_end_is_timely(void);
-enum progress step_revive(bool is_first_slice);
-enum progress step_clear_references(bool is_first_slice);
-enum progress step_remove_dead(bool is_first_slice);
+/* Then weak_cycle_revive. */
+bool step_clear_references(void);
+bool step_remove_dead(void);
 /* In a pause: every old region becomes unswept, with its live bytes, and no hole stays listed. */
 void finish_marking(void);
 

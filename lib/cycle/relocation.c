@@ -125,12 +125,11 @@ static bool is_futile(void)
 	return 2 * (double)pages * pace.ns_per_page.mean * REST_FACTOR > pacing_ns_until_cycle();
 }
 
-enum progress step_remember(bool is_first_slice)
+bool step_remember(void)
 {
 	if (!relocation_is_running())
-		return STEP_DONE;
-	return weak_hold_old(is_first_slice) && referrers_update(is_first_slice) ? STEP_DONE :
-										   STEP_UNFINISHED;
+		return true;
+	return weak_hold_old(cycle_is_first_slice()) && referrers_update(cycle_is_first_slice());
 }
 
 static void learn(size_t pages, uint64_t pause_ns, uint64_t post_pause_ns)
@@ -170,15 +169,15 @@ void relocation_prepare(void)
 		barrier_get_ready(heap.barrier);
 }
 
-enum progress step_relocate(bool is_first_slice)
+bool step_relocate(void)
 {
 	if (pace.post_pause_pages)
 		learn(pace.post_pause_pages, pace.post_pause_pause_ns, relocate_post_pause_ns());
 	pace.post_pause_pages = 0;
-	if (is_first_slice)
+	if (cycle_is_first_slice())
 		pace.planning_began_ns = os_now_ns();
-	if (relocation_is_running() && !catch_up(is_first_slice))
-		return STEP_UNFINISHED;
+	if (relocation_is_running() && !catch_up(cycle_is_first_slice()))
+		return false;
 	if (relocation_is_running() && !pace.bytes && is_futile())
 		relocation_cut_short();
 	if (pace.is_cut_short)
@@ -193,12 +192,12 @@ enum progress step_relocate(bool is_first_slice)
 		event_note("gc,reloc", "Relocated %zuK%s", pace.bytes / KIB,
 			   pace.is_cut_short ? ", and left the rest to the sweep" : "");
 	if (result == PLAN_SET_IS_DONE)
-		cycle_continue_at(STEP_AFTER_RELOCATION);
+		cycle_continue_at(STEP_SWEEP_REMAINDER);
 	if (result == PLAN_MADE && will_revoke)
 		post_pause_expect();
 	pace.planning_ns = os_now_ns() - pace.planning_began_ns;
 	WRITE_ONCE(pace.waiting_since, heap.collections);
-	return result == PLAN_YIELDED ? STEP_UNFINISHED : STEP_DONE;
+	return result != PLAN_YIELDED;
 }
 
 /* It waits for eden to be cheap to collect, but through one young collection at most. */

@@ -3,20 +3,17 @@
 #pragma once
 #include "cycle/cycle.h"
 
-#define STEP_RELOCATE "Concurrent Relocate"
-#define STEP_AFTER_RELOCATION "Concurrent Sweep Remainder"
-
 /* When the heap is open. Returns 0, or -1 through fail(). */
 int relocation_open(void);
 
 /* In a pause, while the old regions are unswept. */
 void relocation_select(void);
-enum progress step_remember(bool is_first_slice);
+bool step_remember(void);
 
-/* These two take turns, until STEP_AFTER_RELOCATION follows. */
+/* These two take turns, until STEP_SWEEP_REMAINDER follows. */
 bool relocation_is_timely(void);
 void relocation_prepare(void);
-enum progress step_relocate(bool is_first_slice);
+bool step_relocate(void);
 bool relocate_start_is_timely(void);
 void step_relocate_start(void);
 

@@ -12,15 +12,15 @@ enum { BEARABLE_PROMOTION_FAILURES = 2 };
 
 static unsigned int promotion_failures; /* in a row */
 
-enum progress step_sweep(bool is_first_slice)
+bool step_sweep(void)
 {
-	for (bool restart = is_first_slice; sweep_next_region(restart); restart = false)
+	for (bool restart = cycle_is_first_slice(); sweep_next_region(restart); restart = false)
 		if (background_should_yield())
-			return STEP_UNFINISHED;
+			return false;
 	while (regions_trim_by(0))
 		if (background_should_yield())
-			return STEP_UNFINISHED;
-	return STEP_DONE;
+			return false;
+	return true;
 }
 
 void note_promotion(bool succeeded)
@@ -35,7 +35,7 @@ bool needs_full_collection(const struct collection *collection)
 	if (collection->scope > SCOPE_CYCLE)
 		return true;
 	/* The room may be there, and only not listed yet. */
-	if (cycle_step() && cycle_step()->work == step_sweep &&
+	if ((cycle_step() == STEP_SWEEP || cycle_step() == STEP_SWEEP_REMAINDER) &&
 	    !sizing_has_reserve(collection->wanted + sizing_expected_promotion()))
 		cycle_hurry_step();
 	if (promotion_failures < BEARABLE_PROMOTION_FAILURES && sizing_has_reserve(0))

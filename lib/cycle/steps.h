@@ -4,7 +4,7 @@
 #include "policy/collector.h"
 #include "cycle/marking.h"
 
-enum progress step_sweep(bool is_first_slice);
+bool step_sweep(void);
 
 /* Notes how a young collection's promotion went. */
 void note_promotion(bool succeeded);

@@ -21,13 +21,6 @@ static __thread double owed_ns;
 /* A whole cycle has not made room, so the next step is a full collection. */
 static bool has_tried_cycle;
 
-static bool cycle_is_working(void)
-{
-	const struct step *step = cycle_step();
-
-	return step && step->work;
-}
-
 /* In pieces, because the cycle's next pause needs this thread to run it. */
 static void sleep_off(void)
 {

@@ -19,11 +19,13 @@ struct collection {
 	bool is_last_resort; /* a call fails unless this makes room */
 };
 
+struct cycle_plan;
 struct space;
 
 struct collector {
 	const char *name;
 	const struct space *space;
+	const struct cycle_plan *plan; /* if it is concurrent */
 	bool is_parallel, is_concurrent;
 	bool stalls; /* near heap-max its threads wait for a cycle, in place of a full collection */
 	bool promotes_all; /* it has no survivor spaces: what survives one collection is old */

@@ -515,11 +515,11 @@ static void among_threads_and_cycles(void)
 {
 	build(build_soft_and_strong);
 	collect_during(churn, 2, 8);
-	cycle_hold_at("Pause Remark");
+	cycle_hold_at(STEP_REMARK);
 	collect_now(SCOPE_CYCLE, "Test");
 	CHECK(!cycle_step() == !collector->is_concurrent);
 	churn(1);
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 	collect_and_overwrite();
 }
 

@@ -317,7 +317,7 @@ static void null_gives_an_untyped_object(void)
 }
 
 static struct {
-	const char *step;
+	enum step step;
 	size_t size;
 } held;
 
@@ -340,7 +340,7 @@ static void resize_in_held_cycle(void)
 	collect_all();
 	run_cycle_to(held.step);
 	run_apart(resize_old_array);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	check_words(POINTERS, buffers[0], held.size);
 	collect_all();
 	check_words(POINTERS, buffers[0], held.size);
@@ -348,7 +348,7 @@ static void resize_in_held_cycle(void)
 
 static void resizes_beside_the_marker(void **unused)
 {
-	static const char *const steps[] = { "Concurrent Mark", "Pause Remark" };
+	static const enum step steps[] = { STEP_MARK, STEP_REMARK };
 	static const char *const collectors[] = { "sticky", "cms", "g1" };
 	static const size_t sizes[] = { 800, 40 * KIB, 180 * KIB, 400 * KIB, 4 * MIB };
 

@@ -452,9 +452,9 @@ static void read_during_marking(void)
 	pgc_collect();
 	for (size_t i = 1; i < 2 * MANY; i += 2)
 		objects[i] = NULL;
-	run_cycle_to("Pause Remark");
+	run_cycle_to(STEP_REMARK);
 	read_weak_references();
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	/* Young collections have cleared those of the few objects that lay beside a pin. */
 	CHECK(count_cleared() < STALE && take_all() < STALE);
 }

@@ -82,7 +82,7 @@ static void sweep_and_refill(void)
 		lowest = min_size(lowest, addresses[i]);
 		highest = max_size(highest, addresses[i]);
 	}
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	pgc_collect_young();
 	CHECK(stats().old.used < before - PAIRS * PAIR_BYTES / 8 * 5);
 	CHECK(count_moved(pairs, PAIRS, addresses) < 100);
@@ -107,7 +107,7 @@ static void evacuate_around_a_pin(void)
 	struct link **pairs = new_sparse_pairs(PAIRS, 4), *volatile pinned = pairs[PAIRS / 2];
 	uint64_t before = stats().old.used, fulls = stats().full_collections;
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 
 	/* The remembered sets are built, and only its card tells of this pointer. */
 	struct link **holder = pgc_new_fixed_pointers(1);
@@ -192,7 +192,7 @@ static bool a_full_collection_ran(void)
 
 static void outrun_the_cycle(void)
 {
-	cycle_hold_at("Concurrent Mark");
+	cycle_hold_at(STEP_MARK);
 	churn(a_full_collection_ran);
 }
 
@@ -314,7 +314,7 @@ static void sleep_through_a_cycle(void)
 
 	collect_now(SCOPE_CYCLE, "Test");
 	CHECK(pgc_new_fixed_bytes(1));
-	for (const struct step *step; (step = cycle_step()) && step->work;)
+	while (cycle_is_working())
 		CHECK(nanosleep(&(struct timespec){ 0, 2 * NS_PER_MS }, NULL) == 0);
 	CHECK(nanosleep(&(struct timespec){ 0, 20 * NS_PER_MS }, NULL) == 0);
 	while (!stats().concurrent_cycles)
@@ -333,14 +333,11 @@ static void a_cycle_interrupts_no_sleep(void **state)
 /* One object fills much of eden, so that a remark never looks cheap. */
 static void allocate_until_the_remark(void)
 {
-	run_cycle_to("Pause Remark");
-	cycle_hold_at("Concurrent Sweep");
-
-	const struct step *remark = cycle_step();
-
+	run_cycle_to(STEP_REMARK);
+	cycle_hold_at(STEP_SWEEP);
 	for (uint64_t before = stats().young_collections; stats().young_collections == before;)
 		CHECK(pgc_new_bytes(100 * KIB));
-	CHECK(cycle_step() != remark);
+	CHECK(cycle_step() != STEP_REMARK);
 }
 
 static void a_remark_waits_for_one_young_collection_at_most(void **state)

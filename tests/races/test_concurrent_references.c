@@ -16,11 +16,7 @@
 /* Stress poisons what is freed, and at this interval collects nothing. */
 #define CHECKED "verify=1,stress=1000000000,finalizer-thread=0,region-size=64k"
 
-#define REVIVING "Concurrent Mark Finalizable"
-#define CLEARING "Concurrent Process Non-Strong References"
-#define REMOVING "Concurrent Remove Dead Objects"
-
-static const char *step;
+static enum step step;
 static enum { GOES_ON, FULL_COLLECTION, FORK, ENDINGS } ending;
 
 static struct link **objects;
@@ -37,7 +33,7 @@ static void end_cycle(void (*check)(void))
 	if (ending == FULL_COLLECTION)
 		pgc_collect();
 	else if (child)
-		run_cycle_to(NULL);
+		run_cycle_to(STEP_NONE);
 	check();
 	if (!child)
 		_exit(0);
@@ -46,7 +42,8 @@ static void end_cycle(void (*check)(void))
 
 static void at_each_step(void (*body)(void))
 {
-	static const char *const steps[] = { REVIVING, CLEARING, REMOVING };
+	static const enum step steps[] = { STEP_MARK_FINALIZABLE, STEP_CLEAR_REFERENCES,
+					   STEP_REMOVE_DEAD };
 	/* Emulation is slow, so there each case takes another one of the combinations. */
 	static size_t turn = 1;
 
@@ -128,7 +125,7 @@ static void read_after_mark_end(void)
 	objects = new_old_pairs(2 * MANY);
 	make_refs(0, MANY);
 	pgc_collect();
-	run_cycle_to("Pause Mark Start");
+	run_cycle_to(STEP_MARK_START);
 	make_refs(MANY, 2 * MANY);
 	drop_odd_objects();
 	run_cycle_to(step);
@@ -180,7 +177,7 @@ static void revive(void)
 	pgc_collect();
 	drop_odd_objects();
 	run_cycle_to(step);
-	if (!strcmp(step, REVIVING)) {
+	if (step == STEP_MARK_FINALIZABLE) {
 		pgc_collect_young();
 		CHECK(heap.stage == STAGE_REVIVES && !pgc_run_finalizers());
 	}
@@ -258,9 +255,9 @@ static void read_soft_references_late(void)
 {
 	make_soft_refs();
 	usleep(100000);
-	run_cycle_to("Pause Mark End");
+	run_cycle_to(STEP_REMARK);
 	CHECK(count_soft(0) == MANY);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(count_soft(0) == MANY && count_soft(1) < STALE);
 }
 
@@ -343,9 +340,9 @@ static void clear_a_crowd(void)
 	for (int i = 0; refines && pages_scanned_by_young_collection() > pages / 8; i++)
 		CHECK(i < 200);
 	objects[0] = NULL;
-	run_cycle_to(CLEARING);
+	run_cycle_to(STEP_CLEAR_REFERENCES);
 	store_young_pairs();
-	run_cycle_to(REMOVING);
+	run_cycle_to(STEP_REMOVE_DEAD);
 	CHECK(pages_scanned_by_young_collection() < pages / 2 || !refines);
 	for (size_t i = 0; i < CROWD; i += YOUNG_STRIDE)
 		check_pair(objects[i], i);

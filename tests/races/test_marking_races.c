@@ -34,7 +34,7 @@ enum { LARGE_COUNT = 40000 };
 
 static struct race {
 	enum destination destination;
-	const char *step; /* before which the references move */
+	enum step step; /* before which the references move */
 	bool young_collection; /* one follows, and harvests the card */
 	bool without_card;
 } race;
@@ -89,7 +89,7 @@ static void run_race(void)
 
 	struct link **unscanned = new_old_pairs(COUNT);
 
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	for (size_t i = 0; i < COUNT; i++) {
 		held[i] = unscanned[i];
 		PGC_STORE(unscanned[i], NULL);
@@ -102,7 +102,7 @@ static void run_race(void)
 		scrub_stack();
 		pgc_collect_young();
 	}
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	for (size_t i = 0; i < COUNT; i++)
 		check_pair(race.destination == STACK ? held[i] : ((struct link **)root[0])[i], i);
 }
@@ -113,11 +113,14 @@ static void run_race(void)
 static void on_barrier(const char *barrier)
 {
 	/* Each with two steps before which the references move. */
-	static const char *const collectors[][3] = {
-		{ "cms", "Concurrent Preclean", "Pause Remark" },
-		{ "g1", "Concurrent Preclean", "Pause Remark" },
-		{ "z", "Concurrent Preclean", "Pause Mark End" },
-		{ "sticky", "Concurrent Mark", "Pause Remark" },
+	static const struct {
+		const char *name;
+		enum step steps[2];
+	} collectors[] = {
+		{ "cms", { STEP_PRECLEAN, STEP_REMARK } },
+		{ "g1", { STEP_PRECLEAN, STEP_REMARK } },
+		{ "z", { STEP_PRECLEAN, STEP_REMARK } },
+		{ "sticky", { STEP_MARK, STEP_REMARK } },
 	};
 	const unsigned int ways = 4 * ARRAY_SIZE(collectors);
 	char options[128];
@@ -125,12 +128,11 @@ static void on_barrier(const char *barrier)
 	snprintf(options, sizeof(options), CHECKED ",barrier=%s", barrier);
 	for (unsigned int i = 0; i < DESTINATIONS * ways; i++) {
 		unsigned int way = i % ways;
-		const char *const *collector = collectors[way / 4];
 
-		race = (struct race){ i / ways, collector[1 + i % 2], i & 2, false };
+		race = (struct race){ i / ways, collectors[way / 4].steps[i % 2], i & 2, false };
 		if (!in_guest() || way == 6 || way == (race.destination % 2 ? 3 : 9) ||
 		    way == (race.destination % 2 ? 13 : 15))
-			run_with_cycles(collector[0], options, run_race);
+			run_with_cycles(collectors[way / 4].name, options, run_race);
 	}
 }
 
@@ -172,7 +174,7 @@ static void expect_complaint(const char *options, const char *phrase)
 static void a_missing_card_is_noticed(void **state)
 {
 	(void)state;
-	race = (struct race){ SCANNED, "Pause Remark", false, true };
+	race = (struct race){ SCANNED, STEP_REMARK, false, true };
 	expect_complaint("collector=cms," CHECKED, "is unmarked under a marked object");
 	expect_complaint("collector=sticky," CHECKED, "is unmarked under a marked object");
 	expect_complaint("collector=g1,stress=1000000000", "pair->value");
@@ -186,7 +188,7 @@ static void check_and_use(struct link **pairs)
 			check_pair(pairs[i], i);
 			PGC_STORE(pairs[i], new_pair(i));
 		}
-		run_cycle_to(NULL);
+		run_cycle_to(STEP_NONE);
 		pgc_collect_young();
 	}
 }
@@ -214,32 +216,27 @@ static void fork_and_collect_at_step(void)
 
 static void fork_and_full_collections_come_at_any_step(void **state)
 {
-	static const char *const steps[][2] = {
-		{ "cms", "Pause Initial Mark" },
-		{ "cms", "Concurrent Mark" },
-		{ "cms", "Concurrent Sweep" },
-		{ "g1", "Concurrent Scan Root Regions" },
-		{ "g1", "Concurrent Preclean" },
-		{ "g1", "Pause Remark" },
-		{ "g1", "Pause Cleanup" },
-		{ "g1", "Concurrent Sweep" },
-		{ "g1", "Concurrent Rebuild Remembered Sets" },
-		{ "z", "Concurrent Clear Marks" },
-		{ "z", "Pause Mark Start" },
-		{ "z", "Pause Mark End" },
-		{ "z", "Concurrent Process Non-Strong References" },
-		{ "z", "Concurrent Remove Dead Objects" },
-		{ "z", "Pause Select Relocation Set" },
-		{ "sticky", "Concurrent Mark" },
-		{ "sticky", "Pause Remark" },
+	static const struct {
+		const char *collector;
+		enum step step;
+	} steps[] = {
+		{ "cms", STEP_MARK_START },	{ "cms", STEP_MARK },
+		{ "cms", STEP_SWEEP },		{ "g1", STEP_SCAN_ROOT_REGIONS },
+		{ "g1", STEP_PRECLEAN },	{ "g1", STEP_REMARK },
+		{ "g1", STEP_SELECT_REGIONS },	{ "g1", STEP_SWEEP },
+		{ "g1", STEP_REMEMBER },	{ "z", STEP_CLEAR_MARKS },
+		{ "z", STEP_MARK_START },	{ "z", STEP_REMARK },
+		{ "z", STEP_CLEAR_REFERENCES }, { "z", STEP_REMOVE_DEAD },
+		{ "z", STEP_SELECT_REGIONS },	{ "sticky", STEP_MARK },
+		{ "sticky", STEP_REMARK },
 	};
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		if (in_guest() && *steps[i][0] == 'z' && i % 3)
+		if (in_guest() && *steps[i].collector == 'z' && i % 3)
 			continue;
-		race.step = steps[i][1];
-		run_with_cycles(steps[i][0], CHECKED ",heap-max=4m,heap-min=1m",
+		race.step = steps[i].step;
+		run_with_cycles(steps[i].collector, CHECKED ",heap-max=4m,heap-min=1m",
 				fork_and_collect_at_step);
 	}
 }
@@ -258,12 +255,14 @@ __attribute__((noinline)) static void make_list(void)
 }
 
 static const struct marking {
-	const char *collector, *before_roots, *last_pause;
+	const char *collector;
+	enum step before_roots;
+	const char *last_pause; /* in the log */
 } markings[] = {
-	{ "z", "Pause Mark Start", "Pause Mark End" },
-	{ "cms", "Pause Initial Mark", "Pause Remark" },
-	{ "g1", "Concurrent Scan Root Regions", "Pause Remark" },
-	{ "sticky", "Concurrent Mark", "Pause Remark" },
+	{ "z", STEP_MARK_START, "Pause Mark End" },
+	{ "cms", STEP_MARK_START, "Pause Remark" },
+	{ "g1", STEP_SCAN_ROOT_REGIONS, "Pause Remark" },
+	{ "sticky", STEP_MARK, "Pause Remark" },
 }, *marking;
 
 /* Only the last pause finds the list, and has no time for it. */
@@ -280,9 +279,9 @@ static void spring_a_list_on_the_last_pause(void)
 	volatile uintptr_t list = ~(uintptr_t)root[0];
 
 	PGC_STORE(root[0], NULL);
-	run_cycle_to(marking->last_pause);
+	run_cycle_to(STEP_REMARK);
 	list = ~list;
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	for (const struct link *link = (struct link *)list; link; link = link->next)
 		CHECK(link->value == --left);
 	CHECK(!left);
@@ -312,8 +311,8 @@ static void keep_storing(void)
 {
 	struct link **pairs = new_old_pairs(10 * COUNT);
 
-	run_cycle_to("Concurrent Mark");
-	cycle_hold_at(NULL);
+	run_cycle_to(STEP_MARK);
+	cycle_hold_at(STEP_NONE);
 	for (size_t i = 0; cycle_step(); i = (i + 1) % (10 * COUNT)) {
 		check_pair(pairs[i], i);
 		PGC_STORE(pairs[i], new_pair(i));

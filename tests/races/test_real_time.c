@@ -167,10 +167,10 @@ static void a_slice_waits_for_the_thread_that_ends_it(void)
 
 	struct link **pairs = new_old_pairs(10000);
 
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	spawn(ask_slices_to_yield, NULL);
 	outrank_holder();
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 	cycle_complete();
 	CHECK(READ_ONCE(has_finished) && !cycle_step());
 	check_pair(pairs[9999], 9999);

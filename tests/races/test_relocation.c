@@ -352,7 +352,7 @@ static void fork_and_relocate(void)
 		exit(0);
 	}
 	await_child(child);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 }
 
 static void a_fork_waits_for_the_round(void)
@@ -382,7 +382,7 @@ static void relocate_among_many_pages(void)
 {
 	struct herd herd = new_herd(3 * MAX_REFERRING_PAGES, OS_PAGE_SIZE - 16);
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_AT_LEAST(count_moved_targets(&herd), herd.count / 8 * 7);
 	CHECK_AT_LEAST(counters().pages_revoked, herd.count);
 	CHECK_BETWEEN(last_round.largest_count, most_pages / 8, most_pages);

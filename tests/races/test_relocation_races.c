@@ -165,7 +165,7 @@ static void pointers_made_before_the_cycle(void)
 	herd = new_herd(MEMBERS, sizeof(struct holder));
 	for (size_t i = 0; i < MEMBERS; i++)
 		refer_to(i);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	check_referrers();
 }
 
@@ -244,7 +244,7 @@ static void a_planned_page_changes_hands(void)
 	for (size_t i = 0; i < MEMBERS; i++)
 		heir[i].number = herd.targets_were[i];
 	WRITE_ONCE(heir, NULL);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	heir = *keeper;
 	for (size_t i = 0; i < MEMBERS; i++)
 		CHECK(heir[i].number == herd.targets_were[i]);
@@ -254,10 +254,10 @@ static void a_planned_page_changes_hands(void)
 
 static void finish_and_check(void)
 {
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 	cycle_complete();
 	note_places(&herd);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_AT_LEAST(count_moved_targets(&herd), MEMBERS / 2);
 	check_herd(&herd);
 }
@@ -281,7 +281,7 @@ static void *run_cycles(void *unused)
 
 static void share_the_cycle(void)
 {
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 
 	pthread_t threads[] = { spawn(run_cycles, NULL), spawn(run_cycles, NULL) };
 
@@ -292,15 +292,15 @@ static void share_the_cycle(void)
 
 static void interrupt_at_each_step(void (*interruption)(void))
 {
-	static const char *const steps[] = { "Concurrent Sweep", "Concurrent Build Remembered Sets",
-					     PAUSE_RELOCATE, STEP_RELOCATE, STEP_AFTER_RELOCATION };
+	static const enum step steps[] = { STEP_SWEEP, STEP_REMEMBER, STEP_RELOCATE_START,
+					   STEP_RELOCATE, STEP_SWEEP_REMAINDER };
 
 	herd = new_herd(MEMBERS, sizeof(struct holder));
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		/* The kernel matters only with a step planned, and emulation is slow. */
-		if (in_guest() && strcmp(steps[i], PAUSE_RELOCATE) != 0)
+		if (in_guest() && steps[i] != STEP_RELOCATE_START)
 			continue;
-		if (!strcmp(steps[i], STEP_RELOCATE))
+		if (steps[i] == STEP_RELOCATE)
 			CHECK(plan_step());
 		run_cycle_to(steps[i]);
 		interruption();

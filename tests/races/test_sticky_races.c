@@ -21,7 +21,7 @@ enum place { BUSY, RARE, FLEXIBLE, ARRAY, POINTERS, UNTYPED, LARGE, LARGE_ARRAY,
 
 static struct {
 	enum place place;
-	const char *step; /* before which the references move */
+	enum step step; /* before which the references move */
 	bool is_young; /* the destination */
 	bool young_collection; /* one follows, and harvests the card */
 	bool without_card;
@@ -92,7 +92,7 @@ static void end_cycle(void)
 {
 	if (race.young_collection)
 		collect_young();
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(heap_stats().concurrent_cycles == 1);
 }
 
@@ -116,7 +116,7 @@ static void move_white_objects(void)
 	if (!race.is_young)
 		run_apart(make_places);
 	pairs = new_old_pairs(COUNT);
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	for (size_t i = 0; i < COUNT; i++) {
 		held[i] = pairs[i];
 		PGC_STORE(pairs[i], NULL);
@@ -295,7 +295,7 @@ static void run_at_each_step(void (*body)(void))
 {
 	for (int i = 0; i < 8; i++) {
 		race.young_collection = i & 1;
-		race.step = i & 2 ? "Concurrent Mark" : "Pause Remark";
+		race.step = i & 2 ? STEP_MARK : STEP_REMARK;
 		/* A guest adds its own barrier, on which the marker has come furthest. */
 		if (!in_guest() || i < 2)
 			run_with_cycles("sticky",
@@ -318,7 +318,7 @@ static void white_objects_move_behind_the_marker(void **unused)
 static void a_dropped_card_is_noticed(void **unused)
 {
 	(void)unused;
-	race = (typeof(race)){ .place = BUSY, .step = "Pause Remark", .without_card = true };
+	race = (typeof(race)){ .place = BUSY, .step = STEP_REMARK, .without_card = true };
 
 	struct outcome outcome = run_child(
 		"collector=sticky,heap-max=32m,marking-trigger=100,barrier=software," RACING,

@@ -84,7 +84,7 @@ static void relocate_in_pauses(void)
 {
 	struct herd herd = new_herd(MEMBERS, sizeof(struct holder));
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_AT_LEAST(count_moved_targets(&herd), MEMBERS / 2);
 	CHECK_AT_LEAST(heap_stats().relocated_in_pauses, MEMBERS * sizeof(struct holder));
 	CHECK_EQUAL(heap_stats().relocated_concurrently, 0);
@@ -104,7 +104,7 @@ static void run_one_cycle(void)
 {
 	struct link **pairs = new_old_pairs(MEMBERS);
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	check_pair(pairs[MEMBERS - 1], MEMBERS - 1);
 }
 
@@ -115,7 +115,7 @@ static void the_log_names_the_pauses_of_a_cycle(void **state)
 					     "Pause Mark Start",
 					     "Pause Mark End",
 					     "Pause Select Relocation Set",
-					     PAUSE_RELOCATE,
+					     "Pause Relocate Start",
 					     "Major Collection " };
 	const char *log = run_with_cycles("z", "relocation-limit=100", run_one_cycle);
 
@@ -175,9 +175,9 @@ static void relocate_with_a_new_keeper(const struct herd *herd)
 {
 	uint64_t before = heap_stats().relocated_concurrently;
 
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	expect_no_keeper();
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(has_keeper() && heap_stats().relocated_concurrently > before);
 	check_herd(herd);
 }
@@ -234,7 +234,7 @@ static void relocate_around_a_popular_object(void)
 	struct herd herd = new_herd(COUNT, OS_PAGE_SIZE - 16);
 
 	make_popular(&herd, POPULAR);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(!target_has_moved(&herd, POPULAR));
 	CHECK_AT_LEAST(count_moved_targets(&herd), COUNT / 2);
 	for (size_t i = 0; i < COUNT; i++)
@@ -307,8 +307,8 @@ static void thin_out_and_relocate(void)
 	enum { CELL = 256, COUNT = 96 * MIB / CELL, EVERY = 8 };
 	struct crowd crowd = new_crowd(COUNT, CELL - 16);
 
-	run_cycle_to(NULL);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
+	run_cycle_to(STEP_NONE);
 	crowd_moved(&crowd);
 
 	size_t resident = process_bytes("VmRSS");
@@ -317,7 +317,7 @@ static void thin_out_and_relocate(void)
 		if (i % EVERY)
 			crowd.members[i] = NULL;
 	CHECK_AT_LEAST(regions_bytes_of(KIND(REGION_OLD)), 96 * MIB);
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_AT_LEAST(crowd_moved(&crowd), COUNT / EVERY / 8 * 7);
 	CHECK_AT_MOST(regions_bytes_of(KIND(REGION_OLD)), 32 * MIB);
 	CHECK_AT_MOST(process_bytes("VmRSS"), resident - 32 * MIB);
@@ -338,7 +338,7 @@ static void await_steps_that_scan_everything(void)
 	struct link **pairs = new_old_pairs(COUNT / 2);
 	uint64_t before = pgc_barrier_read_counters(pgc_heap_barrier()).harvests;
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_BETWEEN(pgc_barrier_read_counters(pgc_heap_barrier()).harvests - before, 32, 48);
 	CHECK(heap_stats().relocated_in_pauses);
 	for (size_t i = 0; i < COUNT / 2; i++)
@@ -356,12 +356,12 @@ static void waiting_for_a_cycle_takes_few_scans_of_the_heap(void **state)
 /* Fixed objects start old, so the delays depend on no measurement. */
 static void outrun_a_held_cycle(void)
 {
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	while (sizing_headroom() > sizing_last_stretch() / STRETCH_PARTS)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_EQUAL(slowdowns[STRETCH_PARTS], 0);
 	CHECK(slowdowns[3] > 0 && slowdowns[2] > slowdowns[3] && slowdowns[1] > slowdowns[2]);
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 	for (size_t i = 0; i < 2 * sizing.max / KIB; i++)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_AT_LEAST(heap_stats().concurrent_cycles, 2);
@@ -383,7 +383,7 @@ struct carrier {
 	uint64_t index, ballast[60];
 };
 
-static const char *held_step;
+static enum step held_step;
 
 /* Everything lasts. The pairs move from an old array to the newest objects, a few at a time. */
 static no_inline struct carrier *carry_off(struct link **pairs, size_t *count)
@@ -417,7 +417,7 @@ static void tenure_during_a_cycle(void)
 	struct carrier *list = carry_off(pairs, &count);
 	uint64_t moved = heap_stats().relocated_in_pauses + heap_stats().relocated_concurrently;
 
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(heap_stats().relocated_in_pauses + heap_stats().relocated_concurrently > moved);
 	collect_young();
 	for (; list; list = list->next)
@@ -430,8 +430,8 @@ static void tenure_during_a_cycle(void)
 
 static void lasting_objects_are_tenured_in_place(void **state)
 {
-	static const char *const steps[] = { "Concurrent Mark", "Pause Mark End",
-					     "Pause Select Relocation Set", PAUSE_RELOCATE };
+	static const enum step steps[] = { STEP_MARK, STEP_REMARK, STEP_SELECT_REGIONS,
+					   STEP_RELOCATE_START };
 
 	(void)state;
 	skip_in_guest();
@@ -451,10 +451,10 @@ static void relocate_in_a_vast_heap(void)
 	struct herd herd = new_herd(MEMBERS, sizeof(struct holder));
 
 	/* The marker then scans their cards, where many a stamp looks like an address. */
-	run_cycle_to("Concurrent Preclean");
+	run_cycle_to(STEP_PRECLEAN);
 	for (size_t i = 0; i < MEMBERS; i++)
 		herd.holders[i]->inbox++;
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK_EQUAL(heap_stats().heap_max, 4 * TIB);
 	CHECK_AT_LEAST(count_moved_targets(&herd), MEMBERS / 2);
 	CHECK_AT_MOST(process_bytes("VmHWM"), 96 * MIB);

@@ -85,15 +85,15 @@ static inline void check_list(const struct node *node, size_t length)
 static inline void begin_held_cycle(void)
 {
 	CHECK(!cycle_step());
-	cycle_hold_at("Concurrent Mark");
+	cycle_hold_at(STEP_MARK);
 	collect(SCOPE_CYCLE);
-	CHECK(cycle_step() && cycle_step()->work);
+	CHECK(cycle_is_working());
 }
 
 static inline void mark_to_the_end(void)
 {
-	cycle_hold_at("Pause Remark");
-	for (cycle_poll(); cycle_step()->work; cycle_poll())
+	cycle_hold_at(STEP_REMARK);
+	for (cycle_poll(); cycle_is_working(); cycle_poll())
 		usleep(200);
 }
 
@@ -104,11 +104,11 @@ static inline size_t finish_cycle(void)
 
 	for (; cycle_step(); remarks++) {
 		mark_to_the_end();
-		cycle_hold_at("Concurrent Mark");
+		cycle_hold_at(STEP_MARK);
 		scrub_stack();
 		cycle_poll();
 	}
-	cycle_hold_at(NULL);
+	cycle_hold_at(STEP_NONE);
 	return remarks;
 }
 

@@ -4,12 +4,9 @@
 
 #include <pagegc.h>
 
-#include "cycle/cycle.h"
-
 #include <stdio.h>
-#include <string.h>
 
-void run_cycle_to(const char *step)
+void run_cycle_to(enum step step)
 {
 	scrub_stack();
 	cycle_hold_at(step);
@@ -17,7 +14,7 @@ void run_cycle_to(const char *step)
 		cycle_complete();
 	else
 		pgc_collect_concurrently();
-	CHECK(step ? cycle_step() && !strcmp(cycle_step()->name, step) : !cycle_step());
+	CHECK(cycle_step() == step);
 }
 
 struct link *new_link(uint64_t value)

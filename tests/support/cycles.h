@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Holds concurrent cycles at their steps, over an old generation that shows what was lost. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "cycle/cycle.h"
 
 struct link {
 	struct link *next;
 	uint64_t value, padding[4];
 };
 
-/* Runs a cycle, a new one if need be, up to the named step; NULL runs it to its end. */
-void run_cycle_to(const char *step);
+/* Runs a cycle, a new one if need be, up to this step; STEP_NONE runs it to its end. */
+void run_cycle_to(enum step step);
 
 struct link *new_link(uint64_t value);
 /* Two links, both checked by check_pair. */

@@ -94,7 +94,7 @@ size_t count_moved_targets(const struct herd *herd)
 bool plan_step(void)
 {
 	scrub_stack();
-	cycle_hold_at(PAUSE_RELOCATE);
+	cycle_hold_at(STEP_RELOCATE_START);
 	(cycle_step() ? cycle_complete : pgc_collect_concurrently)();
 	return cycle_step();
 }

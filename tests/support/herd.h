@@ -7,7 +7,6 @@
 
 /* Each cycle moves all that it can, and none starts unless it is asked for. */
 #define OBEDIENT_Z "collector=z,heap-max=64m,workers=2,marking-trigger=100,relocation-limit=100"
-#define PAUSE_RELOCATE "Pause Relocate Start"
 
 struct target {
 	uint64_t index, stamp[6];

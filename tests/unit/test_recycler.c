@@ -50,7 +50,7 @@ static size_t leave_holes(size_t cell_size)
 	collect_young();
 	for (size_t i = 1; i < COUNT; i += 2)
 		objects[i] = NULL;
-	run_cycle_to(NULL);
+	run_cycle_to(STEP_NONE);
 	CHECK(old_listed_holes() > COUNT / 2 * cell_size / 8 * 7);
 	return old_listed_holes();
 }
@@ -151,7 +151,7 @@ static void churn(void)
 		replace_some(&seed);
 		collect_young();
 		if (round % 3 == 2)
-			run_cycle_to(NULL);
+			run_cycle_to(STEP_NONE);
 		check_idle_bytes();
 		check_patterns();
 	}

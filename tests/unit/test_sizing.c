@@ -67,7 +67,7 @@ static void outrun_a_held_cycle(void)
 	struct item *list = new_list(8 * MIB / item_cell());
 
 	collect_all();
-	run_cycle_to("Concurrent Mark");
+	run_cycle_to(STEP_MARK);
 	slowdowns = 0;
 	while (sizing_old_footprint() + heap.region_size < sizing.soft_limit)
 		CHECK(pgc_new_fixed_bytes(KIB));
@@ -77,7 +77,7 @@ static void outrun_a_held_cycle(void)
 	CHECK_AT_LEAST(slowdowns, 2);
 
 	/* The last pause waits for this thread, so sleeping then would help nobody. */
-	run_cycle_to("Pause Remark");
+	run_cycle_to(STEP_REMARK);
 	slowdowns = 0;
 	CHECK(pgc_new_fixed_bytes(4 * MIB));
 	CHECK_EQUAL(slowdowns, 0);
@@ -98,10 +98,10 @@ static void mark_near_the_limit(void)
 
 	sizing.comfortable = 24 * MIB;
 	collect_all();
-	run_cycle_to("Pause Remark");
+	run_cycle_to(STEP_REMARK);
 	while (sizing_old_footprint() < 22 * MIB)
 		CHECK(pgc_new_fixed_bytes(KIB));
-	run_cycle_to("Concurrent Sweep");
+	run_cycle_to(STEP_SWEEP);
 	CHECK_EQUAL(heap_stats().full_collections, 1);
 	CHECK_EQUAL(sizing.capacity, sizing.comfortable);
 	CHECK_AT_MOST(sizing.soft_limit + sizing.soft_stretch, sizing.capacity / 16 * 15);
