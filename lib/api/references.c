@@ -30,7 +30,7 @@ int reference_fill(const char *call, struct pgc_ref *ref, const struct pgc_ref *
 
 	if (!result) {
 		*ref = *model;
-		ref->made_after = heap.verdicts;
+		ref->made_after = heap.markings_ended;
 		/* In a full heap, even a small object may start old. */
 		pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
 		reference_hold((uintptr_t)ref);

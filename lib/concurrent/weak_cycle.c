@@ -206,7 +206,7 @@ void weak_cycle_end_marking(void)
 		if (is_white(heap_range(), referent) || is_finalizable(referent))
 			region_of(referent)->is_reclaim_candidate = false;
 	}
-	WRITE_ONCE(heap.verdicts, heap.verdicts + 1);
+	WRITE_ONCE(heap.markings_ended, heap.markings_ended + 1);
 	WRITE_ONCE(heap.stage, STAGE_REVIVES);
 }
 
@@ -225,7 +225,7 @@ bool weak_cycle_revive(void)
 /* Whether the verdict takes this referent. A reference made since was made by one who held it. */
 static bool is_condemned(const struct pgc_ref *ref, uintptr_t referent, bool even_if_finalizable)
 {
-	if (ref->made_after == READ_ONCE(heap.verdicts))
+	if (ref->made_after == READ_ONCE(heap.markings_ended))
 		return false;
 	if (is_white(heap_range(), referent))
 		return true;
@@ -335,14 +335,15 @@ uintptr_t weak_cycle_referent(const struct pgc_ref *ref)
 {
 	for (;;) {
 		uintptr_t referent = load_acquire(ref->referent);
-		uint64_t verdicts = load_acquire(heap.verdicts);
+		uint64_t verdicts = load_acquire(heap.markings_ended);
 		enum mark_stage stage = load_acquire(heap.stage);
 		bool is_open = stage == STAGE_REVIVES && outlasts_finalizers(ref);
 		bool is_lost = referent && (stage == STAGE_REVIVES || stage == STAGE_CLEARS) &&
 			       is_condemned(ref, referent, is_open || !outlasts_finalizers(ref));
 
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);
-		if (load_acquire(heap.stage) != stage || load_acquire(heap.verdicts) != verdicts ||
+		if (load_acquire(heap.stage) != stage ||
+		    load_acquire(heap.markings_ended) != verdicts ||
 		    READ_ONCE(ref->referent) != referent)
 			continue;
 		if (!(is_lost && is_open))

@@ -11,6 +11,8 @@
 #include "trace/compact.h"
 #include "trace/mark.h"
 #include "trace/tenure.h"
+#include "weak/references.h"
+#include "weak/weak.h"
 
 static void empty_buffer(struct pgc_buffer *buffer)
 {
@@ -20,6 +22,7 @@ static void empty_buffer(struct pgc_buffer *buffer)
 bool pause_evacuate(bool is_mixed, size_t wanted)
 {
 	struct evacuation evacuation = { .is_mixed = is_mixed,
+					 .defers_inferred = references_exist(is_mixed),
 					 .tenuring_threshold = sizing.tenuring_threshold,
 					 .eden_bytes = young.eden_used,
 					 .survivor_bytes = young.survivor_used };
@@ -28,8 +31,9 @@ bool pause_evacuate(bool is_mixed, size_t wanted)
 	pause_harvest();
 	PHASE("Scan Roots", evacuate_pin_roots(&evacuation, pause_roots()));
 	PHASE("Evacuate", evacuate_reachable(&evacuation));
-	evacuate_weak(&evacuation);
+	evacuate_weak(&evacuation, weak_process);
 	PHASE("Free Regions", evacuate_finish(&evacuation));
+	weak_settle();
 	pause_learn_young(&evacuation, wanted);
 	return !evacuation.promotion_failed;
 }
@@ -41,6 +45,7 @@ void pause_tenure_in_place(void)
 	world_each_buffer(empty_buffer);
 	pause_harvest();
 	PHASE("Tenure In Place", evacuation.promoted = tenure_in_place());
+	weak_settle();
 	sizing_after_young(&evacuation, 0);
 }
 
@@ -63,11 +68,13 @@ enum scope pause_full(const struct collection *collection, bool compacts)
 
 	PHASE("Suspend Cards", cards_suspend());
 	PHASE("Marking Phase",
-	      compaction.moving = mark_heap(young_range, pause_roots()) && compacts);
+	      compaction.moving = mark_heap(young_range, pause_roots(), weak_process) && compacts);
 	dormant_wake();
 	PHASE("Summary Phase", compact_plan(&compaction));
+	weak_forward(compact_forward);
 	PHASE(compacts ? "Compaction Phase" : "Sweep Phase", compact_move());
 	PHASE("Post Compact", compact_finish());
+	weak_settle();
 	if (compacts && (sizing_is_crowded_by_holes() ||
 			 (compaction.thorough && lacks_regions_for(collection->wanted))))
 		PHASE("Release Gaps", dormant_make());

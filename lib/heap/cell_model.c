@@ -29,6 +29,11 @@ static size_t find_size(uintptr_t cell)
 	return cell_page_of(cell)->granules * GRANULE;
 }
 
+static size_t spare_bytes(size_t size)
+{
+	return cell_size_for(size) - size;
+}
+
 static bool is_young(uintptr_t cell)
 {
 	return cell_bit(cells.young, cell);
@@ -81,10 +86,13 @@ static void each_survivor(object_visitor *visit, void *argument)
 }
 
 const struct object_model cell_model = {
+	.traces_any_value = true,
+	.finds_without_lock = true,
 	.max_size = MAX_CELL - 1,
 	.plan = plan,
 	.header = find_header,
 	.size = find_size,
+	.spare_bytes = spare_bytes,
 	.is_young = is_young,
 	.around = used_cell_around,
 	.ending_at = filled_cell_before,

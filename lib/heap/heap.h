@@ -124,7 +124,7 @@ struct heap {
 	bool is_paused;
 	bool has_ambiguous; /* since the first such object */
 	enum mark_stage stage;
-	uint64_t verdicts; /* how often STAGE_REVIVES has begun */
+	uint64_t markings_ended; /* how often STAGE_REVIVES has begun */
 };
 
 extern struct heap heap;

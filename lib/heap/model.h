@@ -4,12 +4,14 @@
  * headers (heap/object.h) or are cells, which have none (heap/cell_table.h).
  */
 #pragma once
-#include "heap/object.h"
+#include "heap/slots.h"
 
 typedef void object_visitor(uintptr_t object, void *argument);
 
 struct object_model {
 	bool can_move;
+	bool traces_any_value; /* so a slot that is half written does a collection no harm */
+	bool finds_without_lock; /* `around` needs no lock for an object that the caller keeps */
 	size_t header_size;
 	size_t max_size; /* of an object */
 	/* How a program allocates so small an object inline. */
@@ -17,6 +19,8 @@ struct object_model {
 	/* The object's header, or the one that stands for it. Only the type and flags count. */
 	uint64_t (*header)(uintptr_t object);
 	size_t (*size)(uintptr_t object); /* up to the end of its cell */
+	/* How many bytes at the end of a cell of that size no object may use. */
+	size_t (*spare_bytes)(size_t size);
 	bool (*is_young)(uintptr_t object);
 	/* Under the heap lock: the object that a word of an untyped one with this address holds. */
 	uintptr_t (*around)(uintptr_t address);
@@ -32,3 +36,6 @@ struct object_model {
 extern const struct object_model header_model, cell_model;
 /* That of the running collector. */
 extern const struct object_model *object_model;
+
+/* Visits the slots in the first bytes of an object of either layout. */
+void each_slot_of(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument);

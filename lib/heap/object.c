@@ -117,6 +117,12 @@ static size_t read_size(uintptr_t object)
 	return object_size(object, *header_of(object));
 }
 
+static size_t no_spare_bytes(size_t size)
+{
+	(void)size;
+	return 0;
+}
+
 /* Young collections may move or free it. */
 static bool is_young(uintptr_t object)
 {
@@ -156,6 +162,7 @@ const struct object_model header_model = {
 	.plan = plan,
 	.header = read_header,
 	.size = read_size,
+	.spare_bytes = no_spare_bytes,
 	.is_young = is_young,
 	.around = object_around,
 	.ending_at = none_ends_at,
@@ -164,3 +171,12 @@ const struct object_model header_model = {
 };
 
 const struct object_model *object_model = &header_model;
+
+void each_slot_of(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument)
+{
+	size_t size = object_model->size(object);
+
+	each_slot_in(object, object + size, object_model->header(object),
+		     (struct range){ object, object + min_size(size, most_bytes) }, visit,
+		     argument);
+}

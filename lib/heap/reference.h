@@ -27,7 +27,7 @@ struct pgc_ref {
 		uint64_t hash; /* an entry of a table */
 		pgc_handle *handle; /* a finalizer's own root */
 	};
-	uint64_t made_after; /* the value of heap.verdicts then */
+	uint64_t made_after; /* the value of heap.markings_ended then */
 	enum ref_kind kind;
 	bool is_newly_cleared; /* by the running collection, which has yet to enqueue it */
 };

@@ -34,6 +34,8 @@ struct compaction {
 
 /* Decides where each block goes, and what becomes of each region. Reads only side tables. */
 void compact_plan(const struct compaction *compaction);
+/* Where the plan puts an object. For the pointers that are in no slot. */
+uintptr_t compact_forward(uintptr_t object);
 /* Updates every slot, moves the objects, and remembers the cards that will point to eden. */
 void compact_move(void);
 /* Frees the empty regions, and hands the others to their spaces. */

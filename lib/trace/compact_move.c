@@ -12,7 +12,6 @@
 #include "space/young/young.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
-#include "weak/weak.h"
 
 #include <string.h>
 
@@ -147,14 +146,13 @@ static void compact_region(struct region *region)
 		move_objects(region);
 }
 
-static uintptr_t forward(uintptr_t object)
+uintptr_t compact_forward(uintptr_t object)
 {
 	return region_of(object)->collected ? new_address(object) : object;
 }
 
 void compact_move(void)
 {
-	weak_forward(forward);
 	workers_each_region(USED_KINDS, compact_region);
 }
 
@@ -187,5 +185,4 @@ static void settle(struct region *region)
 void compact_finish(void)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
-	weak_settle();
 }

@@ -9,8 +9,6 @@
 #include "trace/ambiguous.h"
 #include "trace/card_scan.h"
 #include "trace/copier.h"
-#include "weak/references.h"
-#include "weak/weak.h"
 
 #include <string.h>
 
@@ -229,7 +227,6 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 	struct gray *gray = gray_begin(wanted);
 	unsigned int kinds = evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD);
 
-	evacuation->defers_inferred = references_exist(evacuation->is_mixed);
 	evacuation->moving = trace_roots(roots, gray, kinds, pin,
 					 evacuation->defers_inferred ? pin_unreached : pin);
 	if (heap.has_ambiguous)
@@ -289,7 +286,7 @@ static void reach_inferred(void *argument)
 	workers_run(evacuate_job, evacuation);
 }
 
-void evacuate_weak(struct evacuation *evacuation)
+void evacuate_weak(struct evacuation *evacuation, weak_processor *process)
 {
 	struct copier copier = copier_new(evacuation);
 	struct slot_reachability slots = {
@@ -303,7 +300,7 @@ void evacuate_weak(struct evacuation *evacuation)
 		.state = &copier,
 	};
 
-	weak_process(slot_reachability_begin(&slots), false);
+	process(slot_reachability_begin(&slots), false);
 	copier_finish(&copier, evacuation);
 }
 
@@ -379,7 +376,6 @@ static void settle(struct region *region)
 void evacuate_finish(struct evacuation *evacuation)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
-	weak_settle();
 	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers,
 		       evacuation->busy_cards);
 }

@@ -6,11 +6,12 @@
 #pragma once
 #include "event/event.h"
 #include "trace/claim.h"
-#include "trace/trace.h"
+#include "trace/reachability.h"
 
 struct evacuation {
-	/* The caller sets these four. */
+	/* The caller sets these five. */
 	bool is_mixed; /* some old regions are flagged as collected */
+	bool defers_inferred; /* weak references exist, so what hidden pointers hold comes last */
 	unsigned int tenuring_threshold;
 	size_t eden_bytes, survivor_bytes;
 
@@ -24,7 +25,7 @@ struct evacuation {
 
 	enum claim_way way;
 	size_t claims, runs; /* as in struct claimant */
-	bool moving, defers_inferred;
+	bool moving;
 	struct range wanted;
 	struct region *next_card_region;
 };
@@ -33,6 +34,6 @@ struct evacuation {
 void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots);
 void evacuate_reachable(struct evacuation *evacuation);
 /* Processes references, in a phase of its own. */
-void evacuate_weak(struct evacuation *evacuation);
+void evacuate_weak(struct evacuation *evacuation, weak_processor *process);
 /* Frees the collected regions, and settles those in which objects stayed. */
 void evacuate_finish(struct evacuation *evacuation);

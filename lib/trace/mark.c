@@ -4,7 +4,6 @@
 #include "space/old/old.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
-#include "weak/weak.h"
 
 /*
  * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic
@@ -169,7 +168,7 @@ static void reach_inferred(void *marking)
 	inferred_bytes = marked_bytes() - before;
 }
 
-bool mark_heap(struct range young_range, root_source *roots)
+bool mark_heap(struct range young_range, root_source *roots, weak_processor *process)
 {
 	struct marking marking = { young_range, roots, true };
 	struct slot_reachability slots = { .trace = { .covers_old = true,
@@ -181,7 +180,7 @@ bool mark_heap(struct range young_range, root_source *roots)
 					   .state = &young_range };
 
 	mark_from_roots(&marking, NULL);
-	weak_process(slot_reachability_begin(&slots), true);
+	process(slot_reachability_begin(&slots), true);
 	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
 		if (!survivor(large_object_of(region)))

@@ -5,7 +5,7 @@
  * bytes, and dead large objects are gone.
  */
 #pragma once
-#include "trace/trace.h"
+#include "trace/reachability.h"
 
 /* `young_range` is what young_begin_collection returned. Returns whether objects may move. */
-bool mark_heap(struct range young_range, root_source *roots);
+bool mark_heap(struct range young_range, root_source *roots, weak_processor *process);

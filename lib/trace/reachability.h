@@ -24,6 +24,9 @@ struct reachability {
 	void *argument;
 };
 
+/* Reference processing, which a trace is given from above. */
+typedef void weak_processor(const struct reachability *trace, bool unloads);
+
 /* What `reach_inferred` added to the last trace that covered the heap in one pause. */
 extern size_t inferred_bytes;
 

@@ -6,7 +6,6 @@
 #include "space/old/old.h"
 #include "space/young/young.h"
 #include "thread/workers.h"
-#include "weak/weak.h"
 
 static size_t tenured;
 
@@ -71,6 +70,5 @@ size_t tenure_in_place(void)
 	/* No card tells of the pointers that young objects have to them. */
 	for_each_region(region, KIND(REGION_LARGE))
 		region->is_reclaim_candidate = false;
-	weak_settle();
 	return tenured;
 }
