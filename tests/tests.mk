@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
-# Each tests/test_*.c is a cmocka suite that runs on the host and in both guests.
+# Each test_*.c in tests/unit, tests/api and tests/races is a cmocka suite that runs on the host and
+# in both guests.
 KERNELS := 6.1 6.12
 SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c tests/api/test_*.c tests/races/test_*.c))
 SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
 
-.PHONY: test test-all test-programs test-host test-one-cpu test-guests $(GUEST_RUNS)
+.PHONY: suite test test-all test-programs test-host test-one-cpu test-guests $(GUEST_RUNS)
 
 $(O)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)
@@ -25,6 +26,13 @@ test-all: test-host test-one-cpu test-guests
 
 test-host: test-programs
 	scripts/run-suites $(SUITES)
+
+# make suite NAME=references [COLLECTOR=g1] [CASES='*fork*']. NAME may also be a folder.
+NAMED_SUITES = $(filter %/test_$(NAME) $(O)/tests/$(NAME)/%,$(SUITES))
+suite: $(NAMED_SUITES)
+	$(if $^,,$(error NAME must be unit, api, races or one of: $(patsubst test_%,%,$(notdir $(SUITES)))))
+	@$(if $(COLLECTOR),SUITE_COLLECTOR='$(COLLECTOR)') $(if $(CASES),SUITE_CASES='$(CASES)') \
+		scripts/run-suites $^
 
 test-one-cpu: test-programs
 	$(MAKE) -j$$(nproc) --keep-going --output-sync=target $(ONE_CPU_TESTS)

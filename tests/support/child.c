@@ -91,6 +91,8 @@ struct outcome run_child(const char *options, void (*body)(void))
 
 static void expect_success_as(bool is_unprivileged, const char *options, void (*body)(void))
 {
+	if (!suite_wants(options))
+		return;
 	drops_privilege = is_unprivileged;
 
 	struct outcome outcome = run_child(options, body);
@@ -128,16 +130,6 @@ void await_child(pid_t child)
 	}
 	CHECK(status == 0);
 }
-
-const char *const each_collector[] = {
-	RESTLESS_STICKY,
-	"collector=serial",
-	"collector=parallel,workers=3",
-	"collector=cms,workers=2,marking-trigger=1",
-	"collector=g1,workers=3,concurrent-workers=2,marking-trigger=1",
-	RESTLESS_Z,
-	NULL
-};
 
 void expect_success_on_each_collector(const char *options, void (*body)(void))
 {

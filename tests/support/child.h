@@ -1,14 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A process has one heap, so each case that needs one runs in a child process. */
 #pragma once
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "support/suite.h"
+
 #include <sys/types.h>
 
-#include <cmocka.h>
 /* The library has a function named fail. */
 #undef fail
 #undef fail_msg
@@ -37,18 +33,10 @@ void drop_privilege(void);
 /* For a child that has forked: checks that its own child ends well. */
 void await_child(pid_t child);
 
-/* One cycle follows the other, and each moves every old object that can move. */
-#define RESTLESS_Z "collector=z,workers=2,marking-trigger=1,relocation-limit=100"
-
-/* One cycle follows the other. */
-#define RESTLESS_STICKY "collector=sticky,workers=3,concurrent-workers=2,marking-trigger=1"
-
 /* On each collector, on the barrier that `auto` picks. */
 void expect_success_on_each_collector(const char *options, void (*body)(void));
 /* The same for a body that calls pgc_init itself. */
 void expect_success_with_each_in_environment(void (*body)(void));
-/* The options that they add, up to a NULL. */
-extern const char *const each_collector[];
 
 bool in_guest(void);
 /* Emulation is too slow to repeat what no kernel can change. */
