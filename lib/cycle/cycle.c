@@ -8,22 +8,17 @@
 #include "policy/pacing.h"
 #include "space/space.h"
 #include "thread/background.h"
+#include "thread/service.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
 #include "concurrent/candidates.h"
-
-/* An idle thread ends, or it would keep the process alive after its last pthread_exit. */
-#define IDLE_LIFETIME_NS (100 * NS_PER_MS)
-
-enum { THREAD_ABSENT, THREAD_IDLE, THREAD_BUSY };
 
 static struct {
 	enum step step, held_at;
 	enum step next; /* where the plan goes on after `step` */
 	uint64_t number;
 	bool step_has_begun, needs_harvest;
-	uint32_t thread; /* a futex */
 } cycle;
 
 static __thread bool awaits_cycle;
@@ -152,7 +147,6 @@ void cycle_fork_child(void)
 	if (cycle.step)
 		collector->abandon_cycle();
 	go_to(STEP_COUNT);
-	cycle.thread = THREAD_ABSENT;
 }
 
 /* The heap lock keeps allocating threads away from the barrier, and from half-made regions. */
@@ -167,46 +161,29 @@ static void harvest(void)
 	heap_unlock();
 }
 
-/* Until the cycle comes to a pause, a hold or its end. `is_own_thread` is the library's. */
-static void run_slices(bool is_own_thread)
+/* Until the cycle comes to a pause, a hold or its end. On a program's thread, `service` is NULL. */
+static void run_slices(struct service *service)
 {
 	for (bool more = true; more;) {
 		const struct planned_step *step = ready_step();
 
 		if (step->prepare)
 			step->prepare();
-		(is_own_thread ? background_enter_elsewhere : background_enter)();
+		(service ? background_enter_elsewhere : background_enter)();
 		step = ready_step();
-		more = step->work && (!is_own_thread || cycle.step_has_begun || is_timely(step));
+		more = step->work && (!service || cycle.step_has_begun || is_timely(step));
 		if (more && !cycle.needs_harvest)
 			run_slice();
 
 		bool needs_harvest = more && cycle.needs_harvest;
 
 		/* Inside the slice, so that whoever ends the next pause sees it. */
-		if (!more && is_own_thread)
-			WRITE_ONCE(cycle.thread, THREAD_IDLE);
+		if (!more && service)
+			service_rest(service);
 		background_leave();
 		if (needs_harvest)
 			harvest();
 	}
-}
-
-static bool change_thread_state(uint32_t from, uint32_t to)
-{
-	return __atomic_compare_exchange_n(&cycle.thread, &from, to, false, __ATOMIC_RELAXED,
-					   __ATOMIC_RELAXED);
-}
-
-static void *run_beside_program(void *unused)
-{
-	pthread_detach(pthread_self());
-	pthread_setname_np(pthread_self(), "pagegc-cycle");
-	do {
-		run_slices(true);
-		os_futex_wait(&cycle.thread, THREAD_IDLE, IDLE_LIFETIME_NS);
-	} while (!change_thread_state(THREAD_IDLE, THREAD_ABSENT));
-	return unused;
 }
 
 static void run_slices_here(void)
@@ -214,9 +191,13 @@ static void run_slices_here(void)
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	run_slices(false);
+	run_slices(NULL);
 	pthread_setcancelstate(cancel_state, NULL);
 }
+
+/* An idle thread ends, or it would keep the process alive after its last pthread_exit. */
+static struct service cycle_thread = { "pagegc-cycle", run_slices, .idle_ns = 100 * NS_PER_MS,
+				       .run_without_thread = run_slices_here };
 
 void cycle_run_pause(void)
 {
@@ -247,25 +228,15 @@ static void run_pause(const struct planned_step *step)
 void cycle_poll(void)
 {
 	const struct planned_step *step = ready_step();
-	pthread_t thread;
 
 	if (step->pause && is_timely(step) && binding->allows_collection(false)) {
 		run_pause(step);
 		step = ready_step();
 	}
-	if (!step->work || READ_ONCE(cycle.thread) == THREAD_BUSY || !is_timely(step))
-		return;
-
-	uint32_t before = __atomic_exchange_n(&cycle.thread, THREAD_BUSY, __ATOMIC_RELAXED);
-
-	background_note_waker();
-	if (before == THREAD_IDLE)
-		os_futex_wake_all(&cycle.thread);
-	if (before != THREAD_ABSENT || world_spawn_internal(&thread, run_beside_program, NULL) == 0)
-		return;
-	/* Without a thread the program waits longer, but the cycle still ends. */
-	run_slices_here();
-	WRITE_ONCE(cycle.thread, THREAD_ABSENT);
+	if (step->work && !service_is_busy(&cycle_thread) && is_timely(step)) {
+		background_note_waker();
+		service_wake(&cycle_thread);
+	}
 }
 
 void cycle_complete(void)

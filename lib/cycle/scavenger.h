@@ -5,7 +5,5 @@
  */
 #pragma once
 
-/* After anything that may have collected, with no lock held. Its thread ends when it has done that
- * once. */
+/* After anything that may have collected, with no lock held. Its thread does that once. */
 void scavenger_start(void);
-void scavenger_fork_child(void);
