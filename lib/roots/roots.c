@@ -192,7 +192,7 @@ bool roots_scan(struct root_visitor *visitor)
 	ASSERT(stop_in_progress());
 	if (prepared_for != stop_count()) {
 		prepared_for = stop_count();
-		derived_prepare();
+		unwind_refresh();
 		rebind_refresh();
 	}
 	scan_enter(PGC_ROOT_STATIC, 0, 0);

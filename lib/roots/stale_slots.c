@@ -12,6 +12,7 @@
 #include "thread/mutator.h"
 #include "roots/ranges.h"
 #include "roots/hidden/unwind.h"
+#include "roots/words.h"
 
 enum { MAX_FRAMES = 24, FRAME_WORDS = 512 };
 
@@ -23,7 +24,7 @@ enum use { UNUSED, USED, OVERWRITTEN, ASSIGNED_LATER };
 struct reading {
 	uintptr_t call; /* its return address */
 	enum { BEFORE_CALL, RIGHT_AFTER_CALL, LATER } place;
-	bool is_in_loop, is_understood;
+	bool is_in_loop;
 	size_t reachable_words; /* a pointer into the frame may lead to any word above it */
 	uint8_t uses[FRAME_WORDS];
 	bool was_used_before[FRAME_WORDS];
@@ -40,38 +41,37 @@ static void note_use(struct reading *reading, size_t word, bool is_store)
 }
 
 /* `depth` is the distance from the caller's sp down to the access. */
-static void note_access(struct reading *reading, const struct frame_access *access, intptr_t depth)
+static void note_access(struct reading *reading, const struct code_facts *facts, intptr_t depth)
 {
-	const size_t word = sizeof(uintptr_t);
-
-	if (access->kind == ACCESS_NONE || depth <= 0)
+	if (facts->access == ACCESS_NONE || depth <= 0)
 		return;
 
-	size_t end = align_up(depth, word) / word;
+	size_t end = align_up(depth, WORD) / WORD;
 
-	if (access->kind == ACCESS_ADDRESS && reading->place == BEFORE_CALL)
+	if (facts->access == ACCESS_ADDRESS && reading->place == BEFORE_CALL)
 		reading->reachable_words = max_size(reading->reachable_words, end);
-	for (size_t i = left_of(depth, access->size) / word; i < min_size(end, FRAME_WORDS); i++)
-		note_use(reading, i, access->kind == ACCESS_STORE && depth % word == 0);
+	for (size_t i = left_of(depth, facts->size) / WORD; i < min_size(end, FRAME_WORDS); i++)
+		note_use(reading, i, facts->access == ACCESS_STORE && depth % WORD == 0);
 }
 
-static bool read_row(const struct unwind_row *row, void *data)
+/* Returns whether it was understood. */
+static bool read_row(struct reading *reading, const struct unwind_row *row)
 {
-	struct reading *reading = data;
-	struct frame_access access;
+	struct code_facts facts;
 
-	reading->is_understood &= row->cfa.kind == RULE_REGISTER;
-	for (struct range code = row->code; range_size(code) && reading->is_understood;) {
+	for (struct range code = row->code; range_size(code);) {
 		if (code.start == reading->call)
 			reading->place = RIGHT_AFTER_CALL;
-		reading->is_understood = code_next_access(&code, row->cfa.base, &access);
-		note_access(reading, &access, row->cfa.offset - access.offset);
-		if (reading->place == BEFORE_CALL || !access.may_leave)
+		/* A debugger may have set a breakpoint since the profile was made. */
+		if (!code_next(&code, row->cfa.base, &facts))
+			return false;
+		note_access(reading, &facts, row->cfa.offset - facts.offset);
+		if (reading->place == BEFORE_CALL || !facts.may_leave)
 			continue;
 		reading->place = LATER;
-		reading->is_in_loop |= access.target && access.target < reading->call;
+		reading->is_in_loop |= facts.target && facts.target < reading->call;
 	}
-	return reading->is_understood;
+	return true;
 }
 
 static bool is_stale(const struct reading *reading, size_t word)
@@ -83,17 +83,19 @@ static bool is_stale(const struct reading *reading, size_t word)
 
 static void add_frame(const struct context *context, const struct frame *frame)
 {
-	struct reading reading = { context->pc, .is_understood = true };
-	struct unwind_function function;
+	struct reading reading = { .call = context->pc };
+	struct unwind_rows rows;
 
+	/* With such a profile, each row gives the CFA by a register. */
 	if (context->interrupted || !frame->profile || !frame->profile->knows_slots ||
-	    frame->profile->is_partial || !unwind_find_function(context->pc - 1, &function) ||
-	    !unwind_each_row(&function, read_row, &reading) || !reading.is_understood)
+	    frame->profile->is_partial)
 		return;
+	for (unwind_rows_begin(&rows, frame->function); unwind_rows_next(&rows);)
+		if (!read_row(&reading, &rows.row))
+			return;
 	for (size_t word = 0; word < FRAME_WORDS && stale_slots.count < MAX_STALE_SLOTS; word++)
 		if (is_stale(&reading, word))
-			stale_slots.at[stale_slots.count++] =
-				frame->end - (word + 1) * sizeof(uintptr_t);
+			stale_slots.at[stale_slots.count++] = frame->end - (word + 1) * WORD;
 }
 
 /* Empty on a stack whose end is unknown. */

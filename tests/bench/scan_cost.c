@@ -43,7 +43,7 @@ static no_inline void measure(long frames)
 
 		objects = 0;
 		visitor.visit = round < ROUNDS ? ignore : count_pins;
-		derived_prepare();
+		unwind_refresh();
 		ASSERT(derived_scan(&context, &(struct range){ context.sp, stack_end }, 1,
 				    &visitor));
 		best = min_size(best, os_now_ns() - start);

@@ -67,10 +67,9 @@ bool stepper_scan(enum rule rule, const struct context *context, struct root_vis
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
 	if (rule == RULE_REGISTER_PAIRS) {
 		pairs_begin(&pairs, visitor);
-		pairs_begin_group(&pairs, NULL, true);
 		for (int i = 0; i < CONTEXT_REGISTERS; i++)
 			pairs_add(&pairs, context->registers[i]);
-		pairs_end_group(&pairs);
+		pairs_end_group(&pairs, NULL, true, (struct range){ 0 });
 		pairs_end(&pairs);
 	}
 	return true;
@@ -105,7 +104,7 @@ uintptr_t stepper_call(void *function, const uintptr_t arguments[STEPPER_ARGUMEN
 {
 	at_step = visit;
 	is_first_step = true;
-	derived_prepare();
+	unwind_refresh();
 	memset((void *)stack.start, 0, range_size(stack));
 	return call_stepping(function, arguments, stack.end - 16);
 }

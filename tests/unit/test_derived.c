@@ -46,7 +46,7 @@ static void scan_context(const struct context *context, const struct range *stac
 	scan.visitor = (struct root_visitor){ BOUNDS, .visit = record };
 	scan.found = false;
 	scan.bytes = 0;
-	derived_prepare();
+	unwind_refresh();
 	scan.complete = derived_scan(context, stacks, count, &scan.visitor);
 }
 
@@ -307,7 +307,7 @@ static void scan_for_pieces(void)
 		(struct root_visitor){ BOUNDS, .visit = record_piece, .spares_callers = true };
 	scan.found = false;
 	scan.bytes = 0;
-	derived_prepare();
+	unwind_refresh();
 	derived_scan(&context, &(struct range){ context.sp, scan.own_stack.end }, 1, &scan.visitor);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A decoder of x86-64 that knows every instruction's length and operands. For this folder. */
 #pragma once
-#include "base/base.h"
+#include "roots/hidden/bytes.h"
 
 enum { MAX_INSTRUCTION_SIZE = 15 };
 enum { REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1 };
@@ -22,10 +22,12 @@ enum {
 	IMUL_IMM8 = 0x6b,
 	GROUP_IMM32 = 0x81,
 	GROUP_IMM8 = 0x83,
+	MOV_TO_OPERAND = 0x89,
 	MOV_FROM_OPERAND = 0x8b,
 	LEA = 0x8d,
 	GROUP_SHIFT = 0xc1,
 	RETURN = 0xc3,
+	MOV_IMMEDIATE = 0xc7,
 	GROUP_SHIFT_ONCE = 0xd1,
 	GROUP_UNARY = 0xf7,
 	GROUP_INCREMENT = 0xff,
@@ -51,7 +53,7 @@ struct vector_move {
 };
 
 struct instruction {
-	struct range rest; /* the code after what has been read; backwards once that ran out */
+	struct bytes rest; /* the code after what has been read */
 	uint8_t rex, map, opcode, prefix;
 	char form; /* a letter of the decoder's table */
 	bool is_16_bit, has_short_address, is_thread_local;

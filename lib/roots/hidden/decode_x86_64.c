@@ -2,8 +2,6 @@
 #ifdef __x86_64__
 #include "roots/hidden/decode.h"
 
-#include <string.h>
-
 /*
  * What follows each opcode, sixteen to a string.
  *   .  nothing     m  ModRM         B, Z  ModRM, then as b, z     g  ModRM; TEST has an immediate
@@ -29,13 +27,7 @@ enum { SEGMENT_FS = 0x64, OPERAND_SIZE = 0x66, ADDRESS_SIZE = 0x67, REPNE = 0xf2
 
 static intptr_t take(struct instruction *in, size_t size)
 {
-	uint64_t value = 0;
-
-	in->rest.start += size;
-	if (!size || in->rest.start > in->rest.end)
-		return 0;
-	memcpy(&value, (const void *)(in->rest.start - size), size);
-	return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
+	return bytes_signed(&in->rest, size);
 }
 
 /* VEX and EVEX hold REX's bits, all but W inverted. */
@@ -211,7 +203,7 @@ static size_t immediate_size(const struct instruction *in)
 
 bool instruction_decode(struct range code, struct instruction *in)
 {
-	*in = (struct instruction){ .rest = code,
+	*in = (struct instruction){ .rest = { code.start, code.end },
 				    .vector_size = 16,
 				    .source = NO_REGISTER,
 				    .mode = MODE_REGISTER,
@@ -223,6 +215,6 @@ bool instruction_decode(struct range code, struct instruction *in)
 	if (in->form == 'm' || in->form == 'B' || in->form == 'Z' || in->form == 'g')
 		read_operand(in);
 	in->immediate = take(in, immediate_size(in));
-	return in->form != 'x' && in->rest.start <= in->rest.end;
+	return in->form != 'x' && !in->rest.failed;
 }
 #endif

@@ -9,8 +9,6 @@
 #include "thread/switches.h"
 #include "roots/hidden/unwind.h"
 
-#include <errno.h>
-
 enum {
 	/* Of a function whose code does not tell. */
 	STACK_ARGUMENT_BYTES = 8 * sizeof(uintptr_t),
@@ -33,11 +31,6 @@ int derived_init(void)
 	return unwind_init() ?: lookahead_init();
 }
 
-void derived_prepare(void)
-{
-	unwind_refresh();
-}
-
 static force_inline void add_value(uintptr_t value)
 {
 	pieces_add(pieces, value);
@@ -52,23 +45,6 @@ static void add_registers(const struct context *context, uint32_t set)
 		pairs_add(pairs, context->registers[context_abi.sp]);
 	for (; set; set &= set - 1)
 		add_value(context->registers[__builtin_ctz(set)]);
-}
-
-static void begin_group(const struct profile *profile, bool is_wide)
-{
-	if (infers_pairs)
-		pairs_begin_group(pairs, profile, is_wide);
-}
-
-/* Any word of these ranges may be a value too, for the one rule or the other. */
-static void end_group(struct range pair_memory, struct range piece_memory)
-{
-	pieces_end_group(pieces, piece_memory);
-	if (!infers_pairs)
-		return;
-	if (range_size(pair_memory))
-		pairs_add_words(pairs, pair_memory);
-	pairs_end_group(pairs);
 }
 
 /* All that the frame and its callers can have stored. */
@@ -122,26 +98,28 @@ static void add_frame(const struct context *context, const struct frame *frame, 
 	const struct range all = { live.start,
 				   min_size(live.end, frame->end + STACK_ARGUMENT_BYTES) };
 
-	/* Assembly, as in string functions, jumps from one function into another. */
-	begin_group(profile, context->interrupted);
 	add_registers(context, own_registers(frame) | (has_scratch ? context_abi.scratch : 0));
 	if (has_scratch)
 		pieces_add_vectors(pieces, context);
 	if (profile->knows_slots)
 		add_slots(frame, live);
-	end_group(profile->knows_slots ? none : all,
-		  profile->knows_slots && !profile->lacks_vector_slots ? none : all);
+	pieces_end_group(pieces, profile->knows_slots && !profile->lacks_vector_slots ? none : all);
+	/* Assembly, as in string functions, jumps from one function into another. */
+	if (infers_pairs)
+		pairs_end_group(pairs, profile, context->interrupted,
+				profile->knows_slots ? none : all);
 }
 
 /* With no frames to tell apart, any two values may belong together. */
 static void add_unknown(const struct context *context, struct range pair_memory,
 			struct range piece_memory)
 {
-	begin_group(NULL, true);
 	add_registers(context, context_abi.preserved | context_abi.scratch);
 	if (context->signal_frame)
 		pieces_add_vectors(pieces, context);
-	end_group(pair_memory, piece_memory);
+	pieces_end_group(pieces, piece_memory);
+	if (infers_pairs)
+		pairs_end_group(pairs, NULL, true, pair_memory);
 }
 
 /* A stack whose live frames may be anywhere. What is too much at once is paired in parts. */
@@ -159,11 +137,12 @@ static void add_frameless(const struct context *context, struct range stack)
 /* Returns the last frame that it reached, which is one of the two `contexts`. */
 static const struct context *add_frames(struct context contexts[2], struct stacks stacks)
 {
-	struct frame frame, callee = { 0 };
+	uintptr_t callee = 0, callees_object = 0;
 	unsigned int scratch_frames = 0, signal_frames = 0;
 
-	for (size_t depth = 0;; depth++, callee = frame) {
+	for (size_t depth = 0;; depth++) {
 		struct context *context = &contexts[depth % 2], *caller = &contexts[!(depth % 2)];
+		struct frame frame;
 		enum unwind_result result = unwind_step(context, stacks, &frame, caller);
 		struct range live = live_stack(context, stacks);
 
@@ -193,10 +172,13 @@ static const struct context *add_frames(struct context contexts[2], struct stack
 		 */
 		if (context->interrupted)
 			scratch_frames = SCRATCH_FRAMES;
-		else if (frame.object != callee.object || frame.function == callee.function)
+		else if (frame.function->object != callees_object ||
+			 frame.function->code.start == callee)
 			scratch_frames = 0;
 		else if (scratch_frames)
 			scratch_frames--;
+		callee = frame.function->code.start;
+		callees_object = frame.function->object;
 
 		add_frame(context, &frame, live, scratch_frames);
 		if (result == UNWIND_OUTERMOST)

@@ -1,19 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* Pointers that optimised code holds only in pieces, or as a combination of values. */
 #pragma once
-#include "os/context.h"
+#include "roots/hidden/unwind.h"
 #include "roots/roots.h"
 
 /* Returns 0, or -1 through fail(). */
 int derived_init(void);
 
-/* Call once a pause, under the loader's lock, before derived_scan: unwind tables may be gone. */
-void derived_prepare(void);
-
 /*
  * Reports what one stopped thread's values may combine into; plain words are the caller's job.
  * `stacks` is all that may be read of its stacks, the one that holds context->sp first.
- * Returns false if some frame is unknown, or has too much to try.
+ * Returns false if some frame is unknown, or has too much to try. On the terms of unwind_step.
  */
 bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "roots/hidden/derived_pairs.h"
 
+#include "roots/words.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +10,7 @@
 #define VALUE_LIMIT ((uintptr_t)1 << 52)
 
 /* Of memory with too many values, only neighbours near its start are paired. */
-enum { WINDOW = 32 * sizeof(uintptr_t) };
+enum { WINDOW = 32 * WORD };
 
 static void flush_ranges(struct pairs *pairs)
 {
@@ -100,13 +102,12 @@ static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct 
 	}
 }
 
-void pairs_end_group(struct pairs *pairs)
+static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
 {
 	static const struct numbers any_code = { 5, { 1, 2, 4, 8, -1 } };
-	const struct profile *profile = pairs->profile;
 	struct span near = profile->near;
 
-	if (pairs->is_wide) {
+	if (is_wide || profile->is_partial) {
 		near.low = near.low < -PROFILE_NEAR ? near.low : -PROFILE_NEAR;
 		near.high = near.high > PROFILE_NEAR ? near.high : PROFILE_NEAR;
 		try_pairs(pairs, &any_code, near);
@@ -128,15 +129,6 @@ void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 	pairs->visitor = visitor;
 	pairs->is_incomplete = false;
 	pairs->value_count = pairs->range_count = 0;
-}
-
-void pairs_begin_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
-{
-	static const struct profile unknown = { .is_partial = true };
-
-	pairs->profile = profile ?: &unknown;
-	pairs->is_wide = is_wide || pairs->profile->is_partial;
-	pairs->is_incomplete |= pairs->profile->lacks_scales;
 }
 
 /* Returns false if there is no room. */
@@ -167,20 +159,21 @@ static bool add_value(struct pairs *pairs, intptr_t value)
 
 void pairs_add(struct pairs *pairs, uintptr_t value)
 {
-	ASSERT(add_value(pairs, value));
+	bool fits = add_value(pairs, value);
+
+	ASSERT(fits);
 }
 
 reads_any_memory static bool add_words(struct pairs *pairs, struct range memory)
 {
-	const size_t word = sizeof(uintptr_t);
-
-	for (uintptr_t at = align_up(memory.start, word); at + word <= memory.end; at += word)
-		if (!add_value(pairs, READ_ONCE(*(const intptr_t *)at)))
-			return false;
-	return true;
+	memory = whole_words(memory);
+	while (range_size(memory) && add_value(pairs, word_at(memory.start)))
+		memory.start += WORD;
+	return !range_size(memory);
 }
 
-void pairs_add_words(struct pairs *pairs, struct range memory)
+static no_inline void add_memory(struct pairs *pairs, const struct profile *profile, bool is_wide,
+				 struct range memory)
 {
 	intptr_t registers[CONTEXT_REGISTERS];
 	const size_t count = pairs->value_count;
@@ -197,8 +190,20 @@ void pairs_add_words(struct pairs *pairs, struct range memory)
 		memcpy(pairs->values, registers, count * sizeof(*registers));
 		pairs->value_count = count;
 		add_words(pairs, (struct range){ at, min_size(at + WINDOW, memory.end) });
-		pairs_end_group(pairs);
+		try_group(pairs, profile, is_wide);
 	}
+}
+
+void pairs_end_group(struct pairs *pairs, const struct profile *profile, bool is_wide,
+		     struct range memory)
+{
+	static const struct profile unknown;
+
+	profile = profile ?: &unknown;
+	pairs->is_incomplete |= profile->lacks_scales;
+	if (range_size(memory))
+		add_memory(pairs, profile, is_wide, memory);
+	try_group(pairs, profile, is_wide);
 }
 
 bool pairs_end(struct pairs *pairs)

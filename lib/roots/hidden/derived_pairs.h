@@ -10,23 +10,20 @@ enum { PAIRS_MAX_VALUES = 512, PAIRS_MAX_RANGES = 128, PAIRS_WINDOWED_SIZE = 32 
 struct pairs {
 	struct root_visitor *visitor;
 	bool is_incomplete; /* some group could not be tried in full */
-	const struct profile *profile;
-	bool is_wide;
 	size_t value_count, range_count;
 	intptr_t values[PAIRS_MAX_VALUES]; /* ascending, distinct */
 	struct range ranges[PAIRS_MAX_RANGES]; /* not yet reported: ascending, disjoint */
 };
 
 void pairs_begin(struct pairs *pairs, struct root_visitor *visitor);
-/*
- * `profile` is NULL if the code is unknown. A wide group also gets what any code may do: each scale
- * that an address can hold, subtraction, and every near constant.
- */
-void pairs_begin_group(struct pairs *pairs, const struct profile *profile, bool is_wide);
 /* For a group's registers and named slots, which always fit. */
 void pairs_add(struct pairs *pairs, uintptr_t value);
-/* May follow only registers, and come once in a group. */
-void pairs_add_words(struct pairs *pairs, struct range memory);
-void pairs_end_group(struct pairs *pairs);
+/*
+ * A wide group also gets what any code may do: each scale that an address can hold, subtraction,
+ * and every near constant. `profile` may then be NULL. The words of `memory` are values too; it is
+ * empty unless only registers were added.
+ */
+void pairs_end_group(struct pairs *pairs, const struct profile *profile, bool is_wide,
+		     struct range memory);
 /* Reports what is left. Returns whether every pair of every group was tried. */
 bool pairs_end(struct pairs *pairs);

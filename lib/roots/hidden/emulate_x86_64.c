@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: MIT
-#include "roots/hidden/emulate.h"
+#include "roots/hidden/lookahead.h"
 
 #ifdef __x86_64__
 #include "roots/hidden/decode.h"
+#include "roots/words.h"
 
 #include <string.h>
 #include <ucontext.h>
 
-enum { WORD = sizeof(uintptr_t), GENERAL_REGISTERS = 16, STEPS_AFTER_COPY = 64 };
+enum { GENERAL_REGISTERS = 16, VECTOR_SIZE = CONTEXT_VECTOR_WORDS * WORD, STEPS_AFTER_COPY = 64 };
 enum { CARRY = 1 << 0, ZERO = 1 << 6, SIGN = 1 << 7, BACKWARDS = 1 << 10, OVERFLOW = 1 << 11 };
 
 struct machine {
-	struct emulation *memory;
 	uintptr_t pc, flags, thread_pointer, registers[GENERAL_REGISTERS];
 	struct vectors vectors;
 	uintptr_t origins[CONTEXT_VECTORS]; /* where each was loaded from; 0 if that was not seen */
@@ -20,37 +20,126 @@ struct machine {
 	struct instruction in;
 };
 
+/* Where a value comes from or goes. The general registers come first, by number. */
+enum place {
+	OPERAND = GENERAL_REGISTERS, /* a register or MEMORY */
+	MEMORY,
+	REG, /* the register beside the operand */
+	NAMED, /* the register in the opcode */
+	STACK, /* popped, or pushed */
+	PC,
+	/* These are only read. */
+	IMMEDIATE,
+	ONE,
+	ADDRESS, /* of the operand */
+	CONDITION,
+	TARGET, /* of a direct jump or call */
+};
+
+/* USUAL is a byte or FULL, by the opcode's lowest bit. The prefixes say what FULL is. */
+enum width { USUAL, FULL, HALF, BITS_8, BITS_16, BITS_32, BITS_64 };
+
+/* An instruction that is not about vectors does this to `to`, with the value of `from`. */
+struct effect {
+	enum __attribute__((packed)) {
+		PASS,
+		/* In the order of GROUP_ADD and its kin. */
+		/* clang-format off */
+		ADD, OR, ADC, SBB, AND, SUB, XOR, CMP,
+		TEST, NOT, NEGATE, SHIFT, MULTIPLY, SCALE, SIGN_EXTEND,
+		MOVE, MOVE_IF, EXCHANGE, BRANCH, CALL, LEAVE, COPY_STRING, FILL_STRING, DIRECT, STOP,
+		/* clang-format on */
+	} action;
+	uint8_t to, from, width;
+	uint8_t from_width; /* if that is another */
+};
+
+/* Two groups tell their members by `reg`. Their rows follow those of the two maps. */
+enum { TWO_BYTE = MAP_0F << 8, UNARY = 2 << 8, INCREMENT = UNARY + 8 };
+
+static const struct effect effects[INCREMENT + 8] = {
+	[0x00 ... 0x01] = { ADD, OPERAND, REG },
+	[0x02 ... 0x03] = { ADD, REG, OPERAND },
+	[0x04 ... 0x05] = { ADD, RAX, IMMEDIATE },
+	[0x50 ... 0x57] = { MOVE, STACK, NAMED, BITS_64 },
+	[0x58 ... 0x5f] = { MOVE, NAMED, STACK, BITS_64 },
+	[MOVSXD] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_32 },
+	[0x68] = { MOVE, STACK, IMMEDIATE, BITS_64 },
+	[0x6a] = { MOVE, STACK, IMMEDIATE, BITS_64 },
+	[IMUL_IMM32] = { SCALE, REG, OPERAND },
+	[IMUL_IMM8] = { SCALE, REG, OPERAND },
+	[0x70 ... 0x7f] = { BRANCH, PC, TARGET },
+	[0x80 ... GROUP_IMM8] = { ADD, OPERAND, IMMEDIATE },
+	[0x84 ... 0x85] = { TEST, OPERAND, REG },
+	[0x86 ... 0x87] = { EXCHANGE, REG, OPERAND },
+	[0x88 ... MOV_TO_OPERAND] = { MOVE, OPERAND, REG },
+	[0x8a ... MOV_FROM_OPERAND] = { MOVE, REG, OPERAND },
+	[LEA] = { MOVE, REG, ADDRESS },
+	[0x91 ... 0x97] = { EXCHANGE, RAX, NAMED, FULL },
+	[0x98] = { SIGN_EXTEND, RAX, RAX, FULL, HALF },
+	[0xa4 ... 0xa5] = { COPY_STRING },
+	[0xa8 ... 0xa9] = { TEST, RAX, IMMEDIATE },
+	[0xaa ... 0xab] = { FILL_STRING },
+	[0xb0 ... 0xb7] = { MOVE, NAMED, IMMEDIATE, BITS_8 },
+	[0xb8 ... 0xbf] = { MOVE, NAMED, IMMEDIATE, FULL },
+	[0xc0 ... GROUP_SHIFT] = { SHIFT, OPERAND, IMMEDIATE },
+	[RETURN] = { MOVE, PC, STACK },
+	[0xc6 ... MOV_IMMEDIATE] = { MOVE, OPERAND, IMMEDIATE },
+	[0xc9] = { LEAVE, RBP, STACK, BITS_64 },
+	[0xd0 ... GROUP_SHIFT_ONCE] = { SHIFT, OPERAND, ONE },
+	[0xd2 ... 0xd3] = { SHIFT, OPERAND, RCX },
+	[0xe8] = { CALL, PC, TARGET },
+	[0xe9] = { MOVE, PC, TARGET },
+	[0xeb] = { MOVE, PC, TARGET },
+	[0xfc ... 0xfd] = { DIRECT },
+	[TWO_BYTE + 0x05] = { STOP }, /* syscall */
+	[TWO_BYTE + 0x0b] = { STOP }, /* ud2 */
+	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x4f] = { MOVE_IF, REG, OPERAND, FULL },
+	[TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f] = { BRANCH, PC, TARGET },
+	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = { MOVE, OPERAND, CONDITION, BITS_8 },
+	[TWO_BYTE + 0xaf] = { MULTIPLY, REG, OPERAND },
+	[TWO_BYTE + 0xb6] = { MOVE, REG, OPERAND, FULL, BITS_8 },
+	[TWO_BYTE + 0xb7] = { MOVE, REG, OPERAND, FULL, BITS_16 },
+	[TWO_BYTE + 0xbe] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_8 },
+	[TWO_BYTE + 0xbf] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_16 },
+	[UNARY + GROUP_TEST] = { TEST, OPERAND, IMMEDIATE },
+	[UNARY + GROUP_NOT] = { NOT, OPERAND, OPERAND },
+	[UNARY + GROUP_NEG] = { NEGATE, OPERAND, OPERAND },
+	[INCREMENT + GROUP_INC] = { ADD, OPERAND, ONE },
+	[INCREMENT + GROUP_DEC] = { SUB, OPERAND, ONE },
+	[INCREMENT + GROUP_CALL] = { CALL, PC, OPERAND, BITS_64 },
+	[INCREMENT + GROUP_JMP] = { MOVE, PC, OPERAND, BITS_64 },
+	[INCREMENT + GROUP_PUSH] = { MOVE, STACK, OPERAND, BITS_64 },
+};
+
+static struct effect effect_of(const struct instruction *in)
+{
+	const unsigned int code = in->map << 8 | in->opcode;
+
+	if (in->map > MAP_0F || in->source != NO_REGISTER)
+		return (struct effect){ PASS };
+	if ((code | 1) == GROUP_UNARY || (code | 1) == GROUP_INCREMENT)
+		return effects[((code | 1) == GROUP_UNARY ? UNARY : INCREMENT) + in->reg];
+
+	/* The first 64 opcodes are eight operations, each in the forms of ADD. */
+	struct effect effect = effects[code < 64 ? code % 8 : code];
+
+	if (effect.action == ADD)
+		effect.action += code < 64 ? (int)code / 8 : in->reg;
+	return effect;
+}
+
 static uintptr_t truncated(uintptr_t value, size_t size)
 {
 	return value & UINTPTR_MAX >> 8 * (WORD - size);
 }
 
-static intptr_t sign_extended(uintptr_t value, size_t size)
-{
-	return (intptr_t)(value << 8 * (WORD - size)) >> 8 * (WORD - size);
-}
-
-static uintptr_t load(struct machine *m, uintptr_t address, size_t size)
+static uintptr_t load(uintptr_t address, size_t size)
 {
 	uintptr_t value = 0;
 
-	m->memory->load(m->memory, address, &value, size);
+	lookahead_load(address, &value, size);
 	return value;
-}
-
-static void store(struct machine *m, uintptr_t address, uintptr_t value, size_t size)
-{
-	m->memory->store(m->memory, address, &value, size);
-}
-
-static void push(struct machine *m, uintptr_t value)
-{
-	store(m, m->registers[RSP] -= WORD, value, WORD);
-}
-
-static uintptr_t pop(struct machine *m)
-{
-	return load(m, (m->registers[RSP] += WORD) - WORD, WORD);
 }
 
 static uintptr_t effective_address(const struct machine *m)
@@ -65,68 +154,6 @@ static uintptr_t effective_address(const struct machine *m)
 	return address;
 }
 
-/* Without REX, four of the byte registers are the second bytes of others. */
-static char *general(struct machine *m, int number, size_t size)
-{
-	if (size == 1 && !m->in.rex && number >= RSP)
-		return (char *)&m->registers[number - RSP] + 1;
-	return (char *)&m->registers[number];
-}
-
-static uintptr_t get(struct machine *m, int number, size_t size)
-{
-	const char *bytes = general(m, number, size);
-
-	return size == 1 ? (uint8_t)*bytes : truncated(*(const uintptr_t *)bytes, size);
-}
-
-static void set(struct machine *m, int number, uintptr_t value, size_t size)
-{
-	if (size >= sizeof(uint32_t))
-		m->registers[number] = truncated(value, size);
-	else
-		memcpy(general(m, number, size), &value, size);
-}
-
-static uintptr_t get_operand(struct machine *m, size_t size)
-{
-	return m->in.mode == MODE_REGISTER ? get(m, m->in.base, size) :
-					     load(m, effective_address(m), size);
-}
-
-static void set_operand(struct machine *m, uintptr_t value, size_t size)
-{
-	if (m->in.mode == MODE_REGISTER)
-		set(m, m->in.base, value, size);
-	else
-		store(m, effective_address(m), value, size);
-}
-
-/* Also sets the flags. */
-static uintptr_t calculate(struct machine *m, int operation, uintptr_t a, uintptr_t b, size_t size)
-{
-	const bool adds = operation == GROUP_ADD || operation == GROUP_ADC;
-	const bool carries = (operation == GROUP_ADC || operation == GROUP_SBB) && m->flags & CARRY;
-	uintptr_t result, carry = 0, overflow = 0;
-
-	if (operation == GROUP_AND || operation == GROUP_OR || operation == GROUP_XOR) {
-		result = operation == GROUP_AND ? a & b : operation == GROUP_OR ? a | b : a ^ b;
-	} else if (adds) {
-		result = a + b + carries;
-		carry = (a & b) | ((a | b) & ~result);
-		overflow = (a ^ result) & (b ^ result);
-	} else {
-		result = a - b - carries;
-		carry = (~a & b) | ((~a | b) & result);
-		overflow = (a ^ result) & (a ^ b);
-	}
-	m->flags = (m->flags & BACKWARDS) | (truncated(result, size) ? 0 : ZERO) |
-		   (sign_extended(result, size) < 0 ? SIGN : 0) |
-		   (sign_extended(carry, size) < 0 ? CARRY : 0) |
-		   (sign_extended(overflow, size) < 0 ? OVERFLOW : 0);
-	return result;
-}
-
 /* The condition in the opcode's low bits. Parity is taken to be clear. */
 static bool holds(const struct machine *m)
 {
@@ -138,81 +165,92 @@ static bool holds(const struct machine *m)
 	return (m->flags & any_of[test] || (test >= FIRST_SIGNED && is_less)) != (m->in.opcode & 1);
 }
 
-static void branch(struct machine *m)
+static int resolve(const struct instruction *in, int place)
 {
-	if (holds(m) && !(m->leaves_loops && m->in.immediate < 0))
-		m->pc += m->in.immediate;
+	if (place == OPERAND)
+		return in->mode == MODE_REGISTER ? in->base : MEMORY;
+	if (place == NAMED)
+		return (in->opcode & 7) | (in->rex & REX_B ? 8 : 0);
+	return place == REG ? register_of(in) : place;
 }
 
-static void call(struct machine *m, uintptr_t target)
+/* Without REX, four of the byte registers are the second bytes of others. */
+static char *general(struct machine *m, int number, size_t size)
 {
-	push(m, m->pc);
-	m->pc = target;
+	if (size == 1 && !m->in.rex && number >= RSP)
+		return (char *)&m->registers[number - RSP] + 1;
+	return (char *)&m->registers[number];
 }
 
-static void calculate_in_operand(struct machine *m, int operation, uintptr_t value, size_t size)
+static uintptr_t get(struct machine *m, int place, size_t size)
 {
-	uintptr_t result = calculate(m, operation, get_operand(m, size), value, size);
-
-	if (operation != GROUP_CMP)
-		set_operand(m, result, size);
+	switch (place) {
+	case MEMORY:
+		return load(effective_address(m), size);
+	case STACK:
+		return load((m->registers[RSP] += WORD) - WORD, WORD);
+	case IMMEDIATE:
+		return m->in.immediate;
+	case ONE:
+		return 1;
+	case ADDRESS:
+		return effective_address(m);
+	case CONDITION:
+		return holds(m);
+	case TARGET:
+		return m->pc + m->in.immediate;
+	default:
+		return size == 1 ? (uint8_t)*general(m, place, size) :
+				   truncated(m->registers[place], size);
+	}
 }
 
-static void calculate_in(struct machine *m, int number, int operation, uintptr_t value, size_t size)
+static void set(struct machine *m, int place, uintptr_t value, size_t size)
 {
-	uintptr_t result = calculate(m, operation, get(m, number, size), value, size);
-
-	if (operation != GROUP_CMP)
-		set(m, number, result, size);
-}
-
-/* The first 64 opcodes: eight operations, each in three forms and two sizes. */
-static void run_arithmetic(struct machine *m, size_t size)
-{
-	const int operation = m->in.opcode >> 3, reg = register_of(&m->in);
-
-	if (m->in.opcode & 4)
-		calculate_in(m, RAX, operation, m->in.immediate, size);
-	else if (m->in.opcode & 2)
-		calculate_in(m, reg, operation, get_operand(m, size), size);
+	if (place == MEMORY)
+		lookahead_store(effective_address(m), &value, size);
+	else if (place == STACK)
+		lookahead_store(m->registers[RSP] -= WORD, &value, WORD);
+	else if (place == PC)
+		m->pc = value;
+	else if (size >= sizeof(uint32_t))
+		m->registers[place] = truncated(value, size);
 	else
-		calculate_in_operand(m, operation, get(m, reg, size), size);
+		memcpy(general(m, place, size), &value, size);
 }
 
-static void run_shift(struct machine *m, uintptr_t count, size_t size)
+/* Also sets the flags. */
+static uintptr_t calculate(struct machine *m, int operation, uintptr_t a, uintptr_t b, size_t size)
 {
-	uintptr_t value = get_operand(m, size);
+	const bool carries = (operation == ADC || operation == SBB) && m->flags & CARRY;
+	const uintptr_t sign = (uintptr_t)1 << (8 * size - 1);
+	uintptr_t result, carry = 0, overflow = 0;
 
+	if (operation == AND || operation == OR || operation == XOR) {
+		result = operation == AND ? a & b : operation == OR ? a | b : a ^ b;
+	} else if (operation == ADD || operation == ADC) {
+		result = a + b + carries;
+		carry = (a & b) | ((a | b) & ~result);
+		overflow = (a ^ result) & (b ^ result);
+	} else {
+		result = a - b - carries;
+		carry = (~a & b) | ((~a | b) & result);
+		overflow = (a ^ result) & (a ^ b);
+	}
+	m->flags = (m->flags & BACKWARDS) | (truncated(result, size) ? 0 : ZERO) |
+		   (result & sign ? SIGN : 0) | (carry & sign ? CARRY : 0) |
+		   (overflow & sign ? OVERFLOW : 0);
+	return result;
+}
+
+static uintptr_t shifted(const struct machine *m, uintptr_t value, uintptr_t count, size_t size)
+{
 	count &= size == WORD ? 63 : 31;
-	if (m->in.reg == GROUP_SHL)
-		value <<= count;
-	else if (m->in.reg == GROUP_SHR)
-		value >>= count;
-	else if (m->in.reg == GROUP_SAR)
-		value = sign_extended(value, size) >> count;
-	set_operand(m, calculate(m, GROUP_OR, value, 0, size), size);
-}
-
-static void run_unary(struct machine *m, size_t size)
-{
-	if (m->in.reg == GROUP_TEST)
-		calculate(m, GROUP_AND, get_operand(m, size), m->in.immediate, size);
-	else if (m->in.reg == GROUP_NOT)
-		set_operand(m, ~get_operand(m, size), size);
-	else if (m->in.reg == GROUP_NEG)
-		set_operand(m, calculate(m, GROUP_SUB, 0, get_operand(m, size), size), size);
-}
-
-static void run_increment(struct machine *m, size_t size)
-{
-	if (m->in.reg <= GROUP_DEC)
-		calculate_in_operand(m, m->in.reg == GROUP_INC ? GROUP_ADD : GROUP_SUB, 1, size);
-	else if (m->in.reg == GROUP_CALL)
-		call(m, get_operand(m, WORD));
-	else if (m->in.reg == GROUP_JMP)
-		m->pc = get_operand(m, WORD);
-	else if (m->in.reg == GROUP_PUSH)
-		push(m, get_operand(m, WORD));
+	if (m->in.reg == GROUP_SAR)
+		return sign_extend(value, 8 * size) >> count;
+	return m->in.reg == GROUP_SHL ? value << count :
+	       m->in.reg == GROUP_SHR ? value >> count :
+					value;
 }
 
 /* One element of movs or stos. Returns whether it is to be repeated. */
@@ -224,7 +262,8 @@ static bool run_string(struct machine *m, bool copies, size_t size)
 
 	if (repeats && !registers[RCX])
 		return false;
-	store(m, registers[RDI], copies ? load(m, registers[RSI], size) : registers[RAX], size);
+	lookahead_store(registers[RDI],
+			&(uintptr_t){ copies ? load(registers[RSI], size) : registers[RAX] }, size);
 	m->distance = copies ? registers[RSI] - registers[RDI] : 0;
 	m->has_copied |= repeats;
 	/* Compilers store the last word first, and it may have cut the one before. */
@@ -235,159 +274,86 @@ static bool run_string(struct machine *m, bool copies, size_t size)
 	return repeats && (registers[RCX] -= done);
 }
 
-/* `size` is for the opcodes whose lowest bit tells a byte from a `full` operand. */
-static void run_one_byte(struct machine *m, uintptr_t start, size_t full)
+static void run_effect(struct machine *m, struct effect effect, uintptr_t start)
 {
 	const struct instruction *in = &m->in;
-	const size_t size = in->opcode & 1 ? full : 1;
-	const int reg = register_of(in), named = (in->opcode & 7) | (in->rex & REX_B ? 8 : 0);
-	uintptr_t value;
+	const size_t full = in->rex & REX_W ? WORD : in->is_16_bit ? 2 : 4;
+	const size_t sizes[] = { in->opcode & 1 ? full : 1, full, full / 2, 1, 2, 4, WORD };
+	const size_t size = sizes[effect.width],
+		     from_size = sizes[effect.from_width ?: effect.width];
+	const int to = resolve(in, effect.to);
+	const int from = effect.action == MOVE_IF && !holds(m) ? to : resolve(in, effect.from);
 
-	switch (in->opcode) {
-	case 0x00 ... 0x3d:
-		run_arithmetic(m, size);
-		break;
-	case 0x50 ... 0x57:
-		push(m, m->registers[named]);
-		break;
-	case 0x58 ... 0x5f:
-		m->registers[named] = pop(m);
-		break;
-	case MOVSXD:
-		set(m, reg, (int32_t)get_operand(m, sizeof(int32_t)), full);
-		break;
-	case 0x68:
-	case 0x6a:
-		push(m, in->immediate);
-		break;
-	case IMUL_IMM32:
-	case IMUL_IMM8:
-		set(m, reg, get_operand(m, full) * in->immediate, full);
-		break;
-	case 0x70 ... 0x7f:
-		branch(m);
-		break;
-	case 0x80 ... GROUP_IMM8:
-		calculate_in_operand(m, in->reg, in->immediate, size);
-		break;
-	case 0x84 ... 0x85: /* test */
-		calculate(m, GROUP_AND, get_operand(m, size), get(m, reg, size), size);
-		break;
-	case 0x86 ... 0x87: /* xchg */
-		value = get_operand(m, size);
-		set_operand(m, get(m, reg, size), size);
-		set(m, reg, value, size);
-		break;
-	case 0x88 ... 0x89: /* mov */
-		set_operand(m, get(m, reg, size), size);
-		break;
-	case 0x8a ... MOV_FROM_OPERAND:
-		set(m, reg, get_operand(m, size), size);
-		break;
-	case LEA:
-		set(m, reg, effective_address(m), full);
-		break;
-	case 0x91 ... 0x97: /* xchg */
-		value = m->registers[named];
-		set(m, named, m->registers[RAX], full);
-		set(m, RAX, value, full);
-		break;
-	case 0x98: /* cltq */
-		set(m, RAX, sign_extended(m->registers[RAX], full / 2), full);
-		break;
-	case 0xa4 ... 0xa5: /* movs */
-	case 0xaa ... 0xab: /* stos */
-		if (run_string(m, in->opcode <= 0xa5, size))
-			m->pc = start;
-		break;
-	case 0xa8 ... 0xa9: /* test */
-		calculate(m, GROUP_AND, m->registers[RAX], in->immediate, size);
-		break;
-	case 0xb0 ... 0xbf: /* mov */
-		set(m, named, in->immediate, in->opcode & 8 ? full : 1);
-		break;
-	case 0xc0 ... GROUP_SHIFT:
-		run_shift(m, in->immediate, size);
-		break;
-	case 0xd0 ... 0xd3:
-		run_shift(m, in->opcode & 2 ? m->registers[RCX] : 1, size);
-		break;
-	case 0xc3: /* ret */
-		m->pc = pop(m);
-		break;
-	case 0xc6 ... 0xc7: /* mov */
-		set_operand(m, in->immediate, size);
-		break;
-	case 0xc9: /* leave */
+	if (effect.action == LEAVE)
 		m->registers[RSP] = m->registers[RBP];
-		m->registers[RBP] = pop(m);
+
+	uintptr_t value = get(m, from, from_size);
+
+	switch (effect.action) {
+	case PASS:
+		return;
+	case ADD ... XOR:
+		value = calculate(m, effect.action, get(m, to, size), value, size);
 		break;
-	case 0xe8:
-		call(m, m->pc + in->immediate);
+	case CMP:
+	case TEST:
+		calculate(m, effect.action == CMP ? SUB : AND, get(m, to, size), value, size);
+		return;
+	case NOT:
+		value = ~value;
 		break;
-	case 0xe9: /* jmp */
-	case 0xeb:
-		m->pc += in->immediate;
+	case NEGATE:
+		value = calculate(m, SUB, 0, value, size);
 		break;
-	case 0xf6 ... GROUP_UNARY:
-		run_unary(m, size);
+	case SHIFT:
+		value = calculate(m, OR, shifted(m, get(m, to, size), value, size), 0, size);
 		break;
-	case 0xfc ... 0xfd: /* cld, std */
+	case MULTIPLY:
+	case SCALE:
+		value *= get(m, effect.action == SCALE ? IMMEDIATE : to, size);
+		break;
+	case SIGN_EXTEND:
+		value = sign_extend(value, 8 * from_size);
+		break;
+	case EXCHANGE:
+		set(m, from, get(m, to, size), size);
+		break;
+	case BRANCH:
+		if (!holds(m) || (m->leaves_loops && in->immediate < 0))
+			return;
+		break;
+	case CALL:
+		set(m, STACK, m->pc, WORD);
+		break;
+	case COPY_STRING:
+	case FILL_STRING:
+		if (run_string(m, effect.action == COPY_STRING, size))
+			m->pc = start;
+		return;
+	case DIRECT:
 		m->flags = (m->flags & ~BACKWARDS) | (in->opcode & 1 ? BACKWARDS : 0);
-		break;
-	case 0xfe ... GROUP_INCREMENT:
-		run_increment(m, size);
-		break;
-	default:
-		break;
-	}
-}
-
-static void run_two_byte(struct machine *m, size_t full)
-{
-	const int reg = register_of(&m->in);
-	const size_t narrow = 1 + (m->in.opcode & 1);
-
-	switch (m->in.opcode) {
-	case 0x05: /* syscall */
-	case 0x0b: /* ud2 */
+		return;
+	case STOP:
 		m->has_stopped = true;
-		break;
-	case 0x40 ... 0x4f: /* cmov */
-		set(m, reg, holds(m) ? get_operand(m, full) : get(m, reg, full), full);
-		break;
-	case 0x80 ... 0x8f:
-		branch(m);
-		break;
-	case 0x90 ... 0x9f: /* set */
-		set_operand(m, holds(m), 1);
-		break;
-	case 0xaf: /* imul */
-		set(m, reg, get(m, reg, full) * get_operand(m, full), full);
-		break;
-	case 0xb6 ... 0xb7: /* movzx */
-		set(m, reg, get_operand(m, narrow), full);
-		break;
-	case 0xbe ... 0xbf: /* movsx */
-		set(m, reg, sign_extended(get_operand(m, narrow), narrow), full);
-		break;
+		return;
 	default:
 		break;
 	}
+	set(m, to, value, size);
 }
 
 static void store_vector(struct machine *m, int number, const char *bytes, size_t size)
 {
 	const uintptr_t address = effective_address(m);
-	char source[EMULATION_MAX_ACCESS];
+	char source[VECTOR_SIZE];
 
 	if (m->origins[number]) {
 		m->distance = m->origins[number] - address;
 		m->has_copied = true;
 	} else if (m->distance) {
-		m->memory->load(m->memory, address + m->distance, source, size);
+		lookahead_load(address + m->distance, source, size);
 	}
-	m->memory->store(m->memory, address, bytes, size);
+	lookahead_store(address, bytes, size);
 }
 
 static void run_vector_move(struct machine *m)
@@ -395,7 +361,7 @@ static void run_vector_move(struct machine *m)
 	const struct instruction *in = &m->in;
 	const struct vector_move move = in->move;
 	const size_t lane = move.lane == LANE_NAMED ? in->immediate : move.lane == LANE_HIGH;
-	const size_t offset = lane * move.size % EMULATION_MAX_ACCESS;
+	const size_t offset = lane * move.size % VECTOR_SIZE;
 	const int number = register_of(in) | (in->has_high_vector ? 16 : 0);
 	const int other = in->base | (in->is_evex && in->rex & REX_X ? 16 : 0);
 	uintptr_t *vector = m->vectors.words[number], value[CONTEXT_VECTOR_WORDS] = { 0 };
@@ -411,8 +377,7 @@ static void run_vector_move(struct machine *m)
 		return;
 	}
 	if (in->mode != MODE_REGISTER)
-		m->memory->load(m->memory, m->origins[number] = effective_address(m), value,
-				move.size);
+		lookahead_load(m->origins[number] = effective_address(m), value, move.size);
 	else
 		memcpy(value, move.is_general ? &m->registers[in->base] : m->vectors.words[other],
 		       move.size);
@@ -429,7 +394,7 @@ static void step(struct machine *m)
 	uint8_t code[MAX_INSTRUCTION_SIZE];
 	struct instruction *in = &m->in;
 
-	m->memory->fetch(m->memory, start, code, sizeof(code));
+	lookahead_fetch(start, code, sizeof(code));
 	/* Memory that is not there reads as zeros, which no compiler emits. */
 	m->has_stopped =
 		!(code[0] | code[1]) ||
@@ -437,34 +402,26 @@ static void step(struct machine *m)
 			(struct range){ (uintptr_t)code, (uintptr_t)code + sizeof(code) }, in);
 	if (m->has_stopped)
 		return;
-	m->pc += in->rest.start - (uintptr_t)code;
-
-	const size_t full = in->rex & REX_W ? WORD : in->is_16_bit ? 2 : 4;
-
+	m->pc += in->rest.at - (uintptr_t)code;
 	if (in->move.size)
 		run_vector_move(m);
-	else if (in->map == MAP_ONE_BYTE)
-		run_one_byte(m, start, full);
-	else if (in->map == MAP_0F && in->source == NO_REGISTER)
-		run_two_byte(m, full);
+	else
+		run_effect(m, effect_of(in), start);
 }
 
-void context_emulate(const struct context *context, struct emulation *emulation)
+void lookahead_emulate(const struct context *context)
 {
 	static const uint8_t dwarf_numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 	const ucontext_t *saved = context->signal_frame;
-	struct machine m = { .memory = emulation,
-			     .pc = context->pc,
+	struct machine m = { .pc = context->pc,
 			     .flags = saved ? saved->uc_mcontext.gregs[REG_EFL] : 0,
 			     .thread_pointer = context->thread_pointer };
 
 	for (size_t i = 0; i < GENERAL_REGISTERS; i++)
 		m.registers[i] = context->registers[i <= RDI ? dwarf_numbers[i] : i];
 	context_vectors(context, &m.vectors);
-	while (emulation->steps && !m.has_stopped) {
-		emulation->steps--;
+	while (!m.has_stopped && lookahead_take_step())
 		step(&m);
-	}
 	m.leaves_loops = true;
 	for (int i = 0; i < STEPS_AFTER_COPY && m.has_copied && !m.has_stopped; i++)
 		step(&m);

@@ -2,15 +2,14 @@
 #include "roots/hidden/lookahead.h"
 
 #include "heap/model.h"
-#include "roots/hidden/emulate.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "roots/hidden/torn_slots.h"
+#include "roots/words.h"
 
-#include <errno.h>
 #include <string.h>
 
-enum { WORD = sizeof(uintptr_t), LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
+enum { LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
 /* From one piece to the next: unoptimised C++ makes a dozen calls to swap a byte. */
 enum { STEPS_BETWEEN_CUTS = 128 };
 /* Enough to swap a word byte by byte, which cuts it 32 times. */
@@ -24,10 +23,9 @@ struct line {
 
 /* Mapped, because it holds addresses of objects. */
 static struct shadow {
-	struct emulation emulation;
 	const struct pieces *pieces;
 	struct stacks stacks;
-	unsigned int cuts;
+	unsigned int steps, cuts; /* instructions left; those that have cut a pointer */
 	size_t count;
 	uint8_t hints[LINES]; /* by address: the line that was found last */
 	struct line lines[LINES];
@@ -35,8 +33,7 @@ static struct shadow {
 
 int lookahead_init(void)
 {
-	if (!shadow)
-		shadow = os_map(sizeof(*shadow));
+	shadow = shadow ?: os_map(sizeof(*shadow));
 	return shadow ? torn_slots_init() : fail(errno, "cannot map room to emulate code in: %m");
 }
 
@@ -61,7 +58,7 @@ reads_any_memory static void fill(struct line *line, uintptr_t wanted)
 	*line = (struct line){ .address = align_down(wanted, LINE_SIZE) };
 	if (is_surely_readable(wanted))
 		for (size_t i = 0; i < LINE_WORDS; i++)
-			line->words[i] = READ_ONCE(((const uintptr_t *)line->address)[i]);
+			line->words[i] = word_at(line->address + i * WORD);
 	/* A page that is missing may wait for a thread that is stopped, as under userfaultfd. */
 	else if (!os_is_absent(wanted))
 		os_peek(line->words, line->address, LINE_SIZE);
@@ -79,7 +76,7 @@ static struct line *line_at(uintptr_t address)
 		if (address - shadow->lines[*hint].address < LINE_SIZE)
 			return &shadow->lines[*hint];
 	if (shadow->count == LINES) {
-		shadow->emulation.steps = 0;
+		shadow->steps = 0;
 		return NULL;
 	}
 	fill(&shadow->lines[shadow->count], address);
@@ -105,9 +102,13 @@ static force_inline void transfer(uintptr_t address, char *bytes, size_t size, b
 	}
 }
 
-static void fetch(struct emulation *emulation, uintptr_t address, void *to, size_t size)
+bool lookahead_take_step(void)
 {
-	(void)emulation;
+	return shadow->steps && shadow->steps--;
+}
+
+void lookahead_fetch(uintptr_t address, void *to, size_t size)
+{
 	transfer(address, to, size, false);
 }
 
@@ -123,18 +124,17 @@ static bool report_cut(uintptr_t edge)
 static void note_access(uintptr_t address, size_t size)
 {
 	if (report_cut(address) + report_cut(address + size) && ++shadow->cuts <= MAX_CUTS)
-		shadow->emulation.steps = shadow->cuts < MAX_CUTS ? STEPS_BETWEEN_CUTS : 0;
+		shadow->steps = shadow->cuts < MAX_CUTS ? STEPS_BETWEEN_CUTS : 0;
 }
 
-static void load(struct emulation *emulation, uintptr_t address, void *to, size_t size)
+void lookahead_load(uintptr_t address, void *to, size_t size)
 {
-	fetch(emulation, address, to, size);
+	lookahead_fetch(address, to, size);
 	note_access(address, size);
 }
 
-static void store(struct emulation *emulation, uintptr_t address, const void *from, size_t size)
+void lookahead_store(uintptr_t address, const void *from, size_t size)
 {
-	(void)emulation;
 	/* What an earlier piece has left may look like a pointer, and must not be updated. */
 	report_cut(address);
 	report_cut(address + size);
@@ -145,11 +145,11 @@ static void store(struct emulation *emulation, uintptr_t address, const void *fr
 void lookahead_scan(const struct context *context, struct stacks stacks,
 		    const struct pieces *pieces)
 {
-	shadow->emulation = (struct emulation){ fetch, load, store, STEPS_BETWEEN_CUTS };
+	shadow->steps = STEPS_BETWEEN_CUTS;
 	shadow->pieces = pieces;
 	shadow->stacks = stacks;
 	shadow->cuts = shadow->count = 0;
-	context_emulate(context, &shadow->emulation);
+	lookahead_emulate(context);
 
 	/* Even a whole store may be the second of two, since pieces overlap. */
 	for (const struct line *line = shadow->lines; line < shadow->lines + shadow->count; line++)

@@ -17,3 +17,19 @@ int lookahead_init(void);
  */
 void lookahead_scan(const struct context *context, struct stacks stacks,
 		    const struct pieces *pieces);
+
+/*
+ * Each machine has an emulator. It works on a copy of the registers, knows moves, integer
+ * arithmetic and branches, and passes over the rest, so the outcome is a good guess.
+ *
+ * It runs up to a system call, or out of steps. If that leaves it in a long copy, it skips to the
+ * end of the copy and runs a little further. A vector that has waited for that end since before the
+ * interruption is then loaded again from the copy's source, to show where it began.
+ */
+void lookahead_emulate(const struct context *context);
+
+/* What the emulator runs on. They take any address. */
+bool lookahead_take_step(void);
+void lookahead_fetch(uintptr_t address, void *to, size_t size);
+void lookahead_load(uintptr_t address, void *to, size_t size);
+void lookahead_store(uintptr_t address, const void *from, size_t size);

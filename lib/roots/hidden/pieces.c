@@ -2,13 +2,13 @@
 #include "roots/hidden/pieces.h"
 
 #include "roots/scan.h"
+#include "roots/words.h"
 
 #include <string.h>
 
-typedef uintptr_t word_pair __attribute__((vector_size(16), aligned(8)));
 typedef uint8_t byte_pair __attribute__((vector_size(16)));
 
-enum { WORD = sizeof(uintptr_t), ADDRESS_BYTES = 6 };
+enum { ADDRESS_BYTES = 6 };
 /* In memory whose frames are unknown, how far apart two pieces may have been put. */
 enum { REACH = 4 * KIB };
 enum { SMALL_INTEGER = 1 << 16 };
@@ -79,18 +79,6 @@ bool pieces_join(const struct pieces *pieces, uintptr_t first, uintptr_t second)
 {
 	return has_stray_top(pieces, (word_pair){ first, second }) &&
 	       join_at_each_cut(pieces, first, second);
-}
-
-reads_any_memory static force_inline uintptr_t word_at(uintptr_t address)
-{
-	return READ_ONCE(*(const uintptr_t *)address);
-}
-
-static struct range whole_words(struct range memory)
-{
-	uintptr_t start = align_up(memory.start, WORD);
-
-	return (struct range){ start, max_size(start, align_down(memory.end, WORD)) };
 }
 
 /* The first word from `at` on that has a stray top byte, or `end`. */

@@ -4,24 +4,21 @@
 #include "base/options.h"
 #include "heap/model.h"
 #include "heap/slots.h"
-#include "os/os.h"
+#include "os/array.h"
 #include "roots/scan.h"
-
-#include <errno.h>
 
 struct torn_slot {
 	uintptr_t address, value;
 };
 
 /* Mapped, because it holds addresses of objects. */
-static struct torn_slot *hidden;
-static size_t count, capacity;
+static ARRAY_OF(struct torn_slot) hidden;
 
 int torn_slots_init(void)
 {
-	capacity = capacity ?: OS_PAGE_SIZE / sizeof(*hidden);
-	hidden = hidden ?: os_map(capacity * sizeof(*hidden));
-	return hidden ? 0 : fail(errno, "cannot map room for torn slots: %m");
+	return array_reserve(&hidden.items, &hidden.bytes, 1) ?
+		       0 :
+		       fail(errno, "cannot map room for torn slots: %m");
 }
 
 static void note_slot(uintptr_t slot, void *found)
@@ -49,21 +46,10 @@ static uintptr_t holder_of(uintptr_t address)
 	return is_slot ? object : 0;
 }
 
-static void add(uintptr_t address, uintptr_t value)
-{
-	if (count == capacity) {
-		hidden = os_remap(hidden, count * sizeof(*hidden), 2 * count * sizeof(*hidden));
-		if (!hidden)
-			fatal("no memory for the slots that %zu threads have half written", count);
-		capacity *= 2;
-	}
-	hidden[count++] = (struct torn_slot){ address, value };
-}
-
 void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 {
-	/* The marker of cells takes any value. */
-	if ((object_model == &cell_model && !options.verify) || !heap.is_paused ||
+	/* A collector that moves nothing takes any value in a slot. */
+	if (!heap.is_paused || !(object_model->can_move || options.verify) ||
 	    !range_contains(heap_range(), address))
 		return;
 
@@ -75,7 +61,9 @@ void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 		if (!points_into(heap_range(), value) ||
 		    object_model->around(address_of(value)) == address_of(value))
 			return;
-		add(address, value);
+		if (!array_append(hidden, (struct torn_slot){ address, value }))
+			fatal("no memory for the slots that %zu threads have half written",
+			      hidden.count);
 		*heap_word(address) = holder;
 	}
 	/* The value may be a whole pointer after all, to the inside of a cell. */
@@ -84,13 +72,17 @@ void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 
 void torn_slots_reveal(uintptr_t *copy, struct range memory)
 {
-	for (size_t i = 0; i < count; i++)
-		if (range_contains(memory, hidden[i].address))
-			copy[(hidden[i].address - memory.start) / sizeof(*copy)] = hidden[i].value;
+	for (const struct torn_slot *slot = hidden.items; slot < hidden.items + hidden.count;
+	     slot++)
+		if (range_contains(memory, slot->address))
+			copy[(slot->address - memory.start) / sizeof(*copy)] = slot->value;
 }
 
 void torn_slots_restore(void)
 {
-	for (; count; count--)
-		*heap_word(hidden[count - 1].address) = hidden[count - 1].value;
+	while (hidden.count) {
+		const struct torn_slot *slot = &hidden.items[--hidden.count];
+
+		*heap_word(slot->address) = slot->value;
+	}
 }

@@ -3,7 +3,6 @@
 
 #include "os/os.h"
 
-#include <errno.h>
 #include <link.h>
 
 enum { INDEX_BITS = 12, CACHED = 1 << (INDEX_BITS - 1) };
@@ -40,7 +39,7 @@ static void index_clear(struct index *index)
 /* Returns whether the key was there already. A full index forgets everything. */
 static bool index_add(struct index *index, uintptr_t key, size_t *number)
 {
-	size_t home = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS), at = home;
+	size_t home = hash_word(key, INDEX_BITS), at = home;
 
 	for (; index->buckets[at]; at = (at + 1) % ARRAY_SIZE(index->buckets)) {
 		*number = index->buckets[at] - 1;
@@ -59,8 +58,7 @@ static bool index_add(struct index *index, uintptr_t key, size_t *number)
 
 int unwind_init(void)
 {
-	if (!cache)
-		cache = os_map(sizeof(*cache));
+	cache = cache ?: os_map(sizeof(*cache));
 	return cache ? 0 : fail(errno, "cannot map the cache of unwind tables: %m");
 }
 
@@ -82,28 +80,21 @@ void unwind_refresh(void)
 	dl_iterate_phdr(check_generation, NULL);
 }
 
-/* The code of `wanted` starts at the instruction that is sought. */
-static bool find_row(const struct unwind_row *row, void *data)
-{
-	struct unwind_row *wanted = data;
-
-	if (!range_contains(row->code, wanted->code.start))
-		return true;
-	*wanted = *row;
-	return false;
-}
-
 static const struct site *site_at(uintptr_t pc)
 {
 	size_t number;
 	bool cached = index_add(&cache->site_index, pc, &number);
 	struct site *site = &cache->sites[number];
+	struct unwind_rows rows;
 
 	if (cached)
 		return site;
-	*site = (struct site){ .row.code.start = pc };
-	site->is_known = unwind_find_function(pc, &site->function) &&
-			 unwind_each_row(&site->function, find_row, &site->row);
+	*site = (struct site){ 0 };
+	if (!unwind_find_function(pc, &site->function))
+		return site;
+	for (unwind_rows_begin(&rows, &site->function); !site->is_known && unwind_rows_next(&rows);)
+		site->is_known = range_contains(rows.row.code, pc);
+	site->row = rows.row;
 	for (unsigned int i = 0; i < CONTEXT_REGISTERS; i++)
 		site->changed |= (uint32_t)(site->row.registers[i].kind != RULE_UNCHANGED) << i;
 	return site;
@@ -229,7 +220,7 @@ enum unwind_result unwind_step(const struct context *context, struct stacks stac
 
 	if (!site->is_known)
 		return UNWIND_LOST;
-	*frame = (struct frame){ function->object, function->code.start, .end = context->sp };
+	*frame = (struct frame){ function, .end = context->sp };
 	if (function->is_signal_return)
 		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
 									   UNWIND_LOST;

@@ -13,10 +13,10 @@ struct stacks {
 };
 
 struct frame {
-	uintptr_t object, function;
+	const struct unwind_function *function; /* valid until the next step */
 	uintptr_t end; /* the caller's sp */
 	uint32_t saved; /* the registers that it has put aside for its caller */
-	const struct profile *profile; /* valid until the next step; NULL for a signal's frame */
+	const struct profile *profile; /* the same; NULL for a signal's frame */
 };
 
 enum unwind_result {

@@ -2,6 +2,7 @@
 #include "roots/hidden/unwind_profile.h"
 
 #include "roots/hidden/code.h"
+#include "roots/words.h"
 
 #include <stdlib.h>
 
@@ -9,11 +10,7 @@
 enum { MAX_SCALE = 1 << 16, MAX_OFFSET = 1 << 30, MAX_STRIDE = 4096 };
 
 struct survey {
-	struct code_visitor visitor;
 	struct profile *profile;
-	struct range code;
-	int32_t base_to_end;
-	bool has_frame;
 	bool subtracts;
 	struct numbers strides;
 	uint32_t factors; /* a bit for each */
@@ -80,92 +77,81 @@ static void add_offset(struct profile *profile, struct span *near, intptr_t offs
 		near->high = offset;
 }
 
-static void note_fact(struct code_visitor *visitor, enum code_fact fact, intptr_t number)
+static void note_slots(struct profile *profile, const struct code_facts *facts, int32_t base_to_end)
 {
-	struct survey *survey = (struct survey *)visitor;
-	struct profile *profile = survey->profile;
+	const intptr_t first = facts->offset - base_to_end;
 
-	switch (fact) {
-	case CODE_SLOT:
-	case CODE_HALF_SLOT:
-		profile->knows_slots &=
-			add_number(fact == CODE_SLOT ? &profile->slots : &profile->half_slots,
-				   (int32_t)(number - survey->base_to_end));
-		break;
-	case CODE_VECTOR_SLOT:
-		profile->lacks_vector_slots |= !add_number(&profile->vector_slots,
-							   (int32_t)(number - survey->base_to_end));
-		break;
-	case CODE_REALIGNS:
-		profile->knows_slots = false;
-		break;
-	case CODE_DISPLACEMENT:
-		add_offset(profile, &survey->displacements, number);
-		break;
-	case CODE_INDEXED_DISPLACEMENT:
-		if (labs(number) > PROFILE_NEAR && labs(number) <= MAX_OFFSET)
-			add_far(&profile->far_indexed, number);
-		break;
-	case CODE_STRIDE:
-	case CODE_STEP:
-		if (fact == CODE_STRIDE && labs(number) > 8 && labs(number) <= MAX_STRIDE)
-			add_number(&survey->strides, number);
-		if (labs(number) > profile->stride && labs(number) <= MAX_STRIDE)
-			profile->stride = labs(number);
-		/* For a[i - 7] a pointer is set back by seven elements, long before its use. */
-		add_offset(profile, &survey->steps, number);
-		add_offset(profile, &survey->steps, -number);
-		break;
-	case CODE_SCALE:
-		survey->subtracts |= number == -1;
-		add_scale(profile, number);
-		/* The same, for a[i - k]. */
-		if (number < -1)
-			add_scale(profile, -(uintptr_t)number);
-		break;
-	case CODE_FACTOR:
-		survey->factors |= 1u << number;
-		break;
-	case CODE_RETURN:
-		profile->returns = true;
-		break;
-	case CODE_JUMP:
-		/* With a frame, that is no tail call, but the way to the function's cold part. */
-		profile->is_partial |= survey->has_frame && !range_contains(survey->code, number);
-		break;
-	}
+	if (facts->uses_word || facts->loads_half_word)
+		profile->knows_slots &= add_number(
+			facts->uses_word ? &profile->slots : &profile->half_slots, first);
+	if (facts->vector_size)
+		profile->lacks_vector_slots |=
+			!add_number(&profile->vector_slots, first) ||
+			!add_number(&profile->vector_slots, first + facts->vector_size - WORD);
+	profile->knows_slots &= !facts->realigns;
 }
 
-static bool survey_row(const struct unwind_row *row, void *data)
+static void note_constants(struct survey *survey, const struct code_facts *facts)
 {
-	struct survey *survey = data;
 	struct profile *profile = survey->profile;
-	struct unwind_rule cfa = row->cfa;
+	const intptr_t indexed = facts->indexed_displacement, stride = labs(facts->step);
 
-	survey->base_to_end = cfa.offset;
-	survey->has_frame = cfa.kind != RULE_REGISTER || cfa.base != context_abi.sp ||
-			    cfa.offset != (int32_t)context_abi.entry_frame;
+	add_offset(profile, &survey->displacements, facts->displacement);
+	if (labs(indexed) > PROFILE_NEAR && labs(indexed) <= MAX_OFFSET)
+		add_far(&profile->far_indexed, indexed);
+
+	if (facts->steps_in_place && stride > 8 && stride <= MAX_STRIDE)
+		add_number(&survey->strides, facts->step);
+	if (stride > profile->stride && stride <= MAX_STRIDE)
+		profile->stride = stride;
+	/* For a[i - 7] a pointer is set back by seven elements, long before its use. */
+	add_offset(profile, &survey->steps, facts->step);
+	add_offset(profile, &survey->steps, -facts->step);
+
+	add_scale(profile, facts->index_scale);
+	add_scale(profile, facts->scale);
+	/* The same, for a[i - k]. */
+	if (facts->scale < -1)
+		add_scale(profile, -(uintptr_t)facts->scale);
+	survey->subtracts |= facts->scale == -1;
+	survey->factors |= 1u << facts->factor;
+}
+
+static void survey_row(struct survey *survey, const struct unwind_row *row, struct range function)
+{
+	struct profile *profile = survey->profile;
+	const struct unwind_rule cfa = row->cfa;
+	const bool has_frame = cfa.kind != RULE_REGISTER || cfa.base != context_abi.sp ||
+			       cfa.offset != (int32_t)context_abi.entry_frame;
+	struct range code = row->code;
+
 	if (cfa.kind != RULE_REGISTER ||
 	    (cfa.base != context_abi.sp && cfa.base != context_abi.frame_pointer))
 		profile->knows_slots = false;
-
+	for (struct code_facts facts; range_size(code) && code_next(&code, cfa.base, &facts);) {
+		note_slots(profile, &facts, cfa.offset);
+		note_constants(survey, &facts);
+		profile->returns |= facts.returns;
+		/* With a frame, that is no tail call, but the way to the function's cold part. */
+		profile->is_partial |=
+			has_frame && facts.target && !range_contains(function, facts.target);
+	}
 	/* Code that starts with a frame is the cold part of some function. */
-	if (!code_survey(row->code, cfa.base, &survey->visitor) ||
-	    (survey->has_frame && row->code.start == survey->code.start)) {
+	if (range_size(code) || (has_frame && row->code.start == function.start)) {
 		profile->knows_slots = false;
 		profile->is_partial = true;
 	}
-	return true;
 }
 
 void profile_function(const struct unwind_function *function, struct profile *profile)
 {
-	struct survey survey = { .visitor = { note_fact },
-				 .profile = profile,
-				 .code = function->code };
+	struct survey survey = { .profile = profile };
+	struct unwind_rows rows;
 
 	*profile = (struct profile){ .knows_slots = true };
-	if (!function->is_readable || !unwind_each_row(function, survey_row, &survey))
+	for (unwind_rows_begin(&rows, function); function->is_readable && unwind_rows_next(&rows);)
+		survey_row(&survey, &rows.row, function->code);
+	if (!function->is_readable || rows.program.failed)
 		*profile = (struct profile){ .is_partial = true };
 	profile->near = (struct span){ survey.displacements.low + survey.steps.low,
 				       survey.displacements.high + survey.steps.high };

@@ -204,87 +204,74 @@ bool unwind_find_function(uintptr_t pc, struct unwind_function *function)
 	return dl_iterate_phdr(search_object, &(struct search){ pc, function });
 }
 
-struct machine {
-	const struct unwind_function *function;
-	struct bytes program;
-	struct unwind_row row, initial, remembered[2];
-	size_t remembered_count;
+/* What an instruction that sets a rule has as operands, after the column of a register. */
+enum {
+	FOR_CFA = 1 << 0, /* no column; what it does not give stays as it is */
+	BASE = 1 << 1,
+	OFFSET = 1 << 2,
+	UNITS = 1 << 3, /* the offset, in the function's data units */
+	SIGNED_UNITS = 1 << 4,
+	EXPRESSION = 1 << 5,
+	NO_OPERAND = 1 << 6,
 };
 
-static struct unwind_rule make_rule(struct machine *machine, int kind, uint64_t base,
-				    uint64_t offset)
+static const struct {
+	uint8_t kind, operands;
+} setters[CFA_OPERAND + 1] = {
+	[CFA_OFFSET_EXTENDED] = { RULE_AT_CFA, UNITS },
+	[CFA_OFFSET_EXTENDED_SF] = { RULE_AT_CFA, SIGNED_UNITS },
+	[CFA_VAL_OFFSET] = { RULE_CFA, UNITS },
+	[CFA_VAL_OFFSET_SF] = { RULE_CFA, SIGNED_UNITS },
+	[CFA_REGISTER] = { RULE_REGISTER, BASE },
+	[CFA_EXPRESSION] = { RULE_AT_EXPRESSION, EXPRESSION },
+	[CFA_VAL_EXPRESSION] = { RULE_EXPRESSION, EXPRESSION },
+	[CFA_UNDEFINED] = { RULE_UNDEFINED, NO_OPERAND },
+	[CFA_SAME_VALUE] = { RULE_UNCHANGED, NO_OPERAND },
+	[CFA_DEF_CFA] = { RULE_REGISTER, FOR_CFA | BASE | OFFSET },
+	[CFA_DEF_CFA_SF] = { RULE_REGISTER, FOR_CFA | BASE | SIGNED_UNITS },
+	[CFA_DEF_CFA_REGISTER] = { RULE_REGISTER, FOR_CFA | BASE },
+	[CFA_DEF_CFA_OFFSET] = { RULE_REGISTER, FOR_CFA | OFFSET },
+	[CFA_DEF_CFA_OFFSET_SF] = { RULE_REGISTER, FOR_CFA | SIGNED_UNITS },
+	[CFA_DEF_CFA_EXPRESSION] = { RULE_EXPRESSION, FOR_CFA | EXPRESSION },
+};
+
+static struct unwind_rule read_rule(struct unwind_rows *rows, uint8_t operation)
 {
-	if (base >= CONTEXT_REGISTERS || (int64_t)offset != (int32_t)offset)
-		base = bytes_fail(&machine->program);
-	return (struct unwind_rule){ kind, base, (int32_t)offset };
-}
+	struct bytes *program = &rows->program;
+	const unsigned int operands = setters[operation].operands;
+	const struct unwind_rule old =
+		operands & FOR_CFA ? rows->row.cfa : (struct unwind_rule){ 0 };
+	uint64_t base = operands & BASE ? bytes_uleb(program) : old.base, offset = old.offset;
 
-static struct unwind_rule read_expression(struct machine *machine, int kind)
-{
-	uintptr_t offset = machine->program.at - machine->function->entry.at;
-
-	bytes_take(&machine->program, bytes_uleb(&machine->program));
-	return make_rule(machine, kind, 0, offset);
-}
-
-static struct unwind_rule read_rule(struct machine *machine, uint8_t operation, uint64_t column)
-{
-	struct bytes *program = &machine->program;
-	uint64_t unit = machine->function->data_unit;
-
-	switch (operation) {
-	case CFA_OFFSET_EXTENDED:
-		return make_rule(machine, RULE_AT_CFA, 0, bytes_uleb(program) * unit);
-	case CFA_OFFSET_EXTENDED_SF:
-		return make_rule(machine, RULE_AT_CFA, 0, bytes_sleb(program) * unit);
-	case CFA_VAL_OFFSET:
-		return make_rule(machine, RULE_CFA, 0, bytes_uleb(program) * unit);
-	case CFA_VAL_OFFSET_SF:
-		return make_rule(machine, RULE_CFA, 0, bytes_sleb(program) * unit);
-	case CFA_REGISTER:
-		return make_rule(machine, RULE_REGISTER, bytes_uleb(program), 0);
-	case CFA_EXPRESSION:
-		return read_expression(machine, RULE_AT_EXPRESSION);
-	case CFA_VAL_EXPRESSION:
-		return read_expression(machine, RULE_EXPRESSION);
-	case CFA_RESTORE_EXTENDED:
-		return machine->initial.registers[column % CONTEXT_REGISTERS];
-	case CFA_UNDEFINED:
-		return (struct unwind_rule){ .kind = RULE_UNDEFINED };
-	case CFA_SAME_VALUE:
-		break;
-	default:
-		bytes_fail(program);
+	if (operands & EXPRESSION) {
+		offset = program->at - rows->function->entry.at;
+		base = 0;
+		bytes_take(program, bytes_uleb(program));
+	} else if (operands & OFFSET) {
+		offset = bytes_uleb(program);
+	} else if (operands & (UNITS | SIGNED_UNITS)) {
+		offset = operands & UNITS ? bytes_uleb(program) : (uint64_t)bytes_sleb(program);
+		offset *= rows->function->data_unit;
 	}
-	return (struct unwind_rule){ .kind = RULE_UNCHANGED };
+	if (!operands || base >= CONTEXT_REGISTERS || (int64_t)offset != (int32_t)offset)
+		base = bytes_fail(program);
+	return (struct unwind_rule){ setters[operation].kind, base, (int32_t)offset };
 }
 
-static void set_register(struct machine *machine, uint8_t operation, uint64_t column)
+static void set_register(struct unwind_rows *rows, uint8_t operation, uint64_t column)
 {
-	struct unwind_rule rule = read_rule(machine, operation, column);
+	struct unwind_rule rule = operation == CFA_RESTORE_EXTENDED ?
+					  rows->initial.registers[column % CONTEXT_REGISTERS] :
+					  read_rule(rows, operation);
 
 	if (column < CONTEXT_REGISTERS)
-		machine->row.registers[column] = rule;
-}
-
-static void set_cfa(struct machine *machine, uint8_t operation)
-{
-	struct bytes *program = &machine->program;
-	uint64_t base = machine->row.cfa.base, offset = machine->row.cfa.offset;
-
-	if (operation != CFA_DEF_CFA_OFFSET && operation != CFA_DEF_CFA_OFFSET_SF)
-		base = bytes_uleb(program);
-	if (operation == CFA_DEF_CFA || operation == CFA_DEF_CFA_OFFSET)
-		offset = bytes_uleb(program);
-	else if (operation != CFA_DEF_CFA_REGISTER)
-		offset = bytes_sleb(program) * (uint64_t)machine->function->data_unit;
-	machine->row.cfa = make_rule(machine, RULE_REGISTER, base, offset);
+		rows->row.registers[column] = rule;
 }
 
 /* Runs one instruction, and returns by how many units of code it advances. */
-static uint64_t execute(struct machine *machine)
+static uint64_t execute(struct unwind_rows *rows)
 {
-	struct bytes *program = &machine->program;
+	struct bytes *program = &rows->program;
 	uint8_t operation = bytes_unsigned(program, 1), operand = operation & CFA_OPERAND;
 
 	switch (operation > CFA_OPERAND ? operation - operand : operation) {
@@ -292,68 +279,54 @@ static uint64_t execute(struct machine *machine)
 		break;
 	case CFA_ADVANCE_LOC:
 		return operand;
-	case CFA_ADVANCE_LOC1:
-	case CFA_ADVANCE_LOC2:
-	case CFA_ADVANCE_LOC4:
+	case CFA_ADVANCE_LOC1 ... CFA_ADVANCE_LOC4:
 		return bytes_unsigned(program, 1 << (operation - CFA_ADVANCE_LOC1));
 	case CFA_OFFSET:
-		set_register(machine, CFA_OFFSET_EXTENDED, operand);
+		set_register(rows, CFA_OFFSET_EXTENDED, operand);
 		break;
 	case CFA_RESTORE:
-		set_register(machine, CFA_RESTORE_EXTENDED, operand);
+		set_register(rows, CFA_RESTORE_EXTENDED, operand);
 		break;
 	case CFA_REMEMBER_STATE:
-		if (machine->remembered_count == ARRAY_SIZE(machine->remembered))
+		if (rows->remembered_count == ARRAY_SIZE(rows->remembered))
 			return bytes_fail(program);
-		machine->remembered[machine->remembered_count++] = machine->row;
+		rows->remembered[rows->remembered_count++] = rows->row;
 		break;
 	case CFA_RESTORE_STATE:
-		if (!machine->remembered_count)
+		if (!rows->remembered_count)
 			return bytes_fail(program);
-		machine->row = machine->remembered[--machine->remembered_count];
-		break;
-	case CFA_DEF_CFA:
-	case CFA_DEF_CFA_SF:
-	case CFA_DEF_CFA_REGISTER:
-	case CFA_DEF_CFA_OFFSET:
-	case CFA_DEF_CFA_OFFSET_SF:
-		set_cfa(machine, operation);
-		break;
-	case CFA_DEF_CFA_EXPRESSION:
-		machine->row.cfa = read_expression(machine, RULE_EXPRESSION);
+		rows->row = rows->remembered[--rows->remembered_count];
 		break;
 	case CFA_GNU_ARGS_SIZE:
 		bytes_uleb(program);
 		break;
 	default:
-		set_register(machine, operation, bytes_uleb(program));
+		if (setters[operation].operands & FOR_CFA)
+			rows->row.cfa = read_rule(rows, operation);
+		else
+			set_register(rows, operation, bytes_uleb(program));
 	}
 	return 0;
 }
 
-bool unwind_each_row(const struct unwind_function *function,
-		     bool (*visit)(const struct unwind_row *row, void *argument), void *argument)
+void unwind_rows_begin(struct unwind_rows *rows, const struct unwind_function *function)
 {
-	struct machine machine = { .function = function, .program = function->common_program };
-	struct bytes *program = &machine.program;
+	*rows = (struct unwind_rows){ .function = function, .program = function->common_program };
+	while (rows->program.at < rows->program.end)
+		execute(rows);
+	rows->initial = rows->row;
+	rows->row.code.end = function->code.start;
+	if (!rows->program.failed)
+		rows->program = function->program;
+}
 
-	while (program->at < program->end)
-		execute(&machine);
-	if (program->failed)
-		return false;
-	machine.initial = machine.row;
-	*program = function->program;
-	for (uintptr_t at = function->code.start; at < function->code.end;) {
-		size_t size = function->code.end - at;
+bool unwind_rows_next(struct unwind_rows *rows)
+{
+	const uintptr_t at = rows->row.code.end, left = rows->function->code.end - at;
+	size_t size = 0;
 
-		if (program->at < program->end)
-			size = min_size(size, execute(&machine) * function->code_unit);
-		if (program->failed)
-			return false;
-		machine.row.code = (struct range){ at, at + size };
-		if (size && !visit(&machine.row, argument))
-			break;
-		at += size;
-	}
-	return true;
+	while (left && !size && rows->program.at < rows->program.end)
+		size = min_size(left, execute(rows) * rows->function->code_unit);
+	rows->row.code = (struct range){ at, at + (size ?: left) };
+	return left && !rows->program.failed;
 }

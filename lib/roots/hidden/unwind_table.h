@@ -2,7 +2,7 @@
 /* The .eh_frame tables of loaded objects. The caller holds the loader's lock. */
 #pragma once
 #include "os/context.h"
-#include "roots/hidden/unwind_bytes.h"
+#include "roots/hidden/bytes.h"
 
 /* How to find a value of the caller. The CFA is the caller's sp. */
 struct unwind_rule {
@@ -39,6 +39,15 @@ struct unwind_function {
 /* Returns false if no table describes `pc`, or none in a form that is understood. */
 bool unwind_find_function(uintptr_t pc, struct unwind_function *function);
 
-/* Visits rows in order, while `visit` returns true. Returns false if one is not understood. */
-bool unwind_each_row(const struct unwind_function *function,
-		     bool (*visit)(const struct unwind_row *row, void *argument), void *argument);
+/* Goes through a function's rows in order. */
+struct unwind_rows {
+	struct unwind_row row;
+	struct bytes program; /* has failed if a row was not understood */
+	const struct unwind_function *function;
+	struct unwind_row initial, remembered[2];
+	size_t remembered_count;
+};
+
+void unwind_rows_begin(struct unwind_rows *rows, const struct unwind_function *function);
+/* Returns whether there is another `row`. */
+bool unwind_rows_next(struct unwind_rows *rows);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads DWARF's encodings, never past an end. */
+/* Reads the numbers in unwind tables and in machine code, never past an end. */
 #pragma once
 #include "base/base.h"
 
@@ -39,7 +39,8 @@ static inline uint64_t bytes_unsigned(struct bytes *bytes, size_t size)
 
 static inline int64_t sign_extend(uint64_t value, size_t bits)
 {
-	return bits >= 64 ? (int64_t)value : (int64_t)(value << (64 - bits)) >> (64 - bits);
+	return !bits || bits >= 64 ? (int64_t)value :
+				     (int64_t)(value << (64 - bits)) >> (64 - bits);
 }
 
 static inline int64_t bytes_signed(struct bytes *bytes, size_t size)
