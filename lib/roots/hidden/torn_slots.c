@@ -21,12 +21,6 @@ int torn_slots_init(void)
 		       fail(errno, "cannot map room for torn slots: %m");
 }
 
-static void note_slot(uintptr_t slot, void *found)
-{
-	(void)slot;
-	*(bool *)found = true;
-}
-
 /* The object of which this word is a pointer slot, or 0. */
 static uintptr_t holder_of(uintptr_t address)
 {
@@ -37,13 +31,10 @@ static uintptr_t holder_of(uintptr_t address)
 		return 0;
 
 	uint64_t header = object_model->header(object);
-	bool is_slot = false;
+	uintptr_t end = object + object_model->size(object);
 
-	if (!(header & HEADER_AMBIGUOUS))
-		each_slot_in(object, object + object_model->size(object), header,
-			     (struct range){ address, address + sizeof(void *) }, note_slot,
-			     &is_slot);
-	return is_slot ? object : 0;
+	return !(header & HEADER_AMBIGUOUS) && is_slot_of(object, end, header, address) ? object :
+											  0;
 }
 
 void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
@@ -53,10 +44,10 @@ void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 	    !range_contains(heap_range(), address))
 		return;
 
-	uintptr_t holder = holder_of(address), value = holder ? *heap_word(address) : 0;
+	uintptr_t holder = holder_of(address), value = holder ? slot_load(address) : 0;
 	const uintptr_t shown = value;
 
-	torn_slots_reveal(&value, (struct range){ address, address + sizeof(value) });
+	torn_slots_reveal(&value, slot_range(address));
 	if (value == shown) {
 		if (!points_into(heap_range(), value) ||
 		    object_model->around(address_of(value)) == address_of(value))
@@ -64,7 +55,7 @@ void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 		if (!array_append(hidden, (struct torn_slot){ address, value }))
 			fatal("no memory for the slots that %zu threads have half written",
 			      hidden.count);
-		*heap_word(address) = holder;
+		slot_store(address, holder);
 	}
 	/* The value may be a whole pointer after all, to the inside of a cell. */
 	scan_values((uintptr_t[]){ holder, value }, 2, visitor);
@@ -83,6 +74,6 @@ void torn_slots_restore(void)
 	while (hidden.count) {
 		const struct torn_slot *slot = &hidden.items[--hidden.count];
 
-		*heap_word(slot->address) = slot->value;
+		slot_store(slot->address, slot->value);
 	}
 }

@@ -2,7 +2,7 @@
 /* The formats are those of the Linux Standard Base ("Exception Frames") and of DWARF 4, 6.4. */
 #include "roots/hidden/unwind_table.h"
 
-#include <link.h>
+#include "os/loader.h"
 
 enum {
 	POINTER_FORMAT = 0x0f,
@@ -67,15 +67,9 @@ static uintptr_t read_pointer(struct bytes *bytes, unsigned int encoding)
 /* From `address` to the end of its segment, if that is readable. */
 static struct bytes segment_from(const struct dl_phdr_info *object, uintptr_t address)
 {
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + header->p_vaddr;
+	uintptr_t end = loader_segment_at(object, address, PF_R).end;
 
-		if (header->p_type == PT_LOAD && header->p_flags & PF_R &&
-		    address - start < header->p_memsz)
-			return (struct bytes){ address, start + header->p_memsz, false };
-	}
-	return (struct bytes){ .failed = true };
+	return (struct bytes){ end ? address : 0, end, .failed = !end };
 }
 
 static struct bytes take_entry(struct bytes segment)
@@ -181,19 +175,10 @@ struct search {
 static int search_object(struct dl_phdr_info *object, size_t size, void *data)
 {
 	const struct search *search = data;
-	uintptr_t index = 0;
-	bool holds_pc = false;
+	uintptr_t index = loader_segment(object, PT_GNU_EH_FRAME, 0).start;
 
 	(void)size;
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + header->p_vaddr;
-
-		if (header->p_type == PT_GNU_EH_FRAME)
-			index = start;
-		holds_pc |= header->p_type == PT_LOAD && search->pc - start < header->p_memsz;
-	}
-	return holds_pc && index &&
+	return index && loader_segment_at(object, search->pc, 0).end &&
 	       read_function(object, search_index(segment_from(object, index), search->pc),
 			     search->function) &&
 	       range_contains(search->function->code, search->pc);
