@@ -2,7 +2,7 @@
 /* Built with -fexceptions: cancellation, pthread_exit and C++ exceptions all end a region. */
 #include <pagegc.h>
 
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "roots/handover.h"
 #include "thread/stop.h"
 

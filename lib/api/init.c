@@ -13,6 +13,7 @@
 #include "heap/type.h"
 #include "os/sanitizer.h"
 #include "policy/sizing.h"
+#include "roots/roots.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
@@ -111,7 +112,7 @@ static int start(const char *text, const struct heap_variant *variant)
 	workers_init(worker_count(limits.cpus));
 	if (gray_init() || open_space(chosen))
 		return -1;
-	if ((chosen->start && chosen->start()) || world_init()) {
+	if ((chosen->start && chosen->start()) || roots_init()) {
 		chosen->space->close();
 		return -1;
 	}

@@ -10,7 +10,7 @@
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "space/young/young.h"
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "thread/background.h"
 #include "roots/stale_slots.h"
 #include "thread/stop.h"

@@ -123,5 +123,5 @@ __attribute__((constructor)) static void try_interposing(void)
 
 	was_called = false;
 	if (programs && programs(SIGUSR1, NULL, &action) == 0 && READ_ONCE(was_called))
-		waits_enable();
+		WRITE_ONCE(waits_are_enabled, true);
 }

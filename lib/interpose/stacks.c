@@ -5,7 +5,7 @@
 #include "os/system_call.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
-#include "thread/switches.h"
+#include "roots/switches.h"
 
 #include <ucontext.h>
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The calls that start and end threads, so that plain pthreads and C11 threads are attached. */
 #include "os/libc.h"
-#include "thread/fork.h"
 #include "roots/handover.h"
+#include "thread/world.h"
 
 #include <errno.h>
 #include <threads.h>

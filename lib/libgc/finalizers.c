@@ -6,7 +6,7 @@
 #include "libgc/internal.h"
 #include "libgc/registry.h"
 #include "space/cells/revival.h"
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "thread/mutator.h"
 #include "trace/cell_search.h"
 #include "trace/cell_tracer.h"

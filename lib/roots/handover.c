@@ -50,6 +50,7 @@ static struct handover *new_handover(void *value, bool joinable, unsigned int ot
 	handover->users = other_users + joinable;
 	handover->awaits_listing = joinable;
 	ranges_lock();
+	mutator_hooks.fork_child = handover_fork_child;
 
 	bool is_added = ranges_add(&handover->root);
 

@@ -213,3 +213,11 @@ bool roots_scan(struct root_visitor *visitor)
 	errno = saved_errno;
 	return complete;
 }
+
+int roots_init(void)
+{
+	if (derived_init() != 0 || world_init() != 0)
+		return -1;
+	WRITE_ONCE(mutator_hooks.hold_keys, hold_key_values);
+	return 0;
+}

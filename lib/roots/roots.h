@@ -27,3 +27,6 @@ void roots_scan_static(struct root_visitor *visitor);
 
 /* For a visitor of roots_scan: where the range that it is given comes from. */
 struct pgc_root roots_current(void);
+
+/* Calls world_init too, and has the same result. */
+int roots_init(void);

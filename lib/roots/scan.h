@@ -27,6 +27,9 @@ bool scan_parked(const struct context *context, uintptr_t end, struct root_visit
 
 /* With the values of pthread keys. */
 void scan_thread_locals(struct root_visitor *visitor);
+bool hold_key_values(unsigned int round);
+/* What must not move while the kernel works on a parked thread's call. */
+void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);
 /* What running threads are about to give to std::thread or std::async. */
 void scan_new_blocks(struct root_visitor *visitor);
 /* Those of std::stable_sort and its kin. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "roots/scanners.h"
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "roots/scan.h"
 
 static int compare_scanners(const void *a, const void *b)

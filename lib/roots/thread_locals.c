@@ -7,8 +7,10 @@
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/tls.h"
+#include "roots/holds.h"
 #include "roots/scan.h"
 
+#include <limits.h>
 #include <link.h>
 
 /* More than the frames of realloc and of the loader above it take. */
@@ -158,4 +160,28 @@ void scan_thread_locals(struct root_visitor *visitor)
 	dl_iterate_phdr(survey_module, &survey);
 	if (survey.count)
 		scan_batch(&survey);
+}
+
+/*
+ * A thread that attached itself may have done so in any round of destructors, and cannot count on
+ * another in which to detach. So what its keys have for the next round is held. If none comes, that
+ * stays until another thread ends in the same memory.
+ */
+bool hold_key_values(unsigned int round)
+{
+	const uintptr_t key = (uintptr_t)&this_mutator;
+	struct range blocks[TLS_KEY_BLOCKS];
+	size_t count = 0;
+
+	for (size_t i = 0; i < TLS_KEY_BLOCKS; i++)
+		blocks[i] = tls_key_block((uintptr_t)__builtin_thread_pointer(), i);
+	if (round < PTHREAD_DESTRUCTOR_ITERATIONS)
+		count = copy_heap_words(blocks, TLS_KEY_BLOCKS, NULL, SIZE_MAX);
+	if (!count)
+		for (unsigned int i = 1; i < PTHREAD_DESTRUCTOR_ITERATIONS; i++)
+			hold_remove(key + i);
+	else if (READ_ONCE(this_mutator.state) != MUTATOR_DETACHED)
+		hold_copies(&(struct hold){ .key = key + round, .count = count }, blocks,
+			    TLS_KEY_BLOCKS);
+	return count;
 }

@@ -2,7 +2,7 @@
 /* The space of the collectors that move objects. */
 #include "base/options.h"
 #include "heap/regions.h"
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "space/old/old.h"
 #include "space/space.h"
 #include "space/young/gaps.h"

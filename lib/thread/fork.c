@@ -4,16 +4,11 @@
  * must come before the program's, which may wait for a thread that allocates or ends, and after
  * those of a replacement for malloc, which is called under our locks.
  */
-#include "thread/fork.h"
-
 #include "os/loader.h"
 #include "os/os.h"
-#include "roots/handover.h"
-#include "roots/ranges.h"
 #include "thread/service.h"
 #include "thread/stop.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 /* Both under the heap lock. */
@@ -22,9 +17,8 @@ static int cancel_state;
 
 void world_on_fork(const struct fork_steps *steps)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	heap_steps = steps;
-	heap_unlock();
 }
 
 /*
@@ -69,7 +63,8 @@ static void after_fork_in_child(void)
 	mutators_keep_only_caller();
 	stop_fork_child();
 	services_fork_child();
-	handover_fork_child();
+	if (mutator_hooks.fork_child)
+		mutator_hooks.fork_child();
 	ranges_unlock();
 	loader_unlock_in_child();
 	if (heap_steps)
@@ -92,25 +87,12 @@ __attribute__((constructor(101))) static void register_once(void)
 
 	free(block);
 	loader_find_lock();
-	ASSERT(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0);
-}
-
-int fork_init(void)
-{
-	register_once();
-	return loader_find_lock();
-}
-
-static bool in_same_object(void *first, void *second)
-{
-	struct dl_find_object a, b;
-
-	return _dl_find_object(first, &a) == 0 && _dl_find_object(second, &b) == 0 &&
-	       a.dlfo_link_map == b.dlfo_link_map;
+	if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0)
+		fatal("no memory for the handlers of fork");
 }
 
 void fork_register_before(void (*prepare)(void))
 {
-	if (!in_same_object((void *)prepare, (void *)malloc))
+	if (loader_map_at(prepare) != loader_map_at(malloc))
 		register_once();
 }

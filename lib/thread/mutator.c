@@ -2,36 +2,25 @@
 /* Attaching and detaching threads. */
 #include "thread/mutator.h"
 #include "os/signals.h"
-#include "os/tls.h"
-#include "space/cells/cache.h"
-#include "roots/holds.h"
+#include "thread/cursors.h"
 #include "thread/stop_signal.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+char empty_cursors[CELL_BINS * CELL_CURSOR_SIZE] cache_aligned;
 EXPORT __thread struct pgc_buffer pgc_thread_buffer = { .cursors = empty_cursors };
 __thread struct mutator this_mutator;
 struct mutator *mutators;
+struct mutator_hooks mutator_hooks;
 __attribute__((weak)) bool attaches_at_load = true;
 
 extern void *__libc_stack_end;
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
-
-static void drop(struct mutator *mutator)
-{
-	*mutator->buffer = (struct pgc_buffer){ .cursors = empty_cursors };
-	cell_cache_abandon();
-	*(mutator->previous ? &mutator->previous->next : &mutators) = mutator->next;
-	if (mutator->next)
-		mutator->next->previous = mutator->previous;
-	WRITE_ONCE(mutator->state, MUTATOR_DETACHED);
-}
 
 void mutators_keep_only_caller(void)
 {
@@ -72,71 +61,35 @@ int refuse_in_scanner(void)
 
 int mutator_detach(void)
 {
+	struct mutator *self = &this_mutator;
+
 	if (refuse_in_scanner())
 		return -1;
-	if (this_mutator.blocking)
+	if (self->blocking)
 		return fail(EPERM, "a thread cannot detach inside pgc_blocking");
-	if (READ_ONCE(this_mutator.state) != MUTATOR_DETACHED) {
-		heap_lock();
-		drop(&this_mutator);
-		heap_unlock();
-	}
+	if (READ_ONCE(self->state) == MUTATOR_DETACHED)
+		return 0;
+	HOLD_HEAP_LOCK;
+	pgc_thread_buffer = (struct pgc_buffer){ .cursors = empty_cursors };
+	if (mutator_hooks.detach)
+		mutator_hooks.detach();
+	*(self->previous ? &self->previous->next : &mutators) = self->next;
+	if (self->next)
+		self->next->previous = self->previous;
+	WRITE_ONCE(self->state, MUTATOR_DETACHED);
 	return 0;
-}
-
-/* Returns how many point into the heap, up to `limit`. Without `copies` it only counts. */
-reads_any_memory static size_t copy_key_values(uintptr_t *copies, size_t limit)
-{
-	size_t found = 0;
-
-	/* Where they lie is known only once there is a heap. */
-	for (size_t i = 0; range_size(heap_range()) && i < TLS_KEY_BLOCKS; i++) {
-		struct range block = tls_key_block((uintptr_t)__builtin_thread_pointer(), i);
-
-		for (const uintptr_t *word = (const uintptr_t *)block.start;
-		     (uintptr_t)word < block.end && found < limit; word++) {
-			if (copies)
-				WRITE_ONCE(copies[found], *word);
-			found += may_point_into_heap(*word);
-		}
-	}
-	return found;
-}
-
-/*
- * A thread that attached itself may have done so in any round of destructors, and cannot count on
- * another in which to detach. So what its keys have for the next round is held. If none comes, that
- * stays until another thread ends in the same memory.
- */
-static void hold_key_values(unsigned int round)
-{
-	const uintptr_t key = (uintptr_t)&this_mutator;
-	size_t count = round < PTHREAD_DESTRUCTOR_ITERATIONS ? copy_key_values(NULL, SIZE_MAX) : 0;
-
-	if (!count) {
-		for (unsigned int i = 1; i < PTHREAD_DESTRUCTOR_ITERATIONS; i++)
-			hold_remove(key + i);
-		return;
-	}
-	pthread_setspecific(exit_key, &this_mutator);
-	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED)
-		return;
-
-	struct hold *hold = hold_add(&(struct hold){ .key = key + round, .count = count });
-
-	if (hold)
-		copy_key_values(hold->values, count);
 }
 
 static void on_thread_exit(void *mutator)
 {
-	if (++this_mutator.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS &&
-	    this_mutator.sees_every_round) {
+	bool (*hold_keys)(unsigned int) = READ_ONCE(mutator_hooks.hold_keys);
+	unsigned int round = ++this_mutator.destructor_rounds;
+	bool stays = round < PTHREAD_DESTRUCTOR_ITERATIONS && this_mutator.sees_every_round;
+
+	if (stays || (hold_keys && hold_keys(round)))
 		pthread_setspecific(exit_key, mutator);
-		return;
-	}
-	hold_key_values(this_mutator.destructor_rounds);
-	ASSERT(mutator_detach() == 0);
+	if (!stays && mutator_detach() != 0)
+		fatal("%s", last_failure());
 }
 
 /*
@@ -202,7 +155,7 @@ static no_inline int attach(uint64_t held_signals)
 	self->thread_pointer = (uintptr_t)__builtin_thread_pointer();
 	self->buffer = &pgc_thread_buffer;
 
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	self->early_mask = stop_signal_unblock() & ~held_signals;
 	self->previous = NULL;
 	self->next = mutators;
@@ -210,7 +163,6 @@ static no_inline int attach(uint64_t held_signals)
 		mutators->previous = self;
 	mutators = self;
 	WRITE_ONCE(self->state, MUTATOR_RUNNING);
-	heap_unlock();
 	return 0;
 }
 

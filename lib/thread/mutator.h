@@ -54,6 +54,14 @@ struct mutator {
 extern __thread struct mutator this_mutator;
 extern struct mutator *mutators; /* under the heap lock */
 
+/* For what the layers above keep for each thread. Each sets its hook before it keeps anything. */
+extern struct mutator_hooks {
+	void (*detach)(void); /* on the thread, under the heap lock */
+	/* After a round of key destructors, before a detach. Returns whether it wants another. */
+	bool (*hold_keys)(unsigned int round);
+	void (*fork_child)(void); /* under the ranges' lock */
+} mutator_hooks;
+
 /* Whether the thread that loads the library is attached then. A layer above may define it. */
 extern bool attaches_at_load;
 

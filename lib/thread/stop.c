@@ -4,8 +4,7 @@
 #include "os/os.h"
 #include "os/sanitizer.h"
 #include "os/signals.h"
-#include "space/cursors.h"
-#include "roots/ranges.h"
+#include "thread/cursors.h"
 #include "thread/stop_signal.h"
 
 #include <errno.h>

@@ -188,7 +188,8 @@ static bool note_ignored(int number, sighandler_t handler)
 		number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH;
 	uint64_t bit = os_signal_bit(number);
 
-	if (waits_are_enabled() && (handler == SIG_IGN || (handler == SIG_DFL && is_harmless)))
+	if (READ_ONCE(waits_are_enabled) &&
+	    (handler == SIG_IGN || (handler == SIG_DFL && is_harmless)))
 		return !(__atomic_fetch_or(&ignored, bit, __ATOMIC_RELAXED) & bit);
 	return __atomic_fetch_and(&ignored, ~bit, __ATOMIC_RELAXED) & bit;
 }

@@ -7,17 +7,7 @@
 
 #include <unwind.h>
 
-static bool is_enabled;
-
-void waits_enable(void)
-{
-	WRITE_ONCE(is_enabled, true);
-}
-
-bool waits_are_enabled(void)
-{
-	return READ_ONCE(is_enabled);
-}
+bool waits_are_enabled;
 
 static force_inline long call(const struct wait *wait)
 {
@@ -61,7 +51,8 @@ static bool may_park(void)
 	const struct mutator *self = &this_mutator;
 
 	return READ_ONCE(self->state) != MUTATOR_DETACHED && !READ_ONCE(self->context) &&
-	       !READ_ONCE(pgc_thread_buffer.busy) && waits_are_enabled() && !mutator_is_borrowed();
+	       !READ_ONCE(pgc_thread_buffer.busy) && READ_ONCE(waits_are_enabled) &&
+	       !mutator_is_borrowed();
 }
 
 long wait_parked(const struct wait *wait)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A thread is parked while it waits in the C library, so no stop signal can cut the call short. It
- * checks for a pause on each way out: a return, a signal handler (handlers.h), and cancellation.
+ * checks for a pause on each way out: a return, a signal handler, and cancellation.
  */
 #pragma once
-#include "roots/roots.h"
+#include "base/base.h"
 
 /* The memory of a call that may have pointers in it. The kernel may use it during a pause. */
 struct transfer {
@@ -38,11 +38,20 @@ long wait_parked(const struct wait *wait);
  * called. */
 long wait_in_libc(const struct wait *wait);
 
-/* Call once it is known that handlers.h sees the program's handlers. No thread parks before. */
-void waits_enable(void);
-bool waits_are_enabled(void);
+/* Set once it is known that the program's handlers have trampolines. No thread parks before. */
+extern bool waits_are_enabled;
 
-/* In a pause: reports what must not move while the kernel works on the call. */
-void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);
+/* Has stdio park in its reads and writes from now on, if waits are enabled. */
+void streams_park_in_waits(void);
+
+struct transfer_walk {
+	void (*visit)(struct transfer_walk *walk);
+	void *argument;
+	size_t bytes_left; /* or SIZE_MAX */
+	struct range buffer; /* that is being visited */
+};
+
+/* Visits the buffers that begin in the heap, with `count` in place of the transfer's own. */
+void transfer_walk(struct transfer_walk *walk, const struct transfer *transfer, size_t count);
 /* After a call that overlapped a pause: lets the barrier see the pages that the kernel wrote. */
 void transfer_redirty(const struct transfer *transfer, long result);

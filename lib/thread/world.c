@@ -9,11 +9,9 @@
 #include "os/signals.h"
 #include "os/spawn.h"
 #include "os/tls.h"
-#include "roots/hidden/derived.h"
-#include "thread/fork.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
-#include "roots/streams.h"
+#include "thread/waits.h"
 
 #include <errno.h>
 #include <link.h>
@@ -24,6 +22,9 @@
 
 static pthread_mutex_t heap_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static unsigned int heap_waiters;
+static pthread_mutex_t ranges_mutex = PTHREAD_MUTEX_INITIALIZER;
+/* A recursive mutex knows its holder by a thread id, which a fork changes. */
+static __thread unsigned int ranges_depth;
 
 /* Makes a link against an archive take the interposers, whether or not the program names them. */
 __attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, vfork,
@@ -71,18 +72,27 @@ void heap_await_unlock(void)
 	heap_unlock();
 }
 
+void ranges_lock(void)
+{
+	if (ranges_depth++ == 0)
+		pthread_mutex_lock(&ranges_mutex);
+}
+
+void ranges_unlock(void)
+{
+	if (--ranges_depth == 0)
+		pthread_mutex_unlock(&ranges_mutex);
+}
+
 int world_init(void)
 {
-	if (tls_init() != 0 || derived_init() != 0 || fork_init() != 0 || world_attach() != 0)
+	fork_register_before(NULL);
+	if (tls_init() != 0 || loader_find_lock() != 0 || world_attach() != 0)
 		return -1;
 	rebind_init();
 	streams_park_in_waits();
-	heap_lock();
-
-	int result = stop_init();
-
-	heap_unlock();
-	return result;
+	HOLD_HEAP_LOCK;
+	return stop_init();
 }
 
 int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)

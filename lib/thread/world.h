@@ -30,6 +30,18 @@ int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void 
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
 void heap_lock(void);
 void heap_unlock(void);
+
+static inline void heap_unlock_at_exit(const bool *unused)
+{
+	(void)unused;
+	heap_unlock();
+}
+
+/* Takes the heap lock until the block is left. */
+#define HOLD_HEAP_LOCK                                                                     \
+	const bool holds_heap_lock __attribute__((cleanup(heap_unlock_at_exit), unused)) = \
+		(heap_lock(), true)
+
 /* After a fork, which leaves none of its waiters. */
 void heap_unlock_in_child(void);
 /* Returns whether it got the lock. If `is_polite`, it leaves that to any thread that waits. */
@@ -40,6 +52,15 @@ bool heap_try_lock(bool is_polite);
  */
 bool heap_lock_under_loader(void);
 void heap_await_unlock(void);
+
+/*
+ * Guards the roots that were registered. Taken after the heap lock, and held throughout a stop: its
+ * holder is never a stopped thread.
+ * It is recursive, because a program that has stopped the world through libgc may call an
+ * interposer. Call no malloc or free under it: the program's may take the loader's lock.
+ */
+void ranges_lock(void);
+void ranges_unlock(void);
 
 /*
  * Runs `job` on the calling, attached thread, under the loader's lock and then the heap lock, with
@@ -74,3 +95,6 @@ struct fork_steps {
 
 /* They run inside the program's own handlers, which may so use the heap. */
 void world_on_fork(const struct fork_steps *steps);
+/* Registers ours, unless that is done. Someone is about to register `prepare`, which may be NULL.
+ */
+void fork_register_before(void (*prepare)(void));

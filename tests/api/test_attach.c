@@ -4,7 +4,7 @@
 #include "support/marks.h"
 #include "support/steps.h"
 
-#include "space/cursors.h"
+#include "thread/cursors.h"
 #include "thread/world.h"
 
 #include <errno.h>

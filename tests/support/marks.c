@@ -11,7 +11,7 @@
 void marks_init(void)
 {
 	options_reset(&options);
-	CHECK(world_init() == 0);
+	CHECK(roots_init() == 0);
 }
 
 no_inline void *mark(unsigned int number)

@@ -10,7 +10,7 @@
 
 enum { MARK_COUNT = 64 };
 
-/* Calls world_init. */
+/* Calls roots_init. */
 void marks_init(void);
 
 void *mark(unsigned int number);

@@ -7,7 +7,8 @@
 #include "base/options.h"
 #include "os/os.h"
 #include "os/signals.h"
-#include "space/cursors.h"
+#include "roots/roots.h"
+#include "thread/cursors.h"
 #include "thread/stop_signal.h"
 #include "thread/world.h"
 
@@ -78,7 +79,7 @@ static void a_real_time_stop_signal(void)
 {
 	marks_init();
 	options.stop_signal = SIGRTMIN + 3;
-	CHECK(world_init() == 0);
+	CHECK(roots_init() == 0);
 	CHECK(signal(SIGPWR, SIG_IGN) == SIG_DFL);
 	stop_churning_threads();
 }

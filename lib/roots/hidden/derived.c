@@ -6,7 +6,7 @@
 #include "roots/hidden/derived_pairs.h"
 #include "roots/hidden/lookahead.h"
 #include "roots/hidden/pieces.h"
-#include "thread/switches.h"
+#include "roots/switches.h"
 #include "roots/hidden/unwind.h"
 
 enum {

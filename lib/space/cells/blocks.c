@@ -5,6 +5,8 @@
 #include "heap/regions.h"
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
+#include "space/cells/cache.h"
+#include "thread/mutator.h"
 
 #include <string.h>
 
@@ -18,6 +20,7 @@ struct cell_space cell_space;
 
 bool cell_space_open(size_t max)
 {
+	mutator_hooks.detach = cell_cache_abandon;
 	cell_table_open();
 	cell_revival_open();
 	return cell_pages_open(max);

@@ -15,7 +15,6 @@
 
 enum { MAX_CLAIMS = 5 };
 
-char empty_cursors[CELL_BINS * CELL_CURSOR_SIZE] cache_aligned;
 __thread struct cell_cache *cell_cache;
 
 /* Only ever added to. One without an owner keeps its holes for the next. */

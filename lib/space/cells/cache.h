@@ -6,7 +6,7 @@
  */
 #pragma once
 #include "base/options.h"
-#include "space/cursors.h"
+#include "thread/cursors.h"
 
 struct cell_cursor {
 	struct pgc_cursor hole; /* zero already, if the kind is cleared */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "thread/switches.h"
+#include "roots/switches.h"
 
 #include "roots/scan.h"
 #include "roots/hidden/unwind.h"
