@@ -5,6 +5,8 @@
 #include "thread/workers.h"
 #include "trace/compact.h"
 
+size_t marked_live_bytes;
+
 /*
  * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic
  * operation for a run of neighbours. Two workers may then both take an object for unmarked, and
@@ -133,6 +135,7 @@ static void count_live(struct region *region)
 		count += __builtin_popcountll(heap.marks[word]);
 	}
 	region->live = count * GRANULE;
+	__atomic_fetch_add(&marked_live_bytes, region->live, __ATOMIC_RELAXED);
 }
 
 struct marking {
@@ -181,9 +184,12 @@ bool mark_heap(struct range young_range, root_source *roots, weak_processor *pro
 
 	mark_from_roots(&marking, NULL);
 	process(slot_reachability_begin(&slots), true);
+	marked_live_bytes = 0;
 	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
-		if (!survivor(large_object_of(region)))
+		if (survivor(large_object_of(region)))
+			marked_live_bytes += region->large_size;
+		else
 			old_free_large(region);
 	return marking.moving;
 }
