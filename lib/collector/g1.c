@@ -12,7 +12,6 @@
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "space/old/old.h"
-#include "space/old/sweep.h"
 #include "concurrent/candidates.h"
 
 /* As G1HeapWastePercent and G1MixedGCCountTarget. */
@@ -26,7 +25,7 @@ static void cleanup(void)
 	size_t percent_full = old_take_recycled_bytes() > heap.region_size / 2 ? 50 : 75;
 	size_t count;
 
-	PHASE("Reclaim Empty Regions", sweep_empty_regions());
+	PHASE("Reclaim Empty Regions", old_free_empty_regions());
 	PHASE("Rank Regions",
 	      count = candidates_choose(percent_full, sizing.capacity / 100 * WASTE_PERCENT));
 	least_per_mixed = count / MIXED_COUNT_TARGET + 1;

@@ -18,17 +18,15 @@
 #define MAX_WHOLE_CELL (128 * KIB)
 
 enum {
-	SHELF_CAPACITY = 256 * 1024,
-	SHELF_HELPING = 256,
+	MAX_DEFERRED = 256 * 1024,
+	DEFERRED_AT_ONCE = 256,
 	VISITS_PER_LOOK = 128,
 	BYTES_PER_VISIT = 256
 };
 
 static struct {
-	bool has_pending; /* a card may have become pending behind the scan */
+	bool has_pending; /* a card may be queued that no running scan will come to */
 	bool is_finalizable;
-	struct region *next_card_region; /* NULL between scans */
-	struct region *next_survivors;
 	uint64_t deadline;
 } marker;
 
@@ -37,13 +35,12 @@ static struct {
 	struct spinlock lock;
 	uintptr_t *slots;
 	size_t count;
-} cache_aligned shelf;
+} cache_aligned deferred;
 
 /* What the workers of one run share. */
 struct run {
 	bool is_alone, scans_cards;
-	bool saw_last_card;
-	struct region *first_unfinished; /* under the shelf's lock */
+	struct region *next_region; /* for the cards */
 };
 
 /* One worker's state. Among others, it adds up a region's bytes until it moves on to another. */
@@ -56,15 +53,15 @@ struct tracer {
 
 int marker_init(void)
 {
-	if (!shelf.slots)
-		shelf.slots = os_map(SHELF_CAPACITY * sizeof(*shelf.slots));
-	return shelf.slots ? 0 : fail(ENOMEM, "no memory for the marker");
+	if (!deferred.slots)
+		deferred.slots = os_map(MAX_DEFERRED * sizeof(*deferred.slots));
+	return deferred.slots ? 0 : fail(ENOMEM, "no memory for the marker");
 }
 
 void marker_reset(void)
 {
 	memset(&marker, 0, sizeof(marker));
-	shelf.count = 0;
+	deferred.count = 0;
 }
 
 void marker_set_deadline(uint64_t ns)
@@ -82,15 +79,10 @@ void marker_set_finalizable(bool is_finalizable)
 	marker.is_finalizable = is_finalizable;
 }
 
-static bool has_work(void)
-{
-	return shelf.count || marker.has_pending || marker.next_card_region;
-}
-
 const uintptr_t *marker_deferred_slots(size_t *count)
 {
-	*count = shelf.count;
-	return shelf.slots;
+	*count = deferred.count;
+	return deferred.slots;
 }
 
 /*
@@ -147,46 +139,46 @@ static no_inline void leave_object_pending(uintptr_t object, uint64_t header)
 		leave_pending((struct range){ object, object + object_size(object, header) });
 }
 
-/* Under the shelf's lock. */
-static force_inline void shelve(uintptr_t slot)
+/* Under deferred.lock. */
+static force_inline void defer(uintptr_t slot)
 {
-	if (likely(shelf.count < SHELF_CAPACITY)) {
-		shelf.slots[shelf.count] = slot;
-		WRITE_ONCE(shelf.count, shelf.count + 1);
+	if (likely(deferred.count < MAX_DEFERRED)) {
+		deferred.slots[deferred.count] = slot;
+		WRITE_ONCE(deferred.count, deferred.count + 1);
 	} else {
 		leave_slot_pending(slot);
 	}
 }
 
-static force_inline void shelve_if_pointer(uintptr_t slot, void *unused)
+static force_inline void defer_if_pointer(uintptr_t slot, void *unused)
 {
 	(void)unused;
 	if (range_contains(heap_range(), slot_target(slot)))
-		shelve(slot);
+		defer(slot);
 }
 
-static no_inline void shelve_stack(struct gray *gray, uintptr_t slot_in_hand)
+static no_inline void defer_stack(struct gray *gray, uintptr_t slot_in_hand)
 {
-	spin_lock(&shelf.lock);
+	spin_lock(&deferred.lock);
 	for (const uintptr_t *entry = gray->bottom; entry < gray->top; entry++)
-		shelve(*entry);
-	shelve(slot_in_hand);
-	spin_unlock(&shelf.lock);
+		defer(*entry);
+	defer(slot_in_hand);
+	spin_unlock(&deferred.lock);
 	gray->bottom = gray->top = gray->entries;
 }
 
 /* Fills an empty stack with a few, so that the next yield has little to put back. */
-static bool unshelve(struct gray *gray)
+static bool take_deferred(struct gray *gray)
 {
-	if (!READ_ONCE(shelf.count))
+	if (!READ_ONCE(deferred.count))
 		return false;
-	spin_lock(&shelf.lock);
+	spin_lock(&deferred.lock);
 
-	size_t count = min_size(shelf.count, SHELF_HELPING);
+	size_t count = min_size(deferred.count, DEFERRED_AT_ONCE);
 
-	WRITE_ONCE(shelf.count, shelf.count - count);
-	memcpy(gray->top, &shelf.slots[shelf.count], count * sizeof(*shelf.slots));
-	spin_unlock(&shelf.lock);
+	WRITE_ONCE(deferred.count, deferred.count - count);
+	memcpy(gray->top, &deferred.slots[deferred.count], count * sizeof(*deferred.slots));
+	spin_unlock(&deferred.lock);
 	gray->top += count;
 	return count;
 }
@@ -202,9 +194,9 @@ bool marker_shade(uintptr_t value)
 	if (goes_by_cards(header)) {
 		leave_object_pending(value, header);
 	} else if (header_has_pointers(header)) {
-		spin_lock(&shelf.lock);
-		object_each_slot(value, header, shelve_if_pointer, NULL);
-		spin_unlock(&shelf.lock);
+		spin_lock(&deferred.lock);
+		object_each_slot(value, header, defer_if_pointer, NULL);
+		spin_unlock(&deferred.lock);
 	}
 	return true;
 }
@@ -245,19 +237,14 @@ void marker_shade_from_young(unsigned int kinds)
 	workers_each_region(kinds, shade_from_region);
 }
 
-/* Only a head start: what a young collection moves behind the cursor, the last pause sees. */
+/* Only a head start: what a young collection moves behind the walk, the last pause sees. */
 bool marker_shade_from_survivors(bool restart)
 {
-	if (restart)
-		marker.next_survivors = heap.regions;
-	while (!background_should_yield()) {
-		struct region *region = region_claim(&marker.next_survivors, KIND(REGION_SURVIVOR));
+	static struct region_walk walk = { NULL, KIND(REGION_SURVIVOR), shade_from_region };
 
-		if (!region)
-			return true;
-		shade_from_region(region);
-	}
-	return false;
+	if (restart)
+		walk.next = heap.regions;
+	return region_walk_alone(&walk);
 }
 
 static void flush_marked(struct tracer *tracer)
@@ -340,7 +327,7 @@ static force_inline void push_if_set(uintptr_t slot, void *argument)
 		*pusher->top++ = slot;
 }
 
-/* To yield, it puts the stack on the shelf, and so the loop ends. */
+/* To yield, it defers the whole stack, and so the loop ends. */
 static force_inline void follow(uintptr_t slot, struct gray *gray, struct pusher *pusher,
 				trace_visitor *visitor, void *state)
 {
@@ -350,7 +337,7 @@ static force_inline void follow(uintptr_t slot, struct gray *gray, struct pusher
 		if (marker_should_yield()) {
 			tracer->visits_left = 1;
 			gray->top = pusher->top;
-			shelve_stack(gray, slot);
+			defer_stack(gray, slot);
 			pusher->top = gray->top;
 			return;
 		}
@@ -378,54 +365,39 @@ static no_inline void drain(struct gray *gray, const struct run *run)
 	flush_marked(&tracer);
 }
 
-static void note_unfinished(struct run *run, struct region *region)
-{
-	spin_lock(&shelf.lock);
-	if (!run->first_unfinished || region < run->first_unfinished)
-		run->first_unfinished = region;
-	spin_unlock(&shelf.lock);
-}
-
 static void trace_job(unsigned int worker, void *argument)
 {
 	struct run *run = argument;
-	struct card_scanner scanner = { .reader = &cycle_cards,
-					.next_region = &marker.next_card_region };
+	struct card_scanner scanner = { .reader = &cycle_cards, .next_region = &run->next_region };
 	struct gray *gray = gray_join(worker);
+	bool has_cards = run->scans_cards;
 
 	while (!marker_should_yield()) {
-		if (!unshelve(gray) &&
-		    !(run->scans_cards && card_scan_for_marking(&scanner, gray))) {
-			WRITE_ONCE(run->saw_last_card, true);
+		if (!take_deferred(gray) &&
+		    !(has_cards = has_cards && card_scan_for_marking(&scanner, gray)))
 			break;
-		}
 		drain(gray, run);
 	}
-	if (range_size(scanner.rest))
-		note_unfinished(run, region_of(scanner.rest.start));
+	/* A scan takes its cards out of the queue, so the next can begin at the first region. */
+	if (has_cards)
+		WRITE_ONCE(marker.has_pending, true);
 	while (gray_find_work(gray))
 		drain(gray, run);
 }
 
 static bool trace_all(bool is_alone)
 {
-	while (has_work()) {
+	while (deferred.count || marker.has_pending) {
+		struct run run = { is_alone, marker.has_pending, heap.regions };
+
 		if (marker_should_yield())
 			return false;
-		if (marker.has_pending && !marker.next_card_region) {
-			marker.has_pending = false;
-			marker.next_card_region = heap.regions;
-		}
-
-		struct run run = { .is_alone = is_alone, .scans_cards = marker.next_card_region };
-
+		marker.has_pending = false;
 		gray_begin_spilling(heap_range(), leave_slot_pending);
 		if (is_alone)
 			trace_job(0, &run);
 		else
 			workers_run(trace_job, &run);
-		if (run.first_unfinished || run.saw_last_card)
-			marker.next_card_region = run.first_unfinished;
 	}
 	return true;
 }

@@ -3,15 +3,15 @@
  * Marks the old generation beside the program, by incremental update.
  *
  * The old objects of a cycle's start are white (concurrent/white.h), and all that arrive later are
- * not. The invariant: a slot by which an old object that is not white points to a white one is on
- * the marker's shelf, or lies on a card that is pending, changed, or yet to be harvested. A pause
+ * not. The invariant: a slot by which an old object that is not white points to a white one is
+ * deferred, or lies on a card that is queued, noted, or yet to be harvested. A pause
  * that empties all four, and treats roots and young objects as sources too, leaves nothing
  * reachable white. One that runs out of time has kept the invariant, so marking can simply go on.
  *
- * Between slices the marker has no state but the shelf and these tables, so collections may move
- * and free young and large objects meanwhile. It accepts a value only if that is the start of a
- * white object: a pointer that is half written, or a shelved slot of an object that has been freed,
- * can at worst keep some garbage.
+ * Between slices the marker has no state but the deferred slots and these tables, so collections
+ * may move and free young and large objects meanwhile. It accepts a value only if that is the start
+ * of a white object: a pointer that is half written, or a deferred slot of an object that has been
+ * freed, can at worst keep some garbage.
  */
 #pragma once
 #include "trace/trace.h"
@@ -38,7 +38,7 @@ void marker_set_finalizable(bool is_finalizable);
 
 /* Takes any value. Returns whether it was a white object, whose slots are now to be traced. */
 bool marker_shade(uintptr_t value);
-/* Makes the changed cards pending, and returns their number. */
+/* Queues the noted cards, and returns their number. */
 size_t marker_take_changes(void);
 
 /* Each returns false if it had to yield. */

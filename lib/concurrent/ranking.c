@@ -20,6 +20,8 @@ struct ranking rank_regions(size_t percent_full)
 			continue;
 		*last[rank] = region;
 		last[rank] = &region->next;
+		ranking.lowest = ranking.lowest ?: region;
+		ranking.highest = region;
 		ranking.count++;
 		ranking.garbage += garbage_in(region);
 	}

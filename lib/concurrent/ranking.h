@@ -5,6 +5,7 @@
 
 struct ranking {
 	struct region *best; /* they are linked by `next` */
+	const struct region *lowest, *highest;
 	size_t count, garbage;
 };
 

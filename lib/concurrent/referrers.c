@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/referrers.h"
-#include "concurrent/relocation_set.h"
 #include "heap/cards.h"
 #include "heap/slots.h"
 #include "thread/background.h"
@@ -13,7 +12,7 @@ enum {
 	SPARE_CHUNKS = 4096,
 };
 
-/* Only a list's first chunk may be partly filled. Links are indexes, and 0 is none. */
+/* Pages and links are numbered from 1, and 0 is none. Only a list's first chunk has room left. */
 struct chunk {
 	uint32_t pages[CHUNK_PAGES];
 	uint32_t next;
@@ -25,60 +24,82 @@ struct slice {
 };
 
 static struct {
-	struct chunk *chunks;
+	struct chunk *chunks; /* the other two tables follow, in the same mapping */
+	uint64_t *held; /* a bit for each granule */
 	struct slice *slices;
 	size_t used, capacity, mapped_size;
+	const struct region *lowest, *highest;
 } lists;
 
-bool referrers_open(size_t set_size)
+bool referrers_open(const struct ranking *set)
 {
-	size_t slices = set_size / SLICE_SIZE;
+	size_t size = set->count << heap.region_shift, slices = size / SLICE_SIZE;
+	size_t held_words = size / GRANULE / BITS_PER_WORD;
 
-	lists.used = 1;
+	/* Only in a pause: until then a thread in relocation_hold may use the last set's table. */
+	os_unmap(lists.chunks, lists.mapped_size);
 	lists.capacity = min_size(slices * CHUNKS_PER_SLICE + SPARE_CHUNKS, UINT32_MAX);
-	lists.mapped_size = lists.capacity * sizeof(struct chunk) + slices * sizeof(struct slice);
+	lists.mapped_size = lists.capacity * sizeof(struct chunk) + held_words * sizeof(uint64_t) +
+			    slices * sizeof(struct slice);
 	lists.chunks = os_map(lists.mapped_size);
-	if (lists.chunks)
-		lists.slices = (struct slice *)&lists.chunks[lists.capacity];
-	return lists.chunks;
+	if (!lists.chunks)
+		return false;
+	lists.held = (uint64_t *)&lists.chunks[lists.capacity];
+	lists.slices = (struct slice *)&lists.held[held_words];
+	lists.used = 1;
+	lists.lowest = set->lowest;
+	lists.highest = set->highest;
+	cards_start(&cycle_cards);
+	cards_note_all(&cycle_cards);
+	return true;
 }
 
 void referrers_close(void)
 {
-	os_unmap(lists.chunks, lists.mapped_size);
-	lists.chunks = NULL;
+	cards_stop(&cycle_cards);
+	os_discard(lists.chunks, lists.mapped_size);
+}
+
+/* Where an address lies among the set's regions, if those are laid end to end. */
+static size_t offset_in_set(uint32_t place, uintptr_t address)
+{
+	return (size_t)(place - 1) << heap.region_shift | (address & (heap.region_size - 1));
+}
+
+void relocation_hold(uintptr_t object)
+{
+	uint32_t place = READ_ONCE(region_of(object)->relocation);
+
+	if (place)
+		bitmap_set_atomic(lists.held, offset_in_set(place, object) / GRANULE);
+}
+
+bool relocation_is_held(uintptr_t object)
+{
+	return bitmap_test(lists.held,
+			   offset_in_set(region_of(object)->relocation, object) / GRANULE);
 }
 
 static struct slice *slice_of(uintptr_t address)
 {
-	return &lists.slices[relocation_offset(region_of(address)->relocation, address) /
-			     SLICE_SIZE];
-}
-
-static size_t in_first_chunk(const struct slice *slice)
-{
-	return (slice->count - 1) % CHUNK_PAGES + 1;
+	return &lists.slices[offset_in_set(region_of(address)->relocation, address) / SLICE_SIZE];
 }
 
 static bool is_listed(const struct slice *slice, uint32_t page)
 {
-	size_t count = in_first_chunk(slice);
-
 	if (page >= slice->highest)
-		return slice->count && page == slice->highest;
-	for (size_t index = slice->first; index; index = lists.chunks[index].next) {
-		while (count--)
-			if (lists.chunks[index].pages[count] == page)
+		return page == slice->highest;
+	for (size_t index = slice->first; index; index = lists.chunks[index].next)
+		for (size_t i = 0; i < CHUNK_PAGES; i++)
+			if (lists.chunks[index].pages[i] == page)
 				return true;
-		count = CHUNK_PAGES;
-	}
 	return false;
 }
 
 static void add(uintptr_t slot, uintptr_t target)
 {
 	struct slice *slice = slice_of(target);
-	uint32_t page = (slot - heap.base) / OS_PAGE_SIZE;
+	uint32_t page = (slot - heap.base) / OS_PAGE_SIZE + 1;
 
 	if (slice->count > MAX_REFERRERS || is_listed(slice, page))
 		return;
@@ -103,14 +124,9 @@ size_t referrers_count(uintptr_t address)
 
 void referrers_each(uintptr_t address, void (*visit)(uintptr_t page))
 {
-	const struct slice *slice = slice_of(address);
-	size_t count = in_first_chunk(slice);
-
-	for (size_t index = slice->first; index; index = lists.chunks[index].next) {
-		for (size_t i = 0; i < count; i++)
-			visit(heap.base + lists.chunks[index].pages[i] * OS_PAGE_SIZE);
-		count = CHUNK_PAGES;
-	}
+	for (size_t index = slice_of(address)->first; index; index = lists.chunks[index].next)
+		for (size_t i = 0; i < CHUNK_PAGES && lists.chunks[index].pages[i]; i++)
+			visit(heap.base + (lists.chunks[index].pages[i] - 1) * OS_PAGE_SIZE);
 }
 
 static void hold_around(uintptr_t address)
@@ -148,7 +164,9 @@ bool referrers_scan_pending(struct range targets, void (*visit)(uintptr_t slot, 
 
 bool referrers_update(bool restart)
 {
+	struct range span = { region_range(lists.lowest).start, region_range(lists.highest).end };
+
 	if (restart)
 		cards_take(&cycle_cards);
-	return referrers_scan_pending(relocation_set_span(), add);
+	return referrers_scan_pending(span, add);
 }

@@ -3,40 +3,12 @@
 #include "heap/cards.h"
 #include "heap/object.h"
 #include "heap/regions.h"
-#include "os/os.h"
 #include "space/old/old.h"
-#include "thread/background.h"
 #include "thread/workers.h"
 
 #define HEAD_KINDS (KIND(REGION_OLD) | KIND(REGION_LARGE))
 
-/* A walk over regions, which may take many slices. */
-struct walk {
-	struct region *next;
-	unsigned int kinds;
-	void (*visit)(struct region *region);
-};
-
-static struct walk painting, disarming, freeing;
-
-static void walk_job(unsigned int worker, void *argument)
-{
-	struct walk *walk = argument;
-	struct region *region;
-
-	(void)worker;
-	while (!background_should_yield() && (region = region_claim(&walk->next, walk->kinds)))
-		walk->visit(region);
-}
-
-static bool continue_walk(struct walk *walk)
-{
-	if (walk->next)
-		workers_run(walk_job, walk);
-	if (walk->next && !background_should_yield())
-		walk->next = NULL;
-	return !walk->next;
-}
+static struct region_walk painting, disarming, freeing;
 
 static struct range region_words(const struct region *region)
 {
@@ -69,12 +41,12 @@ void white_begin(void)
 	ASSERT(heap.stage == STAGE_IDLE);
 	cards_start(&cycle_cards);
 	WRITE_ONCE(heap.stage, STAGE_WHITENS);
-	painting = (struct walk){ heap.regions, HEAD_KINDS, whiten };
+	painting = (struct region_walk){ heap.regions, HEAD_KINDS, whiten };
 }
 
 bool white_paint(void)
 {
-	return continue_walk(&painting);
+	return workers_walk(&painting);
 }
 
 static void forget_finalizable(struct region *region)
@@ -132,13 +104,13 @@ static void free_if_white(struct region *region)
 void white_begin_removal(void)
 {
 	store_release(heap.stage, STAGE_REMOVES);
-	disarming = (struct walk){ heap.regions, HEAD_KINDS, disarm };
-	freeing = (struct walk){ heap.regions, KIND(REGION_LARGE), free_if_white };
+	disarming = (struct region_walk){ heap.regions, HEAD_KINDS, disarm };
+	freeing = (struct region_walk){ heap.regions, KIND(REGION_LARGE), free_if_white };
 }
 
 bool white_remove(void)
 {
-	return continue_walk(&disarming) && continue_walk(&freeing);
+	return workers_walk(&disarming) && workers_walk(&freeing);
 }
 
 void white_abandon(void)

@@ -8,7 +8,6 @@
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "space/old/old.h"
-#include "space/old/survey.h"
 #include "space/young/young.h"
 #include "trace/card_scan.h"
 #include "weak/identities.h"
@@ -283,12 +282,11 @@ void finish_marking(void)
 	ASSERT(heap.stage == STAGE_IDLE);
 	old_begin_sweep();
 	for_each_region(region, KIND(REGION_OLD)) {
-		region->unswept = true;
 		live += region->live;
 		traced += region->marked;
 	}
 	pacing_marking_ends(traced, live);
-	survey_releases_gaps(sizing_holds_idle_memory());
+	old_sweeps_release_gaps(sizing_holds_idle_memory());
 }
 
 static bool process_references(void)

@@ -5,7 +5,6 @@
 #include "policy/sizing.h"
 #include "space/old/dormant.h"
 #include "space/old/old.h"
-#include "space/old/survey.h"
 #include "space/young/young.h"
 #include "thread/world.h"
 #include "trace/compact.h"
@@ -80,7 +79,7 @@ enum scope pause_full(const struct collection *collection, bool compacts)
 		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
 	cards_end_scan(0, 0, 0);
-	survey_releases_gaps(false);
+	old_sweeps_release_gaps(false);
 	pause_learn_full(collection);
 	pause_end();
 	return compaction.thorough ? SCOPE_THOROUGH : SCOPE_FULL;

@@ -5,7 +5,7 @@
 #include "policy/sizing.h"
 #include "event/event.h"
 #include "heap/regions.h"
-#include "space/old/sweep.h"
+#include "space/old/old.h"
 #include "thread/background.h"
 
 enum { BEARABLE_PROMOTION_FAILURES = 2 };
@@ -14,9 +14,8 @@ static unsigned int promotion_failures; /* in a row */
 
 bool step_sweep(void)
 {
-	for (bool restart = cycle_is_first_slice(); sweep_next_region(restart); restart = false)
-		if (background_should_yield())
-			return false;
+	if (!old_sweep_rest(cycle_is_first_slice()))
+		return false;
 	while (regions_trim_by(0))
 		if (background_should_yield())
 			return false;
@@ -49,6 +48,5 @@ void abandon_moving_cycle(void)
 	relocate_abandon();
 	abandon_marking();
 	candidates_abandon();
-	for_each_region(region, KIND(REGION_OLD))
-		region->unswept = false;
+	old_abandon_sweep();
 }

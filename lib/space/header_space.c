@@ -5,7 +5,7 @@
 #include "thread/cursors.h"
 #include "space/old/old.h"
 #include "space/space.h"
-#include "space/young/gaps.h"
+#include "space/gaps.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"

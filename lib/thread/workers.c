@@ -4,6 +4,7 @@
 #include "heap/prefault.h"
 #include "heap/regions.h"
 #include "os/spinlock.h"
+#include "thread/background.h"
 #include "thread/post_pause.h"
 #include "thread/service.h"
 
@@ -171,26 +172,36 @@ void workers_run(void (*job)(unsigned int worker, void *argument), void *argumen
 		os_spin(&steps);
 }
 
-struct region_job {
-	struct region *cursor;
-	unsigned int kinds;
-	void (*visit)(struct region *region);
-};
-
-static void visit_regions(unsigned int worker, void *argument)
+bool region_walk_alone(struct region_walk *walk)
 {
-	struct region_job *job = argument;
+	while (!background_should_yield()) {
+		struct region *region = region_claim(&walk->next, walk->kinds);
 
+		if (!region)
+			return true;
+		walk->visit(region);
+	}
+	return false;
+}
+
+static void walk_job(unsigned int worker, void *walk)
+{
 	(void)worker;
-	for (struct region *region; (region = region_claim(&job->cursor, job->kinds));)
-		job->visit(region);
+	region_walk_alone(walk);
+}
+
+bool workers_walk(struct region_walk *walk)
+{
+	if (walk->next)
+		workers_run(walk_job, walk);
+	if (!background_should_yield())
+		walk->next = NULL;
+	return !walk->next;
 }
 
 void workers_each_region(unsigned int kinds, void (*visit)(struct region *region))
 {
-	struct region_job job = { heap.regions, kinds, visit };
-
-	workers_run(visit_regions, &job);
+	workers_walk(&(struct region_walk){ heap.regions, kinds, visit });
 }
 
 void workers_fork_child(void)

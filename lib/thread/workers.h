@@ -31,7 +31,17 @@ void workers_prefault(void);
 /* Returns when every worker that began the job has finished it. Orders memory both ways. */
 void workers_run(void (*job)(unsigned int worker, void *argument), void *argument);
 
-/* Shares out the regions of these kinds, in address order. */
+/* Visits the regions of some kinds in address order, over as many slices as that takes. */
+struct region_walk {
+	struct region *next; /* heap.regions at first */
+	unsigned int kinds;
+	void (*visit)(struct region *region);
+};
+
+/* Both return false if they had to yield. After the second returns true, the walk stays done. */
+bool region_walk_alone(struct region_walk *walk);
+bool workers_walk(struct region_walk *walk);
+/* A whole walk, in a pause. */
 void workers_each_region(unsigned int kinds, void (*visit)(struct region *region));
 
 /* An idle worker prefaults, and a change of mappings would wait for that in the kernel. */

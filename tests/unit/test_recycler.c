@@ -6,7 +6,7 @@
 
 #include "heap/prefault.h"
 #include "heap/regions.h"
-#include "space/young/gaps.h"
+#include "space/gaps.h"
 #include "space/old/old.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "space/old/dormant.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
-#include "space/young/gaps.h"
+#include "space/gaps.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
 

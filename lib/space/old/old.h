@@ -5,7 +5,7 @@
  * or of a background slice.
  */
 #pragma once
-#include "heap/heap.h"
+#include "heap/object.h"
 #include "space/space.h"
 
 /* Returns 0, or -1 through fail(). It keeps the pointer. */
@@ -21,9 +21,6 @@ void old_commit(unsigned int holds, struct range taken, uintptr_t top);
 struct range old_reserve(unsigned int holds, size_t size);
 void old_declare(unsigned int holds, struct range taken, uintptr_t top);
 
-/* For space/old/recycler.h: a region with small holes, or NULL; and what became of them. */
-struct region *old_take_recycled(unsigned int holds);
-void old_return_recycled(struct region *region, size_t used_up, uintptr_t resume);
 /* In a pause: how much of the small holes promotion has used up since the last call. */
 size_t old_take_recycled_bytes(void);
 
@@ -42,14 +39,29 @@ static inline size_t old_max_cell(void)
 /* A full collection forgets all holes, and then sweeps each old region for them. */
 void old_forget_holes(void);
 void old_sweep(struct region *region);
+/* Whether sweeps give the pages of wide gaps back to the kernel. */
+void old_sweeps_release_gaps(bool releases);
 
-/* After concurrent marking: unlists all holes. Allocation then sweeps regions as it needs them. */
+/*
+ * In a pause after concurrent marking: unlists all holes, and makes every region unswept.
+ * Allocation then sweeps regions as it needs them.
+ */
 void old_begin_sweep(void);
-/* These two take a region that was kept from that sweep. The second makes it unswept again. */
+void old_free_empty_regions(void); /* of the unswept ones */
+/* Returns false if it had to yield. `restart` goes back to the first region. */
+bool old_sweep_rest(bool restart);
+/* Leaves the unswept regions without holes, until the next sweep. */
+void old_abandon_sweep(void);
+/* These two take a region that was kept from the sweep. The second makes it unswept again. */
 void old_count_as_idle(struct region *region, size_t bytes);
 void old_sweep_later(struct region *region);
-/* Returns whether the region was unswept, and is now the caller's to sweep or free. */
-bool old_claim_unswept(struct region *region);
+
+static inline bool old_has_objects(const struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	return bitmap_next_set(heap.starts, granules.start, granules.end) < granules.end;
+}
 
 /* None of its holes may be listed. */
 void old_free_region(struct region *region);

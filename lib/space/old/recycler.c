@@ -2,11 +2,48 @@
 #include "space/old/recycler.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
-#include "space/old/old.h"
-#include "space/old/survey.h"
+#include "space/old/pool.h"
 
 /* What one cell may pass over, which is of no use until the next sweep. */
 #define MOST_SKIPPED ((size_t)512)
+
+struct range next_small_hole(const struct region *region, uintptr_t from)
+{
+	struct range run =
+		bitmap_next_run(heap.small_holes, granule_of(from), region_granules(region).end, 0);
+
+	return (struct range){ object_at(run.start) - HEADER_SIZE,
+			       object_at(run.end) - HEADER_SIZE };
+}
+
+void pool_add_small_holes(struct region *region, ptrdiff_t bytes, uintptr_t from)
+{
+	struct pool *pool = &old_pools[region->holds];
+
+	region->small_hole_bytes += bytes;
+	pool->small_hole_bytes += bytes;
+	if (!region->small_hole_bytes)
+		return;
+	region->first_small_hole = from - region_range(region).start;
+	region->next = pool->recycled;
+	WRITE_ONCE(pool->recycled, region);
+}
+
+static struct region *take_region(struct pool *pool)
+{
+	if (!READ_ONCE(pool->recycled) && !READ_ONCE(pool->next_unswept))
+		return NULL;
+	spin_lock(&pool->lock);
+	if (!pool->recycled && !pool->holes.bytes && pool->next_unswept)
+		pool_sweep_one(pool);
+
+	struct region *region = pool->recycled;
+
+	if (region)
+		WRITE_ONCE(pool->recycled, region->next);
+	spin_unlock(&pool->lock);
+	return region;
+}
 
 static void declare_cells(struct recycler *recycler, uintptr_t top)
 {
@@ -25,12 +62,18 @@ static void declare_cells(struct recycler *recycler, uintptr_t top)
 static void leave_region(struct recycler *recycler, uintptr_t resume)
 {
 	struct region *region = recycler->region;
+	struct pool *pool = &old_pools[region->holds];
+	size_t used_up = recycler->filled + recycler->skipped;
 
 	starts_flush(&recycler->starts);
 	if (recycler->filled && region_is_tracked(region))
 		cards_note_arrival((struct range){ recycler->first_cell, recycler->end_of_cells });
 	__atomic_fetch_add(&region->live, recycler->filled, __ATOMIC_RELAXED);
-	old_return_recycled(region, recycler->filled + recycler->skipped, resume);
+	spin_lock(&pool->lock);
+	pool->recycled_bytes += used_up;
+	pool_add_idle(region, -used_up);
+	pool_add_small_holes(region, -used_up, resume);
+	spin_unlock(&pool->lock);
 	*recycler = (struct recycler){ 0 };
 }
 
@@ -44,7 +87,7 @@ static bool advance(struct recycler *recycler, unsigned int holds)
 				return true;
 			leave_region(recycler, 0);
 		}
-		recycler->region = old_take_recycled(holds);
+		recycler->region = take_region(&old_pools[holds]);
 		if (!recycler->region)
 			return false;
 		recycler->hole.end =
@@ -81,4 +124,12 @@ void recycler_close(struct recycler *recycler, uintptr_t top)
 		return;
 	declare_cells(recycler, top);
 	leave_region(recycler, top);
+}
+
+size_t old_take_recycled_bytes(void)
+{
+	size_t bytes = old_pools[0].recycled_bytes + old_pools[HOLDS_NO_POINTERS].recycled_bytes;
+
+	old_pools[0].recycled_bytes = old_pools[HOLDS_NO_POINTERS].recycled_bytes = 0;
+	return bytes;
 }

@@ -4,7 +4,7 @@
 #include "heap/object.h"
 #include "heap/regions.h"
 #include "os/spinlock.h"
-#include "space/young/gaps.h"
+#include "space/gaps.h"
 
 #include <string.h>
 

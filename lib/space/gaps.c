@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "space/young/gaps.h"
+#include "space/gaps.h"
 #include "heap/object.h"
 #include "heap/regions.h"
 
