@@ -39,8 +39,7 @@ static uintptr_t holder_of(uintptr_t address)
 
 void torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 {
-	/* A collector that moves nothing takes any value in a slot. */
-	if (!heap.is_paused || !(object_model->can_move || options.verify) ||
+	if (!heap.is_paused || (object_model->traces_any_value && !options.verify) ||
 	    !range_contains(heap_range(), address))
 		return;
 
