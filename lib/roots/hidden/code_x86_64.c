@@ -10,6 +10,23 @@ static bool is(const struct instruction *in, uint8_t opcode)
 	return in->map == MAP_ONE_BYTE && in->opcode == opcode;
 }
 
+/* At most. */
+static size_t operand_size(const struct instruction *in)
+{
+	enum { X87 = 0xd8, POP = 0x8f, X87_STATE_SIZE = 108 };
+	static const uint8_t x87_sizes[] = { 4, 4, 4, 10, 8, 8, 4, 10 };
+	const bool is_stack_word =
+		is(in, POP) || (is(in, GROUP_INCREMENT) && in->reg >= GROUP_CALL);
+
+	if (in->map != MAP_ONE_BYTE)
+		return in->move.size ?: in->vector_size;
+	if ((is(in, X87 + 1) || is(in, X87 + 5)) && (in->reg == 4 || in->reg == 6))
+		return X87_STATE_SIZE;
+	if ((in->opcode & ~7) == X87)
+		return x87_sizes[in->opcode - X87];
+	return in->rex & REX_W || is_stack_word ? sizeof(uintptr_t) : sizeof(uint32_t);
+}
+
 static void note_access(const struct instruction *in, struct code_facts *facts)
 {
 	facts->offset = in->displacement;
@@ -19,10 +36,7 @@ static void note_access(const struct instruction *in, struct code_facts *facts)
 		facts->access = ACCESS_STORE;
 	else
 		facts->access = ACCESS_OTHER;
-	if (in->map != MAP_ONE_BYTE)
-		facts->size = in->move.size ?: in->vector_size;
-	else if (!(in->rex & REX_W))
-		facts->size = sizeof(uint32_t);
+	facts->size = operand_size(in);
 }
 
 static void note_address(const struct instruction *in, int frame, struct code_facts *facts)

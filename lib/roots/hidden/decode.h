@@ -46,6 +46,7 @@ struct vector_move {
 	enum __attribute__((packed)) {
 		LANE_ONLY, /* the first, and a load clears the others */
 		LANE_LOW,
+		LANE_LOW_FROM_HIGH, /* of another vector */
 		LANE_HIGH,
 		LANE_NAMED, /* by the immediate */
 	} lane;

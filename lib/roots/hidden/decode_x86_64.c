@@ -97,9 +97,9 @@ static struct vector_move move_of(const struct instruction *in)
 	case MAP_0F << 8 | 0x10 ... MAP_0F << 8 | 0x11: /* movups, movss, movsd */
 		return (struct vector_move){ by_prefix[in->prefix], is_odd, LANE_ONLY, false };
 	case MAP_0F << 8 | 0x12 ... MAP_0F << 8 | 0x13: /* movlps */
-		return (struct vector_move){ 8, is_odd, LANE_LOW, false };
-	case MAP_0F << 8 | 0x16 ... MAP_0F << 8 | 0x17: /* movhps */
-		return (struct vector_move){ 8, is_odd, LANE_HIGH, false };
+	case MAP_0F << 8 | 0x16 ... MAP_0F << 8 | 0x17: /* movhps; F2 and F3 make both duplicate */
+		return (struct vector_move){ in->prefix <= PREFIX_66 ? 8 : 0, is_odd,
+					     in->opcode & 4 ? LANE_HIGH : LANE_LOW, false };
 	case MAP_0F << 8 | 0x28 ... MAP_0F << 8 | 0x29: /* movaps */
 	case MAP_0F << 8 | 0x2b: /* movntps */
 		return (struct vector_move){ whole, is_odd, LANE_ONLY, false };
@@ -214,6 +214,9 @@ bool instruction_decode(struct range code, struct instruction *in)
 		in->move = move_of(in);
 	if (in->form == 'm' || in->form == 'B' || in->form == 'Z' || in->form == 'g')
 		read_operand(in);
+	/* Between two registers, that opcode is movhlps. */
+	if (in->move.lane == LANE_LOW && in->mode == MODE_REGISTER)
+		in->move.lane = LANE_LOW_FROM_HIGH;
 	in->immediate = take(in, immediate_size(in));
 	return in->form != 'x' && !in->rest.failed;
 }

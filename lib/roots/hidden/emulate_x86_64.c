@@ -379,7 +379,9 @@ static void run_vector_move(struct machine *m)
 	if (in->mode != MODE_REGISTER)
 		lookahead_load(m->origins[number] = effective_address(m), value, move.size);
 	else
-		memcpy(value, move.is_general ? &m->registers[in->base] : m->vectors.words[other],
+		memcpy(value,
+		       move.is_general ? &m->registers[in->base] :
+					 &m->vectors.words[other][move.lane == LANE_LOW_FROM_HIGH],
 		       move.size);
 	if (move.lane == LANE_ONLY)
 		memset(vector, 0, sizeof(value));

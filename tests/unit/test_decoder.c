@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: MIT
+/* The decoder of x86-64, and the facts that are drawn from it, against Zydis. */
+#include "os/context.h"
+#include "roots/hidden/code.h"
+#include "roots/hidden/decode.h"
+#include "roots/hidden/unwind_table.h"
+#include "support/child.h"
+#include "support/system_code.h"
+
+#include <Zydis/Zydis.h>
+
+/* Zydis's view of one instruction. */
+static struct {
+	uintptr_t pc;
+	ZydisDecodedInstruction in;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+} theirs;
+
+static struct system_code library;
+static struct {
+	size_t compared, declined, moves, frame_accesses, disagreements;
+} counts;
+
+static void disagree(const char *condition)
+{
+	ZydisFormatter formatter;
+	char text[128];
+
+	ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+	ZydisFormatterFormatInstruction(&formatter, &theirs.in, theirs.operands,
+					theirs.in.operand_count_visible, text, sizeof(text),
+					theirs.pc - library.base, NULL);
+	if (counts.disagreements++ < 50)
+		print_error("%#lx: %s: not %s\n", theirs.pc - library.base, text, condition);
+}
+
+#define EXPECT(condition) ((condition) ? (void)0 : disagree(#condition))
+
+static const ZydisDecodedOperand *operand_in(ZydisOperandEncoding encoding)
+{
+	for (size_t i = 0; i < theirs.in.operand_count; i++)
+		if (theirs.operands[i].encoding == encoding)
+			return &theirs.operands[i];
+	return NULL;
+}
+
+static int number_of(ZydisRegister name)
+{
+	if (name == ZYDIS_REGISTER_NONE)
+		return NO_REGISTER;
+	if (name == ZYDIS_REGISTER_RIP)
+		return RIP;
+	/* ah and its kin come fifth to eighth, and spl and the rest after them. */
+	if (name >= ZYDIS_REGISTER_SPL && name <= ZYDIS_REGISTER_R15B)
+		return name - ZYDIS_REGISTER_SPL + RSP;
+	return ZydisRegisterGetId(name);
+}
+
+static bool is_vector(const ZydisDecodedOperand *operand)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	       operand->reg.value >= ZYDIS_REGISTER_XMM0 &&
+	       operand->reg.value <= ZYDIS_REGISTER_ZMM31;
+}
+
+static void compare_operands(const struct instruction *in)
+{
+	const ZydisDecodedOperand *operand = operand_in(ZYDIS_OPERAND_ENCODING_MODRM_RM);
+	const ZydisDecodedOperand *reg = operand_in(ZYDIS_OPERAND_ENCODING_MODRM_REG);
+	const ZydisDecodedOperand *source = operand_in(ZYDIS_OPERAND_ENCODING_NDSNDD);
+
+	if (reg)
+		EXPECT((register_of(in) | in->has_high_vector << 4) == number_of(reg->reg.value));
+	if (source)
+		EXPECT(in->source == number_of(source->reg.value));
+	if (theirs.in.attributes & ZYDIS_ATTRIB_HAS_MODRM)
+		EXPECT(in->reg == theirs.in.raw.modrm.reg);
+	if (!operand || operand->type != ZYDIS_OPERAND_TYPE_MEMORY) {
+		EXPECT(in->mode == MODE_REGISTER);
+		if (operand)
+			EXPECT((in->base | (in->is_evex && in->rex & REX_X) << 4) ==
+			       number_of(operand->reg.value));
+		return;
+	}
+	EXPECT(in->mode != MODE_REGISTER);
+	EXPECT(in->base == number_of(operand->mem.base));
+	EXPECT(in->index == number_of(operand->mem.index));
+	EXPECT(in->index == NO_REGISTER || in->scale == operand->mem.scale);
+	EXPECT(in->displacement == operand->mem.disp.value);
+	EXPECT(in->is_thread_local == (operand->mem.segment == ZYDIS_REGISTER_FS));
+	EXPECT(in->has_short_address == (theirs.in.address_width == 32));
+}
+
+static void compare_encoding(const struct instruction *in)
+{
+	const unsigned int bits = theirs.in.raw.imm[0].size;
+
+	EXPECT(in->rest.at == theirs.pc + theirs.in.length);
+	EXPECT(in->map == theirs.in.opcode_map && in->opcode == theirs.in.opcode);
+	EXPECT(in->is_evex == (theirs.in.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX));
+	EXPECT(!theirs.in.avx.vector_length || in->vector_size == theirs.in.avx.vector_length / 8);
+	EXPECT(!bits || in->immediate == sign_extend(theirs.in.raw.imm[0].value.u, bits));
+	if (theirs.in.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+		return;
+	EXPECT(!(in->rex & REX_W) == !theirs.in.raw.rex.W);
+	EXPECT(in->is_16_bit || theirs.in.operand_width != 16);
+}
+
+/* The lane that a plain copy of a vector register or of a part of one uses, or -1. */
+static int lane_of(const char *name)
+{
+	static const struct {
+		const char *start;
+		int lane;
+	} moves[] = {
+		{ "movdd", -1 },
+		{ "movdq2q", -1 },
+		{ "movq2dq", -1 },
+		{ "movup", LANE_ONLY },
+		{ "movap", LANE_ONLY },
+		{ "movd", LANE_ONLY },
+		{ "movq", LANE_ONLY },
+		{ "movss", LANE_ONLY },
+		{ "movsd", LANE_ONLY },
+		{ "movnt", LANE_ONLY },
+		{ "movlp", LANE_LOW },
+		{ "movhp", LANE_HIGH },
+		{ "movlhps", LANE_HIGH },
+		{ "movhlps", LANE_LOW_FROM_HIGH },
+		{ "punpcklqdq", LANE_HIGH },
+		{ "pinsr", LANE_NAMED },
+		{ "pextr", LANE_NAMED },
+		{ "insertf", LANE_NAMED },
+		{ "inserti", LANE_NAMED },
+		{ "extractf", LANE_NAMED },
+		{ "extracti", LANE_NAMED },
+	};
+
+	name += *name == 'v';
+	for (size_t i = 0; i < ARRAY_SIZE(moves); i++)
+		if (strncmp(name, moves[i].start, strlen(moves[i].start)) == 0)
+			return moves[i].lane;
+	return -1;
+}
+
+static void compare_move(const struct instruction *in)
+{
+	const ZydisDecodedOperand *operand = operand_in(ZYDIS_OPERAND_ENCODING_MODRM_RM);
+	const ZydisDecodedOperand *reg = operand_in(ZYDIS_OPERAND_ENCODING_MODRM_REG);
+	const int lane = lane_of(ZydisMnemonicGetString(theirs.in.mnemonic));
+	const bool is_in_memory = in->mode != MODE_REGISTER;
+
+	if (!in->move.size) {
+		/* A pointer that such a move cuts would be missed. */
+		EXPECT(lane < 0 || !is_in_memory || !reg || !is_vector(reg));
+		return;
+	}
+	counts.moves++;
+	EXPECT(in->move.lane == lane && is_vector(reg));
+	EXPECT(in->move.is_store == !!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE));
+	/* punpcklqdq names a whole vector, and uses its first word. */
+	if (is_in_memory && in->opcode != 0x6c)
+		EXPECT(in->move.size == operand->size / 8);
+	if (!is_in_memory)
+		EXPECT(in->move.is_general == !is_vector(operand));
+}
+
+static void compare_flow(const struct code_facts *facts)
+{
+	const ZydisInstructionCategory category = theirs.in.meta.category;
+	const bool jumps =
+		category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR;
+	ZyanU64 target = 0;
+
+	/* A transaction that aborts goes on elsewhere, but with all that it did undone. */
+	if (theirs.in.meta.isa_ext == ZYDIS_ISA_EXT_RTM)
+		return;
+	if (jumps && theirs.in.raw.imm[0].is_relative)
+		ZydisCalcAbsoluteAddress(&theirs.in, theirs.operands, theirs.pc, &target);
+	EXPECT(facts->target == target);
+	EXPECT(facts->returns == (category == ZYDIS_CATEGORY_RET));
+	EXPECT(facts->may_leave == (jumps || facts->returns || category == ZYDIS_CATEGORY_CALL));
+}
+
+static void compare_access(const struct code_facts *facts, ZydisRegister frame)
+{
+	const ZydisDecodedOperand *operand = operand_in(ZYDIS_OPERAND_ENCODING_MODRM_RM);
+
+	if (!operand || operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.base != frame) {
+		EXPECT(!facts->uses_word && !facts->loads_half_word && !facts->vector_size);
+		EXPECT(facts->access == ACCESS_NONE || facts->access == ACCESS_ADDRESS);
+		return;
+	}
+	counts.frame_accesses++;
+	EXPECT(facts->access != ACCESS_NONE && facts->offset == operand->mem.disp.value);
+	if (operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN || operand->mem.index)
+		EXPECT(facts->access == ACCESS_ADDRESS);
+	if (facts->access == ACCESS_STORE)
+		EXPECT(operand->actions == ZYDIS_OPERAND_ACTION_WRITE && operand->size == 64);
+	if (facts->access == ACCESS_OTHER)
+		EXPECT(facts->size >= operand->size / 8);
+	if (facts->loads_half_word)
+		EXPECT(operand->actions == ZYDIS_OPERAND_ACTION_READ && operand->size <= 32);
+	if (facts->access != ACCESS_ADDRESS && theirs.in.mnemonic == ZYDIS_MNEMONIC_MOV)
+		EXPECT(facts->uses_word == (operand->size == 64));
+}
+
+static void compare_instruction(struct range code)
+{
+	struct range by_sp = code, by_frame_pointer = code;
+	struct code_facts facts;
+	struct instruction in;
+
+	if (!instruction_decode(code, &in)) {
+		counts.declined++;
+		return;
+	}
+	counts.compared++;
+	compare_encoding(&in);
+	compare_operands(&in);
+	compare_move(&in);
+	assert_true(code_next(&by_sp, context_abi.sp, &facts));
+	compare_flow(&facts);
+	compare_access(&facts, ZYDIS_REGISTER_RSP);
+	assert_true(code_next(&by_frame_pointer, context_abi.frame_pointer, &facts));
+	compare_access(&facts, ZYDIS_REGISTER_RBP);
+	/* It never reads past the end that it is given. */
+	EXPECT(!instruction_decode((struct range){ code.start, in.rest.at - 1 }, &in));
+}
+
+static void compare_code(struct range code)
+{
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	for (; range_size(code); code.start += theirs.in.length) {
+		theirs.pc = code.start;
+		if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, (const void *)code.start,
+						       range_size(code), &theirs.in,
+						       theirs.operands)))
+			fail_msg("Zydis cannot decode %#lx", code.start - library.base);
+		compare_instruction(code);
+	}
+}
+
+static void compare_library(const char *name)
+{
+	skip_in_guest();
+	library = system_code(name);
+	memset(&counts, 0, sizeof(counts));
+	for (uintptr_t pc = library.code.start; pc < library.code.end; pc++) {
+		struct unwind_function function;
+
+		/* The table of a signal's return begins a byte early, inside some padding. */
+		if (!unwind_find_function(pc, &function) || function.is_signal_return)
+			continue;
+		compare_code(function.code);
+		pc = function.code.end - 1;
+	}
+	print_message(
+		"%zu instructions compared, with %zu vector moves and %zu frame accesses; %zu declined\n",
+		counts.compared, counts.moves, counts.frame_accesses, counts.declined);
+	assert_int_equal(counts.disagreements, 0);
+	assert_true(counts.compared > 150000 && counts.moves > 1000 &&
+		    counts.frame_accesses > 10000);
+	assert_true(counts.declined <= counts.compared / 10000);
+}
+
+static void every_instruction_of_libc(void **state)
+{
+	(void)state;
+	compare_library("libc.so.6");
+}
+
+static void every_instruction_of_libstdcxx(void **state)
+{
+	(void)state;
+	compare_library("libstdc++.so.6");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_instruction_of_libc),
+		cmocka_unit_test(every_instruction_of_libstdcxx),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
