@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Each command gets the words from its own name on, and returns the exit status. */
+/*
+ * Each command gets the words from its own name on, and returns the exit status. Or it exits
+ * through err(3), whose messages then begin with "pagegc COMMAND: ".
+ */
 #pragma once
 
 enum { EXIT_USAGE = 2 };

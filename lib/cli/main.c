@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 
 #include <string.h>
-#include <strings.h>
 
 static int options_command(int argc, char **argv)
 {
@@ -37,11 +36,15 @@ static void print_usage(FILE *to)
 
 int main(int argc, char **argv)
 {
+	static char name[32];
 	const char *word = argc > 1 ? argv[1] : "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcasecmp(word, commands[i].name))
+		if (!strcasecmp(word, commands[i].name)) {
+			snprintf(name, sizeof(name), "pagegc %s", commands[i].name);
+			program_invocation_short_name = name;
 			return commands[i].run(argc - 1, argv + 1);
+		}
 	if (!strcmp(word, "--version")) {
 		puts("pagegc " PAGEGC_VERSION);
 		return 0;

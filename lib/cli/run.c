@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* pagegc run: becomes a program for libgc, with our library in its place. */
+/* pagegc run: becomes a program for libgc, with our library in its place. So it frees nothing. */
 #include "base/options.h"
 #include "cli/commands.h"
 #include "collector/collectors.h"
 #include "policy/sizing.h"
 
-#include <errno.h>
+#include <err.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,20 +25,7 @@ static const char usage[] =
 	"OPTIONS are those that \"pagegc options\" lists, and override PAGEGC_OPTIONS:\n"
 	"\n"
 	"  pagegc run heap-max=1g,log=stderr -- guile script.scm\n"
-	"  pagegc run --heap-max 1g --log=stderr --verify -- guile script.scm\n";
-
-static __attribute__((noreturn, format(printf, 2, 3))) void quit(int status, const char *format,
-								 ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	fputs("pagegc run: ", stderr);
-	vfprintf(stderr, format, arguments);
-	fputc('\n', stderr);
-	va_end(arguments);
-	exit(status);
-}
+	"  pagegc run --heap-max 1g --log=stderr --verify -- guile script.scm";
 
 /* With the separator only if both have text: an empty entry of a path is the current directory. */
 static char *join(const char *first, const char *separator, const char *second)
@@ -49,28 +35,21 @@ static char *join(const char *first, const char *separator, const char *second)
 	first = first ?: "";
 	second = second ?: "";
 	if (asprintf(&joined, "%s%s%s", first, *first && *second ? separator : "", second) < 0)
-		quit(EXIT_OWN_FAILURE, "%s", strerror(errno));
+		err(EXIT_OWN_FAILURE, NULL);
 	return joined;
 }
 
-static void set_joined(const char *name, const char *first, const char *separator,
-		       const char *second)
+static void set_variable(const char *name, const char *value)
 {
-	char *value = join(first, separator, second);
-
 	if (setenv(name, value, 1) != 0)
-		quit(EXIT_OWN_FAILURE, "cannot set %s: %s", name, strerror(errno));
-	free(value);
+		err(EXIT_OWN_FAILURE, "cannot set %s", name);
 }
 
 static bool takes(const char *key, const char *value)
 {
 	static struct options scratch;
-	char *setting = join(key, "=", value);
-	bool is_taken = options_parse(&scratch, setting) == 0;
 
-	free(setting);
-	return is_taken;
+	return options_parse(&scratch, join(key, "=", value)) == 0;
 }
 
 /* A path takes any text. */
@@ -97,9 +76,8 @@ static int add_setting(char **words, char **end)
 	char *setting = join(key, "=", value);
 
 	if (options_parse(&options, setting) != 0)
-		quit(EXIT_USAGE, "%s", last_failure());
-	set_joined("PAGEGC_OPTIONS", getenv("PAGEGC_OPTIONS"), ",", setting);
-	free(setting);
+		errx(EXIT_USAGE, "%s", last_failure());
+	set_variable("PAGEGC_OPTIONS", join(getenv("PAGEGC_OPTIONS"), ",", setting));
 	return used;
 }
 
@@ -112,7 +90,7 @@ static char **read_options(char **words)
 		end++;
 	options_reset(&options);
 	if (options_parse(&options, getenv("PAGEGC_OPTIONS")) != 0)
-		quit(EXIT_USAGE, "PAGEGC_OPTIONS: %s", last_failure());
+		errx(EXIT_USAGE, "PAGEGC_OPTIONS: %s", last_failure());
 	while (words < end && (*end || **words == '-' || strchr(*words, '=')))
 		words += add_setting(words, end);
 
@@ -120,28 +98,26 @@ static char **read_options(char **words)
 
 	/* Sizes that contradict each other do so under any collector. */
 	if (sizing_choose(&serial_collector, &limits) != 0)
-		quit(EXIT_USAGE, "%s", last_failure());
+		errx(EXIT_USAGE, "%s", last_failure());
 	return *end ? end + 1 : words;
 }
 
 /* Beside this program in a build, and under its prefix once installed. */
-static void find_library(char folder[PATH_MAX])
+static const char *find_library(void)
 {
 	static const char *const places[] = { "pagegc-libgc/" LIBRARY, "../lib/pagegc/" LIBRARY };
-	char own[PATH_MAX];
+	char *own = realpath("/proc/self/exe", NULL);
 
-	if (!realpath("/proc/self/exe", own))
-		quit(EXIT_OWN_FAILURE, "cannot find its own file: %s", strerror(errno));
+	if (!own)
+		err(EXIT_OWN_FAILURE, "cannot find its own file");
 	dirname(own);
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		char *path = join(own, "/", places[i]);
-		bool is_found = access(path, R_OK) == 0 && realpath(dirname(path), folder);
 
-		free(path);
-		if (is_found)
-			return;
+		if (access(path, R_OK) == 0 && (path = realpath(dirname(path), NULL)))
+			return path;
 	}
-	quit(EXIT_OWN_FAILURE, "cannot read %s/%s or %s/%s", own, places[1], own, places[0]);
+	errx(EXIT_OWN_FAILURE, "cannot read %s/%s or %s/%s", own, places[1], own, places[0]);
 }
 
 /*
@@ -152,38 +128,30 @@ static void find_library(char folder[PATH_MAX])
 static void direct_loader(const char *folder)
 {
 	const char *special = strpbrk(folder, ":;$");
-	char *library =
-		strchr(folder, ' ') ? join(LIBRARY_ALIAS, "", "") : join(folder, "/", LIBRARY);
+	const char *library = strchr(folder, ' ') ? LIBRARY_ALIAS : join(folder, "/", LIBRARY);
 
 	if (special)
-		quit(EXIT_OWN_FAILURE,
+		errx(EXIT_OWN_FAILURE,
 		     "the dynamic loader gives '%c' a meaning of its own, so it cannot use %s; "
 		     "install pagegc under another prefix",
 		     *special, folder);
-	set_joined("LD_LIBRARY_PATH", folder, ":", getenv("LD_LIBRARY_PATH"));
+	set_variable("LD_LIBRARY_PATH", join(folder, ":", getenv("LD_LIBRARY_PATH")));
 	/* Last, because a sanitizer's library insists on being first. */
-	set_joined("LD_PRELOAD", getenv("LD_PRELOAD"), ":", library);
-	free(library);
+	set_variable("LD_PRELOAD", join(getenv("LD_PRELOAD"), ":", library));
 }
 
 int run_command(int argc, char **argv)
 {
-	char folder[PATH_MAX];
-
 	if (argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) {
-		fputs(usage, stdout);
+		puts(usage);
 		return 0;
 	}
 
 	char **command = read_options(argv + 1);
 
-	if (!*command) {
-		fprintf(stderr, "pagegc run: no command to run\n%s", usage);
-		return EXIT_USAGE;
-	}
-	find_library(folder);
-	direct_loader(folder);
+	if (!*command)
+		errx(EXIT_USAGE, "no command to run\n%s", usage);
+	direct_loader(find_library());
 	execvp(command[0], command);
-	quit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", command[0],
-	     strerror(errno));
+	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s", command[0]);
 }

@@ -10,19 +10,12 @@ struct sample {
 	struct pgc_stats stats;
 };
 
-/*
- * Both return -1 through fail(). The first returns a descriptor that stays with the process even if
- * its id is used again. For the second, errno ENOENT means that there are no counters (any more).
- */
+/* Returns a descriptor that stays with the process even if its id is used again. */
 int stat_open_process(pid_t process);
-int stat_take_sample(int process_directory, pid_t process, struct sample *sample);
+/* Fills in a sample that has its `process`. The status is for one without counters (any more). */
+void stat_take_sample(int process_directory, struct sample *sample, int status_if_none);
 
 enum stat_view { VIEW_GCUTIL, VIEW_GCCAUSE, VIEW_GC, VIEW_JSON, VIEW_PROMETHEUS };
 
-struct stat_layout {
-	enum stat_view view;
-	bool timestamp;
-};
-
-void stat_print_header(struct stat_layout layout, const struct sample *sample);
-void stat_print_sample(struct stat_layout layout, const struct sample *sample);
+/* Only the views with columns have a timestamp or a header. */
+void stat_print(const struct sample *sample, enum stat_view view, bool timestamp, bool header);

@@ -3,60 +3,68 @@
 #include "cli/stat.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-/* A table is laid out once, and printed as either its header or a row. NAN has no value. */
-static void print_cell(bool header, const char *title, int width, int decimals, double value)
-{
-	if (header || isnan(value))
-		printf("%*s ", width, header ? title : "-");
-	else
-		printf("%*.*f ", width, decimals, value);
-}
+#define AT(field) offsetof(struct pgc_stats, field)
 
-static void print_percent(bool header, const char *title, struct pgc_space_stats space)
+static uint64_t value_at(const struct sample *sample, size_t offset)
 {
-	print_cell(header, title, 6, 2,
-		   space.capacity ? 100.0 * (double)space.used / (double)space.capacity : NAN);
-}
-
-static void print_kib(bool header, const char *title, uint64_t bytes)
-{
-	print_cell(header, title, 11, 1, (double)bytes / KIB);
-}
-
-static void print_seconds(bool header, const char *title, uint64_t ns)
-{
-	print_cell(header, title, 9, 3, (double)ns / NS_PER_SECOND);
+	return *(const uint64_t *)((const char *)&sample->stats + offset);
 }
 
 /* There is no compressed class space. Its columns stay, for scripts that count columns. */
-static void print_utilisation(bool header, const struct pgc_stats *stats)
-{
-	print_percent(header, "S0", stats->survivor[0]);
-	print_percent(header, "S1", stats->survivor[1]);
-	print_percent(header, "E", stats->eden);
-	print_percent(header, "O", stats->old);
-	print_percent(header, "M", stats->metaspace);
-	print_cell(header, "CCS", 4, 0, NAN);
-}
+enum { ABSENT = 0, PERCENT = 100 };
+enum column_group { TIMESTAMP, SHARES, SIZES, PAUSES };
 
-static void print_sizes(bool header, const struct pgc_stats *stats)
+static const struct column {
+	enum column_group group;
+	const char *title;
+	int width, decimals;
+	uint64_t unit; /* what the field is divided by; or ABSENT, or PERCENT for a space */
+	size_t offset;
+} columns[] = {
+	{ TIMESTAMP, "Timestamp", 10, 1, NS_PER_SECOND, AT(uptime_ns) },
+	{ SHARES, "S0", 6, 2, PERCENT, AT(survivor[0]) },
+	{ SHARES, "S1", 6, 2, PERCENT, AT(survivor[1]) },
+	{ SHARES, "E", 6, 2, PERCENT, AT(eden) },
+	{ SHARES, "O", 6, 2, PERCENT, AT(old) },
+	{ SHARES, "M", 6, 2, PERCENT, AT(metaspace) },
+	{ SHARES, "CCS", 4, 0, ABSENT, 0 },
+	{ SIZES, "S0C", 11, 1, KIB, AT(survivor[0].capacity) },
+	{ SIZES, "S1C", 11, 1, KIB, AT(survivor[1].capacity) },
+	{ SIZES, "S0U", 11, 1, KIB, AT(survivor[0].used) },
+	{ SIZES, "S1U", 11, 1, KIB, AT(survivor[1].used) },
+	{ SIZES, "EC", 11, 1, KIB, AT(eden.capacity) },
+	{ SIZES, "EU", 11, 1, KIB, AT(eden.used) },
+	{ SIZES, "OC", 11, 1, KIB, AT(old.capacity) },
+	{ SIZES, "OU", 11, 1, KIB, AT(old.used) },
+	{ SIZES, "MC", 11, 1, KIB, AT(metaspace.capacity) },
+	{ SIZES, "MU", 11, 1, KIB, AT(metaspace.used) },
+	{ SIZES, "CCSC", 4, 0, ABSENT, 0 },
+	{ SIZES, "CCSU", 4, 0, ABSENT, 0 },
+	{ PAUSES, "YGC", 6, 0, 1, AT(young_collections) },
+	{ PAUSES, "YGCT", 9, 3, NS_PER_SECOND, AT(young_pause_ns) },
+	{ PAUSES, "FGC", 5, 0, 1, AT(full_collections) },
+	{ PAUSES, "FGCT", 9, 3, NS_PER_SECOND, AT(full_pause_ns) },
+	{ PAUSES, "CGC", 5, 0, 1, AT(cycle_pauses) },
+	{ PAUSES, "CGCT", 9, 3, NS_PER_SECOND, AT(cycle_pause_ns) },
+	{ PAUSES, "GCT", 9, 3, NS_PER_SECOND, AT(pause_total_ns) },
+};
+
+static void print_cell(const struct sample *sample, const struct column *column, bool header)
 {
-	print_kib(header, "S0C", stats->survivor[0].capacity);
-	print_kib(header, "S1C", stats->survivor[1].capacity);
-	print_kib(header, "S0U", stats->survivor[0].used);
-	print_kib(header, "S1U", stats->survivor[1].used);
-	print_kib(header, "EC", stats->eden.capacity);
-	print_kib(header, "EU", stats->eden.used);
-	print_kib(header, "OC", stats->old.capacity);
-	print_kib(header, "OU", stats->old.used);
-	print_kib(header, "MC", stats->metaspace.capacity);
-	print_kib(header, "MU", stats->metaspace.used);
-	print_cell(header, "CCSC", 4, 0, NAN);
-	print_cell(header, "CCSU", 4, 0, NAN);
+	double value = (double)value_at(sample, column->offset), divisor = (double)column->unit;
+
+	if (column->unit == PERCENT) {
+		value *= PERCENT;
+		divisor = (double)value_at(
+			sample, column->offset + offsetof(struct pgc_space_stats, capacity));
+	}
+	if (header || divisor == 0)
+		printf("%*s ", column->width, header ? column->title : "-");
+	else
+		printf("%*.*f ", column->width, column->decimals, value / divisor);
 }
 
 static const char *cause_or_none(const char *cause)
@@ -64,24 +72,17 @@ static const char *cause_or_none(const char *cause)
 	return *cause ? cause : "No GC";
 }
 
-static void print_row(bool header, struct stat_layout layout, const struct sample *sample)
+static void print_row(const struct sample *sample, enum stat_view view, bool timestamp, bool header)
 {
-	const struct pgc_stats *stats = &sample->stats;
+	const bool shown[] = { [TIMESTAMP] = timestamp,
+			       [SHARES] = view != VIEW_GC,
+			       [SIZES] = view == VIEW_GC,
+			       [PAUSES] = true };
 
-	if (layout.timestamp)
-		print_cell(header, "Timestamp", 10, 1, (double)stats->uptime_ns / NS_PER_SECOND);
-	if (layout.view == VIEW_GC)
-		print_sizes(header, stats);
-	else
-		print_utilisation(header, stats);
-	print_cell(header, "YGC", 6, 0, (double)stats->young_collections);
-	print_seconds(header, "YGCT", stats->young_pause_ns);
-	print_cell(header, "FGC", 5, 0, (double)stats->full_collections);
-	print_seconds(header, "FGCT", stats->full_pause_ns);
-	print_cell(header, "CGC", 5, 0, (double)stats->cycle_pauses);
-	print_seconds(header, "CGCT", stats->cycle_pause_ns);
-	print_seconds(header, "GCT", stats->pause_total_ns);
-	if (layout.view == VIEW_GCCAUSE)
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		if (shown[columns[i].group])
+			print_cell(sample, &columns[i], header);
+	if (view == VIEW_GCCAUSE)
 		printf("%-20s %s", header ? "LGCC" : cause_or_none(sample->snapshot.last_cause),
 		       header ? "GCC" : cause_or_none(sample->snapshot.current_cause));
 	putchar('\n');
@@ -104,7 +105,7 @@ struct figure {
 	const char *help;
 };
 
-#define FIGURE(field) #field, offsetof(struct pgc_stats, field)
+#define FIGURE(field) #field, AT(field)
 
 static const struct figure figures[] = {
 	{ FIGURE(uptime_ns), "uptime_seconds", "", "Time since pgc_init." },
@@ -132,11 +133,6 @@ static const struct figure figures[] = {
 	{ FIGURE(log_lines_dropped), "log_lines_dropped_total", "", "Lines that the log lost." },
 };
 
-static uint64_t value_of(const struct figure *figure, const struct sample *sample)
-{
-	return *(const uint64_t *)((const char *)&sample->stats + figure->offset);
-}
-
 static const char *role_name(uint64_t role)
 {
 	static const char *const names[] = {
@@ -160,7 +156,7 @@ static void print_json(const struct sample *sample)
 	print_quoted(",\"last_cause\":", snapshot->last_cause);
 	print_quoted(",\"current_cause\":", snapshot->current_cause);
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
-		printf(",\"%s\":%" PRIu64, figures[i].key, value_of(&figures[i], sample));
+		printf(",\"%s\":%" PRIu64, figures[i].key, value_at(sample, figures[i].offset));
 	fputs(",\"spaces\":[", stdout);
 	for (size_t i = 0; i < snapshot->space_count; i++) {
 		print_quoted(i ? ",{\"name\":" : "{\"name\":", snapshot->space_names[i]);
@@ -198,7 +194,7 @@ static void print_prometheus(const struct sample *sample)
 	puts("} 1");
 	for (const struct figure *figure = figures; figure < figures + ARRAY_SIZE(figures);
 	     figure++) {
-		uint64_t value = value_of(figure, sample);
+		uint64_t value = value_at(sample, figure->offset);
 
 		if (!figure->metric)
 			continue;
@@ -216,18 +212,15 @@ static void print_prometheus(const struct sample *sample)
 	putchar('\n');
 }
 
-void stat_print_header(struct stat_layout layout, const struct sample *sample)
+void stat_print(const struct sample *sample, enum stat_view view, bool timestamp, bool header)
 {
-	if (layout.view != VIEW_JSON && layout.view != VIEW_PROMETHEUS)
-		print_row(true, layout, sample);
-}
-
-void stat_print_sample(struct stat_layout layout, const struct sample *sample)
-{
-	if (layout.view == VIEW_JSON)
+	if (view == VIEW_JSON) {
 		print_json(sample);
-	else if (layout.view == VIEW_PROMETHEUS)
+	} else if (view == VIEW_PROMETHEUS) {
 		print_prometheus(sample);
-	else
-		print_row(false, layout, sample);
+	} else {
+		if (header)
+			print_row(sample, view, timestamp, true);
+		print_row(sample, view, timestamp, false);
+	}
 }

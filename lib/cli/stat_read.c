@@ -4,10 +4,11 @@
 #include "os/os.h"
 
 #include <dirent.h>
-#include <errno.h>
+#include <err.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -26,8 +27,8 @@ int stat_open_process(pid_t process)
 	if (directory >= 0)
 		return directory;
 	if (errno == ENOENT)
-		return fail(ESRCH, "there is no process %d", process);
-	return fail(errno, "cannot open %s: %s", path, strerror(errno));
+		errx(EXIT_FAILURE, "there is no process %d", process);
+	err(EXIT_FAILURE, "cannot open %s", path);
 }
 
 /* Returns the first result of `open_entry` that is not a failure with ENOENT, or that failure. */
@@ -90,7 +91,7 @@ static int open_through_live_thread(int threads, const char *thread)
 	return file;
 }
 
-static int open_counters(int process_directory, pid_t process)
+static int open_counters(int process_directory, pid_t process, int status_if_none)
 {
 	/* The main thread may have ended before the others. */
 	int file = search(process_directory, "task", open_through_live_thread);
@@ -98,16 +99,16 @@ static int open_counters(int process_directory, pid_t process)
 	if (file >= 0)
 		return file;
 	if (errno == ENOENT)
-		return fail(ENOENT, "process %d has ended", process);
+		errx(status_if_none, "process %d has ended", process);
 	if (errno == ENODATA)
-		return fail(ENOENT,
-			    "process %d shares no counters: it has not called pgc_init, or has "
-			    "closed their descriptor since its last pause",
-			    process);
+		errx(status_if_none,
+		     "process %d shares no counters: it has not called pgc_init, or has "
+		     "closed their descriptor since its last pause",
+		     process);
 	if (errno == EACCES || errno == EPERM)
-		return fail(errno, "only its owner or root may read the counters of process %d",
-			    process);
-	return fail(errno, "cannot read the counters of process %d: %s", process, strerror(errno));
+		errx(EXIT_FAILURE, "only its owner or root may read the counters of process %d",
+		     process);
+	err(EXIT_FAILURE, "cannot read the counters of process %d", process);
 }
 
 /* Without the seal, the process could shrink the file and kill us with SIGBUS. */
@@ -132,46 +133,31 @@ static void make_printable(char *name)
 			*name = '?';
 }
 
-static int read_page(const struct counters_page *page, struct sample *sample)
+void stat_take_sample(int process_directory, struct sample *sample, int status_if_none)
 {
+	int file = open_counters(process_directory, sample->process, status_if_none);
+	const struct counters_page *page = map_counters(file);
 	struct snapshot *snapshot = &sample->snapshot;
 	uint64_t deadline_ns = os_now_ns() + READ_LIMIT_NS;
 
+	close(file);
 	if (!page || load_acquire(page->magic) != COUNTERS_MAGIC)
-		return fail(EINVAL, "the counters of process %d are damaged, or not ready yet",
-			    sample->process);
+		errx(EXIT_FAILURE, "the counters of process %d are damaged, or not ready yet",
+		     sample->process);
 	if (page->version != COUNTERS_VERSION)
-		return fail(EINVAL,
-			    "process %d has counters of version %llu, and this command reads "
-			    "version %d: use the pagegc that came with its library",
-			    sample->process, (unsigned long long)page->version, COUNTERS_VERSION);
+		errx(EXIT_FAILURE,
+		     "process %d has counters of version %llu, and this command reads "
+		     "version %d: use the pagegc that came with its library",
+		     sample->process, (unsigned long long)page->version, COUNTERS_VERSION);
 	while (!counters_read(page, snapshot, &sample->stats))
 		if (os_now_ns() > deadline_ns)
-			return fail(EAGAIN, "the counters of process %d never hold still",
-				    sample->process);
+			errx(EXIT_FAILURE, "the counters of process %d never hold still",
+			     sample->process);
+	os_unmap((void *)page, OS_PAGE_SIZE);
 	make_printable(snapshot->collector);
 	make_printable(snapshot->barrier);
 	make_printable(snapshot->last_cause);
 	make_printable(snapshot->current_cause);
 	for (size_t i = 0; i < snapshot->space_count; i++)
 		make_printable(snapshot->space_names[i]);
-	return 0;
-}
-
-int stat_take_sample(int process_directory, pid_t process, struct sample *sample)
-{
-	int file = open_counters(process_directory, process);
-
-	if (file < 0)
-		return -1;
-
-	const struct counters_page *page = map_counters(file);
-
-	close(file);
-	sample->process = process;
-
-	int result = read_page(page, sample);
-
-	os_unmap((void *)page, OS_PAGE_SIZE);
-	return result;
 }
