@@ -1,51 +1,50 @@
 /* SPDX-License-Identifier: MIT */
-/* The verifier's own picture of the heap. Its bitmaps have a bit for each granule. */
+/* The verifier's own picture of the heap, which is taken before a collection and again after it. */
 #pragma once
-#include "heap/model.h"
 #include "heap/slots.h"
-
-struct census;
+#include "heap/walk.h"
 
 /* What differs between the object models. */
 struct census_layout {
-	bool moves;
 	/* Fills `objects`, and checks the layout's own tables on the way. */
-	void (*take)(struct census *census);
+	void (*take)(bool is_after);
 	/* Adds to `roots` the objects that a range from roots_scan holds. */
-	void (*add_roots)(struct census *census, struct range range, bool is_inferred);
-	/* May be NULL: visits what an object holds by words that are no slots. */
-	void (*each_ambiguous)(uintptr_t object, void (*visit)(uintptr_t target, void *argument),
-			       void *argument);
+	void (*add_roots)(struct range range, bool is_inferred);
+	/* May be NULL: calls census_reach for what an object holds by words that are no slots. */
+	void (*follow_ambiguous)(uintptr_t object);
 };
 
 extern const struct census_layout census_of_headers, census_of_cells;
 
-struct census {
+extern struct census {
 	const struct census_layout *layout;
 	const char *when; /* for messages */
-	uint64_t *objects, *roots, *reachable;
-	size_t object_count;
-	uint64_t *shelved; /* the granules of slots that the concurrent marker has yet to visit */
-};
+	uint64_t *objects, *roots; /* sets */
+	struct walk reachable;
+} census;
 
 /* Checks that each slot holds a valid pointer, and has a card if it needs one. */
-void census_check_slots(struct census *census);
+void census_check_slots(void);
 
-/* A hash of the graph that `roots` reach, in which no address takes part. It fills `seen`. */
-uint64_t census_digest(const struct census *census, uint64_t *seen);
+/* Begins and fills `reachable`. Returns a hash of that graph, in which no address takes part. */
+uint64_t census_digest(void);
 
-__attribute__((noreturn)) void census_fault(const struct census *census, uintptr_t object,
-					    const char *what);
-void census_each_slot(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument);
+/*
+ * After that, for each census in turn: reports a pointer field that its type does not declare, if
+ * it has lost its object since the last. `has_program_run` is for the time between the two.
+ */
+void census_check_undeclared(bool has_program_run);
+
+static inline void census_reach(uintptr_t object)
+{
+	walk_reach(&census.reachable, (struct visit){ .object = object });
+}
+
+__attribute__((noreturn)) void census_fault(uintptr_t object, const char *what);
 
 /* Whether an object starts there. */
-bool census_has_object(const struct census *census, uintptr_t address);
+bool census_has_object(uintptr_t address);
 
-/* Returns the array, which is no root, with room for one more element. It starts as NULL. */
-void *census_make_room(void *array, size_t element, size_t count, size_t *capacity);
-uint64_t *census_bitmap_new(void);
-void census_bitmap_free(uint64_t *bitmap);
-
-/* Visits the objects that have a bit. */
-void census_each(const uint64_t *bitmap, void (*visit)(uintptr_t object, void *argument),
-		 void *argument);
+uint64_t *census_set_new(void);
+/* Visits a set's objects in address order, but for those in free regions. */
+void census_each(const uint64_t *set, object_visitor *visit, void *argument);

@@ -14,41 +14,29 @@
  */
 static uint64_t *stale, *stale_before;
 
-struct search {
-	struct root_visitor visitor; /* first, so that it leads here */
-	bool is_in_old_cell;
-	void (*visit)(uintptr_t target, void *argument);
-	void *argument;
-};
-
-static void find_address(uintptr_t value, void *argument)
+static void find_address(uintptr_t value, bool is_in_old_cell)
 {
-	const struct search *search = argument;
-
 	if (!cell_bit(cells.used, value) ||
-	    (search->is_in_old_cell && cell_bit(cells.young, value) && cell_bit(stale, value)))
+	    (is_in_old_cell && cell_bit(cells.young, value) && cell_bit(stale, value)))
 		return;
 
 	struct range cell = cell_around(value);
 
 	if (is_valid_offset(value - cell.start))
-		search->visit(cell.start, search->argument);
+		census_reach(cell.start);
 }
 
-static void find_value(uintptr_t value, void *search)
+static void find_value(uintptr_t value, void *is_in_old_cell)
 {
-	find_address(value, search);
+	find_address(value, *(bool *)is_in_old_cell);
 	if (filled_cell_before(value))
-		find_address(value - 1, search);
+		find_address(value - 1, *(bool *)is_in_old_cell);
 }
 
 static void find_reported(struct root_visitor *visitor, struct range range)
 {
-	const struct search *search = (struct search *)visitor;
-	uintptr_t cell = cell_model.around(range.start + 1);
-
-	if (cell)
-		search->visit(cell, search->argument);
+	(void)visitor;
+	census_reach(cell_model.around(range.start + 1));
 }
 
 static bool has_ambiguous_cards(uintptr_t cell)
@@ -58,19 +46,15 @@ static bool has_ambiguous_cards(uintptr_t cell)
 	return scan != SCAN_NONE && scan < SCAN_BY_CLIENT;
 }
 
-static void each_ambiguous(uintptr_t object, void (*visit)(uintptr_t target, void *argument),
-			   void *argument)
+static void follow_ambiguous(uintptr_t object)
 {
 	struct range cell = cell_around(object);
-	struct search search = { { .bounds = heap_range(), .visit = find_reported },
-				 !cell_bit(cells.young, object),
-				 visit,
-				 argument };
 
 	if (has_ambiguous_cards(object))
-		cell_each_value(cell, cell, find_value, &search);
+		cell_each_value(cell, cell, find_value, &(bool){ !cell_bit(cells.young, object) });
 	else if (cell_page_of(object)->scan == SCAN_BY_CLIENT)
-		binding->scan_cell(cell, &search.visitor);
+		binding->scan_cell(cell, &(struct root_visitor){ .bounds = heap_range(),
+								 .visit = find_reported });
 }
 
 static bool can_be_freed_at_once(uintptr_t address)
@@ -113,7 +97,7 @@ static void check_after_pause(size_t granules)
 	each_old_cell(NULL, note_stale_words, NULL);
 }
 
-static void add_cell(struct census *census, struct range cell)
+static void add_cell(struct range cell)
 {
 	struct range granules = cell_granules(cell);
 	const struct cell_page *page = cell_page_of(cell.start);
@@ -124,50 +108,48 @@ static void add_cell(struct census *census, struct range cell)
 		size_t type = *cell_shape(cell.start) >> 1;
 
 		if (type >= MAX_TYPES || !type_table[type])
-			census_fault(census, cell.start,
+			census_fault(cell.start,
 				     "its type is damaged; was its block's last object overrun?");
 	}
-	bitmap_set(census->objects, granules.start);
+	bitmap_set(census.objects, granules.start);
 	if (cells.kinds[page->kind].is_permanent)
-		bitmap_set(census->roots, granules.start);
-	census->object_count++;
+		bitmap_set(census.roots, granules.start);
 }
 
-static void take(struct census *census)
+static void take(bool is_after)
 {
 	size_t granules = cells.page_limit * PAGE_GRANULES, bytes = 0;
 
 	if (!stale) {
-		stale = census_bitmap_new();
-		stale_before = census_bitmap_new();
+		stale = census_set_new();
+		stale_before = census_set_new();
 	}
-	census->object_count = 0;
 	for (size_t at = 0; (at = bitmap_next_set(cells.used, at, granules)) < granules;) {
 		struct range cell = cell_around(object_at(at));
 
 		if (cell.start != object_at(at))
 			fatal("verify: %p is in use, and starts no object", (void *)object_at(at));
-		add_cell(census, cell);
+		add_cell(cell);
 		bytes += range_size(cell);
 		at = cell_granule(cell.end);
 	}
 	if (bytes != cell_space.used)
 		fatal("verify: objects take %zu bytes, and %zu are counted", bytes,
 		      cell_space.used);
-	if (!strcmp(census->when, "after"))
+	if (is_after)
 		check_after_pause(granules);
 }
 
-static void add_root(uintptr_t cell, void *census)
+static void add_root(uintptr_t cell, void *roots)
 {
-	bitmap_set(((struct census *)census)->roots, cell_granule(cell));
+	set_add(roots, cell);
 }
 
-static void add_roots(struct census *census, struct range range, bool is_inferred)
+static void add_roots(struct range range, bool is_inferred)
 {
-	cell_model.each_held(range, is_inferred, add_root, census);
+	cell_model.each_held(range, is_inferred, add_root, census.roots);
 }
 
 const struct census_layout census_of_cells = { .take = take,
 					       .add_roots = add_roots,
-					       .each_ambiguous = each_ambiguous };
+					       .follow_ambiguous = follow_ambiguous };

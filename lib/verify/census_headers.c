@@ -4,7 +4,7 @@
 #include "verify/census.h"
 
 /* Returns the end of the object's cell. */
-static uintptr_t add_object(struct census *census, const struct region *region, uintptr_t object)
+static uintptr_t add_object(const struct region *region, uintptr_t object)
 {
 	uint64_t header = *header_of(object);
 	size_t type = header_type_index(header);
@@ -16,15 +16,14 @@ static uintptr_t add_object(struct census *census, const struct region *region, 
 	    (type && !type_table[type]) || (header & HEADER_LAYOUT && !type) ||
 	    is_large != !header_cell_size(header) ||
 	    (!is_large && object + object_size(object, header) > region_cells(region).end))
-		census_fault(census, object, "its header is damaged; was the one before overrun?");
+		census_fault(object, "its header is damaged; was the one before overrun?");
 	if (header_has_pointers(header) && region->holds & HOLDS_NO_POINTERS)
-		census_fault(census, object, "it has pointers, in a region without cards");
-	bitmap_set(census->objects, granule_of(object));
-	census->object_count++;
+		census_fault(object, "it has pointers, in a region without cards");
+	set_add(census.objects, object);
 	return object + object_size(object, header);
 }
 
-static void add_small_objects(struct census *census, const struct region *region)
+static void add_small_objects(const struct region *region)
 {
 	struct range granules = region_granules(region);
 	bool is_young = region_is(region, YOUNG_KINDS);
@@ -33,19 +32,19 @@ static void add_small_objects(struct census *census, const struct region *region
 	for_each_set_bit(granule, heap.starts, granules.start, granules.end) {
 		uintptr_t object = object_at(granule);
 
-		if (bitmap_test(census->objects, granule) || (is_young && !*header_of(object)))
+		if (bitmap_test(census.objects, granule) || (is_young && !*header_of(object)))
 			continue;
 		if (object < end)
-			census_fault(census, object, "it starts inside another object");
-		end = add_object(census, region, object);
-		while (is_young && end < region->top && *heap_word(end))
-			end = add_object(census, region, end + HEADER_SIZE);
+			census_fault(object, "it starts inside another object");
+		end = add_object(region, object);
+		while (is_young && end < region->top && *header_at(end))
+			end = add_object(region, end + HEADER_SIZE);
 	}
 }
 
-static void take(struct census *census)
+static void take(bool is_after)
 {
-	census->object_count = 0;
+	(void)is_after;
 	for_each_region(region, USED_KINDS) {
 		struct range granules = region_granules(region);
 
@@ -53,51 +52,35 @@ static void take(struct census *census)
 		    region->becomes_eden || region->has_overflow ||
 		    bitmap_next_set(heap.marks, granules.start, granules.end) != granules.end)
 			fatal("verify, %s collection %u: region %#lx keeps a collection's state",
-			      census->when, heap.collections, region_range(region).start);
+			      census.when, heap.collections, region_range(region).start);
 		if (region->kind == REGION_LARGE)
-			add_object(census, region, large_object_of(region));
+			add_object(region, large_object_of(region));
 		else if (region->kind != REGION_LARGE_TAIL)
-			add_small_objects(census, region);
+			add_small_objects(region);
 	}
 }
 
-static void add_root_if_overlapping(struct census *census, uintptr_t object, struct range range)
-{
-	if (object - HEADER_SIZE >= range.end ||
-	    !bitmap_test(census->objects, granule_of(object)) ||
-	    bitmap_test(census->roots, granule_of(object)) ||
-	    object + object_size(object, *header_of(object)) <= range.start)
-		return;
-	bitmap_set(census->roots, granule_of(object));
-}
-
-static void add_roots_in_region(struct census *census, const struct region *region,
-				struct range range)
-{
-	struct range granules = region_granules(region);
-	size_t first = max_size(granule_of(range.start), granules.start);
-	size_t end = min_size(granule_of(range.end) + 1, granules.end);
-	size_t before = bitmap_last_set(census->objects, granules.start, first);
-
-	for_each_set_bit(granule, census->objects, before, end)
-		add_root_if_overlapping(census, object_at(granule), range);
-}
-
-static void add_roots(struct census *census, struct range range, bool is_inferred)
+/* By the census alone, since the collector pins by objects_overlapping. */
+static void add_roots(struct range range, bool is_inferred)
 {
 	(void)is_inferred;
-	range.start = max_size(range.start, heap_range().start);
-	range.end = min_size(range.end, heap_range().end);
-	for (uintptr_t at = range.start; at < range.end; at = region_range(region_of(at)).end) {
-		const struct region *region = region_of(at);
+	range = range_overlap(range, heap_range());
+	if (range.start >= range.end)
+		return;
 
-		if (region_is(region, LARGE_KINDS))
-			add_root_if_overlapping(census, large_object_of(region), range);
-		else if (region_is(region, USED_KINDS))
-			add_roots_in_region(census, region, range);
-	}
+	const struct region *region = region_of(range.start);
+	size_t first = granule_of(range.start);
+	size_t end = min_size(granule_of(range.end - 1) + 1, granule_of(heap_range().end));
+	uintptr_t before = region_is(region, LARGE_KINDS) ?
+				   large_object_of(region) :
+				   object_at(bitmap_last_set(census.objects,
+							     region_granules(region).start, first));
+
+	if (before < object_at(first) && set_has(census.objects, before) &&
+	    before + object_model->size(before) > range.start)
+		set_add(census.roots, before);
+	for_each_set_bit(granule, census.objects, first, end)
+		bitmap_set(census.roots, granule);
 }
 
-const struct census_layout census_of_headers = { .moves = true,
-						 .take = take,
-						 .add_roots = add_roots };
+const struct census_layout census_of_headers = { .take = take, .add_roots = add_roots };

@@ -11,10 +11,8 @@
  * And a few losses do not count where slots have kept many such objects, as for the pointer to a
  * parent. Any stale word on a stack may keep a child that has outlived its parent.
  */
-#include "verify/undeclared.h"
 #include "heap/reference.h"
-#include "weak/weak_list.h"
-#include "os/os.h"
+#include "verify/census.h"
 
 /* Where the linker puts a program that is not position-independent. */
 #define LOWEST_ADDRESS (4 * MIB)
@@ -40,31 +38,27 @@ struct suspect {
 };
 
 /* All in memory that is no root. */
-static struct {
-	struct field *fields;
-	size_t field_count;
-	struct suspect *suspects;
-	size_t count, capacity;
-} seen;
+static struct field *fields;
+static size_t field_count;
+static ARRAY_OF(struct suspect) suspects;
 
 /* Returns NULL if the table is full. */
 static struct field *field_for(size_t type, size_t offset)
 {
 	size_t size = (size_t)1 << FIELD_BITS;
 
-	if (!seen.fields && !(seen.fields = os_map(size * sizeof(*seen.fields))))
+	if (!fields && !(fields = os_map(size * sizeof(*fields))))
 		fatal("verify: no memory for a table of fields");
-	for (size_t at = weak_list_hash(offset * MAX_TYPES + type, FIELD_BITS);;
-	     at = (at + 1) % size) {
-		struct field *field = &seen.fields[at];
+	for (size_t at = hash_word(offset * MAX_TYPES + type, FIELD_BITS);; at = (at + 1) % size) {
+		struct field *field = &fields[at];
 
 		if (field->type == type && field->offset == offset)
 			return field;
 		if (field->type)
 			continue;
-		if (seen.field_count == size / 2)
+		if (field_count == size / 2)
 			return NULL;
-		seen.field_count++;
+		field_count++;
 		*field = (struct field){ .type = type, .offset = offset };
 		return field;
 	}
@@ -88,51 +82,36 @@ static uint64_t shape_of(uintptr_t object)
 	       header_type_index(object_model->header(object));
 }
 
-static void note_slot(uintptr_t slot, void *is_slot)
-{
-	(void)slot;
-	*(bool *)is_slot = true;
-}
-
-struct search {
-	const struct census *census;
-	uint64_t *referents;
-};
-
 static void note_referent(uintptr_t object, void *referents)
 {
 	if (header_type_index(object_model->header(object)) == TYPE_REF &&
 	    ref_at(object)->kind < REF_FINAL && ref_at(object)->referent)
-		bitmap_set(referents, granule_of(ref_at(object)->referent));
+		set_add(referents, ref_at(object)->referent);
 }
 
-static void add_suspect(const struct search *search, uintptr_t holder, uintptr_t word,
+static void add_suspect(const uint64_t *referents, uintptr_t holder, uintptr_t word,
 			uintptr_t target)
 {
 	uint64_t header = object_model->header(holder);
 	struct field *field = field_for(header_type_index(header), fold(header, word - holder));
-	size_t granule = granule_of(address_of(target));
 
 	if (!field)
 		return;
-	field->is_excused |= !census_has_object(search->census, target) ||
-			     bitmap_test(search->referents, granule);
+	field->is_excused |= !census_has_object(target) || set_has(referents, target);
 	if (field->is_excused)
 		return;
 
-	bool is_reachable = bitmap_test(search->census->reachable, granule);
+	bool is_reachable = set_has(census.reachable.seen, target);
 
-	seen.suspects =
-		census_make_room(seen.suspects, sizeof(*seen.suspects), seen.count, &seen.capacity);
-	seen.suspects[seen.count++] =
-		(struct suspect){ holder, word, target, shape_of(target), field, is_reachable };
-	if (is_reachable && !bitmap_test(search->census->roots, granule))
+	if (!array_append(suspects, (struct suspect){ holder, word, target, shape_of(target), field,
+						      is_reachable }))
+		fatal("verify: no memory for a list");
+	if (is_reachable && !set_has(census.roots, target))
 		field->most_kept = max_size(field->most_kept, ++field->kept);
 }
 
-static void find_suspects(uintptr_t object, void *argument)
+static void find_suspects(uintptr_t object, void *referents)
 {
-	const struct search *search = argument;
 	uint64_t header = object_model->header(object);
 
 	/* A layout's function has seen every word, and said that it is none. */
@@ -142,15 +121,10 @@ static void find_suspects(uintptr_t object, void *argument)
 	uintptr_t end = object + object_model->size(object);
 
 	for (uintptr_t word = object; word < end; word += sizeof(void *)) {
-		uintptr_t value = READ_ONCE(*heap_word(word));
-		bool is_slot = false;
+		uintptr_t value = ambiguous_load(word);
 
-		if (!points_into(heap_range(), value))
-			continue;
-		each_slot_in(object, end, header, (struct range){ word, word + sizeof(void *) },
-			     note_slot, &is_slot);
-		if (!is_slot)
-			add_suspect(search, object, word, value);
+		if (points_into(heap_range(), value) && !is_slot_of(object, end, header, word))
+			add_suspect(referents, object, word, value);
 	}
 }
 
@@ -162,7 +136,7 @@ static void excuse_if_number(uintptr_t object, void *argument)
 	if (header_type_index(header) != field->type)
 		return;
 	for (size_t offset = 0; offset < object_model->size(object); offset += sizeof(void *)) {
-		uintptr_t value = READ_ONCE(*heap_word(object + offset));
+		uintptr_t value = ambiguous_load(object + offset);
 
 		/* A slot may hold any odd number. */
 		if (fold(header, offset) == field->offset && value && value % 2 == 0 &&
@@ -171,31 +145,30 @@ static void excuse_if_number(uintptr_t object, void *argument)
 	}
 }
 
-static bool is_lost(const struct census *census, const struct suspect *suspect,
-		    bool has_program_run)
+static bool is_lost(const struct suspect *suspect, bool has_program_run)
 {
-	if (census_has_object(census, suspect->target) &&
+	if (census_has_object(suspect->target) &&
 	    (has_program_run || shape_of(suspect->target) == suspect->shape))
 		return false;
 	/* A cycle has freed it, perhaps because the program had let go of the address. */
 	return !has_program_run ||
-	       (census_has_object(census, suspect->holder) &&
-		bitmap_test(census->reachable, granule_of(suspect->holder)) &&
+	       (census_has_object(suspect->holder) &&
+		set_has(census.reachable.seen, suspect->holder) &&
 		header_type_index(object_model->header(suspect->holder)) == suspect->field->type &&
-		READ_ONCE(*heap_word(suspect->word)) == suspect->target);
+		ambiguous_load(suspect->word) == suspect->target);
 }
 
 /* A copy of the address of an object that has moved may well be meant as a number. */
-static void report(const struct census *census, const struct suspect *suspect)
+static void report(const struct suspect *suspect)
 {
 	(suspect->is_reachable ? print_notice : fatal)(
 		"verify, %s collection %u: type %.60s does not declare a pointer at offset %zu, "
 		"and the object %#lx that was there has been %s",
-		census->when, heap.collections, type_table[suspect->field->type]->name,
+		census.when, heap.collections, type_table[suspect->field->type]->name,
 		suspect->field->offset, suspect->target, suspect->is_reachable ? "moved" : "freed");
 }
 
-static void judge(const struct census *census, const struct suspect *suspect)
+static void judge(const struct suspect *suspect)
 {
 	struct field *field = suspect->field;
 
@@ -208,31 +181,27 @@ static void judge(const struct census *census, const struct suspect *suspect)
 	if (suspect->is_reachable ? field->has_moved :
 				    ++field->lost * KEPT_PER_LOSS <= field->most_kept)
 		return;
-	census_each(census->reachable, excuse_if_number, field);
+	census_each(census.reachable.seen, excuse_if_number, field);
 	if (!field->is_excused)
-		report(census, suspect);
+		report(suspect);
 	field->is_stale = field->has_moved = true;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
-#define for_each_suspect(name) \
-	for (struct suspect *name = seen.suspects; (name) < seen.suspects + seen.count; (name)++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-void undeclared_check(const struct census *census, bool has_program_run)
+void census_check_undeclared(bool has_program_run)
 {
-	struct search search = { census, census_bitmap_new() };
+	uint64_t *referents = census_set_new();
 
-	for_each_suspect(suspect)
-		if (is_lost(census, suspect, has_program_run))
-			judge(census, suspect);
+	for (size_t i = 0; i < suspects.count; i++)
+		if (is_lost(&suspects.items[i], has_program_run))
+			judge(&suspects.items[i]);
 	/* Only now: the head of a circular list points to itself, but the others do not. */
-	for_each_suspect(suspect) {
-		suspect->field->is_excused |= suspect->field->is_stale;
-		suspect->field->kept = suspect->field->lost = 0;
+	while (suspects.count) {
+		struct field *field = suspects.items[--suspects.count].field;
+
+		field->is_excused |= field->is_stale;
+		field->kept = field->lost = 0;
 	}
-	seen.count = 0;
-	census_each(census->objects, note_referent, search.referents);
-	census_each(census->reachable, find_suspects, &search);
-	census_bitmap_free(search.referents);
+	census_each(census.objects, note_referent, referents);
+	census_each(census.reachable.seen, find_suspects, referents);
+	heap_table_close(referents);
 }

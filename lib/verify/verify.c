@@ -2,117 +2,107 @@
 #include "verify/verify.h"
 #include "trace/binding.h"
 #include "verify/census.h"
-#include "verify/undeclared.h"
 
+struct recorded_range {
+	struct range range;
+	bool is_inferred;
+};
+
+/* What verify_before found. */
 static struct {
-	struct census census;
 	uint64_t digest;
 	size_t staying_count;
-
-	struct recorded {
-		struct range range;
-		bool is_inferred;
-	} * ranges;
-	size_t range_count, range_capacity;
+	ARRAY_OF(struct recorded_range) ranges;
 	size_t root_count; /* of the ranges; the others wait for their finalizers */
 	bool roots_complete;
-} check;
+} before;
 
 static void record_range(struct root_visitor *visitor, struct range range)
 {
-	check.ranges = census_make_room(check.ranges, sizeof(*check.ranges), check.range_count,
-					&check.range_capacity);
-	check.ranges[check.range_count++] = (struct recorded){ range, visitor->is_inferring };
+	if (!array_append(before.ranges, (struct recorded_range){ range, visitor->is_inferring }))
+		fatal("verify: no memory for a list");
 }
 
 static void record_roots(void)
 {
 	struct root_visitor recorder = { .bounds = heap_range(), .visit = record_range };
 
-	check.range_count = 0;
-	check.roots_complete = binding->scan_roots(&recorder, false);
-	check.root_count = check.range_count;
+	before.ranges.count = 0;
+	before.roots_complete = binding->scan_roots(&recorder, false);
+	before.root_count = before.ranges.count;
 	if (binding->scan_queue)
 		binding->scan_queue(&recorder);
 }
 
-/* The objects that must still be where they were. */
-static const uint64_t *staying(void)
-{
-	return check.census.layout->moves ? check.census.roots : check.census.reachable;
-}
-
 static void count_in_place(uintptr_t object, void *count)
 {
-	*(size_t *)count += bitmap_test(check.census.objects, granule_of(object));
-}
-
-static void expect_allocated(uintptr_t object, void *unused)
-{
-	(void)unused;
-	if (!bitmap_test(check.census.objects, granule_of(object)))
+	if (set_has(census.objects, object))
+		++*(size_t *)count;
+	else if (!object_model->can_move)
 		fatal("verify, after collection %u: object %#lx was reachable, and has been freed",
 		      heap.collections, object);
 }
 
+/* How many are there, of the objects that a collection must leave where they are. */
+static size_t count_staying(void)
+{
+	size_t count = 0;
+
+	census_each(object_model->can_move ? census.roots : census.reachable.seen, count_in_place,
+		    &count);
+	return count;
+}
+
 void verify_before(void)
 {
-	struct census *census = &check.census;
-
-	*census = (struct census){
-		.layout = object_model == &cell_model ? &census_of_cells : &census_of_headers,
+	census = (struct census){
+		.layout = object_model->header_size ? &census_of_headers : &census_of_cells,
 		.when = "before",
-		.objects = census_bitmap_new(),
-		.roots = census_bitmap_new(),
-		.reachable = census_bitmap_new(),
+		.objects = census_set_new(),
+		.roots = census_set_new(),
 	};
 	record_roots();
-	census->layout->take(census);
-	for (size_t i = 0; i < check.range_count; i++)
-		census->layout->add_roots(census, check.ranges[i].range,
-					  check.ranges[i].is_inferred);
-	census_check_slots(census);
-	check.digest = census_digest(census, census->reachable);
-	undeclared_check(census, true);
-	check.staying_count = 0;
-	census_each(staying(), count_in_place, &check.staying_count);
-	census_bitmap_free(census->objects);
+	census.layout->take(false);
+	for (size_t i = 0; i < before.ranges.count; i++)
+		census.layout->add_roots(before.ranges.items[i].range,
+					 before.ranges.items[i].is_inferred);
+	census_check_slots();
+	before.digest = census_digest();
+	census_check_undeclared(true);
+	before.staying_count = count_staying();
+	heap_table_close(census.objects);
 }
 
 bool verify_roots(struct root_visitor *visitor)
 {
-	for (size_t i = 0; i < check.root_count; i++) {
-		visitor->is_inferring = check.ranges[i].is_inferred;
-		visitor->visit(visitor, check.ranges[i].range);
+	for (size_t i = 0; i < before.root_count; i++) {
+		visitor->is_inferring = before.ranges.items[i].is_inferred;
+		visitor->visit(visitor, before.ranges.items[i].range);
 	}
 	visitor->is_inferring = false;
-	return check.roots_complete;
+	return before.roots_complete;
 }
 
 void verify_after(void)
 {
-	struct census *census = &check.census;
-	size_t in_place = 0;
+	census.when = "after";
+	census.objects = census_set_new();
+	census.layout->take(true);
 
-	census->when = "after";
-	census->objects = census_bitmap_new();
-	census->layout->take(census);
-	if (!census->layout->moves)
-		census_each(staying(), expect_allocated, NULL);
-	census_each(staying(), count_in_place, &in_place);
-	if (in_place != check.staying_count)
+	size_t lost = before.staying_count - count_staying();
+
+	if (lost)
 		fatal("verify, after collection %u: %zu pinned objects were moved or freed",
-		      heap.collections, check.staying_count - in_place);
-	census_check_slots(census);
-	if (census->layout->moves) {
-		census_bitmap_free(census->reachable);
-		census->reachable = census_bitmap_new();
-		if (census_digest(census, census->reachable) != check.digest)
+		      heap.collections, lost);
+	census_check_slots();
+	if (object_model->can_move) {
+		walk_end(&census.reachable);
+		if (census_digest() != before.digest)
 			fatal("verify, after collection %u: the reachable objects have changed",
 			      heap.collections);
 	}
-	undeclared_check(census, false);
-	census_bitmap_free(census->objects);
-	census_bitmap_free(census->roots);
-	census_bitmap_free(census->reachable);
+	census_check_undeclared(false);
+	heap_table_close(census.objects);
+	heap_table_close(census.roots);
+	walk_end(&census.reachable);
 }
