@@ -6,8 +6,6 @@
 #include "roots/handover.h"
 #include "thread/stop.h"
 
-#include <errno.h>
-
 struct blocking_region {
 	struct context context;
 	void *volatile argument;
@@ -15,13 +13,12 @@ struct blocking_region {
 
 static void leave_region(void *unused)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
 	(void)unused;
 	stop_unpark();
 	this_mutator.blocking = false;
 	handover_release_deferred();
-	errno = saved_errno;
 }
 
 void *pgc_blocking(void *(*function)(void *), void *argument)

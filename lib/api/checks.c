@@ -3,8 +3,6 @@
 #include "api/init.h"
 #include "api/objects.h"
 
-#include <errno.h>
-
 bool is_type(const char *call, const pgc_type *type)
 {
 	if (!type)

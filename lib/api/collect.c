@@ -4,11 +4,10 @@
 #include "api/init.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "thread/world.h"
 
 static void collect(const char *call, enum scope scope, const char *cause)
 {
-	if (require_heap(call) || world_attach())
+	if (attach_to_heap(call))
 		return;
 	/* A cycle that is under way has marked objects that may have died since. */
 	if (scope == SCOPE_CYCLE)

@@ -3,9 +3,8 @@
 #include "api/handles.h"
 #include "api/init.h"
 #include "api/objects.h"
+#include "heap/slots.h"
 #include "thread/world.h"
-
-#include <errno.h>
 
 enum { CHUNK_SLOTS = 511 };
 
@@ -22,7 +21,7 @@ void **handle_chunks(void)
 
 static void add_free(void **slot)
 {
-	*slot = (void *)((uintptr_t)first_free | FREE_TAG);
+	slot_store((uintptr_t)slot, (uintptr_t)first_free | FREE_TAG);
 	first_free = slot;
 }
 
@@ -39,7 +38,7 @@ pgc_handle *pgc_handle_new(void *object)
 {
 	void **slot = NULL;
 
-	if (require_heap(__func__) || world_attach())
+	if (attach_to_heap(__func__))
 		return NULL;
 	heap_lock();
 	if (!first_free) {
@@ -54,7 +53,7 @@ pgc_handle *pgc_handle_new(void *object)
 	}
 	if (!check_slot_value(__func__, object)) {
 		slot = first_free;
-		first_free = (void **)((uintptr_t)*slot - FREE_TAG);
+		first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
 		SET_SLOT(*slot, object);
 	}
 	heap_unlock();
@@ -68,7 +67,7 @@ static bool is_handle(const char *call, const pgc_handle *handle)
 	if (!range_contains(heap_range(), address) || address % sizeof(void *) ||
 	    !(region_of(address)->holds & HOLDS_FIXED))
 		fail(EINVAL, "%s: %p is not a handle", call, (void *)handle);
-	else if ((READ_ONCE(*heap_word(address)) & (~ADDRESS_MASK | 7)) == FREE_TAG)
+	else if ((ambiguous_load(address) & (~ADDRESS_MASK | 7)) == FREE_TAG)
 		fail(EINVAL, "%s: handle %p has been freed", call, (void *)handle);
 	else
 		return true;
@@ -77,7 +76,7 @@ static bool is_handle(const char *call, const pgc_handle *handle)
 
 void *pgc_handle_get(const pgc_handle *handle)
 {
-	return is_handle(__func__, handle) ? READ_ONCE(*(void *const *)handle) : NULL;
+	return is_handle(__func__, handle) ? (void *)slot_load((uintptr_t)handle) : NULL;
 }
 
 void pgc_handle_set(pgc_handle *handle, void *object)

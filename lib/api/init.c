@@ -19,7 +19,6 @@
 #include "thread/world.h"
 #include "trace/gray.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +27,11 @@ static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 int require_heap(const char *call)
 {
 	return load_acquire(collector) ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
+}
+
+int attach_to_heap(const char *call)
+{
+	return require_heap(call) ?: world_attach();
 }
 
 static int read_options(const char *text, const struct heap_variant *variant,
@@ -204,5 +208,8 @@ __attribute__((constructor(102))) static void watch_forks(void)
 						 after_fork_in_child };
 
 	world_on_fork(&steps);
-	ASSERT(pthread_atfork(lock_init, unlock_init, unlock_init) == 0);
+
+	int error = pthread_atfork(lock_init, unlock_init, unlock_init);
+
+	ASSERT(!error);
 }

@@ -15,3 +15,5 @@ int init_heap(const char *text, const struct heap_variant *variant);
 
 /* Returns 0 once pgc_init has succeeded, or else -1 through fail(), naming `call`. */
 int require_heap(const char *call);
+/* The same, and attaches the caller. */
+int attach_to_heap(const char *call);

@@ -9,7 +9,6 @@
 #include "thread/stop.h"
 #include "thread/world.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 enum placement { MOVABLE, FIXED };

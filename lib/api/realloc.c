@@ -14,7 +14,6 @@
 #include "space/space.h"
 #include "thread/world.h"
 
-#include <errno.h>
 #include <string.h>
 
 #define TRAILER sizeof(size_t)
@@ -40,10 +39,9 @@ static struct extent extent_of(char *object)
 	struct extent extent = { .start = object,
 				 .header = object_model->header((uintptr_t)object),
 				 .cell = object_model->size((uintptr_t)object) };
-	bool has_spare_byte =
-		!object_model->header_size && cell_size_for(extent.cell) > extent.cell;
 
-	extent.most = extent.cell - (has_trailer(&extent) ? TRAILER : has_spare_byte);
+	extent.most = extent.cell -
+		      (has_trailer(&extent) ? TRAILER : object_model->spare_bytes(extent.cell));
 	extent.size = has_trailer(&extent) ? *(size_t *)(object + extent.most) >> 1 : extent.cell;
 	return extent;
 }
@@ -129,12 +127,9 @@ static void *copy_to_new(const struct extent *old, size_t size)
 		return NULL;
 
 	struct extent extent = extent_of(copy);
-
-	if (needs_marks(old))
-		pgc_copy_and_mark(copy, old->start, kept / sizeof(void *));
-
 	size_t done = needs_marks(old) ? align_down(kept, sizeof(void *)) : 0;
 
+	pgc_copy_and_mark(copy, old->start, done / sizeof(void *));
 	memcpy(copy + done, old->start + done, kept - done);
 	mark(&extent, done, kept);
 	extent.size = kept;
@@ -144,7 +139,7 @@ static void *copy_to_new(const struct extent *old, size_t size)
 /* Cells can be checked without the lock, since the caller keeps a true one alive. */
 static int check(const char *call, void *object)
 {
-	if (!object_model->header_size)
+	if (object_model->finds_without_lock)
 		return check_object(call, object);
 	heap_lock();
 	int result = check_object(call, object);
@@ -157,7 +152,7 @@ void *pgc_realloc(void *object, size_t size)
 {
 	if (!object)
 		return new_plain(__func__, HEADER_UNTYPED, size, true);
-	if (require_heap(__func__) || world_attach() || check(__func__, object))
+	if (attach_to_heap(__func__) || check(__func__, object))
 		return NULL;
 
 	uint64_t header = object_model->header((uintptr_t)object);

@@ -6,7 +6,6 @@
 #include "roots/handover.h"
 #include "thread/mutator.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

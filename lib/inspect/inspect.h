@@ -1,36 +1,40 @@
 /* SPDX-License-Identifier: MIT */
-/* What the histogram and the search for paths share. */
+/*
+ * What is alive, and why. All but the printing comes after a full collection and before the heap
+ * lock is let go, so that nothing moves and no type is freed. Results are as pagegc/inspect.h says.
+ */
 #pragma once
-#include <pagegc/inspect.h>
+#include "heap/walk.h"
 
-#include "heap/model.h"
+/* NULL if there is no memory. */
+struct pgc_histogram *histogram_of_survivors(void);
 
-#define INSPECTION_CAUSE "Heap Inspection Initiated GC"
+/* An ephemeron whose key has not been seen. */
+struct waiting_ephemeron {
+	uintptr_t key, value;
+	size_t next; /* an index plus 1, as in a bucket */
+};
 
-/* pgc_path_find, for which the calling thread's stack begins at `callers_sp`. */
-struct pgc_path *path_find(const char *call, const pgc_ref *ref, const void *callers_sp);
+/* The caller sets the first two lines, and zeroes the rest. */
+struct path_search {
+	const struct pgc_ref *query; /* its referent is sought, and not reached through it */
+	void **handle_chunks, **loader_slots; /* see api/handles.h and api/loaders.h */
 
-/* An object's label is its type's index, or one of these. */
-enum { LABEL_BYTES, LABEL_POINTERS = MAX_TYPES, LABEL_UNTYPED, LABEL_COUNT };
+	struct walk walk;
+	bool is_found; /* it is then the last visit */
+	size_t expanded, softened; /* the visits whose strong, and soft, links have been followed */
+	ARRAY_OF(struct pgc_root) roots;
+	ARRAY_OF(struct waiting_ephemeron) waiters; /* in chains by the key's hash */
+	size_t *buckets;
+	unsigned int bucket_bits;
+};
 
-static inline size_t label_of(uintptr_t object)
-{
-	uint64_t header = object_model->header(object);
+/* In a pause. */
+void path_search_run(struct path_search *search);
+/* After it: frees the search, and returns the path; or NULL, with ENOENT or ENOMEM in *error. */
+struct pgc_path *path_search_end(struct path_search *search, int *error);
+/* For the latter: the path of these visits. NULL if there is no memory. */
+struct pgc_path *path_of_visits(struct pgc_root root, const struct visit *visits, size_t count);
 
-	if (header_type_index(header) || !(header & HEADER_POINTERS))
-		return header_type_index(header);
-	return header & HEADER_AMBIGUOUS ? LABEL_UNTYPED : LABEL_POINTERS;
-}
-
-/* Valid under the heap lock, which keeps types from being freed. */
-static inline const char *label_name(size_t label)
-{
-	if (label >= LABEL_POINTERS)
-		return label == LABEL_POINTERS ? "(pointers)" : "(untyped)";
-	return label == LABEL_BYTES ? "(bytes)" : type_table[label]->name;
-}
-
-static inline size_t bytes_of(uintptr_t object)
-{
-	return object_model->header_size + object_model->size(object);
-}
+void histogram_print(FILE *file, const struct pgc_histogram *histogram, size_t max_rows);
+void path_print(FILE *file, const struct pgc_path *path);

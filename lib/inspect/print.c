@@ -3,8 +3,6 @@
 #include "inspect/inspect.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <stdlib.h>
 
 /* A name can then neither start a line nor command a terminal. */
 static void print_name(FILE *file, const char *name)
@@ -16,23 +14,8 @@ static void print_name(FILE *file, const char *name)
 			putc(*c, file);
 }
 
-static int finish(const char *call, FILE *file)
+void histogram_print(FILE *file, const struct pgc_histogram *histogram, size_t max_rows)
 {
-	errno = EIO;
-	if (fflush(file) != 0 || ferror(file))
-		return fail(errno, "%s: cannot write: %m", call);
-	return 0;
-}
-
-int pgc_histogram_print(FILE *file, size_t max_rows)
-{
-	if (!file)
-		return fail(EINVAL, "%s: the file is NULL", __func__);
-
-	struct pgc_histogram *histogram = pgc_histogram_take();
-
-	if (!histogram)
-		return -1;
 	fprintf(file, "%12s %14s  Type\n", "Objects", "Bytes");
 	for (size_t i = 0; i < histogram->row_count && (!max_rows || i < max_rows); i++) {
 		fprintf(file, "%12zu %14zu  ", histogram->rows[i].objects,
@@ -42,8 +25,6 @@ int pgc_histogram_print(FILE *file, size_t max_rows)
 	}
 	fprintf(file, "Total: %zu objects, %zu bytes, %zu types\n", histogram->objects,
 		histogram->bytes, histogram->row_count);
-	free(histogram);
-	return finish(__func__, file);
 }
 
 static void print_symbol(FILE *file, const char *address)
@@ -115,7 +96,7 @@ static bool look_alike(const struct pgc_path_step *a, const struct pgc_path_step
 	       a->offset == b->offset;
 }
 
-static void print_path(FILE *file, const struct pgc_path *path)
+void path_print(FILE *file, const struct pgc_path *path)
 {
 	print_root(file, &path->root);
 	for (size_t i = 0, times = 1; i < path->step_count; i++, times++)
@@ -124,21 +105,4 @@ static void print_path(FILE *file, const struct pgc_path *path)
 			print_step(file, &path->steps[i], times);
 			times = 0;
 		}
-}
-
-int pgc_path_print(FILE *file, pgc_ref *ref)
-{
-	if (!file)
-		return fail(EINVAL, "%s: the file is NULL", __func__);
-
-	struct pgc_path *path = path_find(__func__, ref, __builtin_dwarf_cfa());
-
-	if (path)
-		print_path(file, path);
-	else if (errno == ENOENT)
-		fputs("No root reaches the object.\n", file);
-	else
-		return -1;
-	free(path);
-	return finish(__func__, file);
 }
