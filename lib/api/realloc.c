@@ -98,6 +98,8 @@ static void *resize_cell(const struct extent *old, size_t size)
 {
 	uintptr_t object = (uintptr_t)old->start;
 
+	if (!collector->space->resize)
+		return NULL;
 	for (size_t room = with_room(old, size) - size;
 	     !collector->space->resize(object, size + room + TRAILER); room /= 2)
 		if (room < OS_PAGE_SIZE / 2)
