@@ -88,9 +88,18 @@ static inline uintptr_t forwarded(uintptr_t value)
 	return value - mover->from + batch->destination.start + mover->offset;
 }
 
-/* Copies and updates what belongs in this part of the destination, which lies at `view`. */
-void batch_fill(struct range part, char *view);
-/* Fills or updates the page, which lies at `view`. */
-void batch_repair(const struct repair *repair, char *view);
-/* Repairs and restores the first batch->repair_count pages, which are revoked. */
-void batch_serve(void);
+/* The index of the repair whose page holds this address, or else of the next one. */
+static inline size_t first_repair_from(uintptr_t address)
+{
+	size_t first = 0;
+
+	for (size_t end = batch->repair_count; first < end;) {
+		size_t middle = (first + end) / 2;
+
+		if (batch->repairs[middle].page + OS_PAGE_SIZE <= address)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	return first;
+}

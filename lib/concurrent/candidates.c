@@ -12,7 +12,6 @@ enum { GROUPS = 8 };
 static struct {
 	struct region *best; /* they are linked by `next` */
 	uint8_t merged_groups; /* by the running collection */
-	struct region *next_card_region;
 } candidates;
 
 size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
@@ -43,22 +42,21 @@ size_t candidates_choose(size_t percent_full, size_t tolerable_garbage)
 }
 
 /* No region is being collected, so the scan queues nothing. */
-static void build_job(unsigned int worker, void *unused)
+static void build_job(unsigned int worker, void *next_region)
 {
-	struct card_scanner scanner = { .reader = &cycle_cards,
-					.next_region = &candidates.next_card_region };
+	struct card_scanner scanner = { .reader = &cycle_cards, .next_region = next_region };
 	struct gray *gray = gray_join(worker);
 
-	(void)unused;
 	while (!background_should_yield() && card_scan_for_evacuation(&scanner, gray))
 		;
 }
 
 bool candidates_build_remembered_sets(void)
 {
-	candidates.next_card_region = heap.regions;
+	struct region *next_region = heap.regions;
+
 	gray_begin(heap_range());
-	workers_run(build_job, NULL);
+	workers_run(build_job, &next_region);
 	return !background_should_yield();
 }
 

@@ -4,7 +4,7 @@
  *
  * Candidates are ranked by garbage and cut into eight groups. The remembered sets are one byte for
  * each page, with a bit for each group that the page may point into. The invariant: an old slot
- * that points into a candidate has that bit, or lies on a card that is pending, changed, or yet to
+ * that points into a candidate has that bit, or lies on a card that is queued, noted, or yet to
  * be harvested. Nothing is allocated in a candidate.
  */
 #pragma once

@@ -30,11 +30,10 @@ struct relocation_step relocate_start(root_source *roots);
 
 /* One of these two follows, in the same pause. The first does the rest. */
 void relocate_finish(void);
-/* After the barrier has resumed, and post_pause_claim: revokes the rest, for the errand to repair.
- */
+/* After the barrier has resumed, and post_pause_claim: revokes the rest, for a task to repair. */
 void relocate_finish_concurrently(void);
 
-/* How long the last errand took. */
+/* How long the last such task took. */
 uint64_t relocate_post_pause_ns(void);
 
 /* In a pause or a slice: drops the plan, and leaves the set to the sweep. */

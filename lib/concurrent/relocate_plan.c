@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Does beside the program all of a step that need not wait for its pause. */
-#include "barrier/barrier.h"
-#include "heap/cards.h"
-#include "heap/slots.h"
-#include "os/os.h"
-#include "space/old/old.h"
-#include "thread/background.h"
-#include "thread/workers.h"
 #include "concurrent/batch.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
+#include "heap/cards.h"
+#include "heap/slots.h"
+#include "space/old/old.h"
+#include "thread/background.h"
+#include "thread/workers.h"
 
 #include <errno.h>
 
@@ -91,9 +89,8 @@ static void choose_slices(struct region *region, size_t pages)
 	batch->region = region;
 	batch->planned_at = heap.collections;
 	batch->mover_count = plan.pages = plan.own_pages = plan.bytes = 0;
-	for (; plan.done < heap.region_size; plan.done += SLICE_SIZE) {
-		struct range slice = { range.start + plan.done,
-				       range.start + plan.done + SLICE_SIZE };
+	for (uintptr_t start = range.start + plan.done; start < range.end; start += SLICE_SIZE) {
+		struct range slice = { start, start + SLICE_SIZE };
 
 		if (batch->mover_count && !has_room_for(slice, pages))
 			break;
@@ -106,7 +103,7 @@ static void choose_slices(struct region *region, size_t pages)
 	}
 }
 
-/* The pause scans every changed card. */
+/* The pause scans every noted card. */
 static void leave_to_pause(uintptr_t page)
 {
 	cards_note(&cycle_cards, page_range(page));
@@ -200,33 +197,27 @@ static bool expect_revocation(void)
 	return is_on_time;
 }
 
-/* The cards that were pending stay so, which does no harm. */
+/* The cards that were queued stay so, which does no harm. */
 static void drop_plan(void)
 {
 	if (batch->region && range_size(batch->destination))
-		old_declare(batch->region->holds, batch->destination, batch->destination.start);
-	batch->destination = (struct range){ 0 };
+		old_declare(batch->destination, batch->destination.start);
 	batch->region = NULL;
 }
 
 enum plan_result relocate_plan(size_t pages, bool will_revoke)
 {
-	size_t done;
-
-	for (struct region *region;; plan.done = 0) {
-		region = relocation_set_first();
-		if (!region)
+	for (;;) {
+		if (relocation_set_is_empty())
 			return PLAN_SET_IS_DONE;
-		done = plan.done;
-		choose_slices(region, pages);
+		choose_slices(relocation_set_first(), pages);
 		if (batch->mover_count)
 			break;
 		batch->region = NULL;
+		plan.done = 0;
 		relocation_set_finish_first();
-		if (background_should_yield()) {
-			plan.done = 0;
+		if (background_should_yield())
 			return PLAN_YIELDED;
-		}
 	}
 	leave_own_pages_to_pause();
 	batch->slot_count = batch->repair_count = plan.holder_end = 0;
@@ -237,11 +228,12 @@ enum plan_result relocate_plan(size_t pages, bool will_revoke)
 			relocate_abandon();
 			return PLAN_SET_IS_DONE;
 		}
-		if (!will_revoke || expect_revocation())
+		if (!will_revoke || expect_revocation()) {
+			plan.done = batch->slices.end - region_range(batch->region).start;
 			return PLAN_MADE;
+		}
 	}
 	drop_plan();
-	plan.done = done;
 	return PLAN_YIELDED;
 }
 

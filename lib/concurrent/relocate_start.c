@@ -1,46 +1,29 @@
 // SPDX-License-Identifier: MIT
-/* The pause of a step of relocation. */
-#include "heap/cards.h"
-#include "heap/regions.h"
-#include "heap/slots.h"
-#include "os/os.h"
-#include "space/old/old.h"
-#include "space/young/young.h"
-#include "thread/post_pause.h"
+/*
+ * The pause of a step of relocation. A page whose planned slots may be out of date, or that must
+ * not be revoked, is queued to be scanned again.
+ */
 #include "concurrent/batch.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
-#include "concurrent/relocation_set.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "heap/slots.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
 
 #include <string.h>
-
-static size_t planned_slots;
-
-/* Its planned slots may be out of date, or it must not be revoked. */
-static void rescan(struct range pages)
-{
-	cards_queue(&cycle_cards, pages);
-}
 
 /* A system call may be at work in a pinned object, or a thread be asleep on a futex there. */
 static void pin(uintptr_t object, void *unused)
 {
 	uintptr_t end = object + object_size(object, *header_of(object));
-	size_t first = 0;
 
 	(void)unused;
 	relocation_hold(object);
-	for (size_t last = batch->repair_count; first < last;) {
-		size_t middle = (first + last) / 2;
-
-		if (batch->repairs[middle].page + OS_PAGE_SIZE <= object - HEADER_SIZE)
-			first = middle + 1;
-		else
-			last = middle;
-	}
-	for (; first < batch->repair_count && batch->repairs[first].page < end; first++)
-		rescan((struct range){ batch->repairs[first].page,
-				       batch->repairs[first].page + OS_PAGE_SIZE });
+	for (size_t i = first_repair_from(object - HEADER_SIZE);
+	     i < batch->repair_count && batch->repairs[i].page < end; i++)
+		cards_queue(&cycle_cards, page_range(batch->repairs[i].page));
 }
 
 /* Keeps the repairs whose pages are as they were planned. The others are scanned again. */
@@ -57,7 +40,7 @@ static void sift_repairs(void)
 			    heap.collections - batch->planned_at)
 			continue;
 		if (cards_any_queued(&cycle_cards, page_range(page)))
-			rescan((struct range){ page, page + OS_PAGE_SIZE });
+			cards_queue(&cycle_cards, page_range(page));
 		else
 			batch->repairs[kept++] = batch->repairs[i];
 	}
@@ -110,7 +93,7 @@ static void move_start_bits(size_t bytes)
 		starts_add(&starts, used.start + batch->movers[i].offset + HEADER_SIZE);
 	}
 	starts_flush(&starts);
-	old_declare(batch->region->holds, batch->destination, used.end);
+	old_declare(batch->destination, used.end);
 	batch->destination = used;
 	batch->region->live -= min_size(bytes, batch->region->live);
 	old_count_as_idle(batch->region, heap.region_size - batch->region->live);
@@ -135,7 +118,7 @@ static void update_object(uintptr_t object)
 	object_each_slot(object, *header_of(object), update_slot, NULL);
 }
 
-static void update_unrevoked(void)
+static void update_unrevoked(size_t planned_slots)
 {
 	for (size_t i = planned_slots; i < batch->slot_count; i++)
 		update_slot(batch->slots[i], NULL);
@@ -145,84 +128,26 @@ static void update_unrevoked(void)
 		young_each_object(region, update_object);
 }
 
-/* The destination's whole pages, which hold no other object. */
-static struct range destination_pages(void)
-{
-	uintptr_t start = align_up(batch->destination.start, OS_PAGE_SIZE);
-	uintptr_t end = align_down(batch->destination.end, OS_PAGE_SIZE);
-
-	return start < end ? (struct range){ start, end } :
-			     (struct range){ batch->destination.end, batch->destination.end };
-}
-
 struct relocation_step relocate_start(root_source *roots)
 {
 	struct relocation_step step = { .may_revoke = !batch->needs_pause };
+	size_t planned_slots = batch->slot_count;
 
 	cards_take_copy(&cycle_cards);
-	planned_slots = batch->slot_count;
 	if (!trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, pin, pin))
 		batch->mover_count = 0;
 	sift_repairs();
+
 	/* An untyped word may point into the last object, or just past it. */
-	ASSERT(referrers_scan_pending(
-		(struct range){ batch->slices.start, max_size(batch->end + 1, batch->slices.end) },
-		note_late_slot));
+	struct range targets = { batch->slices.start, max_size(batch->end + 1, batch->slices.end) };
+	bool is_through = referrers_scan_pending(targets, note_late_slot);
+
+	ASSERT(is_through);
 	step.bytes = build_forwarding_table();
 	move_start_bits(step.bytes);
 	if (step.bytes)
-		update_unrevoked();
+		update_unrevoked(planned_slots);
 	step.pages = batch->repair_count + step.bytes / OS_PAGE_SIZE;
 	batch->region = NULL;
 	return step;
-}
-
-static void fill_in_place(uintptr_t start, uintptr_t end)
-{
-	batch_fill((struct range){ start, end }, heap_memory(start));
-}
-
-static void repair_in_place(size_t first)
-{
-	for (size_t i = first; i < batch->repair_count; i++) {
-		if (i + PREFETCH_DEPTH < batch->repair_count)
-			prefetch(batch->slots[batch->repairs[i + PREFETCH_DEPTH].first_slot]);
-		batch_repair(&batch->repairs[i], heap_memory(batch->repairs[i].page));
-	}
-	batch->repair_count = first;
-}
-
-void relocate_finish(void)
-{
-	fill_in_place(batch->destination.start, batch->destination.end);
-	repair_in_place(0);
-}
-
-static void add_destination_pages(struct range pages)
-{
-	size_t count = range_size(pages) / OS_PAGE_SIZE, at = batch->repair_count;
-
-	ASSERT(count <= MAX_DESTINATION_PAGES);
-	for (; at && batch->repairs[at - 1].page >= pages.start; at--)
-		batch->repairs[at - 1 + count] = batch->repairs[at - 1];
-	for (size_t i = 0; i < count; i++)
-		batch->repairs[at + i] = (struct repair){ .page = pages.start + i * OS_PAGE_SIZE };
-	batch->repair_count += count;
-}
-
-void relocate_finish_concurrently(void)
-{
-	struct range pages = destination_pages();
-
-	fill_in_place(batch->destination.start, pages.start);
-	fill_in_place(pages.end, batch->destination.end);
-	add_destination_pages(pages);
-	for (size_t i = 0; i < batch->repair_count; i++)
-		batch->revoked[i] = (void *)batch->repairs[i].page;
-
-	ptrdiff_t taken = pgc_barrier_revoke(heap.barrier, batch->revoked, batch->repair_count);
-
-	ASSERT(taken >= 0);
-	repair_in_place(taken);
-	post_pause_dispatch(batch_serve);
 }

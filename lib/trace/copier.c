@@ -32,7 +32,7 @@ static void retire(struct copier *copier, enum destination destination)
 		if (buffer->recycler.region) {
 			recycler_close(&buffer->recycler, buffer->top);
 		} else {
-			old_commit(region->holds, buffer->taken, buffer->top);
+			old_commit(buffer->taken, buffer->top);
 			if (region_is_tracked(region))
 				cards_note_arrival(
 					(struct range){ buffer->taken.start, buffer->top });

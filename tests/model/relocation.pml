@@ -24,7 +24,7 @@
 #define PAUSES_IN_ROUND 8
 #define REVOKES_PINNED 9
 #define REVOKES_WITHOUT_PRIVILEGE 10
-#define ERRAND_IS_STOPPED 11
+#define TASK_IS_STOPPED 11
 
 /* These stay false. They give the assertions their names. */
 bit stale_pointer, wrong_contents, lost_io, efault;
@@ -44,7 +44,7 @@ bit serves_system_calls, stopping;
 byte waiting_in_kernel; /* they hold the stop signal back */
 bit is_pinned[SLOTS]; /* a root points to an object on the page */
 
-bit changed[SLOTS], listed[SLOTS], planned[SLOTS];
+bit noted[SLOTS], listed[SLOTS], planned[SLOTS];
 bit needs_repair[PAGES];
 
 #define elsewhere (CELL_A + CELL_B - home)
@@ -109,7 +109,7 @@ inline repair(page)
 inline serve(page)
 {
 	d_step {
-		needs_repair[page] && !(mutant == ERRAND_IS_STOPPED && stopping) ->
+		needs_repair[page] && !(mutant == TASK_IS_STOPPED && stopping) ->
 		if
 		:: mutant == RESTORES_BEFORE_REPAIR -> revoked[page] = 0
 		:: else -> repair(page)
@@ -125,7 +125,7 @@ inline serve(page)
 }
 
 /* It takes the pages in any order, which covers serving the awaited ones first. */
-proctype errand()
+proctype post_pause_task()
 {
 	do
 	:: serve(0)
@@ -138,7 +138,7 @@ proctype errand()
 inline stop_world()
 {
 	d_step {
-		!in_round || mutant == PAUSES_IN_ROUND || mutant == ERRAND_IS_STOPPED ->
+		!in_round || mutant == PAUSES_IN_ROUND || mutant == TASK_IS_STOPPED ->
 		stopping = 1
 	}
 }
@@ -146,7 +146,7 @@ inline stop_world()
 inline harvest(keeps)
 {
 	for (i : 0 .. SLOTS - 1) {
-		changed[i] = changed[i] || (dirty[i] && keeps);
+		noted[i] = noted[i] || (dirty[i] && keeps);
 		dirty[i] = 0
 	}
 	i = 0
@@ -191,7 +191,7 @@ inline relocate_start()
 		home = elsewhere;
 		for (i : 0 .. SLOTS - 1) {
 			if
-			:: (changed[i] && mutant != SKIPS_RESCAN) ||
+			:: (noted[i] && mutant != SKIPS_RESCAN) ||
 			   (planned[i] && is_pinned[i] && mutant != REVOKES_PINNED) -> repair(i)
 			:: else ->
 				if
@@ -204,11 +204,11 @@ inline relocate_start()
 	fi
 }
 
-/* The object's new region becomes the next set, for which every card counts as changed. */
+/* The object's new region becomes the next set, for which every card is noted. */
 inline choose_set()
 {
 	for (i : 0 .. SLOTS - 1) {
-		changed[i] = 1;
+		noted[i] = 1;
 		planned[i] = 0
 	}
 	i = 0
@@ -217,7 +217,7 @@ inline choose_set()
 /* Beside the program, a page at a time: first the remembered set, and then the plan. */
 inline remember(page)
 {
-	d_step { !in_round -> listed[page] = changed[page] && word[page] == home; changed[page] = 0 }
+	d_step { !in_round -> listed[page] = noted[page] && word[page] == home; noted[page] = 0 }
 }
 
 inline plan(page)
@@ -253,7 +253,7 @@ init
 		word[0] = CELL_A;
 		run mutator(0);
 		run mutator(1);
-		run errand();
+		run post_pause_task();
 		run collector()
 	}
 }

@@ -5,8 +5,6 @@
 #include "heap/regions.h"
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
-#include "space/cells/cache.h"
-#include "thread/mutator.h"
 
 #include <string.h>
 
@@ -17,14 +15,6 @@
 enum { USEFUL_SHARE = 4, USEFUL_POINTER_FREE_SHARE = 8, ANY_SHARE = 1 << 30 };
 
 struct cell_space cell_space;
-
-bool cell_space_open(size_t max)
-{
-	mutator_hooks.detach = cell_cache_abandon;
-	cell_table_open();
-	cell_revival_open();
-	return cell_pages_open(max);
-}
 
 static void push_block(size_t block, size_t free_granules)
 {
@@ -313,11 +303,8 @@ bool cell_resize(struct range cell, size_t size)
 
 static void poison_cells(const uint64_t *table, struct range granules)
 {
-	for (size_t first, end = granules.start;
-	     (first = bitmap_next_set(table, end, granules.end)) < granules.end;) {
-		end = bitmap_next_clear(table, first, granules.end);
-		poison((struct range){ object_at(first), object_at(end) });
-	}
+	for_each_set_run(run, table, granules.start, granules.end)
+		poison((struct range){ object_at(run.start), object_at(run.end) });
 }
 
 /* A sweep goes from the top down, which leaves the lists in address order. */
@@ -333,8 +320,7 @@ struct sweep {
 static void unwatch(const struct sweep *sweep, enum cell_scan scan, struct range pages)
 {
 	if (sweep->unwatches && scan_has_cards(scan))
-		cards_note(&young_cards,
-			   (struct range){ page_address(pages.start), page_address(pages.end) });
+		cards_note(&young_cards, memory_of_pages(pages));
 }
 
 static void free_emptied(struct sweep *sweep)
@@ -346,8 +332,7 @@ static void free_emptied(struct sweep *sweep)
 	sweep->emptied = (struct range){ 0 };
 }
 
-/* Near its limit the heap needs smaller holes too: those left unused take half of the room at most.
- */
+/* Near its limit the heap needs smaller holes too: unused ones take half of the room at most. */
 static size_t scarce_share(void)
 {
 	size_t limit = cell_pages_allowed();

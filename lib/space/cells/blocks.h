@@ -22,8 +22,6 @@ static inline size_t cell_space_old(void)
 	return left_of(READ_ONCE(cell_space.used), READ_ONCE(young.eden_used));
 }
 
-bool cell_space_open(size_t max);
-
 /*
  * Makes all free cells of some blocks used and young, for one thread to allocate: about `bytes`
  * of them. Returns the first page of the first block, which links the others; or 0.
@@ -43,7 +41,7 @@ bool cell_resize(struct range cell, size_t size);
 
 /* Frees the cells that are still young. */
 void cell_sweep_young(void);
-/* Makes all cells old and white, and the cards of the permanent ones pending. */
+/* Makes all cells old and white, and queues the cards of the permanent ones for the marker. */
 void cell_whiten(void);
 /* Frees the white cells. Unless it is `thorough`, nearly full blocks are left unused. */
 void cell_sweep_white(bool thorough);

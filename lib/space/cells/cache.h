@@ -14,10 +14,8 @@ struct cell_cursor {
 	union {
 		struct {
 			uint32_t block; /* it links the others */
-			uint16_t
-				searched; /* its young cells after so many granules are holes too */
-			uint16_t claims; /* since the last pause; each is twice as large as the last
-					  */
+			uint16_t searched; /* later young cells are holes too; in granules */
+			uint16_t claims; /* since the last pause; each doubles the size */
 		};
 		uint64_t place;
 	};

@@ -5,8 +5,10 @@
 #include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "space/cells/pages.h"
+#include "space/cells/revival.h"
 #include "space/space.h"
 #include "thread/background.h"
+#include "thread/mutator.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 
@@ -30,14 +32,16 @@ static int open_space(const struct space_policy *chosen)
 	if (heap_open((struct sides){ .above = policy.reserved }, policy.max, policy.region_size))
 		return -1;
 	heap.max_regions = range_size(heap.memory->whole) >> heap.region_shift;
-	if (cell_space_open(policy.max))
+	mutator_hooks.detach = cell_cache_abandon;
+	cell_table_open();
+	cell_revival_open();
+	if (cell_pages_open(policy.max))
 		return 0;
 	close_space();
 	return fail(ENOMEM, "no address space for the heap's tables");
 }
 
-/* Threads run again, but the collection has taken their blocks and the lock keeps more from them.
- */
+/* Threads run again, but the collection has taken their blocks, and the lock keeps back more. */
 static void stop_filling(void *unused)
 {
 	(void)unused;
@@ -111,14 +115,13 @@ static bool resize(uintptr_t object, size_t size)
 	size = cell_size_for(size);
 	if (range_size(cell) <= MAX_SMALL_CELL || size <= MAX_SMALL_CELL)
 		return false;
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	background_exclude();
 	/* Growth counts as allocation, so it must not put off a collection for ever. */
 	bool is_done =
 		(size <= range_size(cell) || !policy.young_is_due()) && cell_resize(cell, size);
 
 	background_admit();
-	heap_unlock();
 	return is_done;
 }
 

@@ -35,11 +35,6 @@ static struct range pages_of(const struct region *region)
 	return (struct range){ page_number(range.start), page_number(range.end) };
 }
 
-static struct range memory_of(struct range pages)
-{
-	return (struct range){ page_address(pages.start), page_address(pages.end) };
-}
-
 static void add_idle(size_t bytes)
 {
 	WRITE_ONCE(cell_pages.idle, cell_pages.idle + bytes);
@@ -80,35 +75,30 @@ bool cell_pages_open(size_t max)
 	return cell_tables_are_mapped() && add_regions(&pools[0], 1);
 }
 
-/* Pages that were never touched take memory too, if they lie in a huge page. */
-static void release_runs(const struct pool *pool, struct range pages, bool also_untouched)
+/* Returns whether any was touched. They must now go back to the kernel. */
+static bool forget_touched(struct range pages)
 {
-	for (size_t first, end = pages.start;
-	     (first = bitmap_next_set(pool->free, end, pages.end)) < pages.end;) {
-		end = bitmap_next_clear(pool->free, first, pages.end);
+	size_t count = bitmap_count(touched, pages.start, pages.end);
 
-		size_t count = bitmap_count(touched, first, end);
-
-		if (!count && !also_untouched)
-			continue;
-		regions_release_pages(memory_of((struct range){ first, end }));
-		bitmap_clear_range(touched, first, end);
-		add_idle(-(count << OS_PAGE_SHIFT));
-	}
+	bitmap_clear_range(touched, pages.start, pages.end);
+	add_idle(-(count << OS_PAGE_SHIFT));
+	return count;
 }
 
+/* Pages that were never touched take memory too, if they lie in a huge page. */
 static void release_region(struct region *region, bool also_untouched)
 {
 	struct pool *pool = &pools[!region_is_tracked(region)];
 	struct range pages = pages_of(region);
 
 	if (bitmap_next_clear(pool->free, pages.start, pages.end) < pages.end) {
-		release_runs(pool, pages, also_untouched);
+		for_each_set_run(run, pool->free, pages.start, pages.end)
+			if (forget_touched(run) || also_untouched)
+				regions_release_pages(memory_of_pages(run));
 		return;
 	}
 	/* A barrier that watched the empty region would keep huge pages out of it. */
-	add_idle(-(bitmap_count(touched, pages.start, pages.end) << OS_PAGE_SHIFT));
-	bitmap_clear_range(touched, pages.start, pages.end);
+	forget_touched(pages);
 	bitmap_clear_range(pool->free, pages.start, pages.end);
 	pool->regions--;
 	region_free(region);
@@ -179,13 +169,12 @@ static bool grow(struct pool *pool, size_t pages)
 
 static void zero_touched(struct range pages)
 {
-	for (size_t first, end = pages.start;
-	     (first = bitmap_next_set(touched, end, pages.end)) < pages.end;) {
-		end = bitmap_next_clear(touched, first, pages.end);
-		for (size_t page = first; page < end; page += heap.region_size >> OS_PAGE_SHIFT)
+	for_each_set_run(run, touched, pages.start, pages.end) {
+		for (size_t page = run.start; page < run.end;
+		     page += heap.region_size >> OS_PAGE_SHIFT)
 			cell_pages_expect_stores(page);
-		cell_pages_expect_stores(end - 1);
-		cells_zero(memory_of((struct range){ first, end }));
+		cell_pages_expect_stores(run.end - 1);
+		cells_zero(memory_of_pages(run));
 	}
 }
 
@@ -259,8 +248,7 @@ void cell_pages_free(enum cell_scan scan, struct range pages)
 	add_idle(bytes);
 }
 
-/* A region that is not watched must be scanned whole, which costs less than a fault for each page.
- */
+/* A region that is not watched must be scanned whole, which costs less than a fault a page. */
 void cell_pages_expect_stores(size_t page)
 {
 	struct region *region = region_of(page_address(page));

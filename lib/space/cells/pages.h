@@ -23,6 +23,11 @@ static inline size_t cell_pages_allowed(void)
 	return min_size(cell_pages.max, READ_ONCE(cell_pages.limit)) + cell_pages.budget.overdraft;
 }
 
+static inline struct range memory_of_pages(struct range pages)
+{
+	return (struct range){ page_address(pages.start), page_address(pages.end) };
+}
+
 /* The program scans all of its own cells in every pause. */
 static inline bool scan_has_cards(enum cell_scan scan)
 {

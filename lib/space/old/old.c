@@ -111,14 +111,14 @@ struct range old_take(unsigned int holds, size_t least, size_t most)
 	return taken;
 }
 
-void old_commit(unsigned int holds, struct range taken, uintptr_t top)
+void old_commit(struct range taken, uintptr_t top)
 {
 	struct start_writer starts = { 0 };
 
 	for (uintptr_t cell = taken.start; cell < top; cell += header_cell_size(*header_at(cell)))
 		starts_add(&starts, cell + HEADER_SIZE);
 	starts_flush(&starts);
-	old_declare(holds, taken, top);
+	old_declare(taken, top);
 }
 
 struct range old_reserve(unsigned int holds, size_t size)
@@ -126,14 +126,17 @@ struct range old_reserve(unsigned int holds, size_t size)
 	return take(holds, size, size, true);
 }
 
-void old_declare(unsigned int holds, struct range taken, uintptr_t top)
+void old_declare(struct range taken, uintptr_t top)
 {
-	__atomic_fetch_add(&region_of(taken.start)->live, top - taken.start, __ATOMIC_RELAXED);
-	if (taken.end - top < smallest_hole(holds))
+	struct region *region = region_of(taken.start);
+	struct pool *pool = &old_pools[region->holds];
+
+	__atomic_fetch_add(&region->live, top - taken.start, __ATOMIC_RELAXED);
+	if (taken.end - top < smallest_hole(region->holds))
 		return;
-	spin_lock(&old_pools[holds].lock);
-	list_hole(&old_pools[holds], (struct range){ top, taken.end });
-	spin_unlock(&old_pools[holds].lock);
+	spin_lock(&pool->lock);
+	list_hole(pool, (struct range){ top, taken.end });
+	spin_unlock(&pool->lock);
 }
 
 static uintptr_t allocate_large(uint64_t header, size_t cell_size, unsigned int holds)
@@ -157,7 +160,7 @@ static uintptr_t allocate_small(uint64_t header, size_t cell_size, unsigned int 
 		return 0;
 	memset(heap_memory(cell.start), 0, cell_size);
 	*header_at(cell.start) = header_with_cell_size(header, cell_size);
-	old_commit(holds, cell, cell.end);
+	old_commit(cell, cell.end);
 	return cell.start + HEADER_SIZE;
 }
 

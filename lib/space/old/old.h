@@ -15,11 +15,11 @@ int old_open(const struct space_policy *policy);
 struct range old_take(unsigned int holds, size_t least, size_t most);
 
 /* Declares the cells from taken.start up to `top` as objects, and takes back the rest. */
-void old_commit(unsigned int holds, struct range taken, uintptr_t top);
+void old_commit(struct range taken, uintptr_t top);
 
 /* The same two for relocation, which reserves beside the program and sets the start bits itself. */
 struct range old_reserve(unsigned int holds, size_t size);
-void old_declare(unsigned int holds, struct range taken, uintptr_t top);
+void old_declare(struct range taken, uintptr_t top);
 
 /* In a pause: how much of the small holes promotion has used up since the last call. */
 size_t old_take_recycled_bytes(void);

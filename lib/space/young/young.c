@@ -6,8 +6,6 @@
 #include "os/spinlock.h"
 #include "space/gaps.h"
 
-#include <string.h>
-
 /* A request over SMALL_REQUEST may skip only so many gaps: smaller ones can still use them. */
 enum { SMALL_REQUEST = 256, MAX_SKIPS = 8 };
 
@@ -16,8 +14,8 @@ struct young young;
 static struct {
 	struct region *region; /* being filled, from its top */
 	uintptr_t gap_end;
-	struct region *reused; /* the last region with residents that was begun */
-	bool all_reused;
+	struct region
+		*next_reused; /* where to look for regions with residents; NULL if none is left */
 } eden;
 
 static struct {
@@ -48,14 +46,11 @@ static void find_gap_end(void)
 /* Regions with residents have no top until allocation reaches them. */
 static struct region *next_region_with_residents(void)
 {
-	while (!eden.all_reused) {
-		eden.reused = region_next(eden.reused ? eden.reused + 1 : heap.regions,
-					  KIND(REGION_EDEN));
-		eden.all_reused = !eden.reused;
-		if (eden.reused && !eden.reused->top)
-			return eden.reused;
-	}
-	return NULL;
+	while (eden.next_reused &&
+	       (eden.next_reused = region_next(eden.next_reused, KIND(REGION_EDEN))) &&
+	       eden.next_reused->top)
+		eden.next_reused++;
+	return eden.next_reused;
 }
 
 static bool begin_next_region(void)
@@ -163,7 +158,7 @@ struct range young_begin_collection(void)
 {
 	struct range covered = { 0 };
 
-	memset(&eden, 0, sizeof(eden));
+	eden = (typeof(eden)){ .next_reused = heap.regions };
 	survivor.region = NULL;
 	young.eden_used = young.survivor_used = young.resident_bytes = 0;
 	young.survivor_index ^= 1;
