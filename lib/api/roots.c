@@ -4,13 +4,44 @@
 
 #include "heap/heap.h"
 #include "os/peek.h"
-#include "roots/fibers.h"
-#include "roots/ranges.h"
-#include "roots/scan.h"
-#include "roots/scanners.h"
+#include "roots/registry.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* Adds a copy of `item`, and returns that. NULL with ENOMEM or EEXIST. */
+static void *add_copy(struct tree *tree, const void *item, size_t size)
+{
+	void *copy = malloc(size);
+
+	if (!copy) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	ranges_lock();
+
+	bool is_added = tree_add(tree, memcpy(copy, item, size));
+
+	ranges_unlock();
+	if (is_added)
+		return copy;
+	free(copy);
+	errno = EEXIST;
+	return NULL;
+}
+
+static bool remove_copy(struct tree *tree, const void *key)
+{
+	ranges_lock();
+
+	void *copy = tree_remove(tree, key);
+	bool was_there = copy;
+
+	ranges_unlock();
+	free(copy);
+	return was_there;
+}
 
 static bool is_memory(struct range range)
 {
@@ -30,36 +61,20 @@ int pgc_roots_add(void *start, size_t size)
 	if (!os_is_readable(wanted))
 		return fail(EINVAL, "the %zu bytes at %p are not all readable, and cannot be roots",
 			    size, start);
-
-	struct root_range *range = malloc(sizeof(*range));
-	int error = ENOMEM;
-
-	if (range) {
-		range->memory = wanted;
-		ranges_lock();
-		error = ranges_add(range) ? 0 : EEXIST;
-		ranges_unlock();
-	}
-	if (!error)
+	if (add_copy(&root_ranges, &(struct root_range){ .memory = wanted },
+		     sizeof(struct root_range)))
 		return 0;
-	free(range);
-	if (error == EEXIST)
-		return fail(error, "a root range already starts at %p", start);
-	return fail(error, "no memory to record a root range");
+	if (errno == EEXIST)
+		return fail(EEXIST, "a root range already starts at %p", start);
+	return fail(ENOMEM, "no memory to record a root range");
 }
 
 int pgc_roots_remove(void *start)
 {
 	if (refuse_in_scanner())
 		return -1;
-	ranges_lock();
-
-	struct root_range *range = ranges_remove((uintptr_t)start);
-
-	ranges_unlock();
-	if (!range)
+	if (!remove_copy(&root_ranges, &(struct root_range){ .memory.start = (uintptr_t)start }))
 		return fail(ENOENT, "no root range starts at %p", start);
-	free(range);
 	return 0;
 }
 
@@ -89,39 +104,24 @@ pgc_stack *pgc_stack_add(void *start, size_t size)
 	if (refuse_in_scanner() || check_stack(memory))
 		return NULL;
 
-	struct pgc_stack *stack = malloc(sizeof(*stack));
-	int error = ENOMEM;
+	struct pgc_stack *stack =
+		add_copy(&fiber_stacks, &(struct pgc_stack){ .memory = memory }, sizeof(*stack));
 
-	if (stack) {
-		*stack = (struct pgc_stack){ .memory = memory };
-		ranges_lock();
-		error = fibers_add(stack) ? 0 : EEXIST;
-		ranges_unlock();
-	}
-	if (!error) {
+	if (stack)
 		mutator_note_stack(memory);
-		return stack;
-	}
-	free(stack);
-	if (error == EEXIST)
-		fail(error, "the %zu bytes at %p overlap another fiber's stack", size, start);
+	else if (errno == EEXIST)
+		fail(EEXIST, "the %zu bytes at %p overlap another fiber's stack", size, start);
 	else
-		fail(error, "no memory to record a stack");
-	return NULL;
+		fail(ENOMEM, "no memory to record a stack");
+	return stack;
 }
 
 int pgc_stack_remove(void *start)
 {
 	if (refuse_in_scanner())
 		return -1;
-	ranges_lock();
-
-	struct pgc_stack *stack = fibers_remove((uintptr_t)start);
-
-	ranges_unlock();
-	if (!stack)
+	if (!remove_copy(&fiber_stacks, &(struct pgc_stack){ .memory.start = (uintptr_t)start }))
 		return fail(ENOENT, "no fiber's stack starts at %p", start);
-	free(stack);
 	return 0;
 }
 
@@ -174,37 +174,20 @@ int pgc_scanner_add(pgc_scanner *function, void *data)
 		return -1;
 	if (!function)
 		return fail(EINVAL, "pgc_scanner_add needs a function to run");
-
-	struct scanner *scanner = malloc(sizeof(*scanner));
-	int error = ENOMEM;
-
-	if (scanner) {
-		*scanner = (struct scanner){ .function = function, .data = data };
-		ranges_lock();
-		error = scanners_add(scanner) ? 0 : EEXIST;
-		ranges_unlock();
-	}
-	if (!error)
+	if (add_copy(&root_scanners, &(struct scanner){ .function = function, data },
+		     sizeof(struct scanner)))
 		return 0;
-	free(scanner);
-	if (error == EEXIST)
-		return fail(error, "that scanner was already added with the data %p", data);
-	return fail(error, "no memory to record a scanner");
+	if (errno == EEXIST)
+		return fail(EEXIST, "that scanner was already added with the data %p", data);
+	return fail(ENOMEM, "no memory to record a scanner");
 }
 
 int pgc_scanner_remove(pgc_scanner *function, void *data)
 {
 	if (refuse_in_scanner())
 		return -1;
-	ranges_lock();
-
-	struct scanner *scanner =
-		scanners_remove((struct scanner){ .function = function, .data = data });
-
-	ranges_unlock();
-	if (!scanner)
+	if (!remove_copy(&root_scanners, &(struct scanner){ .function = function, data }))
 		return fail(ENOENT, "that scanner was not added with the data %p", data);
-	free(scanner);
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 #include "os/cxx.h"
 #include "os/rebind.h"
 #include "roots/holds.h"
-#include "roots/ranges.h"
+#include "thread/world.h"
 
 REBINDS(allocate, "__cxa_allocate_exception")
 REBINDS(init_primary, "__cxa_init_primary_exception")

@@ -8,7 +8,7 @@
 #include "os/peek.h"
 #include "os/rebind.h"
 #include "roots/holds.h"
-#include "roots/ranges.h"
+#include "thread/world.h"
 
 REBINDS(start_thread, CXX_START_THREAD_NAME)
 REBINDS(destroy_thread_state, CXX_DESTROY_THREAD_STATE_NAME)

@@ -7,42 +7,12 @@
  *   has ended, while the callers' frames do not change;
  * - whole, if neither is known.
  */
-#include "roots/fibers.h"
-
 #include "os/os.h"
 #include "os/peek.h"
 #include "roots/hidden/derived.h"
-#include "roots/scan.h"
+#include "roots/registry.h"
 
 enum { BLOCK_SIZE = 512 };
-
-/* Stacks that overlap are equal. */
-static int compare_stacks(const void *a, const void *b)
-{
-	const struct pgc_stack *first = a, *second = b;
-
-	return (first->memory.start >= second->memory.end) -
-	       (first->memory.end <= second->memory.start);
-}
-
-static struct tree tree = { .compare = compare_stacks };
-
-bool fibers_add(struct pgc_stack *stack)
-{
-	return tree_add(&tree, stack);
-}
-
-struct pgc_stack *fibers_find(uintptr_t address)
-{
-	return tree_find(&tree, &(struct pgc_stack){ .memory = { address, address + 1 } });
-}
-
-struct pgc_stack *fibers_remove(uintptr_t start)
-{
-	struct pgc_stack *stack = fibers_find(start);
-
-	return stack && stack->memory.start == start ? tree_remove(&tree, stack) : NULL;
-}
 
 static bool is_readable(uintptr_t address)
 {
@@ -92,32 +62,23 @@ static struct range used_part(struct range memory)
 	return (struct range){ at, memory.end };
 }
 
-struct walk {
-	struct root_visitor *visitor;
-	bool complete;
-};
-
-static void scan_fiber(void *item, void *data)
+static void scan_fiber(void *item, void *visitor)
 {
 	struct pgc_stack *stack = item;
-	struct walk *walk = data;
 
 	scan_enter(PGC_ROOT_FIBER, 0, stack->memory.start);
 	if (is_parked(stack->parked)) {
-		walk->complete &= scan_parked(stack->parked, stack->memory.end, walk->visitor);
+		scan_parked(stack->parked, stack->memory.end, visitor);
 	} else if (!stack->has_thread) {
 		struct range used = used_part(stack->memory);
 
-		scan_words(used, walk->visitor);
-		walk->complete &= derived_scan_frameless(used, walk->visitor);
+		scan_words(used, visitor);
+		derived_scan(NULL, &used, 1, visitor);
 	}
 	stack->has_thread = false;
 }
 
-bool scan_fibers(struct root_visitor *visitor)
+void scan_fibers(struct root_visitor *visitor)
 {
-	struct walk walk = { visitor, true };
-
-	tree_each(&tree, scan_fiber, &walk);
-	return walk.complete;
+	tree_each(&fiber_stacks, scan_fiber, visitor);
 }

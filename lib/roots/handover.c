@@ -5,22 +5,20 @@
 #include "os/libc.h"
 #include "os/os.h"
 #include "os/signals.h"
-#include "thread/mutator.h"
-#include "roots/ranges.h"
+#include "roots/registry.h"
 #include "thread/stop_signal.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 USES_LIBC(pthread_create)
 
 struct handover {
-	struct tree_node node;
+	struct tree_node node; /* in `unclaimed` */
+	pthread_t thread;
 	void *volatile value;
 	struct root_range root; /* of `value` */
 	void *(*start)(void *);
 	int (*c11_start)(void *); /* if there is no `start` */
-	pthread_t thread;
 	unsigned int users; /* the creator, the thread, and whoever will join or detach it */
 	uint64_t held_signals; /* blocked only until the thread is attached */
 	bool awaits_listing;
@@ -28,15 +26,41 @@ struct handover {
 };
 
 static __thread struct handover *own, *deferred;
+static struct tree unclaimed = { .compare = compare_keys };
 
-static int compare_threads(const void *a, const void *b)
+static void leave(struct handover *handover, unsigned int users)
 {
-	const struct handover *first = a, *second = b;
+	ranges_lock();
+	handover->users -= users;
 
-	return compare_words(first->thread, second->thread);
+	bool is_last = !handover->users;
+
+	if (is_last)
+		tree_remove(&root_ranges, &handover->root);
+	ranges_unlock();
+	if (is_last)
+		free(handover);
 }
 
-static struct tree unclaimed = { .compare = compare_threads };
+static void forget(void *item, void *unused)
+{
+	struct handover *handover = item;
+
+	(void)unused;
+	leave(handover, handover->users);
+}
+
+static void fork_child(void)
+{
+	bool is_listed = own && tree_find(&unclaimed, own) == own;
+
+	if (is_listed)
+		tree_remove(&unclaimed, own);
+	tree_each(&unclaimed, forget, NULL);
+	unclaimed.root = NULL;
+	if (is_listed)
+		tree_add(&unclaimed, own);
+}
 
 static struct handover *new_handover(void *value, bool joinable, unsigned int other_users)
 {
@@ -50,29 +74,15 @@ static struct handover *new_handover(void *value, bool joinable, unsigned int ot
 	handover->users = other_users + joinable;
 	handover->awaits_listing = joinable;
 	ranges_lock();
-	mutator_hooks.fork_child = handover_fork_child;
+	mutator_hooks.fork_child = fork_child;
 
-	bool is_added = ranges_add(&handover->root);
+	bool is_added = tree_add(&root_ranges, &handover->root);
 
 	ranges_unlock();
 	if (is_added)
 		return handover;
 	free(handover);
 	return NULL;
-}
-
-static void leave(struct handover *handover, unsigned int users)
-{
-	ranges_lock();
-	handover->users -= users;
-
-	bool is_last = !handover->users;
-
-	if (is_last)
-		ranges_remove(handover->root.memory.start);
-	ranges_unlock();
-	if (is_last)
-		free(handover);
 }
 
 /*
@@ -234,24 +244,4 @@ void handover_release_deferred(void)
 		deferred = handover->next_deferred;
 		leave(handover, 1);
 	}
-}
-
-static void forget(void *item, void *unused)
-{
-	struct handover *handover = item;
-
-	(void)unused;
-	leave(handover, handover->users);
-}
-
-void handover_fork_child(void)
-{
-	bool is_listed = own && tree_find(&unclaimed, own) == own;
-
-	if (is_listed)
-		tree_remove(&unclaimed, own);
-	tree_each(&unclaimed, forget, NULL);
-	unclaimed.root = NULL;
-	if (is_listed)
-		tree_add(&unclaimed, own);
 }

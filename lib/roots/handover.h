@@ -25,6 +25,3 @@ void handover_put_back(struct handover *handover);
 
 /* A blocking region's frames are no roots, so what it joined is released only after its end. */
 void handover_release_deferred(void);
-
-/* Under the ranges' lock. */
-void handover_fork_child(void);

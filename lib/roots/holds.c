@@ -4,19 +4,10 @@
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/rebind.h"
-#include "roots/ranges.h"
-#include "roots/scan.h"
+#include "roots/registry.h"
 #include "roots/words.h"
 
-#include <errno.h>
 #include <stdlib.h>
-
-static int compare_keys(const void *a, const void *b)
-{
-	const struct hold *first = a, *second = b;
-
-	return compare_words(first->key, second->key);
-}
 
 static struct tree tree = { .compare = compare_keys };
 static bool was_used, has_missed_removal;
@@ -28,25 +19,24 @@ struct hold *hold_find(uintptr_t key)
 
 static struct hold *add(const struct hold *wanted, const void *first_value)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 	struct hold *hold = calloc(1, sizeof(*hold) + wanted->count * sizeof(hold->values[0]));
 
-	if (hold) {
-		*hold = *wanted;
-		ranges_lock();
-		WRITE_ONCE(was_used, true);
-		if (first_value)
-			hold->values[0] = (uintptr_t)first_value;
-		if (wanted->is_of_frame)
-			*(struct hold **)wanted->key = hold;
+	if (!hold)
+		return NULL;
+	*hold = *wanted;
+	ranges_lock();
+	WRITE_ONCE(was_used, true);
+	if (first_value)
+		hold->values[0] = (uintptr_t)first_value;
+	if (wanted->is_of_frame)
+		*(struct hold **)wanted->key = hold;
 
-		struct hold *left_over = tree_remove(&tree, hold);
+	struct hold *left_over = tree_remove(&tree, hold);
 
-		tree_add(&tree, hold);
-		ranges_unlock();
-		free(left_over);
-	}
-	errno = saved_errno;
+	tree_add(&tree, hold);
+	ranges_unlock();
+	free(left_over);
 	return hold;
 }
 

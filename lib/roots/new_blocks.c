@@ -10,7 +10,6 @@
 #include "os/peek.h"
 #include "roots/scan.h"
 
-#include <link.h>
 #include <string.h>
 
 /* More than the frames of those two take, with malloc or an interposer below them. */

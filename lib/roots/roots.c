@@ -1,23 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "roots/roots.h"
 
+#include "os/loader.h"
 #include "os/peek.h"
 #include "os/rebind.h"
 #include "os/sanitizer.h"
 #include "roots/hidden/derived.h"
-#include "roots/fibers.h"
 #include "roots/holds.h"
-#include "roots/ranges.h"
 #include "roots/scan.h"
-#include "roots/scanners.h"
 #include "roots/stale_slots.h"
+#include "roots/words.h"
 #include "thread/stop.h"
 
-#include <errno.h>
-#include <link.h>
-
 /* Two words, as four halves: every machine has vectors that can compare those. */
-typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8)));
 typedef int32_t halves __attribute__((vector_size(16)));
 
 enum { BATCH_WORDS = 16 };
@@ -94,15 +89,13 @@ reads_any_memory static void scan_plain_words(struct range memory, struct root_v
 /* A function holds the address of its fake frame until it returns. A fiber uses its thread's. */
 reads_any_memory static void scan_fake_frames(struct range stack, struct root_visitor *visitor)
 {
-	const uintptr_t *first = (const uintptr_t *)align_up(stack.start, sizeof(*first));
-
+	stack = whole_words(stack);
 	for_each_mutator(mutator) {
 		if (source.kind == PGC_ROOT_STACK && mutator->tid != source.thread)
 			continue;
-		for (const uintptr_t *word = first; (uintptr_t)(word + 1) <= stack.end; word++)
-			scan_plain_words(
-				sanitizer_fake_frame(mutator->fake_stack, READ_ONCE(*word)),
-				visitor);
+		for (uintptr_t at = stack.start; at < stack.end; at += WORD)
+			scan_plain_words(sanitizer_fake_frame(mutator->fake_stack, word_at(at)),
+					 visitor);
 	}
 }
 
@@ -145,16 +138,11 @@ struct range scan_words_warily(struct range memory, struct root_visitor *visitor
 static int scan_static_data(struct dl_phdr_info *object, size_t size, void *argument)
 {
 	struct root_visitor *visitor = argument;
-	const ElfW(Phdr) *first = object->dlpi_phdr, *end = first + object->dlpi_phnum;
-	struct range constant = { 0 };
+	const struct range constant = loader_segment(object, PT_GNU_RELRO, 0);
 
 	(void)size;
-	for (const ElfW(Phdr) *header = first; header < end; header++)
-		if (header->p_type == PT_GNU_RELRO) {
-			constant.start = object->dlpi_addr + header->p_vaddr;
-			constant.end = constant.start + header->p_memsz;
-		}
-	for (const ElfW(Phdr) *header = first; header < end; header++) {
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
 		uintptr_t start = object->dlpi_addr + header->p_vaddr;
 		struct range data = { range_contains(constant, start) ? constant.end : start,
 				      start + header->p_memsz };
@@ -175,19 +163,10 @@ void roots_scan_static(struct root_visitor *visitor)
 	dl_iterate_phdr(scan_static_data, visitor);
 }
 
-static void scan_range(void *item, void *visitor)
-{
-	const struct range *range = &((const struct root_range *)item)->memory;
-
-	scan_enter(PGC_ROOT_RANGE, 0, range->start);
-	scan_words(*range, visitor);
-}
-
 bool roots_scan(struct root_visitor *visitor)
 {
 	static uint64_t prepared_for;
-	int saved_errno = errno;
-	bool complete = true;
+	KEEP_ERRNO;
 
 	ASSERT(stop_in_progress());
 	if (prepared_for != stop_count()) {
@@ -195,9 +174,10 @@ bool roots_scan(struct root_visitor *visitor)
 		unwind_refresh();
 		rebind_refresh();
 	}
+	visitor->is_incomplete = false;
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
-	ranges_each(scan_range, visitor);
+	scan_ranges(visitor);
 	scan_holds(visitor);
 	scan_new_blocks(visitor);
 	for_each_mutator(mutator)
@@ -205,13 +185,12 @@ bool roots_scan(struct root_visitor *visitor)
 	scan_environment(visitor);
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)
-		complete &= scan_stacks(mutator, visitor);
-	complete &= scan_fibers(visitor);
-	scanners_run(visitor);
+		scan_stacks(mutator, visitor);
+	scan_fibers(visitor);
+	run_scanners(visitor);
 	/* An owner may be an object, and `source` is a root. */
 	source.owner = 0;
-	errno = saved_errno;
-	return complete;
+	return !visitor->is_incomplete;
 }
 
 int roots_init(void)

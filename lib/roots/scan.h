@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The parts of roots_scan. The world is stopped. */
 #pragma once
-#include "thread/mutator.h"
 #include "roots/roots.h"
+#include "thread/mutator.h"
 
 /* Says whose the roots are that follow, for roots_current. `thread` and `owner` may be 0. */
 void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner);
@@ -14,19 +14,24 @@ struct range scan_words_warily(struct range memory, struct root_visitor *visitor
 /* The same for words that are no roots where they lie, such as saved registers. */
 void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor);
 
-/* Registers and stacks. Returns what derived_scan does. */
-bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
+/* Registers and stacks. */
+void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
+/* After every thread's scan_stacks. */
+void scan_fibers(struct root_visitor *visitor);
+void scan_ranges(struct root_visitor *visitor);
+void run_scanners(struct root_visitor *visitor);
 
 /* Where the frames of a thread's own stack end. */
 uintptr_t own_stack_end(const struct mutator *mutator);
 
 /* Whether pgc_stack_park has set `context`, and its frame has not been overwritten. */
 bool is_parked(const struct context *context);
-/* The registers and frames of a parked stack that ends at `end`. Returns the same. */
-bool scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
+/* The registers and frames of a parked stack that ends at `end`. */
+void scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
 
 /* With the values of pthread keys. */
 void scan_thread_locals(struct root_visitor *visitor);
+/* For mutator_hooks. */
 bool hold_key_values(unsigned int round);
 /* What must not move while the kernel works on a parked thread's call. */
 void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);

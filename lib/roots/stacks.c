@@ -5,10 +5,7 @@
 #include "os/peek.h"
 #include "os/tls.h"
 #include "roots/hidden/derived.h"
-#include "roots/fibers.h"
-#include "roots/scan.h"
-#include "roots/hidden/unwind.h"
-#include "thread/waits.h"
+#include "roots/registry.h"
 
 #include <ucontext.h>
 
@@ -119,25 +116,13 @@ bool is_parked(const struct context *context)
 	return context && (uintptr_t)context - context->sp < PARK_FRAME_LIMIT;
 }
 
-bool scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor)
+void scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor)
 {
 	/* The context, and so the registers, lie in the lowest frame. */
 	struct range frames = { context->sp, end };
 
 	scan_words(frames, visitor);
-	return derived_scan(context, &frames, 1, visitor);
-}
-
-static struct range scan_fiber_in_use(const struct mutator *mutator, struct pgc_stack *fiber,
-				      uintptr_t lowest, struct root_visitor *visitor)
-{
-	struct range frames = { lowest, fiber->memory.end };
-
-	fiber->has_thread = true;
-	scan_enter(PGC_ROOT_FIBER, mutator->tid, fiber->memory.start);
-	scan_words(frames, visitor);
-	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
-	return frames;
+	derived_scan(context, &frames, 1, visitor);
 }
 
 /* Fails if a signal handler has come on top of the library's frames, since it may hold objects. */
@@ -160,7 +145,7 @@ static bool unwind_to(struct context *context, uintptr_t callers_sp)
 }
 
 /* lib/roots/fibers.c says why a thread may be stopped in the middle of a switch. */
-bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
+void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 {
 	struct context callers = *mutator->context;
 	bool has_left_frames = unwind_to(&callers, READ_ONCE(mutator->callers_sp));
@@ -169,34 +154,37 @@ bool scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 	/* A signal stack may be a local array of a fiber, with live frames below it. */
 	struct pgc_stack *fiber =
 		range_contains(mutator->signal_stack, lowest) ? NULL : fibers_find(lowest);
-	bool is_own_parked = is_parked(mutator->parked), complete = true;
+	bool is_own_parked = is_parked(mutator->parked);
 	struct range own = { 0 }, stacks[2];
+	bool has_left_own = true; /* and nothing says how deep it was then */
 
 	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
 	if (mutator->transfer)
 		scan_transfer(mutator->transfer, visitor);
 	if (is_own_parked)
-		complete = scan_parked(mutator->parked, own_stack_end(mutator), visitor);
+		scan_parked(mutator->parked, own_stack_end(mutator), visitor);
 	if (!fiber || !is_own_parked)
 		own = own_stack(mutator);
 
 	if (fiber) {
-		stacks[0] = scan_fiber_in_use(mutator, fiber, lowest, visitor);
+		stacks[0] = (struct range){ lowest, fiber->memory.end };
+		fiber->has_thread = true;
+		has_left_own = !is_own_parked;
+		scan_enter(PGC_ROOT_FIBER, mutator->tid, fiber->memory.start);
+		scan_words(stacks[0], visitor);
+		scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	} else if (!range_contains(own, lowest)) {
 		stacks[0] = scan_other_stack(mutator, visitor);
 	} else {
 		stacks[0] = (struct range){ lowest, own.end };
-		if (!range_contains(mutator->inner_stacks, lowest)) {
+		has_left_own = range_contains(mutator->inner_stacks, lowest);
+		if (!has_left_own)
 			scan_words(stacks[0], visitor);
-			return derived_scan(context, stacks, 1, visitor) && complete;
-		}
 	}
-	if (fiber && is_own_parked)
-		return derived_scan(context, stacks, 1, visitor) && complete;
-
-	/* Nothing says how deep the thread was when it left its own stack. */
-	stacks[1] = os_mapped_tail(own);
-	scan_words(stacks[1], visitor);
-	return derived_scan(context, stacks, 2, visitor) && complete;
+	if (has_left_own) {
+		stacks[1] = os_mapped_tail(own);
+		scan_words(stacks[1], visitor);
+	}
+	derived_scan(context, stacks, has_left_own ? 2 : 1, visitor);
 }

@@ -8,9 +8,7 @@
 #include "roots/stale_slots.h"
 
 #include "roots/hidden/code.h"
-#include "roots/fibers.h"
-#include "thread/mutator.h"
-#include "roots/ranges.h"
+#include "roots/registry.h"
 #include "roots/hidden/unwind.h"
 #include "roots/words.h"
 

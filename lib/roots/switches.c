@@ -5,7 +5,7 @@
 #include "roots/hidden/unwind.h"
 
 /* Its bits above the address are no pointer's, and those within lead far from the stack. */
-#define SEAL UINT64_C(0x9e3779b97f4a7c15)
+#define SEAL GOLDEN_RATIO
 
 /*
  * Some libraries only start a fiber with swapcontext, and come back by longjmp. Their records

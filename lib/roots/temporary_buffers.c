@@ -66,8 +66,7 @@ void scan_temporary_buffers(struct mutator *mutator, struct root_visitor *visito
 		scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
 		if (may_be_in_use(mutator, block))
 			scan_words_warily(block, visitor);
-		else if (!READ_ONCE(mutator->blocking)) /* or it runs on, and may be setting the
-							   entry */
+		else if (!READ_ONCE(mutator->blocking)) /* or it may be setting the entry */
 			WRITE_ONCE(buffer->start, 0);
 	}
 }

@@ -4,6 +4,7 @@
  * thread's vector, which that thread updates lazily and under no lock of ours. An entry may be
  * stale or just freed, so vectors and blocks are only ever peeked at: a stale one pins too much.
  */
+#include "os/loader.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/tls.h"
@@ -11,7 +12,6 @@
 #include "roots/scan.h"
 
 #include <limits.h>
-#include <link.h>
 
 /* More than the frames of realloc and of the loader above it take. */
 #define RESIZE_FRAMES (2 * KIB)
@@ -109,13 +109,8 @@ static int survey_loader(struct dl_phdr_info *object, size_t size, void *data)
 
 	(void)size;
 	survey->highest_module = max_size(survey->highest_module, object->dlpi_tls_modid);
-	for (size_t i = 0; object->dlpi_addr == _r_debug.r_ldbase && i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *header = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + header->p_vaddr;
-
-		if (header->p_type == PT_LOAD && header->p_flags & PF_X)
-			survey->loader_code = (struct range){ start, start + header->p_memsz };
-	}
+	if (object->dlpi_addr == _r_debug.r_ldbase)
+		survey->loader_code = loader_segment(object, PT_LOAD, PF_X);
 	return 0;
 }
 
@@ -128,11 +123,9 @@ static int survey_module(struct dl_phdr_info *object, size_t size, void *data)
 	if (!object->dlpi_tls_modid || range_contains(tls_static_range(this_mutator.thread_pointer),
 						      (uintptr_t)object->dlpi_tls_data))
 		return 0;
-	for (size_t i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_TLS)
-			survey->modules[survey->count++] =
-				(struct module){ object->dlpi_tls_modid,
-						 object->dlpi_phdr[i].p_memsz };
+	survey->modules[survey->count++] =
+		(struct module){ object->dlpi_tls_modid,
+				 range_size(loader_segment(object, PT_TLS, 0)) };
 	if (survey->count == ARRAY_SIZE(survey->modules))
 		scan_batch(survey);
 	return 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What must not move while the kernel works for a thread that is parked in a call. */
 #include "heap/model.h"
+#include "heap/slots.h"
 #include "roots/scan.h"
 #include "thread/waits.h"
 
@@ -14,8 +15,8 @@ static void pin_referents(uintptr_t object, void *argument)
 	uintptr_t end = min_size(walk->buffer.end, object + object_model->size(object));
 
 	if (object_model->header(object) & (HEADER_POINTERS | HEADER_LAYOUT))
-		scan_words((struct range){ align_down(walk->buffer.start, sizeof(void *)),
-					   align_up(end, sizeof(void *)) },
+		scan_words((struct range){ align_down(walk->buffer.start, SLOT_SIZE),
+					   align_up(end, SLOT_SIZE) },
 			   walk->argument);
 }
 

@@ -44,8 +44,8 @@ static no_inline void measure(long frames)
 		objects = 0;
 		visitor.visit = round < ROUNDS ? ignore : count_pins;
 		unwind_refresh();
-		ASSERT(derived_scan(&context, &(struct range){ context.sp, stack_end }, 1,
-				    &visitor));
+		derived_scan(&context, &(struct range){ context.sp, stack_end }, 1, &visitor);
+		ASSERT(!visitor.is_incomplete);
 		best = min_size(best, os_now_ns() - start);
 		first = first ?: best;
 	}

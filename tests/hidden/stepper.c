@@ -61,8 +61,10 @@ bool stepper_scan(enum rule rule, const struct context *context, struct root_vis
 				   .thread_pointer = this_mutator.thread_pointer,
 				   .lowest_root = context->sp - context_abi.red_zone };
 
-	if (rule == RULE_DEFAULT)
-		return scan_stacks(&mutator, visitor);
+	if (rule == RULE_DEFAULT) {
+		scan_stacks(&mutator, visitor);
+		return !visitor->is_incomplete;
+	}
 	scan_words((struct range){ mutator.lowest_root, stack.end }, visitor);
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
 	if (rule == RULE_REGISTER_PAIRS) {

@@ -47,7 +47,8 @@ static void scan_context(const struct context *context, const struct range *stac
 	scan.found = false;
 	scan.bytes = 0;
 	unwind_refresh();
-	scan.complete = derived_scan(context, stacks, count, &scan.visitor);
+	derived_scan(context, stacks, count, &scan.visitor);
+	scan.complete = !scan.visitor.is_incomplete;
 }
 
 static no_inline void scan_here(void)

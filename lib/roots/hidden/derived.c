@@ -7,7 +7,6 @@
 #include "roots/hidden/lookahead.h"
 #include "roots/hidden/pieces.h"
 #include "roots/switches.h"
-#include "roots/hidden/unwind.h"
 
 enum {
 	/* Of a function whose code does not tell. */
@@ -198,35 +197,22 @@ static void add_left_stack(const struct context *context, struct range stack)
 		add_frameless(context, stack);
 }
 
-static void begin_scan(const struct range *stacks, size_t stack_count, struct root_visitor *visitor)
+void derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
+		  struct root_visitor *visitor)
 {
+	struct context contexts[2] = { context ? *context : (struct context){ 0 } };
+	const struct context *last = contexts;
+
+	infers_pairs = !context || !visitor->spares_callers;
 	pairs_begin(pairs, visitor);
 	pieces_begin(pieces, visitor);
 	for (size_t i = 0; i < stack_count; i++)
 		pieces_scan_unaligned(pieces, stacks[i]);
-}
-
-bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
-		  struct root_visitor *visitor)
-{
-	struct context contexts[2] = { *context };
-
-	infers_pairs = !visitor->spares_callers;
-	begin_scan(stacks, stack_count, visitor);
-
-	const struct context *last = add_frames(contexts, (struct stacks){ stacks, stack_count });
-
+	if (context)
+		last = add_frames(contexts, (struct stacks){ stacks, stack_count });
 	/* The thread has switched away from these. */
-	for (size_t i = 1; i < stack_count; i++)
+	for (size_t i = context ? 1 : 0; i < stack_count; i++)
 		if (!range_contains(stacks[i], last->sp))
 			add_left_stack(last, stacks[i]);
-	return pairs_end(pairs) && !visitor->spares_callers;
-}
-
-bool derived_scan_frameless(struct range stack, struct root_visitor *visitor)
-{
-	infers_pairs = true;
-	begin_scan(&stack, 1, visitor);
-	add_left_stack(&(struct context){ 0 }, stack);
-	return pairs_end(pairs);
+	visitor->is_incomplete |= !pairs_end(pairs) || visitor->spares_callers;
 }

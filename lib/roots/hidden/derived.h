@@ -10,9 +10,8 @@ int derived_init(void);
 /*
  * Reports what one stopped thread's values may combine into; plain words are the caller's job.
  * `stacks` is all that may be read of its stacks, the one that holds context->sp first.
- * Returns false if some frame is unknown, or has too much to try. On the terms of unwind_step.
+ * With no `context`, no thread is on the stack, and pgc_stack_park has not left it.
+ * Sets is_incomplete if some frame is unknown, or has too much to try. On the terms of unwind_step.
  */
-bool derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
+void derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor);
-/* The same for a stack that no thread is on, and that pgc_stack_park has not left. */
-bool derived_scan_frameless(struct range stack, struct root_visitor *visitor);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* The roots that the program has declared. ranges_lock guards the three trees. */
+#pragma once
+#include <pagegc/roots.h>
+
+#include "base/tree.h"
+#include "roots/scan.h"
+
+/* In root_ranges, by its start. */
+struct root_range {
+	struct tree_node node;
+	struct range memory;
+};
+
+/* In fiber_stacks, where stacks that overlap are equal. An empty one stands for its start. */
+struct pgc_stack {
+	struct tree_node node;
+	struct range memory;
+	/* In the frame of pgc_stack_park, or NULL. Only a thread on the stack changes it. */
+	const struct context *parked;
+	bool has_thread; /* within one roots_scan: a thread's scan has covered it */
+};
+
+/* In root_scanners, by both fields. */
+struct scanner {
+	struct tree_node node;
+	pgc_scanner *function;
+	void *data;
+};
+
+struct pgc_scan {
+	struct root_visitor *visitor;
+};
+
+extern struct tree root_ranges, fiber_stacks, root_scanners;
+
+/* For a tree whose items have their key in the word after the node. */
+int compare_keys(const void *a, const void *b);
+
+/* The stack that holds `address`, or NULL. */
+static inline struct pgc_stack *fibers_find(uintptr_t address)
+{
+	return tree_find(&fiber_stacks, &(struct pgc_stack){ .memory = { address, address + 1 } });
+}
