@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The calls whose child shares the caller's thread-locals. It must not park the caller's record. */
-#include "os/libc.h"
+#include "interpose/interpose.h"
 #include "os/system_call.h"
 #include "thread/mutator.h"
 
@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 USES_LIBC(vfork)
-USES_LIBC(clone)
 
 __attribute__((used)) void *prepare_vfork(void)
 {
@@ -18,15 +17,11 @@ __attribute__((used)) void *prepare_vfork(void)
 
 OS_DEFINE_DETOUR(vfork, prepare_vfork);
 
-typedef int full_clone(int (*start)(void *), void *stack, int flags, void *argument, pid_t *id,
-		       void *thread_pointer, pid_t *childs_id);
-
-EXPORT __attribute__((weak)) full_clone interposed_clone __asm__("clone");
-
-int interposed_clone(int (*start)(void *), void *stack, int flags, void *argument, pid_t *id,
-		     void *thread_pointer, pid_t *childs_id)
+static long prepare_clone(long flags)
 {
 	if ((flags & (CLONE_VM | CLONE_SETTLS)) == CLONE_VM)
 		mutator_lend(!(flags & CLONE_VFORK));
-	return LIBC(clone)(start, stack, flags, argument, id, thread_pointer, childs_id);
+	return flags;
 }
+
+INTERPOSE(WEAK_EXPORT, clone, next(a, b, prepare_clone(c), d, e, f, g))

@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* The calls that set signal handlers, so that each gets a trampoline and none displaces ours. */
+/*
+ * The calls that set signal handlers, so that none displaces ours, or runs in a pause on a thread
+ * that is parked.
+ *
+ * The kernel keeps each action's flags and mask, and a trampoline for its handler. There are two,
+ * so that a signal that races with sigaction never gives a handler a siginfo_t that is not filled
+ * in.
+ */
 #include "interpose/interpose.h"
 #include "barrier/segv.h"
-#include "os/system_call.h"
-#include "thread/handlers.h"
-#include "thread/mutator.h"
+#include "os/signals.h"
+#include "thread/stop.h"
 #include "thread/stop_signal.h"
 
 #include <dlfcn.h>
@@ -14,32 +20,66 @@ typedef sighandler_t handler_setter(int number, sighandler_t handler);
 
 USES_LIBC(sigaction)
 
+/* What one signal's trampolines call: [0] without SA_SIGINFO, and [1] with it. */
+static struct handlers {
+	sighandler_t by_siginfo[2];
+} programs_handlers[NSIG];
+
 static __thread bool was_called;
+
+/* The kernel passes all three arguments whatever the flags, and some handlers rely on that. */
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+	stop_run_handler((void *)load_acquire(programs_handlers[number].by_siginfo[0]), number,
+			 info, context);
+}
+
+static void on_signal_with_info(int number, siginfo_t *info, void *context)
+{
+	void *handler = load_acquire(programs_handlers[number].by_siginfo[1]);
+
+	if (number != SIGPWR || !signal_is_postponed(info))
+		stop_run_handler(handler, number, info, context);
+}
+
+static void *const trampolines[] = { on_signal, on_signal_with_info };
+
+/* Returns what to give the kernel in place of `handler`. `former` is for unwrap. */
+static sighandler_t wrap(int number, sighandler_t handler, bool takes_siginfo,
+			 struct handlers *former)
+{
+	*former = (struct handlers){ 0 };
+	if (number <= 0 || number >= NSIG)
+		return handler;
+
+	sighandler_t *current = programs_handlers[number].by_siginfo;
+
+	*former = (struct handlers){ { READ_ONCE(current[0]), READ_ONCE(current[1]) } };
+	if (mutator_is_borrowed())
+		return handler;
+	stop_signal_note_handler(number, handler);
+	/* A trampoline comes back from code that asked the kernel itself, and now restores. */
+	if (!os_is_handler(handler) || handler == trampolines[0] || handler == trampolines[1])
+		return handler;
+	former->by_siginfo[takes_siginfo] =
+		__atomic_exchange_n(&current[takes_siginfo], handler, __ATOMIC_ACQ_REL);
+	return trampolines[takes_siginfo];
+}
+
+/* Returns what the program had asked for, where the kernel had `installed`. */
+static sighandler_t unwrap(sighandler_t installed, const struct handlers *former)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(trampolines); i++)
+		if (installed == trampolines[i])
+			return former->by_siginfo[i];
+	return installed;
+}
 
 /* The child of vfork has actions of its own, but its parent's memory. */
 static bool is_shared(int number)
 {
 	return (stop_signal_is_shared(number) || (number == SIGSEGV && segv_is_claimed())) &&
 	       !mutator_is_borrowed();
-}
-
-static int exchange(int number, const struct sigaction *action, struct sigaction *former)
-{
-	if (!is_shared(number))
-		return LIBC(sigaction)(number, action, former);
-	if (number == SIGSEGV)
-		segv_exchange(action, former);
-	else
-		stop_signal_exchange(number, action, former);
-	return 0;
-}
-
-static sighandler_t adopt(int number, sighandler_t handler, bool takes_siginfo,
-			  struct handlers *former)
-{
-	if (!mutator_is_borrowed())
-		stop_signal_note_handler(number, handler);
-	return handler_wrap(number, handler, takes_siginfo, former);
 }
 
 static int change_action(int number, const struct sigaction *action, struct sigaction *former)
@@ -49,12 +89,19 @@ static int change_action(int number, const struct sigaction *action, struct siga
 
 	was_called = true;
 	wrapped.sa_handler =
-		adopt(number, wrapped.sa_handler, wrapped.sa_flags & SA_SIGINFO, &handlers);
+		wrap(number, wrapped.sa_handler, wrapped.sa_flags & SA_SIGINFO, &handlers);
 	wrapped.sa_mask = *SPARING(&wrapped.sa_mask);
-	if (exchange(number, action ? &wrapped : NULL, former) != 0)
-		return -1;
+	action = action ? &wrapped : NULL;
+	if (!is_shared(number)) {
+		if (LIBC(sigaction)(number, action, former) != 0)
+			return -1;
+	} else if (number == SIGSEGV) {
+		segv_exchange(action, former);
+	} else {
+		stop_signal_exchange(number, action, former);
+	}
 	if (former)
-		former->sa_handler = handler_unwrap(former->sa_handler, &handlers);
+		former->sa_handler = unwrap(former->sa_handler, &handlers);
 	return 0;
 }
 
@@ -76,12 +123,12 @@ long change_action_by_number(int number, const void *action, void *former, size_
 
 	if (action)
 		wrapped = *(const struct kernel_action *)action;
-	wrapped.handler = adopt(number, wrapped.handler, wrapped.flags & SA_SIGINFO, &handlers);
+	wrapped.handler = wrap(number, wrapped.handler, wrapped.flags & SA_SIGINFO, &handlers);
 	if (os_system_call(SYS_rt_sigaction, number, action ? (long)&wrapped : 0, (long)former,
 			   (long)mask_size, 0, 0) != 0)
 		return -1;
 	if (old)
-		old->handler = handler_unwrap(old->handler, &handlers);
+		old->handler = unwrap(old->handler, &handlers);
 	return 0;
 }
 
@@ -94,25 +141,19 @@ static sighandler_t change_handler(handler_setter *setter, int flags, int number
 
 	if (is_shared(number) && handler != SIG_ERR && handler != SIG_HOLD)
 		return change_action(number, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
-	return handler_unwrap(setter(number, adopt(number, handler, false, &handlers)), &handlers);
+	return unwrap(setter(number, wrap(number, handler, false, &handlers)), &handlers);
 }
 
-#define INTERPOSE(name, flags)                                                            \
-	USES_LIBC(name)                                                                   \
-	EXPORT __attribute__((weak)) handler_setter interposed_##name __asm__(#name);     \
-	sighandler_t interposed_##name(int number, sighandler_t handler)                  \
-	{                                                                                 \
-		return change_handler(os_libc_symbol(&libc_##name, #name), flags, number, \
-				      handler);                                           \
-	}
+#define SETTER(name, flags) \
+	INTERPOSE(WEAK_EXPORT, name, (long)change_handler((void *)next, flags, a, (sighandler_t)b))
 
-INTERPOSE(signal, SA_RESTART)
-INTERPOSE(bsd_signal, SA_RESTART)
-INTERPOSE(ssignal, SA_RESTART)
-INTERPOSE(sigset, 0)
-INTERPOSE(sysv_signal, SA_RESETHAND | SA_NODEFER)
+SETTER(signal, SA_RESTART)
+SETTER(bsd_signal, SA_RESTART)
+SETTER(ssignal, SA_RESTART)
+SETTER(sigset, 0)
+SETTER(sysv_signal, SA_RESETHAND | SA_NODEFER)
 /* What signal is in strict ISO C. */
-INTERPOSE(__sysv_signal, SA_RESETHAND | SA_NODEFER)
+SETTER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 
 /* If the program's calls go past us, a handler could run on a parked thread, so none may park. */
 __attribute__((constructor)) static void try_interposing(void)

@@ -1,10 +1,26 @@
 /* SPDX-License-Identifier: MIT */
-/* For the interposers of calls that wait. */
+/* What the interposers share. */
 #pragma once
 #include "os/libc.h"
 #include "thread/waits.h"
 
+#include <signal.h>
 #include <sys/epoll.h>
+
+/*
+ * Defines the C library's `name` anew, for a function that takes only integers and pointers. In
+ * `result`, the arguments are the longs a to g, and `next` is the function that it replaces.
+ */
+#define INTERPOSE(binding, name, result)                                               \
+	USES_LIBC(name)                                                                \
+	binding wait_function interposed_##name __asm__(#name);                        \
+	long interposed_##name(long a, long b, long c, long d, long e, long f, long g) \
+	{                                                                              \
+		wait_function *next = os_libc_symbol(&libc_##name, #name);             \
+                                                                                       \
+		(void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g;         \
+		return result;                                                         \
+	}
 
 /* Transfers. A count is cut to the width that the call declares. */
 #define NO_TRANSFER ((struct transfer){ TRANSFER_NONE, false, 0, 0 })
@@ -15,15 +31,19 @@
 #define EPOLL_EVENTS(events, count) \
 	INCOMING(RECORD, events, (int)(count) * sizeof(struct epoll_event))
 
-/* Calls the C library's `name`, parked. The arguments are longs. */
-#define WAIT_IN_LIBC(name, transfer, ...) \
-	wait_in_libc(                     \
-		&(struct wait){ os_libc_symbol(&libc_##name, #name), { __VA_ARGS__ }, transfer })
+/* A result for INTERPOSE: calls `next` with these arguments, parked. */
+#define PARKED(transfer, ...) wait_in_libc(&(struct wait){ next, { __VA_ARGS__ }, transfer })
 
 /* `set` without the signals that no thread may block, in a copy that lasts as long as the block. */
-#define SPARING(set) without_our_signals(set, &(sigset_t){ { 0 } })
+#define SPARING(set) without_our_signals((const sigset_t *)(set), &(sigset_t){ { 0 } })
 
 const sigset_t *without_our_signals(const sigset_t *set, sigset_t *copy);
 
 /* The system call rt_sigaction, as syscall() makes it. */
 long change_action_by_number(int number, const void *action, void *former, size_t mask_size);
+
+/*
+ * For the handler of SIGPWR. Returns true if the signal will come again shortly. When it does,
+ * *info is made what it first was.
+ */
+bool signal_is_postponed(siginfo_t *info);

@@ -4,18 +4,10 @@
  * often closed every descriptor just before, so this is the barrier's last chance to replace its
  * own.
  */
+#include "interpose/interpose.h"
 #include "barrier/barrier.h"
-#include "os/libc.h"
 #include "os/os.h"
 #include "thread/world.h"
-
-#include <unistd.h>
-
-USES_LIBC(setuid)
-USES_LIBC(seteuid)
-USES_LIBC(setreuid)
-USES_LIBC(setresuid)
-USES_LIBC(chroot)
 
 enum { LOCK_TRIES = 1000 };
 
@@ -35,32 +27,14 @@ static void open_barrier_files(void)
 	heap_unlock();
 }
 
-EXPORT int setuid(uid_t user)
+static long give_up(wait_function *next, long a, long b, long c)
 {
 	open_barrier_files();
-	return LIBC(setuid)(user);
+	return next(a, b, c, 0, 0, 0, 0);
 }
 
-EXPORT int seteuid(uid_t effective)
-{
-	open_barrier_files();
-	return LIBC(seteuid)(effective);
-}
-
-EXPORT int setreuid(uid_t real, uid_t effective)
-{
-	open_barrier_files();
-	return LIBC(setreuid)(real, effective);
-}
-
-EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved)
-{
-	open_barrier_files();
-	return LIBC(setresuid)(real, effective, saved);
-}
-
-EXPORT int chroot(const char *path)
-{
-	open_barrier_files();
-	return LIBC(chroot)(path);
-}
+INTERPOSE(EXPORT, setuid, give_up(next, a, 0, 0))
+INTERPOSE(EXPORT, seteuid, give_up(next, a, 0, 0))
+INTERPOSE(EXPORT, setreuid, give_up(next, a, b, 0))
+INTERPOSE(EXPORT, setresuid, give_up(next, a, b, c))
+INTERPOSE(EXPORT, chroot, give_up(next, a, 0, 0))

@@ -4,9 +4,7 @@
 
 #include "os/rebind.h"
 #include "roots/holds.h"
-#include "thread/mutator.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,45 +19,27 @@ WRAPS_LIBC(__cxa_atexit)
 /* Held where libc holds its own, so it adds no order of locks. */
 static pthread_mutex_t environment_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-/* Returns how many it found, up to `limit`. Without `copies` it only counts. */
-static size_t copy_entries(uintptr_t *copies, size_t limit)
-{
-	size_t found = 0;
-
-	for (char **entry = environ; entry && *entry && found < limit; entry++) {
-		uintptr_t value = (uintptr_t)*entry;
-
-		if (copies)
-			WRITE_ONCE(copies[found], value);
-		found += may_point_into_heap(value);
-	}
-	return found;
-}
-
-/*
- * setenv and putenv reallocate the array before they update `environ`, so its objects are held
- * meanwhile. The child of a vfork must not wait for a pause, which waits for its parent.
- */
+/* setenv and putenv reallocate the array before they update `environ`, so its objects are held. */
 static int change_environment(char *entry, const char *name, const char *value, int replaces)
 {
 	__auto_type set = LIBC(setenv);
 	__auto_type put = LIBC(putenv);
-	const uintptr_t key = (uintptr_t)&environment_mutex;
+	struct hold hold = { .key = (uintptr_t)&environment_mutex };
 	int result = -1;
 
 	pthread_mutex_lock(&environment_mutex);
 
-	size_t count = mutator_is_borrowed() ? 0 : copy_entries(NULL, SIZE_MAX);
-	struct hold *hold = count ? hold_add(&(struct hold){ .key = key, .count = count }) : NULL;
+	struct range entries = { (uintptr_t)environ, (uintptr_t)environ };
 
-	if (hold)
-		copy_entries(hold->values, count);
-	if (hold || !count)
+	while (entries.end && *(char **)entries.end)
+		entries.end += sizeof(char *);
+	hold.count = copy_heap_words(&entries, 1, NULL, SIZE_MAX);
+	if (hold_copies(&hold, &entries, 1))
 		result = entry ? put(entry) : set(name, value, replaces);
 	else
 		errno = ENOMEM;
-	if (hold)
-		hold_remove(key);
+	if (hold.count)
+		hold_remove(hold.key);
 	pthread_mutex_unlock(&environment_mutex);
 	PGC_KEEP_ALIVE(entry);
 	return result;

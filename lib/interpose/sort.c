@@ -23,26 +23,6 @@ struct sort {
 	void *argument;
 };
 
-/* Returns how many it found, up to `limit`. Without `copies` it only counts. */
-reads_any_memory static size_t copy_pointers(const struct sort *sort, uintptr_t *copies,
-					     size_t limit)
-{
-	uintptr_t start = (uintptr_t)sort->array;
-	const uintptr_t *word = (const uintptr_t *)align_up(start, sizeof(*word));
-	const uintptr_t *end =
-		(const uintptr_t *)align_down(start + sort->count * sort->size, sizeof(*word));
-	size_t found = 0;
-
-	for (; word < end && found < limit; word++) {
-		uintptr_t value = READ_ONCE(*word);
-
-		if (copies)
-			WRITE_ONCE(copies[found], value);
-		found += may_point_into_heap(value);
-	}
-	return found;
-}
-
 static void sort_in_libc(const struct sort *sort)
 {
 	if (sort->compare)
@@ -103,26 +83,26 @@ static void release(struct hold **local)
 
 static void sort_holding_pointers(const struct sort *sort)
 {
-	size_t count = sort->count > 1 ? copy_pointers(sort, NULL, SIZE_MAX) : 0;
+	const uintptr_t start = (uintptr_t)sort->array;
+	const struct range array = { start, start + sort->count * sort->size };
+	size_t count = sort->count > 1 ? copy_heap_words(&array, 1, NULL, SIZE_MAX) : 0;
 
 	if (count <= MAX_POINTERS_ON_STACK) {
 		uintptr_t copies[count + 1];
 
-		copy_pointers(sort, copies, count);
+		copy_heap_words(&array, 1, copies, count);
 		sort_in_libc(sort);
 		PGC_KEEP_ALIVE(copies);
 		return;
 	}
 
 	__attribute__((cleanup(release))) struct hold *local = NULL;
+	const struct hold hold = { .key = (uintptr_t)&local, .is_of_frame = true, .count = count };
 
-	if (hold_add(&(struct hold){
-		    .key = (uintptr_t)&local, .is_of_frame = true, .count = count })) {
-		copy_pointers(sort, local->values, count);
+	if (hold_copies(&hold, &array, 1))
 		sort_in_libc(sort);
-	} else {
+	else
 		sort_in_place(sort);
-	}
 }
 
 WEAK_EXPORT void qsort(void *array, size_t count, size_t size,

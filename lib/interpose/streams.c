@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* A stream is malloc memory, and keeps the buffer or cookie that it was given until it is closed.
- */
+/* A stream is malloc memory, and keeps its buffer or cookie until it is closed. */
 #include <pagegc.h>
 
 #include "os/rebind.h"
 #include "roots/holds.h"
-#include "thread/mutator.h"
 
 #include <stdio.h>
 #include <wchar.h>
@@ -76,9 +74,6 @@ static int close_by(int (*close)(FILE *), FILE *stream)
 {
 	uintptr_t objects[PART_COUNT];
 
-	/* The child of a vfork must not wait for a pause, which waits for its parent. */
-	if (mutator_is_borrowed())
-		return close(stream);
 	for (enum part part = 0; part < PART_COUNT; part++)
 		objects[part] = hold_remove((uintptr_t)stream + part);
 

@@ -1,21 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* The calls that start and end threads, so that plain pthreads and C11 threads are attached. */
-#include "os/libc.h"
+#include "interpose/interpose.h"
 #include "roots/handover.h"
 #include "thread/world.h"
 
-#include <errno.h>
 #include <threads.h>
 
 int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 		      void *library);
 
 USES_LIBC(__register_atfork)
-USES_LIBC(pthread_join)
-USES_LIBC(pthread_tryjoin_np)
-USES_LIBC(pthread_timedjoin_np)
-USES_LIBC(pthread_clockjoin_np)
-USES_LIBC(pthread_detach)
 USES_LIBC(pthread_exit)
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -45,44 +39,18 @@ static void settle(struct claim *claim)
 }
 
 /* Built with -fexceptions, so that a join that is cancelled settles its claim too. */
-#define CLAIM(name, thread) \
-	__attribute__((cleanup(settle))) struct claim name = { handover_claim(thread), ECANCELED }
-
-EXPORT int pthread_join(pthread_t thread, void **result)
+static int let_go(wait_function *next, pthread_t thread, long b, long c, long d)
 {
-	CLAIM(claim, thread);
+	__attribute__((cleanup(settle))) struct claim claim = { handover_claim(thread), ECANCELED };
 
-	return claim.error = LIBC(pthread_join)(thread, result);
+	return claim.error = (int)next(thread, b, c, d, 0, 0, 0);
 }
 
-EXPORT int pthread_tryjoin_np(pthread_t thread, void **result)
-{
-	CLAIM(claim, thread);
-
-	return claim.error = LIBC(pthread_tryjoin_np)(thread, result);
-}
-
-EXPORT int pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *deadline)
-{
-	CLAIM(claim, thread);
-
-	return claim.error = LIBC(pthread_timedjoin_np)(thread, result, deadline);
-}
-
-EXPORT int pthread_clockjoin_np(pthread_t thread, void **result, clockid_t clock,
-				const struct timespec *deadline)
-{
-	CLAIM(claim, thread);
-
-	return claim.error = LIBC(pthread_clockjoin_np)(thread, result, clock, deadline);
-}
-
-EXPORT int pthread_detach(pthread_t thread)
-{
-	CLAIM(claim, thread);
-
-	return claim.error = LIBC(pthread_detach)(thread);
-}
+INTERPOSE(EXPORT, pthread_join, let_go(next, a, b, 0, 0))
+INTERPOSE(EXPORT, pthread_tryjoin_np, let_go(next, a, b, 0, 0))
+INTERPOSE(EXPORT, pthread_timedjoin_np, let_go(next, a, b, c, 0))
+INTERPOSE(EXPORT, pthread_clockjoin_np, let_go(next, a, b, c, d))
+INTERPOSE(EXPORT, pthread_detach, let_go(next, a, 0, 0, 0))
 
 /* glibc's C11 threads are pthreads, but reach them by inner names. */
 static int c11_status(int error)

@@ -7,7 +7,6 @@
 #include <linux/aio_abi.h>
 #include <linux/futex.h>
 #include <linux/ioctl.h>
-#include <signal.h>
 
 /* In the lists, a to g are the arguments. */
 #define NONE NO_TRANSFER
@@ -59,7 +58,7 @@
 	X(recv, BYTES) X(__recv_chk, BYTES) X(__recvfrom_chk, BYTES) X(send, NONE)	\
 	X(mq_receive, BYTES) X(mq_send, NONE)
 
-/* For syscall() alone. interpose_signals.c has the functions for those that take a mask. */
+/* For syscall() alone. signals.c has the functions for those that take a mask. */
 #define KERNEL_WAITS(X)									\
 	X(ppoll, NONE) X(pselect6, NONE)						\
 	X(epoll_pwait, EPOLL_EVENTS(b, c)) X(epoll_pwait2, EPOLL_EVENTS(b, c))		\
@@ -70,16 +69,10 @@
 /* clang-format on */
 
 /* Weak, since ISO C leaves most of these names to a program, which may link the archive. */
-#define INTERPOSE(name, transfer)                                                      \
-	USES_LIBC(name)                                                                \
-	EXPORT __attribute__((weak)) wait_function interposed_##name __asm__(#name);   \
-	long interposed_##name(long a, long b, long c, long d, long e, long f, long g) \
-	{                                                                              \
-		return WAIT_IN_LIBC(name, transfer, a, b, c, d, e, f, g);              \
-	}
+#define WAIT(name, transfer) INTERPOSE(WEAK_EXPORT, name, PARKED(transfer, a, b, c, d, e, f, g))
 
-SYSTEM_WAITS(INTERPOSE)
-LIBRARY_WAITS(INTERPOSE)
+SYSTEM_WAITS(WAIT)
+LIBRARY_WAITS(WAIT)
 
 /*
  * In FUTEX_WAKE_OP and the PI calls the kernel does not wait for a page that userfaultfd has

@@ -12,8 +12,6 @@
 #include "os/rebind.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -143,17 +141,15 @@ static void look_up_for(struct client client, void **functions)
 /* What is about to be thrown may be made of errno or dlerror(). */
 static void *bind(struct client client, enum cxx_function function)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 	struct binding found = { .client = client }, *kept = malloc(sizeof(*kept));
 
 	look_up_for(client, found.functions);
 	if (kept) {
 		*kept = found;
-		while (!__atomic_compare_exchange_n(&bindings, &kept->next, kept, true,
-						    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		while (!compare_exchange(bindings, &kept->next, kept, __ATOMIC_RELEASE))
 			;
 	}
-	errno = saved_errno;
 	return found.functions[function];
 }
 

@@ -61,15 +61,16 @@ int loader_find_lock(void)
 /*
  * The next lock in the loader's state guards its table of thread-locals. dlopen finishes
  * changing that after it has let go of ours, and a child that is forked just then aborts when it
- * starts a worker. So ours is taken while that one is free; a later call then waits for ours first.
+ * starts a worker. So for a fork ours is taken while that one is free; a later call then waits for
+ * ours first.
  */
-void loader_lock(void)
+void loader_lock(bool is_for_fork)
 {
 	if (!lock)
 		return;
 
 	/* The loader takes that one first, so it is too late for a caller that holds ours. */
-	pthread_mutex_t *thread_locals = loader_is_held() ? NULL : lock + 1;
+	pthread_mutex_t *thread_locals = is_for_fork && !loader_is_held() ? lock + 1 : NULL;
 
 	if (thread_locals)
 		pthread_mutex_lock(thread_locals);

@@ -12,8 +12,8 @@
  */
 int loader_find_lock(void);
 
-/* For fork. It is recursive. All three do nothing if it was not found. */
-void loader_lock(void);
+/* It is recursive. All three do nothing if it was not found. */
+void loader_lock(bool is_for_fork);
 void loader_unlock(void);
 void loader_unlock_in_child(void);
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "os/open_files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
@@ -18,11 +17,8 @@ static size_t read_limit(void)
 /* One poll could ask about many, but it calls their drivers, and takes O_PATH files for closed. */
 static bool is_free(int number)
 {
-	int saved_errno = errno;
-	bool result = fcntl(number, F_GETFD) < 0 && errno == EBADF;
-
-	errno = saved_errno;
-	return result;
+	KEEP_ERRNO;
+	return fcntl(number, F_GETFD) < 0 && errno == EBADF;
 }
 
 /* Tries every `stride`th number from the top down, until `found` is full. */

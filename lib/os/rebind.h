@@ -7,14 +7,14 @@
  */
 #pragma once
 #include "os/libc.h"
+#include "os/loader.h"
 
 struct rebinding {
 	const char *name;
 	struct rebinding *next;
 	void *from, *to; /* `from` is NULL if only plugins will have a definition */
 	bool is_wanted;
-	bool is_private; /* `to` is given and calls `from`; it is not exported, so is always rebound
-			  */
+	bool is_private; /* `to` is given, calls `from` and is not exported: always rebound */
 };
 
 void rebind_offer(struct rebinding *rebinding);
@@ -36,10 +36,8 @@ void rebind_refresh(void);
 /* Whether the exported interposers depend on it. */
 bool rebind_is_used(void);
 
-struct dl_phdr_info;
-
 /*
  * Finds the object's own definition of a function that has one version, or NULL. Unlike dlsym it
  * waits for no dlopen. Returns false if the object has no table that it can search.
  */
-bool rebind_look_up(const struct dl_phdr_info *info, const char *name, void **definition);
+bool rebind_look_up(const struct dl_phdr_info *object, const char *name, void **definition);

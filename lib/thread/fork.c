@@ -36,10 +36,7 @@ static void await_buffers(void)
 
 static void before_fork(void)
 {
-	for (loader_lock(); !heap_lock_under_loader(); loader_lock()) {
-		loader_unlock();
-		heap_await_unlock();
-	}
+	world_lock(true);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	await_buffers();
 	if (heap_steps)

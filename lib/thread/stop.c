@@ -7,9 +7,6 @@
 #include "thread/cursors.h"
 #include "thread/stop_signal.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 /* Longer than an idle CPU takes to wake: if ours slept meanwhile, it would have to wake too. */
 #define SPIN_NS (100 * NS_PER_US)
 #define RETRY_NS (50 * NS_PER_US)
@@ -73,8 +70,8 @@ static void on_stop_signal(void *ucontext)
 	/* The thread may be on its way to park. */
 	const struct context *outer_context = self->context;
 	uintptr_t outer_root = self->lowest_root;
-	int saved_errno = errno;
 
+	KEEP_ERRNO;
 	/* From the kernel's frame upwards lie all the registers, the red zone and the stack. */
 	self->context = &context;
 	self->lowest_root = (uintptr_t)ucontext;
@@ -86,7 +83,6 @@ static void on_stop_signal(void *ucontext)
 	sleep_until_resumed();
 	self->context = outer_context;
 	self->lowest_root = outer_root;
-	errno = saved_errno;
 }
 
 static void send_signal(const struct mutator *mutator, pid_t process)
@@ -107,10 +103,9 @@ void stop_if_asked(void)
 		send_signal(&this_mutator, getpid());
 }
 
-/* Volatile, so that the thread's signal handlers find the rest set only while there is a context.
- */
-static void describe(const struct context *context, const struct transfer *transfer,
-		     uintptr_t lowest_root)
+/* Volatile, so that a signal handler finds the rest set only while there is a context. */
+void stop_describe(const struct context *context, const struct transfer *transfer,
+		   uintptr_t lowest_root)
 {
 	volatile struct mutator *self = &this_mutator;
 
@@ -126,12 +121,10 @@ static void describe(const struct context *context, const struct transfer *trans
  */
 static no_inline bool sit_out_pause(void)
 {
-	int saved_errno = errno;
-
+	KEEP_ERRNO;
 	if (READ_ONCE(this_mutator.state) == MUTATOR_DETACHED || gettid() != this_mutator.tid)
 		return false;
 	stop_if_asked();
-	errno = saved_errno;
 	return true;
 }
 
@@ -143,7 +136,7 @@ static void park(void)
 
 void stop_park(const struct context *context, const struct transfer *transfer)
 {
-	describe(context, transfer, context->sp);
+	stop_describe(context, transfer, context->sp);
 	park();
 }
 
@@ -163,25 +156,48 @@ void stop_unpark(void)
 	self->context = NULL;
 }
 
-struct parking stop_interrupt_parking(void)
-{
-	volatile struct mutator *self = &this_mutator;
-	struct parking parking = { self->context, self->transfer, self->lowest_root, is_parked(),
-				   self->blocking };
+struct parking {
+	const struct context *context;
+	const struct transfer *transfer;
+	uintptr_t lowest_root;
+	bool is_parked, is_blocking;
+};
 
-	self->blocking = false;
-	stop_unpark();
-	return parking;
-}
-
-void stop_resume_parking(const struct parking *parking)
+/* Never inlined: it may run on another thread than its caller began on. */
+static no_inline void resume_parking(const struct parking *parking)
 {
 	if (parking->is_blocking)
 		cursors_hide();
 	WRITE_ONCE(this_mutator.blocking, parking->is_blocking);
-	describe(parking->context, parking->transfer, parking->lowest_root);
+	stop_describe(parking->context, parking->transfer, parking->lowest_root);
 	if (parking->is_parked)
 		park();
+}
+
+/* The handler may never return, or return on another thread, or to another place. */
+static no_inline void run_unparked(signal_handler *handler, int number, siginfo_t *info,
+				   void *ucontext)
+{
+	volatile struct mutator *self = &this_mutator;
+	struct parking parking = { self->context, self->transfer, self->lowest_root, is_parked(),
+				   self->blocking };
+	struct context before, after;
+
+	self->blocking = false;
+	stop_unpark();
+	context_from_signal(&before, ucontext);
+	handler(number, info, ucontext);
+	context_from_signal(&after, ucontext);
+	if (after.pc == before.pc && after.sp == before.sp)
+		resume_parking(&parking);
+}
+
+void stop_run_handler(signal_handler *handler, int number, siginfo_t *info, void *ucontext)
+{
+	if (READ_ONCE(this_mutator.context) && READ_ONCE(stop.leader) != &this_mutator)
+		run_unparked(handler, number, info, ucontext);
+	else
+		handler(number, info, ucontext);
 }
 
 /* Returns whether the thread had to be signalled. */
@@ -198,15 +214,10 @@ static bool ask(struct mutator *mutator, pid_t process)
 
 static void complain(const struct mutator *mutator)
 {
-	char text[200];
-	int length =
-		snprintf(text, sizeof(text), "pagegc: still waiting for thread %d to stop; %s\n",
-			 mutator->tid,
-			 READ_ONCE(mutator->buffer->busy) ?
-				 "a signal handler interrupted its allocation" :
-				 "it may have blocked the stop signal by a direct system call");
-
-	(void)!write(STDERR_FILENO, text, length);
+	print_notice("still waiting for thread %d to stop; %s", mutator->tid,
+		     READ_ONCE(mutator->buffer->busy) ?
+			     "a signal handler interrupted its allocation" :
+			     "it may have blocked the stop signal by a direct system call");
 }
 
 static void await_threads(pid_t process, bool spare_cpu)
@@ -301,11 +312,6 @@ uint64_t stop_count(void)
 bool stop_in_progress(void)
 {
 	return READ_ONCE(stop.leader);
-}
-
-bool stop_is_led_by_caller(void)
-{
-	return READ_ONCE(stop.leader) == &this_mutator;
 }
 
 bool stop_has_sleepers(void)

@@ -3,6 +3,8 @@
 #pragma once
 #include "thread/mutator.h"
 
+#include <signal.h>
+
 /* Under the heap lock. Returns 0, or -1 through fail(). */
 int stop_init(void);
 
@@ -16,22 +18,19 @@ void stop_if_asked(void);
 void stop_park(const struct context *context, const struct transfer *transfer);
 void stop_unpark(void);
 
-/* A signal handler runs between these two, as on a thread that has never parked. */
-struct parking {
-	const struct context *context;
-	const struct transfer *transfer;
-	uintptr_t lowest_root;
-	bool is_parked, is_blocking;
-};
+/* What stop_park does first: for a thread that stands for itself, as it runs a job. */
+void stop_describe(const struct context *context, const struct transfer *transfer,
+		   uintptr_t lowest_root);
 
-struct parking stop_interrupt_parking(void);
-void stop_resume_parking(const struct parking *parking);
+typedef void signal_handler(int number, siginfo_t *info, void *ucontext);
+
+/* Runs a handler of the program's, as on a thread that has never parked. */
+void stop_run_handler(signal_handler *handler, int number, siginfo_t *info, void *ucontext);
 
 /* Changes whenever buffers may have been taken away from their threads. */
 uint64_t stop_count(void);
 
 bool stop_in_progress(void);
-bool stop_is_led_by_caller(void);
 /* Whether some thread has yet to wake from a stop. */
 bool stop_has_sleepers(void);
 

@@ -11,7 +11,6 @@
 #include "thread/mutator.h"
 #include "thread/waits.h"
 
-#include <errno.h>
 #include <string.h>
 
 USES_LIBC(sigaction)
@@ -71,8 +70,7 @@ uint64_t stop_signal_spare(uint64_t mask)
 {
 	uint64_t bit = os_signal_bit(stop_signal());
 
-	/* Whoever blocks both is blocking all signals, and no other thread could undo that later.
-	 */
+	/* Whoever blocks both is blocking all signals, which no other thread could undo. */
 	if (mask & bit & os_signal_bit(DEFAULT_SIGNAL) && !READ_ONCE(is_chosen))
 		mask &= ~os_signal_bit(RESERVE_SIGNAL);
 	return mask & ~bit;
@@ -196,7 +194,7 @@ static bool note_ignored(int number, sighandler_t handler)
 
 void stop_signal_note_handler(int number, sighandler_t handler)
 {
-	if (number <= 0 || number >= NSIG || handler == SIG_ERR || handler == SIG_HOLD)
+	if (handler == SIG_ERR || handler == SIG_HOLD)
 		return;
 	if (os_is_handler(handler))
 		yield(number);
@@ -227,26 +225,13 @@ static const char *why_unfit(int number)
 {
 	struct sigaction action;
 
-	switch (number) {
-	case SIGKILL:
-	case SIGSTOP:
+	if (number == SIGKILL || number == SIGSTOP)
 		return "it cannot be caught";
-	case SIGSEGV:
-	case SIGBUS:
-	case SIGILL:
-	case SIGFPE:
-	case SIGTRAP:
-	case SIGSYS:
-	case SIGABRT:
+	if (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+	    number == SIGTRAP || number == SIGSYS || number == SIGABRT)
 		return "it reports faults";
-	case SIGCONT:
-	case SIGTSTP:
-	case SIGTTIN:
-	case SIGTTOU:
+	if (number == SIGCONT || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
 		return "job control discards it";
-	default:
-		break;
-	}
 	if (LIBC(sigaction)(number, NULL, &action) != 0)
 		return "the C library reserves it";
 	if (options.stop_signal && has_handler(number))

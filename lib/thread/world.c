@@ -5,7 +5,6 @@
 #include "os/loader.h"
 #include "os/os.h"
 #include "os/rebind.h"
-#include "os/sanitizer.h"
 #include "os/signals.h"
 #include "os/spawn.h"
 #include "os/tls.h"
@@ -13,8 +12,6 @@
 #include "thread/stop_signal.h"
 #include "thread/waits.h"
 
-#include <errno.h>
-#include <link.h>
 #include <ucontext.h>
 
 #define COURTESY_NS NS_PER_MS
@@ -61,15 +58,19 @@ void heap_unlock(void)
 	pthread_mutex_unlock(&heap_mutex);
 }
 
-bool heap_lock_under_loader(void)
+/*
+ * A program that uses libgc can hold the heap lock and call the loader, so this lets go of the
+ * loader's lock after a while.
+ */
+void world_lock(bool is_for_fork)
 {
-	return heap_try_lock(false) || await_heap_lock(os_now_ns() + HEAP_LOCK_PATIENCE_NS);
-}
-
-void heap_await_unlock(void)
-{
-	heap_lock();
-	heap_unlock();
+	loader_lock(is_for_fork);
+	while (!heap_try_lock(false) && !await_heap_lock(os_now_ns() + HEAP_LOCK_PATIENCE_NS)) {
+		loader_unlock();
+		heap_lock();
+		heap_unlock();
+		loader_lock(is_for_fork);
+	}
 }
 
 void ranges_lock(void)
@@ -106,34 +107,6 @@ int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void 
 	return loader_is_held() ? EDEADLK : os_spawn_with_full_stack(thread, start, argument);
 }
 
-struct exclusive {
-	void (*job)(void *argument);
-	void *argument;
-	struct context context;
-};
-
-enum { JOB_DONE = 1, JOB_POSTPONED };
-
-static int run_under_loader_lock(struct dl_phdr_info *object, size_t size, void *data)
-{
-	struct exclusive *exclusive = data;
-
-	(void)object;
-	(void)size;
-	if (!heap_lock_under_loader())
-		return JOB_POSTPONED;
-	this_mutator.context = &exclusive->context;
-	this_mutator.lowest_root = exclusive->context.sp;
-	this_mutator.fake_stack = sanitizer_fake_stack();
-	exclusive->job(exclusive->argument);
-	ASSERT(!stop_in_progress());
-	this_mutator.context = NULL;
-	world_leave_frames(0);
-	context_clear_vectors();
-	heap_unlock();
-	return JOB_DONE;
-}
-
 /* Or a thread that collects in a loop would stop the others again before they had woken. */
 static no_inline void let_others_run(void)
 {
@@ -146,7 +119,7 @@ static no_inline void let_others_run(void)
 
 void world_exclusive(void (*job)(void *argument), void *argument)
 {
-	struct exclusive exclusive = { .job = job, .argument = argument };
+	struct context context;
 	int cancel_state;
 
 	ASSERT(READ_ONCE(this_mutator.state) != MUTATOR_DETACHED && !this_mutator.blocking);
@@ -161,9 +134,16 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 
 	if (mask & open)
 		os_mask_signals(SIG_UNBLOCK, open);
-	context_capture(&exclusive.context);
-	while (dl_iterate_phdr(run_under_loader_lock, &exclusive) == JOB_POSTPONED)
-		heap_await_unlock();
+	context_capture(&context);
+	world_lock(false);
+	stop_describe(&context, NULL, context.sp);
+	job(argument);
+	ASSERT(!stop_in_progress());
+	this_mutator.context = NULL;
+	world_leave_frames(0);
+	context_clear_vectors();
+	heap_unlock();
+	loader_unlock();
 	os_mask_signals(SIG_SETMASK, mask);
 	pthread_setcancelstate(cancel_state, NULL);
 }

@@ -46,12 +46,8 @@ static inline void heap_unlock_at_exit(const bool *unused)
 void heap_unlock_in_child(void);
 /* Returns whether it got the lock. If `is_polite`, it leaves that to any thread that waits. */
 bool heap_try_lock(bool is_polite);
-/*
- * For a holder of the loader's lock. A program that uses libgc can hold the heap lock and call the
- * loader, so this gives up after a while. Then let go of the loader's lock, and heap_await_unlock.
- */
-bool heap_lock_under_loader(void);
-void heap_await_unlock(void);
+/* Takes the loader's lock, as loader_lock does, and then the heap lock. */
+void world_lock(bool is_for_fork);
 
 /*
  * Guards the roots that were registered. Taken after the heap lock, and held throughout a stop: its

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "thread/postponed.h"
-
+/*
+ * The system's libgc suspends threads in a handler of SIGPWR. One that it caught with its buffer
+ * busy could not be stopped, while the thread that would release it could: so that signal waits.
+ */
 #include <pagegc.h>
 
+#include "interpose/interpose.h"
 #include "os/signals.h"
-
-#include <errno.h>
 
 #define DELAY_NS (20 * NS_PER_US)
 
@@ -31,8 +32,7 @@ static bool start_timer(void)
 
 reads_any_memory bool signal_is_postponed(siginfo_t *info)
 {
-	int saved_errno = errno;
-
+	KEEP_ERRNO;
 	/* If this is not the timer's, the two are merged, as pending signals are. */
 	if (postponed.thread == gettid()) {
 		syscall(SYS_timer_delete, postponed.timer);
@@ -40,9 +40,5 @@ reads_any_memory bool signal_is_postponed(siginfo_t *info)
 	}
 	postponed.thread = 0;
 	postponed.info = *info;
-
-	bool is_postponed = READ_ONCE(pgc_thread_buffer.busy) && start_timer();
-
-	errno = saved_errno;
-	return is_postponed;
+	return READ_ONCE(pgc_thread_buffer.busy) && start_timer();
 }
