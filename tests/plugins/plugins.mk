@@ -8,7 +8,8 @@ $(PLUGINS): tests/plugins/slots.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
 
-$(addprefix $(O)/tests/test_,root_scan root_hazards fork inspect): | $(PLUGINS)
+$(addprefix $(O)/tests/,unit/test_root_scan races/test_root_hazards races/test_fork \
+	api/test_inspect): | $(PLUGINS)
 
 HOLDERS := $(patsubst %,$(O)/tests/plugins/holder_%.so,shared static)
 
