@@ -173,8 +173,6 @@ static void before_fork(void)
 
 static void after_fork_in_parent(void)
 {
-	if (collector)
-		barrier_fork_parent(heap.barrier);
 	background_admit();
 }
 

@@ -1,37 +1,30 @@
 // SPDX-License-Identifier: MIT
-#include "barrier/aside.h"
+#include "barrier/backend.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define COPIES_SIZE (PGC_MAX_REVOKED * OS_PAGE_SIZE)
 #define WARM_SIZE (COPIES_SIZE / 4)
 
-int aside_open(struct aside *aside, const pgc_barrier *barrier)
+int aside_open(pgc_barrier *barrier)
 {
-	aside->barrier = barrier;
-	aside->copies = os_map_aligned(COPIES_SIZE, OS_HUGE_PAGE_SIZE);
-	aside->absent = barrier_page_bitmap(barrier);
-	if (!aside->copies || !aside->absent)
+	void *copies =
+		barrier_own(barrier, os_map_aligned(COPIES_SIZE, OS_HUGE_PAGE_SIZE), COPIES_SIZE);
+	uint64_t *absent = barrier_page_bitmap(barrier);
+
+	if (!copies || !absent)
 		return fail(ENOMEM, "no address space for the view of revoked pages");
 	/* Or the first round after each fork would take a fault for every copy. */
-	madvise(aside->copies, COPIES_SIZE, MADV_WIPEONFORK);
+	madvise(copies, COPIES_SIZE, MADV_WIPEONFORK);
+	barrier->aside.copies = copies;
+	barrier->aside.absent = absent;
 	return 0;
-}
-
-void aside_close(struct aside *aside)
-{
-	if (!aside->barrier)
-		return;
-	os_unmap(aside->copies, COPIES_SIZE);
-	side_table_close(aside->barrier->memory, aside->absent);
-	aside->barrier = NULL;
 }
 
 void aside_warm(struct aside *aside)
 {
-	if (READ_ONCE(aside->warm))
+	if (!aside->copies || READ_ONCE(aside->warm))
 		return;
 	WRITE_ONCE(aside->warm, true);
 	os_prefer_huge_pages(aside->copies, COPIES_SIZE);
@@ -46,8 +39,9 @@ void aside_copy(struct aside *aside, const uintptr_t *pages, size_t count)
 		memcpy(aside->copies[run_index], (void *)run.start, range_size(run));
 }
 
-void *aside_view(const struct aside *aside, uintptr_t address)
+void *aside_view(const pgc_barrier *barrier, uintptr_t address)
 {
+	const struct aside *aside = &barrier->aside;
 	size_t low = 0, high = aside->count;
 
 	while (high - low > 1) {
@@ -61,19 +55,13 @@ void *aside_view(const struct aside *aside, uintptr_t address)
 	return aside->copies[low] + address % OS_PAGE_SIZE;
 }
 
-void aside_set_absent(struct aside *aside, struct range run, bool absent)
+void aside_set_absent(pgc_barrier *barrier, struct range run, bool absent)
 {
-	size_t from = barrier_page(aside->barrier, run.start);
-	size_t to = barrier_page(aside->barrier, run.end);
-
-	if (absent)
-		bitmap_set_range(aside->absent, from, to);
-	else
-		bitmap_clear_range(aside->absent, from, to);
+	barrier_set_pages(barrier, barrier->aside.absent, run, absent);
 }
 
-bool aside_is_absent(const struct aside *aside, uintptr_t address)
+bool aside_is_absent(const pgc_barrier *barrier, uintptr_t address)
 {
-	return aside->barrier && range_contains(barrier_range(aside->barrier), address) &&
-	       bitmap_test(aside->absent, barrier_page(aside->barrier, address));
+	return barrier->aside.absent && range_contains(barrier_range(barrier), address) &&
+	       bitmap_test(barrier->aside.absent, barrier_page(barrier, address));
 }

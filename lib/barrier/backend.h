@@ -14,14 +14,39 @@
 #pragma once
 #include <pagegc/barrier.h>
 
+#include "barrier/aside.h"
 #include "barrier/page_set.h"
 #include "os/descriptor.h"
-#include "os/os.h"
+#include "os/reservation.h"
+
+#include <sys/uio.h>
 
 #define BARRIER_READ_CAPABILITIES (PGC_BARRIER_READS | PGC_BARRIER_READS_IN_SYSTEM_CALLS)
 
+/*
+ * The read barrier, as in <pagegc/barrier.h>. A page is in barrier->revoked from before `revoke`
+ * until after `restore`, and `awaited` returns no other.
+ */
+struct read_backend {
+	/* Adds to barrier->capabilities, and may use malloc. */
+	int (*open)(pgc_barrier *barrier);
+	/* It cannot fail, but may take fewer pages. */
+	size_t (*revoke)(pgc_barrier *barrier, const uintptr_t *pages, size_t count);
+	void *(*view)(const pgc_barrier *barrier, uintptr_t address);
+	uintptr_t (*awaited)(pgc_barrier *barrier);
+	/* It must not fail. */
+	void (*restore)(pgc_barrier *barrier, struct range range);
+
+	/* The rest may be NULL. */
+
+	/* It may use malloc and take long. Any thread may call it, beside any call but `close`. */
+	int (*start_thread)(pgc_barrier *barrier);
+	void (*expect_revocation)(pgc_barrier *barrier, struct range range);
+};
+
 struct barrier_backend {
 	const char *name;
+	size_t state_size; /* of barrier->state, which starts as zeroes */
 	unsigned int capabilities; /* PGC_BARRIER_* */
 	/*
 	 * What a first write to a watched page costs, in scans of a page (about 0.15 us each).
@@ -29,15 +54,6 @@ struct barrier_backend {
 	 */
 	unsigned int fault_cost;
 	bool silent_faults; /* it never hears of them, so the core infers their number */
-
-	/*
-	 * The range is all zero and nothing is tracked. Sets barrier->state if it likes. If it
-	 * fails, the range is as it was. Each real open follows one on a few scratch pages, for
-	 * the experiment, and several barriers may be open at once.
-	 */
-	int (*open)(pgc_barrier *barrier);
-	/* Leaves the range private, anonymous and writable. Its contents may be lost. */
-	void (*close)(pgc_barrier *barrier);
 
 	/*
 	 * Reports the cards of `range` (all tracked) that were written since they were last
@@ -50,6 +66,17 @@ struct barrier_backend {
 	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
 
 	/* The rest may be NULL. */
+
+	const struct read_backend *reads;
+
+	/*
+	 * The range is all zero and nothing is tracked. If it fails, the range is as it was. Each
+	 * real open follows one on a few scratch pages, for the experiment, and several barriers
+	 * may be open at once.
+	 */
+	int (*open)(pgc_barrier *barrier);
+	/* Leaves the range private, anonymous and writable. Its contents may be lost. */
+	void (*close)(pgc_barrier *barrier);
 
 	/*
 	 * The range is about to take in an adjoining piece of private, anonymous memory, all zero
@@ -74,25 +101,6 @@ struct barrier_backend {
 	int (*release)(pgc_barrier *barrier, struct range range);
 
 	/*
-	 * The read barrier, as in <pagegc/barrier.h>; all NULL if there is none. `trap_reads` adds
-	 * to barrier->capabilities, and may use malloc. `revoke` cannot fail, but may take fewer
-	 * pages. `restore` must not fail. A page is in barrier->revoked from before `revoke` until
-	 * after `restore`, and `awaited` returns no other.
-	 */
-	int (*trap_reads)(pgc_barrier *barrier);
-	/*
-	 * These three may be NULL. The first two may use malloc and take long, and any thread may
-	 * call them beside any call but `close`.
-	 */
-	int (*start_thread)(pgc_barrier *barrier);
-	void (*warm_view)(pgc_barrier *barrier);
-	void (*expect_revocation)(pgc_barrier *barrier, struct range range);
-	size_t (*revoke)(pgc_barrier *barrier, const uintptr_t *pages, size_t count);
-	void *(*view)(const pgc_barrier *barrier, uintptr_t address);
-	uintptr_t (*awaited)(pgc_barrier *barrier);
-	void (*restore)(pgc_barrier *barrier, struct range range);
-
-	/*
 	 * Opens those of its files that it lacks, and could not open once the process has given up
 	 * root or changed its root directory. It keeps them through `recover`.
 	 */
@@ -102,13 +110,12 @@ struct barrier_backend {
 	int (*recover)(pgc_barrier *barrier);
 
 	/*
-	 * The steps of pthread_atfork. `fork_child` must let go of whatever acts on the parent. The
+	 * Two steps of pthread_atfork. `fork_child` must let go of whatever acts on the parent. The
 	 * child is blind after it, so `recover` does the rebuilding; without a `recover`, the core
 	 * takes the back end to be in working order. If nobody announced the fork, only
 	 * `fork_child` is called, before the child's first other call.
 	 */
 	void (*fork_prepare)(pgc_barrier *barrier);
-	void (*fork_parent)(pgc_barrier *barrier);
 	void (*fork_child)(pgc_barrier *barrier);
 };
 
@@ -118,18 +125,22 @@ struct pgc_barrier {
 	struct range range; /* it may grow, within memory->whole */
 	uintptr_t base; /* of that whole; pages and cards are numbered from here */
 	struct reservation *memory; /* for tables that grow with the range */
-	struct page_set tracked; /* by page number */
-	struct page_set revoked; /* likewise; all zero before `trap_reads` */
+	struct page_set tracked;
+	bool traps_reads; /* from the call of reads->open on, unless that fails */
+	struct page_set revoked;
+	void *state;
 
 	/* For the back end to write. */
-	void *state;
 	unsigned int card_shift; /* OS_PAGE_SHIFT, unless `open` lowers it */
 	unsigned int capabilities; /* the back end's, unless `open` takes some away */
 	pgc_barrier_counters counters; /* `faults`, and harvests' `kernel_calls` */
+	struct aside aside;
 
 	/* The core's own. */
-	struct hot_pages *hot;
-	struct audit *audit;
+	struct hot_chunk *hot_chunks; /* NULL without a fault_cost */
+	uint64_t *hot_report;
+	uint32_t *checksums; /* NULL without the audit */
+	size_t audit_warnings;
 	bool spares_scans;
 	bool blind, paused, on_trial;
 	pid_t server; /* the last thread that asked for an awaited page in this round, or 0 */
@@ -138,6 +149,8 @@ struct pgc_barrier {
 	bool *same_process; /* on a page that a fork wipes */
 	char passed_over[1024];
 	struct reservation adopted; /* `memory`, if the range is the caller's own */
+	size_t owned_count;
+	struct iovec owned[24]; /* mappings; those of length 0 are side tables */
 };
 
 /* In the table of select.c. */
@@ -161,6 +174,14 @@ static inline void barrier_mark(const pgc_barrier *barrier, uint64_t *cards, str
 			 barrier_card(barrier, range.end));
 }
 
+/* Sets or clears the range's bits in a table of barrier_page_bitmap. */
+static inline void barrier_set_pages(const pgc_barrier *barrier, uint64_t *bitmap,
+				     struct range range, bool set)
+{
+	(set ? bitmap_set_range : bitmap_clear_range)(bitmap, barrier_page(barrier, range.start),
+						      barrier_page(barrier, range.end));
+}
+
 static inline uintptr_t barrier_address(const pgc_barrier *barrier, size_t page)
 {
 	return barrier->base + (page << OS_PAGE_SHIFT);
@@ -173,18 +194,19 @@ static inline struct range barrier_range(const pgc_barrier *barrier)
 			       load_acquire(barrier->range.end) };
 }
 
-/* A zeroed table with a bit for each page, or NULL. */
-static inline uint64_t *barrier_page_bitmap(const pgc_barrier *barrier)
-{
-	return side_table_open(barrier->memory, 1, OS_PAGE_SIZE);
-}
+/*
+ * Memory that the core frees: when the barrier closes, or the `open` that asked for it fails.
+ * The first takes a mapping, or NULL, and returns it. The second is side_table_open.
+ */
+void *barrier_own(pgc_barrier *barrier, void *mapping, size_t size);
+void *barrier_table(pgc_barrier *barrier, size_t bits, size_t span);
+#define barrier_page_bitmap(barrier) barrier_table(barrier, 1, OS_PAGE_SIZE)
 
-/* The first run of tracked pages between two addresses. It is empty if there is none. */
-struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, uintptr_t to);
-
-#define for_each_tracked_run(run, barrier, within)                                           \
-	for (struct range run = barrier_next_tracked(barrier, (within).start, (within).end); \
-	     range_size(run); (run) = barrier_next_tracked(barrier, (run).end, (within).end))
+#define for_each_tracked_run(run, barrier, within)                                         \
+	for (struct range run =                                                            \
+		     page_set_next_run(&(barrier)->tracked, (within).start, (within).end); \
+	     range_size(run);                                                              \
+	     (run) = page_set_next_run(&(barrier)->tracked, (run).end, (within).end))
 
 /* The run of adjacent pages that starts an ascending list. It is empty if the list is. */
 static inline struct range barrier_listed_run(const uintptr_t *pages, size_t count)
@@ -221,5 +243,7 @@ _Noreturn void barrier_abandon_round(void);
 /* fail(), with errno's description after the step that was refused. */
 int barrier_refused(const char *step);
 
+/* descriptor_ensure, through barrier_refused. */
+int barrier_open_file(struct descriptor *descriptor, const char *path, int flags);
 /* The descriptor's number, or -1 through fail() if the program has closed it. One fstat. */
-int descriptor_get(struct descriptor *descriptor);
+int barrier_descriptor(const struct descriptor *descriptor);

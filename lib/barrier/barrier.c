@@ -5,7 +5,6 @@
 #include "barrier/core.h"
 #include "event/event.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,26 +16,51 @@ int barrier_refused(const char *step)
 	return fail(errno, "%s: %s", step, strerrordesc_np(errno));
 }
 
-int descriptor_get(struct descriptor *descriptor)
+int barrier_open_file(struct descriptor *descriptor, const char *path, int flags)
+{
+	return descriptor_ensure(descriptor, path, flags) ? 0 : barrier_refused(path);
+}
+
+int barrier_descriptor(const struct descriptor *descriptor)
 {
 	if (descriptor_is_ours(descriptor))
 		return descriptor->number;
 	return fail(EBADF, "the barrier's descriptor was closed");
 }
 
+void *barrier_own(pgc_barrier *barrier, void *mapping, size_t size)
+{
+	ASSERT(barrier->owned_count < ARRAY_SIZE(barrier->owned));
+	barrier->owned[barrier->owned_count++] = (struct iovec){ mapping, size };
+	return mapping;
+}
+
+void *barrier_table(pgc_barrier *barrier, size_t bits, size_t span)
+{
+	return barrier_own(barrier, side_table_open(barrier->memory, bits, span), 0);
+}
+
+void barrier_free_since(pgc_barrier *barrier, size_t owned_count)
+{
+	while (barrier->owned_count > owned_count) {
+		struct iovec owned = barrier->owned[--barrier->owned_count];
+
+		if (owned.iov_len)
+			os_unmap(owned.iov_base, owned.iov_len);
+		else
+			side_table_close(barrier->memory, owned.iov_base);
+	}
+}
+
 static void destroy(pgc_barrier *barrier)
 {
-	hot_pages_close(barrier);
-	audit_close(barrier);
-	page_set_destroy(&barrier->tracked);
-	page_set_destroy(&barrier->revoked);
-	os_unmap(barrier->same_process, OS_PAGE_SIZE);
-	os_unmap(barrier, sizeof(*barrier));
+	barrier_free_since(barrier, 0);
+	os_unmap(barrier, sizeof(*barrier) + barrier->backend->state_size);
 }
 
 static int watch_for_forks(pgc_barrier *barrier)
 {
-	barrier->same_process = os_map(OS_PAGE_SIZE);
+	barrier->same_process = barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
 	if (!barrier->same_process || madvise(barrier->same_process, OS_PAGE_SIZE, MADV_WIPEONFORK))
 		return barrier_refused("MADV_WIPEONFORK");
 	*barrier->same_process = true;
@@ -46,13 +70,14 @@ static int watch_for_forks(pgc_barrier *barrier)
 pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
 			    struct reservation *memory)
 {
-	pgc_barrier *barrier = os_map(sizeof(*barrier));
+	pgc_barrier *barrier = os_map(sizeof(*barrier) + backend->state_size);
 
 	if (!barrier) {
 		fail(ENOMEM, "no memory for a barrier");
 		return NULL;
 	}
 	barrier->backend = backend;
+	barrier->state = barrier + 1;
 	barrier->process = getpid();
 	barrier->range = range;
 	barrier->memory = memory ? memory : &barrier->adopted;
@@ -61,9 +86,9 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 	barrier->base = barrier->memory->whole.start;
 	barrier->card_shift = OS_PAGE_SHIFT;
 	barrier->capabilities = backend->capabilities;
-	if (page_set_init(&barrier->tracked, barrier->memory) ||
+	if (page_set_open(&barrier->tracked, barrier) ||
 	    ((backend->fork_child || backend->recover) && watch_for_forks(barrier)) ||
-	    (backend->fault_cost && hot_pages_open(barrier)) || backend->open(barrier)) {
+	    (backend->fault_cost && hot_pages_open(barrier)) || CALL_IF_ANY(barrier, open)) {
 		destroy(barrier);
 		return NULL;
 	}
@@ -83,14 +108,15 @@ void pgc_barrier_close(pgc_barrier *barrier)
 		return;
 	barrier_notice_fork(barrier);
 	reads_end_round(barrier);
-	barrier->backend->close(barrier);
+	if (barrier->backend->close)
+		barrier->backend->close(barrier);
 	destroy(barrier);
 }
 
 int barrier_extend(pgc_barrier *barrier, struct range piece)
 {
 	barrier_notice_fork(barrier);
-	if (barrier->backend->extend && barrier->backend->extend(barrier, piece))
+	if (CALL_IF_ANY(barrier, extend, piece))
 		return -1;
 	store_release(barrier->range.start, min_size(barrier->range.start, piece.start));
 	store_release(barrier->range.end, max_size(barrier->range.end, piece.end));
@@ -104,11 +130,9 @@ bool barrier_needs_files(const pgc_barrier *barrier)
 
 void barrier_open_files(pgc_barrier *barrier)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
-	if (barrier->backend->open_files)
-		(void)barrier->backend->open_files(barrier);
-	errno = saved_errno;
+	(void)CALL_IF_ANY(barrier, open_files);
 }
 
 void barrier_fork_prepare(pgc_barrier *barrier)
@@ -118,22 +142,18 @@ void barrier_fork_prepare(pgc_barrier *barrier)
 		barrier->backend->fork_prepare(barrier);
 }
 
-void barrier_fork_parent(pgc_barrier *barrier)
-{
-	if (barrier->backend->fork_parent)
-		barrier->backend->fork_parent(barrier);
-}
-
 void barrier_fork_child(pgc_barrier *barrier)
 {
+	KEEP_ERRNO;
+
 	if (barrier->same_process)
 		*barrier->same_process = true;
 	if (barrier->backend->fork_child)
 		barrier->backend->fork_child(barrier);
 	barrier->blind = true;
+	barrier->aside.warm = false;
 	barrier->process = getpid();
-	/* The rest waits for a harvest, which many children never make. By then this may be too
-	 * late. */
+	/* The rest waits for a harvest, which many children never make. This cannot wait. */
 	barrier_open_files(barrier);
 }
 
@@ -143,15 +163,6 @@ static void go_blind(pgc_barrier *barrier)
 		event_note("gc,barrier", "Barrier %s reports every card until it works again: %s",
 			   barrier->backend->name, last_failure());
 	barrier->blind = true;
-}
-
-struct range barrier_next_tracked(const pgc_barrier *barrier, uintptr_t from, uintptr_t to)
-{
-	size_t limit = barrier_page(barrier, to);
-	size_t first = page_set_next(&barrier->tracked, barrier_page(barrier, from), limit);
-	size_t end = bitmap_next_clear(barrier->tracked.levels[0], first, limit);
-
-	return (struct range){ barrier_address(barrier, first), barrier_address(barrier, end) };
 }
 
 int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
@@ -170,20 +181,23 @@ int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct 
 	return 0;
 }
 
+/* A round may be under way on another thread, but it changes no bit of pages that are not its. */
 static int accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
 {
 	if (barrier_accept_pages(barrier, start, size, pages))
 		return -1;
-	return reads_refuse_if_revoked(barrier, *pages);
+	if (READ_ONCE(barrier->revoked.count) &&
+	    page_set_next(&barrier->revoked, pages->start, pages->end) < pages->end)
+		return fail(EINVAL, "%zu bytes at %p include a revoked page", size, start);
+	return 0;
 }
 
 static void track_run(pgc_barrier *barrier, struct range run)
 {
-	page_set_add(&barrier->tracked, barrier_page(barrier, run.start),
-		     barrier_page(barrier, run.end));
-	if (barrier->hot)
+	page_set_add(&barrier->tracked, run);
+	if (barrier->hot_chunks)
 		hot_pages_track(barrier, run);
-	if (barrier->backend->track && barrier->backend->track(barrier, run))
+	if (CALL_IF_ANY(barrier, track, run))
 		go_blind(barrier);
 }
 
@@ -194,7 +208,7 @@ int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
 	if (accept_pages(barrier, start, size, &pages))
 		return -1;
 	while (range_size(pages)) {
-		struct range known = barrier_next_tracked(barrier, pages.start, pages.end);
+		struct range known = page_set_next_run(&barrier->tracked, pages.start, pages.end);
 
 		if (pages.start < known.start)
 			track_run(barrier, (struct range){ pages.start, known.start });
@@ -205,11 +219,10 @@ int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
 
 static void untrack_run(pgc_barrier *barrier, struct range run)
 {
-	page_set_remove(&barrier->tracked, barrier_page(barrier, run.start),
-			barrier_page(barrier, run.end));
-	if (barrier->audit)
+	page_set_remove(&barrier->tracked, run);
+	if (barrier->checksums)
 		audit_forget(barrier, run);
-	if (barrier->backend->untrack && barrier->backend->untrack(barrier, run))
+	if (CALL_IF_ANY(barrier, untrack, run))
 		go_blind(barrier);
 }
 
@@ -221,7 +234,7 @@ int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size)
 		return -1;
 	for_each_tracked_run(run, barrier, pages) {
 		untrack_run(barrier, run);
-		if (barrier->hot)
+		if (barrier->hot_chunks)
 			hot_pages_untrack(barrier, run);
 	}
 	return 0;
@@ -231,7 +244,8 @@ void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size)
 {
 	struct range pages;
 
-	ASSERT(accept_pages(barrier, start, size, &pages) == 0);
+	if (accept_pages(barrier, start, size, &pages))
+		fatal("%s", last_failure());
 	for_each_tracked_run(run, barrier, pages) {
 		untrack_run(barrier, run);
 		track_run(barrier, run);
@@ -252,52 +266,33 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
 		go_blind(barrier);
 		memset(start, 0, size);
 	}
-	if (barrier->audit)
+	if (barrier->checksums)
 		for_each_tracked_run(run, barrier, pages)
 			audit_forget(barrier, run);
 	return 0;
 }
 
-static int begin_harvest(pgc_barrier *barrier)
+static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
-	return barrier->backend->harvest_begin ? barrier->backend->harvest_begin(barrier) : 0;
-}
-
-static int end_harvest(pgc_barrier *barrier, unsigned int flags)
-{
-	return barrier->backend->harvest_end ? barrier->backend->harvest_end(barrier, flags) : 0;
-}
-
-static int collect(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
-{
-	if (barrier->hot)
-		return hot_pages_collect(barrier, cards, flags);
+	if (barrier->hot_chunks)
+		return hot_pages_harvest(barrier, cards, flags);
+	if (CALL_IF_ANY(barrier, harvest_begin))
+		return -1;
 	for_each_tracked_run(run, barrier, barrier->range)
 		if (barrier->backend->harvest(barrier, run, cards, true))
 			return -1;
-	return 0;
-}
-
-static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
-{
-	if (begin_harvest(barrier) || collect(barrier, cards, flags) || end_harvest(barrier, flags))
-		return -1;
-	if (barrier->hot)
-		hot_pages_deliver(barrier, cards);
-	return 0;
+	return CALL_IF_ANY(barrier, harvest_end, flags);
 }
 
 static void harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
-	const struct barrier_backend *backend = barrier->backend;
-
 	if (!barrier->blind) {
 		if (!ask_backend(barrier, cards, flags))
 			return;
 		go_blind(barrier);
 	}
 	/* Watch again first: the caller's visit to every card covers all writes up to then. */
-	if (!backend->recover || !backend->recover(barrier))
+	if (!CALL_IF_ANY(barrier, recover))
 		barrier->blind = ask_backend(barrier, cards, PGC_HARVEST_REARM) != 0;
 	for_each_tracked_run(run, barrier, barrier->range)
 		barrier_mark(barrier, cards, run);
@@ -306,8 +301,6 @@ static void harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 
 int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
-	int saved_errno = errno;
-
 	if (!barrier || !cards)
 		return fail(EINVAL, "a harvest needs a barrier and a bitmap, not NULL");
 	if (flags && flags != PGC_HARVEST_REARM && flags != PGC_HARVEST_PAUSE)
@@ -316,9 +309,10 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 	if (reads_refuse_in_round(barrier, "a harvest"))
 		return -1;
 	barrier_notice_fork(barrier);
-	if (barrier->audit)
-		audit_compare(barrier);
+	if (barrier->checksums)
+		audit_compare(barrier, barrier->range);
 
+	KEEP_ERRNO;
 	uint64_t started = os_now_ns();
 
 	harvest(barrier, cards, flags);
@@ -328,28 +322,15 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
 	barrier->counters.harvests++;
 	barrier->counters.harvest_ns += os_now_ns() - started;
-	if (barrier->audit) {
+	if (barrier->checksums) {
 		audit_check(barrier, cards);
-		audit_remember(barrier);
+		audit_remember(barrier, barrier->range);
 	}
-	errno = saved_errno;
-	return 0;
-}
-
-static int resume(pgc_barrier *barrier, const uint64_t *cards)
-{
-	if (!barrier->hot)
-		return barrier->backend->resume ? barrier->backend->resume(barrier) : 0;
-	if (begin_harvest(barrier) || hot_pages_rearm(barrier, cards) || end_harvest(barrier, 0))
-		return -1;
-	hot_pages_drop_reports(barrier);
 	return 0;
 }
 
 int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 {
-	int saved_errno = errno;
-
 	if (!barrier || !cards)
 		return fail(EINVAL, "resuming needs a barrier and a bitmap, not NULL");
 	if (!barrier->paused)
@@ -359,14 +340,15 @@ int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 	barrier->paused = false;
 	barrier_notice_fork(barrier);
 
+	KEEP_ERRNO;
 	uint64_t started = os_now_ns();
 
-	if (!barrier->blind && resume(barrier, cards))
+	if (!barrier->blind &&
+	    (barrier->hot_chunks ? hot_pages_resume(barrier, cards) : CALL_IF_ANY(barrier, resume)))
 		go_blind(barrier);
 	barrier->counters.harvest_ns += os_now_ns() - started;
-	if (barrier->audit)
-		audit_remember(barrier);
-	errno = saved_errno;
+	if (barrier->checksums)
+		audit_remember(barrier, barrier->range);
 	return 0;
 }
 
@@ -405,12 +387,9 @@ void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size)
 {
 	struct range run;
 
-	if (accept_pages(barrier, start, size, &run) || !barrier->hot || barrier->blind)
-		return;
-	if (begin_harvest(barrier) || hot_pages_rearm_run(barrier, run) || end_harvest(barrier, 0))
+	if (!accept_pages(barrier, start, size, &run) && barrier->hot_chunks && !barrier->blind &&
+	    hot_pages_watch(barrier, run))
 		go_blind(barrier);
-	else
-		hot_pages_drop_reports(barrier);
 }
 
 void barrier_spare_scans(pgc_barrier *barrier, bool spares)

@@ -16,9 +16,8 @@ pgc_barrier *barrier_open_growing(const char *name, struct reservation *memory);
  */
 int barrier_extend(pgc_barrier *barrier, struct range piece);
 
-/* The steps of pthread_atfork. The child reads every tracked card as dirty once. */
+/* Two steps of pthread_atfork. The child reads every tracked card as dirty once. */
 void barrier_fork_prepare(pgc_barrier *barrier);
-void barrier_fork_parent(pgc_barrier *barrier);
 void barrier_fork_child(pgc_barrier *barrier);
 
 /* Before the process may lose its access to files. Any thread may ask whether that matters. */
@@ -28,8 +27,8 @@ void barrier_open_files(pgc_barrier *barrier);
 /* pgc_barrier_trap_reads, but it leaves no thread. Until the next call, revoking may take none. */
 int barrier_offer_reads(pgc_barrier *barrier);
 /*
- * The two halves of pgc_barrier_expect_revocation. The first may start a thread and take
- * milliseconds: call it with no lock, from any thread and at any time. The second waits for no
+ * After that, the two halves of pgc_barrier_expect_revocation. The first may start a thread and
+ * take milliseconds: call it with no lock, from any thread and at any time. The second waits for no
  * lock of the C library's.
  */
 void barrier_get_ready(pgc_barrier *barrier);

@@ -16,15 +16,14 @@
  */
 #include "barrier/core.h"
 
-#include <errno.h>
-
 enum {
 	CHUNK_PAGES = 512,
+	CHUNK_SIZE = CHUNK_PAGES * OS_PAGE_SIZE,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
 	MAX_STREAK = 4,
 };
 
-struct chunk {
+struct hot_chunk {
 	/* The last report that covered one cycle only, and its size. */
 	uint64_t written[CHUNK_WORDS];
 	uint16_t written_count;
@@ -35,38 +34,13 @@ struct chunk {
 	bool rearm; /* the decision of this harvest */
 };
 
-struct hot_pages {
-	uint64_t *report;
-	struct chunk *chunks;
-};
-
 int hot_pages_open(pgc_barrier *barrier)
 {
-	struct hot_pages *hot = barrier->hot = os_map(sizeof(*hot));
-
-	if (hot) {
-		hot->report = barrier_page_bitmap(barrier);
-		hot->chunks = side_table_open(barrier->memory, 8 * sizeof(struct chunk),
-					      CHUNK_PAGES * OS_PAGE_SIZE);
-	}
-	if (!hot || !hot->report || !hot->chunks)
+	barrier->hot_report = barrier_page_bitmap(barrier);
+	barrier->hot_chunks = barrier_table(barrier, 8 * sizeof(struct hot_chunk), CHUNK_SIZE);
+	if (!barrier->hot_report || !barrier->hot_chunks)
 		return fail(ENOMEM, "no address space for the barrier's tables");
 	return 0;
-}
-
-void hot_pages_close(pgc_barrier *barrier)
-{
-	if (!barrier->hot)
-		return;
-	side_table_close(barrier->memory, barrier->hot->report);
-	side_table_close(barrier->memory, barrier->hot->chunks);
-	os_unmap(barrier->hot, sizeof(*barrier->hot));
-}
-
-static size_t tracked_in_chunk(const pgc_barrier *barrier, size_t index)
-{
-	return bitmap_count(barrier->tracked.levels[0], index * CHUNK_PAGES,
-			    (index + 1) * CHUNK_PAGES);
 }
 
 static size_t rearmed_page_cost(const pgc_barrier *barrier)
@@ -79,7 +53,7 @@ void hot_pages_track(pgc_barrier *barrier, struct range run)
 	size_t page = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
 
 	while (page < end) {
-		struct chunk *chunk = &barrier->hot->chunks[page / CHUNK_PAGES];
+		struct hot_chunk *chunk = &barrier->hot_chunks[page / CHUNK_PAGES];
 		size_t next = min_size(align_up(page + 1, CHUNK_PAGES), end);
 
 		chunk->open_count = min_size(chunk->open_count + next - page, CHUNK_PAGES);
@@ -95,18 +69,18 @@ void hot_pages_untrack(pgc_barrier *barrier, struct range run)
 	size_t end = barrier_page(barrier, run.end);
 
 	for (size_t i = barrier_page(barrier, run.start) / CHUNK_PAGES; i * CHUNK_PAGES < end; i++)
-		if (!tracked_in_chunk(barrier, i))
-			barrier->hot->chunks[i] = (struct chunk){ 0 };
+		if (!bitmap_count(barrier->tracked.levels[0], i * CHUNK_PAGES,
+				  (i + 1) * CHUNK_PAGES))
+			barrier->hot_chunks[i] = (struct hot_chunk){ 0 };
 }
 
 /* The first chunk from `index` on that has a tracked page, or SIZE_MAX. */
 static size_t next_chunk(const pgc_barrier *barrier, size_t index)
 {
-	size_t first = max_size(index * CHUNK_PAGES, barrier_page(barrier, barrier->range.start));
-	size_t limit = barrier_page(barrier, barrier->range.end);
-	size_t page = page_set_next(&barrier->tracked, first, limit);
+	uintptr_t from = max_size(barrier->base + index * CHUNK_SIZE, barrier->range.start);
+	uintptr_t page = page_set_next(&barrier->tracked, from, barrier->range.end);
 
-	return page < limit ? page / CHUNK_PAGES : SIZE_MAX;
+	return page < barrier->range.end ? (page - barrier->base) / CHUNK_SIZE : SIZE_MAX;
 }
 
 #define for_each_chunk(index, barrier)                                   \
@@ -126,7 +100,7 @@ static size_t count_set(const pgc_barrier *barrier, size_t index, const uint64_t
 
 static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_t *cards)
 {
-	const struct chunk *chunk = &barrier->hot->chunks[index];
+	const struct hot_chunk *chunk = &barrier->hot_chunks[index];
 
 	/* After a rest, expect another: checking then costs one round of faults, not two. */
 	if (chunk->rest || (chunk->armed && chunk->streak))
@@ -142,7 +116,7 @@ static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_
 /* Few calls: one for each stretch of a run whose chunks were decided alike. */
 static int harvest_run(pgc_barrier *barrier, struct range run, bool only_to_rearm)
 {
-	const struct chunk *chunks = barrier->hot->chunks;
+	const struct hot_chunk *chunks = barrier->hot_chunks;
 	size_t page = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
 
 	while (page < end) {
@@ -153,18 +127,21 @@ static int harvest_run(pgc_barrier *barrier, struct range run, bool only_to_rear
 			page = min_size(align_up(page + 1, CHUNK_PAGES), end);
 		part.end = barrier_address(barrier, page);
 		if ((rearm || !only_to_rearm) &&
-		    barrier->backend->harvest(barrier, part, barrier->hot->report, rearm))
+		    barrier->backend->harvest(barrier, part, barrier->hot_report, rearm))
 			return -1;
 	}
 	return 0;
 }
 
-static int harvest_runs(pgc_barrier *barrier, bool only_to_rearm)
+static int ask_backend(pgc_barrier *barrier, struct range within, unsigned int flags,
+		       bool only_to_rearm)
 {
-	for_each_tracked_run(run, barrier, barrier->range)
+	if (CALL_IF_ANY(barrier, harvest_begin))
+		return -1;
+	for_each_tracked_run(run, barrier, within)
 		if (harvest_run(barrier, run, only_to_rearm))
 			return -1;
-	return 0;
+	return CALL_IF_ANY(barrier, harvest_end, flags);
 }
 
 struct tally {
@@ -176,11 +153,11 @@ struct tally {
 /* Moves a chunk's report to the caller's bitmap. */
 static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 {
-	struct chunk *chunk = &barrier->hot->chunks[index];
+	struct hot_chunk *chunk = &barrier->hot_chunks[index];
 	struct tally tally = { 0 };
 
 	for (size_t i = 0, word = index * CHUNK_WORDS; i < CHUNK_WORDS; i++, word++) {
-		uint64_t report = barrier->hot->report[word] & barrier->tracked.levels[0][word];
+		uint64_t report = barrier->hot_report[word] & barrier->tracked.levels[0][word];
 
 		if (report) {
 			tally.reported += __builtin_popcountll(report);
@@ -189,14 +166,14 @@ static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 			tally.preset += __builtin_popcountll(report & cards[word]);
 			cards[word] |= report;
 		}
-		barrier->hot->report[word] = 0;
+		barrier->hot_report[word] = 0;
 		if (chunk->armed)
 			chunk->written[i] = report;
 	}
 	return tally;
 }
 
-static void learn(const pgc_barrier *barrier, struct chunk *chunk, struct tally tally)
+static void learn(const pgc_barrier *barrier, struct hot_chunk *chunk, struct tally tally)
 {
 	size_t page_cost = rearmed_page_cost(barrier), fault_cost = barrier->backend->fault_cost;
 
@@ -216,7 +193,7 @@ static void learn(const pgc_barrier *barrier, struct chunk *chunk, struct tally 
 }
 
 /* A page that is reported, and was not open, has taken a fault. */
-static void note_report(pgc_barrier *barrier, struct chunk *chunk, size_t reported)
+static void note_report(pgc_barrier *barrier, struct hot_chunk *chunk, size_t reported)
 {
 	if (barrier->backend->silent_faults && reported > chunk->open_count)
 		barrier->counters.faults += reported - chunk->open_count;
@@ -224,18 +201,15 @@ static void note_report(pgc_barrier *barrier, struct chunk *chunk, size_t report
 	chunk->open_count = chunk->rearm ? 0 : reported;
 }
 
-int hot_pages_collect(pgc_barrier *barrier, const uint64_t *cards, unsigned int flags)
+int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
 {
 	for_each_chunk(i, barrier)
-		barrier->hot->chunks[i].rearm =
+		barrier->hot_chunks[i].rearm =
 			flags ? flags == PGC_HARVEST_REARM : should_rearm(barrier, i, cards);
-	return harvest_runs(barrier, false);
-}
-
-void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards)
-{
+	if (ask_backend(barrier, barrier->range, flags, false))
+		return -1;
 	for_each_chunk(i, barrier) {
-		struct chunk *chunk = &barrier->hot->chunks[i];
+		struct hot_chunk *chunk = &barrier->hot_chunks[i];
 		struct tally tally = deliver(barrier, i, cards);
 		/* With nothing to visit here, the end of a pause need not look again. */
 		bool stays_armed = chunk->armed && !count_set(barrier, i, cards);
@@ -244,37 +218,41 @@ void hot_pages_deliver(pgc_barrier *barrier, uint64_t *cards)
 		note_report(barrier, chunk, tally.reported);
 		chunk->armed |= stays_armed;
 	}
+	return 0;
 }
 
-int hot_pages_rearm(pgc_barrier *barrier, const uint64_t *next_cards)
+/* The chunks that were chosen for it, all of which lie `within`. */
+static int rearm(pgc_barrier *barrier, struct range within)
 {
-	struct chunk *chunks = barrier->hot->chunks;
+	if (ask_backend(barrier, within, 0, true))
+		return -1;
+	for_each_chunk(i, barrier) {
+		size_t first = i * CHUNK_PAGES, end = first + CHUNK_PAGES;
+
+		if (!barrier->hot_chunks[i].rearm)
+			continue;
+		note_report(barrier, &barrier->hot_chunks[i],
+			    bitmap_count(barrier->hot_report, first, end));
+		bitmap_clear_range(barrier->hot_report, first, end);
+	}
+	return 0;
+}
+
+int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
+{
+	struct hot_chunk *chunks = barrier->hot_chunks;
 
 	for_each_chunk(i, barrier)
 		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
-	return harvest_runs(barrier, true);
+	return rearm(barrier, barrier->range);
 }
 
-int hot_pages_rearm_run(pgc_barrier *barrier, struct range run)
+int hot_pages_watch(pgc_barrier *barrier, struct range run)
 {
 	size_t first = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
 
 	for_each_chunk(i, barrier)
-		barrier->hot->chunks[i].rearm =
+		barrier->hot_chunks[i].rearm =
 			i * CHUNK_PAGES >= first && (i + 1) * CHUNK_PAGES <= end;
-	return harvest_run(barrier, run, true);
-}
-
-void hot_pages_drop_reports(pgc_barrier *barrier)
-{
-	struct hot_pages *hot = barrier->hot;
-
-	for_each_chunk(i, barrier) {
-		size_t first = i * CHUNK_PAGES, end = first + CHUNK_PAGES;
-
-		if (!hot->chunks[i].rearm)
-			continue;
-		note_report(barrier, &hot->chunks[i], bitmap_count(hot->report, first, end));
-		bitmap_clear_range(hot->report, first, end);
-	}
+	return rearm(barrier, run);
 }

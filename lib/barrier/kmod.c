@@ -2,11 +2,13 @@
 /*
  * `kmod` and `kmod-wp`: the range is a heap of /dev/pagegc. The module knows nothing of tracking.
  * It remembers every write, and cleans or protects only the pages that a harvest asks about.
+ * It moves revoked pages to a second mapping, the view.
  */
-#include "barrier/kmod.h"
+#include "barrier/backend.h"
+#include "kmod/pagegc_abi.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -15,10 +17,47 @@
 	(PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | \
 	 PGC_BARRIER_CONCURRENT)
 
+/* Colours are made of the top bits of a 47-bit address. */
+enum { COLOUR_SHIFT = 41, COLOURS = 64 };
+
+_Static_assert(PGC_MAX_REVOKED <= PAGEGC_MAX_REVOKED, "a round is one call");
+
+/* Runs are sent together, since each call flushes the TLB. */
+struct kmod_batch {
+	size_t count;
+	struct pagegc_range ranges[PAGEGC_MAX_RANGES];
+};
+
+struct kmod_reads {
+	/* The round's own, since another thread may be reopening the other. */
+	struct descriptor device;
+	uintptr_t colour; /* the address bits that select the view; 0 if there is none */
+	const struct pagegc_notice *notice;
+	uint64_t waits_counted;
+	bool served; /* the module has heard of `server` in this round */
+	pthread_t server;
+};
+
+struct kmod {
+	struct descriptor device;
+	void *spare_page;
+	uint64_t faults_counted;
+	uint64_t *cards;
+	struct kmod_reads reads;
+	struct kmod_batch rearmed, left_open;
+};
+
+static struct kmod *kmod_of(const pgc_barrier *barrier)
+{
+	return barrier->state;
+}
+
 static int open_device(struct descriptor *device)
 {
 	int version;
 
+	if (descriptor_is_ours(device))
+		return 0;
 	if (!descriptor_ensure(device, PAGEGC_DEVICE, O_RDWR))
 		return fail(errno, "cannot open " PAGEGC_DEVICE ": %s",
 			    errno == ENOENT ? "the module is not loaded" : strerrordesc_np(errno));
@@ -31,9 +70,10 @@ static int open_device(struct descriptor *device)
 }
 
 /* A descriptor holds no state, so if the program closed ours, a new one does as well. */
-int kmod_call(struct descriptor *device, unsigned long request, void *argument, const char *action)
+static int kmod_call(struct descriptor *device, unsigned long request, void *argument,
+		     const char *action)
 {
-	if (!descriptor_is_ours(device) && open_device(device))
+	if (open_device(device))
 		return -1;
 
 	int result = ioctl(device->number, request, argument);
@@ -43,16 +83,28 @@ int kmod_call(struct descriptor *device, unsigned long request, void *argument, 
 	return result;
 }
 
-static int kmod_open_files(pgc_barrier *barrier)
-{
-	struct kmod *kmod = barrier->state;
-
-	return descriptor_is_ours(&kmod->device) ? 0 : open_device(&kmod->device);
-}
-
 static struct pagegc_range abi_range(struct range range)
 {
 	return (struct pagegc_range){ range.start, range_size(range) };
+}
+
+static int call_on_pages(pgc_barrier *barrier, unsigned long request, struct range range,
+			 const char *action)
+{
+	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
+
+	return kmod_call(&kmod_of(barrier)->device, request, &pages, action);
+}
+
+static int kmod_open_files(pgc_barrier *barrier)
+{
+	return open_device(&kmod_of(barrier)->device);
+}
+
+/* That is `kmod-wp`. */
+static bool write_protects(const pgc_barrier *barrier)
+{
+	return barrier->backend->fault_cost;
 }
 
 static int read_status(pgc_barrier *barrier)
@@ -68,19 +120,9 @@ static int read_status(pgc_barrier *barrier)
 	return 0;
 }
 
-static void forget(pgc_barrier *barrier)
-{
-	struct kmod *kmod = barrier->state;
-
-	kmod_reads_close(barrier);
-	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
-	descriptor_close(&kmod->device);
-	os_unmap(kmod, sizeof(*kmod));
-	barrier->state = NULL;
-}
-
 static void kmod_close(pgc_barrier *barrier)
 {
+	struct kmod *kmod = barrier->state;
 	unsigned int tries = 0;
 
 	while (mmap((void *)barrier->range.start, range_size(barrier->range),
@@ -89,23 +131,25 @@ static void kmod_close(pgc_barrier *barrier)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("cannot put plain memory back in place of the module's: %s",
 			      strerrordesc_np(errno));
-	forget(barrier);
+	if (kmod->reads.colour) {
+		os_unmap((void *)(barrier->range.start ^ kmod->reads.colour),
+			 range_size(barrier->range));
+		os_unmap((void *)kmod->reads.notice, OS_PAGE_SIZE);
+	}
+	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
+	descriptor_close(&kmod->reads.device);
+	descriptor_close(&kmod->device);
 }
 
-static int open_heap(pgc_barrier *barrier, uint64_t flags)
+static int kmod_open(pgc_barrier *barrier)
 {
-	struct pagegc_reserve reserve = { abi_range(barrier->memory->whole), flags,
+	struct pagegc_reserve reserve = { abi_range(barrier->memory->whole),
+					  write_protects(barrier) ? PAGEGC_CREATE_WRITE_PROTECT : 0,
 					  abi_range(barrier->range) };
-	struct kmod *kmod = os_map(sizeof(*kmod));
 
-	if (!kmod)
-		return fail(errno, "no memory for the barrier");
-	barrier->state = kmod;
-	if (open_device(&kmod->device)) {
-		forget(barrier);
+	if (kmod_open_files(barrier))
 		return -1;
-	}
-	if (kmod_call(&kmod->device, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
+	if (kmod_call(&kmod_of(barrier)->device, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
 	    read_status(barrier)) {
 		if (errno == ENOTTY)
 			fail(ENOTSUP, "the loaded module is older than this library");
@@ -115,22 +159,9 @@ static int open_heap(pgc_barrier *barrier, uint64_t flags)
 	return 0;
 }
 
-static int kmod_open(pgc_barrier *barrier)
-{
-	return open_heap(barrier, 0);
-}
-
-static int kmod_wp_open(pgc_barrier *barrier)
-{
-	return open_heap(barrier, PAGEGC_CREATE_WRITE_PROTECT);
-}
-
 static int kmod_extend(pgc_barrier *barrier, struct range piece)
 {
-	struct pagegc_pages pages = kmod_pages(barrier, piece);
-	struct kmod *kmod = barrier->state;
-
-	return kmod_call(&kmod->device, PAGEGC_IOC_EXTEND, &pages, "extend the heap");
+	return call_on_pages(barrier, PAGEGC_IOC_EXTEND, piece, "extend the heap");
 }
 
 static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)
@@ -153,15 +184,6 @@ static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)
 	return kmod_call(&kmod->device, PAGEGC_IOC_HARVEST, &harvest, "harvest");
 }
 
-/* A harvest that failed may have left runs behind. */
-static int kmod_harvest_begin(pgc_barrier *barrier)
-{
-	struct kmod *kmod = barrier->state;
-
-	kmod->rearmed.count = kmod->left_open.count = 0;
-	return 0;
-}
-
 static int kmod_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
 {
 	struct kmod *kmod = barrier->state;
@@ -177,43 +199,160 @@ static int kmod_harvest_end(pgc_barrier *barrier, unsigned int flags)
 	struct kmod *kmod = barrier->state;
 
 	(void)flags;
-	if (send_batch(barrier, &kmod->rearmed))
+	if (send_batch(barrier, &kmod->rearmed) || send_batch(barrier, &kmod->left_open))
 		return -1;
-	return send_batch(barrier, &kmod->left_open);
-}
-
-static int kmod_wp_harvest_end(pgc_barrier *barrier, unsigned int flags)
-{
-	if (kmod_harvest_end(barrier, flags))
-		return -1;
+	if (!write_protects(barrier))
+		return 0;
 	barrier->counters.kernel_calls++;
 	return read_status(barrier);
 }
 
 static int kmod_wp_untrack(pgc_barrier *barrier, struct range range)
 {
-	struct pagegc_pages pages = kmod_pages(barrier, range);
-	struct kmod *kmod = barrier->state;
-
-	return kmod_call(&kmod->device, PAGEGC_IOC_UNPROTECT, &pages, "unprotect pages");
+	return call_on_pages(barrier, PAGEGC_IOC_UNPROTECT, range, "unprotect pages");
 }
 
 static int kmod_release(pgc_barrier *barrier, struct range range)
 {
-	struct pagegc_pages pages = kmod_pages(barrier, range);
-	struct kmod *kmod = barrier->state;
-
-	return kmod_call(&kmod->device, PAGEGC_IOC_RELEASE, &pages, "release pages");
+	return call_on_pages(barrier, PAGEGC_IOC_RELEASE, range, "release pages");
 }
+
+/* The range stays in one piece only if all its addresses agree in the bits that are flipped. */
+static bool colour_suits(struct range range, uintptr_t colour)
+{
+	return (colour & -colour) > (range.start ^ (range.end - 1));
+}
+
+/* The first candidates flip the top bit, which leads far from where the kernel puts mappings. */
+static int kmod_trap_reads(pgc_barrier *barrier)
+{
+	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+
+	for (uintptr_t i = 0; i < COLOURS; i++) {
+		uintptr_t colour = (i ^ COLOURS / 2) << COLOUR_SHIFT;
+		struct pagegc_view view = { .heap = barrier->memory->origin,
+					    .start = barrier->base ^ colour };
+
+		if (!colour_suits(barrier->memory->whole, colour))
+			continue;
+		if (!kmod_call(&reads->device, PAGEGC_IOC_VIEW, &view, "map a second view")) {
+			reads->colour = colour;
+			reads->notice = (const void *)(uintptr_t)view.notice;
+			barrier->capabilities |= BARRIER_READ_CAPABILITIES;
+			return 0;
+		}
+		/* Taken, or off either end of the address space. */
+		if (errno != EEXIST && errno != EINVAL && errno != EPERM)
+			return -1;
+	}
+	return fail(ENOMEM, "no place is free for a second view of %zu MiB",
+		    range_size(barrier->range) / MIB);
+}
+
+/* If this fails, revoking takes longer. */
+static void kmod_expect_revocation(pgc_barrier *barrier, struct range range)
+{
+	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
+
+	(void)kmod_call(&kmod_of(barrier)->reads.device, PAGEGC_IOC_PREPARE, &pages,
+			"prepare the view");
+}
+
+static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
+{
+	struct pagegc_revoke revoke = { .heap = barrier->memory->origin,
+					.pages = (uintptr_t)pages,
+					.page_count = count };
+	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+	int taken = kmod_call(&reads->device, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
+
+	reads->served = false;
+	return taken < 0 ? 0 : taken;
+}
+
+static void *kmod_view(const pgc_barrier *barrier, uintptr_t address)
+{
+	return (void *)(address ^ kmod_of(barrier)->reads.colour);
+}
+
+/*
+ * Revoking has just checked the descriptor, so a round spares itself an fstat for each page. Should
+ * the program replace it meanwhile, its file refuses our request.
+ */
+static int call_in_round(struct kmod_reads *reads, unsigned long request, void *argument,
+			 const char *action)
+{
+	if (!ioctl(reads->device.number, request, argument))
+		return 0;
+	return kmod_call(&reads->device, request, argument, action);
+}
+
+/* Whoever asks is the thread that restores, and the module must know whose death to watch for. */
+static uintptr_t kmod_awaited(pgc_barrier *barrier)
+{
+	struct pagegc_serve serve = { .heap = barrier->memory->origin };
+	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+
+	if (!reads->notice)
+		return 0;
+	if (!reads->served || !pthread_equal(reads->server, pthread_self())) {
+		reads->server = pthread_self();
+		reads->served = !call_in_round(reads, PAGEGC_IOC_SERVE, &serve, "name the server");
+	}
+	return load_acquire(reads->notice->awaited);
+}
+
+/* A wait that the ring no longer holds is counted without its details. */
+static void count_waits(pgc_barrier *barrier)
+{
+	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+	uint64_t ended = load_acquire(reads->notice->waits_ended);
+
+	for (uint64_t i = reads->waits_counted; i < ended; i++) {
+		struct pagegc_wait wait = reads->notice->recent[i % PAGEGC_RECENT_WAITS];
+
+		if (ended - i > PAGEGC_RECENT_WAITS)
+			wait = (struct pagegc_wait){ 0 };
+		barrier_note_wait(barrier, (pid_t)wait.thread, (uintptr_t)wait.address,
+				  wait.nanoseconds);
+	}
+	reads->waits_counted = ended;
+}
+
+static void kmod_restore(pgc_barrier *barrier, struct range range)
+{
+	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
+	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+
+	for (unsigned int tries = 0;
+	     call_in_round(reads, PAGEGC_IOC_RESTORE, &pages, "restore pages");)
+		if (!os_wait_for_memory(errno, &tries))
+			fatal("%s", last_failure());
+	if (reads->notice)
+		count_waits(barrier);
+}
+
+static const struct read_backend kmod_read_backend = {
+	.open = kmod_trap_reads,
+	.expect_revocation = kmod_expect_revocation,
+	.revoke = kmod_revoke,
+	.view = kmod_view,
+	.awaited = kmod_awaited,
+	.restore = kmod_restore,
+};
 
 static int kmod_recover(pgc_barrier *barrier)
 {
 	struct pagegc_adopt adopt = { .heap = barrier->memory->origin };
 	struct kmod *kmod = barrier->state;
 
+	/* A harvest that failed may have left runs behind. */
+	kmod->rearmed.count = kmod->left_open.count = 0;
 	if (kmod_call(&kmod->device, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
 		return -1;
-	kmod_reads_recover(barrier);
+	/* A child has no view. Without one, nothing is revoked. */
+	if (barrier->traps_reads && !kmod->reads.colour)
+		(void)kmod_trap_reads(barrier);
 	return read_status(barrier);
 }
 
@@ -227,32 +366,25 @@ static void kmod_fork_child(pgc_barrier *barrier)
 
 	kmod->spare_page = NULL;
 	kmod->faults_counted = 0;
-	kmod_reads_fork_child(barrier);
+	kmod->reads = (struct kmod_reads){ .device = kmod->reads.device };
+	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 	(void)kmod_recover(barrier);
 }
 
 /* clang-format off */
 #define SHARED_HOOKS \
-	.capabilities = CAPABILITIES, .close = kmod_close, .extend = kmod_extend, \
-	.harvest = kmod_harvest, .harvest_begin = kmod_harvest_begin, .release = kmod_release, \
-	.trap_reads = kmod_trap_reads, .expect_revocation = kmod_expect_revocation, \
-	.revoke = kmod_revoke, .view = kmod_view, .awaited = kmod_awaited, .restore = kmod_restore, \
+	.state_size = sizeof(struct kmod), .capabilities = CAPABILITIES, .open = kmod_open, \
+	.close = kmod_close, .extend = kmod_extend, .harvest = kmod_harvest, \
+	.harvest_end = kmod_harvest_end, .release = kmod_release, .reads = &kmod_read_backend, \
 	.open_files = kmod_open_files, .recover = kmod_recover, .fork_child = kmod_fork_child
 /* clang-format on */
 
-const struct barrier_backend kmod_backend = {
-	.name = "kmod",
-	.open = kmod_open,
-	.harvest_end = kmod_harvest_end,
-	SHARED_HOOKS,
-};
+const struct barrier_backend kmod_backend = { .name = "kmod", SHARED_HOOKS };
 
 const struct barrier_backend kmod_wp_backend = {
 	.name = "kmod-wp",
 	/* One fault that stays in the kernel, as with asynchronous userfaultfd. */
 	.fault_cost = 8,
-	.open = kmod_wp_open,
-	.harvest_end = kmod_wp_harvest_end,
 	.untrack = kmod_wp_untrack,
 	SHARED_HOOKS,
 };

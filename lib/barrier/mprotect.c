@@ -6,11 +6,10 @@
  * A revoked page allows no access, and keeps its bit in `read_only` for when it comes back. Its
  * copy is written back through /proc/self/mem, which ignores protections.
  */
-#include "barrier/aside.h"
+#include "barrier/backend.h"
 #include "barrier/segv.h"
 #include "os/signals.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,7 +32,6 @@ struct watch {
 	size_t runs; /* of read-only pages; each adds two mappings */
 	struct waiter *waiters; /* the latest first */
 	struct descriptor memory;
-	struct aside aside;
 	uint64_t *read_only;
 };
 
@@ -46,12 +44,8 @@ static size_t runs_near(const struct watch *watch, size_t from, size_t to)
 {
 	size_t count = 0;
 
-	from -= from > 0;
-	to++;
-	while ((from = bitmap_next_set(watch->read_only, from, to)) < to) {
-		from = bitmap_next_clear(watch->read_only, from, to);
+	for_each_set_run(run, watch->read_only, left_of(from, 1), to + 1)
 		count++;
-	}
 	return count;
 }
 
@@ -64,15 +58,16 @@ static void make_writable(uintptr_t start, uintptr_t end)
 /* But for the revoked pages. It splits no mapping. */
 static void open_everything(struct watch *watch)
 {
+	const struct aside *aside = &watch->barrier->aside;
 	struct range range = barrier_range(watch->barrier);
 	size_t first = barrier_page(watch->barrier, range.start);
 	uintptr_t start = range.start;
 
-	for (size_t i = 0; i < watch->aside.count; i++) {
-		if (!aside_is_absent(&watch->aside, watch->aside.pages[i]))
+	for (size_t i = 0; i < aside->count; i++) {
+		if (!aside_is_absent(watch->barrier, aside->pages[i]))
 			continue;
-		make_writable(start, watch->aside.pages[i]);
-		start = watch->aside.pages[i] + OS_PAGE_SIZE;
+		make_writable(start, aside->pages[i]);
+		start = aside->pages[i] + OS_PAGE_SIZE;
 	}
 	make_writable(start, range.end);
 	os_discard(&watch->read_only[first / BITS_PER_WORD],
@@ -108,7 +103,7 @@ static bool is_read_only(const struct watch *watch, size_t page)
 	uintptr_t address = barrier_address(watch->barrier, page);
 
 	return range_contains(barrier_range(watch->barrier), address) &&
-	       bitmap_test(watch->read_only, page) && !aside_is_absent(&watch->aside, address);
+	       bitmap_test(watch->read_only, page) && !aside_is_absent(watch->barrier, address);
 }
 
 static void open_pages(struct watch *watch, size_t from, size_t to)
@@ -152,7 +147,7 @@ static bool serve_fault(uintptr_t address)
 	for (struct watch *watch = watches; watch; watch = watch->next) {
 		size_t page = barrier_page(watch->barrier, address);
 
-		if (aside_is_absent(&watch->aside, address)) {
+		if (aside_is_absent(watch->barrier, address)) {
 			wait_for_page(watch, align_down(address, OS_PAGE_SIZE));
 			return true;
 		}
@@ -169,20 +164,18 @@ static int mprotect_harvest(pgc_barrier *barrier, struct range range, uint64_t *
 {
 	struct watch *watch = barrier->state;
 	size_t end = barrier_page(barrier, range.end);
-	uint64_t signals = segv_lock();
-	size_t first = bitmap_next_clear(watch->read_only, barrier_page(barrier, range.start), end);
-	size_t last = first;
+	size_t first = end, last = 0;
+	HOLD_SEGV_LOCK;
 
-	for (size_t page = first; page < end;
-	     page = bitmap_next_clear(watch->read_only, last, end)) {
-		last = bitmap_next_set(watch->read_only, page, end);
-		bitmap_set_range(cards, page, last);
+	for_each_clear_run(run, watch->read_only, barrier_page(barrier, range.start), end) {
+		bitmap_set_range(cards, run.start, run.end);
+		first = min_size(first, run.start);
+		last = run.end;
 	}
 	if (rearm && first < last && (total_runs < max_runs || runs_near(watch, first, last))) {
 		change(watch, first, last, true);
 		barrier->counters.kernel_calls++;
 	}
-	segv_unlock(signals);
 	return 0;
 }
 
@@ -190,19 +183,16 @@ static int mprotect_untrack(pgc_barrier *barrier, struct range range)
 {
 	struct watch *watch = barrier->state;
 	size_t from = barrier_page(barrier, range.start), to = barrier_page(barrier, range.end);
-	uint64_t signals = segv_lock();
+	HOLD_SEGV_LOCK;
 
 	if (bitmap_next_set(watch->read_only, from, to) < to)
 		open_pages(watch, from, to);
-	segv_unlock(signals);
 	return 0;
 }
 
 static int open_memory(struct watch *watch)
 {
-	if (descriptor_ensure(&watch->memory, "/proc/thread-self/mem", O_WRONLY))
-		return 0;
-	return barrier_refused("/proc/thread-self/mem");
+	return barrier_open_file(&watch->memory, "/proc/thread-self/mem", O_WRONLY);
 }
 
 static bool can_write_past_protection(const struct watch *watch)
@@ -228,22 +218,12 @@ static int mprotect_trap_reads(pgc_barrier *barrier)
 	if (!can_write_past_protection(watch))
 		return fail(ENOTSUP, "/proc/thread-self/mem cannot write to a protected page");
 
-	uint64_t signals = segv_lock();
-	int result = aside_open(&watch->aside, barrier);
+	HOLD_SEGV_LOCK;
 
-	if (result)
-		aside_close(&watch->aside);
-	else
-		barrier->capabilities |= PGC_BARRIER_READS;
-	segv_unlock(signals);
-	return result;
-}
-
-static void mprotect_warm_view(pgc_barrier *barrier)
-{
-	struct watch *watch = barrier->state;
-
-	aside_warm(&watch->aside);
+	if (aside_open(barrier))
+		return -1;
+	barrier->capabilities |= PGC_BARRIER_READS;
+	return 0;
 }
 
 /* Gives absent pages the protection that they had. */
@@ -255,8 +235,7 @@ static void give_back(struct watch *watch, struct range run)
 	for (size_t page = barrier_page(barrier, run.start), next; page < end; page = next) {
 		bool read_only = bitmap_test(watch->read_only, page);
 
-		next = read_only ? bitmap_next_clear(watch->read_only, page, end) :
-				   bitmap_next_set(watch->read_only, page, end);
+		next = bitmap_next_bit(watch->read_only, page, end, read_only ? ALL_BITS : 0);
 		if (mprotect((void *)barrier_address(barrier, page), (next - page) << OS_PAGE_SHIFT,
 			     read_only ? PROT_READ : PROT_READ | PROT_WRITE)) {
 			open_everything(watch);
@@ -264,22 +243,8 @@ static void give_back(struct watch *watch, struct range run)
 			break;
 		}
 	}
-	aside_set_absent(&watch->aside, run, false);
+	aside_set_absent(watch->barrier, run, false);
 	segv_note_change();
-}
-
-static size_t take_away(struct watch *watch, const uintptr_t *pages, size_t count)
-{
-	aside_copy(&watch->aside, pages, count);
-	for_each_listed_run(run, pages, count) {
-		if (mprotect((void *)run.start, range_size(run), PROT_NONE)) {
-			/* No mapping is left. This undoes any part of the call. */
-			open_everything(watch);
-			return run_index;
-		}
-		aside_set_absent(&watch->aside, run, true);
-	}
-	return count;
 }
 
 static size_t mprotect_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
@@ -287,18 +252,18 @@ static size_t mprotect_revoke(pgc_barrier *barrier, const uintptr_t *pages, size
 	if (open_memory(barrier->state))
 		return 0;
 
-	uint64_t signals = segv_lock();
-	size_t taken = take_away(barrier->state, pages, count);
+	HOLD_SEGV_LOCK;
 
-	segv_unlock(signals);
-	return taken;
-}
-
-static void *mprotect_view(const pgc_barrier *barrier, uintptr_t address)
-{
-	const struct watch *watch = barrier->state;
-
-	return aside_view(&watch->aside, address);
+	aside_copy(&barrier->aside, pages, count);
+	for_each_listed_run(run, pages, count) {
+		if (mprotect((void *)run.start, range_size(run), PROT_NONE)) {
+			/* No mapping is left. This undoes any part of the call. */
+			open_everything(barrier->state);
+			return run_index;
+		}
+		aside_set_absent(barrier, run, true);
+	}
+	return count;
 }
 
 static uintptr_t mprotect_awaited(pgc_barrier *barrier)
@@ -309,11 +274,10 @@ static uintptr_t mprotect_awaited(pgc_barrier *barrier)
 	if (!READ_ONCE(watch->waiters))
 		return 0;
 
-	uint64_t signals = segv_lock();
+	HOLD_SEGV_LOCK;
 
 	for (const struct waiter *waiter = watch->waiters; waiter; waiter = waiter->next)
 		page = waiter->page;
-	segv_unlock(signals);
 	return page;
 }
 
@@ -325,7 +289,7 @@ static void write_back(struct watch *watch, struct range run)
 
 		long size =
 			syscall(SYS_pwrite64, watch->memory.number,
-				aside_view(&watch->aside, run.start), range_size(run), run.start);
+				aside_view(watch->barrier, run.start), range_size(run), run.start);
 
 		if (size > 0)
 			run.start += size;
@@ -340,7 +304,7 @@ static void mprotect_restore(pgc_barrier *barrier, struct range run)
 
 	write_back(watch, run);
 
-	uint64_t signals = segv_lock();
+	HOLD_SEGV_LOCK;
 
 	give_back(watch, run);
 	for (struct waiter **link = &watch->waiters, *waiter; (waiter = *link);) {
@@ -355,7 +319,6 @@ static void mprotect_restore(pgc_barrier *barrier, struct range run)
 		barrier_note_wait(barrier, waiter->thread, waiter->page,
 				  os_now_ns() - waiter->since_ns);
 	}
-	segv_unlock(signals);
 }
 
 /* The descriptor is for the parent's memory. */
@@ -365,16 +328,14 @@ static void mprotect_fork_child(pgc_barrier *barrier)
 
 	descriptor_close(&watch->memory);
 	watch->waiters = NULL;
-	watch->aside.warm = false;
 }
 
 /* Also before a fork: in the child, the pieces of a mapping would never merge again. */
 static int mprotect_reset(pgc_barrier *barrier)
 {
-	uint64_t signals = segv_lock();
+	HOLD_SEGV_LOCK;
 
 	open_everything(barrier->state);
-	segv_unlock(signals);
 	return 0;
 }
 
@@ -407,27 +368,23 @@ static void write_once(uintptr_t address)
 	*(volatile char *)address = 0;
 }
 
-/* RLIMIT_DATA counts only writable pages, and refuses to make more so. */
-static bool could_open_everything(const pgc_barrier *barrier)
+static size_t closed_pages(const pgc_barrier *barrier)
 {
 	const struct watch *watch = barrier->state;
-	struct rlimit limit;
+	HOLD_SEGV_LOCK;
 
-	if (getrlimit(RLIMIT_DATA, &limit) || limit.rlim_cur == RLIM_INFINITY)
-		return true;
-
-	uint64_t signals = segv_lock();
-	size_t closed = watch->aside.count +
-			bitmap_count(watch->read_only, barrier_page(barrier, barrier->range.start),
-				     barrier_page(barrier, barrier->range.end));
-
-	segv_unlock(signals);
-	return reservation_has_headroom(closed << OS_PAGE_SHIFT);
+	return barrier->aside.count + bitmap_count(watch->read_only,
+						   barrier_page(barrier, barrier->range.start),
+						   barrier_page(barrier, barrier->range.end));
 }
 
 static int mprotect_extend(pgc_barrier *barrier, struct range piece)
 {
-	if (!could_open_everything(barrier))
+	struct rlimit limit;
+
+	/* It counts only writable pages, and refuses to make more so. */
+	if (!getrlimit(RLIMIT_DATA, &limit) && limit.rlim_cur != RLIM_INFINITY &&
+	    !reservation_has_headroom(closed_pages(barrier) << OS_PAGE_SHIFT))
 		return fail(ENOMEM, "RLIMIT_DATA leaves no room to make the range writable again");
 	write_once(piece.start == barrier->range.end ? piece.start : piece.end - 1);
 	return 0;
@@ -435,26 +392,21 @@ static int mprotect_extend(pgc_barrier *barrier, struct range piece)
 
 static int mprotect_open(pgc_barrier *barrier)
 {
+	struct watch *watch = barrier->state;
 	size_t limit = map_count_limit();
 
 	if (segv_claim(serve_fault))
 		return -1;
-
-	struct watch *watch = os_map(sizeof(*watch));
-
-	if (watch)
-		watch->read_only = barrier_page_bitmap(barrier);
-	if (!watch || !watch->read_only) {
-		os_unmap(watch, sizeof(*watch));
+	watch->read_only = barrier_page_bitmap(barrier);
+	if (!watch->read_only)
 		return fail(ENOMEM, "no address space for the barrier's tables");
-	}
 	write_once(barrier->memory->origin);
 
 	uint64_t signals = segv_lock();
 
 	watch->barrier = barrier;
 	watch->next = watches;
-	barrier->state = watches = watch;
+	watches = watch;
 	max_runs = limit / 8;
 	/* A mask survives exec, and threads inherit it. */
 	segv_unlock(signals & ~os_signal_bit(SIGSEGV));
@@ -464,21 +416,28 @@ static int mprotect_open(pgc_barrier *barrier)
 static void mprotect_close(pgc_barrier *barrier)
 {
 	struct watch *watch = barrier->state, **link = &watches;
-	uint64_t signals = segv_lock();
+
+	descriptor_close(&watch->memory);
+
+	HOLD_SEGV_LOCK;
 
 	open_everything(watch);
 	while (*link != watch)
 		link = &(*link)->next;
 	*link = watch->next;
-	segv_unlock(signals);
-	descriptor_close(&watch->memory);
-	aside_close(&watch->aside);
-	side_table_close(barrier->memory, watch->read_only);
-	os_unmap(watch, sizeof(*watch));
 }
+
+static const struct read_backend mprotect_read_backend = {
+	.open = mprotect_trap_reads,
+	.revoke = mprotect_revoke,
+	.view = aside_view,
+	.awaited = mprotect_awaited,
+	.restore = mprotect_restore,
+};
 
 const struct barrier_backend mprotect_backend = {
 	.name = "mprotect",
+	.state_size = sizeof(struct watch),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_CONCURRENT,
 	.fault_cost = 80,
 	.open = mprotect_open,
@@ -487,12 +446,7 @@ const struct barrier_backend mprotect_backend = {
 	.harvest_begin = mprotect_harvest_begin,
 	.harvest = mprotect_harvest,
 	.untrack = mprotect_untrack,
-	.trap_reads = mprotect_trap_reads,
-	.warm_view = mprotect_warm_view,
-	.revoke = mprotect_revoke,
-	.view = mprotect_view,
-	.awaited = mprotect_awaited,
-	.restore = mprotect_restore,
+	.reads = &mprotect_read_backend,
 	.recover = mprotect_reset,
 	.fork_prepare = mprotect_fork_prepare,
 	.fork_child = mprotect_fork_child,

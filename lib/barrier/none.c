@@ -2,17 +2,6 @@
 /* Every tracked page counts as dirty. It needs nothing, and is the smallest back end. */
 #include "barrier/backend.h"
 
-static int none_open(pgc_barrier *barrier)
-{
-	(void)barrier;
-	return 0;
-}
-
-static void none_close(pgc_barrier *barrier)
-{
-	(void)barrier;
-}
-
 static int none_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
 {
 	(void)rearm;
@@ -24,7 +13,5 @@ const struct barrier_backend none_backend = {
 	.name = "none",
 	.capabilities =
 		PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
-	.open = none_open,
-	.close = none_close,
 	.harvest = none_harvest,
 };

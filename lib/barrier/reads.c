@@ -4,7 +4,6 @@
 #include "barrier/core.h"
 #include "event/event.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -12,7 +11,7 @@ static int require_traps(pgc_barrier *barrier)
 {
 	if (!barrier)
 		return fail(EINVAL, "the barrier is NULL");
-	if (!barrier->revoked.memory)
+	if (!barrier->traps_reads)
 		return fail(EINVAL, "pgc_barrier_trap_reads has not succeeded on this barrier");
 	barrier_notice_fork(barrier);
 	return 0;
@@ -20,28 +19,27 @@ static int require_traps(pgc_barrier *barrier)
 
 int reads_open(pgc_barrier *barrier)
 {
-	if (page_set_init(&barrier->revoked, barrier->memory))
-		return -1;
-	if (!barrier->backend->trap_reads(barrier))
-		return 0;
-	page_set_destroy(&barrier->revoked);
-	return -1;
-}
+	size_t owned_count = barrier->owned_count;
 
-int reads_start_thread(pgc_barrier *barrier)
-{
-	return barrier->backend->start_thread ? barrier->backend->start_thread(barrier) : 0;
+	barrier->traps_reads = true;
+	if (!page_set_open(&barrier->revoked, barrier) && !barrier->backend->reads->open(barrier))
+		return 0;
+	barrier->traps_reads = false;
+	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
+	barrier->aside.copies = NULL;
+	barrier->aside.absent = NULL;
+	barrier_free_since(barrier, owned_count);
+	return -1;
 }
 
 int barrier_offer_reads(pgc_barrier *barrier)
 {
 	if (!barrier)
 		return fail(EINVAL, "the barrier is NULL");
-	if (!barrier->backend->trap_reads)
+	if (!barrier->backend->reads)
 		return fail(ENOTSUP, "barrier %s cannot trap reads", barrier->backend->name);
 	barrier_notice_fork(barrier);
-	if (barrier->revoked.memory ||
-	    (!reads_experiment(barrier->backend) && !reads_open(barrier)))
+	if (barrier->traps_reads || (!reads_experiment(barrier->backend) && !reads_open(barrier)))
 		return 0;
 	return fail(errno, "barrier %s cannot trap reads: %s", barrier->backend->name,
 		    last_failure());
@@ -49,25 +47,24 @@ int barrier_offer_reads(pgc_barrier *barrier)
 
 int pgc_barrier_trap_reads(pgc_barrier *barrier)
 {
-	return barrier_offer_reads(barrier) ? -1 : reads_start_thread(barrier);
+	return barrier_offer_reads(barrier) ? -1 : CALL_IF_ANY(barrier, reads->start_thread);
 }
 
 void barrier_get_ready(pgc_barrier *barrier)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
-	if (!reads_start_thread(barrier) && barrier->backend->warm_view)
-		barrier->backend->warm_view(barrier);
-	errno = saved_errno;
+	if (!CALL_IF_ANY(barrier, reads->start_thread))
+		aside_warm(&barrier->aside);
 }
 
 void barrier_expect_revocation(pgc_barrier *barrier, uintptr_t start, size_t size)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
-	if (size && barrier->backend->expect_revocation)
-		barrier->backend->expect_revocation(barrier, (struct range){ start, start + size });
-	errno = saved_errno;
+	if (size && barrier->backend->reads->expect_revocation)
+		barrier->backend->reads->expect_revocation(barrier,
+							   (struct range){ start, start + size });
 }
 
 int pgc_barrier_expect_revocation(pgc_barrier *barrier, void *start, size_t size)
@@ -103,7 +100,6 @@ static int accept_list(const pgc_barrier *barrier, void *const *pages, size_t co
 ptrdiff_t pgc_barrier_revoke(pgc_barrier *barrier, void *const *pages, size_t count)
 {
 	const uintptr_t *addresses = (const uintptr_t *)pages;
-	int saved_errno = errno;
 
 	if (require_traps(barrier) || reads_refuse_in_round(barrier, "another round") ||
 	    accept_list(barrier, pages, count))
@@ -112,43 +108,45 @@ ptrdiff_t pgc_barrier_revoke(pgc_barrier *barrier, void *const *pages, size_t co
 		return 0;
 	WRITE_ONCE(barrier->server, 0);
 	for_each_listed_run(run, addresses, count)
-		page_set_add(&barrier->revoked, barrier_page(barrier, run.start),
-			     barrier_page(barrier, run.end));
+		page_set_add(&barrier->revoked, run);
 
-	size_t taken = barrier->backend->revoke(barrier, addresses, count);
+	KEEP_ERRNO;
+	size_t taken = barrier->backend->reads->revoke(barrier, addresses, count);
 
 	for_each_listed_run(run, addresses + taken, count - taken)
-		page_set_remove(&barrier->revoked, barrier_page(barrier, run.start),
-				barrier_page(barrier, run.end));
-	for (size_t i = 0; barrier->audit && i < taken; i++)
-		audit_compare_revoked(barrier, addresses[i]);
+		page_set_remove(&barrier->revoked, run);
+	if (barrier->checksums)
+		for_each_listed_run(run, addresses, taken)
+			audit_compare(barrier, run);
 	__atomic_fetch_add(&barrier->counters.pages_revoked, taken, __ATOMIC_RELAXED);
-	errno = saved_errno;
 	return taken;
+}
+
+void *reads_view(const pgc_barrier *barrier, uintptr_t address)
+{
+	if (barrier->revoked.count && range_contains(barrier_range(barrier), address) &&
+	    bitmap_test(barrier->revoked.levels[0], barrier_page(barrier, address)))
+		return barrier->backend->reads->view(barrier, address);
+	return NULL;
 }
 
 void *pgc_barrier_view(const pgc_barrier *barrier, const void *address)
 {
-	if (barrier && barrier->revoked.count &&
-	    range_contains(barrier_range(barrier), (uintptr_t)address) &&
-	    page_set_has(&barrier->revoked, barrier_page(barrier, (uintptr_t)address)))
-		return barrier->backend->view(barrier, (uintptr_t)address);
-	fail(EINVAL, "%p is not in a revoked page", address);
-	return NULL;
+	void *view = barrier ? reads_view(barrier, (uintptr_t)address) : NULL;
+
+	if (!view)
+		fail(EINVAL, "%p is not in a revoked page", address);
+	return view;
 }
 
 void *pgc_barrier_awaited(pgc_barrier *barrier)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
 	if (!barrier || !barrier->revoked.count)
 		return NULL;
 	WRITE_ONCE(barrier->server, gettid());
-
-	uintptr_t page = barrier->backend->awaited(barrier);
-
-	errno = saved_errno;
-	return (void *)page;
+	return (void *)barrier->backend->reads->awaited(barrier);
 }
 
 void barrier_note_wait(pgc_barrier *barrier, pid_t thread, uintptr_t address, uint64_t ns)
@@ -173,16 +171,14 @@ void barrier_abandon_round(void)
 
 static void restore(pgc_barrier *barrier, struct range run)
 {
-	for (uintptr_t page = run.start; barrier->audit && page < run.end; page += OS_PAGE_SIZE)
-		audit_remember_revoked(barrier, page);
-	barrier->backend->restore(barrier, run);
-	page_set_remove(&barrier->revoked, barrier_page(barrier, run.start),
-			barrier_page(barrier, run.end));
+	if (barrier->checksums)
+		audit_remember(barrier, run);
+	barrier->backend->reads->restore(barrier, run);
+	page_set_remove(&barrier->revoked, run);
 }
 
 int pgc_barrier_restore(pgc_barrier *barrier, void *start, size_t size)
 {
-	int saved_errno = errno;
 	struct range pages;
 
 	if (require_traps(barrier) || barrier_accept_pages(barrier, start, size, &pages))
@@ -193,6 +189,7 @@ int pgc_barrier_restore(pgc_barrier *barrier, void *start, size_t size)
 	if (bitmap_next_clear(barrier->revoked.levels[0], first, end) < end)
 		return fail(EINVAL, "%zu bytes at %p are not all revoked", size, start);
 
+	KEEP_ERRNO;
 	uint64_t traps = READ_ONCE(barrier->counters.read_traps);
 
 	if (size)
@@ -200,20 +197,14 @@ int pgc_barrier_restore(pgc_barrier *barrier, void *start, size_t size)
 	/* The scheduler may have queued a waiter behind us, where it would sit out the round. */
 	if (READ_ONCE(barrier->counters.read_traps) != traps)
 		os_yield(0);
-	errno = saved_errno;
 	return 0;
 }
 
 void reads_end_round(pgc_barrier *barrier)
 {
-	while (barrier->revoked.count) {
-		struct range range = barrier_range(barrier);
-		size_t page = page_set_next(&barrier->revoked, barrier_page(barrier, range.start),
-					    barrier_page(barrier, range.end));
-
-		restore(barrier, (struct range){ barrier_address(barrier, page),
-						 barrier_address(barrier, page + 1) });
-	}
+	while (barrier->revoked.count)
+		restore(barrier, page_set_next_run(&barrier->revoked, barrier->range.start,
+						   barrier->range.end));
 }
 
 int reads_refuse_in_round(const pgc_barrier *barrier, const char *what)
@@ -221,16 +212,4 @@ int reads_refuse_in_round(const pgc_barrier *barrier, const char *what)
 	if (!barrier->revoked.count)
 		return 0;
 	return fail(EINVAL, "%s must wait until every revoked page is restored", what);
-}
-
-/* A round may be under way on another thread, but it changes no bit of pages that are not its. */
-int reads_refuse_if_revoked(const pgc_barrier *barrier, struct range pages)
-{
-	size_t end = barrier_page(barrier, pages.end);
-
-	if (!READ_ONCE(barrier->revoked.count) ||
-	    page_set_next(&barrier->revoked, barrier_page(barrier, pages.start), end) == end)
-		return 0;
-	return fail(EINVAL, "%zu bytes at %p include a revoked page", range_size(pages),
-		    (void *)pages.start);
 }

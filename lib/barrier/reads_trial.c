@@ -3,7 +3,6 @@
 #include "barrier/core.h"
 #include "os/spawn.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -70,7 +69,7 @@ static int try_round(pgc_barrier *barrier)
 	void *list[TRIAL_PAGES];
 
 	barrier->on_trial = true;
-	if (reads_open(barrier) || reads_start_thread(barrier))
+	if (reads_open(barrier) || CALL_IF_ANY(barrier, reads->start_thread))
 		return -1;
 	for (size_t i = 0; i < TRIAL_PAGES; i++)
 		list[i] = (void *)trial.pages[i];

@@ -6,7 +6,6 @@
 #include "event/event.h"
 #include "os/peek.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,11 +66,11 @@ int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
 
 	struct range range = { (uintptr_t)pages, (uintptr_t)pages + size };
 	pgc_barrier *barrier = barrier_create(backend, range, NULL);
-	int result = barrier ? trial(barrier) : -1, saved_errno = errno;
+	int result = barrier ? trial(barrier) : -1;
+	KEEP_ERRNO;
 
 	pgc_barrier_close(barrier);
 	os_unmap(pages, size);
-	errno = saved_errno;
 	return result;
 }
 
@@ -86,25 +85,6 @@ static pgc_barrier *open_backend(const struct barrier_backend *backend, struct r
 	return barrier_create(backend, range, memory);
 }
 
-static pgc_barrier *open_best(struct range range, struct reservation *memory)
-{
-	char reasons[sizeof(((pgc_barrier *)NULL)->passed_over)] = "";
-
-	for (size_t i = 0;; i++) {
-		pgc_barrier *barrier = open_backend(backends[i], range, memory);
-		size_t length = strlen(reasons);
-
-		if (barrier)
-			memcpy(barrier->passed_over, reasons, length + 1);
-		if (barrier || backends[i] == &none_backend)
-			return barrier;
-		snprintf(reasons + length, sizeof(reasons) - length, "%s: %.300s\n",
-			 backends[i]->name, last_failure());
-		event_note("gc,init", "Barrier %s passed over: %s", backends[i]->name,
-			   last_failure());
-	}
-}
-
 static bool is_named(const char *text, const char *name)
 {
 	size_t length = strlen(name);
@@ -115,18 +95,28 @@ static bool is_named(const char *text, const char *name)
 
 static pgc_barrier *open_named(const char *name, struct range range, struct reservation *memory)
 {
-	if (is_named(name, "auto"))
-		return open_best(range, memory);
+	char reasons[sizeof(((pgc_barrier *)NULL)->passed_over)] = "";
+	bool is_auto = is_named(name, "auto");
+
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
-		if (!is_named(name, backends[i]->name))
+		const struct barrier_backend *backend = backends[i];
+		size_t length = strlen(reasons);
+
+		if (!is_auto && !is_named(name, backend->name))
 			continue;
 
-		pgc_barrier *barrier = open_backend(backends[i], range, memory);
+		pgc_barrier *barrier = open_backend(backend, range, memory);
 
-		if (!barrier)
-			fail(errno, "barrier %s is not available: %s", backends[i]->name,
+		if (barrier)
+			memcpy(barrier->passed_over, reasons, length + 1);
+		else if (!is_auto)
+			fail(errno, "barrier %s is not available: %s", backend->name,
 			     last_failure());
-		return barrier;
+		if (barrier || !is_auto || backend == &none_backend)
+			return barrier;
+		snprintf(reasons + length, sizeof(reasons) - length, "%s: %.300s\n", backend->name,
+			 last_failure());
+		event_note("gc,init", "Barrier %s passed over: %s", backend->name, last_failure());
 	}
 	fail(EINVAL, "there is no barrier \"%.80s\"; choose from auto", name);
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++)

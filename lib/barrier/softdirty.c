@@ -8,7 +8,6 @@
  */
 #include "barrier/backend.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -30,11 +29,9 @@ static int softdirty_open_files(pgc_barrier *barrier)
 {
 	struct softdirty *state = barrier->state;
 
-	if (!descriptor_ensure(&state->pagemap, pagemap_path, O_RDONLY))
-		return barrier_refused(pagemap_path);
-	if (!descriptor_ensure(&state->clear_refs, clear_refs_path, O_WRONLY))
-		return barrier_refused(clear_refs_path);
-	return 0;
+	if (barrier_open_file(&state->pagemap, pagemap_path, O_RDONLY))
+		return -1;
+	return barrier_open_file(&state->clear_refs, clear_refs_path, O_WRONLY);
 }
 
 static void close_files(pgc_barrier *barrier)
@@ -116,40 +113,28 @@ static int softdirty_harvest_end(pgc_barrier *barrier, unsigned int flags)
 	return flags & PGC_HARVEST_PAUSE ? 0 : clear_bits(barrier);
 }
 
-static void softdirty_close(pgc_barrier *barrier)
-{
-	struct softdirty *state = barrier->state;
-
-	close_files(barrier);
-	os_unmap((void *)state->witness, OS_PAGE_SIZE);
-	os_unmap(state, sizeof(*state));
-}
-
 static int softdirty_open(pgc_barrier *barrier)
 {
-	struct softdirty *state = os_map(sizeof(*state));
-
-	if (!state)
-		return barrier_refused("mmap");
-	state->witness =
+	struct softdirty *state = barrier->state;
+	void *page =
 		mmap(NULL, OS_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (state->witness == MAP_FAILED) {
-		os_unmap(state, sizeof(*state));
+
+	if (page == MAP_FAILED)
 		return barrier_refused("mmap");
-	}
+	state->witness = barrier_own(barrier, page, OS_PAGE_SIZE);
 	*state->witness = 1;
-	barrier->state = state;
 	if (!softdirty_open_files(barrier))
 		return 0;
-	softdirty_close(barrier);
+	close_files(barrier);
 	return -1;
 }
 
 const struct barrier_backend softdirty_backend = {
 	.name = "softdirty",
+	.state_size = sizeof(struct softdirty),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS,
 	.open = softdirty_open,
-	.close = softdirty_close,
+	.close = close_files,
 	.harvest_begin = softdirty_open_files,
 	.harvest = softdirty_harvest,
 	.harvest_end = softdirty_harvest_end,

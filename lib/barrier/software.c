@@ -8,7 +8,6 @@
 
 #include "barrier/backend.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>

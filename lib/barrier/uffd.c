@@ -8,7 +8,6 @@
  */
 #include "barrier/uffd.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -35,9 +34,7 @@ enum {
 
 static void disconnect(pgc_barrier *barrier)
 {
-	struct uffd *uffd = barrier->state;
-
-	descriptor_close(&uffd->faults);
+	descriptor_close(&uffd_of(barrier)->faults);
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 }
 
@@ -77,11 +74,7 @@ static int open_privileged(void)
 
 static int uffd_open_files(pgc_barrier *barrier)
 {
-	static const char path[] = "/proc/thread-self/pagemap";
-
-	return descriptor_ensure(&uffd_of(barrier)->pagemap, path, O_RDONLY) ?
-		       0 :
-		       barrier_refused(path);
+	return barrier_open_file(&uffd_of(barrier)->pagemap, "/proc/thread-self/pagemap", O_RDONLY);
 }
 
 /* One registration for the whole range: it splits no mapping, and changes no page. */
@@ -91,7 +84,8 @@ static int connect_range(pgc_barrier *barrier)
 	struct uffdio_api api = { .api = UFFD_API,
 				  .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED |
 					      UFFD_FEATURE_THREAD_ID };
-	bool privileged = uffd->traps && descriptor_adopt(&uffd->faults, open_privileged());
+	bool privileged =
+		barrier->traps_reads && descriptor_adopt(&uffd->faults, open_privileged());
 
 	if (!privileged &&
 	    !descriptor_adopt(&uffd->faults,
@@ -103,7 +97,7 @@ static int connect_range(pgc_barrier *barrier)
 	if (uffd_open_files(barrier) ||
 	    uffd_register(uffd->faults.number, barrier->range, UFFDIO_REGISTER_MODE_WP))
 		return -1;
-	if (uffd->traps)
+	if (barrier->traps_reads)
 		barrier->capabilities |= privileged ? BARRIER_READ_CAPABILITIES : PGC_BARRIER_READS;
 	return 0;
 }
@@ -113,39 +107,38 @@ static void unregister(pgc_barrier *barrier)
 {
 	struct uffd *uffd = barrier->state;
 
-	traps_disconnect(barrier, false);
+	keeper_retire(barrier);
+	chunks_forget(barrier);
 	if (descriptor_is_ours(&uffd->faults))
 		uffd_unregister(uffd->faults.number, barrier->range);
 	disconnect(barrier);
 }
 
-static void uffd_fork_child(pgc_barrier *barrier)
+static void close_files(pgc_barrier *barrier)
 {
-	traps_disconnect(barrier, true);
 	disconnect(barrier);
 	descriptor_close(&uffd_of(barrier)->pagemap);
+}
+
+static void uffd_fork_child(pgc_barrier *barrier)
+{
+	keeper_fork_child(barrier);
+	chunks_forget(barrier);
+	close_files(barrier);
 }
 
 static void uffd_close(pgc_barrier *barrier)
 {
 	unregister(barrier);
-	traps_close(barrier);
-	descriptor_close(&uffd_of(barrier)->pagemap);
-	os_unmap(barrier->state, sizeof(struct uffd));
+	keeper_close(barrier);
+	close_files(barrier);
 }
 
 static int uffd_open(pgc_barrier *barrier)
 {
-	struct uffd *uffd = os_map(sizeof(*uffd));
-
-	if (!uffd)
-		return barrier_refused("mmap");
-	barrier->state = uffd;
 	if (!connect_range(barrier))
 		return 0;
-	disconnect(barrier);
-	descriptor_close(&uffd->pagemap);
-	os_unmap(uffd, sizeof(*uffd));
+	close_files(barrier);
 	return -1;
 }
 
@@ -161,10 +154,9 @@ static int uffd_extend(pgc_barrier *barrier, struct range piece)
 
 static int uffd_untrack(pgc_barrier *barrier, struct range range)
 {
-	struct uffd *uffd = barrier->state;
 	struct uffdio_writeprotect lift = { .range = { range.start, range_size(range) },
 					    .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
-	int faults = descriptor_get(&uffd->faults);
+	int faults = barrier_descriptor(&uffd_of(barrier)->faults);
 
 	if (faults < 0)
 		return -1;
@@ -188,13 +180,13 @@ static int uffd_harvest_begin(pgc_barrier *barrier)
 	struct uffd *uffd = barrier->state;
 
 	/* With a keeper, the scan would not notice that the program has closed this one. */
-	if (uffd->traps && descriptor_get(&uffd->faults) < 0)
+	if (barrier->traps_reads && barrier_descriptor(&uffd->faults) < 0)
 		return -1;
-	return descriptor_get(&uffd->pagemap) < 0 ? -1 : 0;
+	return barrier_descriptor(&uffd->pagemap) < 0 ? -1 : 0;
 }
 
-static int scan(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm,
-		uint64_t *calls)
+int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool rearm,
+	      uint64_t *calls)
 {
 	struct uffd *uffd = barrier->state;
 
@@ -220,7 +212,7 @@ static int scan(pgc_barrier *barrier, struct range range, uint64_t *cards, bool 
 		if (request.walk_end <= range.start)
 			return fail(EIO, "PAGEMAP_SCAN made no progress");
 		for (const struct scan_run *run = uffd->runs; run < uffd->runs + count; run++)
-			barrier_mark(barrier, cards, (struct range){ run->start, run->end });
+			barrier_mark(barrier, pages, (struct range){ run->start, run->end });
 		range.start = request.walk_end;
 	}
 	return 0;
@@ -228,18 +220,12 @@ static int scan(pgc_barrier *barrier, struct range range, uint64_t *cards, bool 
 
 static int uffd_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
 {
-	return scan(barrier, range, cards, rearm, &barrier->counters.kernel_calls);
-}
-
-int uffd_find_written(pgc_barrier *barrier, struct range range, uint64_t *pages)
-{
-	uint64_t calls = 0;
-
-	return scan(barrier, range, pages, false, &calls);
+	return uffd_scan(barrier, range, cards, rearm, &barrier->counters.kernel_calls);
 }
 
 const struct barrier_backend uffd_backend = {
 	.name = "uffd",
+	.state_size = sizeof(struct uffd),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES |
 			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
 	.fault_cost = 8,
@@ -251,14 +237,7 @@ const struct barrier_backend uffd_backend = {
 	.harvest = uffd_harvest,
 	.untrack = uffd_untrack,
 	.release = uffd_release,
-	.trap_reads = uffd_trap_reads,
-	.start_thread = keeper_start,
-	.warm_view = uffd_warm_view,
-	.expect_revocation = uffd_expect_revocation,
-	.revoke = uffd_revoke,
-	.view = uffd_view,
-	.awaited = uffd_awaited,
-	.restore = uffd_restore,
+	.reads = &uffd_read_backend,
 	.open_files = uffd_open_files,
 	.recover = uffd_recover,
 	.fork_child = uffd_fork_child,

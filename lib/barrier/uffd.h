@@ -1,20 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Between the files of the uffd back end. */
 #pragma once
-#include "barrier/aside.h"
+#include "barrier/backend.h"
 #include "os/spinlock.h"
 
 #include <pthread.h>
-#include <sys/uio.h>
 
 struct scan_run {
 	uint64_t start, end, categories;
-};
-
-struct uffd {
-	struct descriptor faults, pagemap;
-	struct traps *traps; /* NULL before `trap_reads` */
-	struct scan_run runs[512];
 };
 
 /* The chunks in which a missing page stops whoever touches it. */
@@ -30,15 +23,11 @@ struct waiter {
 	pid_t thread;
 };
 
-/* Returns 0 or an error number. */
-typedef int keeper_job(pgc_barrier *barrier, int faults, struct range *range);
-
 struct keeper {
 	uint32_t state;
 	pthread_t thread;
 	volatile char *doorbell;
-	keeper_job *job;
-	struct range *job_range;
+	struct range *to_copy; /* what it is asked to copy back; NULL asks it to retire */
 	int result;
 
 	struct spinlock filling; /* no page becomes absent while a hole is being filled */
@@ -48,8 +37,11 @@ struct keeper {
 	struct waiter waiters[1024];
 };
 
-struct traps {
-	struct aside aside;
+struct uffd {
+	struct descriptor faults, pagemap;
+	struct scan_run runs[512];
+
+	/* The read barrier's. */
 	struct armed_chunks armed;
 	struct keeper keeper;
 	uint64_t *written; /* by page number; valid for the revoked ones */
@@ -61,35 +53,24 @@ static inline struct uffd *uffd_of(const pgc_barrier *barrier)
 	return barrier->state;
 }
 
-static inline struct traps *traps_of(const pgc_barrier *barrier)
-{
-	return uffd_of(barrier)->traps;
-}
-
 /* uffd.c. Calls that return int return 0, or -1 through fail(), unless noted. */
 int uffd_recover(pgc_barrier *barrier);
 int uffd_register(int faults, struct range range, uint64_t modes);
 int uffd_unregister(int faults, struct range range);
-/* Sets the bits of the written pages, and re-arms none. */
-int uffd_find_written(pgc_barrier *barrier, struct range range, uint64_t *pages);
+/* Sets the bits of the written pages, and counts its system calls. */
+int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool rearm,
+	      uint64_t *calls);
 
-/* uffd_reads.c: the back end's hooks, and the end of a descriptor's life and of the barrier's. */
-int uffd_trap_reads(pgc_barrier *barrier);
-void uffd_warm_view(pgc_barrier *barrier);
-void uffd_expect_revocation(pgc_barrier *barrier, struct range range);
-size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count);
-void *uffd_view(const pgc_barrier *barrier, uintptr_t address);
-void uffd_restore(pgc_barrier *barrier, struct range range);
-void traps_disconnect(pgc_barrier *barrier, bool in_child);
-void traps_close(pgc_barrier *barrier);
+/* uffd_reads.c */
+extern const struct read_backend uffd_read_backend;
+/* Shrinks the range to what is left to do. Returns 0 or an error number. */
+int uffd_copy_back(pgc_barrier *barrier, int faults, struct range *range);
 
 /* uffd_chunks.c */
-int chunks_open(pgc_barrier *barrier);
-void chunks_close(pgc_barrier *barrier);
 void chunks_forget(pgc_barrier *barrier);
 /* Arms the chunks of an ascending list of pages. Returns for how many pages it could. */
 size_t chunks_arm(pgc_barrier *barrier, const uintptr_t *pages, size_t count);
-/* Arms what it can of the range, and splits the huge pages there. */
+/* Arms what it can of the range, and splits the huge pages there, if a keeper listens. */
 void chunks_prepare(pgc_barrier *barrier, struct range range);
 int uffd_release(pgc_barrier *barrier, struct range range);
 
@@ -98,11 +79,12 @@ int keeper_start(pgc_barrier *barrier);
 /* Gives the descriptor to a keeper that has been started. Returns whether one is listening. */
 bool keeper_connect(pgc_barrier *barrier);
 bool keeper_is_listening(const pgc_barrier *barrier);
-/* Has the keeper call `job` with its own descriptor, and returns the result. */
-int keeper_run(pgc_barrier *barrier, keeper_job *job, struct range *range);
+/* Has the keeper call uffd_copy_back with its own descriptor, and returns the result. */
+int keeper_ask(pgc_barrier *barrier, struct range *to_copy);
 /* It unregisters the range, and closes its descriptor. */
 void keeper_retire(pgc_barrier *barrier);
 void keeper_fork_child(pgc_barrier *barrier);
+/* After keeper_retire: ends the thread. */
 void keeper_close(pgc_barrier *barrier);
 uintptr_t uffd_awaited(pgc_barrier *barrier);
 /* After pages have ceased to be absent: counts the waits that have ended. */

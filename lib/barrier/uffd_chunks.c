@@ -9,7 +9,6 @@
  */
 #include "barrier/uffd.h"
 
-#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -34,36 +33,18 @@ static struct range all_chunks(const pgc_barrier *barrier)
 			       chunk_of(barrier, range.end - 1) + 1 };
 }
 
-static struct range overlap(struct range a, struct range b)
-{
-	return (struct range){ max_size(a.start, b.start), min_size(a.end, b.end) };
-}
-
 static struct range span(const pgc_barrier *barrier, size_t from, size_t to)
 {
 	uintptr_t base = align_down(barrier->base, OS_HUGE_PAGE_SIZE);
 
-	return overlap(barrier_range(barrier),
-		       (struct range){ base + (from - 1) * OS_HUGE_PAGE_SIZE,
-				       base + (to - 1) * OS_HUGE_PAGE_SIZE });
-}
-
-int chunks_open(pgc_barrier *barrier)
-{
-	struct armed_chunks *armed = &traps_of(barrier)->armed;
-
-	armed->bits = side_table_open(barrier->memory, 1, OS_HUGE_PAGE_SIZE);
-	return armed->bits ? 0 : fail(ENOMEM, "no address space for the barrier's tables");
-}
-
-void chunks_close(pgc_barrier *barrier)
-{
-	side_table_close(barrier->memory, traps_of(barrier)->armed.bits);
+	return range_overlap(barrier_range(barrier),
+			     (struct range){ base + (from - 1) * OS_HUGE_PAGE_SIZE,
+					     base + (to - 1) * OS_HUGE_PAGE_SIZE });
 }
 
 void chunks_forget(pgc_barrier *barrier)
 {
-	struct armed_chunks *armed = &traps_of(barrier)->armed;
+	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 
 	if (armed->runs)
 		bitmap_clear_range(armed->bits, all_chunks(barrier).start, all_chunks(barrier).end);
@@ -78,9 +59,9 @@ static size_t armed_neighbours(const struct armed_chunks *armed, size_t from, si
 /* None of them is armed. */
 static bool arm_span(pgc_barrier *barrier, size_t from, size_t to)
 {
-	struct armed_chunks *armed = &traps_of(barrier)->armed;
+	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 	struct range range = span(barrier, from, to);
-	int faults = descriptor_get(&uffd_of(barrier)->faults);
+	int faults = barrier_descriptor(&uffd_of(barrier)->faults);
 
 	if (faults < 0 || madvise((void *)range.start, range_size(range), MADV_POPULATE_READ) ||
 	    uffd_register(faults, range, UFFDIO_REGISTER_MODE_WP | UFFDIO_REGISTER_MODE_MISSING))
@@ -92,7 +73,7 @@ static bool arm_span(pgc_barrier *barrier, size_t from, size_t to)
 
 static bool arm(pgc_barrier *barrier, size_t chunk)
 {
-	const struct armed_chunks *armed = &traps_of(barrier)->armed;
+	const struct armed_chunks *armed = &uffd_of(barrier)->armed;
 
 	if (bitmap_test(armed->bits, chunk))
 		return true;
@@ -111,7 +92,7 @@ static bool arm(pgc_barrier *barrier, size_t chunk)
 
 size_t chunks_arm(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
-	struct armed_chunks *armed = &traps_of(barrier)->armed;
+	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 	size_t done = 0;
 
 	spin_lock(&armed->lock);
@@ -123,9 +104,11 @@ size_t chunks_arm(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 
 void chunks_prepare(pgc_barrier *barrier, struct range range)
 {
-	const struct armed_chunks *armed = &traps_of(barrier)->armed;
+	const struct armed_chunks *armed = &uffd_of(barrier)->armed;
 	size_t last = chunk_of(barrier, range.end - 1);
 
+	if (!keeper_connect(barrier))
+		return;
 	for (size_t chunk = chunk_of(barrier, range.start); chunk <= last; chunk++) {
 		uintptr_t page = span(barrier, chunk, chunk + 1).start;
 
@@ -141,7 +124,7 @@ void chunks_prepare(pgc_barrier *barrier, struct range range)
 /* Each of these chunks is armed, and has no revoked page. */
 static int disarm(pgc_barrier *barrier, int faults, size_t from, size_t to)
 {
-	struct armed_chunks *armed = &traps_of(barrier)->armed;
+	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 	struct range range = span(barrier, from, to);
 	size_t runs = armed->runs + armed_neighbours(armed, from, to) - 1;
 
@@ -165,41 +148,37 @@ static void map_zero_pages(int faults, struct range range)
 
 static int release(pgc_barrier *barrier, struct range range)
 {
-	const uint64_t *armed = traps_of(barrier)->armed.bits;
+	const uint64_t *armed = uffd_of(barrier)->armed.bits;
 	size_t first = chunk_of(barrier, range.start), end = chunk_of(barrier, range.end - 1) + 1;
 	struct range rounded = span(barrier, first, end);
 	size_t from = first + (rounded.start < range.start), to = end - (rounded.end > range.end);
 	int faults = 0;
 
 	if (bitmap_next_set(armed, first, end) < end)
-		faults = descriptor_get(&uffd_of(barrier)->faults);
+		faults = barrier_descriptor(&uffd_of(barrier)->faults);
 	if (faults < 0)
 		return -1;
-	while (from < to && (from = bitmap_next_set(armed, from, to)) < to) {
-		size_t next = bitmap_next_clear(armed, from, to);
-
-		if (disarm(barrier, faults, from, next))
+	for_each_set_run(run, armed, from, to)
+		if (disarm(barrier, faults, run.start, run.end))
 			return -1;
-		from = next;
-	}
 	os_discard((void *)range.start, range_size(range));
 	for_each_set_bit(chunk, armed, first, end)
-		map_zero_pages(faults, overlap(range, span(barrier, chunk, chunk + 1)));
+		map_zero_pages(faults, range_overlap(range, span(barrier, chunk, chunk + 1)));
 	return 0;
 }
 
 int uffd_release(pgc_barrier *barrier, struct range range)
 {
-	struct traps *traps = traps_of(barrier);
+	struct spinlock *lock = &uffd_of(barrier)->armed.lock;
 
-	if (!traps) {
+	if (!barrier->traps_reads) {
 		os_discard((void *)range.start, range_size(range));
 		return 0;
 	}
-	spin_lock(&traps->armed.lock);
+	spin_lock(lock);
 
 	int result = release(barrier, range);
 
-	spin_unlock(&traps->armed.lock);
+	spin_unlock(lock);
 	return result;
 }

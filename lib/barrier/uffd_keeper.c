@@ -13,7 +13,6 @@
 #include "barrier/uffd.h"
 #include "os/spawn.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -36,18 +35,12 @@ enum { FREE, CLAIMED };
 
 static struct keeper *keeper_of(const pgc_barrier *barrier)
 {
-	return &traps_of(barrier)->keeper;
-}
-
-static bool is_absent(const pgc_barrier *barrier, uintptr_t page)
-{
-	return aside_is_absent(&traps_of(barrier)->aside, page);
+	return &uffd_of(barrier)->keeper;
 }
 
 static bool replace(struct waiter *waiter, uintptr_t page, uintptr_t with)
 {
-	return __atomic_compare_exchange_n(&waiter->page, &page, with, false, __ATOMIC_SEQ_CST,
-					   __ATOMIC_RELAXED);
+	return compare_exchange(waiter->page, &page, with, __ATOMIC_SEQ_CST);
 }
 
 /* NULL if it is listed already, as after a signal, or finds no room: it then waits its turn. */
@@ -63,8 +56,7 @@ static struct waiter *claim_entry(struct keeper *keeper, uintptr_t page, pid_t t
 		if (!replace(&keeper->waiters[i], FREE, CLAIMED))
 			continue;
 		while (limit <= i &&
-		       !__atomic_compare_exchange_n(&keeper->waiter_limit, &limit, i + 1, true,
-						    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+		       !compare_exchange(keeper->waiter_limit, &limit, i + 1, __ATOMIC_SEQ_CST))
 			;
 		return &keeper->waiters[i];
 	}
@@ -83,7 +75,7 @@ static void list_waiter(pgc_barrier *barrier, uintptr_t page, pid_t thread)
 	store_release(waiter->page, page);
 	/* Pairs with keeper_settle: it sees the entry, or we see that the page is back. */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (!is_absent(barrier, page))
+	if (!aside_is_absent(barrier, page))
 		replace(waiter, page, FREE);
 }
 
@@ -118,7 +110,7 @@ static bool fill_hole(pgc_barrier *barrier, int faults, uintptr_t page)
 
 	spin_lock(&keeper->filling);
 
-	bool is_hole = !is_absent(barrier, page);
+	bool is_hole = !aside_is_absent(barrier, page);
 
 	if (is_hole && ioctl(faults, UFFDIO_COPY, &copy))
 		while (ioctl(faults, UFFDIO_WAKE, &again) && os_wait_for_memory(errno, &tries))
@@ -136,7 +128,7 @@ static void read_faults(pgc_barrier *barrier, int faults)
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*messages); i++) {
 		uintptr_t page = messages[i].arg.pagefault.address;
 
-		if (is_absent(barrier, page) || !fill_hole(barrier, faults, page))
+		if (aside_is_absent(barrier, page) || !fill_hole(barrier, faults, page))
 			list_waiter(barrier, page, messages[i].arg.pagefault.feat.ptid);
 	}
 }
@@ -151,7 +143,7 @@ static uintptr_t longest_awaited(const pgc_barrier *barrier)
 		uintptr_t page = load_acquire(keeper->waiters[i].page);
 		uint64_t since_ns = READ_ONCE(keeper->waiters[i].since_ns);
 
-		if (since_ns < earliest && is_absent(barrier, page)) {
+		if (since_ns < earliest && aside_is_absent(barrier, page)) {
 			earliest = since_ns;
 			found = page;
 		}
@@ -240,7 +232,7 @@ static bool await_fault(bool is_timed)
 	return ready;
 }
 
-/* Until it is asked to do no job. */
+/* Until it is asked to retire. */
 static void listen_for_faults(pgc_barrier *barrier)
 {
 	struct keeper *keeper = keeper_of(barrier);
@@ -262,9 +254,9 @@ static void listen_for_faults(pgc_barrier *barrier)
 		is_idle = !has_faults && revoked == READ_ONCE(barrier->counters.pages_revoked);
 		if (load_acquire(keeper->state) != ASKED)
 			continue;
-		if (!keeper->job)
+		if (!keeper->to_copy)
 			return;
-		keeper->result = keeper->job(barrier, KEPT, keeper->job_range);
+		keeper->result = uffd_copy_back(barrier, KEPT, keeper->to_copy);
 		enter_state(keeper, LISTENING);
 	}
 }
@@ -317,12 +309,11 @@ bool keeper_is_listening(const pgc_barrier *barrier)
 	return load_acquire(keeper_of(barrier)->state) == LISTENING;
 }
 
-int keeper_run(pgc_barrier *barrier, keeper_job *job, struct range *range)
+int keeper_ask(pgc_barrier *barrier, struct range *to_copy)
 {
 	struct keeper *keeper = keeper_of(barrier);
 
-	keeper->job = job;
-	keeper->job_range = range;
+	keeper->to_copy = to_copy;
 	store_release(keeper->state, ASKED);
 	/* A fault is the one way to wake it that needs neither a descriptor nor a signal. */
 	while (load_acquire(keeper->state) == ASKED) {
@@ -341,14 +332,13 @@ void keeper_retire(pgc_barrier *barrier)
 		return;
 	/* If a seccomp filter refuses ioctl, only the last close ends our wait at the doorbell. */
 	descriptor_close(&uffd_of(barrier)->faults);
-	keeper_run(barrier, NULL, NULL);
+	keeper_ask(barrier, NULL);
 }
 
 static bool change_state(struct keeper *keeper, uint32_t from, uint32_t to)
 {
 	return READ_ONCE(keeper->state) == from &&
-	       __atomic_compare_exchange_n(&keeper->state, &from, to, false, __ATOMIC_ACQ_REL,
-					   __ATOMIC_RELAXED);
+	       compare_exchange(keeper->state, &from, to, __ATOMIC_ACQ_REL);
 }
 
 static void join_if(struct keeper *keeper, uint32_t state)
@@ -405,8 +395,6 @@ void keeper_close(pgc_barrier *barrier)
 {
 	struct keeper *keeper = keeper_of(barrier);
 
-	keeper_retire(barrier);
 	join_if(keeper, READY);
 	join_if(keeper, RETIRED);
-	os_unmap((void *)keeper->doorbell, OS_PAGE_SIZE);
 }

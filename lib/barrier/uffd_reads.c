@@ -7,7 +7,6 @@
  */
 #include "barrier/uffd.h"
 
-#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -20,71 +19,23 @@ enum {
 	SCAN_GAP = 256 * OS_PAGE_SIZE, /* walking over this much costs less than another call */
 };
 
-void traps_close(pgc_barrier *barrier)
+static int uffd_trap_reads(pgc_barrier *barrier)
 {
-	struct traps *traps = traps_of(barrier);
+	struct uffd *uffd = barrier->state;
 
-	if (!traps)
-		return;
-	keeper_close(barrier);
-	chunks_close(barrier);
-	aside_close(&traps->aside);
-	side_table_close(barrier->memory, traps->written);
-	os_unmap(traps, sizeof(*traps));
-	uffd_of(barrier)->traps = NULL;
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
-}
-
-void traps_disconnect(pgc_barrier *barrier, bool in_child)
-{
-	if (!traps_of(barrier))
-		return;
-	if (in_child) {
-		keeper_fork_child(barrier);
-		traps_of(barrier)->aside.warm = false;
-	}
-	keeper_retire(barrier);
-	chunks_forget(barrier);
-}
-
-int uffd_trap_reads(pgc_barrier *barrier)
-{
-	struct traps *traps = os_map(sizeof(*traps));
-
-	if (!traps)
-		return barrier_refused("mmap");
-	uffd_of(barrier)->traps = traps;
-	traps->written = barrier_page_bitmap(barrier);
-	traps->keeper.doorbell = os_map(OS_PAGE_SIZE);
+	uffd->written = barrier_page_bitmap(barrier);
+	uffd->armed.bits = barrier_table(barrier, 1, OS_HUGE_PAGE_SIZE);
+	uffd->keeper.doorbell = barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
+	if (!uffd->written || !uffd->armed.bits || !uffd->keeper.doorbell)
+		return fail(ENOMEM, "no address space for the barrier's tables");
 	/* A range takes one descriptor, and the one that it has cannot serve system calls. */
-	if (!traps->written || !traps->keeper.doorbell)
-		barrier_refused("mmap");
-	else if (!aside_open(&traps->aside, barrier) && !chunks_open(barrier) &&
-		 !uffd_recover(barrier))
-		return 0;
-
-	int saved_errno = errno;
-
-	traps_close(barrier);
-	errno = saved_errno;
-	return -1;
-}
-
-void uffd_warm_view(pgc_barrier *barrier)
-{
-	aside_warm(&traps_of(barrier)->aside);
-}
-
-void uffd_expect_revocation(pgc_barrier *barrier, struct range range)
-{
-	if (keeper_connect(barrier))
-		chunks_prepare(barrier, range);
+	return aside_open(barrier) ? -1 : uffd_recover(barrier);
 }
 
 /* Dropping a page drops its write protection too. When in doubt, a page counts as written. */
 static void note_written(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
-	uint64_t *written = traps_of(barrier)->written;
+	uint64_t *written = uffd_of(barrier)->written, calls = 0;
 	bool can_scan = descriptor_is_ours(&uffd_of(barrier)->pagemap);
 
 	for (size_t i = 0; i < count;) {
@@ -92,35 +43,34 @@ static void note_written(pgc_barrier *barrier, const uintptr_t *pages, size_t co
 
 		while (i < count && pages[i] - near.end <= SCAN_GAP)
 			near.end = pages[i++] + OS_PAGE_SIZE;
-		bitmap_clear_range(written, barrier_page(barrier, near.start),
-				   barrier_page(barrier, near.end));
-		if (!can_scan || uffd_find_written(barrier, near, written))
-			barrier_mark(barrier, written, near);
+		barrier_set_pages(barrier, written, near, false);
+		if (!can_scan || uffd_scan(barrier, near, written, false, &calls))
+			barrier_set_pages(barrier, written, near, true);
 	}
 }
 
 /* Returns how many pages are surely gone. From Linux 6.16 on, one call flushes the TLB once. */
-static size_t drop_batch(struct traps *traps, const uintptr_t *pages, size_t count)
+static size_t drop_batch(struct uffd *uffd, const uintptr_t *pages, size_t count)
 {
 	size_t runs = 0;
 
 	for_each_listed_run(run, pages, count) {
-		if (runs == ARRAY_SIZE(traps->batch))
+		if (runs == ARRAY_SIZE(uffd->batch))
 			break;
-		traps->batch[runs++] = (struct iovec){ (void *)run.start, range_size(run) };
+		uffd->batch[runs++] = (struct iovec){ (void *)run.start, range_size(run) };
 	}
 
-	long size = syscall(SYS_process_madvise, PIDFD_OF_THIS_THREAD, traps->batch, runs,
+	long size = syscall(SYS_process_madvise, PIDFD_OF_THIS_THREAD, uffd->batch, runs,
 			    MADV_DONTNEED_LOCKED, 0);
 
 	return size > 0 ? (size_t)size >> OS_PAGE_SHIFT : 0;
 }
 
-static size_t drop(struct traps *traps, const uintptr_t *pages, size_t count)
+static size_t drop(struct uffd *uffd, const uintptr_t *pages, size_t count)
 {
 	size_t done = 0, more;
 
-	while (done < count && (more = drop_batch(traps, pages + done, count - done)))
+	while (done < count && (more = drop_batch(uffd, pages + done, count - done)))
 		done += more;
 	for_each_listed_run(run, pages + done, count - done)
 		if (madvise((void *)run.start, range_size(run), MADV_DONTNEED_LOCKED))
@@ -131,20 +81,18 @@ static size_t drop(struct traps *traps, const uintptr_t *pages, size_t count)
 /* The first pages of the range that can come back in one call. */
 static struct uffdio_copy next_copy(const pgc_barrier *barrier, struct range range)
 {
-	const struct traps *traps = traps_of(barrier);
+	const struct uffd *uffd = uffd_of(barrier);
 	size_t first = barrier_page(barrier, range.start), end = barrier_page(barrier, range.end);
-	bool written = bitmap_test(traps->written, first);
+	bool written = bitmap_test(uffd->written, first);
 
-	end = written ? bitmap_next_clear(traps->written, first, end) :
-			bitmap_next_set(traps->written, first, end);
+	end = bitmap_next_bit(uffd->written, first, end, written ? ALL_BITS : 0);
 	return (struct uffdio_copy){ .dst = range.start,
-				     .src = (uintptr_t)aside_view(&traps->aside, range.start),
+				     .src = (uintptr_t)aside_view(barrier, range.start),
 				     .len = (end - first) << OS_PAGE_SHIFT,
 				     .mode = written ? 0 : UFFDIO_COPY_MODE_WP };
 }
 
-/* Shrinks the range to what is left to do. */
-static int copy_back(pgc_barrier *barrier, int faults, struct range *range)
+int uffd_copy_back(pgc_barrier *barrier, int faults, struct range *range)
 {
 	size_t limit = SIZE_MAX;
 
@@ -169,18 +117,19 @@ static int copy_back(pgc_barrier *barrier, int faults, struct range *range)
 static int bring_back(pgc_barrier *barrier, struct range range)
 {
 	const struct descriptor *faults = &uffd_of(barrier)->faults;
-	int error = descriptor_is_ours(faults) ? copy_back(barrier, faults->number, &range) : EBADF;
+	int error = descriptor_is_ours(faults) ? uffd_copy_back(barrier, faults->number, &range) :
+						 EBADF;
 
 	/* The keeper could do no more for a page that is there. */
 	if (!error || error == EEXIST)
 		return error;
 	/* Without a keeper, this is a child that was forked in mid-round, and is closing. */
-	return keeper_is_listening(barrier) ? keeper_run(barrier, copy_back, &range) : 0;
+	return keeper_is_listening(barrier) ? keeper_ask(barrier, &range) : 0;
 }
 
-size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
+static size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
-	struct traps *traps = traps_of(barrier);
+	struct uffd *uffd = uffd_of(barrier);
 
 	if (!keeper_connect(barrier))
 		return 0;
@@ -190,36 +139,41 @@ size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 	count = chunks_arm(barrier, pages, count);
 	note_written(barrier, pages, count);
 	/* First, since it may touch a hole, which the keeper fills only if it is not absent. */
-	aside_copy(&traps->aside, pages, count);
-	spin_lock(&traps->keeper.filling);
+	aside_copy(&barrier->aside, pages, count);
+	spin_lock(&uffd->keeper.filling);
 	for_each_listed_run(run, pages, count)
-		aside_set_absent(&traps->aside, run, true);
-	spin_unlock(&traps->keeper.filling);
+		aside_set_absent(barrier, run, true);
+	spin_unlock(&uffd->keeper.filling);
 
-	size_t taken = drop(traps, pages, count);
+	size_t taken = drop(uffd, pages, count);
 
 	/* A call that failed may have dropped some. The others refuse the copy. */
 	for (size_t i = taken; i < count; i++) {
 		struct range page = { pages[i], pages[i] + OS_PAGE_SIZE };
 
 		bring_back(barrier, page);
-		aside_set_absent(&traps->aside, page, false);
+		aside_set_absent(barrier, page, false);
 	}
 	return taken;
 }
 
-void *uffd_view(const pgc_barrier *barrier, uintptr_t address)
-{
-	return aside_view(&traps_of(barrier)->aside, address);
-}
-
-void uffd_restore(pgc_barrier *barrier, struct range range)
+static void uffd_restore(pgc_barrier *barrier, struct range range)
 {
 	int error = bring_back(barrier, range);
 
 	if (error)
 		fatal("barrier uffd cannot restore %zu bytes at %p: %s", range_size(range),
 		      (void *)range.start, strerrordesc_np(error));
-	aside_set_absent(&traps_of(barrier)->aside, range, false);
+	aside_set_absent(barrier, range, false);
 	keeper_settle(barrier, range);
 }
+
+const struct read_backend uffd_read_backend = {
+	.open = uffd_trap_reads,
+	.start_thread = keeper_start,
+	.expect_revocation = chunks_prepare,
+	.revoke = uffd_revoke,
+	.view = aside_view,
+	.awaited = uffd_awaited,
+	.restore = uffd_restore,
+};

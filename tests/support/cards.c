@@ -68,8 +68,8 @@ pid_t bed_fork(struct bed *bed, bool announced)
 
 	pid_t child = fork();
 
-	if (announced)
-		(child ? barrier_fork_parent : barrier_fork_child)(bed->barrier);
+	if (announced && !child)
+		barrier_fork_child(bed->barrier);
 	return child;
 }
 

@@ -132,7 +132,7 @@ int run_on_read_barriers(const struct barrier_case *cases, size_t count)
 	int failures = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++)
-		if (backends[i]->trap_reads)
+		if (backends[i]->reads)
 			failures += run_on_barrier(backends[i]->name, cases, count, run_reads_case);
 	if (geteuid() == 0 && !in_guest()) {
 		print_message("Without privilege:\n");

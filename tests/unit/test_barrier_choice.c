@@ -272,27 +272,30 @@ static void the_page_set_agrees_with_a_bitmap(void **state)
 {
 	enum { CAPACITY = 3 * 512 * 512 + 5 };
 	static uint64_t model[CAPACITY / 64 + 1];
-	struct reservation pages;
-	struct page_set set;
+	struct bed bed = bed_open("none", CAPACITY);
+	struct page_set *set = &bed.barrier->tracked;
+	uintptr_t end = bed.barrier->range.end;
 
 	(void)state;
 	srandom(1);
-	reservation_adopt(&pages, (struct range){ 0, CAPACITY * OS_PAGE_SIZE });
-	assert_int_equal(page_set_init(&set, &pages), 0);
 	for (int step = 0; step < 1000; step++) {
 		size_t from = align_down(random() % CAPACITY, (size_t)1 << random() % 19);
 		size_t to = min_size(from + random() % (1 << random() % 21), CAPACITY);
 		size_t probe = random() % CAPACITY;
+		struct range pages = { barrier_address(bed.barrier, from),
+				       barrier_address(bed.barrier, to) };
 
-		(step % 3 ? page_set_remove : page_set_add)(&set, from, to);
+		(step % 3 ? page_set_remove : page_set_add)(set, pages);
 		(step % 3 ? bitmap_clear_range : bitmap_set_range)(model, from, to);
-		assert_int_equal(page_set_next(&set, probe, CAPACITY),
-				 bitmap_next_set(model, probe, CAPACITY));
-		assert_int_equal(page_set_next(&set, from / 2, to),
-				 bitmap_next_set(model, from / 2, to));
+		assert_int_equal(
+			page_set_next(set, barrier_address(bed.barrier, probe), end),
+			barrier_address(bed.barrier, bitmap_next_set(model, probe, CAPACITY)));
+		assert_int_equal(
+			page_set_next(set, barrier_address(bed.barrier, from / 2), pages.end),
+			barrier_address(bed.barrier, bitmap_next_set(model, from / 2, to)));
 	}
-	assert_int_equal(set.count, bitmap_count(model, 0, CAPACITY));
-	page_set_destroy(&set);
+	assert_int_equal(set->count, bitmap_count(model, 0, CAPACITY));
+	pgc_barrier_close(bed.barrier);
 }
 
 static void the_doctor_agrees_with_the_library(void **state)
