@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* A handle is a slot of a fixed array, so every collector updates it like any other. */
-#include "api/handles.h"
 #include "api/init.h"
 #include "api/objects.h"
 #include "heap/slots.h"
@@ -11,13 +10,8 @@ enum { CHUNK_SLOTS = 511 };
 /* Free handles are linked by addresses that are tagged as integers, in a way that none uses. */
 #define FREE_TAG (UINT64_C(0x7ff5) << 48 | 1)
 
-static void **chunks; /* linked by their first slots */
+void **handle_chunks;
 static void **first_free;
-
-void **handle_chunks(void)
-{
-	return chunks;
-}
 
 static void add_free(void **slot)
 {
@@ -28,8 +22,8 @@ static void add_free(void **slot)
 /* Under the heap lock. */
 static void add_chunk(void **chunk)
 {
-	SET_SLOT(chunk[0], chunks);
-	chunks = chunk;
+	SET_SLOT(chunk[0], handle_chunks);
+	handle_chunks = chunk;
 	for (size_t i = CHUNK_SLOTS - 1; i; i--)
 		add_free(&chunk[i]);
 }

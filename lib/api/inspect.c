@@ -2,7 +2,6 @@
 /* pagegc/inspect.h: each call runs a full collection, and then asks inspect/. */
 #include "inspect/inspect.h"
 #include "api/finalizers.h"
-#include "api/handles.h"
 #include "api/init.h"
 #include "api/loaders.h"
 #include "api/objects.h"
@@ -60,7 +59,7 @@ static void answer(void *argument)
 {
 	struct query *query = argument;
 	struct path_search search = { .query = query->ref,
-				      .handle_chunks = handle_chunks(),
+				      .handle_chunks = handle_chunks,
 				      .loader_slots = default_loader_slots() };
 
 	if (!query->ref->referent)

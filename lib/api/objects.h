@@ -25,5 +25,8 @@ int check_slot_value(const char *call, const void *value);
 /* Takes no lock, so it cannot tell every wild pointer. */
 bool is_own_object(const char *call, const void *object, size_t type_index);
 
+/* Under the heap lock: a list of arrays, linked by their first slots. The others are handles. */
+extern void **handle_chunks;
+
 /* Assigns to a pointer slot in a way that every barrier sees. */
 #define SET_SLOT(slot, value) pgc_copy_and_mark(&(slot), &(const void *){ value }, 1)

@@ -88,12 +88,13 @@ void *pgc_blocking(void *(*function)(void *), void *argument);
 /* Keeps the object that `pointer` points into alive and in place, up to this statement. */
 #define PGC_KEEP_ALIVE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
+#include <pagegc/inline.h>
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif
 
-#include <pagegc/inline.h>
 #include <pagegc/stats.h>
 #include <pagegc/store.h>
 #endif

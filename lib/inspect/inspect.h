@@ -15,10 +15,10 @@ struct waiting_ephemeron {
 	size_t next; /* an index plus 1, as in a bucket */
 };
 
-/* The caller sets the first two lines, and zeroes the rest. */
+/* The caller sets the first three fields, and zeroes the rest. */
 struct path_search {
 	const struct pgc_ref *query; /* its referent is sought, and not reached through it */
-	void **handle_chunks, **loader_slots; /* see api/handles.h and api/loaders.h */
+	void **handle_chunks, **loader_slots; /* see api/objects.h and api/loaders.h */
 
 	struct walk walk;
 	bool is_found; /* it is then the last visit */

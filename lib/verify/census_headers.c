@@ -71,11 +71,12 @@ static void add_roots(struct range range, bool is_inferred)
 	const struct region *region = region_of(range.start);
 	size_t first = granule_of(range.start);
 	size_t end = min_size(granule_of(range.end - 1) + 1, granule_of(heap_range().end));
+	size_t region_start = region_granules(region).start;
 	uintptr_t before = region_is(region, LARGE_KINDS) ?
 				   large_object_of(region) :
-				   object_at(bitmap_last_set(census.objects,
-							     region_granules(region).start, first));
+				   object_at(bitmap_last_set(census.objects, region_start, first));
 
+	/* One object may reach into the range from before it. The others start in it. */
 	if (before < object_at(first) && set_has(census.objects, before) &&
 	    before + object_model->size(before) > range.start)
 		set_add(census.roots, before);

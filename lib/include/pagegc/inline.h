@@ -3,11 +3,6 @@
 #ifndef PAGEGC_INLINE_H
 #define PAGEGC_INLINE_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-#pragma GCC visibility push(default)
-
 /* A thread's zeroed memory. All zero, it is empty. */
 struct pgc_cursor {
 	uintptr_t top, end;
@@ -133,8 +128,4 @@ PGC_INLINE void *pgc_new_untyped(size_t size)
 }
 #endif
 
-#pragma GCC visibility pop
-#ifdef __cplusplus
-}
-#endif
 #endif
