@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "api/init.h"
 #include "api/objects.h"
+#include "concurrent/referrers.h"
 #include "thread/world.h"
 #include "weak/identities.h"
 
@@ -8,12 +9,12 @@ uint64_t identity_hash(const char *call, const void *object)
 {
 	if (require_heap(call) || world_attach())
 		return 0;
-	heap_lock();
 
-	uint64_t hash = check_object(call, object) ? 0 : identity_of((uintptr_t)object);
-
-	heap_unlock();
-	return hash;
+	HOLD_HEAP_LOCK;
+	if (check_object(call, object))
+		return 0;
+	relocation_hold((uintptr_t)object);
+	return identity_of((uintptr_t)object);
 }
 
 uint64_t pgc_identity_hash(const void *object)

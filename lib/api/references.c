@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "api/references.h"
 #include "api/objects.h"
+#include "concurrent/referrers.h"
+#include "concurrent/weak_cycle.h"
 #include "os/os.h"
 #include "thread/world.h"
 #include "weak/references.h"
-#include "concurrent/weak_cycle.h"
-
-#include <errno.h>
 
 static int check_model(const char *call, const struct pgc_ref *model)
 {
@@ -24,19 +23,15 @@ static int check_model(const char *call, const struct pgc_ref *model)
 
 int reference_fill(const char *call, struct pgc_ref *ref, const struct pgc_ref *model)
 {
-	heap_lock();
-
-	int result = check_model(call, model) ? -1 : references_add(ref);
-
-	if (!result) {
-		*ref = *model;
-		ref->made_after = heap.markings_ended;
-		/* In a full heap, even a small object may start old. */
-		pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
-		reference_hold((uintptr_t)ref);
-	}
-	heap_unlock();
-	return result;
+	HOLD_HEAP_LOCK;
+	if (check_model(call, model) || references_add(ref))
+		return -1;
+	*ref = *model;
+	ref->made_after = heap.markings_ended;
+	/* In a full heap, even a small object may start old. */
+	pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
+	reference_hold((uintptr_t)ref, relocation_hold);
+	return 0;
 }
 
 struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model)
@@ -140,26 +135,19 @@ struct pgc_ref *queue_pop(struct pgc_queue *queue)
 
 pgc_ref *pgc_queue_take(pgc_queue *queue, int timeout_ms)
 {
-	uint64_t deadline = timeout_ms > 0 ? os_now_ns() + timeout_ms * NS_PER_MS : 0;
+	uint64_t deadline = timeout_ms < 0 ? OS_FOREVER :
+			    timeout_ms	   ? os_now_ns() + timeout_ms * NS_PER_MS :
+					     0;
+	uint32_t enqueued;
 
 	if (!is_own_object(__func__, queue, TYPE_QUEUE) || world_attach())
 		return NULL;
-	for (;;) {
-		heap_lock();
-
-		uint32_t enqueued = READ_ONCE(references_enqueued);
-		struct pgc_ref *ref = queue_pop(queue);
-
-		heap_unlock();
-		if (ref)
-			return ref;
-
-		uint64_t wait_ns = timeout_ms < 0 ? OS_FOREVER : left_of(deadline, os_now_ns());
-
-		if (!wait_ns)
-			break;
-		os_futex_wait(&references_enqueued, enqueued, wait_ns);
-	}
+	do {
+		HOLD_HEAP_LOCK;
+		enqueued = READ_ONCE(references_enqueued);
+		if (queue->first)
+			return queue_pop(queue);
+	} while (os_await_change(&references_enqueued, enqueued, deadline));
 	fail(EAGAIN, "the queue is empty");
 	return NULL;
 }

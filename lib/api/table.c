@@ -12,12 +12,9 @@
 #include "api/table.h"
 #include "api/objects.h"
 #include "api/references.h"
-#include "weak/weak_list.h"
+#include "concurrent/weak_cycle.h"
 #include "os/os.h"
 #include "thread/world.h"
-#include "concurrent/weak_cycle.h"
-
-#include <errno.h>
 
 enum { MIN_BUCKET_BITS = 3 };
 
@@ -37,7 +34,7 @@ void tables_fork_child(void)
 
 static struct pgc_ref **bucket_of(const pgc_table *table, uint64_t hash)
 {
-	return &table->buckets[weak_list_hash(hash, table->bucket_bits)];
+	return &table->buckets[hash_word(hash, table->bucket_bits)];
 }
 
 static struct pgc_ref **link_after(struct pgc_ref *entry)
@@ -75,11 +72,10 @@ static void fit_buckets(pgc_table *table)
 	if (bits == table->refused_bits || bits + 1 == table->refused_bits)
 		return;
 
-	int saved_errno = errno;
+	KEEP_ERRNO;
 	struct pgc_ref **old = table->buckets,
 		       **fresh = new_without_relief(HEADER_POINTERS, sizeof(void *) << bits, false);
 
-	errno = saved_errno;
 	table->refused_bits = fresh ? 0 : bits;
 	if (!fresh)
 		return;
@@ -99,20 +95,18 @@ static void fit_buckets(pgc_table *table)
 static void unlink_cleared(pgc_table *table)
 {
 	while (READ_ONCE(table->cleared->first)) {
-		heap_lock();
+		HOLD_HEAP_LOCK;
 		unlink_entry(table, queue_pop(table->cleared));
-		heap_unlock();
 	}
 }
 
 static void renew_lock(pgc_table *table)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	if (table->forks != forks) {
 		table->lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 		store_release(table->forks, forks);
 	}
-	heap_unlock();
 }
 
 static bool enter(const char *call, pgc_table *table)
@@ -204,35 +198,40 @@ static void replace_entry(pgc_table *table, struct pgc_ref *old, struct pgc_ref 
 		pgc_ref_clear(old);
 }
 
-/* An ephemeron does not change, so a new one takes the place of any that was found. */
-static bool insert(const char *call, pgc_table *table, const struct found *found,
-		   struct pgc_ref *entry, void *key, void *value)
+/*
+ * Returns the key that the table then holds, or NULL through fail(). An ephemeron does not change,
+ * so with `replaces` a new one takes the place of any that is found.
+ */
+static void *insert(const char *call, pgc_table *table, void *key, void *value, bool replaces)
 {
-	struct pgc_ref model = { .queue = table->cleared,
-				 .referent = (uintptr_t)(found->key ? found->key : key),
-				 .value = (uintptr_t)value,
-				 .hash = found->hash,
-				 .kind = REF_EPHEMERON };
+	struct pgc_ref *entry = new_own_object(call, TYPE_REF);
+	struct found found;
 
-	if (reference_fill(call, entry, &model))
-		return false;
-	replace_entry(table, found->entry, entry);
-	return true;
+	if (!entry || !enter(call, table))
+		return NULL;
+	if (find(call, table, key, &found) && (replaces || !found.key)) {
+		struct pgc_ref model = { .queue = table->cleared,
+					 .referent = (uintptr_t)(found.key ? found.key : key),
+					 .value = (uintptr_t)value,
+					 .hash = found.hash,
+					 .kind = REF_EPHEMERON };
+
+		found.key = reference_fill(call, entry, &model) ? NULL : (void *)model.referent;
+		if (found.key)
+			replace_entry(table, found.entry, entry);
+	}
+	leave(table);
+	return found.key;
 }
 
 int pgc_table_put(pgc_table *table, void *key, void *value)
 {
-	struct pgc_ref *entry = new_own_object(__func__, TYPE_REF);
-	struct found found;
+	return insert(__func__, table, key, value, true) ? 0 : -1;
+}
 
-	if (!entry || !enter(__func__, table))
-		return -1;
-
-	bool done = find(__func__, table, key, &found) &&
-		    insert(__func__, table, &found, entry, key, value);
-
-	leave(table);
-	return done ? 0 : -1;
+void *pgc_table_intern(pgc_table *table, void *key)
+{
+	return insert(__func__, table, key, NULL, false);
 }
 
 void *pgc_table_get(pgc_table *table, const void *key)
@@ -259,20 +258,6 @@ bool pgc_table_remove(pgc_table *table, const void *key)
 		replace_entry(table, found.entry, NULL);
 	leave(table);
 	return found.entry;
-}
-
-void *pgc_table_intern(pgc_table *table, void *key)
-{
-	struct pgc_ref *entry = new_own_object(__func__, TYPE_REF);
-	struct found found;
-
-	if (!entry || !enter(__func__, table))
-		return NULL;
-	if (find(__func__, table, key, &found) && !found.key &&
-	    insert(__func__, table, &found, entry, key, NULL))
-		found.key = key;
-	leave(table);
-	return found.key;
 }
 
 size_t pgc_table_count(pgc_table *table)

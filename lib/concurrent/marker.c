@@ -108,7 +108,7 @@ static force_inline bool take_white(struct range whole_heap, uintptr_t value, bo
 	/* Release: a getter that no longer finds it white must find it finalizable. */
 	if (!(__atomic_fetch_and(word, ~bit_mask(granule), __ATOMIC_RELEASE) & bit_mask(granule)))
 		return false;
-	if (unlikely(READ_ONCE(weak_cycle_waiting)))
+	if (unlikely(READ_ONCE(weak_cycle_waiters.count)))
 		weak_cycle_wake(value);
 	return true;
 }
@@ -357,7 +357,7 @@ static no_inline void drain(struct gray *gray, const struct run *run)
 {
 	struct tracer tracer = { .heap = heap_range(), .visits_left = VISITS_PER_LOOK };
 
-	if (run->is_alone && !marker.is_finalizable && !weak_cycle_waiting)
+	if (run->is_alone && !marker.is_finalizable && !weak_cycle_waiters.count)
 		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer, JUMP_COST);
 	else
 		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer,

@@ -3,7 +3,6 @@
 #include "base/options.h"
 #include "concurrent/referrers.h"
 #include "space/old/old.h"
-#include "thread/background.h"
 
 static struct region *first; /* they are linked by `next` */
 static uint32_t last_place;
@@ -67,17 +66,4 @@ void relocation_set_abandon(void)
 {
 	while (first)
 		old_sweep_later(take_out(&first));
-}
-
-bool relocation_hold_list(const struct weak_list *list, size_t *cursor,
-			  void (*hold)(uintptr_t object))
-{
-	size_t young = list->old_count, end = cursor ? list->old_count : list->count;
-
-	for (size_t *next = cursor ? cursor : &young; *next < end; ++*next) {
-		if (background_should_yield())
-			return false;
-		hold(list->entries[*next].object);
-	}
-	return true;
 }

@@ -5,7 +5,6 @@
  */
 #pragma once
 #include "concurrent/referrers.h"
-#include "weak/weak_list.h"
 
 /* In a pause: takes them from the unswept regions. Returns false if that is not worth it. */
 bool relocation_set_choose(size_t tolerable_garbage);
@@ -25,10 +24,3 @@ void relocation_set_finish_first(void);
 void relocation_set_shorten(size_t count);
 /* Leaves all of them to the sweep. */
 void relocation_set_abandon(void);
-
-/*
- * Calls `hold` for the objects of a list's young part, in a pause; or with a cursor, for those of
- * its old part, in a slice. Returns false if it had to yield.
- */
-bool relocation_hold_list(const struct weak_list *list, size_t *cursor,
-			  void (*hold)(uintptr_t object));

@@ -1,96 +1,66 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/weak_cycle.h"
+#include "concurrent/marker.h"
 #include "heap/cards.h"
+#include "os/array.h"
 #include "thread/background.h"
 #include "thread/world.h"
-#include "concurrent/marker.h"
-#include "weak/references.h"
 #include "weak/weak.h"
 
-enum { MIN_BUCKET_BITS = 12, EXAMINED_AT_ONCE = 256, PATIENT_ROUNDS = 8 };
+enum { EXAMINED_AT_ONCE = 256, PATIENT_ROUNDS = 8 };
 
-size_t weak_cycle_waiting;
+struct waiters weak_cycle_waiters;
 
-/* Lists of old entries are linked through their notes, by indexes plus 1. */
 static struct {
 	uint64_t soft_cutoff;
 	size_t examined; /* the old entries below this index */
 
 	struct spinlock lock; /* for workers that wake entries */
-	uint32_t *buckets; /* of those that wait, by the hash of their object */
-	unsigned int bucket_bits;
-	uint32_t ready;
-	uint32_t suspects; /* finalizers whose objects were white when they were examined */
+	uint32_t suspects; /* a chain of finalizers whose objects were white when examined */
 
 	bool has_cleared_young;
 	size_t uncleared; /* the old entries below this index */
 	size_t *pages_left, last_page;
-} verdict;
+} progress;
 
 /* The white referents of soft references that were read only after the cycle began. */
-static struct weak_list reread;
+static ARRAY_OF(uintptr_t) reread;
 
 static struct weak_list *const list = &references_list;
+static struct waiters *const waiters = &weak_cycle_waiters;
 
 void weak_cycle_begin(void)
 {
-	verdict = (typeof(verdict)){ .soft_cutoff = references_soft_cutoff() };
+	progress = (typeof(progress)){ .soft_cutoff = references_soft_cutoff };
 	reread.count = 0;
 	WRITE_ONCE(heap.stage, STAGE_TRACES);
 }
 
-static void push(uint32_t *head, size_t index)
-{
-	list->entries[index].note = *head;
-	WRITE_ONCE(*head, index + 1);
-}
-
-static size_t pop(uint32_t *head)
-{
-	size_t index = *head - 1;
-
-	WRITE_ONCE(*head, list->entries[index].note);
-	return index;
-}
-
 static bool wait_for(size_t index, uintptr_t object)
 {
-	if (!verdict.buckets) {
-		verdict.bucket_bits = max_size(floor_log2(list->old_count) + 1, MIN_BUCKET_BITS);
-		verdict.buckets = os_map(sizeof(*verdict.buckets) << verdict.bucket_bits);
-		if (!verdict.buckets)
-			return false;
+	if (!waiters->buckets) {
+		waiters->bucket_bits = waiters_bucket_bits(list->old_count);
+		waiters->buckets = os_map(sizeof(*waiters->buckets) << waiters->bucket_bits);
 	}
-	push(&verdict.buckets[weak_list_hash(object, verdict.bucket_bits)], index);
-	weak_cycle_waiting++;
-	return true;
+	if (waiters->buckets)
+		waiters_add(waiters, index, object);
+	return waiters->buckets;
 }
 
 void weak_cycle_wake(uintptr_t object)
 {
-	uint32_t *bucket = &verdict.buckets[weak_list_hash(object, verdict.bucket_bits)];
-
 	/* No entry begins to wait while workers run. */
-	if (!READ_ONCE(*bucket))
+	if (!READ_ONCE(*waiters_bucket(waiters, object)))
 		return;
-	spin_lock(&verdict.lock);
-	while (*bucket) {
-		push(&verdict.ready, pop(bucket));
-		WRITE_ONCE(weak_cycle_waiting, weak_cycle_waiting - 1);
-	}
-	spin_unlock(&verdict.lock);
+	spin_lock(&progress.lock);
+	waiters_wake(waiters, object);
+	spin_unlock(&progress.lock);
 }
 
-static void drop_buckets(void)
+void weak_cycle_end_waits(void)
 {
-	os_unmap(verdict.buckets, sizeof(*verdict.buckets) << verdict.bucket_bits);
-	verdict.buckets = NULL;
-	weak_cycle_waiting = 0;
-}
-
-void weak_cycle_abandon(void)
-{
-	drop_buckets();
+	os_unmap(waiters->buckets, sizeof(*waiters->buckets) << waiters->bucket_bits);
+	*waiters = (struct waiters){ 0 };
 }
 
 /* A white object that a reference would keep, and a white one that must be reached first, or 0. */
@@ -106,7 +76,8 @@ static struct claim claim_of(uintptr_t object)
 	if (ref->kind == REF_EPHEMERON && referent)
 		kept = ref_value_object(ref);
 	else if (heap.stage == STAGE_TRACES ?
-			 ref->kind == REF_SOFT && READ_ONCE(ref->last_read) >= verdict.soft_cutoff :
+			 ref->kind == REF_SOFT &&
+				 READ_ONCE(ref->last_read) >= progress.soft_cutoff :
 			 ref->kind == REF_FINAL)
 		kept = referent;
 	if (!is_white(heap_range(), kept))
@@ -128,17 +99,17 @@ static void examine(size_t index)
 		marker_shade(claim.kept);
 	else if (heap.stage == STAGE_TRACES && ref->kind == REF_FINAL &&
 		 is_white(heap_range(), READ_ONCE(ref->referent)))
-		push(&verdict.suspects, index);
+		chain_push(&progress.suspects, index);
 }
 
 static bool examine_next(void)
 {
-	if (verdict.ready)
-		examine(pop(&verdict.ready));
-	else if (verdict.examined < list->old_count)
-		examine(verdict.examined++);
-	else if (verdict.suspects && heap.stage == STAGE_REVIVES)
-		examine(pop(&verdict.suspects));
+	if (waiters->ready)
+		examine(chain_pop(&waiters->ready));
+	else if (progress.examined < list->old_count)
+		examine(progress.examined++);
+	else if (progress.suspects && heap.stage == STAGE_REVIVES)
+		examine(chain_pop(&progress.suspects));
 	else
 		return false;
 	return true;
@@ -167,8 +138,8 @@ static bool shade_from_young(bool is_patient)
 {
 	bool has_shaded = false;
 
-	for (; reread.count; reread.count--)
-		has_shaded |= marker_shade(reread.entries[reread.count - 1].object);
+	while (reread.count)
+		has_shaded |= marker_shade(reread.items[--reread.count]);
 	for (size_t i = list->old_count; i < list->count; i++) {
 		struct claim claim = claim_of(list->entries[i].object);
 
@@ -222,7 +193,7 @@ bool weak_cycle_revive(void)
 	return true;
 }
 
-/* Whether the verdict takes this referent. A reference made since was made by one who held it. */
+/* Whether marking has ended without this referent. Whoever made a reference since then held it. */
 static bool is_condemned(const struct pgc_ref *ref, uintptr_t referent, bool even_if_finalizable)
 {
 	if (ref->made_after == READ_ONCE(heap.markings_ended))
@@ -260,8 +231,8 @@ static void conclude(uintptr_t object)
 
 	size_t page = (object - heap.base) / OS_PAGE_SIZE;
 
-	*verdict.pages_left = left_of(*verdict.pages_left, page != verdict.last_page);
-	verdict.last_page = page;
+	*progress.pages_left = left_of(*progress.pages_left, page != progress.last_page);
+	progress.last_page = page;
 	barrier_excuse(heap.barrier, object, object + sizeof(*ref));
 
 	/* If pgc_ref_clear comes first, the reference stays off its queue. */
@@ -292,26 +263,26 @@ static bool clear_young(void)
 			list->entries[i].object = 0;
 		}
 	weak_list_close_gaps(list);
-	verdict.uncleared = list->old_count;
-	verdict.has_cleared_young = true;
-	cards_stop_recording();
+	progress.uncleared = list->old_count;
+	progress.has_cleared_young = true;
+	cards_stop(&cycle_cards);
 	background_unlock_heap();
-	drop_buckets();
+	weak_cycle_end_waits();
 	return true;
 }
 
 static bool has_dirtied_enough(void)
 {
-	return !*verdict.pages_left;
+	return !*progress.pages_left;
 }
 
 bool weak_cycle_clear(size_t *pages_left)
 {
-	verdict.pages_left = pages_left;
+	progress.pages_left = pages_left;
 
 	bool is_done =
-		(verdict.has_cleared_young || clear_young()) &&
-		weak_prune(list, &verdict.uncleared, leaves_list, remove_old, has_dirtied_enough);
+		(progress.has_cleared_young || clear_young()) &&
+		weak_prune(list, &progress.uncleared, leaves_list, remove_old, has_dirtied_enough);
 
 	references_announce();
 	return is_done;
@@ -326,7 +297,7 @@ static void help_to_revive(void)
 }
 
 /*
- * The referent is loaded first, and held to the end. If that was before the verdict, the pause
+ * The referent is loaded first, and held to the end. If that was before marking ended, the pause
  * found it in a register. If it was after, the bitmaps tell, unless the cycle has moved on and
  * wiped them: it has then cleared the reference first, or begun a new stage, and the last test sees
  * that.
@@ -335,7 +306,7 @@ uintptr_t weak_cycle_referent(const struct pgc_ref *ref)
 {
 	for (;;) {
 		uintptr_t referent = load_acquire(ref->referent);
-		uint64_t verdicts = load_acquire(heap.markings_ended);
+		uint64_t ended = load_acquire(heap.markings_ended);
 		enum mark_stage stage = load_acquire(heap.stage);
 		bool is_open = stage == STAGE_REVIVES && outlasts_finalizers(ref);
 		bool is_lost = referent && (stage == STAGE_REVIVES || stage == STAGE_CLEARS) &&
@@ -343,7 +314,7 @@ uintptr_t weak_cycle_referent(const struct pgc_ref *ref)
 
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);
 		if (load_acquire(heap.stage) != stage ||
-		    load_acquire(heap.markings_ended) != verdicts ||
+		    load_acquire(heap.markings_ended) != ended ||
 		    READ_ONCE(ref->referent) != referent)
 			continue;
 		if (!(is_lost && is_open))
@@ -354,7 +325,7 @@ uintptr_t weak_cycle_referent(const struct pgc_ref *ref)
 
 /*
  * The pass may have seen the old time, and does not come back. The caller holds the referent
- * meanwhile, so it makes no difference if the verdict falls before the lock is had.
+ * meanwhile, so it makes no difference if marking ends before the lock is had.
  */
 void weak_cycle_note_read(struct pgc_ref *ref, uintptr_t referent)
 {
@@ -365,11 +336,11 @@ void weak_cycle_note_read(struct pgc_ref *ref, uintptr_t referent)
 	WRITE_ONCE(ref->last_read, now);
 	/* Only a pause begins the stage, so only the compiler must keep the order. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (load_acquire(heap.stage) != STAGE_TRACES || before >= verdict.soft_cutoff ||
-	    now < verdict.soft_cutoff || !is_white(heap_range(), referent))
+	if (load_acquire(heap.stage) != STAGE_TRACES || before >= progress.soft_cutoff ||
+	    now < progress.soft_cutoff || !is_white(heap_range(), referent))
 		return;
 	heap_lock();
-	if (heap.stage == STAGE_TRACES && (!weak_list_is_full(&reread) || !weak_list_grow(&reread)))
-		weak_list_add(&reread, referent, 0);
+	if (heap.stage == STAGE_TRACES)
+		(void)array_append(reread, referent);
 	heap_unlock();
 }

@@ -314,7 +314,7 @@ void abandon_marking(void)
 		complete(step_remove_dead);
 	} else if (heap.stage != STAGE_IDLE) {
 		marker_reset();
-		weak_cycle_abandon();
+		weak_cycle_end_waits();
 		white_abandon();
 		WRITE_ONCE(heap.stage, STAGE_IDLE);
 	}

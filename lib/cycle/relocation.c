@@ -100,7 +100,7 @@ void relocation_select(void)
 		return;
 	}
 	if (relocation_set_choose(sizing.capacity / 100 * TOLERABLE_GARBAGE_PERCENT))
-		weak_hold_young();
+		weak_hold_young(relocation_hold);
 }
 
 static bool is_asked_for_all(void)
@@ -129,7 +129,8 @@ bool step_remember(void)
 {
 	if (!relocation_is_running())
 		return true;
-	return weak_hold_old(cycle_is_first_slice()) && referrers_update(cycle_is_first_slice());
+	return weak_hold_old(cycle_is_first_slice(), relocation_hold) &&
+	       referrers_update(cycle_is_first_slice());
 }
 
 static void learn(size_t pages, uint64_t pause_ns, uint64_t post_pause_ns)

@@ -2,45 +2,37 @@
 #include "weak/references.h"
 #include "heap/cards.h"
 #include "heap/model.h"
-#include "weak/weak_list.h"
-#include "concurrent/relocation_set.h"
-#include "concurrent/weak_cycle.h"
-#include "weak/weak.h"
+#include "heap/slots.h"
+#include "os/array.h"
+#include "weak/waiters.h"
 
 #include <string.h>
 
-enum { MIN_BUCKET_BITS = 12 };
-
-uint32_t references_enqueued;
-
 struct weak_list references_list;
+uint32_t references_enqueued;
+uint64_t references_soft_cutoff;
 
 static struct weak_list *const list = &references_list;
 static bool has_enqueued;
-static uint64_t soft_cutoff; /* those last read before this are not kept */
+/* Enough for all references to wait in, so that a pause needs no memory. Zero between pauses. */
+static ARRAY_OF(uint32_t) buckets;
 
-/*
- * Ephemerons and soft references that wait for an object to be reached, in chains by that object's
- * hash. Each is looked at again only when an object of its chain is reached, which makes the time
- * linear however they depend on each other. Links are indexes plus 1, kept in the entries' notes.
- */
+/* Takes a trace on through ephemerons and soft references. */
 struct closure {
 	struct reach_listener listener; /* first, so that it leads here */
 	const struct reachability *trace;
-	unsigned int bucket_bits;
-	size_t waiting;
-	uint32_t ready;
+	struct waiters waiters;
+	bool has_kept;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
-#define for_each_young_entry(entry)                                           \
-	for (struct weak_list_entry *entry = list->entries + list->old_count; \
+#define for_each_young_entry(entry)                                      \
+	for (struct weak_entry *entry = list->entries + list->old_count; \
 	     (entry) < list->entries + list->count; (entry)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A dead reference still lies where it was, and may yet be revived from there. */
-static struct pgc_ref *current_ref(const struct closure *closure,
-				   const struct weak_list_entry *entry)
+static struct pgc_ref *current_ref(const struct closure *closure, const struct weak_entry *entry)
 {
 	uintptr_t moved = closure->trace->survivor(entry->object);
 
@@ -49,25 +41,20 @@ static struct pgc_ref *current_ref(const struct closure *closure,
 
 static bool keeps_referent(const struct pgc_ref *ref)
 {
-	return ref->kind == REF_SOFT && READ_ONCE(ref->last_read) >= soft_cutoff;
+	return ref->kind == REF_SOFT && READ_ONCE(ref->last_read) >= references_soft_cutoff;
 }
 
 int references_add(struct pgc_ref *ref)
 {
-	if (weak_make_room(list))
-		return -1;
-	weak_list_add(list, (uintptr_t)ref, 0);
-	return 0;
+	if (!array_reserve(&buckets.items, &buckets.bytes,
+			   sizeof(*buckets.items) << waiters_bucket_bits(list->count + 1)))
+		return fail_to_track(list->count);
+	return weak_list_add(list, (uintptr_t)ref, 0);
 }
 
 void references_set_soft_lifetime(uint64_t ms)
 {
-	soft_cutoff = ms ? left_of(references_now(), ms) : UINT64_MAX;
-}
-
-uint64_t references_soft_cutoff(void)
-{
-	return soft_cutoff;
+	references_soft_cutoff = ms ? left_of(references_now(), ms) : UINT64_MAX;
 }
 
 bool references_exist(bool covers_old)
@@ -93,79 +80,67 @@ static void pick_from_old(const struct reachability *trace)
 	}
 }
 
-static void wait_for(struct closure *closure, struct weak_list_entry *entry, uintptr_t object)
-{
-	uint32_t *bucket = &list->scratch[weak_list_hash(object, closure->bucket_bits)];
-
-	entry->note = *bucket;
-	*bucket = entry - list->entries + 1;
-	closure->waiting++;
-}
-
 static void wake(struct reach_listener *listener, uintptr_t object)
 {
-	struct closure *closure = (struct closure *)listener;
-	uint32_t *bucket = &list->scratch[weak_list_hash(object, closure->bucket_bits)];
-
-	while (*bucket) {
-		uint32_t link = *bucket;
-
-		*bucket = list->entries[link - 1].note;
-		list->entries[link - 1].note = closure->ready;
-		closure->ready = link;
-		closure->waiting--;
-	}
-}
-
-static bool is_unreached_target(const struct reachability *trace, uintptr_t value)
-{
-	return points_into(heap_range(), value) && !trace->survivor(address_of(value));
+	waiters_wake(&((struct closure *)listener)->waiters, object);
 }
 
 static void follow(struct closure *closure, uintptr_t *field)
 {
 	uintptr_t object = address_of(*field);
 
-	if (!is_unreached_target(closure->trace, *field))
+	if (!points_into(heap_range(), *field) || closure->trace->survivor(object))
 		return;
 	closure->trace->keep(closure->trace, field);
+	closure->has_kept = true;
 	/* Some traces reach it at once, and not when they drain. */
-	if (closure->waiting && closure->trace->survivor(object))
-		wake(&closure->listener, object);
+	if (closure->waiters.count && closure->trace->survivor(object))
+		waiters_wake(&closure->waiters, object);
 }
 
-static void follow_if_due(struct closure *closure, struct weak_list_entry *entry)
+/* Follows what a reference keeps. Returns the object that must be reached before that, or 0. */
+static uintptr_t follow_if_due(struct closure *closure, struct pgc_ref *ref, uintptr_t object)
 {
-	struct pgc_ref *ref = current_ref(closure, entry);
-
 	if (ref->kind == REF_FINAL_DUE)
 		follow(closure, &ref->referent);
 	if (!ref->referent || (ref->kind != REF_EPHEMERON && !keeps_referent(ref)))
-		return;
-	if (!closure->trace->survivor(entry->object))
-		wait_for(closure, entry, entry->object);
-	else if (ref->kind == REF_SOFT)
-		follow(closure, &ref->referent);
-	else if (!closure->trace->survivor(ref->referent))
-		wait_for(closure, entry, ref->referent);
-	else
-		follow(closure, &ref->value);
+		return 0;
+	if (!closure->trace->survivor(object))
+		return object;
+	if (ref->kind == REF_EPHEMERON && !closure->trace->survivor(ref->referent))
+		return ref->referent;
+	follow(closure, ref->kind == REF_SOFT ? &ref->referent : &ref->value);
+	return 0;
 }
 
-/* Traces from what was followed, until no reference can add to it. */
+static void follow_or_wait(struct closure *closure, size_t index)
+{
+	const struct weak_entry *entry = &list->entries[index];
+	uintptr_t awaited = follow_if_due(closure, current_ref(closure, entry), entry->object);
+
+	if (awaited)
+		waiters_add(&closure->waiters, index, awaited);
+}
+
+/* Traces from the young part, until no reference can add to what is reached. */
 static void close_over(struct closure *closure)
 {
-	for (;;) {
-		closure->trace->drain(closure->trace, closure->waiting ? &closure->listener : NULL);
-		if (!closure->ready)
-			return;
-		while (closure->ready) {
-			struct weak_list_entry *entry = &list->entries[closure->ready - 1];
+	struct waiters *waiters = &closure->waiters;
 
-			closure->ready = entry->note;
-			follow_if_due(closure, entry);
-		}
-	}
+	if (!references_exist(false))
+		return;
+	*waiters = (struct waiters){ .buckets = buckets.items,
+				     .bucket_bits =
+					     waiters_bucket_bits(list->count - list->old_count) };
+	for (size_t i = list->old_count; i < list->count; i++)
+		follow_or_wait(closure, i);
+	do {
+		while (waiters->ready)
+			follow_or_wait(closure, chain_pop(&waiters->ready));
+		closure->trace->drain(closure->trace, waiters->count ? &closure->listener : NULL);
+	} while (waiters->ready);
+	if (waiters->count)
+		memset(waiters->buckets, 0, sizeof(*waiters->buckets) << waiters->bucket_bits);
 }
 
 /*
@@ -188,16 +163,6 @@ static void clear_weak(const struct closure *closure)
 	}
 }
 
-static void follow_all(struct closure *closure)
-{
-	for_each_young_entry(entry)
-		follow_if_due(closure, entry);
-	close_over(closure);
-	if (closure->waiting)
-		memset(list->scratch, 0, sizeof(*list->scratch) << closure->bucket_bits);
-	closure->waiting = 0;
-}
-
 /* Beside the program it is a plain store: a remembered card would make the page look hot. */
 static void store(void *slot, void *value)
 {
@@ -205,7 +170,7 @@ static void store(void *slot, void *value)
 		pgc_copy_and_mark(slot, &value, 1);
 		return;
 	}
-	WRITE_ONCE(*(void **)slot, value);
+	slot_store((uintptr_t)slot, (uintptr_t)value);
 	cards_note_store((uintptr_t)slot);
 }
 
@@ -232,10 +197,26 @@ void references_announce(void)
 	os_futex_wake_all(&references_enqueued);
 }
 
-static void set_value_object(struct pgc_ref *ref, uintptr_t object)
+/* A store that changes nothing would still dirty the page. */
+static void update(struct pgc_ref *ref, uintptr_t referent, uintptr_t (*new_address)(uintptr_t))
 {
-	if (object != ref_value_object(ref))
-		ref->value += object - ref_value_object(ref);
+	uintptr_t target = ref_value_object(ref), moved = target ? new_address(target) : 0;
+
+	if (referent != ref->referent)
+		ref->referent = referent;
+	if (moved != target)
+		ref->value += moved - target;
+}
+
+/*
+ * Whether a reference that a young collection has cleared must stay off its queue for now, as a
+ * concurrent cycle has found it unreachable. See concurrent/weak_cycle.h.
+ */
+static bool is_held_back(uintptr_t ref)
+{
+	return heap.stage >= STAGE_REVIVES &&
+	       (is_white(heap_range(), ref) ||
+		(heap.stage == STAGE_REVIVES && is_finalizable(ref)));
 }
 
 /* Returns whether the reference, which is alive, stays on the list. */
@@ -244,16 +225,12 @@ static bool conclude(struct closure *closure, struct pgc_ref *ref)
 	uintptr_t referent = ref->referent ? closure->trace->survivor(ref->referent) : 0;
 
 	if (referent && ref->kind != REF_FINAL_DUE) {
-		/* A store that changes nothing would still dirty the page. */
-		if (referent != ref->referent)
-			ref->referent = referent;
-		if (ref_value_object(ref))
-			set_value_object(ref, closure->trace->survivor(ref_value_object(ref)));
+		update(ref, referent, closure->trace->survivor);
 		return true;
 	}
 	if (!ref->referent && !ref->is_newly_cleared)
 		return false;
-	if (weak_cycle_holds_back((uintptr_t)ref)) {
+	if (is_held_back((uintptr_t)ref)) {
 		ref->referent = ref->value = 0;
 		ref->is_newly_cleared = true;
 		return true;
@@ -264,42 +241,24 @@ static bool conclude(struct closure *closure, struct pgc_ref *ref)
 
 bool references_keep_due(const struct reachability *trace)
 {
-	bool has_kept = false;
+	struct closure closure = { .trace = trace };
 
-	for (size_t i = 0; i < list->count; i++) {
-		struct pgc_ref *ref = ref_at(list->entries[i].object);
-		uintptr_t *field = keeps_referent(ref) ? &ref->referent : NULL;
-
-		if (ref->kind == REF_EPHEMERON && ref->referent && trace->survivor(ref->referent))
-			field = &ref->value;
-		if (field && trace->survivor(list->entries[i].object) &&
-		    is_unreached_target(trace, *field)) {
-			trace->keep(trace, field);
-			has_kept = true;
-		}
-	}
-	return has_kept;
+	for (size_t i = 0; i < list->count; i++)
+		follow_if_due(&closure, ref_at(list->entries[i].object), list->entries[i].object);
+	return closure.has_kept;
 }
 
 void references_process(const struct reachability *trace)
 {
+	struct closure closure = { .listener = { wake }, .trace = trace };
+
 	if (trace->covers_old)
 		pick_from_old(trace);
-
-	struct closure closure = {
-		.listener = { wake },
-		.trace = trace,
-		.bucket_bits = max_size(floor_log2((list->count - list->old_count) | 1) + 1,
-					MIN_BUCKET_BITS),
-	};
-
-	if (references_exist(false))
-		follow_all(&closure);
+	close_over(&closure);
 	clear_weak(&closure);
 	if (trace->reach_inferred)
 		trace->reach_inferred(trace->argument);
-	if (references_exist(false))
-		follow_all(&closure);
+	close_over(&closure);
 
 	for_each_young_entry(entry) {
 		entry->object = trace->survivor(entry->object);
@@ -316,9 +275,7 @@ void references_forward(uintptr_t (*new_address)(uintptr_t object))
 	for_each_young_entry(entry) {
 		struct pgc_ref *ref = ref_at(entry->object);
 
-		ref->referent = new_address(ref->referent);
-		if (ref_value_object(ref))
-			set_value_object(ref, new_address(ref_value_object(ref)));
+		update(ref, new_address(ref->referent), new_address);
 		entry->object = new_address(entry->object);
 	}
 }
@@ -335,17 +292,12 @@ void references_settle(void)
 	}
 }
 
-void reference_hold(uintptr_t object)
+void reference_hold(uintptr_t object, void (*hold)(uintptr_t object))
 {
 	uintptr_t named[] = { object, READ_ONCE(ref_at(object)->referent),
 			      ref_value_object(ref_at(object)) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(named); i++)
 		if (named[i])
-			relocation_hold(named[i]);
-}
-
-bool references_hold(size_t *cursor)
-{
-	return relocation_hold_list(list, cursor, reference_hold);
+			hold(named[i]);
 }

@@ -8,9 +8,9 @@
  */
 #pragma once
 #include "heap/reference.h"
-#include "weak/weak_list.h"
 #include "os/os.h"
 #include "trace/reachability.h"
+#include "weak/weak_list.h"
 
 static inline uint64_t references_now(void)
 {
@@ -28,7 +28,7 @@ int references_add(struct pgc_ref *ref);
 /* Soft references that have gone unread for longer are no stronger than weak ones. */
 void references_set_soft_lifetime(uint64_t ms);
 /* By references_now: those last read before this. */
-uint64_t references_soft_cutoff(void);
+extern uint64_t references_soft_cutoff;
 
 /* Whether there are any that a trace of the young, or of more, has to look at. */
 bool references_exist(bool covers_old);
@@ -51,7 +51,5 @@ void references_forward(uintptr_t (*new_address)(uintptr_t object));
 /* Ends a pause that has processed or forwarded them. */
 void references_settle(void);
 
-/* Keeps a reference, and what it names, from relocation. */
-void reference_hold(uintptr_t object);
-/* The same for those on the list, on the terms of relocation_hold_list. */
-bool references_hold(size_t *cursor);
+/* Reports a reference and what it names, which relocation must leave in place. */
+void reference_hold(uintptr_t object, void (*hold)(uintptr_t object));

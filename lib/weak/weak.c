@@ -2,7 +2,6 @@
 #include "weak/weak.h"
 #include "event/event.h"
 #include "heap/model.h"
-#include "weak/weak_list.h"
 #include "thread/background.h"
 #include "trace/binding.h"
 #include "weak/identities.h"
@@ -12,18 +11,6 @@ enum { SEEN_AT_ONCE = 256, PRUNED_AT_ONCE = 32 };
 
 /* They are fixed. Among objects with headers that makes them old from the start. */
 static struct weak_list loaders;
-
-int weak_make_room(struct weak_list *list)
-{
-	if (!weak_list_is_full(list))
-		return 0;
-	background_exclude();
-
-	int result = weak_list_grow(list);
-
-	background_admit();
-	return result;
-}
 
 /* From the end down, so that a removal disturbs only entries that have had their turn. */
 bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
@@ -52,9 +39,8 @@ bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uint
 
 int weak_add_loader(struct loader *loader)
 {
-	if (weak_make_room(&loaders))
+	if (weak_list_add(&loaders, loader->object, (uintptr_t)loader))
 		return -1;
-	weak_list_add(&loaders, loader->object, (uintptr_t)loader);
 	/* Release: a slice may count it at once. */
 	if (loaders.old_count + 1 == loaders.count && !object_model->is_young(loader->object))
 		store_release(loaders.old_count, loaders.count);
@@ -113,17 +99,26 @@ void weak_settle(void)
 	identities_settle();
 }
 
-void weak_hold_young(void)
+void weak_hold_young(void (*hold)(uintptr_t object))
 {
-	references_hold(NULL);
-	identities_hold(NULL);
+	for (size_t i = references_list.old_count; i < references_list.count; i++)
+		reference_hold(references_list.entries[i].object, hold);
+	for (size_t i = identities.old_count; i < identities.count; i++)
+		hold(identities.entries[i].object);
 }
 
-bool weak_hold_old(bool restart)
+bool weak_hold_old(bool restart, void (*hold)(uintptr_t object))
 {
 	static size_t next_reference, next_identity;
 
 	if (restart)
 		next_reference = next_identity = 0;
-	return references_hold(&next_reference) && identities_hold(&next_identity);
+	while (!background_should_yield())
+		if (next_reference < references_list.old_count)
+			reference_hold(references_list.entries[next_reference++].object, hold);
+		else if (next_identity < identities.old_count)
+			hold(identities.entries[next_identity++].object);
+		else
+			return true;
+	return false;
 }

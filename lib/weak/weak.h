@@ -2,11 +2,10 @@
 /* Everything that refers to objects without keeping them alive: references, identities, loaders. */
 #pragma once
 #include "heap/metaspace.h"
-#include "weak/weak_list.h"
 #include "trace/reachability.h"
+#include "weak/weak_list.h"
 
-/* Under the heap lock. Both return 0, or -1 through fail(). */
-int weak_make_room(struct weak_list *list);
+/* Under the heap lock. Returns 0, or -1 through fail(). */
 int weak_add_loader(struct loader *loader);
 
 /*
@@ -23,11 +22,13 @@ bool weak_unload_removed(size_t *left);
 void weak_process(const struct reachability *trace, bool unloads);
 /* A compaction calls this between its plan and its move. */
 void weak_forward(uintptr_t (*new_address)(uintptr_t object));
-/*
- * Relocation moves no object that a list names. The first holds those of the young parts, in the
- * pause that chooses the set. The second follows in slices, and returns false if it had to yield.
- */
-void weak_hold_young(void);
-bool weak_hold_old(bool restart);
 /* Call when the regions have their new kinds. */
 void weak_settle(void);
+
+/*
+ * Relocation moves no object that is named here. The first reports those of the young entries, in
+ * the pause that chooses the set. The second follows in slices, and returns false if it had to
+ * yield. Whoever adds an entry later holds its objects.
+ */
+void weak_hold_young(void (*hold)(uintptr_t object));
+bool weak_hold_old(bool restart, void (*hold)(uintptr_t object));

@@ -1,38 +1,29 @@
 // SPDX-License-Identifier: MIT
 #include "weak/weak_list.h"
-#include "os/os.h"
+#include "os/array.h"
+#include "thread/background.h"
 
-#include <errno.h>
+enum { MAX_ENTRIES = 1 << 29 };
 
-enum { FIRST_CAPACITY = 1024, MAX_CAPACITY = 1 << 29 };
-
-static size_t scratch_size(size_t capacity)
+int weak_list_add(struct weak_list *list, uintptr_t object, uint64_t note)
 {
-	return capacity * WEAK_LIST_SCRATCH * sizeof(uint32_t);
-}
+	size_t needed = (list->count + 1) * sizeof(*list->entries);
 
-int weak_list_grow(struct weak_list *list)
-{
-	size_t capacity = max_size(2 * list->capacity, FIRST_CAPACITY);
-	uint32_t *scratch = capacity <= MAX_CAPACITY ? os_map(scratch_size(capacity)) : NULL;
-	struct weak_list_entry *entries =
-		scratch ? os_remap(list->entries, list->capacity * sizeof(*entries),
-				   capacity * sizeof(*entries)) :
-			  NULL;
-
-	if (!entries) {
-		os_unmap(scratch, scratch_size(capacity));
-		return fail(ENOMEM, "no memory to keep track of more than %zu objects of this kind",
-			    list->capacity);
+	/* Slices read the old part without the lock. */
+	if (needed > list->bytes) {
+		background_exclude();
+		array_reserve(&list->entries, &list->bytes, needed);
+		background_admit();
 	}
-	os_unmap(list->scratch, scratch_size(list->capacity));
-	*list = (struct weak_list){ entries, list->old_count, list->count, capacity, scratch };
+	if (needed > list->bytes || list->count == MAX_ENTRIES)
+		return fail_to_track(list->count);
+	list->entries[list->count++] = (struct weak_entry){ object, note };
 	return 0;
 }
 
-static void swap(struct weak_list_entry *a, struct weak_list_entry *b)
+static void swap(struct weak_entry *a, struct weak_entry *b)
 {
-	struct weak_list_entry saved = *a;
+	struct weak_entry saved = *a;
 
 	*a = *b;
 	*b = saved;

@@ -1,37 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A list of objects that does not keep them alive. The entries that a young collection can ignore
- * come first. It changes under the heap lock, and grows only outside pauses.
+ * come first. It changes under the heap lock, and grows only outside pauses and slices.
  */
 #pragma once
 #include "base/base.h"
 
-struct weak_list_entry {
+struct weak_entry {
 	uintptr_t object;
 	uint64_t note;
 };
 
 struct weak_list {
-	struct weak_list_entry *entries;
-	size_t old_count, count, capacity;
-	uint32_t *scratch; /* WEAK_LIST_SCRATCH of them for each entry of capacity; growth zeroes
-			      them */
+	struct weak_entry *entries;
+	size_t old_count, count, bytes;
 };
 
-enum { WEAK_LIST_SCRATCH = 4 };
-
-static inline bool weak_list_is_full(const struct weak_list *list)
+/* For a list or table that cannot grow. Returns -1. */
+static inline int fail_to_track(size_t count)
 {
-	return list->count == list->capacity;
+	return fail(ENOMEM, "no memory to keep track of more than %zu objects of this kind", count);
 }
 
-/* Moves the entries. Returns 0, or -1 through fail(). */
-int weak_list_grow(struct weak_list *list);
-
-static inline void weak_list_add(struct weak_list *list, uintptr_t object, uint64_t note)
-{
-	list->entries[list->count++] = (struct weak_list_entry){ object, note };
-}
+/* To the young part. Returns 0, or -1 through fail(). */
+int weak_list_add(struct weak_list *list, uintptr_t object, uint64_t note);
 
 /* Moves an entry across the line between old and young. Another entry takes its index. */
 void weak_list_make_young(struct weak_list *list, size_t index);
@@ -42,9 +34,3 @@ void weak_list_remove_old(struct weak_list *list, size_t index);
 
 /* Removes the young entries whose object has been set to 0. */
 void weak_list_close_gaps(struct weak_list *list);
-
-/* Where an object's address belongs in a table of 1 << bits places. */
-static inline size_t weak_list_hash(uintptr_t object, unsigned int bits)
-{
-	return object * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
-}
