@@ -9,14 +9,12 @@
  * None waits without a limit, since it may hold a lock that the other side needs.
  */
 #include "api/descriptor_pressure.h"
-#include "api/finalizers.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
 #include "os/open_files.h"
 #include "os/os.h"
 #include "thread/world.h"
-
-#include <errno.h>
+#include "weak/finalizer_calls.h"
 
 #define LEAST_PATIENCE_NS (10 * NS_PER_MS)
 #define MOST_PATIENCE_NS NS_PER_SECOND
@@ -48,12 +46,8 @@ static uint32_t is_collecting[SCOPE_CYCLE + 1]; /* futexes */
 
 static struct watch read_watch(void)
 {
-	heap_lock();
-
-	struct watch copy = watch;
-
-	heap_unlock();
-	return copy;
+	HOLD_HEAP_LOCK;
+	return watch;
 }
 
 /* Under the heap lock. */
@@ -87,11 +81,10 @@ static void look_for_more_room(void)
 {
 	struct open_files files = open_files_survey();
 
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	if (files.free > watch.files.free)
 		adopt(&files);
 	schedule_survey(2 * watch.survey_period);
-	heap_unlock();
 }
 
 static no_inline bool check(size_t count)
@@ -102,9 +95,8 @@ static no_inline bool check(size_t count)
 		return true;
 	if (count >= seen.next_survey)
 		look_for_more_room();
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	schedule_check();
-	heap_unlock();
 	return false;
 }
 
@@ -121,17 +113,13 @@ static void collect(enum scope scope)
 	uint32_t *flag = &is_collecting[scope];
 
 	if (__atomic_exchange_n(flag, true, __ATOMIC_RELAXED)) {
-		uint64_t end = os_now_ns() + MOST_PATIENCE_NS;
-
-		for (uint64_t left; READ_ONCE(*flag) && (left = left_of(end, os_now_ns()));)
-			os_futex_wait(flag, true, left);
+		os_await_change(flag, true, os_now_ns() + MOST_PATIENCE_NS);
 	} else {
 		/* A cycle that is under way has marked objects that may have died since. */
 		if (scope == SCOPE_CYCLE)
 			cycle_complete();
 		collect_unasked(scope, "File Descriptors");
-		WRITE_ONCE(*flag, false);
-		os_futex_wake_all(flag);
+		os_publish(flag, false);
 	}
 	if (scope == SCOPE_CYCLE)
 		cycle_complete();
@@ -168,7 +156,8 @@ static void judge_cycles(bool have_helped, uint64_t began)
 
 void descriptors_relieve(const struct finalizer_runner *runner)
 {
-	int saved_errno = errno, cycles = 0;
+	KEEP_ERRNO;
+	int cycles = 0;
 	struct watch seen = read_watch();
 	bool keeps_up = catch_up(runner, &seen.files);
 
@@ -194,7 +183,7 @@ void descriptors_relieve(const struct finalizer_runner *runner)
 		files = open_files_survey();
 	}
 
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	watch.is_room_pending = cycles && runner->are_pending();
 	adopt(&files);
 	if (cycles) {
@@ -203,8 +192,6 @@ void descriptors_relieve(const struct finalizer_runner *runner)
 	}
 	schedule_survey(0);
 	schedule_check();
-	heap_unlock();
-	errno = saved_errno;
 }
 
 void descriptors_fork_child(void)

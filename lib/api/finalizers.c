@@ -6,9 +6,9 @@
 #include "api/references.h"
 #include "base/options.h"
 #include "os/os.h"
+#include "thread/service.h"
 #include "thread/world.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* A finalizer that takes longer may be waiting for the thread that waits for it. */
@@ -18,13 +18,12 @@
 static struct {
 	struct pgc_queue *due;
 	struct loader *unloaded; /* their callbacks are due */
-	unsigned int running;
-	uint32_t finished; /* a futex */
-	unsigned int waiters;
-	bool has_thread;
 } finalizers;
 
-static __thread unsigned int running_here;
+static void run_on_own_thread(struct service *self);
+
+/* It ends when none is due, so an idle program has no such thread. */
+static struct service thread = { "pagegc-final", run_on_own_thread, .has_full_stack = true };
 
 static bool has_due(void)
 {
@@ -35,13 +34,13 @@ static bool has_due(void)
 
 static bool are_pending(void)
 {
-	return has_due() || finalizers.running;
+	return has_due() || finalizers_are_running();
 }
 
 static bool prompt_thread(void)
 {
 	finalizers_poll();
-	return READ_ONCE(finalizers.has_thread);
+	return service_is_busy(&thread);
 }
 
 static const struct finalizer_runner runner = { prompt_thread, are_pending };
@@ -80,7 +79,7 @@ pgc_finalizer *pgc_finalizer_new(void *object, void (*finalize)(void *object, vo
 		SET_SLOT(*(void **)handle, ref);
 	else
 		pgc_handle_free(handle);
-	if (ref && descriptors_are_low() && !running_here)
+	if (ref && descriptors_are_low() && !is_in_finalizer())
 		descriptors_relieve(&runner);
 	/* Or it could be due before it is rooted. */
 	PGC_KEEP_ALIVE(object);
@@ -120,8 +119,7 @@ bool pgc_finalizer_cancel(pgc_finalizer *finalizer)
 static void free_dead_loaders(void)
 {
 	while (metaspace_has_dead()) {
-		heap_lock();
-
+		HOLD_HEAP_LOCK;
 		struct loader *loader = metaspace_free_retired();
 
 		if (loader && loader->unload) {
@@ -130,134 +128,91 @@ static void free_dead_loaders(void)
 		} else {
 			free(loader);
 		}
-		heap_unlock();
 	}
 }
 
-void finalizers_note_finished(bool is_last)
+static void finalize_object(void *finalizer, void *data)
 {
-	WRITE_ONCE(finalizers.finished, finalizers.finished + 1);
-	if (finalizers.waiters && is_last)
-		os_futex_wake_all(&finalizers.finished);
+	const struct pgc_ref *held = finalizer;
+
+	pgc_handle_free(held->handle);
+	if (held->finalize)
+		held->finalize(held->revived, data);
+}
+
+static void unload(void *loader, void *data)
+{
+	((struct loader *)loader)->unload(data);
+	free(loader);
 }
 
 /* Under the heap lock, which it lets go of meanwhile. Its frame must not outlive the call. */
 static no_inline bool run_one(void)
 {
 	struct pgc_ref *ref = finalizers.due ? queue_pop(finalizers.due) : NULL;
-	struct pgc_ref held = ref ? take_finalizer(ref) : (struct pgc_ref){ 0 };
-	struct loader *loader = ref ? NULL : finalizers.unloaded;
 
-	if (loader)
-		WRITE_ONCE(finalizers.unloaded, loader->next);
-	finalizers.running++;
-	running_here++;
-	heap_unlock();
+	if (ref) {
+		struct pgc_ref held = take_finalizer(ref);
 
-	pgc_handle_free(held.handle);
-	if (held.finalize)
-		held.finalize(held.revived, held.data);
-	if (loader)
-		loader->unload(loader->data);
-	free(loader);
+		finalizer_call(finalize_object, &held, held.data, has_due);
+		return held.finalize;
+	}
 
-	heap_lock();
-	running_here--;
-	finalizers.running--;
-	finalizers_note_finished(!has_due());
-	return held.finalize || loader;
-}
+	struct loader *loader = finalizers.unloaded;
 
-/* Under the heap lock, which it lets go of meanwhile. Returns whether any finished. */
-static bool await_progress(uint64_t timeout_ns)
-{
-	uint32_t finished = finalizers.finished;
-	uint64_t start = os_now_ns(), left = timeout_ns;
-
-	finalizers.waiters++;
-	heap_unlock();
-	for (; left && READ_ONCE(finalizers.finished) == finished;
-	     left = left_of(timeout_ns, os_now_ns() - start))
-		os_futex_wait(&finalizers.finished, finished, left);
-	heap_lock();
-	finalizers.waiters--;
-	return finalizers.finished != finished;
+	WRITE_ONCE(finalizers.unloaded, loader->next);
+	finalizer_call(unload, loader, loader->data, has_due);
+	return true;
 }
 
 size_t pgc_run_finalizers(void)
 {
 	size_t count = 0;
 
-	if (require_heap(__func__) || world_attach())
+	if (attach_to_heap(__func__))
 		return 0;
 	free_dead_loaders();
 	heap_lock();
-	while (has_due() || (finalizers.running && !running_here))
+	while (has_due() || (finalizers_are_running() && !is_in_finalizer()))
 		if (has_due())
 			count += run_one();
 		else
-			await_progress(PATIENCE_NS);
+			finalizers_await_progress(PATIENCE_NS);
 	heap_unlock();
 	return count;
 }
 
-/* It ends when none is due, so an idle program has no such thread. */
-static void *run_on_own_thread(void *unused)
+static void run_on_own_thread(struct service *self)
 {
 	bool is_attached = pgc_thread_attach() == 0;
 
-	pthread_detach(pthread_self());
-	pthread_setname_np(pthread_self(), "pagegc-final");
 	heap_lock();
 	while (is_attached && has_due())
 		run_one();
-	WRITE_ONCE(finalizers.has_thread, false);
+	service_rest(self);
 	heap_unlock();
 	pgc_thread_detach();
-	return unused;
 }
 
 void finalizers_poll(void)
 {
-	int saved_errno = errno;
-	pthread_t thread;
+	KEEP_ERRNO;
 
 	free_dead_loaders();
 	/* If no thread can be had, a later call tries again. */
-	if (options.finalizer_thread && has_due() && !READ_ONCE(finalizers.has_thread) &&
-	    !__atomic_exchange_n(&finalizers.has_thread, true, __ATOMIC_RELAXED) &&
-	    world_spawn_with_full_stack(&thread, run_on_own_thread, NULL))
-		WRITE_ONCE(finalizers.has_thread, false);
-	errno = saved_errno;
-}
-
-uint32_t finalizers_finished(void)
-{
-	return READ_ONCE(finalizers.finished);
-}
-
-bool finalizers_await(bool (*is_any_left)(void), uint64_t patience_ns, uint64_t deadline)
-{
-	bool is_getting_on = true;
-
-	heap_lock();
-	while (is_getting_on && is_any_left() && os_now_ns() < deadline)
-		is_getting_on = await_progress(patience_ns);
-	heap_unlock();
-	return is_getting_on;
+	if (options.finalizer_thread && has_due())
+		service_wake(&thread);
 }
 
 uint32_t finalizers_catch_up(void)
 {
-	if (READ_ONCE(finalizers.has_thread) && !running_here)
+	if (service_is_busy(&thread) && !is_in_finalizer())
 		finalizers_await(are_pending, PATIENCE_NS, OS_FOREVER);
 	return finalizers_finished();
 }
 
 void finalizers_fork_child(void)
 {
-	finalizers.running = running_here;
-	finalizers.waiters = 0;
-	finalizers.has_thread = false;
+	finalizer_calls_fork_child();
 	descriptors_fork_child();
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/cell_pauses.h"
+#include "concurrent/cell_marker.h"
 #include "heap/cards.h"
 #include "policy/pacing.h"
 #include "policy/sizing.h"
 #include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "space/cells/revival.h"
-#include "concurrent/cell_marker.h"
+#include "weak/finalizer_calls.h"
 #include "weak/weak.h"
 
 enum { MAX_SPARING_PAUSES = 16, MAX_PRECLEAN_ROUNDS = 3 };
@@ -26,7 +27,7 @@ static struct {
 static bool must_roots_revive(void)
 {
 	static unsigned int in_a_row;
-	bool is_wanted = cell_revival_has_expired() && binding->is_finalizing();
+	bool is_wanted = cell_revival_has_expired() && finalizers_are_running();
 
 	in_a_row = is_wanted && in_a_row < MAX_SPARING_PAUSES ? in_a_row + 1 : 0;
 	return in_a_row;

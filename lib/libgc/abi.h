@@ -46,46 +46,35 @@ void GC_init(void);
 void GC_enable_incremental(void);
 void GC_set_force_unmap_on_gcollect(int value);
 void GC_set_max_heap_size(GC_word size);
-int GC_expand_hp(size_t size);
 size_t GC_get_heap_size(void);
 size_t GC_get_free_bytes(void);
-void GC_start_mark_threads(void);
 void GC_register_displacement(size_t offset);
 
 void *GC_malloc(size_t size);
-void *GC_malloc_atomic(size_t size);
-void *GC_malloc_uncollectable(size_t size);
-void *GC_malloc_atomic_uncollectable(size_t size);
 void *GC_generic_malloc(size_t size, int kind);
-void *GC_realloc(void *object, size_t size);
-void GC_free(void *object);
-char *GC_strdup(const char *text);
-char *GC_strndup(const char *text, size_t most);
 void *GC_base(void *address);
-
-int GC_invoke_finalizers(void);
-typedef void finalizer_registrar(void *object, GC_finalization_proc function, void *data,
-				 GC_finalization_proc *old_function, void **old_data);
-finalizer_registrar GC_register_finalizer, GC_register_finalizer_ignore_self,
-	GC_register_finalizer_no_order, GC_register_finalizer_unreachable;
 
 int GC_thread_is_registered(void);
 void *GC_call_with_gc_active(GC_fn_type function, void *data);
 
 #pragma GCC visibility pop
 
-/* Defines GC_set_NAME and GC_get_NAME. They take no lock, so callbacks may use them. */
-#define SETTING(type, name, variable)         \
-	EXPORT void GC_set_##name(type value) \
-	{                                     \
-		WRITE_ONCE(variable, value);  \
-	}                                     \
-	EXPORT type GC_get_##name(void)       \
-	{                                     \
-		return READ_ONCE(variable);   \
+/* For the many calls that are one expression. They take no lock, so callbacks may use them. */
+#define FORWARD(type, name, parameters, expression) \
+	EXPORT type name parameters                 \
+	{                                           \
+		return expression;                  \
 	}
+#define GETTER(type, name, expression) FORWARD(type, name, (void), expression)
+#define SETTER(type, name, variable) FORWARD(void, name, (type value), WRITE_ONCE(variable, value))
+#define SETTING(type, name, variable)         \
+	SETTER(type, GC_set_##name, variable) \
+	GETTER(type, GC_get_##name, READ_ONCE(variable))
 
-/* Another name for a function of the same file. */
+/*
+ * Another name for a function of the same file. In the C calling conventions, that need not know of
+ * further arguments, such as the file and line that are passed to a GC_debug_ call.
+ */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
 #define ALIAS(name, function) \
 	EXPORT extern __typeof__(function) name __attribute__((alias(#function)))

@@ -145,7 +145,7 @@ void *GC_malloc(size_t size)
 	return allocate_object(KIND_NORMAL, size);
 }
 
-void *GC_malloc_atomic(size_t size)
+EXPORT void *GC_malloc_atomic(size_t size)
 {
 	return allocate_object(KIND_ATOMIC, size);
 }
@@ -157,12 +157,12 @@ void *GC_generic_malloc(size_t size, int kind)
 	return allocate_object(kind, size);
 }
 
-void *GC_malloc_uncollectable(size_t size)
+EXPORT void *GC_malloc_uncollectable(size_t size)
 {
 	return allocate_slowly(KIND_UNCOLLECTABLE, size);
 }
 
-void *GC_malloc_atomic_uncollectable(size_t size)
+EXPORT void *GC_malloc_atomic_uncollectable(size_t size)
 {
 	return allocate_slowly(KIND_ATOMIC_UNCOLLECTABLE, size);
 }
@@ -230,7 +230,7 @@ EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t size)
 	return 0;
 }
 
-char *GC_strndup(const char *text, size_t most)
+EXPORT char *GC_strndup(const char *text, size_t most)
 {
 	size_t length = strnlen(text, most);
 	char *copy = GC_malloc_atomic(length + 1);
@@ -244,7 +244,7 @@ char *GC_strndup(const char *text, size_t most)
 	return copy;
 }
 
-char *GC_strdup(const char *text)
+EXPORT char *GC_strdup(const char *text)
 {
 	return text ? GC_strndup(text, SIZE_MAX) : NULL;
 }
@@ -258,7 +258,7 @@ static struct range cell_at(void *object, const char *call)
 	return cell;
 }
 
-void GC_free(void *object)
+EXPORT void GC_free(void *object)
 {
 	if (!object)
 		return;
@@ -274,7 +274,7 @@ void GC_free(void *object)
 	cell_free(cell);
 }
 
-void *GC_realloc(void *object, size_t size)
+EXPORT void *GC_realloc(void *object, size_t size)
 {
 	if (!object)
 		return GC_malloc(size);
@@ -305,3 +305,22 @@ void *GC_realloc(void *object, size_t size)
 	}
 	return copy;
 }
+
+/* The objects of GC_DEBUG are plain ones: there is no header, and no check for overwrites. */
+EXPORT const size_t GC_debug_header_size = 0;
+
+GETTER(size_t, GC_get_debug_header_size, GC_debug_header_size)
+ALIAS(GC_debug_malloc, GC_malloc);
+ALIAS(GC_debug_malloc_ignore_off_page, GC_malloc);
+ALIAS(GC_debug_malloc_stubborn, GC_malloc);
+ALIAS(GC_debug_malloc_replacement, GC_malloc);
+ALIAS(GC_debug_malloc_atomic, GC_malloc_atomic);
+ALIAS(GC_debug_malloc_atomic_ignore_off_page, GC_malloc_atomic);
+ALIAS(GC_debug_malloc_uncollectable, GC_malloc_uncollectable);
+ALIAS(GC_debug_malloc_atomic_uncollectable, GC_malloc_atomic_uncollectable);
+ALIAS(GC_debug_generic_or_special_malloc, GC_generic_malloc);
+ALIAS(GC_debug_realloc, GC_realloc);
+ALIAS(GC_debug_realloc_replacement, GC_realloc);
+ALIAS(GC_debug_free, GC_free);
+ALIAS(GC_debug_strdup, GC_strdup);
+ALIAS(GC_debug_strndup, GC_strndup);

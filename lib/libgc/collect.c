@@ -6,8 +6,8 @@
 #include "os/os.h"
 #include "policy/sizing.h"
 #include "space/cells/pages.h"
-#include "space/cells/revival.h"
 #include "trace/binding.h"
+#include "weak/cell_tables.h"
 
 enum event {
 	EVENT_START,
@@ -46,6 +46,8 @@ SETTING(GC_on_collection_event_proc, on_collection_event, on_event)
 SETTING(GC_stop_func, stop_func, stop_function)
 SETTING(int, disable_automatic_collection, only_on_request)
 SETTING(int, force_unmap_on_gcollect, always_unmaps)
+GETTER(int, GC_is_incremental_mode, is_incremental)
+GETTER(int, GC_is_disabled, READ_ONCE(GC_dont_gc) != 0)
 
 static void tell(enum event event)
 {
@@ -64,10 +66,9 @@ static void before_pause(void)
 		callback();
 	apply_variables();
 	count_before_pause();
-	/* Now they are at their fullest, so they will not have to grow again at once. */
-	shrink_links();
-	shrink_finalizers();
 	ask_about_toggles();
+	/* Now they are at their fullest, so they will not have to grow again at once. */
+	cell_tables_shrink();
 	ask_about_static_data();
 	tell(EVENT_PRE_STOP_WORLD);
 }
@@ -120,24 +121,16 @@ static bool allows_collection(bool is_asked_for)
 
 static void process_weak(bool only_young)
 {
-	pace_before_finalizers(only_young);
-	keep_for_finalizers(only_young);
-	clear_short_links(only_young);
-	pace_after_finalizers(only_young, queue_finalizers(only_young));
-	clear_weak_toggles();
-	settle_links(only_young);
+	bool is_exact = !only_young && !cycle_step();
 
-	bool has_revived = cell_revival_end(only_young);
-
-	age_links(only_young, has_revived);
-	age_finalizers(only_young, has_revived);
+	pace_after_finalizers(only_young,
+			      cell_tables_process(only_young, is_exact, forget_changed_marks));
 }
 
 const struct binding libgc_binding = {
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
 	.wants_marking = wants_marking,
-	.is_finalizing = is_finalizing,
 	.notify = notify,
 	.scan_roots = scan_all_roots,
 	.scan_queue = scan_finalizer_queue,
@@ -216,11 +209,6 @@ void GC_enable_incremental(void)
 	is_incremental = true;
 }
 
-EXPORT int GC_is_incremental_mode(void)
-{
-	return is_incremental;
-}
-
 /* What a program must know is whether its system calls can fail on the heap. */
 EXPORT int GC_incremental_protection_needs(void)
 {
@@ -230,9 +218,8 @@ EXPORT int GC_incremental_protection_needs(void)
 
 static void change_disabled(int change)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	WRITE_ONCE(GC_dont_gc, GC_dont_gc + change);
-	heap_unlock();
 }
 
 EXPORT void GC_disable(void)
@@ -245,44 +232,26 @@ EXPORT void GC_enable(void)
 	change_disabled(-1);
 }
 
-EXPORT int GC_is_disabled(void)
-{
-	return READ_ONCE(GC_dont_gc) != 0;
-}
-
 /* No memory is touched: old objects may fill that much before they are marked. */
-int GC_expand_hp(size_t size)
+EXPORT int GC_expand_hp(size_t size)
 {
 	ensure_started();
-	heap_lock();
 
+	HOLD_HEAP_LOCK;
 	size_t now = GC_get_heap_size();
-	bool fits = size <= left_of(min_size(cell_pages.max, cell_pages.limit), now);
 
-	if (fits) {
-		WRITE_ONCE(heap_floor, now + align_up(size, OS_PAGE_SIZE));
-		apply_sizes();
-	}
-	heap_unlock();
-	return fits;
+	if (size > left_of(min_size(cell_pages.max, cell_pages.limit), now))
+		return false;
+	WRITE_ONCE(heap_floor, now + align_up(size, OS_PAGE_SIZE));
+	apply_sizes();
+	return true;
 }
 
-EXPORT void GC_alloc_lock(void)
-{
-	heap_lock();
-}
-
-EXPORT void GC_alloc_unlock(void)
-{
-	heap_unlock();
-}
+FORWARD(void, GC_alloc_lock, (void), heap_lock())
+FORWARD(void, GC_alloc_unlock, (void), heap_unlock())
 
 EXPORT void *GC_call_with_alloc_lock(GC_fn_type function, void *data)
 {
-	heap_lock();
-
-	void *result = function(data);
-
-	heap_unlock();
-	return result;
+	HOLD_HEAP_LOCK;
+	return function(data);
 }

@@ -47,7 +47,6 @@ EXPORT void *GC_clear_stack(void *result)
 	return result;
 }
 
-/* In the C calling conventions, a function need not know of arguments that it does not read. */
 static void do_nothing(void)
 {
 }

@@ -70,38 +70,18 @@ void report_value(struct root_visitor *visitor, uintptr_t value);
 
 void forget_changed_marks(void);
 
-/* links.c: in a pause, but for the last two */
-
-void clear_short_links(bool only_young);
-/* When finalizers have revived all that they will. */
-void settle_links(bool only_young);
-void age_links(bool only_young, bool has_revived);
-/* Under the heap lock. */
-void shrink_links(void);
-size_t count_links(void);
-
 /* toggles.c */
 
 /* Under the heap lock, before a pause. */
 void ask_about_toggles(void);
 void scan_strong_toggles(struct root_visitor *visitor);
-void clear_weak_toggles(void);
 
 /* finalizers.c */
 
 void scan_finalizer_roots(struct root_visitor *visitor, bool only_young);
 void scan_finalizer_queue(struct root_visitor *visitor);
-/* Keeps what finalizers that are put off or already queued lead to, and begins the revival. */
-void keep_for_finalizers(bool only_young);
-/* Returns how many finalizers of dead cells must wait for those of others. */
-size_t queue_finalizers(bool only_young);
-void age_finalizers(bool only_young, bool has_revived);
-bool is_finalizing(void);
-/* Under the heap lock. */
-void shrink_finalizers(void);
 /* Under the heap lock, after a pause. */
 void announce_finalizers(void);
-size_t count_finalizers(void);
 /* With no lock: an object of GC_finalized_malloc that is freed is not finalized. */
 void forget_closure(uintptr_t cell);
 
@@ -114,7 +94,6 @@ void relieve_descriptors(void);
 
 /* threads.c */
 
-void start_threads(void);
 /* Attaches the calling thread, which is in no blocking region, and gives it its cache. */
 void enter_heap(void);
 /* In a pause. */
@@ -123,20 +102,14 @@ void notify_thread_events(int event);
 
 /* pace.c: under the heap lock, but for hints and for the last */
 
-/* Work that links and finalizers make for collections. */
-extern struct weak_work {
-	size_t new_records, new_finalizers; /* since the last pause */
-	size_t put_off_finalizers; /* of dead cells, which wait for the next marking */
-} weak_work;
+extern size_t new_finalizers; /* since the last pause */
 /* GC_expand_hp and GC_INITIAL_HEAP_SIZE have promised so much. */
 extern size_t heap_floor;
 void apply_sizes(void);
 bool wants_young(void);
 bool wants_marking(void);
-void pace_before_finalizers(bool only_young);
 void pace_after_finalizers(bool only_young, size_t waiting);
-/* For a thread that allocates, with no lock: it ends a cycle that chains have waited too long for.
- */
+/* For a thread that allocates, with no lock: ends a cycle that chains have long waited for. */
 void keep_chains_draining(void);
 
 /* collect.c and statistics.c */

@@ -86,12 +86,8 @@ EXPORT unsigned int GC_new_kind_inner(void **list, GC_word descriptor, int adds_
 
 EXPORT unsigned int GC_new_kind(void **list, GC_word descriptor, int adds_size, int clears)
 {
-	heap_lock();
-
-	unsigned int kind = GC_new_kind_inner(list, descriptor, adds_size, clears);
-
-	heap_unlock();
-	return kind;
+	HOLD_HEAP_LOCK;
+	return GC_new_kind_inner(list, descriptor, adds_size, clears);
 }
 
 /* No lock: the number reaches a pause only through a kind or an object that is made later. */

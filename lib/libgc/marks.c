@@ -4,8 +4,8 @@
  * old. In one it means reached, or a callback would pass over an object that it has to keep.
  */
 #include "libgc/internal.h"
-#include "libgc/registry.h"
 #include "trace/cell_tracer.h"
+#include "weak/weak_table.h"
 
 typedef void (*GC_reachable_object_proc)(void *object, size_t size, void *data);
 
@@ -13,7 +13,7 @@ typedef void (*GC_reachable_object_proc)(void *object, size_t size, void *data);
  * Marks that the program has changed outside a trace, by object. Only it sees them: an old object
  * that became young would lack the cards that lead to it.
  */
-static struct registry changed_marks;
+static struct weak_table changed_marks;
 
 void *GC_base(void *address)
 {
@@ -43,7 +43,7 @@ EXPORT int GC_get_kind_and_size(const void *object, size_t *size)
 EXPORT int GC_is_marked(const void *object)
 {
 	uintptr_t cell = (uintptr_t)object;
-	const struct record *change = registry_find(&changed_marks, cell);
+	const struct record *change = weak_table_find(&changed_marks, cell);
 
 	if (change)
 		return change->mode;
@@ -56,9 +56,9 @@ EXPORT int GC_is_marked(const void *object)
 
 static void change_mark(const void *object, bool is_marked)
 {
-	struct record *change = registry_find(&changed_marks, (uintptr_t)object);
+	struct record *change = weak_table_put(&changed_marks, (uintptr_t)object);
 
-	if (!change && !(change = registry_add(&changed_marks, (uintptr_t)object)))
+	if (!change)
 		abort_client("no memory to change the mark of %p", object);
 	change->mode = is_marked;
 }
@@ -88,8 +88,8 @@ EXPORT void GC_clear_mark_bit(const void *object)
 void forget_changed_marks(void)
 {
 	for_each_record(record, &changed_marks, true)
-		registry_remove(&changed_marks, record);
-	registry_forget_recent(&changed_marks);
+		weak_table_remove(&changed_marks, record);
+	weak_table_age(&changed_marks, true, NULL);
 }
 
 struct enumeration {

@@ -6,6 +6,7 @@
 #include "policy/sizing.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
+#include "weak/cell_tables.h"
 
 #define MIN_EARLY_SIZE (256 * KIB)
 
@@ -17,8 +18,7 @@ enum {
 	SLACK_TIMES_DIVISOR = 500, /* in percent */
 };
 
-struct weak_work weak_work;
-size_t heap_floor;
+size_t new_finalizers, heap_floor;
 
 /* As of the last marking. */
 static struct {
@@ -46,9 +46,8 @@ bool wants_young(void)
 {
 	size_t fresh = READ_ONCE(young.eden_used);
 
-	return fresh + READ_ONCE(weak_work.new_records) * RECORD_WEIGHT >=
-		       READ_ONCE(young.eden_size) ||
-	       (fresh >= early_size() && (READ_ONCE(weak_work.new_finalizers) >= MANY_FINALIZERS ||
+	return fresh + cell_tables_count_recent() * RECORD_WEIGHT >= READ_ONCE(young.eden_size) ||
+	       (fresh >= early_size() && (READ_ONCE(new_finalizers) >= MANY_FINALIZERS ||
 					  (!cycle_step() && wants_marking())));
 }
 
@@ -59,7 +58,7 @@ static size_t allocated_since_marking(void)
 
 bool wants_marking(void)
 {
-	return count_finalizers() &&
+	return READ_ONCE(cell_finalizers.table.count) &&
 	       allocated_since_marking() / READ_ONCE(patience) >= early_size();
 }
 
@@ -70,31 +69,25 @@ void keep_chains_draining(void)
 		cycle_complete();
 }
 
-void pace_before_finalizers(bool only_young)
-{
-	weak_work.new_records = weak_work.new_finalizers = 0;
-	if (!only_young)
-		weak_work.put_off_finalizers = 0;
-}
-
 /*
  * Each marking finalizes one more link of a chain, so while chains drain they come at libgc's pace.
  * Otherwise they only look for old objects that have died, and get rarer each time.
  */
 void pace_after_finalizers(bool only_young, size_t waiting)
 {
+	new_finalizers = 0;
 	/* Those in a cycle wait for ever, and their number stays the same. */
 	WRITE_ONCE(is_draining,
 		   only_young ? is_draining || waiting : waiting && waiting != marked.waiting);
-	if (is_draining || weak_work.put_off_finalizers >= MANY_FINALIZERS / 2)
+	if (is_draining || cell_finalizers.put_off >= MANY_FINALIZERS / 2)
 		WRITE_ONCE(patience, 1);
 	else if (!only_young)
 		WRITE_ONCE(patience, min_size(4 * patience, MOST_PATIENCE));
-	else if (count_finalizers() >= marked.finalizers + MANY_FINALIZERS)
+	else if (cell_finalizers.table.count >= marked.finalizers + MANY_FINALIZERS)
 		WRITE_ONCE(patience, min_size(patience, FIRST_PATIENCE));
 	if (only_young)
 		return;
 	WRITE_ONCE(marked.allocated, cell_space.allocated);
-	marked.finalizers = count_finalizers();
+	marked.finalizers = cell_finalizers.table.count;
 	marked.waiting = waiting;
 }

@@ -2,6 +2,7 @@
 /* Warnings, fatal errors and dumps. */
 #include "libgc/internal.h"
 #include "space/cells/blocks.h"
+#include "weak/cell_tables.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ static void print_abort(const char *message)
 static GC_warn_proc warn_proc = print_warning;
 EXPORT GC_abort_func GC_on_abort = print_abort;
 
+SETTER(int, GC_set_log_fd, log_descriptor)
 SETTING(GC_warn_proc, warn_proc, warn_proc)
 SETTING(GC_abort_func, abort_func, GC_on_abort)
 
@@ -57,11 +59,6 @@ EXPORT void GC_abort_on_oom(void)
 	exit(1);
 }
 
-EXPORT void GC_set_log_fd(int descriptor)
-{
-	log_descriptor = descriptor;
-}
-
 #define PRINTER(name, descriptor)                        \
 	EXPORT void name(const char *format, ...)        \
 	{                                                \
@@ -93,7 +90,8 @@ EXPORT void GC_dump_regions(void)
 
 EXPORT void GC_dump_finalization(void)
 {
-	GC_printf("%zu finalizers, %zu disappearing links\n", count_finalizers(), count_links());
+	GC_printf("%u finalizers, %zu disappearing links\n", READ_ONCE(cell_finalizers.table.count),
+		  (size_t)short_links.count + long_links.count);
 }
 
 EXPORT void GC_dump_named(const char *name)

@@ -1,22 +1,19 @@
 // SPDX-License-Identifier: MIT
 /* Static data, the ranges that the program adds and excludes, and push_other_roots. */
 #include "libgc/internal.h"
+#include "os/array.h"
 #include "os/peek.h"
 #include "roots/scan.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-/* In memory of its own, which a pause can grow and which is no root. */
-struct list {
-	void *items;
-	size_t size, capacity; /* in bytes */
-};
-
+typedef ARRAY_OF(struct range) range_list;
 typedef int (*GC_has_static_roots_func)(const char *file, void *start, size_t size);
 
 /* The first two are sorted by start. The heap lock guards all. */
-static struct list added, excluded, declined, pushed;
+static range_list added, excluded, declined;
+static ARRAY_OF(uintptr_t) pushed;
 static GC_has_static_roots_func has_static_roots;
 /* That is no error yet: the program may exclude the pages, or open them, before it collects. */
 static bool was_given_unreadable;
@@ -24,32 +21,19 @@ static bool was_given_unreadable;
 struct root_visitor *pushing_to;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
-#define for_each_range(item, list)              \
-	for (struct range *item = (list).items; \
-	     (char *)(item) < (char *)(list).items + (list).size; (item)++)
+#define for_each_range(item, list) \
+	for (struct range *item = (list).items; (item) < (list).items + (list).count; (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static void insert(struct list *list, size_t offset, const void *item, size_t size)
+static void require_memory(bool has_grown)
 {
-	if (list->size + size > list->capacity) {
-		size_t larger = 2 * list->capacity + OS_PAGE_SIZE;
-
-		list->items = os_remap(list->items, list->capacity, larger);
-		if (!list->items)
-			fatal("no memory to list the roots");
-		list->capacity = larger;
-	}
-
-	char *place = (char *)list->items + offset;
-
-	memmove(place + size, place, list->size - offset);
-	memcpy(place, item, size);
-	list->size += size;
+	if (!has_grown)
+		fatal("no memory to list the roots");
 }
 
-static void add_range(struct list *list, struct range range)
+static void add_range(range_list *list, struct range range)
 {
-	size_t offset = 0;
+	size_t place = 0;
 
 	if (range.start >= range.end)
 		return;
@@ -58,9 +42,12 @@ static void add_range(struct list *list, struct range range)
 			known->end = max_size(known->end, range.end);
 			return;
 		}
-		offset += known->start < range.start ? sizeof(range) : 0;
+		place += known->start < range.start;
 	}
-	insert(list, offset, &range, sizeof(range));
+	require_memory(array_append(*list, range));
+	memmove(&list->items[place + 1], &list->items[place],
+		(list->count - 1 - place) * sizeof(range));
+	list->items[place] = range;
 }
 
 EXPORT void GC_add_roots(void *start, void *end)
@@ -69,52 +56,45 @@ EXPORT void GC_add_roots(void *start, void *end)
 	bool is_unreadable = start < end && !os_is_readable(range);
 
 	ensure_started();
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	was_given_unreadable |= is_unreadable;
 	add_range(&added, range);
-	heap_unlock();
 }
 
 EXPORT void GC_remove_roots(void *start, void *end)
 {
 	size_t count = 0;
 
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	for_each_range(range, added)
 		if (range->start < align_down((uintptr_t)start, sizeof(void *)) ||
 		    range->end > align_up((uintptr_t)end, sizeof(void *)))
-			((struct range *)added.items)[count++] = *range;
-	added.size = count * sizeof(struct range);
-	heap_unlock();
+			added.items[count++] = *range;
+	added.count = count;
 }
 
 /* Static data is looked up anew in each pause, unless GC_no_dls is set. */
 EXPORT void GC_clear_roots(void)
 {
 	ensure_started();
-	heap_lock();
-	added.size = 0;
-	heap_unlock();
+	HOLD_HEAP_LOCK;
+	added.count = 0;
 }
 
 EXPORT void GC_exclude_static_roots(void *start, void *end)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	if (start != end)
 		add_range(&excluded, (struct range){ align_down((uintptr_t)start, sizeof(void *)),
 						     align_up((uintptr_t)end, sizeof(void *)) });
-	heap_unlock();
 }
 
 EXPORT void GC_clear_exclusion_table(void)
 {
-	WRITE_ONCE(excluded.size, 0);
+	WRITE_ONCE(excluded.count, 0);
 }
 
-EXPORT void GC_register_has_static_roots_callback(GC_has_static_roots_func function)
-{
-	WRITE_ONCE(has_static_roots, function);
-}
+SETTER(GC_has_static_roots_func, GC_register_has_static_roots_callback, has_static_roots)
 
 struct offset_filter {
 	struct root_visitor visitor;
@@ -168,13 +148,13 @@ static void ask_filter(struct root_visitor *unused, const char *file, struct ran
 
 	(void)unused;
 	if (filter && may_hold_roots(data) && !filter(file, (void *)data.start, range_size(data)))
-		insert(&declined, declined.size, &data, sizeof(data));
+		require_memory(array_append(declined, data));
 }
 
 /* The loader's lock is held from here until the pause ends. */
 void ask_about_static_data(void)
 {
-	declined.size = 0;
+	declined.count = 0;
 	if (READ_ONCE(has_static_roots))
 		roots_scan_static(&(struct root_visitor){ .visit_static = ask_filter });
 }
@@ -196,8 +176,9 @@ bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 	roots_scan(visitor);
 	for_each_range(range, added)
 		scan_unless_excluded(*range, visitor);
-	scan_words((struct range){ (uintptr_t)pushed.items, (uintptr_t)pushed.items + pushed.size },
-		   visitor);
+	scan_words(
+		(struct range){ (uintptr_t)pushed.items, (uintptr_t)(pushed.items + pushed.count) },
+		visitor);
 	scan_finalizer_roots(visitor, only_young);
 	scan_strong_toggles(visitor);
 	return false;
@@ -223,14 +204,8 @@ static void keep_pushed(struct root_visitor *visitor, struct range range)
 	uintptr_t value = range.start + 1;
 
 	(void)visitor;
-	if (!cell_bit(cells.used, value))
-		return;
-	if (pushed.size == pushed.capacity) {
-		insert(&pushed, pushed.size, &value, sizeof(value));
-		return;
-	}
-	*(uintptr_t *)((char *)pushed.items + pushed.size) = value;
-	pushed.size += sizeof(value);
+	if (cell_bit(cells.used, value))
+		require_memory(array_append(pushed, value));
 }
 
 /*
@@ -241,7 +216,7 @@ void gather_other_roots(void (*announce)(void))
 {
 	struct root_visitor visitor = { .bounds = heap_range(), .visit = keep_pushed };
 
-	pushed.size = 0;
+	pushed.count = 0;
 	pushing_to = &visitor;
 	announce();
 

@@ -4,12 +4,12 @@
 #include "libgc/internal.h"
 #include "policy/collector.h"
 #include "space/cells/pages.h"
+#include "thread/mutator.h"
 #include "thread/stop_signal.h"
 #include "thread/workers.h"
 #include "trace/binding.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,6 +30,12 @@ static size_t default_heap_max;
 
 SETTING(GC_word, free_space_divisor, GC_free_space_divisor)
 SETTING(int, no_dls, GC_no_dls)
+SETTER(unsigned int, GC_set_markers_count, markers)
+GETTER(int, GC_is_init_called, READ_ONCE(is_starting))
+GETTER(unsigned int, GC_get_version, VERSION)
+GETTER(int, GC_get_all_interior_pointers, GC_all_interior_pointers)
+GETTER(int, GC_get_find_leak, GC_find_leak)
+GETTER(int, GC_get_pages_executable, wants_executable)
 
 /* A number with an optional k, m or g; 0 if the variable is unset, or is something else. */
 static size_t number_from(const char *variable)
@@ -119,8 +125,7 @@ static void adopt_heap(void)
 	if (!(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES))
 		fatal("barrier %s needs a program that was compiled for it",
 		      pgc_barrier_name(heap.barrier));
-	/* Programs hide pointers in the upper bits, and extra_bytes takes care of an object's end.
-	 */
+	/* Programs hide pointers in the upper bits. extra_bytes takes care of an object's end. */
 	cells.address_mask = UINTPTR_MAX;
 	cells_stop_filling();
 	binding = &libgc_binding;
@@ -138,7 +143,7 @@ static void make_executable(void)
 static void start(void)
 {
 	static const struct heap_variant variant = { set_defaults, adopt_heap };
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
 	WRITE_ONCE(is_starting, true);
 	read_environment();
@@ -149,11 +154,11 @@ static void start(void)
 		make_executable();
 	GC_least_plausible_heap_addr = (void *)heap.base;
 	GC_greatest_plausible_heap_addr = (void *)heap.memory->whole.end;
-	start_threads();
+	if (!GC_stackbottom && this_mutator.is_main)
+		GC_stackbottom = (char *)this_mutator.stack.end;
 	store_release(has_started, true);
 	if (secure_getenv("GC_ENABLE_INCREMENTAL"))
 		GC_enable_incremental();
-	errno = saved_errno;
 }
 
 void GC_init(void)
@@ -164,27 +169,11 @@ void GC_init(void)
 		pthread_once(&once, start);
 }
 
-EXPORT int GC_is_init_called(void)
-{
-	return READ_ONCE(is_starting);
-}
-
-EXPORT unsigned int GC_get_version(void)
-{
-	return VERSION;
-}
-
 EXPORT void GC_set_all_interior_pointers(int value)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	GC_all_interior_pointers = value != 0;
 	apply_variables();
-	heap_unlock();
-}
-
-EXPORT int GC_get_all_interior_pointers(void)
-{
-	return GC_all_interior_pointers;
 }
 
 /* A pointer with this offset is stored only from now on, so its card will be scanned. */
@@ -196,25 +185,12 @@ void GC_register_displacement(size_t offset)
 	bitmap_set_atomic(cells.offsets, offset);
 }
 
-EXPORT int GC_get_find_leak(void)
-{
-	return GC_find_leak;
-}
+ALIAS(GC_debug_register_displacement, GC_register_displacement);
 
 EXPORT void GC_set_pages_executable(int value)
 {
 	if (!READ_ONCE(is_starting))
 		wants_executable = value != 0;
-}
-
-EXPORT int GC_get_pages_executable(void)
-{
-	return wants_executable;
-}
-
-EXPORT void GC_set_markers_count(unsigned int count)
-{
-	markers = count;
 }
 
 EXPORT void GC_set_suspend_signal(int number)

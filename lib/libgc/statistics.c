@@ -30,37 +30,12 @@ static uint64_t pause_began_ns, paused_ns;
 
 SETTING(GC_on_heap_resize_proc, on_heap_resize, GC_on_heap_resize)
 
-EXPORT GC_word GC_get_gc_no(void)
-{
-	return READ_ONCE(GC_gc_no);
-}
-
 /* What GC_expand_hp has promised counts, although it is not touched before it is needed. */
 size_t GC_get_heap_size(void)
 {
 	size_t size = max_size(regions_bytes_of(OLD_KINDS), READ_ONCE(heap_floor));
 
 	return max_size(min_size(size, READ_ONCE(cell_pages.limit)), READ_ONCE(cell_pages.bytes));
-}
-
-size_t GC_get_free_bytes(void)
-{
-	return left_of(GC_get_heap_size(), READ_ONCE(cell_pages.bytes));
-}
-
-EXPORT size_t GC_get_obtained_from_os_bytes(void)
-{
-	return max_size(READ_ONCE(largest_heap), GC_get_heap_size());
-}
-
-EXPORT size_t GC_get_unmapped_bytes(void)
-{
-	return left_of(READ_ONCE(largest_heap), GC_get_heap_size());
-}
-
-EXPORT size_t GC_get_memory_use(void)
-{
-	return READ_ONCE(cell_pages.bytes);
 }
 
 EXPORT size_t GC_get_total_bytes(void)
@@ -71,11 +46,6 @@ EXPORT size_t GC_get_total_bytes(void)
 	return READ_ONCE(cell_space.allocated) + reused;
 }
 
-EXPORT size_t GC_get_bytes_since_gc(void)
-{
-	return left_of(GC_get_total_bytes(), READ_ONCE(at_last_pause.allocated));
-}
-
 static size_t freed_bytes(void)
 {
 	size_t freed, reused;
@@ -84,10 +54,16 @@ static size_t freed_bytes(void)
 	return freed;
 }
 
-EXPORT size_t GC_get_expl_freed_bytes_since_gc(void)
-{
-	return left_of(freed_bytes(), READ_ONCE(at_last_pause.freed));
-}
+GETTER(GC_word, GC_get_gc_no, READ_ONCE(GC_gc_no))
+GETTER(size_t, GC_get_memory_use, READ_ONCE(cell_pages.bytes))
+GETTER(size_t, GC_get_free_bytes, left_of(GC_get_heap_size(), READ_ONCE(cell_pages.bytes)))
+GETTER(size_t, GC_get_obtained_from_os_bytes, max_size(READ_ONCE(largest_heap), GC_get_heap_size()))
+GETTER(size_t, GC_get_unmapped_bytes, left_of(READ_ONCE(largest_heap), GC_get_heap_size()))
+GETTER(size_t, GC_get_bytes_since_gc,
+       left_of(GC_get_total_bytes(), READ_ONCE(at_last_pause.allocated)))
+GETTER(size_t, GC_get_expl_freed_bytes_since_gc,
+       left_of(freed_bytes(), READ_ONCE(at_last_pause.freed)))
+GETTER(unsigned long, GC_get_full_gc_total_time, paused_ns / NS_PER_MS)
 
 EXPORT size_t GC_get_prof_stats_unsafe(void *result, size_t size)
 {
@@ -114,10 +90,8 @@ EXPORT size_t GC_get_prof_stats_unsafe(void *result, size_t size)
 
 EXPORT size_t GC_get_prof_stats(void *result, size_t size)
 {
-	heap_lock();
-	size = GC_get_prof_stats_unsafe(result, size);
-	heap_unlock();
-	return size;
+	HOLD_HEAP_LOCK;
+	return GC_get_prof_stats_unsafe(result, size);
 }
 
 EXPORT void GC_get_heap_usage_safe(GC_word *heap_size, GC_word *free_bytes, GC_word *unmapped,
@@ -148,11 +122,6 @@ EXPORT size_t GC_get_size_map_at(int size)
 EXPORT void GC_start_performance_measurement(void)
 {
 	measures_time = true;
-}
-
-EXPORT unsigned long GC_get_full_gc_total_time(void)
-{
-	return paused_ns / NS_PER_MS;
 }
 
 static void note_heap_size(void)

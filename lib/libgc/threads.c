@@ -27,6 +27,7 @@ static GC_on_thread_event_proc on_thread_event;
 static __thread bool is_unregistered;
 
 SETTING(GC_on_thread_event_proc, on_thread_event, on_thread_event)
+GETTER(int, GC_get_parallel, READ_ONCE(GC_parallel))
 
 static bool is_attached(void)
 {
@@ -37,12 +38,6 @@ static void attach(void)
 {
 	if (world_attach() != 0)
 		abort_client("%s", last_failure());
-}
-
-void start_threads(void)
-{
-	if (!GC_stackbottom && this_mutator.is_main)
-		GC_stackbottom = (char *)this_mutator.stack.end;
 }
 
 void enter_heap(void)
@@ -81,18 +76,13 @@ void notify_thread_events(int event)
 }
 
 /* Helpers start when a pause needs them. */
-void GC_start_mark_threads(void)
+EXPORT void GC_start_mark_threads(void)
 {
 	ensure_started();
 	WRITE_ONCE(GC_parallel, (int)workers_count() - 1);
 }
 
 ALIAS(GC_allow_register_threads, GC_start_mark_threads);
-
-EXPORT int GC_get_parallel(void)
-{
-	return READ_ONCE(GC_parallel);
-}
 
 int GC_thread_is_registered(void)
 {
@@ -172,10 +162,7 @@ EXPORT void *GC_call_with_stack_base(void *(*function)(struct GC_stack_base *, v
 	return function(&base, data);
 }
 
-EXPORT void *GC_do_blocking(GC_fn_type function, void *data)
-{
-	return pgc_blocking(function, data);
-}
+FORWARD(void *, GC_do_blocking, (GC_fn_type function, void *data), pgc_blocking(function, data))
 
 static void block_again(void *outer)
 {
@@ -245,7 +232,7 @@ static void *run_thread(void *data)
 	return start(argument);
 }
 
-/* Within this library, the plain names are the interposers of lib/api/. */
+/* Within this library, the plain names are the interposers of lib/interpose/. */
 
 EXPORT int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			     void *(*start)(void *), void *argument)
@@ -266,33 +253,11 @@ EXPORT int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes
 	return error;
 }
 
-EXPORT int GC_pthread_join(pthread_t thread, void **result)
-{
-	return pthread_join(thread, result);
-}
-
-EXPORT int GC_pthread_detach(pthread_t thread)
-{
-	return pthread_detach(thread);
-}
-
-EXPORT int GC_pthread_cancel(pthread_t thread)
-{
-	return pthread_cancel(thread);
-}
-
-EXPORT void GC_pthread_exit(void *result)
-{
-	pthread_exit(result);
-}
-
-EXPORT int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *former)
-{
-	return pthread_sigmask(how, set, former);
-}
-
+FORWARD(int, GC_pthread_join, (pthread_t thread, void **result), pthread_join(thread, result))
+FORWARD(int, GC_pthread_detach, (pthread_t thread), pthread_detach(thread))
+FORWARD(int, GC_pthread_cancel, (pthread_t thread), pthread_cancel(thread))
+FORWARD(void, GC_pthread_exit, (void *result), pthread_exit(result))
+FORWARD(int, GC_pthread_sigmask, (int how, const sigset_t *set, sigset_t *former),
+	pthread_sigmask(how, set, former))
 /* Pauses hold the loader's lock, so they need not be held off. */
-EXPORT void *GC_dlopen(const char *path, int mode)
-{
-	return dlopen(path, mode);
-}
+FORWARD(void *, GC_dlopen, (const char *path, int mode), dlopen(path, mode))

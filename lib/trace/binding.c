@@ -27,7 +27,6 @@ static const struct binding native = { .allows_collection = always,
 				       .wants_young = never,
 				       .wants_marking = never,
 				       .notify = ignore,
-				       .scan_roots = scan_roots,
-				       .is_finalizing = never };
+				       .scan_roots = scan_roots };
 
 const struct binding *binding = &native;

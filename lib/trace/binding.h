@@ -16,8 +16,7 @@ enum pause_stage {
 struct binding {
 	/* Whether a collection may start now. */
 	bool (*allows_collection)(bool is_asked_for);
-	/* Whether it wants a young collection, or a marking, before the heap's size calls for one.
-	 */
+	/* Whether it wants a young collection, or a marking, sooner than the heap's size asks. */
 	bool (*wants_young)(void);
 	bool (*wants_marking)(void);
 	void (*notify)(enum pause_stage stage);
@@ -28,8 +27,6 @@ struct binding {
 	 * what roots_scan does.
 	 */
 	bool (*scan_roots)(struct root_visitor *visitor, bool only_young);
-	/* Whether a finalizer is running, so that roots may hold what has been revived for it. */
-	bool (*is_finalizing)(void);
 	/* These may be NULL. For the verifier: what waits for its finalizer, and must be kept. */
 	void (*scan_queue)(struct root_visitor *visitor);
 	void (*scan_cell)(struct range cell, struct root_visitor *visitor);

@@ -14,7 +14,13 @@
 #include <unistd.h>
 
 void GC_add_roots(void *start, void *end);
+void *GC_malloc_uncollectable(size_t size);
+void GC_free(void *object);
 void GC_gcollect(void);
+int GC_invoke_finalizers(void);
+typedef void finalizer_registrar(void *object, GC_finalization_proc function, void *data,
+				 GC_finalization_proc *old_function, void **old_data);
+finalizer_registrar GC_register_finalizer, GC_register_finalizer_no_order;
 void GC_set_on_collection_event(void (*listener)(int event));
 int GC_general_register_disappearing_link(void **link, const void *object);
 unsigned int GC_new_kind(void **list, GC_word descriptor, int adds_size, int clears);

@@ -2,7 +2,7 @@
 /* What the collector under libgc.so.1 keeps for finalizers. This program's data is no root. */
 #include "support/cells.h"
 
-#include "libgc/registry.h"
+#include "weak/weak_table.h"
 #include "space/cells/revival.h"
 
 int GC_register_long_link(void **link, const void *object);
@@ -327,20 +327,20 @@ static void a_mark_procedure_may_store_its_cell(void)
 static void tables_shrink(void)
 {
 	enum { MANY = 20000, STEP = 1000 };
-	struct registry table = { 0 };
+	struct weak_table table = { 0 };
 	size_t recent = 0;
 
 	for (uintptr_t key = 1; key <= MANY; key++)
-		registry_add(&table, key * 8)->value = key;
-	registry_forget_recent(&table);
+		weak_table_put(&table, key * 8)->data = key;
+	weak_table_age(&table, true, NULL);
 	for_each_record(record, &table, false)
-		if (record->value % STEP)
-			registry_remove(&table, record);
-	registry_touch(&table, registry_find(&table, STEP * sizeof(void *)));
-	registry_shrink(&table);
-	CHECK(table.capacity < STEP && table.count == MANY / STEP && registry_add(&table, 8));
+		if (record->data % STEP)
+			weak_table_remove(&table, record);
+	weak_table_put(&table, STEP * sizeof(void *));
+	weak_table_shrink(&table);
+	CHECK(table.capacity < STEP && table.count == MANY / STEP && weak_table_put(&table, 8));
 	for (uintptr_t key = STEP; key <= MANY; key += STEP)
-		CHECK(registry_find(&table, key * 8)->value == key);
+		CHECK(weak_table_find(&table, key * 8)->data == key);
 	for_each_record(record, &table, true)
 		recent += record->key / 8;
 	CHECK(recent == STEP + 1);
