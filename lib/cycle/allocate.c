@@ -274,7 +274,6 @@ static void collect_young_and_run(const char *cause, void (*job)(void *unused))
 
 int open_space(const struct collector *chosen)
 {
-	card_scan_init();
 	return chosen->space->open(&(struct space_policy){
 		.reserved = sizing.reserved,
 		.max = sizing.max,

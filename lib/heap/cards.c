@@ -16,6 +16,7 @@ struct card_reader young_cards, cycle_cards;
 	for (struct card_reader *reader = young_cards.next; reader; (reader) = (reader)->next) \
 		if ((reader)->is_recording)
 
+static uint64_t *seen; /* what young collections last scanned, to tell which cards repeat */
 static bool suspended, harvested_early;
 /* So many cards get young pointers that a new page, too, is expected to cost more if watched. */
 static bool mostly_busy;
@@ -44,8 +45,8 @@ bool cards_subscribe(struct card_reader *reader)
 bool cards_open(void)
 {
 	cards.shift = pgc_barrier_card_shift(heap.barrier);
-	cards.seen = heap_table_open(1, card_size());
-	if (!cards.seen || !open_tables(&young_cards) || !cards_subscribe(&cycle_cards))
+	seen = heap_table_open(1, card_size());
+	if (!seen || !open_tables(&young_cards) || !cards_subscribe(&cycle_cards))
 		return false;
 	cards.remembered = young_cards.noted_bits;
 	cards.dirty = young_cards.queued_bits;
@@ -123,6 +124,45 @@ struct range cards_next_queued(const struct card_reader *reader, struct range ra
 	size_t card = bitmap_next_set(reader->queued_bits, card_of(range.start), end);
 
 	return (struct range){ card_address(card), card_address(card + (card < end)) };
+}
+
+static struct card_batch take_batch(struct card_reader *reader, size_t first, size_t end)
+{
+	return (struct card_batch){ card_address(align_down(first, BITS_PER_WORD)),
+				    bitmap_take(reader->queued_bits, first, end) };
+}
+
+struct card_batch cards_dequeue(struct card_reader *reader, struct range *rest, size_t most)
+{
+	size_t last = card_of(rest->end);
+	size_t first = bitmap_next_set(reader->queued_bits, card_of(rest->start), last);
+	size_t end = min_size(align_up(first + 1, BITS_PER_WORD), last);
+
+	if (most < BITS_PER_WORD && bitmap_count(reader->queued_bits, first, end) > most)
+		end = first + most;
+	rest->start = card_address(end);
+	return first < end ? take_batch(reader, first, end) : (struct card_batch){ 0 };
+}
+
+struct card_batch cards_claim(struct card_reader *reader, size_t *cursor, uintptr_t end)
+{
+	size_t limit = align_up(card_of(end), BITS_PER_WORD), from = READ_ONCE(*cursor), first;
+
+	do {
+		first = align_down(bitmap_next_set(reader->queued_bits, from, limit),
+				   BITS_PER_WORD);
+		if (first >= limit)
+			return (struct card_batch){ 0 };
+	} while (!compare_exchange(*cursor, &from, first + BITS_PER_WORD, __ATOMIC_RELAXED));
+	return take_batch(reader, first, first + BITS_PER_WORD);
+}
+
+size_t cards_count_repeated(struct card_batch batch)
+{
+	uint64_t *word = &seen[card_of(batch.base) / BITS_PER_WORD], before = READ_ONCE(*word);
+
+	WRITE_ONCE(*word, batch.bits);
+	return __builtin_popcountll(batch.bits & before);
 }
 
 void cards_note_arrival(struct range range)

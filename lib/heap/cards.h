@@ -26,7 +26,6 @@ extern struct card_reader cycle_cards;
 struct cards {
 	unsigned int shift;
 	size_t tracked; /* how many there were at the last scan */
-	uint64_t *seen; /* what collections last scanned there, to tell which cards repeat */
 	uint64_t *remembered, *dirty, *changed, *pending;
 	bool recording;
 };
@@ -86,6 +85,31 @@ struct range cards_next_queued(const struct card_reader *reader, struct range ra
 static inline bool cards_any_queued(const struct card_reader *reader, struct range range)
 {
 	return range_size(cards_next_queued(reader, range));
+}
+
+/* Up to 64 neighbouring cards that a scan has taken out of a queue. There are none if `bits` is 0.
+ */
+struct card_batch {
+	uintptr_t base;
+	uint64_t bits;
+};
+
+/* Takes the first few of *rest, which is this worker's alone and shrinks past them. */
+struct card_batch cards_dequeue(struct card_reader *reader, struct range *rest, size_t most);
+/* The same for workers that share all cards below `end`. *cursor starts as 0. */
+struct card_batch cards_claim(struct card_reader *reader, size_t *cursor, uintptr_t end);
+/* For the young collection: how many of them its last scan there had too. */
+size_t cards_count_repeated(struct card_batch batch);
+
+/* Removes the first card, and returns its address. *next is that of the second, or the same. */
+static force_inline uintptr_t card_batch_pop(struct card_batch *batch, uintptr_t *next)
+{
+	uintptr_t card = batch->base + ((size_t)__builtin_ctzll(batch->bits) << cards.shift);
+
+	batch->bits &= batch->bits - 1;
+	*next = batch->bits ? batch->base + ((size_t)__builtin_ctzll(batch->bits) << cards.shift) :
+			      card;
+	return card;
 }
 
 /* Objects have come to lie in this part of a tracked region. For all but the young collection. */

@@ -61,7 +61,7 @@ struct value_visit {
 static force_inline void visit_slot_value(uintptr_t slot, void *argument)
 {
 	const struct value_visit *values = argument;
-	uintptr_t value = READ_ONCE(*heap_word(slot));
+	uintptr_t value = slot_load(slot);
 
 	if (!(value & 1))
 		values->visit(address_of(value), values->argument);
@@ -73,7 +73,7 @@ static force_inline void each_described_value(struct range cell, struct range pa
 					      void *argument)
 {
 	const struct cell_page *page = cell_page_of(cell.start);
-	const uintptr_t *end = heap_word(cell.end);
+	const uintptr_t *end = heap_memory(cell.end);
 	uintptr_t descriptor = kind_descriptor(&cells.kinds[page->kind], range_size(cell));
 	size_t stride = 0;
 
@@ -89,7 +89,7 @@ static force_inline void each_described_value(struct range cell, struct range pa
 		word %= stride;
 	for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *)) {
 		if (descriptor_has_word(descriptor, word))
-			visit(READ_ONCE(*heap_word(slot)) & cells.address_mask, argument);
+			visit(ambiguous_load(slot) & cells.address_mask, argument);
 		word = word + 1 == stride ? 0 : word + 1;
 	}
 }

@@ -83,6 +83,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 {
 	size_t size = max_size(LEAST_STEP, options.heap_min), below = most.below ? size / 2 : 0;
 
+	heap.filter = filter_choose();
 	heap.region_size = region_size;
 	heap.region_shift = floor_log2(region_size);
 	heap.max_regions = limit / region_size;

@@ -12,6 +12,7 @@
 #pragma once
 #include "barrier/barrier.h"
 #include "base/bitmap.h"
+#include "os/filter.h"
 
 enum region_kind {
 	REGION_FREE,
@@ -27,6 +28,7 @@ enum region_kind {
 #define YOUNG_KINDS (KIND(REGION_EDEN) | KIND(REGION_SURVIVOR))
 #define LARGE_KINDS (KIND(REGION_LARGE) | KIND(REGION_LARGE_TAIL))
 #define OLD_KINDS (KIND(REGION_OLD) | LARGE_KINDS)
+#define SMALL_KINDS (YOUNG_KINDS | KIND(REGION_OLD))
 #define USED_KINDS (YOUNG_KINDS | OLD_KINDS)
 
 /* What an old region's objects have in common. */
@@ -119,6 +121,7 @@ struct heap {
 	uint8_t *groups; /* for each page: the groups of candidates that it may point into */
 
 	pgc_barrier *barrier;
+	word_filter *filter;
 	size_t max_regions, used_regions, dormant_bytes;
 	uint32_t collections;
 	bool is_paused;

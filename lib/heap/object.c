@@ -145,7 +145,7 @@ static void each_held(struct range range, bool is_inferred, object_visitor *visi
 /* The collection has given each live object a start bit. */
 static void each_survivor(object_visitor *visit, void *argument)
 {
-	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
+	for_each_region(region, SMALL_KINDS) {
 		struct range granules = region_granules(region);
 
 		for_each_set_bit(granule, heap.starts, granules.start, granules.end)

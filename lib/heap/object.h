@@ -94,6 +94,11 @@ static inline size_t object_size(uintptr_t object, uint64_t header)
 	return likely(cell_size) ? cell_size - HEADER_SIZE : region_of(object)->large_size;
 }
 
+static inline struct range object_range(uintptr_t object, uint64_t header)
+{
+	return (struct range){ object, object + object_size(object, header) };
+}
+
 /* Granules are counted so that a header and the object's first word share one. */
 static inline size_t granule_of(uintptr_t address)
 {
@@ -120,10 +125,16 @@ static inline struct range region_cells(const struct region *region)
 	return (struct range){ range.start + HEADER_SIZE, range.end - HEADER_SIZE };
 }
 
+/* The region itself, unless it is a large object's tail. */
+static inline const struct region *region_head(const struct region *region)
+{
+	return region->kind == REGION_LARGE_TAIL ? region->head : region;
+}
+
 /* The object of a large region, or of one of its tails. */
 static inline uintptr_t large_object_of(const struct region *region)
 {
-	return region_range(region->kind == REGION_LARGE ? region : region->head).start + GRANULE;
+	return region_range(region_head(region)).start + GRANULE;
 }
 
 /* Whether a slot's value is an object in that range. */

@@ -39,10 +39,10 @@ typedef void slot_visitor(uintptr_t slot, void *argument);
 static force_inline void each_chosen_word(const struct layout *layout, uintptr_t start,
 					  struct range part, slot_visitor *visit, void *argument)
 {
-	for (uintptr_t word = max_size(start, part.start); word + sizeof(void *) <= part.end;
-	     word += sizeof(void *))
-		if (points_into(heap_range(), READ_ONCE(*heap_word(word))) &&
-		    (!heap.is_paused || layout->is_pointer(heap_word(start), heap_word(word))))
+	for (uintptr_t word = max_size(start, part.start); word + SLOT_SIZE <= part.end;
+	     word += SLOT_SIZE)
+		if (points_into(heap_range(), slot_load(word)) &&
+		    (!heap.is_paused || layout->is_pointer(heap_memory(start), heap_memory(word))))
 			visit(word, argument);
 }
 
@@ -73,7 +73,7 @@ static force_inline void each_slot_in(uintptr_t object, uintptr_t end, uint64_t 
 				      struct range part, slot_visitor *visit, void *argument)
 {
 	if (header & HEADER_POINTERS) {
-		for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *))
+		for (uintptr_t slot = part.start; slot < part.end; slot += SLOT_SIZE)
 			visit(slot, argument);
 		return;
 	}
@@ -85,7 +85,7 @@ static force_inline void each_slot_in(uintptr_t object, uintptr_t end, uint64_t 
 	uintptr_t start = object;
 
 	if (header & HEADER_OWNED) {
-		uintptr_t owner = end - sizeof(void *);
+		uintptr_t owner = end - SLOT_SIZE;
 
 		if (range_contains(part, owner))
 			visit(owner, argument);
@@ -115,7 +115,8 @@ static force_inline void note_found(uintptr_t slot, void *found)
 }
 
 /* Whether an aligned address in the object is that of a slot. */
-static inline bool is_slot_of(uintptr_t object, uintptr_t end, uint64_t header, uintptr_t address)
+static force_inline bool is_slot_of(uintptr_t object, uintptr_t end, uint64_t header,
+				    uintptr_t address)
 {
 	bool found = false;
 
@@ -137,6 +138,15 @@ static inline bool header_lists_slots(uint64_t header)
 	return !(header & (HEADER_POINTERS | HEADER_LAYOUT));
 }
 
+static force_inline bool object_has_slot(struct range object, uint64_t header, uintptr_t address)
+{
+	size_t index = (address - object.start) / SLOT_SIZE;
+
+	if (!header_lists_slots(header))
+		return is_slot_of(object.start, object.end, header, address);
+	return index < HEADER_SLOT_WORDS && header >> (HEADER_SLOTS_SHIFT + index) & 1;
+}
+
 /* Whether a function of the program decides on some of its slots. */
 static inline bool header_asks_program(uint64_t header)
 {
@@ -154,7 +164,7 @@ static force_inline void header_each_slot(uintptr_t object, uint64_t header, slo
 		unsigned int word = floor_log2(words);
 
 		words ^= UINT64_C(1) << word;
-		visit(object + word * sizeof(void *), argument);
+		visit(object + word * SLOT_SIZE, argument);
 	}
 }
 
@@ -164,7 +174,5 @@ static force_inline void object_each_slot(uintptr_t object, uint64_t header, slo
 	if (likely(header_lists_slots(header)))
 		header_each_slot(object, header, visit, argument);
 	else
-		object_each_slot_in(object, header,
-				    (struct range){ object, object + object_size(object, header) },
-				    visit, argument);
+		object_each_slot_in(object, header, object_range(object, header), visit, argument);
 }

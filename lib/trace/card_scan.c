@@ -9,26 +9,26 @@
  * was read; its card is then harvested again.
  */
 #include "trace/card_scan.h"
-#include "heap/cards.h"
 #include "heap/regions.h"
 #include "heap/slots.h"
-#include "os/filter.h"
 #include "thread/background.h"
 
 /* The marker cannot yield within a step. */
 #define MARKING_STEP (32 * KIB)
 
-static word_filter *filter;
+/* A constant in each copy of the scan. */
+enum purpose { FOR_EVACUATION, FOR_MARKING, FOR_RELOCATION, FOR_REFINEMENT };
 
-void card_scan_init(void)
+static inline void set_object(struct card_scanner *scanner, uintptr_t object)
 {
-	filter = filter_choose();
+	scanner->header = *header_of(object);
+	scanner->object = object_range(object, scanner->header);
 }
 
 /* Whether the word lies in an object. Words are asked about in address order. */
 static inline bool find_object(struct card_scanner *scanner, uintptr_t word)
 {
-	if (word >= scanner->object_end) {
+	if (word >= scanner->object.end) {
 		size_t end = granule_of(word) + 1;
 		size_t start = bitmap_last_set(heap.starts, scanner->searched, end);
 
@@ -37,67 +37,48 @@ static inline bool find_object(struct card_scanner *scanner, uintptr_t word)
 			return false;
 		/* Pairs with the release in starts_flush. */
 		(void)load_acquire(heap.starts[start / BITS_PER_WORD]);
-		scanner->object = object_at(start);
-		scanner->header = *header_of(scanner->object);
-		scanner->object_end =
-			scanner->object + object_size(scanner->object, scanner->header);
+		set_object(scanner, object_at(start));
 	}
-	return word >= scanner->object && word < scanner->object_end;
+	return word >= scanner->object.start && word < scanner->object.end;
 }
 
-static force_inline void push(uintptr_t slot, void *gray)
+static force_inline bool push_if_slot(const struct card_scanner *scanner, struct gray *gray,
+				      uintptr_t word)
 {
-	gray_push(gray, slot);
-}
-
-static inline void push_if_slot(const struct card_scanner *scanner, struct gray *gray,
-				uintptr_t word)
-{
-	size_t index = (word - scanner->object) / sizeof(void *);
-
-	if (!header_lists_slots(scanner->header))
-		object_each_slot_in(scanner->object, scanner->header,
-				    (struct range){ word, word + sizeof(void *) }, push, gray);
-	else if (index < HEADER_SLOT_WORDS && scanner->header >> (HEADER_SLOTS_SHIFT + index) & 1)
-		gray_push(gray, word);
-}
-
-/*
- * Most hits of the filter are still of no interest, and which ones is unpredictable, so a sieve
- * takes no branch. It returns whether the address is worth finding its slot.
- */
-typedef bool sieve(uintptr_t offset, uint8_t *groups);
-/* Returns whether it queued a slot that points to a young object. */
-typedef bool word_visitor(struct card_scanner *scanner, struct gray *gray, uintptr_t word);
-
-static force_inline bool is_collected(uintptr_t offset, uint8_t *groups)
-{
-	const struct region *region = &heap.regions[offset >> heap.region_shift];
-
-	*groups |= region->group;
-	return region->collected;
-}
-
-static force_inline bool queue_for_evacuation(struct card_scanner *scanner, struct gray *gray,
-					      uintptr_t word)
-{
-	/* What ambiguous words point into has been pinned. */
-	if (scanner->is_ambiguous || !find_object(scanner, word))
+	if (!object_has_slot(scanner->object, scanner->header, word))
 		return false;
-
-	/* Only now: before, the word may have been a hole's, and a copy may have replaced it. */
-	uintptr_t value = READ_ONCE(*heap_word(word));
-	const uintptr_t *top = gray->top;
-
-	if (points_into(gray->wanted, value))
-		push_if_slot(scanner, gray, word);
-	return gray->top != top && region_of(address_of(value))->kind != REGION_OLD;
+	gray_push(gray, word);
+	return true;
 }
 
-static force_inline bool may_be_white(uintptr_t offset, uint8_t *groups)
+/* Returns whether it queued a slot that points to a young object. */
+static force_inline bool visit_word(struct card_scanner *scanner, struct gray *gray, uintptr_t word,
+				    enum purpose purpose)
 {
-	(void)groups;
-	return bitmap_test(heap.white, offset / GRANULE);
+	switch (purpose) {
+	case FOR_EVACUATION:
+		/* What ambiguous words point into has been pinned. */
+		if (scanner->is_ambiguous || !find_object(scanner, word))
+			break;
+
+		/* Only now: before, it may have been a hole's, and a copy may have replaced it. */
+		uintptr_t value = slot_load(word);
+
+		return points_into(gray->wanted, value) && push_if_slot(scanner, gray, word) &&
+		       region_of(address_of(value))->kind != REGION_OLD;
+	case FOR_MARKING:
+		/* A white object's slots are all read when it is reached. */
+		if (find_object(scanner, word) && !is_white(gray->wanted, scanner->object.start))
+			push_if_slot(scanner, gray, word);
+		break;
+	case FOR_RELOCATION:
+		if (find_object(scanner, word))
+			push_if_slot(scanner, gray, word);
+		break;
+	case FOR_REFINEMENT:
+		card_remember(word);
+	}
+	return false;
 }
 
 /* Of the 64 aligned words at `part`, many that the marker can ignore, found without a branch. */
@@ -107,7 +88,7 @@ static inline uint64_t idle_for_marking(uintptr_t part)
 
 	/* What has become old in place during marking mostly points to its neighbours. */
 	if (!region->was_whitened)
-		return filter(heap_word(part), BITS_PER_WORD, region_range(region));
+		return heap.filter(heap_memory(part), BITS_PER_WORD, region_range(region));
 
 	/*
 	 * Dead objects mostly point to each other. The sum carries each white bit on to the next
@@ -120,43 +101,26 @@ static inline uint64_t idle_for_marking(uintptr_t part)
 	return bits_doubled(white | (inner & ~(inner + (white << 1))));
 }
 
-static force_inline bool queue_for_marking(struct card_scanner *scanner, struct gray *gray,
-					   uintptr_t word)
-{
-	/* A white object's slots are all read when it is reached. */
-	if (find_object(scanner, word) && !is_white(gray->wanted, scanner->object))
-		push_if_slot(scanner, gray, word);
-	return false;
-}
-
-static force_inline bool is_relocated(uintptr_t offset, uint8_t *groups)
-{
-	(void)groups;
-	return heap.regions[offset >> heap.region_shift].relocation;
-}
-
-static force_inline bool queue_for_relocation(struct card_scanner *scanner, struct gray *gray,
-					      uintptr_t word)
-{
-	if (find_object(scanner, word))
-		push_if_slot(scanner, gray, word);
-	return false;
-}
-
-static force_inline bool may_be_young(uintptr_t offset, uint8_t *groups)
+/*
+ * Whether a pointer with this offset in the heap is worth finding its slot. Most hits of the filter
+ * are not, and which ones is unpredictable, so this takes no branch.
+ */
+static force_inline bool passes(uintptr_t offset, uint8_t *groups, enum purpose purpose)
 {
 	const struct region *region = &heap.regions[offset >> heap.region_shift];
 
-	(void)groups;
-	return (int)region_is(region, YOUNG_KINDS) | READ_ONCE(region->is_reclaim_candidate);
-}
-
-static force_inline bool remember(struct card_scanner *scanner, struct gray *gray, uintptr_t word)
-{
-	(void)scanner;
-	(void)gray;
-	card_remember(word);
-	return false;
+	switch (purpose) {
+	case FOR_EVACUATION:
+		*groups |= region->group;
+		return region->collected;
+	case FOR_MARKING:
+		return bitmap_test(heap.white, offset / GRANULE);
+	case FOR_RELOCATION:
+		return region->relocation;
+	default:
+		return (int)region_is(region, YOUNG_KINDS) |
+		       READ_ONCE(region->is_reclaim_candidate);
+	}
 }
 
 /* It may lie in a hole that another worker is filling. */
@@ -165,8 +129,8 @@ static inline reads_any_memory uintptr_t read_any_word(const uintptr_t *word)
 	return READ_ONCE(*word);
 }
 
-static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *passes,
-				  uint8_t *groups)
+static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, uint8_t *groups,
+				  enum purpose purpose)
 {
 	const struct range range = heap_range();
 	const size_t first = range.start - heap.base;
@@ -179,36 +143,36 @@ static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, sieve *
 			first + min_size(address_of(read_any_word(&words[index])) - range.start,
 					 range_size(range) - 1);
 
-		passed |= (uint64_t)passes(offset, groups) << index;
+		passed |= (uint64_t)passes(offset, groups, purpose) << index;
 	}
 	return passed;
 }
 
 static force_inline void scan_card(struct card_scanner *scanner, struct gray *gray, uintptr_t start,
-				   size_t next_distance, sieve *passes, word_visitor *queue)
+				   size_t next_distance, enum purpose purpose)
 {
 	size_t size = card_size();
-	size_t words = min_size(size / sizeof(void *), BITS_PER_WORD);
+	size_t words = min_size(size / SLOT_SIZE, BITS_PER_WORD);
 	const uintptr_t *top = gray->top;
 	bool has_young = false;
 	uint8_t groups = 0;
 
-	for (uintptr_t part = start; part < start + size; part += words * sizeof(void *)) {
+	for (uintptr_t part = start; part < start + size; part += words * SLOT_SIZE) {
 		/* The processor's own prefetching ends with each page. */
-		for (size_t line = 0; line < words * sizeof(void *); line += CACHE_LINE)
+		for (size_t line = 0; line < words * SLOT_SIZE; line += CACHE_LINE)
 			prefetch(part + next_distance + line);
 
-		uint64_t hits = filter(heap_word(part), words, gray->wanted);
+		uint64_t hits = heap.filter(heap_memory(part), words, gray->wanted);
 
-		if (passes == may_be_white && hits && words == BITS_PER_WORD)
+		if (purpose == FOR_MARKING && hits && words == BITS_PER_WORD)
 			hits &= ~idle_for_marking(part);
 
-		uint64_t passed = sift(heap_word(part), hits, passes, &groups);
+		uint64_t passed = sift(heap_memory(part), hits, &groups, purpose);
 
 		/* An ambiguous word may point into the middle of an object. */
 		for (hits = scanner->is_ambiguous ? hits : passed; hits; hits &= hits - 1)
-			has_young |=
-				queue(scanner, gray, part + __builtin_ctzll(hits) * sizeof(void *));
+			has_young |= visit_word(scanner, gray,
+						part + __builtin_ctzll(hits) * SLOT_SIZE, purpose);
 	}
 	/* One worker has the whole region. */
 	if (groups)
@@ -223,95 +187,69 @@ static bool begin_next_region(struct card_scanner *scanner)
 {
 	for (struct region *region; (region = region_claim(scanner->next_region, OLD_KINDS));) {
 		struct range range = region_range(region);
-		size_t first = card_of(range.start), end = card_of(range.end);
 
-		if (bitmap_next_set(scanner->table, first, end) == end)
+		if (!cards_any_queued(scanner->reader, range))
 			continue;
 		/* What is alive in it gets traced. */
 		if (region->collected && region->kind == REGION_OLD) {
-			bitmap_clear_range(scanner->table, first, end);
+			cards_unqueue(scanner->reader, range);
 			continue;
 		}
 		scanner->rest = range;
 		scanner->is_ambiguous = region->holds & HOLDS_AMBIGUOUS;
 		scanner->searched = region_granules(region).start;
-		scanner->object = scanner->object_end = 0;
-		if (region_is(region, LARGE_KINDS)) {
-			scanner->object = large_object_of(region);
-			scanner->header = *header_of(scanner->object);
-			scanner->object_end =
-				scanner->object + region_of(scanner->object)->large_size;
-		}
+		scanner->object = (struct range){ 0 };
+		if (region_is(region, LARGE_KINDS))
+			set_object(scanner, large_object_of(region));
 		return true;
 	}
 	return false;
 }
 
-/* One word of cards at most, so that their slots are still in the cache when they are visited. */
-static force_inline bool step(struct card_scanner *scanner, struct gray *gray, sieve *passes,
-			      word_visitor *queue, size_t most_cards)
+/* One batch, so that its slots are still in the cache when they are visited. */
+static force_inline bool step(struct card_scanner *scanner, struct gray *gray, enum purpose purpose)
 {
-	size_t first, last;
+	bool must_yield = purpose == FOR_MARKING || purpose == FOR_REFINEMENT;
+	size_t most = must_yield ? MARKING_STEP / card_size() : BITS_PER_WORD;
+	struct card_batch batch;
 
-	if (scanner->reader)
-		scanner->table = scanner->reader->queued_bits;
-	do {
-		if (!range_size(scanner->rest) && !begin_next_region(scanner))
+	while (!range_size(scanner->rest) ||
+	       !(batch = cards_dequeue(scanner->reader, &scanner->rest, most)).bits)
+		if (!begin_next_region(scanner))
 			return false;
-		last = card_of(scanner->rest.end);
-		first = bitmap_next_set(scanner->table, card_of(scanner->rest.start), last);
-		scanner->rest.start = heap.base + (first << cards.shift);
-	} while (first == last);
+	if (scanner->reader == &young_cards)
+		scanner->repeated_cards += cards_count_repeated(batch);
+	while (batch.bits) {
+		uintptr_t next, card = card_batch_pop(&batch, &next);
 
-	size_t word_start = align_down(first, BITS_PER_WORD);
-	size_t end = min_size(word_start + BITS_PER_WORD, last);
-
-	if (most_cards < BITS_PER_WORD && bitmap_count(scanner->table, first, end) > most_cards)
-		end = first + most_cards;
-	scanner->rest.start = heap.base + (end << cards.shift);
-
-	uint64_t bits = bitmap_take(scanner->table, first, end);
-
-	if (scanner->table == cards.dirty) {
-		uint64_t *seen = &cards.seen[first / BITS_PER_WORD];
-
-		scanner->repeated_cards += __builtin_popcountll(bits & READ_ONCE(*seen));
-		WRITE_ONCE(*seen, bits);
-	}
-	for (; bits; bits &= bits - 1) {
-		uintptr_t start = heap.base + ((word_start + __builtin_ctzll(bits)) << cards.shift);
-		uint64_t rest = bits & (bits - 1);
-		size_t to_next = rest ? __builtin_ctzll(rest) - __builtin_ctzll(bits) : 0;
-
-		scan_card(scanner, gray, start, to_next << cards.shift, passes, queue);
+		scan_card(scanner, gray, card, next - card, purpose);
 	}
 	return true;
 }
 
 bool card_scan_for_evacuation(struct card_scanner *scanner, struct gray *gray)
 {
-	return step(scanner, gray, is_collected, queue_for_evacuation, BITS_PER_WORD);
+	return step(scanner, gray, FOR_EVACUATION);
 }
 
 bool card_scan_for_marking(struct card_scanner *scanner, struct gray *gray)
 {
-	return step(scanner, gray, may_be_white, queue_for_marking, MARKING_STEP >> cards.shift);
+	return step(scanner, gray, FOR_MARKING);
 }
 
 bool card_scan_for_relocation(struct card_scanner *scanner, struct gray *gray)
 {
-	return step(scanner, gray, is_relocated, queue_for_relocation, BITS_PER_WORD);
+	return step(scanner, gray, FOR_RELOCATION);
 }
 
 /* Only a pause makes a young object old, and what is stored after the harvest is reported again. */
 bool card_scan_refine(size_t *count)
 {
 	struct region *next_region = heap.regions;
-	struct card_scanner scanner = { .table = cards.dirty, .next_region = &next_region };
+	struct card_scanner scanner = { .reader = &young_cards, .next_region = &next_region };
 	struct gray *gray = gray_begin(heap_range());
 
-	while (!background_should_yield() &&
-	       step(&scanner, gray, may_be_young, remember, MARKING_STEP >> cards.shift))
+	while (!background_should_yield() && step(&scanner, gray, FOR_REFINEMENT))
 		;
 	*count += scanner.cards_scanned;
 	return !background_should_yield();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds the slots of a table's cards that a trace must visit. */
+/* Finds the slots of a reader's queued cards that a trace must visit. */
 #pragma once
 #include "heap/cards.h"
 #include "trace/gray.h"
@@ -7,26 +7,23 @@
 /* One worker's progress. It starts zeroed, but for the first two fields. */
 struct card_scanner {
 	struct card_reader *reader;
-	uint64_t *table;
 	struct region **next_region; /* shared by all, for region_claim */
 
 	struct range rest; /* of the region in hand */
 	bool is_ambiguous;
 	size_t searched; /* start bits below this granule have been looked at */
-	uintptr_t object, object_end; /* the last one found */
+	struct range object; /* the last one found */
 	uint64_t header;
 	size_t cards_scanned, cards_with_pointers;
 	size_t repeated_cards; /* that the last collection scanned too */
 	size_t busy_cards; /* with pointers to young objects */
 };
 
-void card_scan_init(void);
-
 /*
- * Each takes a few more cards out of the table and queues some of their slots, or returns false
- * when no card is left. The first queues those that point into collected regions, and enters those
- * that point into other candidates in the remembered sets. The second queues those by which an
- * object that is not white points to one that is. The third queues those that point into the
+ * Each takes a few more cards out of the reader's queue and queues some of their slots, or returns
+ * false when no card is left. The first queues those that point into collected regions, and enters
+ * those that point into other candidates in the remembered sets. The second queues those by which
+ * an object that is not white points to one that is. The third queues those that point into the
  * relocation set.
  */
 bool card_scan_for_evacuation(struct card_scanner *scanner, struct gray *gray);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "trace/cell_scan.h"
-#include "heap/cards.h"
 #include "heap/cell_layout.h"
 
 enum { CHUNK_WORDS = 64, CHUNK_GRANULES = 32, FEW_GRANULES = 4 };
@@ -26,11 +25,9 @@ static force_inline void reach(uintptr_t address, void *argument)
 
 no_inline void cell_scan_described(struct gray *gray, struct range cell, struct range part)
 {
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
+	struct tracer tracer = tracer_for(gray);
 
 	cell_each_value(cell, part, reach, &tracer);
-	gray->top = pusher.top;
 }
 
 /* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
@@ -40,15 +37,12 @@ static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word,
 
 	if (page->scan == SCAN_BY_BIN) {
 		size_t first = cell_first_granule(page, (word - tracer->base) / GRANULE);
-		size_t index = (word - tracer->base - first * GRANULE) / sizeof(void *);
+		size_t index = (word - tracer->base - first * GRANULE) / SLOT_SIZE;
 
 		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
 			return;
 	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
-		tracer->gray->top = tracer->pusher->top;
-		cell_scan_described(tracer->gray, cell_around(word),
-				    (struct range){ word, word + sizeof(void *) });
-		tracer->pusher->top = tracer->gray->top;
+		cell_scan_described(tracer->gray, cell_around(word), slot_range(word));
 		return;
 	}
 	if (page->scan == SCAN_ALL || !(offset & 1))
@@ -80,7 +74,7 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
 				    struct range *near)
 {
-	const uintptr_t *words = heap_word(object_at(first));
+	const uintptr_t *words = heap_memory(object_at(first));
 	uint64_t hits = bits_doubled(granules);
 	bool may_end =
 		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
@@ -91,17 +85,17 @@ static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_
 
 		if (!range_contains(*near, object_at(own) + 1))
 			*near = reached_around(tracer->unreached, own);
-		hits &= cell_scan.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
-			~cell_scan.filter(words, CHUNK_WORDS, *near);
+		hits &= heap.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
+			~heap.filter(words, CHUNK_WORDS, *near);
 	}
 	for (; hits; hits &= hits - 1) {
-		const uintptr_t *word = &words[__builtin_ctzll(hits)];
-		size_t offset = (READ_ONCE(*word) & tracer->address_mask) - tracer->base;
+		uintptr_t word = (uintptr_t)&words[__builtin_ctzll(hits)];
+		size_t offset = (ambiguous_load(word) & tracer->address_mask) - tracer->base;
 
 		if (may_end)
 			reach_cell_before(tracer, offset);
 		if (is_unreached(tracer, offset)) {
-			reach_if_pointer(tracer, (uintptr_t)word, offset);
+			reach_if_pointer(tracer, word, offset);
 			is_useful = true;
 		}
 	}
@@ -110,8 +104,7 @@ static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_
 
 void cell_scan_words(struct gray *gray, struct range part)
 {
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
+	struct tracer tracer = tracer_for(gray);
 	struct range near = { 0 };
 	struct range granules = cell_granules(part);
 
@@ -121,7 +114,6 @@ void cell_scan_words(struct gray *gray, struct range part)
 			   UINT32_MAX << left_of(granules.start, at) &
 				   UINT32_MAX >> left_of(at + CHUNK_GRANULES, granules.end),
 			   &near);
-	gray->top = pusher.top;
 }
 
 /* The granules of one word of the tables whose cells count as sources. */
@@ -147,15 +139,16 @@ static force_inline void prefetch_sources(const uint64_t *unreached, size_t word
 }
 
 /* `next` is the card that will be scanned after it, or the same. */
-static force_inline bool scan_card(struct tracer *tracer, size_t card, size_t next,
+static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintptr_t next,
 				   struct range *near)
 {
-	const size_t granules = ((size_t)1 << cards.shift) / GRANULE;
-	const size_t first = card * granules / BITS_PER_WORD,
-		     ahead = next * granules / BITS_PER_WORD;
+	const size_t granules = card_size() / GRANULE;
+	const size_t first = cell_granule(card) / BITS_PER_WORD,
+		     ahead = cell_granule(next) / BITS_PER_WORD;
 	const uint64_t part = granules >= BITS_PER_WORD ?
 				      ALL_BITS :
-				      (bit_mask(granules) - 1) << card * granules % BITS_PER_WORD;
+				      (bit_mask(granules) - 1)
+					      << cell_granule(card) % BITS_PER_WORD;
 	bool is_useful = false;
 
 	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
@@ -171,20 +164,16 @@ static force_inline bool scan_card(struct tracer *tracer, size_t card, size_t ne
 	return is_useful;
 }
 
-size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
+size_t cell_scan_cards(struct gray *gray, struct card_batch batch)
 {
-	struct pusher pusher = { .top = gray->top };
-	struct tracer tracer = tracer_for(gray, &pusher);
+	struct tracer tracer = tracer_for(gray);
 	struct range near = { 0 };
 	size_t useful = 0;
 
-	while (bits) {
-		size_t card = first + __builtin_ctzll(bits);
+	while (batch.bits) {
+		uintptr_t next, card = card_batch_pop(&batch, &next);
 
-		bits &= bits - 1;
-		useful += scan_card(&tracer, card, bits ? first + __builtin_ctzll(bits) : card,
-				    &near);
+		useful += scan_card(&tracer, card, next, &near);
 	}
-	gray->top = pusher.top;
 	return useful;
 }

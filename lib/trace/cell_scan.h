@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* From words to the cells that they reach: the parts of cell_tracer.c that touch the heap. */
 #pragma once
+#include "heap/cards.h"
 #include "heap/cell_table.h"
-#include "os/filter.h"
 #include "thread/workers.h"
 #include "trace/reachability.h"
 
 /* Of the running trace. */
 extern struct cell_scan_state {
 	uint64_t *unreached;
-	word_filter *filter;
 	struct reach_listener *listener; /* may be NULL */
 } cell_scan;
 
@@ -17,8 +16,8 @@ extern struct cell_scan_state {
 void cell_scan_described(struct gray *gray, struct range cell, struct range part);
 /* All of its words are alike. */
 void cell_scan_words(struct gray *gray, struct range part);
-/* The marked cells on the cards that have these bits. Returns how many cards led to work. */
-size_t cell_scan_cards(struct gray *gray, size_t first, uint64_t bits);
+/* The marked cells on these cards. Returns how many cards led to work. */
+size_t cell_scan_cards(struct gray *gray, struct card_batch batch);
 
 /* Whether a word with this offset holds the cell at that granule. If so, it tells the listener. */
 bool cell_scan_accepts(size_t offset, size_t first);
@@ -41,10 +40,10 @@ struct tracer {
 	size_t gathered_word;
 	uint64_t gathered;
 	struct gray *gray;
-	struct pusher *pusher;
+	uintptr_t **top; /* its own, or the tracing loop's copy */
 };
 
-static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *pusher)
+static force_inline struct tracer tracer_for(struct gray *gray)
 {
 	return (struct tracer){ .base = heap.base,
 				.address_mask = cells.address_mask,
@@ -60,7 +59,7 @@ static force_inline struct tracer tracer_for(struct gray *gray, struct pusher *p
 				.may_be_filled = READ_ONCE(cells.filled_page_count),
 				.until_check = 1,
 				.gray = gray,
-				.pusher = pusher };
+				.top = &gray->top };
 }
 
 /*
@@ -117,13 +116,13 @@ static force_inline void push(struct tracer *tracer, uintptr_t entry)
 {
 	struct gray *gray = tracer->gray;
 
-	if (likely(tracer->pusher->top < gray->entries + GRAY_CAPACITY)) {
-		*tracer->pusher->top++ = entry;
+	if (likely(*tracer->top < gray->entries + GRAY_CAPACITY)) {
+		*(*tracer->top)++ = entry;
 		return;
 	}
-	gray->top = tracer->pusher->top;
+	gray->top = *tracer->top;
 	gray_push_slow(gray, entry);
-	tracer->pusher->top = gray->top;
+	*tracer->top = gray->top;
 }
 
 /*

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "trace/cell_tracer.h"
-#include "heap/cards.h"
 #include "heap/model.h"
+#include "os/array.h"
 #include "thread/background.h"
 #include "trace/cell_scan.h"
 
@@ -13,7 +13,6 @@
 #define EDGE ((uintptr_t)1 << 63)
 /* The edge may be meant for the cell before, too. */
 #define EDGE_MAY_END ((uintptr_t)1 << 62)
-#define LARGE_PIECE (32 * KIB)
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
@@ -21,8 +20,6 @@ enum { ENTRIES_PER_CHECK = 32 };
 
 /* Static data is a root, so it holds no address of a cell. */
 static struct {
-	uint64_t *cards;
-	struct range pages; /* that have all the unreached cells, and the address just past each */
 	uint64_t deadline;
 	enum inferred_cells inferred;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
@@ -37,8 +34,7 @@ static struct {
 
 struct cell_list {
 	struct spinlock lock;
-	uintptr_t *cells;
-	size_t count, capacity;
+	ARRAY_OF(uintptr_t) cells;
 };
 
 /* Cells that a helper has reached, and that the program must scan on the pausing thread. */
@@ -48,7 +44,7 @@ static struct cell_list waiting_inferred;
 /* For all the words of a cell that has a bit for each. */
 static force_inline bool has_room(const struct tracer *tracer)
 {
-	return tracer->pusher->top < tracer->gray->entries + GRAY_CAPACITY - 2 * BITS_PER_WORD;
+	return *tracer->top < tracer->gray->entries + GRAY_CAPACITY - 2 * BITS_PER_WORD;
 }
 
 static force_inline void reach_value(struct tracer *tracer, uintptr_t value, bool is_slot)
@@ -58,16 +54,19 @@ static force_inline void reach_value(struct tracer *tracer, uintptr_t value, boo
 
 	if (offset - tracer->low >= tracer->span || (is_slot && offset & 1))
 		return;
-	if (!tracer->young_pages &&
-	    likely(tracer->pusher->top < tracer->gray->entries + GRAY_CAPACITY)) {
-		*tracer->pusher->top++ =
-			(tracer->base + offset) | EDGE | (may_end ? EDGE_MAY_END : 0);
+	if (!tracer->young_pages && likely(*tracer->top < tracer->gray->entries + GRAY_CAPACITY)) {
+		*(*tracer->top)++ = (tracer->base + offset) | EDGE | (may_end ? EDGE_MAY_END : 0);
 		return;
 	}
 	if (may_end)
 		reach_cell_before(tracer, offset);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
+}
+
+static bool is_young_trace(void)
+{
+	return cell_scan.unreached == cells.young;
 }
 
 static bool must_stop(void)
@@ -89,20 +88,8 @@ static no_inline void leave_entry(uintptr_t entry)
 		bitmap_clear_range(cell_scan.unreached, granules.start, granules.end);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (cell_page_of(entry)->scan != SCAN_BY_CLIENT)
-		cards_set(cards.pending, rest);
+		cards_queue(&cycle_cards, rest);
 	WRITE_ONCE(progress.counts.has_left_work, true);
-}
-
-static bool grow(struct cell_list *list)
-{
-	size_t size = list->capacity * sizeof(*list->cells), larger = 2 * size + OS_PAGE_SIZE;
-	uintptr_t *grown = os_remap(list->cells, size, larger);
-
-	if (!grown)
-		return false;
-	list->cells = grown;
-	list->capacity = larger / sizeof(*grown);
-	return true;
 }
 
 /* Returns false if there is no memory. */
@@ -110,10 +97,8 @@ static bool append(struct cell_list *list, uintptr_t cell)
 {
 	spin_lock(&list->lock);
 
-	bool has_room = list->count < list->capacity || grow(list);
+	bool has_room = array_append(list->cells, cell);
 
-	if (has_room)
-		list->cells[list->count++] = cell;
 	spin_unlock(&list->lock);
 	return has_room;
 }
@@ -194,20 +179,20 @@ static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr
  * Cells that were made together lie together, and mostly point to each other. Within one page they
  * are all alike, so this goes on there for as long as it can, with no look-up but that of the bit.
  */
-static force_inline void follow_in_page(struct tracer *tracer, uintptr_t cell,
-					const struct cell_page *page, uint64_t words)
+static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pusher,
+					uintptr_t cell, const struct cell_page *page,
+					uint64_t words)
 {
 	const uintptr_t start = align_down(cell, OS_PAGE_SIZE), base = tracer->base;
 	const uint32_t granules = page->granules, inverse = page->inverse;
 	const bool is_slot = page->scan != SCAN_ALL;
-	struct pusher *pusher = tracer->pusher;
 
 	for (;;) {
 		uintptr_t *from = pusher->top;
 
 		for (uint64_t left = words; left;) {
 			unsigned int word = floor_log2(left);
-			uintptr_t value = READ_ONCE(heap_word(cell)[word]);
+			uintptr_t value = slot_load(cell + word * SLOT_SIZE);
 			/* Rotated, so that one test is of its range and of its alignment. */
 			size_t place = (value - start) / GRANULE | (value - start) << 60;
 
@@ -233,9 +218,8 @@ static force_inline void follow_in_page(struct tracer *tracer, uintptr_t cell,
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
-static force_inline void scan_entry(struct tracer *tracer, uintptr_t entry)
+static force_inline void scan_entry(struct tracer *tracer, struct pusher *pusher, uintptr_t entry)
 {
-	struct pusher *pusher = tracer->pusher;
 	struct gray *gray = tracer->gray;
 
 	if (!tracer->young_pages && entry & EDGE) {
@@ -259,7 +243,7 @@ static force_inline void scan_entry(struct tracer *tracer, uintptr_t entry)
 	const struct cell_bin *bin = &cells.bins[page->bin];
 
 	if (likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
-		follow_in_page(tracer, entry, page, bin->slot_words);
+		follow_in_page(tracer, pusher, entry, page, bin->slot_words);
 		return;
 	}
 
@@ -278,7 +262,7 @@ static force_inline void scan_entry(struct tracer *tracer, uintptr_t entry)
 		unsigned int word = floor_log2(words);
 
 		words ^= bit_mask(word);
-		reach_value(tracer, READ_ONCE(heap_word(entry)[word]), page->scan != SCAN_ALL);
+		reach_value(tracer, slot_load(entry + word * SLOT_SIZE), page->scan != SCAN_ALL);
 	}
 }
 
@@ -289,14 +273,14 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 
 	(void)gray;
 	(void)unused;
-	tracer->pusher = pusher;
-	scan_entry(tracer, entry);
-	tracer->pusher = NULL;
+	tracer->top = &pusher->top;
+	scan_entry(tracer, pusher, entry);
+	tracer->top = NULL;
 }
 
 static no_inline void drain_young(struct gray *gray)
 {
-	struct tracer tracer = tracer_for(gray, NULL);
+	struct tracer tracer = tracer_for(gray);
 
 	if (!tracer.young_pages)
 		__builtin_unreachable();
@@ -307,7 +291,7 @@ static no_inline void drain_young(struct gray *gray)
 
 static no_inline void drain_white(struct gray *gray)
 {
-	struct tracer tracer = tracer_for(gray, NULL);
+	struct tracer tracer = tracer_for(gray);
 
 	tracer.young_pages = NULL;
 	tracer.low = 0;
@@ -318,28 +302,24 @@ static no_inline void drain_white(struct gray *gray)
 
 static void drain(struct gray *gray)
 {
-	(cell_scan.unreached == cells.young ? drain_young : drain_white)(gray);
+	(is_young_trace() ? drain_young : drain_white)(gray);
 }
 
-/* Takes the cards of one word of the table, or returns false if none is left. */
+/* Returns false if no card is left. */
 static bool scan_some_cards(struct gray *gray, struct cell_trace_counts *counts)
 {
-	size_t limit = align_up(card_of(page_address(READ_ONCE(cells.page_limit))), BITS_PER_WORD);
-	size_t from = READ_ONCE(progress.next_card), first;
+	struct card_batch batch =
+		cards_claim(is_young_trace() ? &young_cards : &cycle_cards, &progress.next_card,
+			    page_address(READ_ONCE(cells.page_limit)));
 
-	do {
-		first = align_down(bitmap_next_set(marker.cards, from, limit), BITS_PER_WORD);
-		if (first >= limit)
-			return false;
-	} while (!__atomic_compare_exchange_n(&progress.next_card, &from, first + BITS_PER_WORD,
-					      false, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	if (!batch.bits)
+		return false;
 
-	uint64_t taken = bitmap_take(marker.cards, first, first + BITS_PER_WORD);
 	uint64_t started = os_now_ns();
 
-	counts->cards_with_pointers += cell_scan_cards(gray, first, taken);
+	counts->cards_with_pointers += cell_scan_cards(gray, batch);
 	counts->card_work_ns += os_now_ns() - started;
-	counts->cards_scanned += __builtin_popcountll(taken);
+	counts->cards_scanned += __builtin_popcountll(batch.bits);
 	return true;
 }
 
@@ -357,11 +337,9 @@ static void trace_job(unsigned int worker, void *unused)
 	uint64_t started = os_now_ns();
 
 	(void)unused;
-	/* A young cell that is marked becomes a source, and its card would be scanned for nothing.
-	 */
+	/* A marked young cell is a source, so its card would be scanned for nothing. */
 	while (!must_stop() && scan_some_cards(gray, &counts))
-		if (cell_scan.unreached != cells.young ||
-		    gray->top - gray->bottom > GRAY_CAPACITY / 2)
+		if (!is_young_trace() || gray->top - gray->bottom > GRAY_CAPACITY / 2)
 			drain(gray);
 	drain_and_steal(gray);
 	__atomic_fetch_add(&sums->cards_scanned, counts.cards_scanned, __ATOMIC_RELAXED);
@@ -388,50 +366,31 @@ static void visit_root(struct root_visitor *visitor, struct range range)
 		cell_model.each_held(range, visitor->is_inferring, keep_held, NULL);
 }
 
-static void open_stacks(void)
+/* It has all young cells, and the address just past each. */
+static struct range young_span(size_t limit)
 {
-	marker.own = gray_begin(
-		(struct range){ page_address(marker.pages.start), page_address(marker.pages.end) });
-}
-
-static struct range pages_with(const uint64_t *unreached)
-{
-	size_t limit = READ_ONCE(cells.page_limit);
-
-	if (unreached != cells.young)
-		return (struct range){ 0, limit + 1 };
-
 	size_t first = bitmap_next_set(cells.young_pages, 0, limit);
+	size_t end = first < limit ? bitmap_last_set(cells.young_pages, 0, limit) + 2 : first;
 
-	return first < limit ?
-		       (struct range){ first, bitmap_last_set(cells.young_pages, 0, limit) + 2 } :
-		       (struct range){ 0 };
-}
-
-struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
-				      enum inferred_cells inferred)
-{
-	cell_scan.unreached = unreached;
-	marker.pages = pages_with(unreached);
-	marker.cards = table;
-	cell_scan.filter = filter_choose();
-	marker.deadline = deadline;
-	marker.inferred = inferred;
-	progress = (typeof(progress)){ 0 };
-	waiting_inferred.count = 0;
-	open_stacks();
-	/* Its bounds are roots too, so they lie clear of every cell. */
-	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
-	marker.visitor.bounds.end =
-		min_size(page_address(READ_ONCE(cells.page_limit)) + GRANULE, heap_range().end);
-	return &marker.visitor;
+	return (struct range){ page_address(first), page_address(end) };
 }
 
 struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 				      enum inferred_cells inferred)
 {
-	return cell_trace_begin(only_young ? cells.young : heap.white,
-				only_young ? cards.dirty : cards.pending, deadline, inferred);
+	size_t limit = READ_ONCE(cells.page_limit);
+
+	cell_scan.unreached = only_young ? cells.young : heap.white;
+	marker.deadline = deadline;
+	marker.inferred = inferred;
+	progress = (typeof(progress)){ 0 };
+	waiting_inferred.cells.count = 0;
+	marker.own = gray_begin(only_young ? young_span(limit) :
+					     (struct range){ heap.base, page_address(limit + 1) });
+	/* Its bounds are roots too, so they lie clear of every cell. */
+	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
+	marker.visitor.bounds.end = min_size(page_address(limit) + GRANULE, heap_range().end);
+	return &marker.visitor;
 }
 
 void cell_trace(void)
@@ -440,11 +399,11 @@ void cell_trace(void)
 
 	progress.next_card = 0;
 	do {
-		while (deferred.count)
-			gray_push(marker.own, deferred.cells[--deferred.count]);
+		while (deferred.cells.count)
+			gray_push(marker.own, deferred.cells.items[--deferred.cells.count]);
 		workers_run(trace_job, NULL);
-		open_stacks();
-	} while (deferred.count);
+		gray_rejoin();
+	} while (deferred.cells.count);
 	progress.counts.elapsed_ns += os_now_ns() - started;
 }
 
@@ -461,7 +420,7 @@ const struct cell_trace_counts *cell_trace_counts(void)
 void cell_trace_stack(void)
 {
 	drain_and_steal(marker.own);
-	open_stacks();
+	gray_rejoin();
 }
 
 bool cell_is_unreached(uintptr_t address)
@@ -474,12 +433,10 @@ void cell_keep(uintptr_t address)
 	if (!cell_is_unreached(address))
 		return;
 
-	struct pusher pusher = { .top = marker.own->top };
-	struct tracer tracer = tracer_for(marker.own, &pusher);
+	struct tracer tracer = tracer_for(marker.own);
 
 	tracer.is_plain = true;
 	reach_offset(&tracer, address - heap.base);
-	marker.own->top = pusher.top;
 }
 
 void cell_keep_contents(struct range cell, bool ignores_own_address)
@@ -508,7 +465,7 @@ static uintptr_t survivor(uintptr_t cell)
 static void keep_target(const struct reachability *trace, uintptr_t *word)
 {
 	(void)trace;
-	cell_keep(address_of(*word));
+	cell_keep(slot_target((uintptr_t)word));
 }
 
 /* A listener hears of one cell at a time, so the helpers are then left out. */
@@ -534,8 +491,8 @@ static void reach_inferred(void *unused)
 	size_t before = is_measured ? white_bytes() : 0;
 
 	(void)unused;
-	while (waiting_inferred.count)
-		cell_keep(waiting_inferred.cells[--waiting_inferred.count]);
+	while (waiting_inferred.cells.count)
+		cell_keep(waiting_inferred.cells.items[--waiting_inferred.cells.count]);
 	drain_for_weak(NULL, NULL);
 	if (is_measured)
 		inferred_bytes = before - white_bytes();
@@ -543,7 +500,7 @@ static void reach_inferred(void *unused)
 
 struct reachability cell_reachability(void)
 {
-	return (struct reachability){ .covers_old = cell_scan.unreached == heap.white,
+	return (struct reachability){ .covers_old = !is_young_trace(),
 				      .survivor = survivor,
 				      .keep = keep_target,
 				      .drain = drain_for_weak,

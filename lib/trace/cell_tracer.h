@@ -14,16 +14,13 @@ enum inferred_cells {
 };
 
 /*
- * Reaching a cell will clear its bits in `unreached`. The cells on the cards of `table` are
- * sources. Returns where to report roots.
+ * A trace of the young cells from the queue of young_cards, or else of the white ones from that of
+ * cycle_cards. Reaching a cell clears its young or white bits. Returns where to report roots.
  */
-struct root_visitor *cell_trace_begin(uint64_t *unreached, uint64_t *table, uint64_t deadline,
-				      enum inferred_cells inferred);
-/* The same, for the young cells and young_cards, or else for the white ones and cycle_cards. */
 struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 				      enum inferred_cells inferred);
 /*
- * Empties the table and all stacks, or if it must stop turns the stacks into pending cards. The
+ * Empties that queue and all stacks, or if it must stop turns the stacks into queued cards. The
  * deadline holds until cell_trace_lift_deadline.
  */
 void cell_trace(void);
@@ -37,7 +34,7 @@ struct cell_trace_counts {
 	bool has_left_work;
 };
 
-/* Since cell_trace_begin. */
+/* Since cell_trace_start. */
 const struct cell_trace_counts *cell_trace_counts(void);
 
 /* For weak processing. They concern the trace that has just ended. */

@@ -23,23 +23,22 @@ static inline uintptr_t new_address(uintptr_t object)
 	return destination <= BLOCK_PINNED ? object : destination + marked_before(granule);
 }
 
-/* The object whose slots are being updated. */
-struct holder {
-	uintptr_t object;
-	const struct region *region;
-};
-
-static void remember_new_slot(const struct holder *holder, uintptr_t slot)
+uintptr_t compact_forward(uintptr_t object)
 {
-	uintptr_t object = holder->region->collected ? new_address(holder->object) : holder->object;
+	return region_of(object)->collected ? new_address(object) : object;
+}
 
-	if (!region_of(object)->becomes_eden)
-		card_remember(slot - holder->object + object);
+static void remember_new_slot(uintptr_t holder, uintptr_t slot)
+{
+	uintptr_t moved = compact_forward(holder);
+
+	if (!region_of(moved)->becomes_eden)
+		card_remember(slot - holder + moved);
 }
 
 static force_inline void update_slot(uintptr_t slot, void *holder)
 {
-	uintptr_t value = *heap_word(slot), target = address_of(value);
+	uintptr_t value = slot_load(slot), target = address_of(value);
 
 	if (!range_contains(heap_range(), target))
 		return;
@@ -55,19 +54,19 @@ static force_inline void update_slot(uintptr_t slot, void *holder)
 	uintptr_t moved = region->collected ? new_address(target) : target;
 
 	if (moved != target)
-		*heap_word(slot) = value - target + moved;
+		slot_store(slot, value - target + moved);
 	else if (unlikely(region->becomes_eden))
-		remember_new_slot(holder, slot);
+		remember_new_slot((uintptr_t)holder, slot);
 }
 
 static void update_large(const struct region *region)
 {
-	struct holder holder = { large_object_of(region), region };
-	struct range part = region_range(region);
+	uintptr_t object = large_object_of(region);
+	uint64_t header = *header_of(object);
 
-	part.start = max_size(part.start, holder.object);
-	part.end = min_size(part.end, holder.object + region_of(holder.object)->large_size);
-	object_each_slot_in(holder.object, *header_of(holder.object), part, update_slot, &holder);
+	object_each_slot_in(object, header,
+			    range_overlap(region_range(region), object_range(object, header)),
+			    update_slot, (void *)object);
 }
 
 static void update_small(const struct region *region)
@@ -76,10 +75,9 @@ static void update_small(const struct region *region)
 
 	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD)
 		for (uint64_t bits = heap.starts[first / BITS_PER_WORD]; bits; bits &= bits - 1) {
-			struct holder holder = { object_at(first + __builtin_ctzll(bits)), region };
+			uintptr_t object = object_at(first + __builtin_ctzll(bits));
 
-			object_each_slot(holder.object, *header_of(holder.object), update_slot,
-					 &holder);
+			object_each_slot(object, *header_of(object), update_slot, (void *)object);
 		}
 }
 
@@ -93,7 +91,7 @@ struct mover {
 static void flush_run(struct mover *mover)
 {
 	if (mover->from != mover->to)
-		memmove(heap_word(mover->to), heap_word(mover->from), mover->size);
+		memmove(heap_memory(mover->to), heap_memory(mover->from), mover->size);
 	mover->size = 0;
 }
 
@@ -109,7 +107,7 @@ static void move_block(struct mover *mover, const struct region *region, size_t 
 	heap.starts[first / BITS_PER_WORD] = 0;
 	for (; bits; bits &= bits - 1) {
 		uintptr_t from = object_at(first + __builtin_ctzll(bits)) - HEADER_SIZE;
-		size_t size = header_cell_size(*heap_word(from));
+		size_t size = header_cell_size(*header_at(from));
 
 		if (from != mover->from + mover->size || to != mover->to + mover->size) {
 			flush_run(mover);
@@ -144,11 +142,6 @@ static void compact_region(struct region *region)
 		(region_is(region, LARGE_KINDS) ? update_large : update_small)(region);
 	if (region->collected)
 		move_objects(region);
-}
-
-uintptr_t compact_forward(uintptr_t object)
-{
-	return region_of(object)->collected ? new_address(object) : object;
 }
 
 void compact_move(void)

@@ -3,8 +3,6 @@
 #include "space/young/young.h"
 #include "trace/compact.h"
 
-#define SMALL_KINDS (USED_KINDS & ~LARGE_KINDS)
-
 /*
  * Where one pool's next block goes. It walks the pool's own regions in the order in which their
  * blocks are placed, so it never passes the block in hand: at worst that lands where it is.

@@ -54,28 +54,23 @@ static void recycle(struct copier *copier, enum destination destination, size_t 
 	buffer->top = buffer->taken.start;
 }
 
-static bool take_old(struct copier *copier, enum destination destination, unsigned int holds,
-		     size_t size)
+static struct range take_old(enum destination destination, size_t size)
 {
-	struct copy_buffer *buffer = &copier->buffers[destination];
+	unsigned int holds = destination & HOLDS_NO_POINTERS;
 	bool is_for_one = destination >= BESIDE_OLD && size >= WIDE_HOLE;
+	size_t most = max_size(size, is_for_one ? 0 : COPY_BUFFER_SIZE);
+	struct range taken = old_take(holds, size, most);
 
-	retire(copier, destination);
-	buffer->taken = old_take(holds, size, max_size(size, is_for_one ? 0 : COPY_BUFFER_SIZE));
-	buffer->top = buffer->taken.start;
-	return buffer->top;
+	/* What has no pointers may lie among what has, if there is no other room. */
+	return taken.start || !holds ? taken : old_take(0, size, most);
 }
 
-static bool take_survivor(struct copier *copier, size_t size)
+static struct range take_survivor(size_t size)
 {
-	struct copy_buffer *buffer = &copier->buffers[TO_SURVIVOR];
 	/* Buffers must not split a small survivor space before it has held anything. */
 	size_t share = align_down(young.survivor_size / (8 * (size_t)workers_count()), GRANULE);
 
-	retire(copier, TO_SURVIVOR);
-	buffer->taken = survivor_take(size, max_size(size, min_size(share, COPY_BUFFER_SIZE)));
-	buffer->top = buffer->taken.start;
-	return buffer->top;
+	return survivor_take(size, max_size(size, min_size(share, COPY_BUFFER_SIZE)));
 }
 
 static bool make_room(struct copier *copier, enum destination destination, size_t size)
@@ -84,18 +79,15 @@ static bool make_room(struct copier *copier, enum destination destination, size_
 
 	if (buffer->top + size <= buffer->taken.end)
 		return true;
-	if (size >= buffer->refused)
+	if (buffer->refused && size >= buffer->refused)
 		return false;
-
-	unsigned int holds = destination & HOLDS_NO_POINTERS;
-
-	/* What has no pointers may lie among what has, if there is no other room. */
-	if (destination == TO_SURVIVOR ? take_survivor(copier, size) :
-					 take_old(copier, destination, holds, size) ||
-						 (holds && take_old(copier, destination, 0, size)))
-		return true;
-	buffer->refused = size;
-	return false;
+	retire(copier, destination);
+	buffer->taken =
+		destination == TO_SURVIVOR ? take_survivor(size) : take_old(destination, size);
+	buffer->top = buffer->taken.start;
+	if (!buffer->top)
+		buffer->refused = size;
+	return buffer->top;
 }
 
 static size_t room_in(const struct copy_buffer *buffer)
@@ -144,10 +136,22 @@ struct copy_buffer *copier_find_room(struct copier *copier, uint64_t header, boo
 	return NULL;
 }
 
-static void add_totals(struct evacuation *sum, const struct evacuation *part)
+struct copier copier_new(const struct evacuation *evacuation)
+{
+	static struct spinlock page_locks[PAGE_LOCKS];
+
+	return (struct copier){ .claimant.page_locks = page_locks,
+				.totals = { .tenuring_threshold = evacuation->tenuring_threshold,
+					    .moving = evacuation->moving } };
+}
+
+void copier_finish(struct copier *copier, struct evacuation *sum)
 {
 	static struct spinlock lock;
+	const struct evacuation *part = &copier->totals;
 
+	for (size_t i = 0; i < DESTINATIONS; i++)
+		retire(copier, i);
 	spin_lock(&lock);
 	for (size_t age = 0; age < AGE_COUNT; age++)
 		sum->bytes_by_age[age] += part->bytes_by_age[age];
@@ -156,8 +160,8 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	for (size_t kind = 0; kind < ARRAY_SIZE(sum->copied_from); kind++)
 		sum->copied_from[kind] += part->copied_from[kind];
 	sum->card_work_ns += part->card_work_ns;
-	sum->claims += part->claims;
-	sum->runs += part->runs;
+	sum->claims += copier->claimant.claims;
+	sum->runs += copier->claimant.runs;
 	sum->work_ns += part->work_ns;
 	sum->cards_scanned += part->cards_scanned;
 	sum->repeated_cards += part->repeated_cards;
@@ -166,25 +170,4 @@ static void add_totals(struct evacuation *sum, const struct evacuation *part)
 	sum->survivors_overflowed |= part->survivors_overflowed;
 	sum->promotion_failed |= part->promotion_failed;
 	spin_unlock(&lock);
-}
-
-struct copier copier_new(const struct evacuation *evacuation)
-{
-	static struct spinlock page_locks[PAGE_LOCKS];
-	struct copier copier = { .claimant.page_locks = page_locks,
-				 .totals = { .tenuring_threshold = evacuation->tenuring_threshold,
-					     .moving = evacuation->moving } };
-
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		copier.buffers[i].refused = SIZE_MAX;
-	return copier;
-}
-
-void copier_finish(struct copier *copier, struct evacuation *evacuation)
-{
-	for (size_t i = 0; i < DESTINATIONS; i++)
-		retire(copier, i);
-	copier->totals.claims = copier->claimant.claims;
-	copier->totals.runs = copier->claimant.runs;
-	add_totals(evacuation, &copier->totals);
 }

@@ -21,7 +21,7 @@ struct copy_buffer {
 	uintptr_t top;
 	struct range taken;
 	struct recycler recycler; /* if it has a region, `taken` is one of its holes */
-	size_t refused; /* no request of this size or more will succeed */
+	size_t refused; /* unless it is 0, no request of this size or more will succeed */
 };
 
 /* One worker's state. */
@@ -38,7 +38,7 @@ static inline enum destination old_destination(uint64_t header)
 
 struct copier copier_new(const struct evacuation *evacuation);
 /* Declares the copies as objects, and adds the worker's totals to the evacuation's. */
-void copier_finish(struct copier *copier, struct evacuation *evacuation);
+void copier_finish(struct copier *copier, struct evacuation *sum);
 
 /* A buffer with room for the object; NULL if the object must stay. */
 struct copy_buffer *copier_find_room(struct copier *copier, uint64_t header, bool stays_young);

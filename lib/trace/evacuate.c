@@ -6,7 +6,6 @@
 #include "space/old/old.h"
 #include "space/young/young.h"
 #include "thread/workers.h"
-#include "trace/ambiguous.h"
 #include "trace/card_scan.h"
 #include "trace/copier.h"
 
@@ -33,8 +32,8 @@ static void note_kept(uintptr_t object)
 
 static force_inline void copy_cell(uintptr_t to, uintptr_t from, size_t size, uint64_t header)
 {
-	uintptr_t *target = heap_word(to - HEADER_SIZE);
-	const uintptr_t *source = heap_word(from - HEADER_SIZE);
+	uintptr_t *target = header_of(to);
+	const uintptr_t *source = header_of(from);
 
 	target[0] = header;
 	target[1] = source[1];
@@ -69,8 +68,7 @@ static void count_reference(struct region *region)
 static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier,
 						 enum claim_way way)
 {
-	uintptr_t value = READ_ONCE(*heap_word(slot)), object = address_of(value),
-		  tag = value - object;
+	uintptr_t value = slot_load(slot), object = address_of(value), tag = value - object;
 	struct region *source = region_of(object);
 
 	/* It was updated through another entry, or its target is old and lies among the young. */
@@ -111,12 +109,12 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 			remember_if_old(slot);
 		}
 		copy_cell(copy, object, size, header);
-		WRITE_ONCE(*heap_word(slot), copy + tag);
+		slot_store(slot, copy + tag);
 		return (struct reached){ copy, header };
 	}
 	if (header & HEADER_FORWARDED) {
 		object = header - HEADER_FORWARDED;
-		WRITE_ONCE(*heap_word(slot), object + tag);
+		slot_store(slot, object + tag);
 	} else if (source->kind == REGION_LARGE || region_is(region_of(slot), OLD_KINDS)) {
 		count_reference(source);
 	}
@@ -157,7 +155,7 @@ static no_inline void drain(struct gray *gray, struct copier *copier, enum claim
 static void evacuate_job(unsigned int worker, void *argument)
 {
 	struct evacuation *evacuation = argument;
-	struct card_scanner scanner = { .table = cards.dirty,
+	struct card_scanner scanner = { .reader = &young_cards,
 					.next_region = &evacuation->next_card_region };
 	struct copier copier = copier_new(evacuation);
 	struct gray *gray = gray_join(worker);
@@ -203,6 +201,38 @@ static void pin_unreached(uintptr_t object, void *gray)
 	}
 }
 
+struct ambiguous_card {
+	struct range range;
+	struct gray *gray;
+};
+
+static void pin_from_words(uintptr_t object, void *argument)
+{
+	const struct ambiguous_card *card = argument;
+	struct range part = range_overlap(card->range, object_range(object, *header_of(object)));
+
+	for (uintptr_t word = part.start; word < part.end; word += sizeof(word)) {
+		uintptr_t address = address_of(ambiguous_load(word));
+
+		if (!range_contains(card->gray->wanted, address) ||
+		    !region_head(region_of(address))->collected)
+			continue;
+		objects_overlapping((struct range){ address - 1, address }, USED_KINDS, pin,
+				    card->gray);
+		card_remember(word);
+	}
+}
+
+/* The words of untyped objects are roots, as far as they lie on queued cards. */
+static void pin_from_ambiguous(struct range rest, struct gray *gray)
+{
+	struct ambiguous_card card = { .gray = gray };
+
+	for (; range_size(card.range = cards_next_queued(&young_cards, rest));
+	     rest.start = card.range.end)
+		objects_overlapping(card.range, OLD_KINDS, pin_from_words, &card);
+}
+
 void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 {
 	struct range wanted = { UINTPTR_MAX, 0 };
@@ -221,7 +251,6 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 						 max_size(wanted.end, range.end) };
 	}
 	wanted.start = min_size(wanted.start, wanted.end);
-	evacuation->wanted = wanted;
 	cards_begin_scan();
 
 	struct gray *gray = gray_begin(wanted);
@@ -230,7 +259,9 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 	evacuation->moving = trace_roots(roots, gray, kinds, pin,
 					 evacuation->defers_inferred ? pin_unreached : pin);
 	if (heap.has_ambiguous)
-		trace_roots(ambiguous_dirty_words, gray, kinds, pin, NULL);
+		for_each_region(region, OLD_KINDS)
+			if (region->holds & HOLDS_AMBIGUOUS)
+				pin_from_ambiguous(region_range(region), gray);
 }
 
 void evacuate_reachable(struct evacuation *evacuation)
@@ -266,17 +297,11 @@ static uintptr_t survivor(uintptr_t object)
 									    0;
 }
 
-static struct reached visit_late(uintptr_t slot, void *copier)
+static void reach_inferred(void *evacuation)
 {
-	return evacuate_slot(slot, copier, CLAIM_ALONE);
-}
+	struct gray *gray = gray_rejoin();
 
-static void reach_inferred(void *argument)
-{
-	struct evacuation *evacuation = argument;
-	struct gray *gray = gray_begin(evacuation->wanted);
-
-	for_each_region(region, USED_KINDS & ~LARGE_KINDS) {
+	for_each_region(region, SMALL_KINDS) {
 		struct range granules = region_granules(region);
 
 		if (region->has_pins)
@@ -292,15 +317,15 @@ void evacuate_weak(struct evacuation *evacuation, weak_processor *process)
 	struct slot_reachability slots = {
 		.trace = { .covers_old = evacuation->is_mixed,
 			   .survivor = survivor,
+			   .keep = slot_reachability_keep,
+			   .drain = slot_reachability_drain,
 			   .reach_inferred = evacuation->defers_inferred ? reach_inferred : NULL,
 			   .argument = evacuation },
-		.wanted = evacuation->wanted,
-		.moves = true,
-		.visit = visit_late,
+		.visit = visit_alone,
 		.state = &copier,
 	};
 
-	process(slot_reachability_begin(&slots), false);
+	process(&slots.trace, false);
 	copier_finish(&copier, evacuation);
 }
 
@@ -366,7 +391,7 @@ static void settle(struct region *region)
 			return;
 		}
 		region_convert(region, REGION_OLD);
-		cards_set(cards.remembered, region_range(region));
+		cards_note(&young_cards, region_range(region));
 	}
 	if (region_is_tracked(region))
 		cards_note_arrival(region_range(region));

@@ -26,7 +26,6 @@ struct evacuation {
 	enum claim_way way;
 	size_t claims, runs; /* as in struct claimant */
 	bool moving;
-	struct range wanted;
 	struct region *next_card_region;
 };
 

@@ -4,10 +4,7 @@
 #include "heap/slots.h"
 #include "thread/workers.h"
 
-#include <errno.h>
 #include <string.h>
-
-#define LARGE_PIECE (32 * KIB)
 
 enum { TREE_DEPTH = GRAY_OFFER / 4 }; /* half of it must fit an offer */
 
@@ -40,8 +37,7 @@ struct gray *gray_begin_spilling(struct range wanted, void (*spill)(uintptr_t sl
 		gray->wanted = wanted;
 		gray->spill = spill;
 	}
-	trace.active = 1;
-	return &stacks[0];
+	return gray_rejoin();
 }
 
 struct gray *gray_begin(struct range wanted)
@@ -49,9 +45,10 @@ struct gray *gray_begin(struct range wanted)
 	return gray_begin_spilling(wanted, NULL);
 }
 
-void gray_rejoin(void)
+struct gray *gray_rejoin(void)
 {
 	trace.active = 1;
+	return &stacks[0];
 }
 
 struct gray *gray_join(unsigned int worker)
@@ -82,8 +79,7 @@ static bool take_flag(bool *flag)
 
 void gray_push_slow(struct gray *gray, uintptr_t slot)
 {
-	size_t offered = gray->bottom - gray->entries,
-	       word = (slot - heap.base) / sizeof(uintptr_t);
+	size_t offered = gray->bottom - gray->entries, word = (slot - heap.base) / SLOT_SIZE;
 
 	if (offered >= GRAY_CAPACITY / 4) {
 		memmove(gray->entries, gray->bottom,
@@ -105,7 +101,7 @@ void gray_push_slow(struct gray *gray, uintptr_t slot)
 /* Returns false if it stopped early, with the stack half full. */
 static bool take_region_overflow(struct gray *gray, const struct region *region)
 {
-	const size_t step = BITS_PER_WORD * sizeof(uintptr_t);
+	const size_t step = BITS_PER_WORD * SLOT_SIZE;
 	struct range range = region_range(region);
 
 	for (uintptr_t start = range.start; start < range.end; start += step) {
@@ -117,7 +113,7 @@ static bool take_region_overflow(struct gray *gray, const struct region *region)
 			return false;
 		for (uint64_t bits = __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST); bits;
 		     bits &= bits - 1)
-			*gray->top++ = start + __builtin_ctzll(bits) * sizeof(uintptr_t);
+			*gray->top++ = start + __builtin_ctzll(bits) * SLOT_SIZE;
 	}
 	return true;
 }
@@ -208,7 +204,7 @@ bool gray_find_work(struct gray *gray)
 static force_inline void push_if_wanted(uintptr_t slot, void *argument)
 {
 	struct gray *gray = argument;
-	uintptr_t value = READ_ONCE(*heap_word(slot));
+	uintptr_t value = slot_load(slot);
 
 	if (range_contains(gray->wanted, address_of(value)) && (!(value & 1) || is_ambiguous(slot)))
 		gray_push(gray, slot);

@@ -12,6 +12,7 @@
 
 /* An entry with this bit is the rest of a large object, from that address on. */
 #define GRAY_REST ((uintptr_t)1)
+#define LARGE_PIECE (32 * KIB)
 
 enum { GRAY_CAPACITY = 128 * 1024, GRAY_OFFER = 256 };
 
@@ -41,8 +42,8 @@ int gray_init(void);
 struct gray *gray_begin(struct range wanted);
 /* The same for a trace that may be interrupted by others, which need the overflow bits. */
 struct gray *gray_begin_spilling(struct range wanted, void (*spill)(uintptr_t slot));
-/* Worker 0 goes on alone with a trace in which gray_find_work has returned false. */
-void gray_rejoin(void);
+/* Between jobs: worker 0 takes the last trace further. Its stack keeps what it has. */
+struct gray *gray_rejoin(void);
 /* A worker's first step in the job. It must then call gray_find_work until that returns false. */
 struct gray *gray_join(unsigned int worker);
 

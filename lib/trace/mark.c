@@ -80,7 +80,7 @@ static no_inline struct reached mark_in_place(uintptr_t object)
 
 static force_inline struct reached mark_slot(uintptr_t slot, void *marks)
 {
-	uintptr_t address = address_of(*heap_word(slot));
+	uintptr_t address = slot_target(slot);
 
 	return is_ambiguous(slot) ? mark_in_place(object_around(address)) : mark(address, marks);
 }
@@ -155,7 +155,7 @@ static size_t marked_bytes(void)
 {
 	size_t bytes = 0;
 
-	for_each_region(region, USED_KINDS & ~LARGE_KINDS)
+	for_each_region(region, SMALL_KINDS)
 		bytes += GRANULE * bitmap_count(heap.marks, region_granules(region).start,
 						region_granules(region).end);
 	for_each_region(region, KIND(REGION_LARGE))
@@ -174,18 +174,21 @@ static void reach_inferred(void *marking)
 bool mark_heap(struct range young_range, root_source *roots, weak_processor *process)
 {
 	struct marking marking = { young_range, roots, true };
-	struct slot_reachability slots = { .trace = { .covers_old = true,
-						      .survivor = survivor,
-						      .reach_inferred = reach_inferred,
-						      .argument = &marking },
-					   .wanted = heap_range(),
-					   .visit = mark_late,
-					   .state = &young_range };
+	struct slot_reachability slots = {
+		.trace = { .covers_old = true,
+			   .survivor = survivor,
+			   .keep = slot_reachability_keep,
+			   .drain = slot_reachability_drain,
+			   .reach_inferred = reach_inferred,
+			   .argument = &marking },
+		.visit = mark_late,
+		.state = &young_range,
+	};
 
 	mark_from_roots(&marking, NULL);
-	process(slot_reachability_begin(&slots), true);
+	process(&slots.trace, true);
 	marked_live_bytes = 0;
-	workers_each_region(USED_KINDS & ~LARGE_KINDS, count_live);
+	workers_each_region(SMALL_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))
 		if (survivor(large_object_of(region)))
 			marked_live_bytes += region->large_size;

@@ -8,41 +8,32 @@ struct listening {
 	struct reach_listener *listener;
 };
 
-static void keep(const struct reachability *trace, uintptr_t *word)
+void slot_reachability_keep(const struct reachability *trace, uintptr_t *word)
 {
-	gray_push(((const struct slot_reachability *)trace)->gray, (uintptr_t)word);
+	(void)trace;
+	gray_push(gray_rejoin(), (uintptr_t)word);
 }
 
 static force_inline struct reached visit_and_note(uintptr_t slot, void *argument)
 {
 	const struct listening *listening = argument;
-	const struct slot_reachability *slots = listening->slots;
-	uintptr_t before = address_of(*heap_word(slot));
-	struct reached reached = slots->visit(slot, slots->state);
+	uintptr_t before = slot_target(slot);
+	struct reached reached = listening->slots->visit(slot, listening->slots->state);
 
 	/* An evacuation counts a large object as reached without returning it. */
 	if (listening->listener && (reached.object || region_of(before)->is_reclaim_candidate))
-		listening->listener->note(listening->listener, slots->moves || !reached.object ?
-								       before :
-								       reached.object);
+		listening->listener->note(listening->listener,
+					  reached.object && is_ambiguous(slot) ? reached.object :
+										 before);
 	return reached;
 }
 
-static void drain(const struct reachability *trace, struct reach_listener *listener)
+void slot_reachability_drain(const struct reachability *trace, struct reach_listener *listener)
 {
 	struct listening listening = { (const struct slot_reachability *)trace, listener };
+	struct gray *gray = gray_rejoin();
 
-	/* Its stack is worker 0's, which reach_inferred may have used since. */
-	gray_rejoin();
 	do
-		trace_drain(listening.slots->gray, visit_and_note, &listening);
-	while (gray_find_work(listening.slots->gray));
-}
-
-const struct reachability *slot_reachability_begin(struct slot_reachability *slots)
-{
-	slots->trace.keep = keep;
-	slots->trace.drain = drain;
-	slots->gray = gray_begin(slots->wanted);
-	return &slots->trace;
+		trace_drain(gray, visit_and_note, &listening);
+	while (gray_find_work(gray));
 }

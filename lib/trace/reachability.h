@@ -13,8 +13,7 @@ struct reachability {
 	uintptr_t (*survivor)(uintptr_t object);
 	/* These two take the trace further: the first from a word that points to an object. */
 	void (*keep)(const struct reachability *trace, uintptr_t *word);
-	/* Tells the listener, if there is one, of each object that it reaches: by its old address.
-	 */
+	/* The listener, if there is one, hears the old address of each object that it reaches. */
 	void (*drain)(const struct reachability *trace, struct reach_listener *listener);
 	/*
 	 * Takes in what only hidden pointers may reach, if the trace has left that out so far. Most
@@ -33,12 +32,9 @@ extern size_t inferred_bytes;
 /* That of a trace of objects with headers, which goes on on the calling thread. */
 struct slot_reachability {
 	struct reachability trace;
-	struct range wanted;
-	bool moves; /* a visit may return another address than its slot held */
 	trace_visitor *visit;
 	void *state;
-	struct gray *gray;
 };
 
-/* Fills in `keep` and `drain`. */
-const struct reachability *slot_reachability_begin(struct slot_reachability *slots);
+void slot_reachability_keep(const struct reachability *trace, uintptr_t *word);
+void slot_reachability_drain(const struct reachability *trace, struct reach_listener *listener);

@@ -17,8 +17,8 @@ static uintptr_t add_buffer(const struct region *region, uintptr_t cell)
 
 	do {
 		starts_add(&starts, cell + HEADER_SIZE);
-		cell += header_cell_size(*heap_word(cell));
-	} while (cell < top && *heap_word(cell));
+		cell += header_cell_size(*header_at(cell));
+	} while (cell < top && *header_at(cell));
 	starts_flush(&starts);
 	return cell;
 }
@@ -32,7 +32,7 @@ static void tenure(struct region *region)
 	     (next = bitmap_next_set(heap.starts, next, granules.end)) < granules.end;) {
 		uintptr_t cell = object_at(next) - HEADER_SIZE;
 
-		if (!*heap_word(cell)) {
+		if (!*header_at(cell)) {
 			bitmap_clear(heap.starts, next);
 			continue;
 		}
@@ -55,7 +55,7 @@ static void tenure(struct region *region)
 	cards_note_arrival(region_range(region));
 	/* Its last objects are still being filled in, and one fault would split its huge page. */
 	if (is_newest)
-		cards_set(cards.remembered, region_range(region));
+		cards_note(&young_cards, region_range(region));
 	if (live < heap.region_size / 8 * 7)
 		old_sweep(region);
 	__atomic_fetch_add(&tenured, live, __ATOMIC_RELAXED);

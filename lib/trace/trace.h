@@ -26,7 +26,7 @@ bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, obje
 		 object_pinner *pin_inferred);
 
 /*
- * The loop has two gaits. While targets mostly lie near each other, it follows each entry at once.
+ * The loop has two modes. While targets mostly lie near each other, it follows each entry at once.
  * Neighbours then stay neighbours when they are copied, and workers keep out of each other's cache
  * lines. Otherwise entries wait in a short queue while their targets are fetched.
  *
@@ -43,8 +43,7 @@ enum { FIRST_CREDIT = 384, MOST_CREDIT = 2048, JUMP_COST = 4, QUEUED_PER_TRIAL =
 struct pusher {
 	uintptr_t *top;
 	struct range wanted;
-	long credit; /* a follower may take near entries itself while there is some, and earn more
-		      */
+	long credit; /* while there is some, a follower may take near entries itself */
 };
 
 /* The caller has made sure of room. With a branch, the next entry need not wait for this value. */
@@ -52,7 +51,7 @@ static force_inline void push_unchecked(uintptr_t slot, void *argument)
 {
 	struct pusher *pusher = argument;
 
-	if (points_into(pusher->wanted, READ_ONCE(*heap_word(slot))))
+	if (points_into(pusher->wanted, slot_load(slot)))
 		*pusher->top++ = slot;
 }
 
@@ -119,7 +118,7 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 
 static force_inline uintptr_t target_of_slot(uintptr_t entry)
 {
-	return address_of(READ_ONCE(*heap_word(entry & ~GRAY_REST)));
+	return slot_target(entry & ~GRAY_REST);
 }
 
 /* Even a small cell often reaches into the next line. */
@@ -141,7 +140,7 @@ static force_inline bool is_short_pointer_array(uint64_t header)
 {
 	/* The cell size of a large object is 0. */
 	return (header & (HEADER_POINTERS | HEADER_AMBIGUOUS)) == HEADER_POINTERS &&
-	       header_cell_size(header) - 1 < SHORT_ARRAY_WORDS * sizeof(void *);
+	       header_cell_size(header) - 1 < SHORT_ARRAY_WORDS * SLOT_SIZE;
 }
 
 /* `push` is for the slots that a header alone tells, and need not check for room. */
@@ -154,8 +153,8 @@ static force_inline void follow_reached(struct reached reached, struct gray *gra
 	if (likely(header_lists_slots(reached.header) && pusher->top < nearly_full)) {
 		header_each_slot(reached.object, reached.header, push, pusher);
 	} else if (is_short_pointer_array(reached.header) && pusher->top < nearly_full) {
-		for (size_t word = cell_size / sizeof(void *) - 1; word--;)
-			push(reached.object + word * sizeof(void *), pusher);
+		for (size_t word = cell_size / SLOT_SIZE - 1; word--;)
+			push(reached.object + word * SLOT_SIZE, pusher);
 	} else if (reached.object) {
 		gray->top = pusher->top;
 		gray_scan(gray, reached.object, reached.header);

@@ -289,7 +289,7 @@ bool __wrap_card_scan_for_marking(struct card_scanner *scanner, struct gray *gra
 }
 
 void __real_cell_scan_words(struct gray *gray, struct range part);
-size_t __real_cell_scan_cards(struct gray *gray, size_t first, uint64_t bits);
+size_t __real_cell_scan_cards(struct gray *gray, struct card_batch batch);
 
 /* The same two for sticky. */
 void __wrap_cell_scan_words(struct gray *gray, struct range part)
@@ -298,10 +298,10 @@ void __wrap_cell_scan_words(struct gray *gray, struct range part)
 	__real_cell_scan_words(gray, part);
 }
 
-size_t __wrap_cell_scan_cards(struct gray *gray, size_t first, uint64_t bits)
+size_t __wrap_cell_scan_cards(struct gray *gray, struct card_batch batch)
 {
 	count_piece(false);
-	return __real_cell_scan_cards(gray, first, bits);
+	return __real_cell_scan_cards(gray, batch);
 }
 
 static void trace_wide_array(void)

@@ -349,7 +349,7 @@ static void scan_a_cell_before_its_mark_shows(void)
 		array[i] = new_pair(i);
 	gray.bottom = gray.top = gray.entries;
 	gray.wanted = heap_range();
-	cell_scan = (struct cell_scan_state){ .unreached = cells.young, .filter = filter_choose() };
+	cell_scan = (struct cell_scan_state){ .unreached = cells.young };
 	CHECK(cell_bit(cells.young, (uintptr_t)array));
 	cell_scan_words(&gray, cell_around((uintptr_t)array));
 	CHECK(gray.top - gray.bottom == SLOTS);

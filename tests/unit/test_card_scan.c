@@ -4,7 +4,7 @@
 
 #include <pagegc.h>
 
-#include "heap/cards.h"
+#include "heap/slots.h"
 #include "os/os.h"
 #include "trace/card_scan.h"
 
@@ -30,7 +30,7 @@ static size_t slots_queued(void *stale_value, void *promoted_value)
 {
 	size_t granule = granule_of((uintptr_t)race.cell);
 	struct region *cursor = heap.regions;
-	struct card_scanner scanner = { .table = cards.dirty, .next_region = &cursor };
+	struct card_scanner scanner = { .reader = &young_cards, .next_region = &cursor };
 	struct gray *gray = gray_begin(heap_range());
 
 	race.cell[0] = stale_value;
@@ -38,7 +38,7 @@ static size_t slots_queued(void *stale_value, void *promoted_value)
 	race.page_of_start_bit =
 		(void *)align_down((uintptr_t)&heap.starts[granule / BITS_PER_WORD], OS_PAGE_SIZE);
 	bitmap_clear(heap.starts, granule);
-	bitmap_set(cards.dirty, card_of((uintptr_t)race.cell));
+	cards_queue(&young_cards, slot_range((uintptr_t)race.cell));
 	CHECK(mprotect(race.page_of_start_bit, OS_PAGE_SIZE, PROT_NONE) == 0);
 	while (card_scan_for_evacuation(&scanner, gray))
 		;

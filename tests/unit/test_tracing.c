@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The tracing loop among several workers: each shape that changes its gait, or how it shares. */
+/* The tracing loop among several workers: each shape that changes its mode, or how it shares. */
 #include "support/population.h"
 
 #include "trace/trace.h"
@@ -25,7 +25,7 @@ static bool was_visited[SLOTS];
 static struct reached note_visit(uintptr_t slot, void *unused)
 {
 	size_t index = (void **)slot - large;
-	uintptr_t object = *heap_word(slot);
+	uintptr_t object = slot_load(slot);
 
 	(void)unused;
 	if (index >= SLOTS)
