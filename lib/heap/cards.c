@@ -2,8 +2,6 @@
 #include "heap/cards.h"
 #include "heap/regions.h"
 
-#include <string.h>
-
 /* These cost less than lifting a watch and restoring it. */
 enum { FEW_FAULTS = 8 };
 
@@ -11,9 +9,11 @@ struct cards cards;
 
 struct card_reader young_cards, cycle_cards;
 
-/* Those but the young collection, which heads the list. */
-#define for_each_other_reader(reader)                                                          \
-	for (struct card_reader *reader = young_cards.next; reader; (reader) = (reader)->next) \
+static struct card_reader *readers;
+
+/* Those that have been started. The young collection's cards are always dealt with apart. */
+#define for_each_other_reader(reader)                                                 \
+	for (struct card_reader *reader = readers; reader; (reader) = (reader)->next) \
 		if ((reader)->is_recording)
 
 static uint64_t *seen; /* what young collections last scanned, to tell which cards repeat */
@@ -26,40 +26,28 @@ static struct {
 	size_t cards, with_pointers;
 } last_scan;
 
-static bool open_tables(struct card_reader *reader)
+bool cards_subscribe(struct card_reader *reader)
 {
 	*reader = (struct card_reader){ .noted_bits = heap_table_open(1, card_size()),
 					.queued_bits = heap_table_open(1, card_size()) };
-	return reader->noted_bits && reader->queued_bits;
-}
-
-bool cards_subscribe(struct card_reader *reader)
-{
-	if (!open_tables(reader))
+	if (!reader->noted_bits || !reader->queued_bits)
 		return false;
-	reader->next = young_cards.next;
-	young_cards.next = reader;
+	reader->next = readers;
+	readers = reader;
 	return true;
 }
 
-bool cards_open(void)
+void cards_open(void)
 {
-	cards.shift = pgc_barrier_card_shift(heap.barrier);
+	cards = (struct cards){ .shift = pgc_barrier_card_shift(heap.barrier) };
 	seen = heap_table_open(1, card_size());
-	if (!seen || !open_tables(&young_cards) || !cards_subscribe(&cycle_cards))
-		return false;
+	readers = NULL;
+	cards_subscribe(&young_cards);
+	cards_subscribe(&cycle_cards);
 	cards.remembered = young_cards.noted_bits;
 	cards.dirty = young_cards.queued_bits;
 	cards.changed = cycle_cards.noted_bits;
 	cards.pending = cycle_cards.queued_bits;
-	cards_start(&young_cards);
-	return true;
-}
-
-void cards_close(void)
-{
-	memset(&cards, 0, sizeof(cards));
-	young_cards = cycle_cards = (struct card_reader){ 0 };
 }
 
 /* The next run of adjacent tracked regions after `previous`; empty if there is none. */
@@ -176,14 +164,14 @@ void cards_note_store(uintptr_t slot)
 	if (suspended || !region_is_tracked(region_of(slot)))
 		return;
 	card_remember(slot);
-	cards_note_arrival((struct range){ slot, slot + sizeof(void *) });
+	cards_note_arrival((struct range){ slot, slot + 1 });
 }
 
 void cards_track(struct range range)
 {
-	if (suspended)
+	if (suspended || !region_is_tracked(region_of(range.start)))
 		return;
-	ASSERT(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	barrier_must(pgc_barrier_track(heap.barrier, (void *)range.start, range_size(range)));
 	/* A barrier leaves the pages unwatched that will be scanned anyway. */
 	if (mostly_busy)
 		cards_note(&young_cards, range);
@@ -193,7 +181,7 @@ void cards_untrack(struct range range)
 {
 	if (suspended)
 		return;
-	ASSERT(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)) == 0);
+	barrier_must(pgc_barrier_untrack(heap.barrier, (void *)range.start, range_size(range)));
 	cards_unnote(&young_cards, range);
 	if (harvested_early)
 		cards_unqueue(&young_cards, range);
@@ -224,13 +212,6 @@ static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
 	return count;
 }
 
-static void harvest(uint64_t *into, unsigned int flags)
-{
-	int failed = pgc_barrier_harvest(heap.barrier, into, flags);
-
-	ASSERT(!failed);
-}
-
 static void note_for_others(uint64_t *harvested)
 {
 	for_each_other_reader(reader)
@@ -240,7 +221,7 @@ static void note_for_others(uint64_t *harvested)
 
 void cards_harvest(void)
 {
-	harvest(young_cards.noted_bits, PGC_HARVEST_PAUSE);
+	barrier_must(pgc_barrier_harvest(heap.barrier, young_cards.noted_bits, PGC_HARVEST_PAUSE));
 	note_for_others(young_cards.noted_bits);
 	/* Last, since the others have had these. */
 	if (harvested_early)
@@ -253,7 +234,7 @@ void cards_harvest_again(bool (*is_wanted)(uintptr_t card))
 {
 	uint64_t *written = young_cards.queued_bits;
 
-	harvest(written, PGC_HARVEST_PAUSE);
+	barrier_must(pgc_barrier_harvest(heap.barrier, written, PGC_HARVEST_PAUSE));
 	note_for_others(written);
 	for_each_tracked(run) {
 		for_each_set_bit(card, written, card_of(run.start), card_of(run.end))
@@ -274,7 +255,7 @@ void cards_harvest_early(void)
 	}
 	/* Or the barrier would start to watch the busy cards. */
 	add_table(into, young_cards.noted_bits, false);
-	harvest(into, 0);
+	barrier_must(pgc_barrier_harvest(heap.barrier, into, 0));
 	note_for_others(into);
 	if (into != young_cards.queued_bits)
 		add_table(young_cards.queued_bits, into, false);
@@ -318,7 +299,7 @@ void cards_begin_scan(void)
 
 void cards_end_pause(void)
 {
-	ASSERT(pgc_barrier_resume(heap.barrier, cards.remembered) == 0);
+	barrier_must(pgc_barrier_resume(heap.barrier, cards.remembered));
 	/* Only now, so that the log has the cost of resuming. */
 	if (last_scan.is_new)
 		barrier_note_scan(heap.barrier, last_scan.cards, last_scan.with_pointers);
@@ -419,7 +400,7 @@ void cards_resume(void)
 	if (mostly_busy)
 		return;
 	/* Only the collector has stored pointers since cards_suspend: the result is of no use. */
-	harvest(young_cards.queued_bits, PGC_HARVEST_REARM);
+	barrier_must(pgc_barrier_harvest(heap.barrier, young_cards.queued_bits, PGC_HARVEST_REARM));
 	for_each_tracked(run)
 		cards_unqueue(&young_cards, run);
 }

@@ -18,7 +18,8 @@ struct card_reader {
 	struct card_reader *next;
 };
 
-/* The young collection, which always records. Its noted cards are said to be remembered. */
+/* The young collection, which gets every harvest and is never started. Its noted cards are said to
+ * be remembered. */
 extern struct card_reader young_cards;
 /* The marker, and after it the remembered sets or relocation. They never run together. */
 extern struct card_reader cycle_cards;
@@ -33,8 +34,7 @@ struct cards {
 extern struct cards cards;
 
 /* The tables last until heap_close. */
-bool cards_open(void);
-void cards_close(void);
+void cards_open(void);
 
 /* Adds a reader, which is not yet recording. Under the heap lock, with slices excluded. */
 bool cards_subscribe(struct card_reader *reader);
@@ -117,7 +117,7 @@ void cards_note_arrival(struct range range);
 /* A pause has stored a pointer other than by updating one. */
 void cards_note_store(uintptr_t slot);
 
-/* One thread at a time may call the rest. */
+/* One thread at a time may call the rest. The first ignores regions that need no cards. */
 void cards_track(struct range range);
 void cards_untrack(struct range range);
 

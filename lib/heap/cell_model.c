@@ -39,20 +39,16 @@ static bool is_young(uintptr_t cell)
 	return cell_bit(cells.young, cell);
 }
 
-static void each_held_by_word(uintptr_t address, object_visitor *visit, void *argument)
-{
-	uintptr_t cell = used_cell_around(address), before = filled_cell_before(address);
-
-	if (cell)
-		visit(cell, argument);
-	if (before)
-		visit(before, argument);
-}
-
 static void each_held(struct range range, bool is_inferred, object_visitor *visit, void *argument)
 {
 	if (!is_inferred) {
-		each_held_by_word(range.start + 1, visit, argument);
+		uintptr_t cell = used_cell_around(range.start + 1);
+		uintptr_t before = filled_cell_before(range.start + 1);
+
+		if (cell)
+			visit(cell, argument);
+		if (before)
+			visit(before, argument);
 		return;
 	}
 
@@ -68,23 +64,6 @@ static void each_held(struct range range, bool is_inferred, object_visitor *visi
 	}
 }
 
-struct survivor_visit {
-	object_visitor *visit;
-	void *argument;
-};
-
-static void report_survivor(struct range cell, void *argument)
-{
-	const struct survivor_visit *survivors = argument;
-
-	survivors->visit(cell.start, survivors->argument);
-}
-
-static void each_survivor(object_visitor *visit, void *argument)
-{
-	each_old_cell(NULL, report_survivor, &(struct survivor_visit){ visit, argument });
-}
-
 const struct object_model cell_model = {
 	.traces_any_value = true,
 	.finds_without_lock = true,
@@ -97,5 +76,4 @@ const struct object_model cell_model = {
 	.around = used_cell_around,
 	.ending_at = filled_cell_before,
 	.each_held = each_held,
-	.each_survivor = each_survivor,
 };

@@ -5,8 +5,7 @@
 #include <string.h>
 
 enum {
-	/* Lists that libgc's programs keep for themselves have a size each, up to these granules.
-	 */
+	/* libgc's programs keep lists of their own for each size, up to these granules. */
 	EXACT_CLASSES = 24,
 	CLASSES_PER_DOUBLING = 8,
 	MAX_BLOCK_PAGES = 16,
@@ -81,35 +80,16 @@ void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_clas
 
 #define BINS_SIZE (CELL_BINS * sizeof(*cells.bins))
 
-static bool lacks_table;
-
-void *cell_table_map(size_t bits, size_t span)
-{
-	void *table = heap_table_open(bits, span);
-
-	lacks_table |= !table;
-	return table;
-}
-
-uint64_t *cell_page_bitmap(void)
-{
-	return cell_table_map(1, OS_PAGE_SIZE);
-}
-
-bool cell_tables_are_mapped(void)
-{
-	return cells.bins && !lacks_table;
-}
-
 void cell_table_open(void)
 {
 	make_classes();
 	/* These tables have the same scale, and go back to the kernel with their regions. */
 	cells.used = heap.starts;
 	cells.young = heap.marks;
-	cells.pages = cell_table_map(8 * sizeof(*cells.pages), OS_PAGE_SIZE);
-	cells.blocks = cell_table_map(8 * sizeof(*cells.blocks), OS_PAGE_SIZE);
+	cells.pages = heap_table_open(8 * sizeof(*cells.pages), OS_PAGE_SIZE);
+	cells.blocks = heap_table_open(8 * sizeof(*cells.blocks), OS_PAGE_SIZE);
 	cells.bins = os_map(BINS_SIZE);
+	heap.lacks_table |= !cells.bins;
 	cells.young_pages = cell_page_bitmap();
 	cells.filled_pages = cell_page_bitmap();
 	cells.listed_blocks = cell_page_bitmap();
@@ -120,7 +100,6 @@ void cell_table_open(void)
 void cell_table_close(void)
 {
 	os_unmap(cells.bins, BINS_SIZE);
-	lacks_table = false;
 	cells.page_limit = 0;
 }
 
@@ -175,7 +154,7 @@ uintptr_t filled_cell_before(uintptr_t address)
 
 void cells_zero(struct range memory)
 {
-	memset(heap_word(memory.start), 0, range_size(memory));
+	memset(heap_memory(memory.start), 0, range_size(memory));
 	barrier_excuse(heap.barrier, memory.start, memory.end);
 }
 

@@ -68,8 +68,7 @@ enum { KIND_SHAPED_BYTES = PGC_PLAIN_KINDS, KIND_SHAPED, NATIVE_KINDS };
 
 /* Valid from cell_bin_define on. */
 struct cell_bin {
-	uint64_t slot_words; /* a bit for each word that may be a pointer; 0 if it takes more to
-				tell */
+	uint64_t slot_words; /* a bit for each possible pointer; 0 if it takes more to tell */
 	uint64_t header;
 	uint32_t inverse; /* of `granules`, scaled */
 	uint16_t granules; /* of a cell */
@@ -91,8 +90,7 @@ struct cell_page {
 
 /* By its first page. */
 union cell_block {
-	uint32_t
-		next; /* small cells: in its bin's list, or among those that a cursor has claimed */
+	uint32_t next; /* small cells: in its bin's list, or among those that a cursor has */
 	uint32_t shape; /* of a large cell */
 };
 
@@ -119,17 +117,16 @@ struct cells {
 
 extern struct cells cells;
 
-/* After heap_open. The kinds are those of pagegc.h. */
+/* After heap_open. The kinds are those of pagegc.h. If it fails, it sets heap.lacks_table. */
 void cell_table_open(void);
-/* heap_table_open, for a table that lasts as long as the heap. The second has a bit for each page.
- */
-void *cell_table_map(size_t bits, size_t span);
-uint64_t *cell_page_bitmap(void);
-/* If not, some of those calls have returned NULL. */
-bool cell_tables_are_mapped(void);
 void cell_table_close(void);
 /* Under the heap lock, before the bin's first block. */
 void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_class);
+
+static inline uint64_t *cell_page_bitmap(void)
+{
+	return heap_table_open(1, OS_PAGE_SIZE);
+}
 
 /* `size` is MAX_SMALL_CELL at most. */
 static force_inline unsigned int cell_class_of(size_t size)
@@ -245,7 +242,7 @@ static force_inline uint32_t *cell_shape(uintptr_t cell)
 
 	if (!page->inverse)
 		return &cells.blocks[block].shape;
-	return (uint32_t *)heap_word(page_address(block) + cells.bins[page->bin].span * GRANULE) +
+	return (uint32_t *)heap_memory(page_address(block) + cells.bins[page->bin].span * GRANULE) +
 	       cell_index(page, cell_granule(cell));
 }
 

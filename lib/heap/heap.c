@@ -7,7 +7,6 @@
 #include "heap/regions.h"
 #include "os/os.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -35,7 +34,11 @@ static char **table(size_t index)
 
 void *heap_table_open(size_t bits, size_t span)
 {
-	return side_table_open(heap.memory, bits, span);
+	void *table = side_table_open(heap.memory, bits, span);
+
+	if (!table)
+		heap.lacks_table = true;
+	return table;
 }
 
 void heap_table_close(const void *table)
@@ -48,16 +51,6 @@ void heap_table_clear(void *table, size_t span)
 	struct range range = heap_range();
 
 	os_discard((char *)table + (range.start - heap.base) / span, range_size(range) / span);
-}
-
-static bool map_tables(void)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		*table(i) = heap_table_open(8, tables[i].heap_bytes_per_byte);
-		if (!*table(i))
-			return false;
-	}
-	return regions_open();
 }
 
 static size_t growth_unit(void)
@@ -94,11 +87,14 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 		return fail_to_map(size);
 	heap.base = heap.memory->whole.start;
 	heap.mapped = heap.memory->mapped;
-	if (!map_tables())
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		*table(i) = heap_table_open(8, tables[i].heap_bytes_per_byte);
+	regions_open();
+	if (heap.lacks_table)
 		return fail_to_map(size);
 	/* Eden begins here. A small page first, or the first object would cost a huge one. */
 	os_avoid_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
-	*heap_word(heap.memory->origin) = 0;
+	*header_at(heap.memory->origin) = 0;
 	os_prefer_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 
 	heap.barrier = barrier_open_growing(options.barrier, heap.memory);
@@ -106,21 +102,19 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 		heap_close();
 		return -1;
 	}
-	return cards_open() ? 0 : fail_to_map(size);
+	cards_open();
+	return heap.lacks_table ? fail_to_map(size) : 0;
 }
 
 void heap_close(void)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
-	cards_close();
-	regions_close();
 	pgc_barrier_close(heap.barrier);
 	if (heap.memory)
 		reservation_close(heap.memory);
 	os_unmap(heap.memory, sizeof(*heap.memory));
 	memset(&heap, 0, sizeof(heap));
-	errno = saved_errno;
 }
 
 static bool allow_execution(struct range range)
@@ -174,12 +168,11 @@ static bool grow_side(size_t least, bool downward)
 
 bool heap_grow(struct range needed)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 	bool has_grown = grow_side(left_of(heap.mapped.start, needed.start), true) &&
 			 grow_side(left_of(needed.end, heap.mapped.end), false);
 
 	WRITE_ONCE(heap.was_refused, !has_grown);
-	errno = saved_errno;
 	return has_grown;
 }
 

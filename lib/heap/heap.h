@@ -64,8 +64,7 @@ struct region {
 	bool unswept; /* a cycle has found its dead objects, but not listed their holes */
 	bool was_whitened; /* if not, it has no bits in heap.white */
 	bool has_finalizable; /* it has bits in heap.finalizable */
-	bool is_reclaim_candidate; /* large: young collections trace the pointers to it, and may
-				      free it */
+	bool is_reclaim_candidate; /* large: young collections trace it, and may free it */
 	bool expects_revocation; /* the barrier has been told so */
 	uint8_t group; /* a candidate's bit in heap.groups, or 0; see concurrent/candidates.h */
 
@@ -98,6 +97,7 @@ struct heap {
 	struct range mapped;
 	struct reservation *memory;
 	bool is_executable;
+	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
 	unsigned int region_shift;
 	size_t region_size;
@@ -111,10 +111,8 @@ struct heap {
 	uint64_t *starts;
 	uint64_t *marks; /* zero between collections */
 	uint64_t *white; /* old objects that the concurrent marker has yet to reach */
-	uint64_t *finalizable; /* those that it has reached only for a finalizer or a hidden pointer
-				*/
-	uint64_t *small_holes; /* see space/old/recycler.h; valid from a region's first_small_hole
-				  on */
+	uint64_t *finalizable; /* those reached only for a finalizer or a hidden pointer */
+	uint64_t *small_holes; /* see space/old/recycler.h; valid from first_small_hole on */
 	struct hole *wide_holes; /* by the address at which each starts; see space/old/holes.h */
 	uint64_t *overflow; /* a bit for each word: slots that no gray stack had room for */
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
@@ -153,6 +151,13 @@ void heap_table_clear(void *table, size_t span);
 /* Gives back the side tables of free regions. */
 void heap_discard_tables(struct range range);
 
+/* For the result of a call to the barrier that the heap cannot do without. */
+static inline void barrier_must(int result)
+{
+	if (unlikely(result))
+		fatal("broken: the barrier has failed: %s", last_failure());
+}
+
 /* For what is no slot: free lists, zeroing, whole objects. Slots belong to heap/slots.h. */
 static inline void *heap_memory(uintptr_t address)
 {
@@ -179,9 +184,22 @@ static inline struct range heap_range(void)
 	return (struct range){ load_acquire(heap.mapped.start), load_acquire(heap.mapped.end) };
 }
 
+static inline size_t region_index(uintptr_t address)
+{
+	return (address - heap.base) >> heap.region_shift;
+}
+
+/* Their indexes. The others are free, and have no entries in any table. */
+static inline struct range mapped_regions(void)
+{
+	struct range range = heap_range();
+
+	return (struct range){ region_index(range.start), region_index(range.end) };
+}
+
 static inline struct region *region_of(uintptr_t address)
 {
-	return &heap.regions[(address - heap.base) >> heap.region_shift];
+	return &heap.regions[region_index(address)];
 }
 
 static inline struct range region_range(const struct region *region)

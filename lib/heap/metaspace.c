@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "heap/metaspace.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 struct metadata {

@@ -6,8 +6,6 @@
 #pragma once
 #include "heap/slots.h"
 
-typedef void object_visitor(uintptr_t object, void *argument);
-
 struct object_model {
 	bool can_move;
 	bool traces_any_value; /* so a slot that is half written does a collection no harm */
@@ -26,11 +24,12 @@ struct object_model {
 	uintptr_t (*around)(uintptr_t address);
 	/* Another that it holds, by pointing just past it; or 0. */
 	uintptr_t (*ending_at)(uintptr_t address);
-	/* In a pause: the objects that a range from roots_scan holds. */
+	/*
+	 * The objects that a range from roots_scan holds; if it is inferred, all that it overlaps.
+	 * In a pause, or after a full collection until the heap lock is let go.
+	 */
 	void (*each_held)(struct range range, bool is_inferred, object_visitor *visit,
 			  void *argument);
-	/* After a full collection, and before the heap lock is let go. */
-	void (*each_survivor)(object_visitor *visit, void *argument);
 };
 
 extern const struct object_model header_model, cell_model;

@@ -2,7 +2,6 @@
 /* From any address to the object that it points into. */
 #include "heap/object.h"
 #include "heap/model.h"
-#include "heap/regions.h"
 
 /* The object whose cell holds the address, in a region that is not large; or 0. */
 static uintptr_t object_containing(const struct region *region, uintptr_t address)
@@ -27,14 +26,11 @@ static uintptr_t object_containing(const struct region *region, uintptr_t addres
 	return 0;
 }
 
-static void visit_small(const struct region *region, struct range range,
-			void (*visit)(uintptr_t, void *), void *argument)
+static void visit_small(const struct region *region, struct range range, object_visitor *visit,
+			void *argument)
 {
-	struct range cells = region_cells(region);
-	uintptr_t address = max_size(range.start, cells.start),
-		  end = min_size(range.end, cells.end);
-
-	while (address < end) {
+	range = range_overlap(range, region_cells(region));
+	for (uintptr_t address = range.start; address < range.end;) {
 		uintptr_t object = object_containing(region, address);
 
 		if (object) {
@@ -43,27 +39,28 @@ static void visit_small(const struct region *region, struct range range,
 		} else {
 			/* After a gap, the next object has a start bit. */
 			size_t next = bitmap_next_set(heap.starts, granule_of(address) + 1,
-						      granule_of(end - 1) + 1);
+						      granule_of(range.end - 1) + 1);
 
 			address = object_at(next) - HEADER_SIZE;
 		}
 	}
 }
 
-void objects_overlapping(struct range range, unsigned int kinds,
-			 void (*visit)(uintptr_t object, void *argument), void *argument)
+void objects_overlapping(struct range range, unsigned int kinds, object_visitor *visit,
+			 void *argument)
 {
-	range.start = max_size(range.start, heap_range().start);
-	range.end = min_size(range.end, heap_range().end);
+	range = range_overlap(range, heap_range());
 	while (range.start < range.end) {
 		const struct region *region = region_of(range.start);
 
 		if (region_is(region, kinds & LARGE_KINDS)) {
 			uintptr_t object = large_object_of(region);
+			uintptr_t end = object + region_of(object)->large_size;
 
-			if (range.end > object - HEADER_SIZE &&
-			    range.start < object + region_of(object)->large_size)
+			if (range.end > object - HEADER_SIZE && range.start < end) {
 				visit(object, argument);
+				region = region_of(end - 1);
+			}
 		} else if (region_is(region, kinds)) {
 			visit_small(region, range, visit, argument);
 		}
@@ -117,22 +114,16 @@ static size_t read_size(uintptr_t object)
 	return object_size(object, *header_of(object));
 }
 
-static size_t no_spare_bytes(size_t size)
-{
-	(void)size;
-	return 0;
-}
-
 /* Young collections may move or free it. */
 static bool is_young(uintptr_t object)
 {
 	return region_is(region_of(object), YOUNG_KINDS) || region_of(object)->is_reclaim_candidate;
 }
 
-/* A header lies between any two, so object_around finds an object from its end too. */
-static uintptr_t none_ends_at(uintptr_t address)
+/* A header lies between any two objects, so none needs a spare byte, or ends where another is. */
+static size_t none(size_t unused)
 {
-	(void)address;
+	(void)unused;
 	return 0;
 }
 
@@ -142,19 +133,6 @@ static void each_held(struct range range, bool is_inferred, object_visitor *visi
 	objects_overlapping(range, USED_KINDS, visit, argument);
 }
 
-/* The collection has given each live object a start bit. */
-static void each_survivor(object_visitor *visit, void *argument)
-{
-	for_each_region(region, SMALL_KINDS) {
-		struct range granules = region_granules(region);
-
-		for_each_set_bit(granule, heap.starts, granules.start, granules.end)
-			visit(object_at(granule), argument);
-	}
-	for_each_region(region, KIND(REGION_LARGE))
-		visit(large_object_of(region), argument);
-}
-
 const struct object_model header_model = {
 	.can_move = true,
 	.header_size = HEADER_SIZE,
@@ -162,12 +140,11 @@ const struct object_model header_model = {
 	.plan = plan,
 	.header = read_header,
 	.size = read_size,
-	.spare_bytes = no_spare_bytes,
+	.spare_bytes = none,
 	.is_young = is_young,
 	.around = object_around,
-	.ending_at = none_ends_at,
+	.ending_at = none,
 	.each_held = each_held,
-	.each_survivor = each_survivor,
 };
 
 const struct object_model *object_model = &header_model;

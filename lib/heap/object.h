@@ -161,12 +161,14 @@ static inline bool is_finalizable(uintptr_t object)
  */
 uintptr_t object_around(uintptr_t address);
 
+typedef void object_visitor(uintptr_t object, void *argument);
+
 /*
  * Visits the objects of these kinds of region whose cells overlap the range. The world is stopped,
  * and nothing has been forwarded yet.
  */
-void objects_overlapping(struct range range, unsigned int kinds,
-			 void (*visit)(uintptr_t object, void *argument), void *argument);
+void objects_overlapping(struct range range, unsigned int kinds, object_visitor *visit,
+			 void *argument);
 
 /* Sets start bits, for objects given in address order, with one atomic operation for each word. */
 struct start_writer {

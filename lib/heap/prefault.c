@@ -3,36 +3,46 @@
 #include "heap/object.h"
 #include "os/os.h"
 
-/* Indexes plus 1, and a rank. An entry stays until its region has been touched. */
-static size_t queue[MOST_PREFAULTED], last_urgent;
+/* A bit for each region, which stays until that has been touched. */
+static uint64_t *queue;
+static size_t origin, last_urgent; /* an index, and a rank */
+
+void prefault_open(void)
+{
+	queue = heap_table_open(1, heap.region_size);
+	origin = region_index(heap.memory->origin);
+}
 
 /* The order of need: the old regions from the origin down, and then the others from it up. */
-static size_t rank_of(size_t number)
+static size_t rank_of(size_t index)
 {
-	size_t origin = region_of(heap.memory->origin) - heap.regions;
+	return index < origin ? origin - index : index + 1;
+}
 
-	return number <= origin ? origin + 1 - number : number;
+/* Finds the queued region of the lowest rank. */
+static bool find_first(size_t *index)
+{
+	struct range mapped = mapped_regions();
+
+	*index = bitmap_last_set(queue, mapped.start, origin);
+	if (*index == origin)
+		*index = bitmap_next_set(queue, origin, mapped.end);
+	return *index < mapped.end;
 }
 
 void prefault_add(size_t index)
 {
-	size_t *place = queue;
-
-	while (place < queue + MOST_PREFAULTED - 1 && READ_ONCE(*place))
-		place++;
-	WRITE_ONCE(*place, index + 1);
+	bitmap_set_atomic(queue, index);
 }
 
 void prefault_set_urgent(size_t index)
 {
-	WRITE_ONCE(last_urgent, rank_of(index + 1));
+	WRITE_ONCE(last_urgent, rank_of(index));
 }
 
 void prefault_cancel(size_t first, size_t count)
 {
-	for (size_t i = 0; i < MOST_PREFAULTED; i++)
-		if (READ_ONCE(queue[i]) - 1 - first < count)
-			WRITE_ONCE(queue[i], 0);
+	bitmap_clear_range(queue, first, first + count);
 }
 
 static void populate(const void *start, const void *end)
@@ -43,8 +53,9 @@ static void populate(const void *start, const void *end)
 }
 
 /* Gives up during a pause, whose every flush of the TLB would wait for this CPU. */
-static bool populate_region(struct range range)
+static bool prefault(size_t index)
 {
+	struct range range = region_range(&heap.regions[index]);
 	size_t from = range.start - heap.base, to = range.end - heap.base;
 
 	for (uintptr_t at = range.start; at < range.end; at += OS_HUGE_PAGE_SIZE) {
@@ -56,49 +67,29 @@ static bool populate_region(struct range range)
 	populate(&heap.starts[from / GRANULE / BITS_PER_WORD],
 		 &heap.starts[to / GRANULE / BITS_PER_WORD]);
 	populate(&heap.wide_holes[from / WIDE_HOLE], &heap.wide_holes[to / WIDE_HOLE]);
-	return true;
-}
-
-static bool prefault(size_t *place, size_t number)
-{
-	if (!populate_region(region_range(&heap.regions[number - 1])))
-		return false;
-	__atomic_compare_exchange_n(place, &number, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	prefault_cancel(index, 1);
 	return true;
 }
 
 bool prefault_has_work(void)
 {
-	for (size_t i = 0; i < MOST_PREFAULTED; i++)
-		if (READ_ONCE(queue[i]))
-			return !READ_ONCE(heap.is_paused);
-	return false;
+	size_t index;
+
+	return !READ_ONCE(heap.is_paused) && find_first(&index);
 }
 
 bool prefault_lowest(void)
 {
-	size_t *lowest = NULL, chosen = 0;
+	size_t index;
 
-	for (size_t *place = queue; place < queue + MOST_PREFAULTED; place++) {
-		size_t number = READ_ONCE(*place);
-
-		if (number && (!lowest || rank_of(number) < rank_of(chosen))) {
-			chosen = number;
-			lowest = place;
-		}
-	}
-	return lowest && prefault(lowest, chosen);
+	return find_first(&index) && prefault(index);
 }
 
 void prefault_urgent(void)
 {
 	/* No worker has run before the first pause. */
-	size_t last = READ_ONCE(heap.collections) ? READ_ONCE(last_urgent) : SIZE_MAX;
+	size_t last = READ_ONCE(heap.collections) ? READ_ONCE(last_urgent) : SIZE_MAX, index;
 
-	for (size_t *place = queue; place < queue + MOST_PREFAULTED; place++) {
-		size_t number = READ_ONCE(*place);
-
-		if (number && rank_of(number) <= last)
-			prefault(place, number);
-	}
+	while (find_first(&index) && rank_of(index) <= last && prefault(index))
+		;
 }

@@ -6,9 +6,8 @@
 #pragma once
 #include "base/base.h"
 
-enum { MOST_PREFAULTED = 256 };
-
 /* For heap/regions.c, under its lock. */
+void prefault_open(void);
 void prefault_add(size_t index);
 /* The next pause may need the old regions from the origin to this one. */
 void prefault_set_urgent(size_t index);

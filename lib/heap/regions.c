@@ -11,6 +11,7 @@
 enum {
 	POISON_BYTE = 0xdb, /* odd, and no address */
 	QUARANTINE_COLLECTIONS = 4,
+	MOST_PREFAULTED = 256,
 	MOST_YOUNG_PREFAULTED = 8,
 };
 
@@ -22,38 +23,23 @@ static struct {
 	size_t tolerated; /* so many may keep their memory, once they have needed it */
 	size_t of_kind[REGION_LARGE_TAIL + 1];
 	size_t lowest_free,
-		above_highest_free; /* above the origin and below: where searches start */
+		above_highest_free; /* searches above the origin, and below, start here */
 	bool is_exhausted; /* no mapped region was free, and the heap could not grow */
 	uint32_t exhausted_at; /* a value of heap.collections */
 } pool;
 
-static size_t index_of(uintptr_t address)
+void regions_open(void)
 {
-	return (address - heap.base) >> heap.region_shift;
-}
+	size_t origin = region_index(heap.memory->origin);
 
-/* Their indexes. The others are free, and have no entries in any table. */
-static struct range mapped_regions(void)
-{
-	struct range range = heap_range();
-
-	return (struct range){ index_of(range.start), index_of(range.end) };
-}
-
-bool regions_open(void)
-{
-	pool.count = index_of(heap.memory->whole.end);
-	pool.lowest_free = pool.above_highest_free = pool.origin = index_of(heap.memory->origin);
 	heap.regions = heap_table_open(8 * sizeof(struct region), heap.region_size);
-	pool.used = heap_table_open(1, heap.region_size);
-	pool.spare = heap_table_open(1, heap.region_size);
-	return heap.regions && pool.used && pool.spare;
-}
-
-void regions_close(void)
-{
-	prefault_cancel(0, pool.count);
-	memset(&pool, 0, sizeof(pool));
+	pool = (typeof(pool)){ .count = region_index(heap.memory->whole.end),
+			       .origin = origin,
+			       .lowest_free = origin,
+			       .above_highest_free = origin,
+			       .used = heap_table_open(1, heap.region_size),
+			       .spare = heap_table_open(1, heap.region_size) };
+	prefault_open();
 }
 
 static struct range span(size_t first, size_t count)
@@ -86,6 +72,11 @@ static size_t charged_regions(void)
 	return READ_ONCE(heap.used_regions) - (READ_ONCE(heap.dormant_bytes) >> heap.region_shift);
 }
 
+static size_t resident_regions(void)
+{
+	return charged_regions() + pool.spare_count;
+}
+
 static size_t left_of_heap_max(void)
 {
 	return left_of(READ_ONCE(heap.max_regions), charged_regions());
@@ -106,8 +97,8 @@ void region_set_dormant(struct region *region, size_t bytes)
 
 static void release_spares(size_t keep_regions)
 {
-	while (pool.spare_count && charged_regions() + pool.spare_count > keep_regions) {
-		size_t excess = charged_regions() + pool.spare_count - keep_regions;
+	while (pool.spare_count && resident_regions() > keep_regions) {
+		size_t excess = resident_regions() - keep_regions;
 		size_t first = least_wanted_spare(), count = 1;
 
 		while (count < excess && is_spare(first - 1))
@@ -119,19 +110,12 @@ static void release_spares(size_t keep_regions)
 
 		prefault_cancel(first, count);
 		/* What is neither used nor spare must read as zero. */
-		ASSERT(pgc_barrier_release(heap.barrier, (void *)range.start, range_size(range)) ==
-		       0);
+		barrier_must(
+			pgc_barrier_release(heap.barrier, (void *)range.start, range_size(range)));
 		heap_discard_tables(range);
 		bitmap_clear_range(pool.spare, first, first + count);
 		pool.spare_count -= count;
 	}
-}
-
-/* Past the capacity, a fresh region takes the place of a spare one. */
-static void release_spare_for_fresh(void)
-{
-	release_spares(clamp_size(charged_regions() + pool.spare_count - 1, pool.capacity,
-				  pool.tolerated));
 }
 
 static void set_kind(struct region *region, enum region_kind kind)
@@ -188,8 +172,7 @@ static bool reach(size_t first, size_t count)
 	return true;
 }
 
-/* The first of the lowest `count` adjacent free regions from `first` on. They may be out of reach.
- */
+/* The lowest run of `count` free regions from `first` on. It may be out of reach. */
 static size_t search_up(size_t first, size_t count)
 {
 	size_t limit = mapped_regions().end;
@@ -291,10 +274,11 @@ struct region *region_take(enum region_kind kind, unsigned int holds)
 	if (left_of_heap_max())
 		index = obtain(KIND(kind) & YOUNG_KINDS ? find_for_young(1) : find_for_old(), 1);
 	if (index < pool.count) {
+		/* Past the capacity, a fresh region takes the place of a spare one. */
 		if (!occupy(index, kind, holds, NULL))
-			release_spare_for_fresh();
-		if (region_is_tracked(&heap.regions[index]))
-			cards_track(span(index, 1));
+			release_spares(
+				clamp_size(resident_regions() - 1, pool.capacity, pool.tolerated));
+		cards_track(span(index, 1));
 	}
 	spin_unlock(&pool.lock);
 	return index < pool.count ? &heap.regions[index] : NULL;
@@ -309,7 +293,7 @@ struct region *regions_take_run(size_t count, unsigned int holds)
 
 	for (size_t i = 0; has_room && i < count; i++)
 		occupy(first + i, REGION_OLD, holds, NULL);
-	if (has_room && region_is_tracked(&heap.regions[first]))
+	if (has_room)
 		cards_track(span(first, count));
 	spin_unlock(&pool.lock);
 	return has_room ? &heap.regions[first] : NULL;
@@ -324,12 +308,11 @@ static void occupy_large(size_t first, size_t count, size_t size, unsigned int h
 
 		if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds,
 			   &heap.regions[first]))
-			memset(heap_word(range.start + offset), 0,
+			memset(heap_memory(range.start + offset), 0,
 			       min_size(size - offset, heap.region_size));
 	}
 	release_spares(pool.capacity);
-	if (region_is_tracked(&heap.regions[first]))
-		cards_track(range);
+	cards_track(range);
 }
 
 struct region *region_take_large(size_t size, unsigned int holds, bool is_reclaim_candidate)
@@ -370,7 +353,7 @@ void region_watch_large(const struct region *region)
 	if (!region_is_tracked(region))
 		return;
 	barrier_watch_now(heap.barrier, (void *)start, range_size(range));
-	bitmap_clear_range(cards.remembered, card_of(range.start), card_of(range.end));
+	cards_unnote(&young_cards, range);
 }
 
 void region_convert(struct region *region, enum region_kind kind)
@@ -378,8 +361,7 @@ void region_convert(struct region *region, enum region_kind kind)
 	spin_lock(&pool.lock);
 	region->holds = 0;
 	set_kind(region, kind);
-	if (region_is_tracked(region))
-		cards_track(region_range(region));
+	cards_track(region_range(region));
 	spin_unlock(&pool.lock);
 }
 
@@ -429,8 +411,7 @@ void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit)
 /* A spare region need not have its memory yet, so nothing goes wrong if the prefault is late. */
 static void make_spare(size_t index)
 {
-	if (is_spare(index) || charged_regions() + pool.spare_count >= pool.capacity ||
-	    !reach(index, 1))
+	if (is_spare(index) || resident_regions() >= pool.capacity || !reach(index, 1))
 		return;
 	bitmap_set(pool.spare, index);
 	pool.spare_count++;
@@ -464,7 +445,7 @@ bool regions_trim_by(size_t bytes)
 	spin_lock(&pool.lock);
 
 	size_t most = max_size(bytes >> heap.region_shift, 1);
-	size_t keep = max_size(left_of(charged_regions() + pool.spare_count, most), pool.tolerated);
+	size_t keep = max_size(left_of(resident_regions(), most), pool.tolerated);
 
 	release_spares(keep);
 
@@ -484,7 +465,7 @@ void regions_trim(bool all)
 void regions_release_pages(struct range pages)
 {
 	spin_lock(&pool.lock);
-	ASSERT(pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages)) == 0);
+	barrier_must(pgc_barrier_release(heap.barrier, (void *)pages.start, range_size(pages)));
 	spin_unlock(&pool.lock);
 }
 
@@ -515,13 +496,12 @@ struct region *region_claim(struct region **cursor, unsigned int kinds)
 
 	do
 		region = region_next(from, kinds);
-	while (region && !__atomic_compare_exchange_n(cursor, &from, region + 1, false,
-						      __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+	while (region && !compare_exchange(*cursor, &from, region + 1, __ATOMIC_SEQ_CST));
 	return region;
 }
 
 void poison(struct range range)
 {
 	if (options.stress)
-		memset(heap_word(range.start), POISON_BYTE, range_size(range));
+		memset(heap_memory(range.start), POISON_BYTE, range_size(range));
 }

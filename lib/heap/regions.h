@@ -6,15 +6,14 @@
 #pragma once
 #include "heap/heap.h"
 
-bool regions_open(void);
-void regions_close(void);
+void regions_open(void);
 
 /*
  * Both return NULL at heap-max, or if the heap cannot grow. A region's memory holds anything; its
  * side tables are clear.
  */
 struct region *region_take(enum region_kind kind, unsigned int holds);
-/* Adjacent regions whose first `size` bytes are zero. On probation, they lie among the young. */
+/* Adjacent regions whose first `size` bytes are zero. A reclaim candidate lies among the young. */
 struct region *region_take_large(size_t size, unsigned int holds, bool is_reclaim_candidate);
 
 /*

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "heap/type.h"
 #include "heap/model.h"
-#include "heap/object.h"
 #include "os/os.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +36,7 @@ static struct layout tail_of(const struct pgc_layout *layout)
 	if (!layout->is_flexible)
 		return (struct layout){ 0 };
 	return layout->element ? layout->element->fields :
-				 (struct layout){ sizeof(void *), 1, first_words, NULL };
+				 (struct layout){ SLOT_SIZE, 1, first_words, NULL };
 }
 
 static int ascending(const void *a, const void *b)
@@ -81,14 +79,14 @@ static int check_fields(const struct pgc_layout *layout)
 		return fail(EINVAL, "it has both pointer offsets and is_pointer");
 	if (count && !layout->pointer_offsets)
 		return fail(EINVAL, "%zu pointers, but no offsets", count);
-	if (count > size / sizeof(void *))
+	if (count > size / SLOT_SIZE)
 		return fail(EINVAL, "%zu pointers do not fit in %zu bytes", count, size);
 	for (size_t i = 0; i < count; i++) {
 		size_t offset = layout->pointer_offsets[i];
 
-		if (offset % sizeof(void *))
+		if (offset % SLOT_SIZE)
 			return fail(EINVAL, "pointer offset %zu is misaligned", offset);
-		if (offset > size - sizeof(void *))
+		if (offset > size - SLOT_SIZE)
 			return fail(EINVAL, "pointer offset %zu is outside its %zu bytes", offset,
 				    size);
 	}
@@ -110,7 +108,7 @@ static int check_tail(const struct pgc_layout *layout, const struct loader *load
 	if (element && element->loader != loader && element->loader != &default_loader)
 		return fail(EINVAL, "its element, type %.80s, belongs to another loader",
 			    element->name);
-	if (layout_has_slots(&tail) && layout->size % sizeof(void *))
+	if (layout_has_slots(&tail) && layout->size % SLOT_SIZE)
 		return fail(EINVAL, "tail offset %zu is misaligned for pointers", layout->size);
 	if (!layout_repeats(&tail))
 		return fail(EINVAL, "elements of %zu bytes misalign their pointers", tail.size);
@@ -129,22 +127,30 @@ size_t type_check(const struct pgc_layout *layout, const struct loader *loader)
 
 static bool is_all_pointers(const struct layout *layout)
 {
-	return layout->slot_count * sizeof(void *) == layout->size;
+	return layout->slot_count * SLOT_SIZE == layout->size;
+}
+
+/* A bit for each slot; or 0 if one lies beyond so many words. */
+static uint64_t slot_bits(const struct layout *layout, size_t words)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = 0; i < layout->slot_count; i++) {
+		if (layout->slots[i] / SLOT_SIZE >= words)
+			return 0;
+		bits |= bit_mask(layout->slots[i] / SLOT_SIZE);
+	}
+	return bits;
 }
 
 /* The cheapest way in which a header can tell where the slots are. */
 static uint64_t describe_slots(const struct layout *fields, const struct layout *tail)
 {
-	uint64_t words = 0;
+	uint64_t words = slot_bits(fields, HEADER_SLOT_WORDS);
 
 	if (fields->is_pointer || tail->is_pointer)
 		return HEADER_LAYOUT;
-	for (size_t i = 0; i < fields->slot_count && words != UINT64_MAX; i++) {
-		size_t word = fields->slots[i] / sizeof(void *);
-
-		words |= word < HEADER_SLOT_WORDS ? bit_mask(word) : UINT64_MAX;
-	}
-	if (!tail->slot_count && words != UINT64_MAX)
+	if (!tail->slot_count && (words || !fields->slot_count))
 		return words << HEADER_SLOTS_SHIFT;
 	return is_all_pointers(fields) && is_all_pointers(tail) ? HEADER_POINTERS : HEADER_LAYOUT;
 }
@@ -159,21 +165,6 @@ static uint64_t with_owner_slot(uint64_t header, size_t last_word)
 	return (header & ~(~UINT64_C(0) << HEADER_SLOTS_SHIFT)) | HEADER_OWNED | HEADER_LAYOUT;
 }
 
-static uint64_t slot_words_of(const struct pgc_type *type)
-{
-	const struct layout *fields = &type->fields;
-	uint64_t words = 0;
-
-	if (layout_has_slots(&type->tail) || type->header & HEADER_OWNED)
-		return 0;
-	for (size_t i = 0; i < fields->slot_count; i++) {
-		if (fields->slots[i] / sizeof(void *) >= BITS_PER_WORD)
-			return 0;
-		words |= bit_mask(fields->slots[i] / sizeof(void *));
-	}
-	return words;
-}
-
 static void publish(struct pgc_type *type, size_t index)
 {
 	static const struct layout no_fields;
@@ -183,8 +174,7 @@ static void publish(struct pgc_type *type, size_t index)
 	type->header = identity | describe_slots(&type->fields, &type->tail);
 	type->head.cell_size = MAX_OBJECT_SIZE;
 	if (type->loader && type->loader->object) {
-		size_t words =
-			size_with_header(type->fields.size + sizeof(void *)) / sizeof(void *) - 1;
+		size_t words = size_with_header(type->fields.size + SLOT_SIZE) / SLOT_SIZE - 1;
 
 		type->array_header = with_owner_slot(type->array_header, SIZE_MAX);
 		type->header =
@@ -192,7 +182,8 @@ static void publish(struct pgc_type *type, size_t index)
 	} else if (type_suits_inline(type)) {
 		type->head = object_model->plan(type->header, type->fields.size);
 	}
-	type->slot_words = slot_words_of(type);
+	if (!layout_has_slots(&type->tail) && !(type->header & HEADER_OWNED))
+		type->slot_words = slot_bits(&type->fields, BITS_PER_WORD);
 	store_release(type_table[index], type);
 }
 

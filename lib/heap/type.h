@@ -19,8 +19,7 @@ struct layout {
 struct pgc_type {
 	struct pgc_type_head head;
 	uint64_t header, array_header; /* without a size */
-	uint64_t
-		slot_words; /* a bit for each word that is a slot; 0 if only the layouts can tell */
+	uint64_t slot_words; /* a bit for each slot; 0 if only the layouts can tell */
 	uint32_t samples, sample_window; /* see space/cells/bins.c */
 	struct layout fields;
 	struct layout tail; /* one element; of size 0 unless the type is flexible */

@@ -71,7 +71,7 @@ struct pgc_histogram *histogram_of_survivors(void)
 
 	if (!counts)
 		return NULL;
-	object_model->each_survivor(count_object, counts);
+	object_model->each_held(heap_range(), true, count_object, counts);
 	histogram = new_result(counts,
 			       sizeof(*histogram) + counts->label_count * sizeof(*histogram->rows));
 	if (histogram) {

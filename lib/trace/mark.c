@@ -144,7 +144,7 @@ struct marking {
 	bool moving;
 };
 
-static void mark_from_roots(struct marking *marking, object_pinner *pin_inferred)
+static void mark_from_roots(struct marking *marking, object_visitor *pin_inferred)
 {
 	marking->moving &= trace_roots(marking->roots, gray_begin(heap_range()), USED_KINDS, pin,
 				       pin_inferred);

@@ -5,13 +5,13 @@ struct pinner {
 	struct root_visitor visitor;
 	struct gray *gray;
 	unsigned int kinds;
-	object_pinner *pin, *pin_inferred;
+	object_visitor *pin, *pin_inferred;
 };
 
 static void pin_range(struct root_visitor *visitor, struct range range)
 {
 	struct pinner *pinner = (struct pinner *)visitor;
-	object_pinner *pin = visitor->is_inferring ? pinner->pin_inferred : pinner->pin;
+	object_visitor *pin = visitor->is_inferring ? pinner->pin_inferred : pinner->pin;
 
 	/* A word that points to a header is the end of the object before, or a hidden pointer. */
 	if (!visitor->is_inferring && range.end % GRANULE == HEADER_SIZE + 1 &&
@@ -25,8 +25,8 @@ static void pin_range(struct root_visitor *visitor, struct range range)
 		objects_overlapping(range, pinner->kinds, pin, pinner->gray);
 }
 
-bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_pinner *pin,
-		 object_pinner *pin_inferred)
+bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_visitor *pin,
+		 object_visitor *pin_inferred)
 {
 	struct pinner pinner = {
 		{ .bounds = gray->wanted, .visit = pin_range }, gray, kinds, pin, pin_inferred

@@ -16,14 +16,12 @@ typedef struct reached trace_visitor(uintptr_t slot, void *state);
 /* roots_scan, or something that stands in for it. */
 typedef bool root_source(struct root_visitor *visitor);
 
-typedef void object_pinner(uintptr_t object, void *gray);
-
 /*
  * Calls `pin` for the objects of these kinds that roots hold, and `pin_inferred`, unless it is
- * NULL, for those that hidden pointers may. Returns whether others may move.
+ * NULL, for those that hidden pointers may. Both get `gray`. Returns whether others may move.
  */
-bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_pinner *pin,
-		 object_pinner *pin_inferred);
+bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_visitor *pin,
+		 object_visitor *pin_inferred);
 
 /*
  * The loop has two modes. While targets mostly lie near each other, it follows each entry at once.

@@ -72,7 +72,7 @@ bool cell_pages_open(size_t max)
 	os_avoid_huge_pages((void *)heap.base,
 			    min_size(2 * OS_HUGE_PAGE_SIZE, range_size(heap_range())));
 	/* Its first page is never free, so it stays, and no cell can start there. */
-	return cell_tables_are_mapped() && add_regions(&pools[0], 1);
+	return !heap.lacks_table && add_regions(&pools[0], 1);
 }
 
 /* Returns whether any was touched. They must now go back to the kernel. */

@@ -9,7 +9,7 @@ static bool has_expired;
 
 void cell_revival_open(void)
 {
-	revived = cell_table_map(1, GRANULE);
+	revived = heap_table_open(1, GRANULE);
 	blocks = cell_page_bitmap();
 }
 
