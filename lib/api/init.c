@@ -12,7 +12,7 @@
 #include "heap/regions.h"
 #include "heap/type.h"
 #include "os/sanitizer.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "roots/roots.h"
 #include "thread/background.h"
 #include "thread/workers.h"
@@ -59,9 +59,9 @@ static const struct collector *choose_collector(bool may_move)
 	return sticky_collector(NULL);
 }
 
-static unsigned int worker_count(size_t cpus)
+static unsigned int worker_count(const struct collector *chosen, size_t cpus)
 {
-	if (!sizing.policy->is_parallel)
+	if (!chosen->is_parallel)
 		return 1;
 	if (options.workers)
 		return options.workers;
@@ -74,8 +74,8 @@ static void announce(void)
 	struct heap_description description = {
 		.collector = collector->name,
 		.barrier = pgc_barrier_name(heap.barrier),
-		.heap_min = sizing.min,
-		.heap_max = sizing.max,
+		.heap_min = policy.bounds.min,
+		.heap_max = policy.bounds.max,
 		.region_size = heap.region_size,
 		.workers = workers_count(),
 	};
@@ -113,7 +113,7 @@ static int start(const char *text, const struct heap_variant *variant)
 
 	if (sizing_choose(chosen, &limits) || event_init() || types_open())
 		return -1;
-	workers_init(worker_count(limits.cpus));
+	workers_init(worker_count(chosen, limits.cpus));
 	if (gray_init() || open_space(chosen))
 		return -1;
 	if ((chosen->start && chosen->start()) || roots_init()) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 #include "base/options.h"
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "os/limits.h"
 
 /* For libgc's interface. Its objects never move. */

@@ -7,7 +7,7 @@
 #include "api/pressure.h"
 #include "base/options.h"
 #include "cycle/allocate.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "thread/world.h"
 #include "weak/weak.h"
 
@@ -46,7 +46,7 @@ static bool lock_with_room(size_t size, bool is_type)
 	if (world_attach())
 		return false;
 	pressure_note(&pressure, left_of(metaspace_used(), READ_ONCE(default_loader.bytes)),
-		      max_size(READ_ONCE(sizing.capacity) / 16, METASPACE_SLACK));
+		      max_size(READ_ONCE(policy.sizes.capacity) / 16, METASPACE_SLACK));
 	for (int collections = 0;; collections++) {
 		heap_lock();
 		if (has_room(bytes, is_type))

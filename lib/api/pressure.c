@@ -4,7 +4,7 @@
 #include "api/init.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "thread/world.h"
 
 #include <pagegc/references.h>
@@ -41,7 +41,7 @@ void pgc_external_memory(ptrdiff_t change)
 		return;
 	/* A larger heap is dearer to collect. */
 	pressure_note(&pressure, bytes > 0 ? bytes : 0,
-		      change > 0 ? max_size(READ_ONCE(sizing.capacity) / 2, EXTERNAL_SLACK) :
+		      change > 0 ? max_size(READ_ONCE(policy.sizes.capacity) / 2, EXTERNAL_SLACK) :
 				   SIZE_MAX);
 	/* The program may allocate too little in the heap to take a cycle to its end. */
 	if (change > 0) {

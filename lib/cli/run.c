@@ -3,7 +3,7 @@
 #include "base/options.h"
 #include "cli/commands.h"
 #include "collector/collectors.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 
 #include <err.h>
 #include <libgen.h>

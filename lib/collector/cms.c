@@ -2,11 +2,8 @@
 /* After HotSpot's ParNew and CMS: the old generation is marked and swept beside the program. */
 #include "base/options.h"
 #include "collector/collectors.h"
-#include "concurrent/marker.h"
-#include "cycle/moving_pauses.h"
-#include "cycle/steps.h"
-#include "cycle/throttle.h"
-#include "policy/pacing.h"
+#include "cycle/marking.h"
+#include "cycle/moving.h"
 
 /* It follows a young collection at once, so eden is all but empty. */
 static void initial_mark(void)
@@ -35,35 +32,38 @@ static enum scope collect_all(struct collection full)
 	if (full.is_for_allocation && cycle_step())
 		full.cause = "Concurrent Mode Failure";
 	fulls_without_compaction = compacts ? 0 : fulls_without_compaction + 1;
-	return pause_full(&full, compacts);
+	full.only_sweeps = !compacts;
+	return pause_full(&full);
 }
 
-static enum scope collect(const struct collection *collection)
+static enum scope collect(struct collection collection)
 {
-	if (needs_full_collection(collection))
-		return collect_all(*collection);
-	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
-	note_promotion(pause_evacuate(false, collection->wanted));
-	pause_end();
-	if (!cycle_step() &&
-	    (collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted)))
+	if (needs_full_collection(&collection))
+		return collect_all(collection);
+	pause_young(&collection);
+	if (cycle_is_due(&collection))
 		cycle_begin();
-	return collection->scope;
+	return collection.scope;
 }
 
 const struct collector cms_collector = {
 	.name = "cms",
 	.space = &header_space,
+	.algorithm = &moving_algorithm,
 	.plan = &plan,
+	.traits = {
+		.pause_target = 20 * NS_PER_MS,
+		.slack_percent = 30,
+		.adapts = true,
+		.planned_share = 0.6,
+		.survivors = SURVIVORS_ELASTIC,
+		.grows_on_demand = true,
+		.throttle = THROTTLE_NEAR_CAPACITY,
+		.cycle_wait_share = 0.25,
+	},
 	.is_parallel = true,
 	.is_concurrent = true,
-	.adapts = true,
-	.pause_target = 20 * NS_PER_MS,
-	.planned_share = 0.6,
-	.slack_percent = 30,
 	.useful_hole = 32,
 	.start = marker_init,
-	.abandon_cycle = abandon_moving_cycle,
-	.pace = throttle_near_capacity,
 	.collect = collect,
 };

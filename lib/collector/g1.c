@@ -4,15 +4,12 @@
  * collections that follow evacuate as many of them as fit the pause target.
  */
 #include "collector/collectors.h"
-#include "concurrent/marker.h"
-#include "cycle/moving_pauses.h"
-#include "cycle/steps.h"
-#include "cycle/throttle.h"
-#include "policy/costs.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "space/old/old.h"
 #include "concurrent/candidates.h"
+#include "cycle/marking.h"
+#include "cycle/moving.h"
+#include "cycle/sizing.h"
+#include "heap/cards.h"
+#include "space/old/old.h"
 
 /* As G1HeapWastePercent and G1MixedGCCountTarget. */
 enum { WASTE_PERCENT = 5, MIXED_COUNT_TARGET = 8 };
@@ -27,7 +24,7 @@ static void cleanup(void)
 
 	PHASE("Reclaim Empty Regions", old_free_empty_regions());
 	PHASE("Rank Regions",
-	      count = candidates_choose(percent_full, sizing.capacity / 100 * WASTE_PERCENT));
+	      count = candidates_choose(percent_full, policy.sizes.capacity / 100 * WASTE_PERCENT));
 	least_per_mixed = count / MIXED_COUNT_TARGET + 1;
 }
 
@@ -51,46 +48,43 @@ static const struct cycle_plan plan = {
 
 static void choose_collection_set(void)
 {
-	double budget = costs_pause_budget() - costs_of_young(), on_cards = 0, on_copying = 0;
-	size_t room = sizing_room_for_copies();
-	size_t least = sizing_has_reserve(sizing.max / 4) ? 1 : least_per_mixed;
+	double budget = policy.pause_budget - sizing_next_pause().total, on_cards = 0,
+	       on_copying = 0;
+	size_t room = sizing_outlook().room_for_copies;
+	size_t least = sizing_outlook().reserve > policy.bounds.max / 4 ? 1 : least_per_mixed;
 
 	for (size_t taken = 0; candidates_best(); taken++) {
 		size_t live = candidates_best()->live;
 
-		on_copying += costs_of_copying(live);
+		on_copying += costs_of_copying(&policy.costs, live);
 		/* A pause may have to scan most cards, and must then copy enough to pay. */
 		if (taken && (live > room || (taken >= least && on_copying > on_cards &&
 					      on_copying + on_cards > budget)))
 			break;
 		room = left_of(room, live);
-		on_cards += costs_of_cards(candidates_collect_best());
+		on_cards += costs_of_cards(&policy.costs, candidates_collect_best() * card_size());
 	}
 	candidates_end_choice();
 }
 
-static void pause_young(const struct collection *collection, const char *cause)
+static void collect_young(struct collection collection)
 {
-	bool is_idle = !cycle_step();
-
-	if (collection->scope == SCOPE_CYCLE && is_idle)
+	if (collection.scope == SCOPE_CYCLE && !cycle_step())
 		cycle_abandon();
+	collection.is_mixed = !cycle_step() && candidates_best();
 
-	bool is_mixed = is_idle && candidates_best();
-	bool starts_cycle =
-		is_idle && !is_mixed &&
-		(collection->scope == SCOPE_CYCLE || pacing_wants_cycle(collection->wanted));
+	bool starts_cycle = !collection.is_mixed && cycle_is_due(&collection);
 
 	pause_begin(PAUSE_YOUNG,
-		    is_mixed	 ? "Pause Young (Mixed)" :
-		    starts_cycle ? "Pause Young (Concurrent Start)" :
-				   "Pause Young (Normal)",
-		    cause);
+		    collection.is_mixed ? "Pause Young (Mixed)" :
+		    starts_cycle	? "Pause Young (Concurrent Start)" :
+					  "Pause Young (Normal)",
+		    collection.cause);
 	pause_harvest();
-	if (is_mixed)
+	if (collection.is_mixed)
 		PHASE("Choose Collection Set", choose_collection_set());
-	note_promotion(pause_evacuate(is_mixed, collection->wanted));
-	if (is_mixed)
+	pause_collect_young(&collection);
+	if (collection.is_mixed)
 		candidates_end_collection();
 	/* Survivor regions are scanned beside the program. */
 	if (starts_cycle)
@@ -100,42 +94,41 @@ static void pause_young(const struct collection *collection, const char *cause)
 		cycle_begin();
 }
 
-static enum scope collect(const struct collection *collection)
+static enum scope collect(struct collection collection)
 {
-	struct collection full = *collection;
+	bool is_full = needs_full_collection(&collection);
 
-	if (!needs_full_collection(collection)) {
-		pause_young(collection, !collection->is_for_allocation ? collection->cause :
-					collection->wanted	       ? "G1 Humongous Allocation" :
-									 "G1 Evacuation Pause");
-		return collection->scope;
-	}
-	if (full.is_for_allocation)
-		full.cause = "G1 Compaction Pause";
-	return pause_full(&full, true);
-}
-
-/* While there are candidates, most of a pause is theirs. */
-static size_t eden_limit(void)
-{
-	return costs_eden_within(costs_pause_budget() / (candidates_best() ? 3 : 1));
+	if (collection.is_for_allocation)
+		collection.cause = is_full	     ? "G1 Compaction Pause" :
+				   collection.wanted ? "G1 Humongous Allocation" :
+						       "G1 Evacuation Pause";
+	if (is_full)
+		return pause_full(&collection);
+	collect_young(collection);
+	return collection.scope;
 }
 
 const struct collector g1_collector = {
 	.name = "g1",
 	.space = &header_space,
+	.algorithm = &moving_algorithm,
 	.plan = &plan,
+	.traits = {
+		.pause_target = 20 * NS_PER_MS,
+		.slack_percent = 30,
+		.adapts = true,
+		.planned_share = 0.6,
+		.eden_rule = EDEN_FITS_PAUSE,
+		.survivors = SURVIVORS_ELASTIC,
+		.grows_on_demand = true,
+		.throttle = THROTTLE_NEAR_CAPACITY,
+		.cycle_wait_share = 0.25,
+	},
 	.is_parallel = true,
 	.is_concurrent = true,
-	.adapts = true,
-	.large_space = "Humongous",
-	.pause_target = 20 * NS_PER_MS,
-	.planned_share = 0.6,
-	.slack_percent = 30,
+	.reclaims_large = true,
+	.large_name = "Humongous",
 	.useful_hole = 32,
-	.eden_limit = eden_limit,
 	.start = marker_init,
-	.abandon_cycle = abandon_moving_cycle,
-	.pace = throttle_near_capacity,
 	.collect = collect,
 };

@@ -6,20 +6,13 @@
 #include "base/options.h"
 #include "collector/collectors.h"
 #include "cycle/allocate.h"
-#include "cycle/cell_pauses.h"
-#include "policy/costs.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "space/cells/blocks.h"
+#include "cycle/cycle.h"
+#include "cycle/nonmoving.h"
+#include "cycle/sizing.h"
+#include "os/wait.h"
 #include "trace/binding.h"
 
-/* Marking so little takes no longer than a young pause may. */
-#define TINY_HEAP (2 * MIB)
-
-#define LEAST_EDEN (8 * MIB)
-#define MOST_EDEN_FLOOR (48 * MIB)
-
-enum { SLICES_PER_TARGET = 4, EDEN_PER_FIXED_NS = 16 };
+enum { SLICES_PER_TARGET = 4 };
 
 /* How long the next pause may mark. It grows each time, so that every cycle ends. */
 static uint64_t patience_ns;
@@ -35,7 +28,7 @@ static uint64_t take_patience(void)
 /* If the program has moved much behind the marker, that is left to another round beside it. */
 static void remark(void)
 {
-	cell_collect_young();
+	pause_collect_young(NULL);
 	if (!cell_finish_marking(take_patience()))
 		cycle_continue_at(STEP_MARK);
 }
@@ -46,21 +39,13 @@ static const struct cycle_plan plan = {
 	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
 };
 
-static enum scope collect_all(struct collection full)
-{
-	pause_begin_full(&full);
-	cell_collect_whole(&full);
-	pause_end();
-	return max_size(full.scope, SCOPE_FULL);
-}
-
 static void start_cycle(const char *cause)
 {
 	pause_begin(PAUSE_YOUNG, "Pause Young (Concurrent Start)", cause);
-	cell_collect_young();
+	pause_collect_young(NULL);
 	cell_start_marking();
 	pause_end();
-	patience_ns = sizing.pause_target / SLICES_PER_TARGET;
+	patience_ns = policy.pause_target / SLICES_PER_TARGET;
 	cycle_begin();
 }
 
@@ -78,11 +63,11 @@ static void collect_young(const struct collection *collection)
 	if (is_marking && is_at_limit(collection))
 		patience_ns = OS_FOREVER;
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
-	cell_collect_young();
+	pause_collect_young(NULL);
 	if (is_marking && cycle_is_working() &&
-	    (patience_ns == OS_FOREVER || sizing_is_past_plan()))
+	    (patience_ns == OS_FOREVER || sizing_outlook().is_past_plan))
 		has_caught_up = cell_assist_marking(max_size(
-			take_patience(), left_of((uint64_t)costs_pause_budget(), pause_length())));
+			take_patience(), left_of((uint64_t)policy.pause_budget, pause_length())));
 	pause_end();
 	if (has_caught_up)
 		cycle_end_step();
@@ -90,40 +75,23 @@ static void collect_young(const struct collection *collection)
 		cycle_run_pause();
 }
 
-static enum scope collect(const struct collection *collection)
+static enum scope collect(struct collection collection)
 {
-	bool is_asked_to_mark = collection->scope == SCOPE_CYCLE;
-	struct collection full = *collection;
+	bool is_asked_to_mark = collection.scope == SCOPE_CYCLE;
 
-	if (collection->scope >= SCOPE_FULL)
-		return collect_all(full);
-	if (cycle_step() || !(is_asked_to_mark || binding->wants_marking() ||
-			      pacing_wants_cycle(0) || pacing_is_overdue())) {
-		collect_young(collection);
-	} else if (collector->is_concurrent && !is_at_limit(collection) &&
-		   (is_asked_to_mark || options.marking_trigger ||
-		    sizing_old_footprint() >= TINY_HEAP)) {
-		start_cycle(collection->cause);
+	if (collection.scope >= SCOPE_FULL)
+		return pause_full(&collection);
+	if (cycle_step() ||
+	    !(binding->wants_marking() || cycle_is_due(&collection) || sizing_is_overdue())) {
+		collect_young(&collection);
+	} else if (collector->is_concurrent && !is_at_limit(&collection) &&
+		   (is_asked_to_mark || options.marking_trigger || !sizing_outlook().is_tiny)) {
+		start_cycle(collection.cause);
 	} else {
-		full.cause = is_asked_to_mark ? full.cause : "Ergonomics";
-		return collect_all(full);
+		collection.cause = is_asked_to_mark ? collection.cause : "Ergonomics";
+		return pause_full(&collection);
 	}
-	return collection->scope;
-}
-
-static size_t eden_limit(void)
-{
-	return costs_eden_within(costs_pause_budget());
-}
-
-/* Stopping threads and scanning roots cost as much for a small eden, however small the heap. */
-static size_t eden_floor(void)
-{
-	size_t least = min_size(LEAST_EDEN, eden_limit());
-
-	return options.adaptive ? clamp_double(costs_least_fixed() * EDEN_PER_FIXED_NS, least,
-					       MOST_EDEN_FLOOR) :
-				  least;
+	return collection.scope;
 }
 
 const struct collector *sticky_collector(const struct collector *like)
@@ -131,17 +99,23 @@ const struct collector *sticky_collector(const struct collector *like)
 	static struct collector sticky = {
 		.name = "sticky",
 		.space = &cell_heap_space,
+		.algorithm = &nonmoving_algorithm,
 		.plan = &plan,
-		.promotes_all = true,
-		.adapts = true,
-		.pause_target = 20 * NS_PER_MS,
-		.planned_share = 0.9,
-		.slack_percent = 100,
-		.begin_pause = cell_pause_begin,
-		.end_pause = cell_pause_end,
-		.abandon_cycle = cell_unwhiten,
-		.eden_limit = eden_limit,
-		.eden_floor = eden_floor,
+		.traits = {
+			.pause_target = 20 * NS_PER_MS,
+			.slack_percent = 100,
+			.adapts = true,
+			.planned_share = 0.9,
+			.eden_rule = EDEN_FITS_PAUSE,
+			.survivors = SURVIVORS_NONE,
+			.has_eden_floor = true,
+			.outgrows_cache = true,
+			.grows_on_demand = true,
+			.marks_cheaply = true,
+			.trusts_growth = true,
+			.checks_small_heaps = true,
+			.cycle_wait_share = 0.6,
+		},
 		.collect = collect,
 	};
 

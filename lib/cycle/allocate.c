@@ -4,20 +4,19 @@
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "cycle/scavenger.h"
+#include "cycle/sizing.h"
+#include "cycle/throttle.h"
 #include "heap/prefault.h"
 #include "os/os.h"
 #include "policy/overhead.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "space/young/young.h"
-#include "thread/cursors.h"
-#include "thread/background.h"
 #include "roots/stale_slots.h"
+#include "space/young/young.h"
+#include "thread/background.h"
+#include "thread/cursors.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
-#include "trace/card_scan.h"
 
 #include <errno.h>
 
@@ -41,20 +40,11 @@ static bool claim(struct request *request, bool insist)
 
 static enum scope collect(const struct collection *collection)
 {
-	unsigned int threshold = sizing.tenuring_threshold;
-
 	background_exclude();
-	/* A cycle finds only old objects dead. */
-	if (collection->scope == SCOPE_CYCLE)
-		sizing.tenuring_threshold = 0;
 
-	enum scope covered = collector->collect(collection);
+	enum scope covered = collector->collect(*collection);
 
-	/* Only a young collection chooses the next one. */
-	if (collection->scope == SCOPE_CYCLE && covered >= SCOPE_FULL)
-		sizing.tenuring_threshold = threshold;
-	collector->space->end_collection(
-		covered >= SCOPE_FULL, covered == SCOPE_THOROUGH && !collection->is_for_allocation);
+	collector->space->end_collection(covered >= SCOPE_FULL, releases_all(collection));
 	background_admit();
 	return covered;
 }
@@ -62,8 +52,9 @@ static enum scope collect(const struct collection *collection)
 /* heap-max, unless the system has set a lower bound. */
 static size_t heap_bound(void)
 {
-	return READ_ONCE(heap.was_refused) ? min_size(range_size(heap_range()), sizing_limit()) :
-					     sizing_limit();
+	size_t limit = policy.bounds.max + policy.sizes.overdraft;
+
+	return READ_ONCE(heap.was_refused) ? min_size(range_size(heap_range()), limit) : limit;
 }
 
 static enum scope collect_and_time(const struct collection *collection)
@@ -100,9 +91,9 @@ static void let_threads_move_on(void)
 static void collect_and_claim(void *argument)
 {
 	struct request *request = argument;
-	struct collection collection = { SCOPE_YOUNG, "Allocation Failure",
-					 request->starts_old ? request->cell_size : 0, true,
-					 false };
+	struct collection collection = { .cause = "Allocation Failure",
+					 .wanted = request->starts_old ? request->cell_size : 0,
+					 .is_for_allocation = true };
 	bool may_collect = binding->allows_collection(false);
 	bool is_judged = overhead_is_suspected(&overhead) && !request->is_optional;
 	/* Another thread may have collected while this one waited. */
@@ -115,9 +106,9 @@ static void collect_and_claim(void *argument)
 
 		if (is_judged && !request->is_refused)
 			request->is_refused =
-				overhead_judge(&overhead, sizing_traced(), heap_bound());
+				overhead_judge(&overhead, policy.sizes.traced, heap_bound());
 		else
-			request->is_refused &= overhead_persists(&overhead, sizing_traced());
+			request->is_refused &= overhead_persists(&overhead, policy.sizes.traced);
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
 		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
@@ -140,17 +131,17 @@ static void collect_and_claim(void *argument)
 
 static void *fail_full(const struct request *request)
 {
-	if (heap_bound() < sizing.max && request->cell_size < sizing.max)
+	if (heap_bound() < policy.bounds.max && request->cell_size < policy.bounds.max)
 		fail(ENOMEM,
 		     "no room for an object of %zu bytes: the heap has %zu MiB, and the process can map no more",
 		     request->size, heap_bound() / MIB);
 	else if (request->is_refused)
 		fail(ENOMEM,
 		     "the live data keeps growing near heap-max=%zum, and collections take most of the time",
-		     sizing.max / MIB);
+		     policy.bounds.max / MIB);
 	else
 		fail(ENOMEM, "no room for an object of %zu bytes within heap-max=%zum",
-		     request->size, sizing.max / MIB);
+		     request->size, policy.bounds.max / MIB);
 	return NULL;
 }
 
@@ -179,12 +170,12 @@ static void follow_up(void)
 
 void *allocate(struct request *request)
 {
-	if (request->cell_size >= sizing.chosen.max)
+	if (request->cell_size >= policy.first_bounds.max)
 		return fail_full(request);
 	if (options.stress)
 		stress();
-	if (collector->pace)
-		collector->pace(request->supply, request->starts_old);
+	if (policy.traits.throttle != THROTTLE_NEVER)
+		throttle(request->supply, request->starts_old);
 
 	/* The request has no object until this thread holds the lock, and so cannot be stopped. */
 	world_leave_frames(request->callers_sp);
@@ -264,7 +255,7 @@ void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argu
 bool cell_young_is_due(void)
 {
 	return READ_ONCE(young.eden_used) >= READ_ONCE(young.eden_size) || binding->wants_young() ||
-	       (!cycle_step() && pacing_is_overdue());
+	       (!cycle_step() && sizing_is_overdue());
 }
 
 static void collect_young_and_run(const char *cause, void (*job)(void *unused))
@@ -274,16 +265,19 @@ static void collect_young_and_run(const char *cause, void (*job)(void *unused))
 
 int open_space(const struct collector *chosen)
 {
+	size_t largest = options.large_object ?: chosen->traits.small_object;
+	size_t half = policy.region_size / 2;
+
 	return chosen->space->open(&(struct space_policy){
-		.reserved = sizing.reserved,
-		.max = sizing.max,
-		.region_size = sizing.region_size,
-		.pretenure_cell = sizing.pretenure_cell,
-		.small_object = chosen->small_object,
+		.reserved = policy.reserved,
+		.max = policy.bounds.max,
+		.region_size = policy.region_size,
+		.pretenure_cell = largest ? min_size(size_with_header(largest), half) : half,
+		.small_object = chosen->traits.small_object,
 		.useful_hole = chosen->useful_hole,
-		.pause_target = sizing.pause_target,
-		.reclaims_large = chosen->large_space,
-		.large_name = chosen->large_space,
+		.pause_target = policy.pause_target,
+		.reclaims_large = chosen->reclaims_large,
+		.large_name = chosen->large_name,
 		.young_is_due = cell_young_is_due,
 		.collect_young = collect_young_and_run,
 	});

@@ -4,10 +4,9 @@
  * caller is attached, and holds no lock.
  */
 #pragma once
-#include "policy/collector.h"
-#include "space/space.h"
+#include "cycle/collector.h"
 
-/* Reserves the heap, as `sizing` says. Returns 0, or -1 through fail(). */
+/* Reserves the heap, as sizing_choose has said. Returns 0, or -1 through fail(). */
 int open_space(const struct collector *chosen);
 /* Whether a heap of cells is due for a young collection. A hint without the heap lock. */
 bool cell_young_is_due(void);

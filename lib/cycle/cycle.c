@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/cycle.h"
-#include "cycle/scavenger.h"
 #include "base/options.h"
+#include "concurrent/candidates.h"
 #include "cycle/pauses.h"
 #include "cycle/scavenger.h"
+#include "cycle/sizing.h"
 #include "heap/cards.h"
-#include "policy/pacing.h"
-#include "space/space.h"
 #include "thread/background.h"
 #include "thread/service.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
-#include "concurrent/candidates.h"
 
 static struct {
 	enum step step, held_at;
@@ -41,11 +39,17 @@ static void go_to(enum step step)
 	WRITE_ONCE(cycle.step, step < STEP_COUNT ? step : STEP_NONE);
 }
 
+bool cycle_is_due(const struct collection *collection)
+{
+	return !cycle.step && (collection->scope == SCOPE_CYCLE ||
+			       policy_wants_cycle(&policy, sizing_measure(), collection->wanted));
+}
+
 void cycle_begin(void)
 {
 	ASSERT(!cycle.step);
 	event_cycle_begin(collector->plan->name);
-	pacing_cycle_begins();
+	policy_cycle_begins(&policy, sizing_measure());
 	WRITE_ONCE(cycle.number, cycle.number + 1);
 	go_to(STEP_NONE);
 }
@@ -139,13 +143,13 @@ void cycle_abandon(void)
 		cycle.next = STEP_COUNT;
 		cycle_end_step();
 	}
-	collector->abandon_cycle();
+	collector->algorithm->abandon_cycle();
 }
 
 void cycle_fork_child(void)
 {
 	if (cycle.step)
-		collector->abandon_cycle();
+		collector->algorithm->abandon_cycle();
 	go_to(STEP_COUNT);
 }
 

@@ -8,7 +8,7 @@
  * excluded.
  */
 #pragma once
-#include "base/base.h"
+#include "cycle/collector.h"
 
 /* In the order in which they run. A plan has some of them. */
 enum step {
@@ -51,6 +51,9 @@ enum step cycle_step(void);
 bool cycle_is_working(void);
 
 /* These need background slices excluded. */
+
+/* Whether one should begin with this young collection. The pacing learns from each question. */
+bool cycle_is_due(const struct collection *collection);
 void cycle_begin(void);
 /* Does the rest of the current step, which must need no harvest, without yielding. */
 void cycle_hurry_step(void);

@@ -1,21 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/marking.h"
-#include "cycle/moving_pauses.h"
-#include "cycle/steps.h"
+#include "concurrent/white.h"
+#include "cycle/pauses.h"
+#include "cycle/sizing.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
-#include "policy/costs.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
+#include "thread/background.h"
 #include "trace/card_scan.h"
 #include "weak/identities.h"
-#include "concurrent/marker.h"
 #include "weak/references.h"
-#include "concurrent/weak_cycle.h"
 #include "weak/weak.h"
-#include "concurrent/white.h"
 
 /* For small objects, which cost the most. */
 #define WALK_NS_PER_BYTE 0.15
@@ -66,7 +62,7 @@ bool step_whiten(void)
 
 bool mark_start_is_timely(void)
 {
-	return has_waited() || cost_of_young_walk() < costs_pause_budget() / 2;
+	return has_waited() || cost_of_young_walk() < policy.pause_budget / 2;
 }
 
 static void shade_first(unsigned int young_kinds)
@@ -74,7 +70,7 @@ static void shade_first(unsigned int young_kinds)
 	failed_tries = 0;
 	identities_left = loaders_left = SIZE_MAX;
 	weak_cycle_begin();
-	PHASE("Mark Roots", marker_shade_from_roots(pause_roots(), false));
+	PHASE("Mark Roots", marker_shade_from_roots(pause_scan_all_roots, false));
 	PHASE("Mark From Young", marker_shade_from_young(young_kinds));
 }
 
@@ -136,7 +132,7 @@ bool step_preclean(void)
 bool remark_is_timely(void)
 {
 	return has_waited() || READ_ONCE(young.eden_used) < READ_ONCE(young.eden_size) / 4 ||
-	       costs_of_young() < costs_pause_budget() * 0.75;
+	       sizing_next_pause().total < policy.pause_budget * 0.75;
 }
 
 /*
@@ -146,7 +142,7 @@ bool remark_is_timely(void)
 static bool trace_hidden(void)
 {
 	marker_set_finalizable(true);
-	marker_shade_from_roots(pause_roots(), true);
+	marker_shade_from_roots(pause_scan_all_roots, true);
 	if (weak_cycle_trace())
 		return true;
 	marker_set_finalizable(false);
@@ -159,8 +155,8 @@ static size_t shade_from_sources(bool collects_young)
 {
 	pause_harvest();
 	if (collects_young)
-		note_promotion(pause_evacuate(false, 0));
-	PHASE("Mark Roots", marker_shade_from_roots(pause_roots(), !references_exist(true)));
+		pause_collect_young(NULL);
+	PHASE("Mark Roots", marker_shade_from_roots(pause_scan_all_roots, !references_exist(true)));
 	PHASE("Mark From Young", marker_shade_from_young(YOUNG_KINDS));
 	return marker_take_changes();
 }
@@ -178,20 +174,20 @@ static bool reach_mark_end(void)
 
 bool mark_end_is_timely(void)
 {
-	return has_waited() || costs_of_young() < costs_pause_budget() / 2 ||
-	       (!references_exist(false) && cost_of_young_walk() < costs_pause_budget() / 2);
+	return has_waited() || sizing_next_pause().total < policy.pause_budget / 2 ||
+	       (!references_exist(false) && cost_of_young_walk() < policy.pause_budget / 2);
 }
 
 /* The time that the tracing gets, in a pause that has taken `spent` so far. */
 static uint64_t allowance(uint64_t spent, size_t changed)
 {
-	uint64_t budget = (uint64_t)costs_pause_budget();
+	uint64_t budget = (uint64_t)policy.pause_budget;
 	/* Where the rest of the pause is long anyway, as without a barrier, haste gains little. */
 	uint64_t ns = max_size(left_of(budget, spent), max_size(budget, spent) / 2);
 
 	/* No other try would find fewer than these, and each young pause scans them too. */
 	ns += (uint64_t)(RESCAN_NS_PER_BYTE *
-			 (double)(min_size(changed, 2 * steady_cards) << cards.shift));
+			 (double)(min_size(changed, 2 * steady_cards) * card_size()));
 	for (unsigned int try = PUNCTUAL_TRIES; try <= failed_tries; try++)
 		ns += ns / 2 + 1;
 	return ns;
@@ -221,7 +217,8 @@ void step_mark_end(void)
 {
 	/* A dead young reference must not reach its queue. */
 	weak_settle();
-	if (!try_to_end_marking(references_exist(false) || costs_of_young() < cost_of_young_walk(),
+	if (!try_to_end_marking(references_exist(false) ||
+					sizing_next_pause().total < cost_of_young_walk(),
 				true))
 		return;
 	/* With no time, it succeeds if there is nothing to revive. No getter then has to wait. */
@@ -248,7 +245,7 @@ static bool clear_references(size_t *pages_left)
 bool step_clear_references(void)
 {
 	static size_t pages_left, refined_cards;
-	size_t batch = (size_t)(costs_pause_budget() / 4 / PAGE_SCAN_NS) + 1;
+	size_t batch = (size_t)(policy.pause_budget / 4 / PAGE_SCAN_NS) + 1;
 	bool is_selective = pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
 
 	if (cycle_is_first_slice())
@@ -256,7 +253,7 @@ bool step_clear_references(void)
 	if (!pages_left) {
 		if (!card_scan_refine(&refined_cards))
 			return false;
-		pages_left = max_size(batch, (refined_cards << cards.shift) / OS_PAGE_SIZE / 2);
+		pages_left = max_size(batch, (refined_cards * card_size()) / OS_PAGE_SIZE / 2);
 	}
 	refined_cards = 0;
 	if (clear_references(&pages_left))
@@ -285,8 +282,8 @@ void finish_marking(void)
 		live += region->live;
 		traced += region->marked;
 	}
-	pacing_marking_ends(traced, live);
-	old_sweeps_release_gaps(sizing_holds_idle_memory());
+	sizing_after_marking(traced, live);
+	old_sweeps_release_gaps(sizing_outlook().holds_idle_memory);
 }
 
 static bool process_references(void)
@@ -299,12 +296,23 @@ static bool process_references(void)
 void step_remark(void)
 {
 	/* In a heap that is nearly full, a second try might come too late. */
-	if (!try_to_end_marking(true, sizing_has_reserve(2 * sizing_expected_promotion())))
+	if (!try_to_end_marking(true,
+				sizing_outlook().reserve > 2 * policy.sizes.expected_promotion))
 		return;
 	PHASE("Reference Processing", complete(process_references));
 	PHASE("Remove Dead Objects", complete(white_remove));
 	PHASE("Class Unloading", complete(step_remove_dead));
 	finish_marking();
+}
+
+bool step_sweep(void)
+{
+	if (!old_sweep_rest(cycle_is_first_slice()))
+		return false;
+	while (regions_trim_by(0))
+		if (background_should_yield())
+			return false;
+	return true;
 }
 
 void abandon_marking(void)

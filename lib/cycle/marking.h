@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The steps of a cycle that find the old generation's live objects. A collector takes them in this
- * order, and has two choices: between start_marking and the two steps below it, and between
- * step_remark and all that follows it. The first of each does in one pause what the others spread.
+ * The steps of a cycle that mark and sweep the moving collectors' old generation. A collector takes
+ * them in this order, and has two choices: between start_marking and the two steps below it, and
+ * between step_remark and all that follows it. The first of each does in one pause what the others
+ * spread.
  */
 #pragma once
 #include "concurrent/marker.h"
@@ -31,9 +32,10 @@ bool step_clear_references(void);
 bool step_remove_dead(void);
 /* In a pause: every old region becomes unswept, with its live bytes, and no hole stays listed. */
 void finish_marking(void);
+bool step_sweep(void);
 
 /*
- * Under the heap lock, with slices excluded, at any point. After the verdict the program may have
- * seen references cleared, and some dead objects may be gone, so it first deals with the rest.
+ * Under the heap lock, with slices excluded, at any point. After the end of marking the program may
+ * have seen references cleared, and some dead objects may be gone, so it first deals with the rest.
  */
 void abandon_marking(void);

@@ -2,18 +2,16 @@
 #include "cycle/pauses.h"
 #include "base/options.h"
 #include "cycle/cycle.h"
+#include "cycle/sizing.h"
 #include "heap/cards.h"
-#include "policy/adaptive.h"
-#include "policy/costs.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "space/space.h"
 #include "roots/hidden/torn_slots.h"
+#include "space/young/young.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
-#include "weak/references.h"
+#include "trace/evacuate.h"
 #include "verify/verify.h"
+#include "weak/references.h"
 
 /* Roughly, for small pages. */
 enum { RELEASED_BYTES_PER_NS = 16 };
@@ -31,7 +29,7 @@ struct heap_usage measure_usage(void)
 	collector->space->measure(&usage);
 	for (size_t i = 0; i < usage.space_count; i++)
 		usage.used += usage.spaces[i].used;
-	usage.capacity = max_size(sizing.capacity, usage.used);
+	usage.capacity = max_size(policy.sizes.capacity, usage.used);
 	usage.spaces[usage.space_count++] =
 		(struct space_usage){ "Metaspace", SPACE_META, metaspace_used(),
 				      align_up(metaspace_used(), OS_PAGE_SIZE) };
@@ -50,8 +48,8 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	binding->notify(PAUSE_BEGINS);
 
 	struct heap_usage before = measure_usage();
-	bool is_alone =
-		kind != PAUSE_FULL && collector->is_better_alone && collector->is_better_alone();
+	bool is_alone = kind != PAUSE_FULL && !options.workers &&
+			sizing_next_pause().shared < (double)policy.traits.worth_sharing_ns;
 
 	running.started_ns = os_now_ns();
 	running.kind = kind;
@@ -59,11 +57,11 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	event_pause_begin(kind, name, cause);
 	event_world_stopped(world_stop(), &before);
 	WRITE_ONCE(heap.is_paused, true);
-	references_set_soft_lifetime(sizing_soft_lifetime_ms());
+	references_set_soft_lifetime(sizing_outlook().soft_lifetime_ms);
 	workers_wake(is_alone ? 1 : workers_count(), true);
 	event_workers(workers_awake());
-	if (collector->begin_pause)
-		collector->begin_pause();
+	if (collector->algorithm->begin_pause)
+		collector->algorithm->begin_pause();
 	binding->notify(PAUSE_HAS_STOPPED);
 	if (options.verify) {
 		pause_harvest();
@@ -94,8 +92,8 @@ void pause_rearm(void)
 
 void pause_end(void)
 {
-	if (collector->end_pause)
-		collector->end_pause();
+	if (collector->algorithm->end_pause)
+		collector->algorithm->end_pause();
 	/* First, or the barrier could forget that a callback has moved a pointer. */
 	pause_rearm();
 	pause_verify();
@@ -110,9 +108,9 @@ void pause_end(void)
 	world_resume();
 	event_pause_end();
 	workers_prefault();
-	collector->space->trim(running.kind == PAUSE_FULL || !sizing.pause_target ?
+	collector->space->trim(running.kind == PAUSE_FULL || !policy.pause_target ?
 				       SIZE_MAX :
-				       sizing.pause_target * RELEASED_BYTES_PER_NS);
+				       policy.pause_target * RELEASED_BYTES_PER_NS);
 	binding->notify(PAUSE_HAS_RESUMED);
 }
 
@@ -121,14 +119,9 @@ bool pause_scan_roots(struct root_visitor *visitor, bool only_young)
 	return options.verify ? verify_roots(visitor) : binding->scan_roots(visitor, only_young);
 }
 
-static bool scan_all_roots(struct root_visitor *visitor)
+bool pause_scan_all_roots(struct root_visitor *visitor)
 {
 	return pause_scan_roots(visitor, false);
-}
-
-root_source *pause_roots(void)
-{
-	return scan_all_roots;
 }
 
 uint64_t pause_length(void)
@@ -136,27 +129,40 @@ uint64_t pause_length(void)
 	return os_now_ns() - running.started_ns;
 }
 
-void pause_learn_young(const struct evacuation *evacuation, size_t wanted)
+bool pause_collect_young(const struct collection *collection)
 {
-	costs_learn(evacuation, pause_length() - evacuation->elapsed_ns + running.last_rearming_ns);
-	if (collector->adapts && options.adaptive)
-		adapt_after_young(evacuation, pause_length());
-	sizing_after_young(evacuation, wanted);
+	static const struct collection incidental = { .scope = SCOPE_YOUNG };
+	struct evacuation found = { .eden_bytes = young.eden_used,
+				    .survivor_bytes = young.survivor_used };
+
+	collection = collection ?: &incidental;
+	pause_harvest();
+	collector->algorithm->collect_young(collection, &found);
+	sizing_after_young(collection, &found, pause_length(), running.last_rearming_ns);
+	/* The others go on to a full collection, with that as its cause. */
+	if (found.promotion_failed && collector->is_concurrent)
+		event_note("gc", "To-space exhausted");
+	return !found.promotion_failed;
 }
 
-void pause_learn_full(const struct collection *collection)
+bool pause_young(const struct collection *collection)
 {
-	if (collector->adapts && options.adaptive)
-		adapt_growth(collection->scope == SCOPE_THOROUGH && !collection->is_for_allocation,
-			     pause_length());
-	sizing_after_full(collection->wanted);
-	pacing_after_full();
+	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
+
+	bool succeeded = pause_collect_young(collection);
+
+	pause_end();
+	return succeeded;
 }
 
-void pause_begin_full(const struct collection *collection)
+enum scope pause_full(const struct collection *collection)
 {
 	cycle_abandon();
 	pause_begin(PAUSE_FULL, "Pause Full", collection->cause);
 	if (collection->is_last_resort)
 		references_set_soft_lifetime(0);
+	collector->algorithm->collect_full(collection);
+	sizing_after_full(collection, pause_length());
+	pause_end();
+	return max_size(collection->scope, SCOPE_FULL);
 }

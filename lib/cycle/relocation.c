@@ -2,23 +2,19 @@
 #include "cycle/relocation.h"
 #include "barrier/barrier.h"
 #include "base/options.h"
-#include "cycle/moving_pauses.h"
-#include "cycle/steps.h"
-#include "heap/cards.h"
-#include "heap/regions.h"
-#include "os/loader.h"
-#include "os/os.h"
-#include "policy/costs.h"
-#include "policy/forecast.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "space/old/old.h"
-#include "space/young/young.h"
-#include "thread/post_pause.h"
 #include "concurrent/marker.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
+#include "cycle/pauses.h"
+#include "cycle/sizing.h"
+#include "heap/cards.h"
+#include "heap/regions.h"
+#include "os/loader.h"
+#include "os/os.h"
+#include "space/old/old.h"
+#include "space/young/young.h"
+#include "thread/post_pause.h"
 #include "weak/weak.h"
 
 #include <errno.h>
@@ -40,8 +36,9 @@ enum {
 };
 
 static struct {
-	struct forecast ns_per_page; /* of the pause, or of the errand if that is worse */
-	size_t post_pause_pages; /* of the last step, if its errand has yet to be learnt from */
+	struct forecast ns_per_page; /* of the pause, or of its post-pause task if that is worse */
+	size_t post_pause_pages; /* of the last step, if its post-pause task has yet to be learnt
+				    from */
 	uint64_t post_pause_pause_ns;
 	uint64_t planning_began_ns, planning_ns, rest_until_ns;
 	uint32_t waiting_since; /* a value of heap.collections */
@@ -99,7 +96,7 @@ void relocation_select(void)
 		pace.cycles_off--;
 		return;
 	}
-	if (relocation_set_choose(sizing.capacity / 100 * TOLERABLE_GARBAGE_PERCENT))
+	if (relocation_set_choose(policy.sizes.capacity / 100 * TOLERABLE_GARBAGE_PERCENT))
 		weak_hold_young(relocation_hold);
 }
 
@@ -118,11 +115,12 @@ static bool is_futile(void)
 	struct range first = region_range(relocation_set_first());
 	size_t pages = 0;
 
-	if (cards.tracked << cards.shift < LARGE_HEAP || is_asked_for_all())
+	if (cards_tracked_bytes() < LARGE_HEAP || is_asked_for_all())
 		return false;
 	for (uintptr_t slice = first.start; slice < first.end; slice += SLICE_SIZE)
 		pages += min_size(referrers_count(slice), MAX_REFERRERS);
-	return 2 * (double)pages * pace.ns_per_page.mean * REST_FACTOR > pacing_ns_until_cycle();
+	return 2 * (double)pages * pace.ns_per_page.mean * REST_FACTOR >
+	       policy_ns_until_cycle(&policy);
 }
 
 bool step_remember(void)
@@ -185,7 +183,7 @@ bool step_relocate(void)
 		relocate_abandon();
 
 	size_t pages =
-		clamp_double(costs_pause_budget() / pace.ns_per_page.mean, LEAST_PAGES, MOST_PAGES);
+		clamp_double(policy.pause_budget / pace.ns_per_page.mean, LEAST_PAGES, MOST_PAGES);
 	bool will_revoke = revokes();
 	enum plan_result result = relocate_plan(pages, will_revoke);
 
@@ -205,7 +203,7 @@ bool step_relocate(void)
 bool relocate_start_is_timely(void)
 {
 	return READ_ONCE(heap.collections) != READ_ONCE(pace.waiting_since) ||
-	       costs_of_eden() < costs_pause_budget() / 2;
+	       sizing_next_pause().eden < policy.pause_budget / 2;
 }
 
 static void finish_step(struct relocation_step step, bool has_post_pause_task)
@@ -236,7 +234,7 @@ static void leave_rest_to_sweep(void)
 
 static size_t harvested_bytes(void)
 {
-	return pgc_barrier_read_counters(heap.barrier).cards_harvested << cards.shift;
+	return pgc_barrier_read_counters(heap.barrier).cards_harvested * card_size();
 }
 
 /*
@@ -245,7 +243,7 @@ static size_t harvested_bytes(void)
  */
 static void limit_awaited_steps(size_t harvested)
 {
-	size_t whole = cards.tracked << cards.shift;
+	size_t whole = cards_tracked_bytes();
 
 	pace.awaited_bytes += options.verify || options.audit ? whole : harvested;
 	if (relocation_is_running() &&
@@ -259,7 +257,7 @@ void step_relocate_start(void)
 	size_t harvested_before = harvested_bytes();
 	struct relocation_step step;
 
-	note_promotion(pause_evacuate(false, 0));
+	pause_collect_young(NULL);
 
 	uint64_t started = os_now_ns();
 	bool has_post_pause_task = revokes() && post_pause_claim();
@@ -267,7 +265,7 @@ void step_relocate_start(void)
 	/* The check cannot look at revoked pages. The next pause's sees the result. */
 	if (has_post_pause_task)
 		pause_verify();
-	PHASE("Forward Pointers", step = relocate_start(pause_roots()));
+	PHASE("Forward Pointers", step = relocate_start(pause_scan_all_roots));
 	finish_step(step, has_post_pause_task);
 	pace.bytes += step.bytes;
 	if (cycle_is_awaited_here())
@@ -301,11 +299,11 @@ void relocation_cut_short(void)
 
 void relocation_make_room(void)
 {
-	size_t needed = sizing_expected_promotion() + REGIONS_AT_A_TIME * heap.region_size;
-	size_t free = sizing_free_bytes();
+	size_t needed = policy.sizes.expected_promotion + REGIONS_AT_A_TIME * heap.region_size;
+	size_t free = sizing_outlook().free;
 
 	/* The holes may be of the wrong sizes, and eden needs whole regions. */
-	if (!relocation_set_is_empty() && free < needed + sizing_last_stretch() / 4 &&
+	if (!relocation_set_is_empty() && free < needed + policy_last_stretch(&policy) / 4 &&
 	    (old_listed_holes() < needed || free < needed))
 		relocation_set_shorten(REGIONS_AT_A_TIME);
 }

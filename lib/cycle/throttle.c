@@ -6,11 +6,9 @@
 #include "cycle/throttle.h"
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
-#include "event/event.h"
+#include "cycle/sizing.h"
+#include "heap/heap.h"
 #include "os/os.h"
-#include "space/young/young.h"
 
 /* A shorter sleep would be mostly the cost of waking. */
 #define SHORTEST_SLEEP_NS (200 * NS_PER_US)
@@ -24,7 +22,7 @@ static bool has_tried_cycle;
 /* In pieces, because the cycle's next pause needs this thread to run it. */
 static void sleep_off(void)
 {
-	double most = clamp_double(pacing_marking_ns(), 0, (double)sizing.pause_target);
+	double most = policy_longest_delay_ns(&policy, sizing_old_footprint());
 	uint64_t now = os_now_ns(), end = now + (uint64_t)clamp_double(owed_ns, 0, most);
 
 	event_slowdown_begin();
@@ -35,28 +33,9 @@ static void sleep_off(void)
 	owed_ns = 0;
 }
 
-/* `per_byte` is the share of a whole marking that each old byte costs. */
-static void delay(size_t bytes, bool starts_old, double per_byte)
+static size_t headroom(void)
 {
-	double old_share = starts_old ? 1 :
-					(double)sizing_expected_promotion() /
-						(double)(READ_ONCE(young.eden_size) + 1);
-
-	owed_ns += (double)bytes * clamp_double(old_share, 0, 1) * pacing_marking_ns() * per_byte;
-	if (owed_ns >= SHORTEST_SLEEP_NS)
-		sleep_off();
-}
-
-void throttle_near_capacity(size_t bytes, bool starts_old)
-{
-	if (!cycle_is_working() || READ_ONCE(heap.stage) == STAGE_IDLE)
-		return;
-
-	double stretch = (double)max_size(READ_ONCE(sizing.soft_stretch), MIB);
-	double excess = (double)left_of(sizing_old_footprint(), READ_ONCE(sizing.soft_limit));
-
-	/* By the end of the stretch, the delays add up to one marking. */
-	delay(bytes, starts_old, 2 * clamp_double(excess / stretch, 0, 2) / stretch);
+	return policy_headroom(&policy, sizing_old_footprint());
 }
 
 static void stall(size_t bytes)
@@ -65,26 +44,31 @@ static void stall(size_t bytes)
 		return;
 	event_slowdown_begin();
 	cycle_complete();
-	if (sizing_headroom() <= bytes && !READ_ONCE(has_tried_cycle)) {
+	if (headroom() <= bytes && !READ_ONCE(has_tried_cycle)) {
 		collect_now(SCOPE_CYCLE, "Allocation Stall");
 		cycle_complete();
 		/* Only now, or another thread would go on to a full collection meanwhile. */
-		WRITE_ONCE(has_tried_cycle, sizing_headroom() <= bytes);
+		WRITE_ONCE(has_tried_cycle, headroom() <= bytes);
 	}
 	event_slowdown_end();
 }
 
-void throttle_near_limit(size_t bytes, bool starts_old)
+void throttle(size_t bytes, bool starts_old)
 {
-	size_t stretch = sizing_last_stretch(), room = sizing_headroom();
+	bool may_stall = policy.traits.throttle == THROTTLE_NEAR_LIMIT;
 
-	if (room > bytes + stretch && READ_ONCE(has_tried_cycle))
-		WRITE_ONCE(has_tried_cycle, false);
-	if (room <= (starts_old ? bytes : 0)) {
-		stall(starts_old ? bytes : 0);
+	if (!may_stall && (!cycle_is_working() || READ_ONCE(heap.stage) == STAGE_IDLE))
 		return;
-	}
-	/* With half of the stretch left, a thread takes as long for all of it as marking does. */
-	if (room < stretch && cycle_step())
-		delay(bytes, starts_old, 1 / (double)room - 1 / (double)stretch);
+
+	size_t footprint = sizing_old_footprint(), room = policy_headroom(&policy, footprint);
+	size_t old_bytes = starts_old ? bytes : 0;
+
+	if (READ_ONCE(has_tried_cycle) && room > bytes + policy_last_stretch(&policy))
+		WRITE_ONCE(has_tried_cycle, false);
+	if (may_stall && room <= old_bytes)
+		stall(old_bytes);
+	else if (cycle_step())
+		owed_ns += policy_delay_ns(&policy, footprint, bytes, starts_old);
+	if (owed_ns >= SHORTEST_SLEEP_NS)
+		sleep_off();
 }

@@ -4,7 +4,7 @@
 #include "cycle/cycle.h"
 #include "libgc/internal.h"
 #include "os/os.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "space/cells/pages.h"
 #include "trace/binding.h"
 #include "weak/cell_tables.h"

@@ -3,7 +3,7 @@
 #include "base/options.h"
 #include "cycle/cycle.h"
 #include "libgc/internal.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
 #include "weak/cell_tables.h"
@@ -31,14 +31,14 @@ static bool is_draining; /* ordered finalizers wait for it */
 
 void apply_sizes(void)
 {
-	sizing_change(heap_floor, READ_ONCE(cell_pages.limit),
-		      max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
+	sizing_rebound(heap_floor, READ_ONCE(cell_pages.limit),
+		       max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
 }
 
 /* Programs count on libgc's pace for their finalizers, which follows the size of the heap. */
 static size_t early_size(void)
 {
-	return max_size(max_size(sizing_traced(), READ_ONCE(heap_floor)) / 2,
+	return max_size(max_size(READ_ONCE(policy.sizes.traced), READ_ONCE(heap_floor)) / 2,
 			max_size(MIN_EARLY_SIZE, options.young_size));
 }
 

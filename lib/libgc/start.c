@@ -2,7 +2,7 @@
 /* Start-up, and the settings that count from then on. */
 #include "api/init.h"
 #include "libgc/internal.h"
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "space/cells/pages.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "policy/adaptive.h"
-#include "base/options.h"
-#include "policy/forecast.h"
-#include "policy/sizing.h"
-#include "os/os.h"
-#include "space/young/young.h"
+/* Fits the proportions of the heap to what collections measure. */
+#include "policy/parts.h"
 
 /* Above the first share of the time in pauses the heap grows faster, below the second slower. */
 #define COSTLY_SHARE 0.25
@@ -27,99 +23,105 @@
 #define COLD_SHARE_FACTOR 4
 #define CACHED_EDEN (6 * MIB)
 
-enum { FIRST_RETRY = 4, LAST_RETRY = 64 };
+enum { DEFAULT_SURVIVOR_RATIO = 8, FIRST_RETRY = 4, LAST_RETRY = 64 };
 
-static struct {
-	uint64_t since_ns, paused_ns; /* from the last full collection or marking on */
-	uint64_t last_young_ns; /* when the last young collection ended */
-	struct forecast young_share;
-	unsigned int retry_in, retry_interval; /* young collections until ageing is tried again */
-} seen;
+void adapt_start(struct policy *policy)
+{
+	size_t ratio = policy->settings->survivor_ratio ?: DEFAULT_SURVIVOR_RATIO;
+
+	policy->adaptive.growth = 1;
+	policy->adaptive.eden_wanted =
+		adapts(policy) && !policy->settings->young_size ? FIRST_EDEN_SIZE : SIZE_MAX;
+	if (policy->traits.survivors != SURVIVORS_NONE)
+		policy->adaptive.survivor_share = 1.0 / (double)(ratio + 2);
+}
 
 /*
  * Survivors that last are promoted at once. Only ageing shows whether they still do, so it is tried
  * again, less often each time.
  */
-static void adapt_tenuring(const struct evacuation *evacuation)
+static void adapt_tenuring(struct policy *policy, const struct young_sample *sample)
 {
-	if (seen.retry_in) {
-		if (!--seen.retry_in)
-			sizing.max_tenuring_threshold = options.tenuring_threshold;
+	unsigned int *interval = &policy->adaptive.retry_interval;
+
+	if (policy->adaptive.retry_in) {
+		policy->adaptive.retry_in--;
 		return;
 	}
 	/* A few survivors cost nothing to copy, and each would dirty old pages once promoted. */
-	if (evacuation->survivor_bytes < evacuation->eden_bytes / 64)
+	if (sample->survivors < sample->eden / 64)
 		return;
-	if ((double)evacuation->copied_from[REGION_SURVIVOR] <
-	    LASTING_SHARE * (double)evacuation->survivor_bytes) {
-		seen.retry_interval = 0;
-		return;
-	}
-	seen.retry_interval = clamp_size(2 * (size_t)seen.retry_interval, FIRST_RETRY, LAST_RETRY);
-	seen.retry_in = seen.retry_interval;
-	sizing.max_tenuring_threshold = 0;
+	if ((double)sample->from_survivors < LASTING_SHARE * (double)sample->survivors)
+		*interval = 0;
+	else
+		*interval = clamp_size(2 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
+	policy->adaptive.retry_in = *interval;
 }
 
-static void adapt_survivor_spaces(const struct evacuation *evacuation)
+static void adapt_survivor_spaces(struct policy *policy, size_t used, bool have_overflowed)
 {
-	double share = sizing.survivor_share;
+	double share = policy->adaptive.survivor_share;
 
-	if (seen.retry_in || young.survivor_used < young.survivor_size / 4)
+	if (policy->adaptive.retry_in || used < policy->sizes.survivor_size / 4)
 		share *= 0.75;
-	else if (evacuation->survivors_overflowed || young.survivor_used > young.survivor_size)
+	else if (have_overflowed || used > policy->sizes.survivor_size)
 		share *= 1.5;
-	sizing.survivor_share = clamp_double(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
+	policy->adaptive.survivor_share =
+		clamp_double(share, MIN_SURVIVOR_SHARE, MAX_SURVIVOR_SHARE);
 }
 
 /* A smaller eden leaves the cache to the program, which pays wherever collecting it is cheap. */
-static void adapt_eden(const struct evacuation *evacuation, uint64_t pause_ns)
+static void adapt_eden(struct policy *policy, const struct measurements *now,
+		       const struct young_sample *sample)
 {
-	uint64_t now = os_now_ns();
-	size_t copied = evacuation->promoted + young.survivor_used + 1;
-	size_t promoted = left_of(evacuation->promoted, evacuation->copied_from[REGION_OLD]);
+	struct forecast *young_share = &policy->adaptive.young_share;
+	double copied = sample->promoted + now->survivor_used + 1, pause_ns = sample->pause_ns;
+	double promoted = left_of(sample->promoted, sample->from_old);
 	/* What is promoted costs about as much again, when the old generation is collected. */
-	double later_ns = (double)evacuation->elapsed_ns * (double)promoted / (double)copied;
-	double share = ((double)pause_ns + later_ns) / (double)(now - seen.last_young_ns);
+	double later_ns = (double)sample->tracing_ns * promoted / copied;
+	double share =
+		(pause_ns + later_ns) / (double)(now->now_ns - policy->adaptive.last_young_ns);
 
-	seen.last_young_ns = now;
-	if (evacuation->eden_bytes < young.eden_size / 2)
-		return;
-	if (sizing.policy->promotes_all &&
-	    (double)pause_ns > COLD_NS_PER_BYTE * (double)evacuation->eden_bytes)
+	if (policy->traits.outgrows_cache && pause_ns > COLD_NS_PER_BYTE * (double)sample->eden)
 		share *= COLD_SHARE_FACTOR;
-	forecast_add(&seen.young_share, share);
-	if (seen.young_share.mean > GROWING_SHARE)
-		sizing.eden_wanted = max_size(2 * young.eden_size, CACHED_EDEN);
-	else if (seen.young_share.mean < SHRINKING_SHARE)
-		sizing.eden_wanted = max_size(young.eden_size / 4 * 3, CACHED_EDEN);
+	forecast_add(young_share, share);
+	if (young_share->mean > GROWING_SHARE)
+		policy->adaptive.eden_wanted = max_size(2 * policy->sizes.eden_size, CACHED_EDEN);
+	else if (young_share->mean < SHRINKING_SHARE)
+		policy->adaptive.eden_wanted =
+			max_size(policy->sizes.eden_size / 4 * 3, CACHED_EDEN);
 }
 
-void adapt_after_young(const struct evacuation *evacuation, uint64_t pause_ns)
+void adapt_after_young(struct policy *policy, const struct measurements *now,
+		       const struct young_sample *sample, bool was_eden_full)
 {
-	seen.paused_ns += pause_ns;
-	if (!seen.since_ns)
-		seen.since_ns = os_now_ns() - pause_ns;
-	if (!options.young_size)
-		adapt_eden(evacuation, pause_ns);
-	if (sizing.policy->promotes_all)
+	policy->adaptive.paused_ns += sample->pause_ns;
+	if (!policy->adaptive.since_ns)
+		policy->adaptive.since_ns = now->now_ns - sample->pause_ns;
+	if (was_eden_full && !policy->settings->young_size)
+		adapt_eden(policy, now, sample);
+	policy->adaptive.last_young_ns = now->now_ns;
+	if (policy->traits.survivors == SURVIVORS_NONE)
 		return;
-	adapt_tenuring(evacuation);
-	if (!options.survivor_ratio)
-		adapt_survivor_spaces(evacuation);
+	adapt_tenuring(policy, sample);
+	if (!policy->settings->survivor_ratio)
+		adapt_survivor_spaces(policy, now->survivor_used, sample->survivors_overflowed);
 }
 
-void adapt_growth(bool was_asked_for, uint64_t pause_ns)
+void adapt_growth(struct policy *policy, uint64_t now_ns, bool was_asked_for, uint64_t pause_ns)
 {
-	uint64_t now = os_now_ns();
-	double share = (double)(seen.paused_ns + pause_ns) / (double)(now - seen.since_ns);
+	double growth = policy->adaptive.growth;
+	double share = (double)(policy->adaptive.paused_ns + pause_ns) /
+		       (double)(now_ns - policy->adaptive.since_ns);
 
-	/* A program that asks for a collection wants its memory back. Marking alone is cheap. */
-	if (was_asked_for || sizing.policy->promotes_all)
-		sizing.growth = 1;
+	/* A program that asks for a collection wants its memory back. */
+	if (was_asked_for || !adapts(policy) || policy->traits.marks_cheaply)
+		growth = 1;
 	else if (share > COSTLY_SHARE)
-		sizing.growth = clamp_double(sizing.growth * 1.5, 1, MAX_GROWTH);
+		growth *= 1.5;
 	else if (share < CHEAP_SHARE)
-		sizing.growth = clamp_double(sizing.growth / 1.5, 1, MAX_GROWTH);
-	seen.since_ns = now;
-	seen.paused_ns = 0;
+		growth /= 1.5;
+	policy->adaptive.growth = clamp_double(growth, 1, MAX_GROWTH);
+	policy->adaptive.since_ns = now_ns;
+	policy->adaptive.paused_ns = 0;
 }

@@ -1,26 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "policy/costs.h"
-#include "policy/forecast.h"
-#include "policy/sizing.h"
-#include "heap/cards.h"
-#include "space/young/young.h"
 
-static struct {
-	struct forecast fixed_ns, ns_per_copied_byte, ns_per_card_byte;
-	/* Scanned when no old region is collected: each time, and for each byte of eden besides. */
-	struct forecast steady_card_bytes, card_bytes_per_eden_byte;
-	struct forecast eden_survival, pointer_free_share;
-	struct forecast ns_per_eden_byte; /* that the program and the pauses take together */
-	struct forecast busy_cards_per_ns;
-	double least_fixed_ns; /* lately: on a machine that is not busy */
-	size_t last_eden_bytes;
-	uint64_t last_ns;
-} model = {
-	.ns_per_copied_byte = { .mean = 1 },
-	.ns_per_card_byte = { .mean = 0.1 },
-	.ns_per_eden_byte = { .mean = 10 },
-	.eden_survival = { .mean = 0.5 },
-};
+struct costs costs_guess(double pause_budget)
+{
+	return (struct costs){
+		.ns_per_copied_byte.mean = 1,
+		.ns_per_card_byte.mean = 0.1,
+		.ns_per_eden_byte.mean = 10,
+		.eden_survival.mean = 0.5,
+		.telling_bytes = clamp_double(pause_budget / 64, 8 * KIB, 128 * KIB),
+	};
+}
 
 /* One pause that lost its CPU, or touched fresh memory, must not shrink all that follow. */
 static void learn_time(struct forecast *forecast, double sample)
@@ -29,130 +19,84 @@ static void learn_time(struct forecast *forecast, double sample)
 		     forecast->has_samples ? clamp_double(sample, 0, 2 * forecast->mean) : sample);
 }
 
-/* Little work says more about its overhead than about its rate, but still bounds that. */
-static void learn_rate(struct forecast *ns_per_byte, double ns, size_t bytes)
+/* Even little work bounds the rate. */
+static void learn_rate(struct forecast *ns_per_byte, double ns, double bytes, double telling_bytes)
 {
-	double telling_bytes = clamp_double(costs_pause_budget() / 64, 8 * KIB, 128 * KIB);
-
-	if (bytes && ns > 0 &&
-	    ((double)bytes >= telling_bytes || ns / (double)bytes < ns_per_byte->mean))
-		learn_time(ns_per_byte, ns / (double)bytes);
+	if (bytes && ns > 0 && (bytes >= telling_bytes || ns / bytes < ns_per_byte->mean))
+		learn_time(ns_per_byte, ns / bytes);
 }
 
-void costs_learn(const struct evacuation *evacuation, uint64_t other_ns)
+void costs_learn(struct costs *costs, const struct young_sample *sample, bool was_eden_full,
+		 uint64_t now_ns)
 {
-	const size_t *from = evacuation->copied_from;
-	size_t copied = from[REGION_EDEN] + from[REGION_SURVIVOR] + from[REGION_OLD];
-	size_t card_bytes = evacuation->cards_scanned << cards.shift;
-	size_t steady_bytes = evacuation->repeated_cards << cards.shift;
-	uint64_t now = os_now_ns();
-	double elapsed = (double)evacuation->elapsed_ns;
-	double on_cards =
-		elapsed * (double)evacuation->card_work_ns / (double)(evacuation->work_ns + 1);
+	double copied = sample->from_eden + sample->from_survivors + sample->from_old;
+	double tracing = sample->tracing_ns, on_cards = tracing * sample->card_share;
+	double period = now_ns - costs->last_ns, eden = sample->eden;
 
-	learn_time(&model.fixed_ns, (double)other_ns);
-	learn_rate(&model.ns_per_copied_byte, elapsed - on_cards, copied);
-	learn_rate(&model.ns_per_card_byte, on_cards, card_bytes);
-	model.least_fixed_ns = model.least_fixed_ns ? clamp_double(model.least_fixed_ns * 1.002, 0,
-								   model.fixed_ns.mean) :
-						      model.fixed_ns.mean;
-	forecast_add(&model.busy_cards_per_ns,
-		     (double)evacuation->busy_cards / (double)(now - model.last_ns));
-	if (evacuation->promoted)
-		forecast_add(&model.pointer_free_share, (double)evacuation->promoted_pointer_free /
-								(double)evacuation->promoted);
-	if (!evacuation->is_mixed)
-		forecast_add(&model.steady_card_bytes, (double)steady_bytes);
-	/* An eden that was collected early tells little about a full one. */
-	if (evacuation->eden_bytes >= young.eden_size / 2) {
-		forecast_add(&model.eden_survival,
-			     (double)from[REGION_EDEN] / (double)evacuation->eden_bytes);
-		if (!evacuation->is_mixed)
-			forecast_add(&model.card_bytes_per_eden_byte,
-				     (double)(card_bytes - steady_bytes) /
-					     (double)evacuation->eden_bytes);
-		if (model.last_ns)
-			learn_time(&model.ns_per_eden_byte,
-				   (double)(now - model.last_ns) / (double)evacuation->eden_bytes);
-		model.last_eden_bytes = evacuation->eden_bytes;
+	learn_time(&costs->fixed_ns, sample->pause_ns - sample->tracing_ns + sample->rearming_ns);
+	learn_rate(&costs->ns_per_copied_byte, tracing - on_cards, copied, costs->telling_bytes);
+	learn_rate(&costs->ns_per_card_byte, on_cards, sample->card_bytes, costs->telling_bytes);
+	costs->least_fixed_ns *= 1.002;
+	if (!costs->least_fixed_ns || costs->least_fixed_ns > costs->fixed_ns.mean)
+		costs->least_fixed_ns = costs->fixed_ns.mean;
+	forecast_add(&costs->busy_cards_per_ns, (double)sample->busy_cards / period);
+	if (sample->promoted)
+		forecast_add(&costs->pointer_free_share,
+			     (double)sample->promoted_pointer_free / (double)sample->promoted);
+	if (!sample->is_mixed)
+		forecast_add(&costs->steady_card_bytes, sample->repeated_card_bytes);
+	if (was_eden_full) {
+		forecast_add(&costs->eden_survival, (double)sample->from_eden / eden);
+		if (!sample->is_mixed)
+			forecast_add(&costs->card_bytes_per_eden_byte,
+				     (double)(sample->card_bytes - sample->repeated_card_bytes) /
+					     eden);
+		if (costs->last_ns)
+			learn_time(&costs->ns_per_eden_byte, period / eden);
+		costs->last_eden_bytes = sample->eden;
 	}
-	model.last_ns = now;
+	costs->last_ns = now_ns;
 }
 
-double costs_of_copying(size_t bytes)
+double costs_of_copying(const struct costs *costs, size_t bytes)
 {
-	return (double)bytes * forecast_high(&model.ns_per_copied_byte);
+	return (double)bytes * forecast_high(&costs->ns_per_copied_byte);
 }
 
-double costs_of_cards(size_t count)
+double costs_of_cards(const struct costs *costs, size_t bytes)
 {
-	return (double)(count << cards.shift) * model.ns_per_card_byte.mean;
+	return (double)bytes * costs->ns_per_card_byte.mean;
 }
 
-static double without_eden(void)
+static double of_steady_cards(const struct costs *costs)
 {
-	return model.fixed_ns.mean + model.steady_card_bytes.mean * model.ns_per_card_byte.mean;
+	return costs->steady_card_bytes.mean * costs_of_cards(costs, 1);
 }
 
-double costs_eden_survival(void)
+static double per_eden_byte(const struct costs *costs)
 {
-	return model.eden_survival.mean;
+	double survival = clamp_double(forecast_high(&costs->eden_survival), 0.001, 1);
+
+	return survival * costs_of_copying(costs, 1) +
+	       costs->card_bytes_per_eden_byte.mean * costs_of_cards(costs, 1);
 }
 
-double costs_pointer_free_share(void)
+struct pause_cost costs_of_young(const struct costs *costs, size_t eden, size_t survivors)
 {
-	return model.pointer_free_share.mean;
+	double of_eden = (double)eden * per_eden_byte(costs);
+	double shared = of_steady_cards(costs) + costs_of_copying(costs, survivors) + of_eden;
+
+	return (struct pause_cost){ costs->fixed_ns.mean + shared, of_eden, shared };
 }
 
-static double per_eden_byte(void)
+size_t costs_eden_within(const struct costs *costs, size_t survivors, double ns)
 {
-	return costs_of_copying(1) * clamp_double(forecast_high(&model.eden_survival), 0.001, 1) +
-	       model.card_bytes_per_eden_byte.mean * model.ns_per_card_byte.mean;
-}
-
-double costs_of_eden(void)
-{
-	return (double)young.eden_used * per_eden_byte();
-}
-
-double costs_of_young(void)
-{
-	return without_eden() + costs_of_copying(young.survivor_used) + costs_of_eden();
-}
-
-double costs_of_evacuation(void)
-{
-	return costs_of_young() - model.fixed_ns.mean;
-}
-
-size_t costs_eden_within(double ns)
-{
+	double for_eden = ns - costs_of_young(costs, 0, survivors).total;
 	/* Where roots and busy cards alone take too long, more pauses would not be shorter ones. */
-	double for_eden = ns - without_eden() - costs_of_copying(young.survivor_used);
-	double unavoidable = without_eden() - model.fixed_ns.mean + model.least_fixed_ns;
+	double unavoidable = of_steady_cards(costs) + costs->least_fixed_ns;
 	double least = clamp_double(unavoidable / 2, ns / 4, 4 * ns);
-	double bytes = (for_eden > least ? for_eden : least) / per_eden_byte();
+	double bytes = (for_eden > least ? for_eden : least) / per_eden_byte(costs);
 
 	/* Rates that were measured on a much smaller eden may not hold. */
-	return clamp_double(bytes, 0, (double)max_size(4 * model.last_eden_bytes, 16 * MIB));
-}
-
-double costs_fault_share(void)
-{
-	return model.busy_cards_per_ns.mean * barrier_fault_cost(heap.barrier) * PAGE_SCAN_NS;
-}
-
-size_t costs_eden_to_amortize(double share)
-{
-	return model.least_fixed_ns / share / (model.ns_per_eden_byte.mean + 0.01);
-}
-
-double costs_least_fixed(void)
-{
-	return model.least_fixed_ns;
-}
-
-double costs_pause_budget(void)
-{
-	return sizing.pause_budget;
+	return clamp_double(bytes, 0, (double)max_size(4 * costs->last_eden_bytes, 16 * MIB));
 }

@@ -1,33 +1,52 @@
 /* SPDX-License-Identifier: MIT */
-/* Predicts the length of an evacuation from those that went before. Times are in nanoseconds. */
+/* Predicts the length of a young collection from those that went before, in nanoseconds. */
 #pragma once
-#include "trace/evacuate.h"
+#include "base/base.h"
+#include "policy/forecast.h"
 
-/* `other_ns` is what the pause had taken besides evacuation->elapsed_ns. */
-void costs_learn(const struct evacuation *evacuation, uint64_t other_ns);
+enum { SAMPLED_AGES = 16 };
 
-/* Of a young collection now, and the part of that which is due to what eden holds. */
-double costs_of_young(void);
-double costs_of_eden(void);
-/* The part that workers can share. */
-double costs_of_evacuation(void);
-double costs_of_copying(size_t bytes);
-double costs_of_cards(size_t count);
+/* What a young collection found. Sizes are in bytes. */
+struct young_sample {
+	bool is_mixed; /* it collected old regions too */
+	bool is_in_place; /* it traced nothing, and only says what became old */
+	bool survivors_overflowed;
+	size_t eden, survivors; /* before it */
+	size_t from_eden, from_survivors, from_old; /* what it copied */
+	size_t promoted, promoted_pointer_free; /* with what came from old regions */
+	const size_t *bytes_by_age; /* now in the survivor space */
+	size_t card_bytes, repeated_card_bytes, busy_cards;
+	uint64_t pause_ns, tracing_ns; /* so far, and the part of that which workers shared */
+	uint64_t rearming_ns; /* that the pause is expected to take after that */
+	double card_share; /* of the tracing */
+};
 
-/* The share of eden that has survived lately, and of promoted bytes that held no pointers. */
-double costs_eden_survival(void);
-double costs_pointer_free_share(void);
+struct costs {
+	struct forecast fixed_ns, ns_per_copied_byte, ns_per_card_byte;
+	/* Scanned when no old region is collected: each time, and for each byte of eden besides. */
+	struct forecast steady_card_bytes, card_bytes_per_eden_byte;
+	struct forecast eden_survival, pointer_free_share; /* the second is of promoted bytes */
+	struct forecast ns_per_eden_byte; /* that the program and the pauses take together */
+	struct forecast busy_cards_per_ns;
+	double least_fixed_ns; /* what a pause takes besides tracing, on a machine that is not busy
+				*/
+	double telling_bytes; /* less work says more about its overhead than about its rate */
+	size_t last_eden_bytes;
+	uint64_t last_ns;
+};
 
+struct pause_cost {
+	double total;
+	double eden; /* the part that is due to what eden holds */
+	double shared; /* the part that workers can share */
+};
+
+struct costs costs_guess(double pause_budget);
+void costs_learn(struct costs *costs, const struct young_sample *sample, bool was_eden_full,
+		 uint64_t now_ns);
+
+struct pause_cost costs_of_young(const struct costs *costs, size_t eden, size_t survivors);
+double costs_of_copying(const struct costs *costs, size_t bytes);
+double costs_of_cards(const struct costs *costs, size_t bytes);
 /* The largest eden whose collection is expected to take this long. */
-size_t costs_eden_within(double ns);
-
-/* The share of the time that stores of young pointers cost in faults, if all pages are watched. */
-double costs_fault_share(void);
-
-/* The smallest eden at which the fixed cost of pauses is only this share of the time. */
-size_t costs_eden_to_amortize(double share);
-
-/* What a pause takes besides its tracing, on a machine that is not busy. */
-double costs_least_fixed(void);
-/* What a pause plans for: the collector's share of pause-target. */
-double costs_pause_budget(void);
+size_t costs_eden_within(const struct costs *costs, size_t survivors, double ns);

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "policy/pacing.h"
-#include "base/options.h"
-#include "policy/adaptive.h"
-#include "policy/forecast.h"
-#include "policy/sizing.h"
-#include "os/os.h"
+/* When a cycle starts, and how much a thread that outruns it is slowed. */
+#include "policy/parts.h"
 
 /* For the sweep, and for a program that speeds up. */
 #define SAFETY 1.5
@@ -12,111 +8,144 @@
 /* A marking takes about a nanosecond for each byte, so these take 4% of a CPU at most. */
 #define PERIOD_NS_PER_BYTE 25
 
-static struct {
-	struct forecast bytes_per_ns; /* by which the old generation grows */
-	struct forecast marking_ns;
-	uint64_t marking_began_ns;
-	uint64_t measured_ns; /* when the live data last was */
-
-	/* The last sample; at_ns is 0 if memory has been freed since. */
-	uint64_t at_ns;
-	size_t footprint, bytes_until_cycle;
-
-	/* Below this a cycle would find too little that the last one did not. */
-	size_t floor;
-} pacing;
-
-static void sample(size_t footprint, size_t goal)
+static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
-	uint64_t now = os_now_ns();
-	size_t room = left_of(goal, footprint);
-	/* What becomes old during a cycle outlives it. Where all survivors do, it starts late. */
-	size_t wait = sizing.policy->promotes_all ? room / 5 * 3 : room / 4;
-	size_t floor = footprint + max_size(wait, left_of(sizing.capacity, footprint) / 16);
+	size_t footprint = now->old_footprint;
+	/* What becomes old during a cycle outlives it, so the more does, the later it starts. */
+	size_t wait = (double)left_of(goal, footprint) * policy->traits.cycle_wait_share;
+	size_t floor = footprint + max_size(wait, left_of(policy->sizes.capacity, footprint) / 16);
 
-	pacing.floor = pacing.at_ns ? min_size(pacing.floor, floor) : floor;
-	if (pacing.at_ns)
-		forecast_add(&pacing.bytes_per_ns, (double)left_of(footprint, pacing.footprint) /
-							   (double)(now - pacing.at_ns + 1));
-	pacing.at_ns = now;
-	pacing.footprint = footprint;
+	if (policy->pacing.sampled_ns) {
+		floor = min_size(floor, policy->pacing.floor);
+		forecast_add(&policy->pacing.bytes_per_ns,
+			     (double)left_of(footprint, policy->pacing.footprint) /
+				     (double)(now->now_ns - policy->pacing.sampled_ns + 1));
+	}
+	policy->pacing.floor = floor;
+	policy->pacing.sampled_ns = now->now_ns;
+	policy->pacing.footprint = footprint;
 }
 
-bool pacing_needs_cycle(size_t wanted)
+bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted)
 {
-	size_t footprint = sizing_old_footprint(), goal = sizing.old_goal;
+	size_t footprint = now->old_footprint, goal = policy->sizes.old_goal;
+	size_t stretch = policy_last_stretch(policy);
 
-	if (sizing_last_stretch())
+	if (stretch)
 		goal = min_size(goal,
-				left_of(footprint + sizing_headroom(), sizing_last_stretch()));
-	if (sizing_may_be_too_large())
+				left_of(footprint + policy_headroom(policy, footprint), stretch));
+	if (capacity_needs_check(policy, now))
 		return true;
-	sample(footprint, goal);
+	sample(policy, now, goal);
 
-	size_t lead = clamp_double(SAFETY * forecast_high(&pacing.bytes_per_ns) *
-					   forecast_high(&pacing.marking_ns),
+	size_t lead = clamp_double(SAFETY * forecast_high(&policy->pacing.bytes_per_ns) *
+					   forecast_high(&policy->pacing.marking_ns),
 				   0, (double)goal);
 
 	/* The next chance comes only after another young collection. */
-	footprint += wanted + sizing_expected_promotion();
-	pacing.bytes_until_cycle = left_of(max_size(pacing.floor, left_of(goal, lead)), footprint);
-	return !pacing.bytes_until_cycle;
+	footprint += wanted + policy->sizes.expected_promotion;
+	policy->pacing.bytes_until_cycle =
+		left_of(max_size(policy->pacing.floor, left_of(goal, lead)), footprint);
+	return !policy->pacing.bytes_until_cycle;
 }
 
-bool pacing_wants_cycle(size_t wanted)
+bool policy_wants_cycle(struct policy *policy, const struct measurements *now, size_t wanted)
 {
-	if (!options.marking_trigger)
-		return pacing_needs_cycle(wanted);
-	return sizing_may_be_too_large() ||
-	       sizing_old_footprint() + wanted >= sizing.max / 100 * options.marking_trigger;
+	size_t percent = policy->settings->marking_trigger;
+
+	if (!percent)
+		return policy_needs_cycle(policy, now, wanted);
+	return capacity_needs_check(policy, now) ||
+	       now->old_footprint + wanted >= policy->bounds.max / 100 * percent;
 }
 
-double pacing_ns_until_cycle(void)
+double policy_ns_until_cycle(const struct policy *policy)
 {
-	return pacing.at_ns && pacing.bytes_per_ns.mean > 0 ?
-		       (double)pacing.bytes_until_cycle / pacing.bytes_per_ns.mean :
+	return policy->pacing.sampled_ns && policy->pacing.bytes_per_ns.mean > 0 ?
+		       (double)policy->pacing.bytes_until_cycle / policy->pacing.bytes_per_ns.mean :
 		       __builtin_inf();
 }
 
-void pacing_cycle_begins(void)
+void policy_cycle_begins(struct policy *policy, const struct measurements *now)
 {
-	pacing.marking_began_ns = os_now_ns();
-	sizing_before_marking();
-	pacing.at_ns = 0;
+	policy->pacing.marking_began_ns = now->now_ns;
+	policy->pacing.sampled_ns = 0;
+	policy->capacity.old_at_marking = now->old_used;
 }
 
-void pacing_marking_ends(size_t traced, size_t live)
+void policy_after_marking(struct policy *policy, const struct measurements *now, size_t traced,
+			  size_t old_live)
 {
-	uint64_t ns = os_now_ns() - pacing.marking_began_ns;
-
 	/* A program that stops allocating leaves the last pause waiting, which says nothing. */
-	ns = min_size(ns, NS_PER_SECOND + 10 * live);
-	forecast_add(&pacing.marking_ns, (double)ns);
-	WRITE_ONCE(pacing.measured_ns, os_now_ns());
-	if (options.adaptive)
-		adapt_growth(false, ns / 4);
-	sizing_after_marking(traced, live);
+	uint64_t ns = min_size(now->now_ns - policy->pacing.marking_began_ns,
+			       NS_PER_SECOND + 10 * old_live);
+
+	forecast_add(&policy->pacing.marking_ns, (double)ns);
+	WRITE_ONCE(policy->pacing.measured_ns, now->now_ns);
+	adapt_growth(policy, now->now_ns, false, ns / 4);
+	capacity_after_marking(policy, now, traced, old_live);
 }
 
-bool pacing_is_overdue(void)
+void policy_after_full(struct policy *policy, const struct measurements *now, size_t wanted,
+		       bool was_asked_for, uint64_t pause_ns)
 {
-	if (options.marking_trigger || sizing_old_footprint() <= READ_ONCE(sizing.min))
-		return false;
-
-	uint64_t since = os_now_ns() - READ_ONCE(pacing.measured_ns);
-
-	return since > max_size(LEAST_PERIOD_NS, PERIOD_NS_PER_BYTE * sizing_traced());
+	WRITE_ONCE(policy->pacing.measured_ns, now->now_ns);
+	policy->pacing.sampled_ns = 0;
+	adapt_growth(policy, now->now_ns, was_asked_for, pause_ns);
+	capacity_after_full(policy, now, wanted);
 }
 
-void pacing_after_full(void)
+bool policy_is_overdue(const struct policy *policy, size_t footprint, uint64_t now_ns)
 {
-	WRITE_ONCE(pacing.measured_ns, os_now_ns());
-	pacing.at_ns = 0;
+	uint64_t period =
+		max_size(LEAST_PERIOD_NS, PERIOD_NS_PER_BYTE * READ_ONCE(policy->sizes.traced));
+
+	/* Another thread may have measured since this one read the clock. */
+	return !policy->settings->marking_trigger && footprint > READ_ONCE(policy->bounds.min) &&
+	       now_ns > READ_ONCE(policy->pacing.measured_ns) + period;
 }
 
-double pacing_marking_ns(void)
+size_t policy_last_stretch(const struct policy *policy)
 {
-	/* A nanosecond for each byte, until a cycle has shown better. */
-	return pacing.marking_ns.has_samples ? pacing.marking_ns.mean :
-					       (double)sizing_old_footprint();
+	return policy->traits.throttle == THROTTLE_NEAR_LIMIT ? capacity_hard_limit(policy) / 8 : 0;
+}
+
+/* A nanosecond for each byte, until a cycle has shown better. */
+static double marking_ns(const struct policy *policy, size_t footprint)
+{
+	return policy->pacing.marking_ns.has_samples ? policy->pacing.marking_ns.mean :
+						       (double)footprint;
+}
+
+/* The share of a whole marking that each old byte costs. It grows as the room shrinks. */
+static double markings_per_byte(const struct policy *policy, size_t footprint)
+{
+	if (policy->traits.throttle == THROTTLE_NEAR_LIMIT) {
+		double room = policy_headroom(policy, footprint),
+		       last = policy_last_stretch(policy);
+
+		/* With half of the stretch left, a thread takes as long for all of it as marking.
+		 */
+		return room < last ? 1 / room - 1 / last : 0;
+	}
+
+	double stretch = max_size(READ_ONCE(policy->sizes.soft_stretch), MIB);
+	double excess = left_of(footprint, READ_ONCE(policy->sizes.soft_limit));
+
+	/* By the end of the stretch, the delays add up to one marking. */
+	return 2 * clamp_double(excess / stretch, 0, 2) / stretch;
+}
+
+double policy_delay_ns(const struct policy *policy, size_t footprint, size_t bytes, bool starts_old)
+{
+	double promoted = (double)policy->sizes.expected_promotion /
+			  (double)(READ_ONCE(policy->sizes.eden_size) + 1);
+
+	return (double)bytes * (starts_old ? 1 : clamp_double(promoted, 0, 1)) *
+	       marking_ns(policy, footprint) * markings_per_byte(policy, footprint);
+}
+
+double policy_longest_delay_ns(const struct policy *policy, size_t footprint)
+{
+	return clamp_double(marking_ns(policy, footprint), 0, (double)policy->pause_target);
 }

@@ -2,7 +2,7 @@
 /* The memory and the mappings that a heap takes from the kernel, and gives back. */
 #include "support/population.h"
 
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
 #include "trace/card_scan.h"

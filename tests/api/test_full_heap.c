@@ -4,7 +4,7 @@
 #include "support/population.h"
 #include "support/steps.h"
 
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "heap/object.h"
 #include "heap/regions.h"
 #include "space/cells/pages.h"

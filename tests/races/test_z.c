@@ -7,7 +7,7 @@
 #include "support/steps.h"
 
 #include "cycle/cycle.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "heap/regions.h"
 #include "thread/background.h"
 #include "concurrent/referrers.h"
@@ -35,7 +35,8 @@ size_t __wrap_tenure_in_place(void)
 
 void __wrap_event_slowdown_begin(void)
 {
-	slowdowns[min_size(sizing_headroom() * STRETCH_PARTS / sizing_last_stretch(),
+	slowdowns[min_size(policy_headroom(&policy, sizing_old_footprint()) * STRETCH_PARTS /
+				   policy_last_stretch(&policy),
 			   STRETCH_PARTS)]++;
 	__real_event_slowdown_begin();
 }
@@ -357,12 +358,13 @@ static void waiting_for_a_cycle_takes_few_scans_of_the_heap(void **state)
 static void outrun_a_held_cycle(void)
 {
 	run_cycle_to(STEP_MARK);
-	while (sizing_headroom() > sizing_last_stretch() / STRETCH_PARTS)
+	while (policy_headroom(&policy, sizing_old_footprint()) >
+	       policy_last_stretch(&policy) / STRETCH_PARTS)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_EQUAL(slowdowns[STRETCH_PARTS], 0);
 	CHECK(slowdowns[3] > 0 && slowdowns[2] > slowdowns[3] && slowdowns[1] > slowdowns[2]);
 	cycle_hold_at(STEP_NONE);
-	for (size_t i = 0; i < 2 * sizing.max / KIB; i++)
+	for (size_t i = 0; i < 2 * policy.bounds.max / KIB; i++)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_AT_LEAST(heap_stats().concurrent_cycles, 2);
 	CHECK_EQUAL(heap_stats().full_collections, 0);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* One case: the shadow model, and between its turns keepsakes, forks and short-lived threads. */
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "heap/heap.h"
 #include "soak/soak.h"
 #include "support/child.h"

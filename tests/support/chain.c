@@ -4,7 +4,7 @@
 #include <pagegc.h>
 
 #include "base/base.h"
-#include "policy/collector.h"
+#include "cycle/collector.h"
 #include "support/child.h"
 #include "support/steps.h"
 

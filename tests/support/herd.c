@@ -2,7 +2,7 @@
 #include "support/herd.h"
 
 #include "cycle/relocation.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 
 #include <stdlib.h>
 
@@ -42,7 +42,7 @@ struct herd new_herd(size_t count, size_t holder_size)
 	CHECK(herd.holders && herd.targets && herd.holders_were && herd.targets_were);
 	add_members(&herd, holder_size);
 	/* Promotion puts the targets, which have no pointers, in other regions than the holders. */
-	sizing.tenuring_threshold = 0;
+	policy.sizes.tenuring_threshold = 0;
 	collect_young();
 	note_places(&herd);
 	return herd;

@@ -4,8 +4,7 @@
 #include "support/population.h"
 
 #include "cycle/cycle.h"
-#include "policy/overhead.h"
-#include "policy/sizing.h"
+#include "cycle/sizing.h"
 #include "space/old/old.h"
 
 static size_t slowdowns;
@@ -69,10 +68,10 @@ static void outrun_a_held_cycle(void)
 	collect_all();
 	run_cycle_to(STEP_MARK);
 	slowdowns = 0;
-	while (sizing_old_footprint() + heap.region_size < sizing.soft_limit)
+	while (sizing_old_footprint() + heap.region_size < policy.sizes.soft_limit)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_EQUAL(slowdowns, 0);
-	while (sizing_old_footprint() < sizing.soft_limit + 2 * sizing.soft_stretch)
+	while (sizing_old_footprint() < policy.sizes.soft_limit + 2 * policy.sizes.soft_stretch)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	CHECK_AT_LEAST(slowdowns, 2);
 
@@ -96,15 +95,16 @@ static void mark_near_the_limit(void)
 {
 	struct item *list = new_list(8 * MIB / item_cell());
 
-	sizing.comfortable = 24 * MIB;
+	policy.bounds.comfortable = 24 * MIB;
 	collect_all();
 	run_cycle_to(STEP_REMARK);
 	while (sizing_old_footprint() < 22 * MIB)
 		CHECK(pgc_new_fixed_bytes(KIB));
 	run_cycle_to(STEP_SWEEP);
 	CHECK_EQUAL(heap_stats().full_collections, 1);
-	CHECK_EQUAL(sizing.capacity, sizing.comfortable);
-	CHECK_AT_MOST(sizing.soft_limit + sizing.soft_stretch, sizing.capacity / 16 * 15);
+	CHECK_EQUAL(policy.sizes.capacity, policy.bounds.comfortable);
+	CHECK_AT_MOST(policy.sizes.soft_limit + policy.sizes.soft_stretch,
+		      policy.sizes.capacity / 16 * 15);
 	check_list(list, 8 * MIB / item_cell());
 }
 
@@ -134,58 +134,6 @@ static void survivors_outgrow_their_space_before_they_are_promoted(void **state)
 	expect_success("collector=g1,young-size=4m", survive_once);
 }
 
-/* A program at 95% of 64 MiB, whose turns and collections alternate for a minute. */
-static const struct history {
-	const char *name;
-	unsigned int turn_ms, pause_ms, cpu_ms;
-	size_t growth, swing; /* of the live data: for each collection, and within 50 of them */
-	unsigned int earliest_s, latest_s; /* for the refusal; 0 if there must be none */
-} histories[] = {
-	{ "a leak", 1, 20, 20, 4 * KIB, 0, 1, 2 },
-	{ "a leak with two workers", 1, 20, 40, 4 * KIB, 0, 1, 2 },
-	{ "a leak on a tenth of a CPU", 10, 200, 20, 4 * KIB, 0, 10, 20 },
-	{ "a slower leak", 1, 20, 20, 256, 0, 5, 15 },
-	{ "steady data", 1, 20, 20, .growth = 0 },
-	{ "data that swings", 1, 20, 20, .swing = MIB },
-	{ "growth in a program that gets on", 20, 20, 20, .growth = KIB },
-	{ "the same on a tenth of a CPU", 200, 200, 20, .growth = KIB },
-};
-
-static unsigned int second_of_refusal(const struct history *history)
-{
-	struct overhead overhead = { 0 };
-	const size_t limit = 64 * MIB;
-
-	for (uint64_t count = 0, now = 0; now < 60 * NS_PER_SECOND; count++) {
-		uint64_t began = now + history->turn_ms * NS_PER_MS;
-		size_t live = limit / 100 * 95 + count * history->growth +
-			      count % 50 * history->swing / 50;
-		bool is_judged = overhead_is_suspected(&overhead);
-
-		now = began + history->pause_ms * NS_PER_MS;
-		assert_true(overhead_is_tight(live, limit));
-		overhead_add(&overhead,
-			     (struct overhead_sample){ began, now, history->cpu_ms * NS_PER_MS });
-		if (is_judged && overhead_judge(&overhead, live, limit)) {
-			assert_true(overhead_persists(&overhead, live));
-			assert_false(overhead_persists(&overhead, live - 64 * KIB));
-			return now / NS_PER_SECOND;
-		}
-	}
-	return 0;
-}
-
-static void the_overhead_limit_refuses_only_a_leak_that_thrashes(void **state)
-{
-	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(histories); i++) {
-		unsigned int second = second_of_refusal(&histories[i]);
-
-		if (second < histories[i].earliest_s || second > histories[i].latest_s)
-			fail_msg("%s: refused in second %u", histories[i].name, second);
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -194,7 +142,6 @@ int main(void)
 		cmocka_unit_test(a_thread_past_the_plan_is_slowed_but_not_stopped),
 		cmocka_unit_test(under_a_cgroup_threads_are_slowed_before_the_heap_is_full),
 		cmocka_unit_test(survivors_outgrow_their_space_before_they_are_promoted),
-		cmocka_unit_test(the_overhead_limit_refuses_only_a_leak_that_thrashes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "cycle/cell_pauses.h"
+#include "cycle/nonmoving.h"
 #include "concurrent/cell_marker.h"
+#include "cycle/sizing.h"
 #include "heap/cards.h"
-#include "policy/pacing.h"
-#include "policy/sizing.h"
 #include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "space/cells/revival.h"
+#include "trace/evacuate.h"
 #include "weak/finalizer_calls.h"
 #include "weak/weak.h"
 
@@ -33,7 +33,7 @@ static bool must_roots_revive(void)
 	return in_a_row;
 }
 
-void cell_pause_begin(void)
+static void begin_pause(void)
 {
 	cell_caches_retire();
 	cell_revival_expire();
@@ -44,10 +44,11 @@ void cell_pause_begin(void)
  * The barrier may forget the pause's stores. But a mark procedure need not push a pointer that it
  * copies, and the program may drop the original before the marker has come to it.
  */
-void cell_pause_end(void)
+static void end_pause(void)
 {
-	if (!cell_revival_note_stores() && cards.recording && cell_client_blocks_exist())
-		ASSERT(pgc_barrier_harvest(heap.barrier, cards.changed, PGC_HARVEST_PAUSE) == 0);
+	if (!cell_revival_note_stores() && cards_are_recorded(&cycle_cards) &&
+	    cell_client_blocks_exist())
+		cards_harvest_again(NULL);
 }
 
 static void process_weak(void)
@@ -57,12 +58,11 @@ static void process_weak(void)
 	weak_process(&trace, trace.covers_old);
 }
 
-void cell_collect_young(void)
+static void collect_young(const struct collection *collection, struct evacuation *found)
 {
-	struct evacuation found = { .eden_bytes = young.eden_used };
 	size_t old = cell_space_old();
 
-	pause_harvest();
+	(void)collection;
 	cards_begin_scan();
 	cell_mark_young(pause_scan_roots, roots_revive);
 
@@ -72,17 +72,16 @@ void cell_collect_young(void)
 	PHASE("Sweep Young", cell_sweep_young());
 	weak_settle();
 	cards_end_scan(counts.cards_scanned, counts.cards_with_pointers, 0);
-	found.promoted = found.copied_from[REGION_EDEN] = left_of(cell_space.used, old);
-	found.cards_scanned = counts.cards_scanned;
-	found.elapsed_ns = counts.elapsed_ns;
-	found.work_ns = counts.work_ns;
-	found.card_work_ns = counts.card_work_ns;
-	pause_learn_young(&found, 0);
+	found->promoted = found->copied_from[REGION_EDEN] = left_of(cell_space.used, old);
+	found->cards_scanned = counts.cards_scanned;
+	found->elapsed_ns = counts.elapsed_ns;
+	found->work_ns = counts.work_ns;
+	found->card_work_ns = counts.card_work_ns;
 }
 
 static void whiten(void)
 {
-	cards_start_recording();
+	cards_start(&cycle_cards);
 	PHASE("Clear Marks", cell_whiten());
 	marking = (typeof(marking)){ .whitened_bytes = cell_space.used };
 }
@@ -90,23 +89,30 @@ static void whiten(void)
 static void sweep(bool thorough)
 {
 	process_weak();
-	cards_stop_recording();
+	cards_stop(&cycle_cards);
 	PHASE("Sweep", cell_sweep_white(thorough));
 	weak_settle();
 }
 
-void cell_collect_whole(const struct collection *collection)
+static void collect_full(const struct collection *collection)
 {
 	/* Only a young collection can tell what a running finalizer holds. */
 	if (roots_revive)
-		cell_collect_young();
+		pause_collect_young(NULL);
 	pause_harvest();
 	cards_forget_remembered();
 	whiten();
 	PHASE("Marking Phase", cell_mark_rest(pause_scan_roots, OS_FOREVER));
 	sweep(collection->scope == SCOPE_THOROUGH || collection->is_for_allocation);
-	pause_learn_full(collection);
 }
+
+const struct algorithm nonmoving_algorithm = {
+	.collect_young = collect_young,
+	.collect_full = collect_full,
+	.abandon_cycle = cell_unwhiten,
+	.begin_pause = begin_pause,
+	.end_pause = end_pause,
+};
 
 void cell_start_marking(void)
 {
@@ -126,7 +132,7 @@ static bool mark_and_preclean(uint64_t deadline)
 			marking.rounds = 0;
 			return true;
 		}
-		cards_take_changed(cards.pending);
+		cards_take(&cycle_cards);
 		marking.rounds++;
 		marking.round_began_at = heap.collections;
 	}
@@ -164,6 +170,6 @@ bool cell_finish_marking(uint64_t patience_ns)
 	size_t newcomers = left_of(cell_space.used, marking.whitened_bytes);
 
 	sweep(false);
-	pacing_marking_ends(left_of(cell_space.used, newcomers), sizing_old_footprint());
+	sizing_after_marking(left_of(cell_space.used, newcomers), sizing_old_footprint());
 	return true;
 }

@@ -1,0 +1,402 @@
+// SPDX-License-Identifier: MIT
+/* The decisions of the sizing and pacing model, for made-up measurements. There is no heap. */
+#include "support/child.h"
+
+#include "collector/collectors.h"
+#include "policy/overhead.h"
+#include "policy/policy.h"
+
+#include <string.h>
+
+#define NONE SIZE_MAX
+
+static struct options settings;
+static struct policy model;
+static struct measurements now;
+
+static void expect_near(const char *row, const char *what, double value, double expected)
+{
+	if (value < expected * 0.99 || value > expected * 1.01)
+		fail_msg("%s: %s is %.0f, not %.0f", row, what, value, expected);
+}
+
+#define EXPECT(row, value, expected) expect_near(row, #value, value, expected)
+
+static int init_on(const char *text, size_t ram, size_t cgroup, size_t address_space)
+{
+	const struct collector *all[] = { sticky_collector(NULL), &serial_collector,
+					  &parallel_collector,	  &cms_collector,
+					  &g1_collector,	  &z_collector };
+	size_t i = 0;
+
+	options_reset(&settings);
+	assert_int_equal(options_parse(&settings, text), 0);
+	while (strcmp(all[i]->name, settings.collector) != 0)
+		i++;
+	return policy_init(&model, &all[i]->traits, &settings,
+			   &(struct machine){ ram, cgroup, address_space, 2 * MIB, 16 });
+}
+
+static void set_old(size_t bytes)
+{
+	now.old_used = now.old_footprint = now.old_regions = now.used_regions = bytes;
+	now.available_regions = left_of(model.bounds.max, bytes);
+}
+
+/* A heap of up to 1 GiB, in which a full collection has just found so much. */
+static void start_with(const char *text, size_t live)
+{
+	assert_int_equal(init_on(text, 4 * GIB, NONE, NONE), 0);
+	now = (struct measurements){ .now_ns = NS_PER_SECOND, .weight = 1 };
+	set_old(0);
+	policy_start(&model, &now);
+	set_old(live);
+	policy_after_full(&model, &now, 0, true, 0);
+}
+
+/* The program fills eden at a byte in each nanosecond, and what survives is promoted. */
+static void collect_young(double survival, double ns_per_copied_byte, uint64_t fixed_ns)
+{
+	static const size_t no_ages[SAMPLED_AGES];
+	size_t eden = model.sizes.eden_size, copied = (double)eden * survival;
+	uint64_t tracing = (double)copied * ns_per_copied_byte;
+
+	now.now_ns += eden + tracing + fixed_ns;
+	policy_after_young(&model, &now,
+			   &(struct young_sample){ .eden = eden,
+						   .from_eden = copied,
+						   .promoted = copied,
+						   .bytes_by_age = no_ages,
+						   .tracing_ns = tracing,
+						   .pause_ns = tracing + fixed_ns },
+			   0);
+}
+
+static void the_bounds_follow_the_machine(void **state)
+{
+	static const struct {
+		const char *settings;
+		size_t ram, cgroup, address_space;
+		size_t min, max, comfortable, region_size;
+	} rows[] = {
+		{ "collector=g1", 8 * GIB, NONE, NONE, 16 * MIB, 2 * GIB, 2 * GIB, 2 * MIB },
+		{ "collector=z", 8 * GIB, NONE, NONE, 16 * MIB, 2 * GIB, 2 * GIB, 8 * MIB },
+		{ "collector=z", GIB, NONE, NONE, 16 * MIB, 256 * MIB, 256 * MIB, 2 * MIB },
+		{ "collector=cms", 8 * GIB, NONE, GIB, 16 * MIB, 256 * MIB, 256 * MIB, 2 * MIB },
+		{ "collector=serial", 8 * GIB, 128 * MIB, NONE, 16 * MIB, 64 * MIB, 64 * MIB, MIB },
+		{ "heap-max=1g", 8 * GIB, 128 * MIB, NONE, 16 * MIB, GIB, 80 * MIB, 2 * MIB },
+		{ "heap-max=2m", 8 * GIB, NONE, NONE, 2 * MIB, 2 * MIB, 2 * MIB, 64 * KIB },
+		{ "heap-min=4g", 8 * GIB, NONE, NONE, 4 * GIB, 4 * GIB, 4 * GIB, 2 * MIB },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		assert_int_equal(init_on(row->settings, row->ram, row->cgroup, row->address_space),
+				 0);
+		EXPECT(row->settings, model.bounds.min, row->min);
+		EXPECT(row->settings, model.bounds.max, row->max);
+		EXPECT(row->settings, model.bounds.comfortable, row->comfortable);
+		EXPECT(row->settings, model.region_size, row->region_size);
+	}
+	assert_int_equal(init_on("heap-min=9m,heap-max=8m", GIB, NONE, NONE), -1);
+	assert_int_equal(init_on("young-size=8m,heap-max=8m", GIB, NONE, NONE), -1);
+	assert_int_equal(init_on("region-size=1m,heap-max=8m", GIB, NONE, NONE), -1);
+}
+
+static void the_capacity_follows_the_live_data(void **state)
+{
+	static const struct {
+		const char *settings;
+		size_t live_mib;
+		double weight;
+		size_t capacity_mib;
+	} rows[] = {
+		{ "collector=sticky", 1, 1, 16 },
+		{ "collector=sticky", 100, 1, 200 },
+		{ "collector=sticky", 100, 0.5, 150 },
+		{ "collector=serial", 100, 1, 250 },
+		{ "collector=g1", 100, 1, 130 },
+		{ "collector=g1,heap-slack=300", 100, 1, 400 },
+		{ "collector=g1,heap-slack=10", 800, 1, 900 },
+		{ "collector=z", 900, 1, 1024 },
+		{ "collector=serial,young-size=400m", 100, 1, 700 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, row->live_mib * MIB);
+		now.weight = row->weight;
+		policy_after_full(&model, &now, 0, true, 0);
+		EXPECT(row->settings, model.sizes.capacity, row->capacity_mib * MIB);
+	}
+}
+
+static void costly_collections_earn_more_room(void **state)
+{
+	static const struct {
+		const char *settings;
+		uint64_t paused_percent;
+		size_t capacity_mib;
+	} rows[] = {
+		{ "collector=parallel", 50, 400 },
+		{ "collector=parallel", 10, 250 },
+		{ "collector=parallel,adaptive=0", 50, 250 },
+		{ "collector=serial", 50, 250 },
+		{ "collector=sticky", 50, 200 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, 100 * MIB);
+		for (int i = 0; i < 4; i++) {
+			now.now_ns += 100 * NS_PER_MS;
+			policy_after_full(&model, &now, 0, false, row->paused_percent * NS_PER_MS);
+		}
+		EXPECT(row->settings, model.sizes.capacity, row->capacity_mib * MIB);
+	}
+}
+
+static void eden_settles_where_its_costs_say(void **state)
+{
+	static const struct {
+		const char *name, *settings;
+		double survival;
+		uint64_t fixed_us;
+		size_t eden;
+		bool is_in_place;
+	} rows[] = {
+		{ "cheap pauses keep it in the cache", "collector=parallel", 0.001, 10,
+		  .eden = 6 * MIB },
+		{ "dear ones give it its whole share", "collector=parallel", 0.5, 10,
+		  .eden = 312 * MIB },
+		{ "or what fits 60% of the target", "collector=g1", 0.5, 2000, .eden = 20000000 },
+		{ "or 90%", "collector=sticky", 0.5, 2000, .eden = 32000000 },
+		{ "its size may be fixed", "collector=sticky,young-size=3m", 0.5, 10,
+		  .eden = 3 * MIB },
+		{ "short pauses keep it small", "collector=z", 0.5, 10, .eden = 780000 },
+		{ "but not if they are mostly overhead", "collector=z", 0.5, 500, .eden = 1876000 },
+		{ "survivors stay in place", "collector=z", 0.9, 10, 8 * MIB / 64 * 63, true },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, 400 * MIB);
+		for (int i = 0; i < 100; i++)
+			collect_young(row->survival, 1, row->fixed_us * NS_PER_US);
+		EXPECT(row->name, model.sizes.eden_size, row->eden);
+		EXPECT(row->name, policy_tenures_in_place(&model, true), row->is_in_place);
+	}
+}
+
+static void the_tenuring_threshold_keeps_survivors_in_half_their_space(void **state)
+{
+	static const struct {
+		const char *settings;
+		size_t percent_by_age, percent_lasting;
+		unsigned int threshold;
+	} rows[] = {
+		{ "collector=serial", 1, 0, 15 },
+		{ "collector=serial", 20, 0, 3 },
+		{ "collector=serial", 60, 100, 1 },
+		{ "collector=serial,tenuring-threshold=2", 20, 0, 2 },
+		{ "collector=parallel,survivor-ratio=8,young-size=10m", 20, 50, 3 },
+		{ "collector=parallel,survivor-ratio=8,young-size=10m", 20, 90, 0 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		size_t by_age[SAMPLED_AGES];
+
+		start_with(row->settings, 100 * MIB);
+		for (size_t age = 0; age < SAMPLED_AGES; age++)
+			by_age[age] = model.sizes.survivor_size / 100 * row->percent_by_age;
+		now.now_ns += NS_PER_MS;
+		policy_after_young(
+			&model, &now,
+			&(struct young_sample){ .eden = model.sizes.eden_size,
+						.survivors = MIB,
+						.from_survivors = MIB / 100 * row->percent_lasting,
+						.bytes_by_age = by_age },
+			0);
+		EXPECT(row->settings, model.sizes.tenuring_threshold, row->threshold);
+	}
+}
+
+/* The old generation grows from 100 MiB, by one in each millisecond. */
+static void a_cycle_starts_in_time_to_reach_its_goal(void **state)
+{
+	static const struct {
+		const char *settings;
+		uint64_t marking_ms;
+		size_t start_mib;
+	} rows[] = {
+		/* The goal is 250 MiB, and the lead half as much again as a marking takes. */
+		{ "collector=cms,heap-slack=300", 20, 220 },
+		{ "collector=cms,heap-slack=300", 60, 160 },
+		/* However late it is, a share of the room is used first. */
+		{ "collector=cms,heap-slack=300", 500, 138 },
+		{ "collector=sticky,heap-slack=300,young-size=1m", 500, 190 },
+		{ "collector=cms,marking-trigger=50", 20, 512 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, 100 * MIB);
+		policy_cycle_begins(&model, &now);
+		now.now_ns += row->marking_ms * NS_PER_MS;
+		settings.adaptive = 0;
+		policy_after_marking(&model, &now, 100 * MIB, 100 * MIB);
+		for (; !policy_wants_cycle(&model, &now, 0); now.now_ns += NS_PER_MS)
+			set_old(now.old_used + MIB);
+		EXPECT(row->settings, now.old_used, row->start_mib * MIB);
+	}
+}
+
+static void dead_old_data_is_looked_for_now_and_then(void **state)
+{
+	(void)state;
+	start_with("collector=sticky", 100 * MIB);
+	assert_false(policy_is_overdue(&model, 100 * MIB, now.now_ns + 9 * NS_PER_SECOND));
+	assert_true(policy_is_overdue(&model, 100 * MIB, now.now_ns + 11 * NS_PER_SECOND));
+	assert_false(policy_is_overdue(&model, 10 * MIB, now.now_ns + 11 * NS_PER_SECOND));
+
+	size_t allocated = 0;
+
+	for (; !policy_outlook(&model, &now).needs_check; collect_young(0, 1, NS_PER_US))
+		allocated += model.sizes.eden_size;
+	EXPECT("sticky", allocated, 16 * model.sizes.capacity);
+}
+
+/* No cycle has run, so marking is taken to need a nanosecond for each byte. */
+static void the_delay_grows_as_the_room_shrinks(void **state)
+{
+	static const struct {
+		const char *settings;
+		size_t footprint_mib;
+		double ns_per_byte;
+	} rows[] = {
+		/* The plan ends at 130 MiB, after a stretch of 10. */
+		{ "collector=g1", 119, 0 },
+		{ "collector=g1", 125, 12.5 },
+		{ "collector=g1", 130, 26 },
+		{ "collector=g1", 500, 200 },
+		/* The headroom ends at 960 MiB, after a stretch of 128. */
+		{ "collector=z", 800, 0 },
+		{ "collector=z", 896, 7 },
+		{ "collector=z", 944, 51.6 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, 100 * MIB);
+		EXPECT(row->settings, policy_delay_ns(&model, row->footprint_mib * MIB, KIB, true),
+		       row->ns_per_byte * KIB);
+		EXPECT(row->settings, policy_delay_ns(&model, row->footprint_mib * MIB, KIB, false),
+		       0);
+	}
+}
+
+static void an_overdraft_covers_what_inferred_pointers_keep(void **state)
+{
+	static const struct {
+		const char *name;
+		size_t inferred, overdraft;
+	} rows[] = {
+		{ "too little to count", MIB / 2, 0 },
+		{ "some", 20 * MIB, 20 * MIB },
+		{ "more than is ever granted", GIB, 448 * MIB },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with("heap-max=64m", 60 * MIB);
+		now.inferred = row->inferred;
+		EXPECT(row->name, policy_overdraw(&model, &now, 0), row->overdraft > 0);
+		EXPECT(row->name, model.sizes.overdraft, row->overdraft);
+		assert_false(policy_overdraw(&model, &now, 0));
+		policy_repay(&model, 50 * MIB);
+		EXPECT(row->name, model.sizes.overdraft, left_of(row->overdraft, 10 * MIB));
+	}
+}
+
+static void later_wishes_only_narrow_the_bounds(void **state)
+{
+	(void)state;
+	start_with("heap-max=256m", 100 * MIB);
+	policy_rebound(&model, &now, (struct bounds){ 0, 150 * MIB, .slack_percent = 100 });
+	EXPECT("narrower", model.sizes.capacity, 150 * MIB);
+	policy_rebound(&model, &now, (struct bounds){ 0, GIB, .slack_percent = 500 });
+	EXPECT("wider", model.sizes.capacity, 256 * MIB);
+	EXPECT("wider", model.bounds.min, 16 * MIB);
+}
+
+/* A program at 95% of 64 MiB, whose turns and collections alternate for a minute. */
+static const struct history {
+	const char *name;
+	unsigned int turn_ms, pause_ms, cpu_ms;
+	size_t growth, swing; /* of the live data: for each collection, and within 50 of them */
+	unsigned int earliest_s, latest_s; /* for the refusal; 0 if there must be none */
+} histories[] = {
+	{ "a leak", 1, 20, 20, 4 * KIB, 0, 1, 2 },
+	{ "a leak with two workers", 1, 20, 40, 4 * KIB, 0, 1, 2 },
+	{ "a leak on a tenth of a CPU", 10, 200, 20, 4 * KIB, 0, 10, 20 },
+	{ "a slower leak", 1, 20, 20, 256, 0, 5, 15 },
+	{ "steady data", 1, 20, 20, .growth = 0 },
+	{ "data that swings", 1, 20, 20, .swing = MIB },
+	{ "growth in a program that gets on", 20, 20, 20, .growth = KIB },
+	{ "the same on a tenth of a CPU", 200, 200, 20, .growth = KIB },
+};
+
+static unsigned int second_of_refusal(const struct history *history)
+{
+	struct overhead overhead = { 0 };
+	const size_t limit = 64 * MIB;
+
+	for (uint64_t count = 0, now = 0; now < 60 * NS_PER_SECOND; count++) {
+		uint64_t began = now + history->turn_ms * NS_PER_MS;
+		size_t live = limit / 100 * 95 + count * history->growth +
+			      count % 50 * history->swing / 50;
+		bool is_judged = overhead_is_suspected(&overhead);
+
+		now = began + history->pause_ms * NS_PER_MS;
+		assert_true(overhead_is_tight(live, limit));
+		overhead_add(&overhead,
+			     (struct overhead_sample){ began, now, history->cpu_ms * NS_PER_MS });
+		if (is_judged && overhead_judge(&overhead, live, limit)) {
+			assert_true(overhead_persists(&overhead, live));
+			assert_false(overhead_persists(&overhead, live - 64 * KIB));
+			return now / NS_PER_SECOND;
+		}
+	}
+	return 0;
+}
+
+static void the_overhead_limit_refuses_only_a_leak_that_thrashes(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(histories); i++) {
+		unsigned int second = second_of_refusal(&histories[i]);
+
+		if (second < histories[i].earliest_s || second > histories[i].latest_s)
+			fail_msg("%s: refused in second %u", histories[i].name, second);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_bounds_follow_the_machine),
+		cmocka_unit_test(the_capacity_follows_the_live_data),
+		cmocka_unit_test(costly_collections_earn_more_room),
+		cmocka_unit_test(eden_settles_where_its_costs_say),
+		cmocka_unit_test(the_tenuring_threshold_keeps_survivors_in_half_their_space),
+		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
+		cmocka_unit_test(dead_old_data_is_looked_for_now_and_then),
+		cmocka_unit_test(the_delay_grows_as_the_room_shrinks),
+		cmocka_unit_test(an_overdraft_covers_what_inferred_pointers_keep),
+		cmocka_unit_test(later_wishes_only_narrow_the_bounds),
+		cmocka_unit_test(the_overhead_limit_refuses_only_a_leak_that_thrashes),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
