@@ -8,6 +8,7 @@
 #include "support/system_code.h"
 
 #include <Zydis/Zydis.h>
+#include <fnmatch.h>
 
 /* Zydis's view of one instruction. */
 static struct {
@@ -18,7 +19,7 @@ static struct {
 
 static struct system_code library;
 static struct {
-	size_t compared, declined, moves, frame_accesses, disagreements;
+	size_t compared, declined, actions, moves, frame_accesses, disagreements;
 } counts;
 
 static void disagree(const char *condition)
@@ -165,6 +166,60 @@ static void compare_move(const struct instruction *in)
 		EXPECT(in->move.is_general == !is_vector(operand));
 }
 
+/* Whether the instruction is one of those that the action stands for. A `*` ends a prefix. */
+static bool has_name_of(enum action action)
+{
+	/* clang-format off */
+	static const char *const names[] = {
+		[ADD] = "add inc", [OR] = "or", [ADC] = "adc", [SBB] = "sbb", [AND] = "and",
+		[SUB] = "sub dec", [XOR] = "xor", [CMP] = "cmp", [ROL] = "rol", [ROR] = "ror",
+		[RCL] = "rcl", [RCR] = "rcr", [SHL] = "shl", [SHR] = "shr", [SAL] = "shl",
+		[SAR] = "sar", [TEST] = "test", [NOT] = "not", [NEGATE] = "neg",
+		[MULTIPLY] = "imul", [MULTIPLY_BY_IMMEDIATE] = "imul",
+		[SIGN_EXTEND] = "movsx movsxd cbw cwde cdqe",
+		[MOVE] = "mov movzx lea push pop jmp ret set*", [MOVE_IF] = "cmov*",
+		[EXCHANGE] = "xchg", [BRANCH] = "j*", [CALL] = "call", [LEAVE] = "leave",
+		[COPY_STRING] = "movs*", [FILL_STRING] = "stos*", [SET_DIRECTION] = "cld std",
+		[STOP] = "syscall ud2",
+	};
+	/* clang-format on */
+	char patterns[64], *rest = strcpy(patterns, names[action]);
+
+	while (rest)
+		if (fnmatch(strsep(&rest, " "), ZydisMnemonicGetString(theirs.in.mnemonic), 0) == 0)
+			return true;
+	return false;
+}
+
+static bool is_at(const ZydisDecodedOperand *operand, int place, size_t size)
+{
+	if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		return place == IMMEDIATE || place == ONE || place == TARGET;
+	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+		return place == number_of(operand->reg.value) &&
+		       (size == operand->size / 8 || operand->reg.value == ZYDIS_REGISTER_CL);
+	if (operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN)
+		return place == ADDRESS;
+	return place == MEMORY && size == operand->size / 8;
+}
+
+static void compare_action(const struct instruction *in)
+{
+	const ZydisDecodedOperand *first = theirs.operands, *second = first + 1;
+	const bool has_one_place = in->to == STACK || in->to == PC;
+
+	if (in->action == PASS || theirs.in.meta.isa_ext == ZYDIS_ISA_EXT_RTM)
+		return;
+	counts.actions++;
+	EXPECT(has_name_of(in->action));
+	if (theirs.in.operand_count_visible == 1)
+		EXPECT(is_at(first, has_one_place ? in->from : in->to, in->size));
+	if (theirs.in.operand_count_visible > 1)
+		EXPECT((is_at(first, in->to, in->size) && is_at(second, in->from, in->from_size)) ||
+		       (in->action == EXCHANGE && is_at(first, in->from, in->size) &&
+			is_at(second, in->to, in->size)));
+}
+
 static void compare_flow(const struct code_facts *facts)
 {
 	const ZydisInstructionCategory category = theirs.in.meta.category;
@@ -219,6 +274,7 @@ static void compare_instruction(struct range code)
 	compare_encoding(&in);
 	compare_operands(&in);
 	compare_move(&in);
+	compare_action(&in);
 	assert_true(code_next(&by_sp, context_abi.sp, &facts));
 	compare_flow(&facts);
 	compare_access(&facts, ZYDIS_REGISTER_RSP);
@@ -263,6 +319,7 @@ static void compare_library(const char *name)
 	assert_int_equal(counts.disagreements, 0);
 	assert_true(counts.compared > 150000 && counts.moves > 1000 &&
 		    counts.frame_accesses > 10000);
+	assert_true(counts.actions > counts.compared * 3 / 4);
 	assert_true(counts.declined <= counts.compared / 10000);
 }
 

@@ -4,35 +4,31 @@
 #ifdef __x86_64__
 #include "os/context.h"
 #include "roots/hidden/decode.h"
+#include "roots/words.h"
 
-static bool is(const struct instruction *in, uint8_t opcode)
-{
-	return in->map == MAP_ONE_BYTE && in->opcode == opcode;
-}
+enum { HINTS = 0x18 }; /* in MAP_0F: eight opcodes of prefetches and padding */
 
 /* At most. */
 static size_t operand_size(const struct instruction *in)
 {
 	enum { X87 = 0xd8, POP = 0x8f, X87_STATE_SIZE = 108 };
 	static const uint8_t x87_sizes[] = { 4, 4, 4, 10, 8, 8, 4, 10 };
-	const bool is_stack_word =
-		is(in, POP) || (is(in, GROUP_INCREMENT) && in->reg >= GROUP_CALL);
 
 	if (in->map != MAP_ONE_BYTE)
 		return in->move.size ?: in->vector_size;
-	if ((is(in, X87 + 1) || is(in, X87 + 5)) && (in->reg == 4 || in->reg == 6))
+	if ((in->opcode == X87 + 1 || in->opcode == X87 + 5) && (in->reg == 4 || in->reg == 6))
 		return X87_STATE_SIZE;
 	if ((in->opcode & ~7) == X87)
 		return x87_sizes[in->opcode - X87];
-	return in->rex & REX_W || is_stack_word ? sizeof(uintptr_t) : sizeof(uint32_t);
+	return in->rex & REX_W || in->size == WORD || in->opcode == POP ? WORD : sizeof(uint32_t);
 }
 
 static void note_access(const struct instruction *in, struct code_facts *facts)
 {
 	facts->offset = in->displacement;
-	if (is(in, LEA) || in->index != NO_REGISTER)
+	if (in->from == ADDRESS || in->index != NO_REGISTER)
 		facts->access = ACCESS_ADDRESS;
-	else if (in->rex & REX_W && (is(in, MOV_TO_OPERAND) || is(in, MOV_IMMEDIATE)))
+	else if (in->action == MOVE && in->to == MEMORY && in->size == WORD)
 		facts->access = ACCESS_STORE;
 	else
 		facts->access = ACCESS_OTHER;
@@ -41,7 +37,7 @@ static void note_access(const struct instruction *in, struct code_facts *facts)
 
 static void note_address(const struct instruction *in, int frame, struct code_facts *facts)
 {
-	const bool is_lea = is(in, LEA), is_wide = in->rex & REX_W;
+	const bool is_lea = in->from == ADDRESS, is_wide = in->rex & REX_W;
 	const bool has_index = in->index != NO_REGISTER;
 
 	if (in->base == RIP || (is_lea && !is_wide) ||
@@ -57,38 +53,30 @@ static void note_address(const struct instruction *in, int frame, struct code_fa
 		if (has_index && in->base != NO_REGISTER)
 			facts->indexed_displacement = in->displacement;
 	} else if (in->base == frame && !has_index && !is_lea) {
-		facts->loads_half_word = is(in, MOVSXD) || (is(in, MOV_FROM_OPERAND) && !is_wide);
+		facts->loads_half_word = (in->action == MOVE || in->action == SIGN_EXTEND) &&
+					 in->from == MEMORY && in->from_size == sizeof(uint32_t);
 		facts->uses_word = is_wide && !facts->loads_half_word;
-		facts->vector_size = in->move.size < sizeof(uintptr_t) ? 0 : in->move.size;
+		facts->vector_size = in->move.size < WORD ? 0 : in->move.size;
 	}
 }
 
 static void note_arithmetic(const struct instruction *in, struct code_facts *facts)
 {
-	const int target = in->mode == MODE_REGISTER ? in->base : NO_REGISTER;
-	const bool is_group = is(in, GROUP_IMM8) || is(in, GROUP_IMM32);
-	const bool adds = is(in, ADD_TO_OPERAND) || is(in, ADD_FROM_OPERAND);
+	const bool adds = in->action == ADD, subtracts = in->action == SUB;
+	const bool is_by_constant = in->from == IMMEDIATE || in->from == ONE;
 
-	facts->steps_in_place = !is(in, LEA);
-	if (is_group && target == RSP)
-		facts->realigns = in->reg == GROUP_AND;
-	else if (is(in, ADD_TO_RAX) || (is_group && in->reg == GROUP_ADD))
-		facts->step = in->immediate;
-	else if (is(in, SUB_TO_RAX) || (is_group && in->reg == GROUP_SUB))
-		facts->step = -in->immediate;
-	else if (is(in, GROUP_INCREMENT) && in->reg <= GROUP_DEC)
-		facts->step = in->reg == GROUP_DEC ? -1 : 1;
-	else if ((adds && target == register_of(in)) ||
-		 (is(in, GROUP_SHIFT_ONCE) && in->reg == GROUP_SHL))
+	facts->steps_in_place = adds || subtracts;
+	if (is_by_constant && in->to == RSP)
+		facts->realigns = in->action == AND;
+	else if (is_by_constant && (adds || subtracts))
+		facts->step = adds ? in->immediate : -in->immediate;
+	else if ((adds && in->to == in->from) || (in->action == SHL && in->from == ONE))
 		facts->factor = 2;
-	else if (adds)
-		facts->scale = 1;
-	else if (is(in, SUB_TO_OPERAND) || is(in, SUB_FROM_OPERAND) ||
-		 (is(in, GROUP_UNARY) && in->reg == GROUP_NEG))
-		facts->scale = -1;
-	else if (is(in, IMUL_IMM8) || is(in, IMUL_IMM32))
+	else if (adds || subtracts || in->action == NEGATE)
+		facts->scale = adds ? 1 : -1;
+	else if (in->action == MULTIPLY_BY_IMMEDIATE)
 		facts->scale = in->immediate;
-	else if (is(in, GROUP_SHIFT) && in->reg == GROUP_SHL)
+	else if (in->action == SHL && is_by_constant)
 		facts->scale = (uintptr_t)1 << (in->immediate & 63);
 }
 
@@ -100,20 +88,18 @@ bool code_next(struct range *code, unsigned int base, struct code_facts *facts)
 	if (!instruction_decode(*code, &in))
 		return false;
 	code->start = in.rest.at;
-	*facts = (struct code_facts){ .returns = is(&in, RETURN), .size = sizeof(uintptr_t) };
+	*facts = (struct code_facts){ .returns = in.to == PC && in.from == STACK, .size = WORD };
 	if (in.form == 'j' || in.form == 'J')
 		facts->target = code->start + in.immediate;
-	facts->may_leave =
-		facts->target || facts->returns || in.form == 'c' ||
-		(is(&in, GROUP_INCREMENT) && in.reg >= GROUP_CALL && in.reg < GROUP_PUSH);
+	facts->may_leave = facts->target || in.to == PC;
 	if (in.mode != MODE_REGISTER) {
 		note_address(&in, frame, facts);
 		if (in.base == frame)
 			note_access(&in, facts);
-	} else if (is(&in, MOV_TO_OPERAND) && register_of(&in) == frame) {
+	} else if (in.action == MOVE && in.from == frame && in.to != STACK && in.from_size > 1) {
 		facts->access = ACCESS_ADDRESS;
 	}
-	if (in.rex & REX_W)
+	if (in.size == WORD)
 		note_arithmetic(&in, facts);
 	return true;
 }

@@ -10,34 +10,31 @@ enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, NO_REGISTER = -1, RIP = -2 };
 enum { MODE_PLAIN, MODE_DISP8, MODE_DISP32, MODE_REGISTER };
 enum { MAP_ONE_BYTE, MAP_0F, MAP_0F38, MAP_0F3A };
 enum { PREFIX_NONE, PREFIX_66, PREFIX_F3, PREFIX_F2 };
-enum {
-	ADD_TO_OPERAND = 0x01,
-	ADD_FROM_OPERAND = 0x03,
-	ADD_TO_RAX = 0x05,
-	SUB_TO_OPERAND = 0x29,
-	SUB_FROM_OPERAND = 0x2b,
-	SUB_TO_RAX = 0x2d,
-	MOVSXD = 0x63,
-	IMUL_IMM32 = 0x69,
-	IMUL_IMM8 = 0x6b,
-	GROUP_IMM32 = 0x81,
-	GROUP_IMM8 = 0x83,
-	MOV_TO_OPERAND = 0x89,
-	MOV_FROM_OPERAND = 0x8b,
-	LEA = 0x8d,
-	GROUP_SHIFT = 0xc1,
-	RETURN = 0xc3,
-	MOV_IMMEDIATE = 0xc7,
-	GROUP_SHIFT_ONCE = 0xd1,
-	GROUP_UNARY = 0xf7,
-	GROUP_INCREMENT = 0xff,
-	HINTS = 0x18, /* in MAP_0F: eight opcodes of prefetches and padding */
+
+/* Where a value comes from or goes. The general registers come first. */
+enum place {
+	GENERAL_REGISTERS = 16,
+	MEMORY = GENERAL_REGISTERS, /* the operand's */
+	STACK, /* popped, or pushed */
+	PC,
+	/* These are only read. */
+	IMMEDIATE,
+	ONE, /* an immediate that is implied */
+	ADDRESS, /* of the operand */
+	CONDITION,
+	TARGET, /* of a direct jump or call */
 };
-/* What `reg` selects in each of those groups. */
-enum { GROUP_ADD, GROUP_OR, GROUP_ADC, GROUP_SBB, GROUP_AND, GROUP_SUB, GROUP_XOR, GROUP_CMP };
-enum { GROUP_SHL = 4, GROUP_SHR, GROUP_SAR = 7 };
-enum { GROUP_TEST, GROUP_NOT = 2, GROUP_NEG };
-enum { GROUP_INC, GROUP_DEC, GROUP_CALL, GROUP_JMP = 4, GROUP_PUSH = 6 };
+
+/* What an instruction does to one place, with the value of another. */
+/* clang-format off */
+enum action {
+	PASS, /* anything else */
+	ADD, OR, ADC, SBB, AND, SUB, XOR, CMP,
+	ROL, ROR, RCL, RCR, SHL, SHR, SAL, SAR,
+	TEST, NOT, NEGATE, MULTIPLY, MULTIPLY_BY_IMMEDIATE, SIGN_EXTEND,
+	MOVE, MOVE_IF, EXCHANGE, BRANCH, CALL, LEAVE, COPY_STRING, FILL_STRING, SET_DIRECTION, STOP,
+};
+/* clang-format on */
 
 /* A copy between the vector register `reg` and the operand. */
 struct vector_move {
@@ -61,6 +58,7 @@ struct instruction {
 	bool is_evex, has_high_vector;
 	uint8_t vector_size;
 	struct vector_move move;
+	uint8_t action, to, from, size, from_size; /* unless it is about vectors */
 	int mode, reg, base, index, scale;
 	int source; /* VEX's additional register */
 	intptr_t displacement, immediate;

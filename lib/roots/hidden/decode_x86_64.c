@@ -22,6 +22,73 @@ static const char two_byte_forms[] =
 	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm";
 /* clang-format on */
 
+/* Places that the encoding names: the operand, the register beside it, and one in the opcode. */
+enum { OPERAND = TARGET + 1, REG, NAMED };
+/* USUAL is a byte or FULL, by the opcode's lowest bit. The prefixes say what FULL is. */
+enum { USUAL, FULL, HALF, BITS_8, BITS_16, BITS_32, BITS_64 };
+/* Two groups have a row for each value of `reg`, after the rows of the first two maps. */
+enum { GROUP_UNARY = 0xf7, GROUP_INCREMENT = 0xff };
+enum { TWO_BYTE = MAP_0F << 8, UNARY = 2 << 8, INCREMENT = UNARY + 8 };
+
+/* In the first two maps, ADD and ROL each stand for eight actions. */
+static const struct effect {
+	uint8_t action, to, from, width;
+	uint8_t from_width; /* if that is another */
+} effects[INCREMENT + 8] = {
+	[0x00 ... 0x01] = { ADD, OPERAND, REG },
+	[0x02 ... 0x03] = { ADD, REG, OPERAND },
+	[0x04 ... 0x05] = { ADD, RAX, IMMEDIATE },
+	[0x50 ... 0x57] = { MOVE, STACK, NAMED, BITS_64 },
+	[0x58 ... 0x5f] = { MOVE, NAMED, STACK, BITS_64 },
+	[0x63] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_32 },
+	[0x68] = { MOVE, STACK, IMMEDIATE, BITS_64 },
+	[0x6a] = { MOVE, STACK, IMMEDIATE, BITS_64 },
+	[0x69] = { MULTIPLY_BY_IMMEDIATE, REG, OPERAND },
+	[0x6b] = { MULTIPLY_BY_IMMEDIATE, REG, OPERAND },
+	[0x70 ... 0x7f] = { BRANCH, PC, TARGET },
+	[0x80 ... 0x83] = { ADD, OPERAND, IMMEDIATE },
+	[0x84 ... 0x85] = { TEST, OPERAND, REG },
+	[0x86 ... 0x87] = { EXCHANGE, REG, OPERAND },
+	[0x88 ... 0x89] = { MOVE, OPERAND, REG },
+	[0x8a ... 0x8b] = { MOVE, REG, OPERAND },
+	[0x8d] = { MOVE, REG, ADDRESS },
+	[0x91 ... 0x97] = { EXCHANGE, RAX, NAMED, FULL },
+	[0x98] = { SIGN_EXTEND, RAX, RAX, FULL, HALF },
+	[0xa4 ... 0xa5] = { COPY_STRING },
+	[0xa8 ... 0xa9] = { TEST, RAX, IMMEDIATE },
+	[0xaa ... 0xab] = { FILL_STRING },
+	[0xb0 ... 0xb7] = { MOVE, NAMED, IMMEDIATE, BITS_8 },
+	[0xb8 ... 0xbf] = { MOVE, NAMED, IMMEDIATE, FULL },
+	[0xc0 ... 0xc1] = { ROL, OPERAND, IMMEDIATE },
+	[0xc3] = { MOVE, PC, STACK },
+	[0xc6 ... 0xc7] = { MOVE, OPERAND, IMMEDIATE },
+	[0xc9] = { LEAVE, RBP, STACK, BITS_64 },
+	[0xd0 ... 0xd1] = { ROL, OPERAND, ONE },
+	[0xd2 ... 0xd3] = { ROL, OPERAND, RCX },
+	[0xe8] = { CALL, PC, TARGET },
+	[0xe9] = { MOVE, PC, TARGET },
+	[0xeb] = { MOVE, PC, TARGET },
+	[0xfc ... 0xfd] = { SET_DIRECTION },
+	[TWO_BYTE + 0x05] = { STOP }, /* syscall */
+	[TWO_BYTE + 0x0b] = { STOP }, /* ud2 */
+	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x4f] = { MOVE_IF, REG, OPERAND, FULL },
+	[TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f] = { BRANCH, PC, TARGET },
+	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = { MOVE, OPERAND, CONDITION, BITS_8 },
+	[TWO_BYTE + 0xaf] = { MULTIPLY, REG, OPERAND },
+	[TWO_BYTE + 0xb6] = { MOVE, REG, OPERAND, FULL, BITS_8 },
+	[TWO_BYTE + 0xb7] = { MOVE, REG, OPERAND, FULL, BITS_16 },
+	[TWO_BYTE + 0xbe] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_8 },
+	[TWO_BYTE + 0xbf] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_16 },
+	[UNARY + 0] = { TEST, OPERAND, IMMEDIATE },
+	[UNARY + 2] = { NOT, OPERAND, OPERAND },
+	[UNARY + 3] = { NEGATE, OPERAND, OPERAND },
+	[INCREMENT + 0] = { ADD, OPERAND, ONE },
+	[INCREMENT + 1] = { SUB, OPERAND, ONE },
+	[INCREMENT + 2] = { CALL, PC, OPERAND, BITS_64 },
+	[INCREMENT + 4] = { MOVE, PC, OPERAND, BITS_64 },
+	[INCREMENT + 6] = { MOVE, STACK, OPERAND, BITS_64 },
+};
+
 enum { ESCAPE = 0x0f, EVEX = 0x62, VEX2 = 0xc5 };
 enum { SEGMENT_FS = 0x64, OPERAND_SIZE = 0x66, ADDRESS_SIZE = 0x67, REPNE = 0xf2, REP = 0xf3 };
 
@@ -173,20 +240,12 @@ static void read_operand(struct instruction *in)
 
 static size_t immediate_size(const struct instruction *in)
 {
-	size_t usual = in->is_16_bit && !(in->rex & REX_W) ? 2 : 4;
+	static const uint8_t fixed['z' + 1] = {
+		['b'] = 1, ['B'] = 1, ['j'] = 1, ['w'] = 2, ['e'] = 3, ['c'] = 4, ['J'] = 4,
+	};
+	const size_t usual = in->is_16_bit && !(in->rex & REX_W) ? 2 : 4;
 
 	switch (in->form) {
-	case 'b':
-	case 'B':
-	case 'j':
-		return 1;
-	case 'w':
-		return 2;
-	case 'e':
-		return 3;
-	case 'c':
-	case 'J':
-		return 4;
 	case 'z':
 	case 'Z':
 		return usual;
@@ -197,8 +256,47 @@ static size_t immediate_size(const struct instruction *in)
 	case 'g':
 		return in->reg > 1 ? 0 : in->opcode == GROUP_UNARY ? usual : 1;
 	default:
-		return 0;
+		return fixed[(uint8_t)in->form];
 	}
+}
+
+static struct effect effect_of(const struct instruction *in)
+{
+	const unsigned int code = in->map << 8 | in->opcode;
+
+	if (in->map > MAP_0F || in->source != NO_REGISTER)
+		return (struct effect){ PASS };
+	if ((code | 1) == GROUP_UNARY || (code | 1) == GROUP_INCREMENT)
+		return effects[((code | 1) == GROUP_UNARY ? UNARY : INCREMENT) + in->reg];
+
+	/* The first 64 opcodes have the choice among eight in their upper bits. */
+	struct effect effect = effects[code < 64 ? code % 8 : code];
+
+	if (effect.action == ADD || effect.action == ROL)
+		effect.action += code < 64 ? (int)code / 8 : in->reg;
+	return effect;
+}
+
+static int resolve(const struct instruction *in, int place)
+{
+	if (place == OPERAND)
+		return in->mode == MODE_REGISTER ? in->base : MEMORY;
+	if (place == NAMED)
+		return (in->opcode & 7) | (in->rex & REX_B ? 8 : 0);
+	return place == REG ? register_of(in) : place;
+}
+
+static void note_effect(struct instruction *in, struct effect effect)
+{
+	const uint8_t full = in->rex & REX_W ? 8 : in->is_16_bit ? 2 : 4;
+	const uint8_t sizes[] = { in->opcode & 1 ? full : 1, full, full / 2, 1, 2, 4, 8 };
+
+	in->action = effect.action;
+	in->to = resolve(in, effect.to);
+	in->from = resolve(in, effect.from);
+	in->size = sizes[effect.width];
+	in->from_size = sizes[effect.from_width ?: effect.width];
+	in->immediate += effect.from == ONE;
 }
 
 bool instruction_decode(struct range code, struct instruction *in)
@@ -218,6 +316,7 @@ bool instruction_decode(struct range code, struct instruction *in)
 	if (in->move.lane == LANE_LOW && in->mode == MODE_REGISTER)
 		in->move.lane = LANE_LOW_FROM_HIGH;
 	in->immediate = take(in, immediate_size(in));
+	note_effect(in, effect_of(in));
 	return in->form != 'x' && !in->rest.failed;
 }
 #endif

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { GENERAL_REGISTERS = 16, VECTOR_SIZE = CONTEXT_VECTOR_WORDS * WORD, STEPS_AFTER_COPY = 64 };
+enum { VECTOR_SIZE = CONTEXT_VECTOR_WORDS * WORD, STEPS_AFTER_COPY = 64 };
 enum { CARRY = 1 << 0, ZERO = 1 << 6, SIGN = 1 << 7, BACKWARDS = 1 << 10, OVERFLOW = 1 << 11 };
 
 struct machine {
@@ -19,115 +19,6 @@ struct machine {
 	bool has_copied, leaves_loops, has_stopped;
 	struct instruction in;
 };
-
-/* Where a value comes from or goes. The general registers come first, by number. */
-enum place {
-	OPERAND = GENERAL_REGISTERS, /* a register or MEMORY */
-	MEMORY,
-	REG, /* the register beside the operand */
-	NAMED, /* the register in the opcode */
-	STACK, /* popped, or pushed */
-	PC,
-	/* These are only read. */
-	IMMEDIATE,
-	ONE,
-	ADDRESS, /* of the operand */
-	CONDITION,
-	TARGET, /* of a direct jump or call */
-};
-
-/* USUAL is a byte or FULL, by the opcode's lowest bit. The prefixes say what FULL is. */
-enum width { USUAL, FULL, HALF, BITS_8, BITS_16, BITS_32, BITS_64 };
-
-/* An instruction that is not about vectors does this to `to`, with the value of `from`. */
-struct effect {
-	enum __attribute__((packed)) {
-		PASS,
-		/* In the order of GROUP_ADD and its kin. */
-		/* clang-format off */
-		ADD, OR, ADC, SBB, AND, SUB, XOR, CMP,
-		TEST, NOT, NEGATE, SHIFT, MULTIPLY, SCALE, SIGN_EXTEND,
-		MOVE, MOVE_IF, EXCHANGE, BRANCH, CALL, LEAVE, COPY_STRING, FILL_STRING, DIRECT, STOP,
-		/* clang-format on */
-	} action;
-	uint8_t to, from, width;
-	uint8_t from_width; /* if that is another */
-};
-
-/* Two groups tell their members by `reg`. Their rows follow those of the two maps. */
-enum { TWO_BYTE = MAP_0F << 8, UNARY = 2 << 8, INCREMENT = UNARY + 8 };
-
-static const struct effect effects[INCREMENT + 8] = {
-	[0x00 ... 0x01] = { ADD, OPERAND, REG },
-	[0x02 ... 0x03] = { ADD, REG, OPERAND },
-	[0x04 ... 0x05] = { ADD, RAX, IMMEDIATE },
-	[0x50 ... 0x57] = { MOVE, STACK, NAMED, BITS_64 },
-	[0x58 ... 0x5f] = { MOVE, NAMED, STACK, BITS_64 },
-	[MOVSXD] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_32 },
-	[0x68] = { MOVE, STACK, IMMEDIATE, BITS_64 },
-	[0x6a] = { MOVE, STACK, IMMEDIATE, BITS_64 },
-	[IMUL_IMM32] = { SCALE, REG, OPERAND },
-	[IMUL_IMM8] = { SCALE, REG, OPERAND },
-	[0x70 ... 0x7f] = { BRANCH, PC, TARGET },
-	[0x80 ... GROUP_IMM8] = { ADD, OPERAND, IMMEDIATE },
-	[0x84 ... 0x85] = { TEST, OPERAND, REG },
-	[0x86 ... 0x87] = { EXCHANGE, REG, OPERAND },
-	[0x88 ... MOV_TO_OPERAND] = { MOVE, OPERAND, REG },
-	[0x8a ... MOV_FROM_OPERAND] = { MOVE, REG, OPERAND },
-	[LEA] = { MOVE, REG, ADDRESS },
-	[0x91 ... 0x97] = { EXCHANGE, RAX, NAMED, FULL },
-	[0x98] = { SIGN_EXTEND, RAX, RAX, FULL, HALF },
-	[0xa4 ... 0xa5] = { COPY_STRING },
-	[0xa8 ... 0xa9] = { TEST, RAX, IMMEDIATE },
-	[0xaa ... 0xab] = { FILL_STRING },
-	[0xb0 ... 0xb7] = { MOVE, NAMED, IMMEDIATE, BITS_8 },
-	[0xb8 ... 0xbf] = { MOVE, NAMED, IMMEDIATE, FULL },
-	[0xc0 ... GROUP_SHIFT] = { SHIFT, OPERAND, IMMEDIATE },
-	[RETURN] = { MOVE, PC, STACK },
-	[0xc6 ... MOV_IMMEDIATE] = { MOVE, OPERAND, IMMEDIATE },
-	[0xc9] = { LEAVE, RBP, STACK, BITS_64 },
-	[0xd0 ... GROUP_SHIFT_ONCE] = { SHIFT, OPERAND, ONE },
-	[0xd2 ... 0xd3] = { SHIFT, OPERAND, RCX },
-	[0xe8] = { CALL, PC, TARGET },
-	[0xe9] = { MOVE, PC, TARGET },
-	[0xeb] = { MOVE, PC, TARGET },
-	[0xfc ... 0xfd] = { DIRECT },
-	[TWO_BYTE + 0x05] = { STOP }, /* syscall */
-	[TWO_BYTE + 0x0b] = { STOP }, /* ud2 */
-	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x4f] = { MOVE_IF, REG, OPERAND, FULL },
-	[TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f] = { BRANCH, PC, TARGET },
-	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = { MOVE, OPERAND, CONDITION, BITS_8 },
-	[TWO_BYTE + 0xaf] = { MULTIPLY, REG, OPERAND },
-	[TWO_BYTE + 0xb6] = { MOVE, REG, OPERAND, FULL, BITS_8 },
-	[TWO_BYTE + 0xb7] = { MOVE, REG, OPERAND, FULL, BITS_16 },
-	[TWO_BYTE + 0xbe] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_8 },
-	[TWO_BYTE + 0xbf] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_16 },
-	[UNARY + GROUP_TEST] = { TEST, OPERAND, IMMEDIATE },
-	[UNARY + GROUP_NOT] = { NOT, OPERAND, OPERAND },
-	[UNARY + GROUP_NEG] = { NEGATE, OPERAND, OPERAND },
-	[INCREMENT + GROUP_INC] = { ADD, OPERAND, ONE },
-	[INCREMENT + GROUP_DEC] = { SUB, OPERAND, ONE },
-	[INCREMENT + GROUP_CALL] = { CALL, PC, OPERAND, BITS_64 },
-	[INCREMENT + GROUP_JMP] = { MOVE, PC, OPERAND, BITS_64 },
-	[INCREMENT + GROUP_PUSH] = { MOVE, STACK, OPERAND, BITS_64 },
-};
-
-static struct effect effect_of(const struct instruction *in)
-{
-	const unsigned int code = in->map << 8 | in->opcode;
-
-	if (in->map > MAP_0F || in->source != NO_REGISTER)
-		return (struct effect){ PASS };
-	if ((code | 1) == GROUP_UNARY || (code | 1) == GROUP_INCREMENT)
-		return effects[((code | 1) == GROUP_UNARY ? UNARY : INCREMENT) + in->reg];
-
-	/* The first 64 opcodes are eight operations, each in the forms of ADD. */
-	struct effect effect = effects[code < 64 ? code % 8 : code];
-
-	if (effect.action == ADD)
-		effect.action += code < 64 ? (int)code / 8 : in->reg;
-	return effect;
-}
 
 static uintptr_t truncated(uintptr_t value, size_t size)
 {
@@ -165,15 +56,6 @@ static bool holds(const struct machine *m)
 	return (m->flags & any_of[test] || (test >= FIRST_SIGNED && is_less)) != (m->in.opcode & 1);
 }
 
-static int resolve(const struct instruction *in, int place)
-{
-	if (place == OPERAND)
-		return in->mode == MODE_REGISTER ? in->base : MEMORY;
-	if (place == NAMED)
-		return (in->opcode & 7) | (in->rex & REX_B ? 8 : 0);
-	return place == REG ? register_of(in) : place;
-}
-
 /* Without REX, four of the byte registers are the second bytes of others. */
 static char *general(struct machine *m, int number, size_t size)
 {
@@ -190,9 +72,8 @@ static uintptr_t get(struct machine *m, int place, size_t size)
 	case STACK:
 		return load((m->registers[RSP] += WORD) - WORD, WORD);
 	case IMMEDIATE:
-		return m->in.immediate;
 	case ONE:
-		return 1;
+		return m->in.immediate;
 	case ADDRESS:
 		return effective_address(m);
 	case CONDITION:
@@ -243,14 +124,13 @@ static uintptr_t calculate(struct machine *m, int operation, uintptr_t a, uintpt
 	return result;
 }
 
-static uintptr_t shifted(const struct machine *m, uintptr_t value, uintptr_t count, size_t size)
+/* Rotations are passed over. */
+static uintptr_t shifted(const struct instruction *in, uintptr_t value, uintptr_t count)
 {
-	count &= size == WORD ? 63 : 31;
-	if (m->in.reg == GROUP_SAR)
-		return sign_extend(value, 8 * size) >> count;
-	return m->in.reg == GROUP_SHL ? value << count :
-	       m->in.reg == GROUP_SHR ? value >> count :
-					value;
+	count &= in->size == WORD ? 63 : 31;
+	if (in->action == SAR)
+		return sign_extend(value, 8 * in->size) >> count;
+	return in->action == SHL ? value << count : in->action == SHR ? value >> count : value;
 }
 
 /* One element of movs or stos. Returns whether it is to be repeated. */
@@ -274,30 +154,26 @@ static bool run_string(struct machine *m, bool copies, size_t size)
 	return repeats && (registers[RCX] -= done);
 }
 
-static void run_effect(struct machine *m, struct effect effect, uintptr_t start)
+static void run_action(struct machine *m, uintptr_t start)
 {
 	const struct instruction *in = &m->in;
-	const size_t full = in->rex & REX_W ? WORD : in->is_16_bit ? 2 : 4;
-	const size_t sizes[] = { in->opcode & 1 ? full : 1, full, full / 2, 1, 2, 4, WORD };
-	const size_t size = sizes[effect.width],
-		     from_size = sizes[effect.from_width ?: effect.width];
-	const int to = resolve(in, effect.to);
-	const int from = effect.action == MOVE_IF && !holds(m) ? to : resolve(in, effect.from);
+	const int to = in->to, from = in->action == MOVE_IF && !holds(m) ? to : in->from;
+	const size_t size = in->size;
 
-	if (effect.action == LEAVE)
+	if (in->action == LEAVE)
 		m->registers[RSP] = m->registers[RBP];
 
-	uintptr_t value = get(m, from, from_size);
+	uintptr_t value = get(m, from, in->from_size);
 
-	switch (effect.action) {
+	switch (in->action) {
 	case PASS:
 		return;
 	case ADD ... XOR:
-		value = calculate(m, effect.action, get(m, to, size), value, size);
+		value = calculate(m, in->action, get(m, to, size), value, size);
 		break;
 	case CMP:
 	case TEST:
-		calculate(m, effect.action == CMP ? SUB : AND, get(m, to, size), value, size);
+		calculate(m, in->action == CMP ? SUB : AND, get(m, to, size), value, size);
 		return;
 	case NOT:
 		value = ~value;
@@ -305,15 +181,15 @@ static void run_effect(struct machine *m, struct effect effect, uintptr_t start)
 	case NEGATE:
 		value = calculate(m, SUB, 0, value, size);
 		break;
-	case SHIFT:
-		value = calculate(m, OR, shifted(m, get(m, to, size), value, size), 0, size);
+	case ROL ... SAR:
+		value = calculate(m, OR, shifted(in, get(m, to, size), value), 0, size);
 		break;
 	case MULTIPLY:
-	case SCALE:
-		value *= get(m, effect.action == SCALE ? IMMEDIATE : to, size);
+	case MULTIPLY_BY_IMMEDIATE:
+		value *= get(m, in->action == MULTIPLY_BY_IMMEDIATE ? IMMEDIATE : to, size);
 		break;
 	case SIGN_EXTEND:
-		value = sign_extend(value, 8 * from_size);
+		value = sign_extend(value, 8 * in->from_size);
 		break;
 	case EXCHANGE:
 		set(m, from, get(m, to, size), size);
@@ -327,10 +203,10 @@ static void run_effect(struct machine *m, struct effect effect, uintptr_t start)
 		break;
 	case COPY_STRING:
 	case FILL_STRING:
-		if (run_string(m, effect.action == COPY_STRING, size))
+		if (run_string(m, in->action == COPY_STRING, size))
 			m->pc = start;
 		return;
-	case DIRECT:
+	case SET_DIRECTION:
 		m->flags = (m->flags & ~BACKWARDS) | (in->opcode & 1 ? BACKWARDS : 0);
 		return;
 	case STOP:
@@ -408,7 +284,7 @@ static void step(struct machine *m)
 	if (in->move.size)
 		run_vector_move(m);
 	else
-		run_effect(m, effect_of(in), start);
+		run_action(m, start);
 }
 
 void lookahead_emulate(const struct context *context)
