@@ -14,7 +14,7 @@ static void pin_referents(uintptr_t object, void *argument)
 	const struct transfer_walk *walk = argument;
 	uintptr_t end = min_size(walk->buffer.end, object + object_model->size(object));
 
-	if (object_model->header(object) & (HEADER_POINTERS | HEADER_LAYOUT))
+	if (header_has_pointers(object_model->header(object)))
 		scan_words((struct range){ align_down(walk->buffer.start, SLOT_SIZE),
 					   align_up(end, SLOT_SIZE) },
 			   walk->argument);

@@ -7,7 +7,7 @@
 
 #include <pagegc.h>
 
-#include "base/base.h"
+#include "thread/mutator.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -290,6 +290,50 @@ static void dlopen_and_dlclose_among_collections(void)
 	collect_during(load_use_and_unload, 3, 100);
 }
 
+struct envelope {
+	void *content;
+};
+
+static struct envelope *volatile envelope;
+static uintptr_t hidden_content;
+static struct mutator *receiver;
+
+static void *fill_envelope(void *unused)
+{
+	envelope =
+		pgc_new(pgc_type_define("envelope", sizeof(struct envelope), (size_t[]){ 0 }, 1));
+	/* Keeps the two apart, since a pin also holds neighbours. */
+	CHECK(pgc_new_bytes(20000));
+	envelope->content = pgc_new_bytes(8);
+	hidden_content = ~(uintptr_t)envelope->content;
+	return unused;
+}
+
+static void *receive_nothing(void *descriptor)
+{
+	store_release(receiver, &this_mutator);
+	CHECK(read((intptr_t)descriptor, envelope, sizeof(*envelope)) == 0);
+	return NULL;
+}
+
+/* Its header lists its slots. To update one could overwrite what the kernel has just stored. */
+static void what_a_small_struct_holds_while_it_is_received(void)
+{
+	int ends[2];
+
+	CHECK(pipe(ends) == 0);
+	join(spawn(fill_envelope, NULL));
+
+	pthread_t thread = spawn(receive_nothing, (void *)(intptr_t)ends[0]);
+
+	while (!load_acquire(receiver) || READ_ONCE(receiver->state) != MUTATOR_PARKED)
+		sched_yield();
+	pgc_collect_young();
+	CHECK((uintptr_t)envelope->content == ~READ_ONCE(hidden_content));
+	close(ends[1]);
+	join(thread);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -301,6 +345,7 @@ int main(void)
 		HEAP_TEST(arguments_and_results_among_collections),
 		HEAP_TEST(arguments_and_results_are_let_go),
 		HEAP_TEST(thread_locals_last_through_every_destructor),
+		HEAP_TEST(what_a_small_struct_holds_while_it_is_received),
 		HEAP_TEST(dlopen_and_dlclose_among_collections),
 	};
 
