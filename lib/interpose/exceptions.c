@@ -7,7 +7,7 @@
 #include "os/cxx.h"
 #include "os/rebind.h"
 #include "roots/holds.h"
-#include "thread/world.h"
+#include "thread/mutator.h"
 
 REBINDS(allocate, "__cxa_allocate_exception")
 REBINDS(init_primary, "__cxa_init_primary_exception")
@@ -43,7 +43,8 @@ static void destroy(void *exception)
 /* Returns the destructor to give to the runtime. One of its two calls may make the other. */
 static destructor *adopt(void *exception, destructor *own, bool is_constructed)
 {
-	if (own == destroy)
+	/* The child of a vfork has added no hold, and must not wait for the lock. */
+	if (own == destroy || mutator_is_borrowed())
 		return own;
 	ranges_lock();
 
