@@ -30,7 +30,7 @@ struct relocation_step relocate_start(root_source *roots);
 
 /* One of these two follows, in the same pause. The first does the rest. */
 void relocate_finish(void);
-/* After the barrier has resumed, and post_pause_claim: revokes the rest, for a task to repair. */
+/* With the barrier resumed and post_pause reserved: revokes the rest, for that to repair. */
 void relocate_finish_concurrently(void);
 
 /* How long the last such task took. */

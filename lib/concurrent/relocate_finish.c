@@ -8,7 +8,7 @@
 #include "concurrent/relocate.h"
 #include "event/event.h"
 #include "heap/slots.h"
-#include "thread/post_pause.h"
+#include "thread/background.h"
 
 #include <string.h>
 
@@ -98,7 +98,7 @@ static void serve_run(uintptr_t page, size_t most)
 }
 
 /* Repairs and restores the first batch->repair_count pages, which are revoked. */
-static void serve(void)
+static void serve(struct service *self)
 {
 	uint64_t started = os_now_ns();
 
@@ -116,6 +116,7 @@ static void serve(void)
 			serve_run(batch->repairs[next].page, LONGEST_RUN);
 	}
 	WRITE_ONCE(post_pause_ns, os_now_ns() - started);
+	service_rest(self);
 }
 
 uint64_t relocate_post_pause_ns(void)
@@ -170,5 +171,6 @@ void relocate_finish_concurrently(void)
 
 	ASSERT(taken >= 0);
 	repair_in_place(taken);
-	post_pause_dispatch(serve);
+	post_pause.run = serve;
+	service_wake(&post_pause);
 }

@@ -176,11 +176,11 @@ static bool expect_in_region(struct region *region)
 	/* The barrier may have forgotten, as after a fork. */
 	if (region->expects_revocation)
 		return expect_in_range(region_range(region));
-	for (unsigned int steps = 0; !workers_try_to_hold_prefaults(); os_spin(&steps))
+	for (unsigned int steps = 0; !spin_try_lock(&workers_prefault_lock); os_spin(&steps))
 		if (background_should_yield())
 			return false;
 	region->expects_revocation = expect_in_range(region_range(region));
-	workers_allow_prefaults();
+	spin_unlock(&workers_prefault_lock);
 	return region->expects_revocation;
 }
 

@@ -14,7 +14,7 @@
 #include "os/os.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
-#include "thread/post_pause.h"
+#include "thread/background.h"
 #include "weak/weak.h"
 
 #include <errno.h>
@@ -193,7 +193,7 @@ bool step_relocate(void)
 	if (result == PLAN_SET_IS_DONE)
 		cycle_continue_at(STEP_SWEEP_REMAINDER);
 	if (result == PLAN_MADE && will_revoke)
-		post_pause_expect();
+		WRITE_ONCE(post_pause.is_expected, true);
 	pace.planning_ns = os_now_ns() - pace.planning_began_ns;
 	WRITE_ONCE(pace.waiting_since, heap.collections);
 	return result != PLAN_YIELDED;
@@ -219,7 +219,7 @@ static void finish_step(struct relocation_step step, bool has_post_pause_task)
 		return;
 	}
 	if (has_post_pause_task)
-		post_pause_dismiss();
+		service_rest(&post_pause);
 	if (!step.bytes)
 		return;
 	PHASE("Relocate", relocate_finish());
@@ -260,7 +260,7 @@ void step_relocate_start(void)
 	pause_collect_young(NULL);
 
 	uint64_t started = os_now_ns();
-	bool has_post_pause_task = revokes() && post_pause_claim();
+	bool has_post_pause_task = revokes() && service_reserve(&post_pause);
 
 	/* The check cannot look at revoked pages. The next pause's sees the result. */
 	if (has_post_pause_task)

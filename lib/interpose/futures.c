@@ -34,11 +34,11 @@ static void hold_block(uintptr_t start)
 /* The state outlives its thread, and destroys the function just before the result. */
 static void hold_if_async_state(uintptr_t state)
 {
-	uintptr_t result;
-
-	if (may_point_into_heap(state) ||
-	    os_peek(&result, state + RESULT_WORD * sizeof(result), sizeof(result)) < sizeof(result))
+	if (may_point_into_heap(state))
 		return;
+
+	uintptr_t result = os_peek_word(state + RESULT_WORD * sizeof(result));
+
 	ranges_lock();
 
 	struct hold *hold = hold_find(result);

@@ -204,10 +204,7 @@ static struct range block_after(size_t header, uintptr_t start)
 
 struct range os_cxx_block_warily(uintptr_t start)
 {
-	size_t header = 0;
-
-	os_peek(&header, start - sizeof(header), sizeof(header));
-	return block_after(header, start);
+	return block_after(os_peek_word(start - sizeof(size_t)), start);
 }
 
 reads_any_memory struct range os_cxx_block(uintptr_t start)

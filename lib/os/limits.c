@@ -4,7 +4,6 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -21,18 +20,15 @@ static FILE *open_in(const char *folder, const char *name)
 static size_t read_number(const char *folder, const char *name, bool second)
 {
 	FILE *file = open_in(folder, name);
-	char line[64] = "", *end;
+	long long number = 0;
 
 	if (!file)
 		return SIZE_MAX;
-	if (!fgets(line, sizeof(line), file))
-		line[0] = '\0';
+
+	int count = fscanf(file, second ? "%*s %lld" : "%lld", &number);
+
 	fclose(file);
-
-	const char *text = line + (second ? strcspn(line, " ") : 0);
-	long long number = strtoll(text, &end, 10);
-
-	return end == text || number <= 0 ? SIZE_MAX : (size_t)number;
+	return count == 1 && number > 0 ? (size_t)number : SIZE_MAX;
 }
 
 static void apply_quota(struct limits *limits, size_t quota, size_t period)
@@ -64,19 +60,14 @@ static void apply_group(struct limits *limits, const char *folder, const char *c
 
 /* Ancestors limit a group too, and a container may see its own group as the top folder. */
 static void apply_hierarchy(struct limits *limits, const char *root, const char *controllers,
-			    char *group)
+			    const char *group)
 {
 	char folder[PATH_MAX];
 
-	for (;;) {
-		snprintf(folder, sizeof(folder), "%s/sys/fs/cgroup/%s%s", root, controllers, group);
+	for (const char *end = strchr(group, '\0'); end; end = memrchr(group, '/', end - group)) {
+		snprintf(folder, sizeof(folder), "%s/sys/fs/cgroup/%s%.*s", root, controllers,
+			 (int)(end - group), group);
 		apply_group(limits, folder, controllers);
-
-		char *slash = strrchr(group, '/');
-
-		if (!slash)
-			return;
-		*slash = '\0';
 	}
 }
 
@@ -89,19 +80,15 @@ static void apply_cgroups(struct limits *limits, const char *root)
 		return;
 	/* Lines are "ID:CONTROLLERS:PATH", with no controllers for version 2. */
 	while (fgets(line, sizeof(line), groups)) {
-		char *group = line;
+		char *rest = line;
 
-		line[strcspn(line, "\n")] = '\0';
-		strsep(&group, ":");
+		strsep(&rest, ":");
 
-		const char *controllers = strsep(&group, ":");
+		const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
 
-		if (!group)
-			continue;
-		/* Or the top folder would be read twice. */
-		if (!strcmp(group, "/"))
-			*group = '\0';
-		apply_hierarchy(limits, root, controllers, group);
+		/* The top folder would be read twice for "/". */
+		if (group)
+			apply_hierarchy(limits, root, controllers, strcmp(group, "/") ? group : "");
 	}
 	fclose(groups);
 }

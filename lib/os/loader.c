@@ -10,18 +10,11 @@
 
 static pthread_mutex_t *lock;
 
-struct candidate {
-	pthread_mutex_t *mutex;
-	unsigned int depth;
-};
-
-static int is_held_once_more(struct dl_phdr_info *object, size_t size, void *data)
+static int read_depth(struct dl_phdr_info *object, size_t size, void *mutex)
 {
-	const struct candidate *candidate = data;
-
 	(void)object;
 	(void)size;
-	return candidate->mutex->__data.__count == candidate->depth + 1 ? 1 : -1;
+	return ((pthread_mutex_t *)mutex)->__data.__count;
 }
 
 /* The caller may hold other locks of the loader's, but a nested call takes only this one again. */
@@ -34,14 +27,13 @@ static int search(struct dl_phdr_info *object, size_t size, void *data)
 	(void)size;
 	for (uintptr_t at = state->start; at + sizeof(pthread_mutex_t) <= state->end;
 	     at += _Alignof(pthread_mutex_t)) {
-		struct candidate candidate = { (pthread_mutex_t *)at, 0 };
+		pthread_mutex_t *mutex = (pthread_mutex_t *)at;
+		unsigned int depth = READ_ONCE(mutex->__data.__count);
 
-		if (READ_ONCE(candidate.mutex->__data.__owner) != self)
-			continue;
-		candidate.depth = candidate.mutex->__data.__count;
-		if (dl_iterate_phdr(is_held_once_more, &candidate) == 1 &&
-		    candidate.mutex[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
-			lock = candidate.mutex;
+		if (READ_ONCE(mutex->__data.__owner) == self &&
+		    (unsigned int)dl_iterate_phdr(read_depth, mutex) == depth + 1 &&
+		    mutex[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+			lock = mutex;
 	}
 	return 1;
 }

@@ -3,7 +3,6 @@
 
 #include "os/os.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -78,26 +77,23 @@ struct range os_mapped_tail(struct range range)
 /* Lines start with "start-end " in hexadecimal, and come in the order of their addresses. */
 static uintptr_t first_end_above(int maps, uintptr_t address)
 {
-	enum { IN_START, IN_END, IN_REST } field = IN_START;
-	uintptr_t end = 0;
+	bool is_past_end = false;
+	uintptr_t number = 0;
 	char text[2048];
 	ssize_t length;
 
 	while ((length = read(maps, text, sizeof(text))) > 0)
-		for (const char *c = text; c < text + length; c++) {
-			if (*c == '\n') {
-				field = IN_START;
-			} else if (field == IN_START && *c == '-') {
-				field = IN_END;
-				end = 0;
-			} else if (field == IN_END && *c != ' ') {
-				end = end * 16 + (*c <= '9' ? *c - '0' : *c - 'a' + 10);
-			} else if (field == IN_END) {
-				if (end > address)
-					return end;
-				field = IN_REST;
-			}
-		}
+		for (const char *c = text; c < text + length; c++)
+			if (is_past_end)
+				is_past_end = *c != '\n';
+			else if (*c == '-')
+				number = 0;
+			else if (*c != ' ')
+				number = number * 16 + (*c <= '9' ? *c - '0' : *c - 'a' + 10);
+			else if (number > address)
+				return number;
+			else
+				is_past_end = true;
 	return UINTPTR_MAX;
 }
 
@@ -138,4 +134,11 @@ size_t os_peek(void *to, uintptr_t from, size_t size)
 	if (done)
 		memcpy(to, (void *)from, done);
 	return done;
+}
+
+uintptr_t os_peek_word(uintptr_t address)
+{
+	uintptr_t word;
+
+	return os_peek(&word, address, sizeof(word)) == sizeof(word) ? word : 0;
 }

@@ -21,3 +21,5 @@ uintptr_t os_mapping_end(uintptr_t address);
 
 /* Copies up to the first byte that cannot be read, and returns how much that was. */
 size_t os_peek(void *to, uintptr_t from, size_t size);
+/* 0 if it cannot be read. */
+uintptr_t os_peek_word(uintptr_t address);

@@ -38,19 +38,13 @@ uintptr_t tls_vector(uintptr_t thread)
 	return load_acquire(*(uintptr_t *)(thread + layout.vector_slot)) - sizeof(struct dtv_entry);
 }
 
-static uintptr_t peek_word(uintptr_t address)
-{
-	uintptr_t word;
-
-	return os_peek(&word, address, sizeof(word)) == sizeof(word) ? word : 0;
-}
-
 size_t tls_vector_length(uintptr_t thread, uintptr_t vector)
 {
-	if (peek_word(dtv_entry_address(vector, layout.libc_module)) != thread + layout.libc_block)
+	if (os_peek_word(dtv_entry_address(vector, layout.libc_module)) !=
+	    thread + layout.libc_block)
 		return 0;
 
-	size_t length = peek_word(vector);
+	size_t length = os_peek_word(vector);
 
 	return length >= layout.libc_module && length < MAX_MODULES ? length : 0;
 }
@@ -69,7 +63,7 @@ static int check_module(struct dl_phdr_info *object, size_t size, void *unused)
 		layout.libc_module = object->dlpi_tls_modid;
 		layout.libc_block = block - thread;
 	}
-	return peek_word(dtv_entry_address(tls_vector(thread), object->dlpi_tls_modid)) != block;
+	return os_peek_word(dtv_entry_address(tls_vector(thread), object->dlpi_tls_modid)) != block;
 }
 
 /* glibc exports this function and the descriptor's size for debuggers and sanitizers. */

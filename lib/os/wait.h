@@ -2,7 +2,8 @@
 /*
  * How the library waits and yields.
  *
- * - For a thread that is at work and will be done in microseconds: look again after each os_spin.
+ * - For a thread that is at work and will be done in microseconds: look again after each os_spin,
+ *   as a spinlock does.
  * - For anything longer: sleep on a word with os_await_change. Its writer calls os_publish.
  * - For work: be a service (thread/service.h), whose thread is there only while it is wanted.
  * - For a pause: work beside the program in slices that yield when asked (thread/background.h).

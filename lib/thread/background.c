@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "thread/background.h"
 #include "os/os.h"
-#include "thread/post_pause.h"
 #include "thread/world.h"
 
 #include <pthread.h>
@@ -9,6 +8,7 @@
 #define POLITE_NS (100 * NS_PER_US)
 
 struct background_request background_request;
+struct service post_pause cache_aligned = { "pagegc-errand", .idle_ns = 2 * NS_PER_SECOND };
 
 /* Mutexes are not fair: without the turnstile, a slice could end and the next begin at once. */
 static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
@@ -25,7 +25,7 @@ void background_enter(void)
 	pthread_mutex_lock(&turnstile);
 	pthread_mutex_lock(&slice);
 	pthread_mutex_unlock(&turnstile);
-	post_pause_await();
+	service_await(&post_pause);
 }
 
 void background_enter_elsewhere(void)
@@ -75,7 +75,7 @@ void background_exclude(void)
 	pthread_mutex_lock(&slice);
 	WRITE_ONCE(background_request.yield, false);
 	is_excluded = true;
-	post_pause_await();
+	service_await(&post_pause);
 }
 
 void background_admit(void)

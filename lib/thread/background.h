@@ -4,7 +4,7 @@
  * slice soon after it is asked to, with all of its state in memory.
  */
 #pragma once
-#include "base/base.h"
+#include "thread/service.h"
 
 /* Around a slice. The caller holds no lock, and waits for none but spinlocks in between. */
 void background_enter(void);
@@ -33,3 +33,10 @@ void background_unlock_heap(void);
 /* Under the heap lock: ends the running slice, and allows none until background_admit. */
 void background_exclude(void);
 void background_admit(void);
+
+/*
+ * Work that a pause leaves to a thread of the library, and that the program may be waiting for. It
+ * takes no lock, and no slice or pause begins before it is done. The pause reserves the service,
+ * and sets `run` before it wakes it.
+ */
+extern struct service post_pause;

@@ -47,9 +47,10 @@ static void *serve(void *argument)
 
 static bool spawn(struct service *service)
 {
+	__auto_type start = service->has_full_stack ? os_spawn_with_full_stack : os_spawn;
+
 	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
-	return !loader_is_held() && (service->has_full_stack ? os_spawn_with_full_stack :
-							       os_spawn)(NULL, serve, service) == 0;
+	return !loader_is_held() && start(NULL, serve, service) == 0;
 }
 
 bool service_is_busy(const struct service *service)
@@ -85,14 +86,15 @@ void service_await(struct service *service)
 	os_await_change(&service->state, origin + BUSY, OS_FOREVER);
 }
 
-void service_start(struct service *service)
+void service_prepare(struct service *service)
 {
-	if (change_state(service, ABSENT, RESERVED))
+	if (READ_ONCE(service->is_expected) && change_state(service, ABSENT, RESERVED))
 		store_release(service->state, origin + (spawn(service) ? IDLE : ABSENT));
 }
 
 bool service_reserve(struct service *service)
 {
+	WRITE_ONCE(service->is_expected, false);
 	return change_state(service, IDLE, RESERVED);
 }
 

@@ -16,6 +16,7 @@ struct service {
 	void (*run_without_thread)(void); /* optional: on the waker, if no thread can be had */
 	uint64_t idle_ns;
 	bool has_full_stack; /* for any code of the program's */
+	bool is_expected; /* a pause is coming that will reserve it */
 	uint32_t state;
 };
 
@@ -29,12 +30,10 @@ bool service_is_busy(const struct service *service);
 /* Returns once it is not busy, and has acquired its work. */
 void service_await(struct service *service);
 
-/*
- * For a service that only pauses wake, since they cannot start a thread. The first call starts an
- * idle one beforehand, if it can. The second returns whether there is one, which then stays for the
- * service_wake or service_rest that must follow.
+/* A pause cannot start a thread, so this starts an idle one if the service is expected. */
+void service_prepare(struct service *service);
+/* In a pause: returns whether it has an idle thread. Then service_wake or service_rest must follow.
  */
-void service_start(struct service *service);
 bool service_reserve(struct service *service);
 
 void services_fork_child(void);

@@ -160,14 +160,12 @@ static void take(int number)
 
 void stop_signal_exchange(int number, const struct sigaction *action, struct sigaction *former)
 {
-	struct sigaction old = programs_action(number);
-
+	if (former)
+		*former = programs_action(number);
 	if (action) {
 		keep_behind(number, action);
 		put_in_front(number);
 	}
-	if (former)
-		*former = old;
 }
 
 static void yield(int number)

@@ -42,4 +42,5 @@ uint64_t stop_signal_blockable(void);
 
 /* Whether our handler is in front of the program's. Its sigaction then acts on the one behind. */
 bool stop_signal_is_shared(int number);
+/* `former` is not `action`. */
 void stop_signal_exchange(int number, const struct sigaction *action, struct sigaction *former);

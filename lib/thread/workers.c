@@ -3,20 +3,18 @@
 #include "event/event.h"
 #include "heap/prefault.h"
 #include "heap/regions.h"
-#include "os/spinlock.h"
 #include "thread/background.h"
-#include "thread/post_pause.h"
-#include "thread/service.h"
 
 #include <string.h>
 
-/* Idle helpers end, or they would keep the process alive after its last pthread_exit. */
 #define IDLE_LIFETIME_NS (2 * NS_PER_SECOND)
 
 /* gang.door: the job's number, whether it may still be joined, and how many helpers are in it. */
 #define DOOR_OPEN (UINT64_C(1) << 31)
 #define DOOR_INSIDE (DOOR_OPEN - 1)
 #define DOOR_JOB_SHIFT 32
+
+struct spinlock workers_prefault_lock;
 
 static unsigned int worker_count = 1;
 /* They all sleep on gang.shift, and so count as busy for as long as they live. */
@@ -27,7 +25,6 @@ static struct {
 	unsigned int wanted;
 	int wakers_cpu;
 	bool in_pause;
-	struct spinlock prefaulting;
 	uint64_t door;
 	void (*job)(unsigned int worker, void *argument);
 	void *argument;
@@ -53,8 +50,7 @@ static void serve_shift(unsigned int worker, uint32_t shift)
 
 		/* Acquire pairs with the opening, and release with the wait for the job's end. */
 		if (!(door & DOOR_OPEN) || door >> DOOR_JOB_SHIFT == last_job ||
-		    !__atomic_compare_exchange_n(&gang.door, &door, door + 1, false,
-						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+		    !compare_exchange(gang.door, &door, door + 1, __ATOMIC_ACQUIRE)) {
 			os_spin(&steps);
 			continue;
 		}
@@ -67,16 +63,6 @@ static void serve_shift(unsigned int worker, uint32_t shift)
 		event_worker_end();
 }
 
-bool workers_try_to_hold_prefaults(void)
-{
-	return spin_try_lock(&gang.prefaulting);
-}
-
-void workers_allow_prefaults(void)
-{
-	spin_unlock(&gang.prefaulting);
-}
-
 static bool prefault_one(void)
 {
 	unsigned int naps = 0;
@@ -85,11 +71,11 @@ static bool prefault_one(void)
 		return false;
 	while (os_should_nap(READ_ONCE(gang.wakers_cpu), &naps))
 		os_sleep(OS_NAP_NS);
-	spin_lock(&gang.prefaulting);
+	spin_lock(&workers_prefault_lock);
 
 	bool has_worked = prefault_lowest();
 
-	spin_unlock(&gang.prefaulting);
+	spin_unlock(&workers_prefault_lock);
 	return has_worked;
 }
 
@@ -128,7 +114,7 @@ void workers_init(unsigned int count)
 
 void workers_start(void)
 {
-	post_pause_start_thread();
+	service_prepare(&post_pause);
 	for (unsigned int worker = 1; worker < worker_count; worker++)
 		if (!service_wake(&helpers[worker]))
 			return;
@@ -207,4 +193,5 @@ void workers_each_region(unsigned int kinds, void (*visit)(struct region *region
 void workers_fork_child(void)
 {
 	memset(&gang, 0, sizeof(gang));
+	spin_unlock(&workers_prefault_lock);
 }

@@ -6,7 +6,7 @@
  * helper without a CPU delays nobody. A job must therefore be right for any set of helpers.
  */
 #pragma once
-#include "base/base.h"
+#include "os/spinlock.h"
 
 struct region;
 
@@ -45,7 +45,6 @@ bool workers_walk(struct region_walk *walk);
 void workers_each_region(unsigned int kinds, void (*visit)(struct region *region));
 
 /* An idle worker prefaults, and a change of mappings would wait for that in the kernel. */
-bool workers_try_to_hold_prefaults(void);
-void workers_allow_prefaults(void);
+extern struct spinlock workers_prefault_lock;
 
 void workers_fork_child(void);

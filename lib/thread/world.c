@@ -96,12 +96,6 @@ int world_init(void)
 	return stop_init();
 }
 
-int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument)
-{
-	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
-	return loader_is_held() ? EDEADLK : os_spawn(thread, start, argument);
-}
-
 int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void *argument)
 {
 	return loader_is_held() ? EDEADLK : os_spawn_with_full_stack(thread, start, argument);

@@ -19,12 +19,6 @@ int world_init(void);
  */
 int world_attach(void);
 
-/*
- * Starts a worker of the collector, on the terms of os_spawn. Returns 0 or an error number. The
- * caller does not hold the heap lock. With the loader's lock, as in a job, it gets EDEADLK.
- */
-int world_spawn_internal(pthread_t *thread, void *(*start)(void *), void *argument);
-/* The same for a thread that runs any code of the program's. */
 int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void *argument);
 
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */

@@ -4,6 +4,7 @@
 #include "support/marks.h"
 #include "support/steps.h"
 
+#include "os/spawn.h"
 #include "thread/cursors.h"
 #include "thread/world.h"
 
@@ -98,8 +99,8 @@ static void *outlive_main(void *unused)
 	pthread_t internal;
 
 	marks_init();
-	CHECK(world_spawn_internal(&internal, nothing, &key) == 0 && join(internal) == &key);
-	CHECK(world_spawn_internal(&internal, wait_for_end, NULL) == 0);
+	CHECK(os_spawn(&internal, nothing, &key) == 0 && join(internal) == &key);
+	CHECK(os_spawn(&internal, wait_for_end, NULL) == 0);
 	await_step(1);
 	CHECK(attached_threads() == 2);
 	reach_step(2);

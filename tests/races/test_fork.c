@@ -6,6 +6,7 @@
 #include "support/steps.h"
 
 #include "os/signals.h"
+#include "thread/service.h"
 #include "thread/world.h"
 
 #include <dlfcn.h>
@@ -31,11 +32,12 @@ static void *fork_and_collect(void *unused)
 
 static int linger(struct dl_phdr_info *object, size_t size, void *unused)
 {
-	pthread_t worker;
+	static struct service worker = { "worker", .run = service_rest };
 
 	(void)object;
 	(void)size;
-	CHECK(world_spawn_internal(&worker, fork_and_collect, unused) == EDEADLK);
+	(void)unused;
+	CHECK(!service_wake(&worker) && !service_is_busy(&worker));
 	reach_step(1);
 	usleep(20000);
 	return 1;
