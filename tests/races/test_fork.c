@@ -212,6 +212,8 @@ static void a_fork_waits_for_a_half_made_buffer(void)
 
 static void *stop_world(void *unused)
 {
+	/* pthread_create takes a lock that the stop would hold while it waits for the creator. */
+	await_step(1);
 	attached_threads();
 	return unused;
 }
@@ -229,6 +231,7 @@ static void exec_with_a_stop_on_its_way(void)
 	marks_init();
 	os_mask_signals(SIG_BLOCK, os_signal_bit(SIGPWR));
 	spawn(stop_world, NULL);
+	reach_step(1);
 	while (!stop_is_pending())
 		sched_yield();
 	execl("/proc/self/exe", "test_fork", "after-exec", NULL);
