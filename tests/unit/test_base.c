@@ -81,8 +81,9 @@ static void bitmaps_match_an_array_of_flags(void **state)
 
 enum { HOLES = 200 };
 
-/* A hole's size is a number in its first granule, so each needs no more memory than that. */
-static _Alignas(GRANULE) char arena[HOLES][GRANULE];
+/* A hole's size is only a number, in its first granule or in its entry of the table. */
+static _Alignas(GRANULE) char arena[HOLES][WIDE_HOLE];
+static struct hole wide_holes[HOLES];
 static size_t hole_sizes[HOLES]; /* 0 while it is in no list */
 
 static size_t random_size(void)
@@ -116,7 +117,7 @@ static bool take_hole(struct holes *holes, size_t size, bool thorough)
 	assert_int_equal(holes->bytes, total);
 
 	struct range hole = holes_take(holes, size, thorough);
-	size_t index = (hole.start - (uintptr_t)arena) / GRANULE;
+	size_t index = (hole.start - (uintptr_t)arena) / WIDE_HOLE;
 
 	if (!range_size(hole)) {
 		assert_true(largest < (thorough ? size : 2 * size));
@@ -134,6 +135,8 @@ static void free_lists_lose_no_hole_and_find_a_close_fit(void **state)
 	struct holes holes = { 0 };
 
 	(void)state;
+	heap.base = (uintptr_t)arena;
+	heap.wide_holes = wide_holes;
 	holes_add(&holes, (struct range){ 0 });
 	for (int step = 0; step < 1000; step++) {
 		struct holes others = { 0 };

@@ -114,11 +114,6 @@ static void allocation_uses_small_holes_before_it_fails(void **state)
 	expect_success("collector=g1,heap-max=2m,verify=1", refill_a_pinned_heap);
 }
 
-static void add_size(struct range gap, void *bytes)
-{
-	*(size_t *)bytes += range_size(gap);
-}
-
 static void check_idle_bytes(void)
 {
 	size_t idle = 0;
@@ -126,7 +121,8 @@ static void check_idle_bytes(void)
 	for_each_region(region, KIND(REGION_OLD)) {
 		size_t free_bytes = 0;
 
-		region_each_gap(region, GRANULE, add_size, &free_bytes);
+		for_each_gap(gap, region, GRANULE)
+			free_bytes += range_size(gap);
 		CHECK(region->idle_bytes <= free_bytes);
 		idle += region->idle_bytes;
 	}

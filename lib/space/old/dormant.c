@@ -6,16 +6,10 @@
 #include "space/old/old.h"
 #include "space/young/young.h"
 
-static void count_pages(struct range gap, void *bytes)
-{
-	*(size_t *)bytes += range_size(gap_pages(gap));
-}
-
-static void give_up_pages(struct range gap, void *unused)
+static void give_up_pages(struct range gap)
 {
 	struct range pages = gap_pages(gap);
 
-	(void)unused;
 	regions_release_pages(pages);
 	cards_unnote(&young_cards, pages);
 }
@@ -26,7 +20,8 @@ static void make_dormant(struct region *region, size_t free_bytes)
 		eden_disown(region);
 		cards_note(&young_cards, region_range(region));
 	}
-	region_each_gap(region, WIDE_GAP, give_up_pages, NULL);
+	for_each_gap(gap, region, WIDE_GAP)
+		give_up_pages(gap);
 	region_set_dormant(region, free_bytes);
 }
 
@@ -39,7 +34,7 @@ static void give_up_tail(const struct region *large)
 
 	if (last->dormant_bytes || range_size(tail) < WIDE_GAP)
 		return;
-	give_up_pages(tail, NULL);
+	give_up_pages(tail);
 	region_set_dormant(last, range_size(gap_pages(tail)));
 }
 
@@ -51,7 +46,8 @@ void dormant_make(void)
 	for_each_region(region, KIND(REGION_OLD) | KIND(REGION_EDEN)) {
 		size_t free_bytes = 0;
 
-		region_each_gap(region, WIDE_GAP, count_pages, &free_bytes);
+		for_each_gap(gap, region, WIDE_GAP)
+			free_bytes += range_size(gap_pages(gap));
 		if (free_bytes >= heap.region_size / 2)
 			make_dormant(region, free_bytes);
 		else if (region->kind == REGION_OLD)

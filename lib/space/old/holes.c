@@ -5,21 +5,21 @@
 /* Up to this size each has its own class; beyond, a class spans a power of two. */
 enum { EXACT_SHIFT = 9, EXACT_CLASSES = (1 << EXACT_SHIFT) / GRANULE, QUICK_SEARCH = 4 };
 
-static struct hole *hole_at(const struct holes *holes, uintptr_t address)
-{
-	return holes->are_wide ? &heap.wide_holes[(address - heap.base) / WIDE_HOLE] :
-				 heap_memory(address);
-}
-
 static unsigned int class_of(size_t size)
 {
 	return size >> EXACT_SHIFT ? EXACT_CLASSES + floor_log2(size) - EXACT_SHIFT :
 				     size / GRANULE;
 }
 
+static struct hole *hole_at(unsigned int class, uintptr_t address)
+{
+	return class >= class_of(WIDE_HOLE) ? &heap.wide_holes[(address - heap.base) / WIDE_HOLE] :
+					      heap_memory(address);
+}
+
 static void prepend(struct holes *holes, unsigned int class, uintptr_t first, uintptr_t last)
 {
-	hole_at(holes, last)->next = holes->first[class];
+	hole_at(class, last)->next = holes->first[class];
 	if (!holes->first[class])
 		holes->last[class] = last;
 	holes->first[class] = first;
@@ -28,10 +28,12 @@ static void prepend(struct holes *holes, unsigned int class, uintptr_t first, ui
 
 void holes_add(struct holes *holes, struct range hole)
 {
+	unsigned int class = class_of(range_size(hole));
+
 	if (!range_size(hole))
 		return;
-	hole_at(holes, hole.start)->size = range_size(hole);
-	prepend(holes, class_of(range_size(hole)), hole.start, hole.start);
+	hole_at(class, hole.start)->size = range_size(hole);
+	prepend(holes, class, hole.start, hole.start);
 	holes->bytes += range_size(hole);
 }
 
@@ -45,10 +47,10 @@ void holes_merge(struct holes *into, const struct holes *from)
 /* `previous` is 0 for the first of its class. */
 static struct range unlink_hole(struct holes *holes, unsigned int class, uintptr_t previous)
 {
-	uintptr_t *link = previous ? &hole_at(holes, previous)->next : &holes->first[class];
-	struct range hole = { *link, *link + hole_at(holes, *link)->size };
+	uintptr_t *link = previous ? &hole_at(class, previous)->next : &holes->first[class];
+	struct range hole = { *link, *link + hole_at(class, *link)->size };
 
-	*link = hole_at(holes, hole.start)->next;
+	*link = hole_at(class, hole.start)->next;
 	if (!*link)
 		holes->last[class] = previous;
 	if (!holes->first[class])
@@ -63,10 +65,10 @@ struct range holes_take(struct holes *holes, size_t size, bool thorough)
 	size_t tries = thorough ? SIZE_MAX : QUICK_SEARCH;
 
 	for (uintptr_t previous = 0, hole = holes->first[class]; hole && tries--;) {
-		if (hole_at(holes, hole)->size >= size)
+		if (hole_at(class, hole)->size >= size)
 			return unlink_hole(holes, class, previous);
 		previous = hole;
-		hole = hole_at(holes, hole)->next;
+		hole = hole_at(class, hole)->next;
 	}
 	class = bitmap_next_set(&holes->nonempty, class + 1, HOLE_CLASSES);
 	if (class < HOLE_CLASSES)

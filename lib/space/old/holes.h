@@ -1,27 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Free lists of holes, by size. The caller does the locking. */
+/*
+ * Free lists of holes, by size. The caller does the locking. A small hole holds its own link. From
+ * WIDE_HOLE on, links are in a table, because a store to a watched page would dirty a card and
+ * split a huge page.
+ */
 #pragma once
 #include "heap/object.h"
 
 enum { HOLE_CLASSES = 48 };
 
 struct holes {
-	/*
-	 * A hole holds its own link, unless all are WIDE_HOLE or wider. Their links are in a table,
-	 * because a store to a watched page would dirty a card and split a huge page.
-	 */
-	bool are_wide;
 	uint64_t nonempty; /* a bit for each class */
 	size_t bytes;
 	uintptr_t first[HOLE_CLASSES], last[HOLE_CLASSES];
 };
 
-static inline size_t holes_least(const struct holes *holes)
-{
-	return holes->are_wide ? WIDE_HOLE : GRANULE;
-}
-
-/* Holes are whole granules, placed like cells. Only an empty one may be under holes_least. */
+/* Holes are whole granules, placed like cells. An empty one is ignored. */
 void holes_add(struct holes *holes, struct range hole);
 void holes_merge(struct holes *into, const struct holes *from);
 

@@ -12,35 +12,26 @@ enum { SWEEPS_ON_DEMAND = 4 };
 const struct space_policy *old_policy;
 struct pool *old_pools;
 
-int old_open(const struct space_policy *chosen)
+int old_open(const struct space_policy *policy)
 {
-	old_policy = chosen;
+	old_policy = policy;
 	if (!old_pools)
 		old_pools = os_map(HOLDS_COMBINATIONS * sizeof(*old_pools));
-	if (!old_pools)
-		return fail(ENOMEM, "no memory for the free lists");
-	pools_unlist_all();
-	return 0;
+	return old_pools ? 0 : fail(ENOMEM, "no memory for the free lists");
 }
 
 static void list_hole(struct pool *pool, struct range hole)
 {
-	bool is_scrap = range_size(hole) < holes_least(&pool->holes);
-
-	if (is_scrap && regions_available())
+	if (is_for_recycler(hole) && regions_available())
 		return;
-	holes_add(is_scrap ? &pool->scraps : &pool->holes, hole);
+	holes_add(&pool->holes, hole);
 	pool_add_idle(region_of(hole.start), range_size(hole));
 }
 
 static struct range unlist_hole(struct pool *pool, size_t size, bool thorough)
 {
-	struct range hole = { 0 };
+	struct range hole = holes_take(&pool->holes, size, thorough);
 
-	if (pool->scraps.bytes)
-		hole = holes_take(&pool->scraps, size, thorough);
-	if (!hole.start)
-		hole = holes_take(&pool->holes, size, thorough);
 	if (hole.start)
 		pool_add_idle(region_of(hole.start), -range_size(hole));
 	return hole;
@@ -53,7 +44,7 @@ static void list_small_holes(struct pool *pool, struct region *region)
 
 	while (range_size(hole = next_small_hole(region, hole.end))) {
 		barrier_excuse(heap.barrier, hole.start, hole.end);
-		holes_add(&pool->scraps, hole);
+		holes_add(&pool->holes, hole);
 	}
 	pool->small_hole_bytes -= region->small_hole_bytes;
 	region->small_hole_bytes = 0;
@@ -233,7 +224,6 @@ size_t old_listed_holes(void)
 
 	for (size_t i = 0; i <= HOLDS_NO_POINTERS; i++)
 		bytes += READ_ONCE(old_pools[i].holes.bytes) +
-			 READ_ONCE(old_pools[i].scraps.bytes) +
 			 READ_ONCE(old_pools[i].small_hole_bytes);
 	return bytes;
 }

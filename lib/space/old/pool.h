@@ -8,7 +8,6 @@
 struct pool {
 	struct spinlock lock;
 	struct holes holes;
-	struct holes scraps; /* small holes, listed because the heap was full */
 	struct region *recycled; /* those with small holes, linked by `next` */
 	size_t small_hole_bytes;
 	size_t idle_bytes; /* the sum over its regions */
@@ -20,6 +19,12 @@ struct pool {
 extern struct pool *old_pools;
 extern const struct space_policy *old_policy;
 
+/* Until the heap is full, only promotion fills the small holes of the pools that it uses. */
+static inline bool is_for_recycler(struct range hole)
+{
+	return range_size(hole) < WIDE_HOLE && !(region_of(hole.start)->holds & ~HOLDS_NO_POINTERS);
+}
+
 static inline size_t smallest_hole(unsigned int holds)
 {
 	return holds & HOLDS_FIXED ? GRANULE : old_policy->useful_hole;
@@ -27,9 +32,6 @@ static inline size_t smallest_hole(unsigned int holds)
 
 /* What the last sweep left in heap.small_holes: the first hole from `from` on, or an empty one. */
 struct range next_small_hole(const struct region *region, uintptr_t from);
-
-/* While no other thread uses a pool. */
-void pools_unlist_all(void);
 
 /* The rest need the pool's lock. */
 

@@ -8,12 +8,6 @@
 
 #include <string.h>
 
-/* What the sweep of one region finds, before it takes the pool's lock. */
-struct findings {
-	struct holes listed;
-	size_t small_bytes; /* of the holes too small for those lists; see heap.small_holes */
-};
-
 static bool releases_gaps;
 
 void old_sweeps_release_gaps(bool releases)
@@ -21,79 +15,58 @@ void old_sweeps_release_gaps(bool releases)
 	releases_gaps = releases;
 }
 
-static void add_small_hole(struct findings *found, struct range gap)
+static void add_small_hole(const struct region *region, struct range gap, bool is_first)
 {
 	/* Only now, so that a region without any costs no page of the table. */
-	if (!found->small_bytes) {
-		struct range granules = region_granules(region_of(gap.start));
-
-		bitmap_clear_range(heap.small_holes, granules.start, granules.end);
-	}
+	if (is_first)
+		bitmap_clear_range(heap.small_holes, region_granules(region).start,
+				   region_granules(region).end);
 	bitmap_set_range(heap.small_holes, granule_of(gap.start), granule_of(gap.end));
-	found->small_bytes += range_size(gap);
-}
-
-static void add_hole(struct range gap, void *argument)
-{
-	struct findings *found = argument;
-
-	barrier_excuse(heap.barrier, gap.start, gap.end);
-	poison(gap);
-	if (range_size(gap) < holes_least(&found->listed)) {
-		add_small_hole(found, gap);
-		return;
-	}
-	if (releases_gaps && range_size(gap) >= WIDE_GAP)
-		regions_release_pages(gap_pages(gap));
-	holes_add(&found->listed, gap);
-}
-
-/* Until the heap is full, only promotion fills the small holes of the pools that it uses. */
-static struct holes no_holes(unsigned int holds)
-{
-	return (struct holes){ .are_wide = !(holds & ~HOLDS_NO_POINTERS) };
 }
 
 void old_sweep(struct region *region)
 {
 	struct pool *pool = &old_pools[region->holds];
-	struct findings found = { no_holes(region->holds), 0 };
+	size_t least = options.stress ? GRANULE : smallest_hole(region->holds), small_bytes = 0;
+	struct holes found = { 0 };
 
 	if (region->dormant_bytes)
 		return;
-	region_each_gap(region, options.stress ? GRANULE : smallest_hole(region->holds), add_hole,
-			&found);
-	spin_lock(&pool->lock);
-	holes_merge(&pool->holes, &found.listed);
-	pool_add_idle(region, found.listed.bytes + found.small_bytes - region->idle_bytes);
-	region->small_hole_bytes = 0;
-	pool_add_small_holes(region, found.small_bytes, region_cells(region).start);
-	spin_unlock(&pool->lock);
-}
-
-void pools_unlist_all(void)
-{
-	for (unsigned int holds = 0; holds < HOLDS_COMBINATIONS; holds++) {
-		old_pools[holds].holes = no_holes(holds);
-		old_pools[holds].scraps = (struct holes){ 0 };
-		old_pools[holds].recycled = NULL;
-		old_pools[holds].small_hole_bytes = 0;
+	for_each_gap(gap, region, least) {
+		barrier_excuse(heap.barrier, gap.start, gap.end);
+		poison(gap);
+		if (releases_gaps && range_size(gap) >= WIDE_GAP)
+			regions_release_pages(gap_pages(gap));
+		if (is_for_recycler(gap)) {
+			add_small_hole(region, gap, !small_bytes);
+			small_bytes += range_size(gap);
+		} else {
+			holes_add(&found, gap);
+		}
 	}
+	spin_lock(&pool->lock);
+	holes_merge(&pool->holes, &found);
+	pool_add_idle(region, found.bytes + small_bytes - region->idle_bytes);
+	region->small_hole_bytes = 0;
+	pool_add_small_holes(region, small_bytes, region_cells(region).start);
+	spin_unlock(&pool->lock);
 }
 
 void old_forget_holes(void)
 {
 	memset(old_pools, 0, HOLDS_COMBINATIONS * sizeof(*old_pools));
-	pools_unlist_all();
 	for_each_region(region, KIND(REGION_OLD))
 		region->idle_bytes = 0;
 }
 
 void old_begin_sweep(void)
 {
-	pools_unlist_all();
-	for (unsigned int holds = 0; holds < HOLDS_COMBINATIONS; holds++)
-		old_pools[holds].next_unswept = heap.regions;
+	for (struct pool *pool = old_pools; pool < old_pools + HOLDS_COMBINATIONS; pool++) {
+		pool->holes = (struct holes){ 0 };
+		pool->recycled = NULL;
+		pool->small_hole_bytes = 0;
+		pool->next_unswept = heap.regions;
+	}
 	for_each_region(region, KIND(REGION_OLD))
 		region->unswept = true;
 }

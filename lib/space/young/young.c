@@ -188,12 +188,6 @@ void young_each_object(const struct region *region, void (*visit)(uintptr_t obje
 	}
 }
 
-static void poison_gap(struct range gap, void *unused)
-{
-	(void)unused;
-	poison(gap);
-}
-
 void eden_adopt(struct region *region)
 {
 	region_convert(region, REGION_EDEN);
@@ -201,7 +195,8 @@ void eden_adopt(struct region *region)
 	__atomic_fetch_add(&young.resident_bytes, region->live, __ATOMIC_RELAXED);
 	__atomic_fetch_add(&young.eden_used, region->live, __ATOMIC_RELAXED);
 	if (options.stress)
-		region_each_gap(region, GRANULE, poison_gap, NULL);
+		for_each_gap(gap, region, GRANULE)
+			poison(gap);
 }
 
 void eden_disown(struct region *region)
