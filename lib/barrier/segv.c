@@ -5,7 +5,6 @@
 #include "os/os.h"
 #include "os/signals.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -54,7 +53,7 @@ static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t 
 
 	if (action->sa_handler == SIG_IGN && sent)
 		return;
-	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) {
+	if (!os_is_handler(action->sa_handler)) {
 		LIBC(sigaction)(SIGSEGV, &default_action, NULL);
 		/* A real fault happens again on return, and the core dump shows its place. */
 		if (sent)
@@ -100,8 +99,7 @@ static bool map_lock(void)
 	bool *page = os_map(OS_PAGE_SIZE), *none = NULL;
 
 	if (!page || madvise(page, OS_PAGE_SIZE, MADV_WIPEONFORK) != 0 ||
-	    !__atomic_compare_exchange_n(&lock, &none, page, false, __ATOMIC_RELEASE,
-					 __ATOMIC_RELAXED))
+	    !compare_exchange(lock, &none, page, __ATOMIC_RELEASE))
 		os_unmap(page, OS_PAGE_SIZE);
 	return load_acquire(lock);
 }
@@ -133,13 +131,12 @@ int segv_claim(bool (*serve)(uintptr_t address))
 	if (!load_acquire(lock) && !map_lock())
 		return fail(ENOMEM, "no memory for the fault handler's lock");
 
-	uint64_t signals = segv_lock();
-	int result = take_front();
+	HOLD_SEGV_LOCK;
 
-	if (!result)
-		store_release(serve_fault, serve);
-	segv_unlock(signals);
-	return result ? fail(errno, "the SIGSEGV handler cannot be installed") : 0;
+	if (take_front())
+		return fail(errno, "the SIGSEGV handler cannot be installed");
+	store_release(serve_fault, serve);
+	return 0;
 }
 
 bool segv_is_claimed(void)

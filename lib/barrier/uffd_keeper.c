@@ -166,18 +166,6 @@ uintptr_t uffd_awaited(pgc_barrier *barrier)
 	return longest_awaited(barrier);
 }
 
-static void enter_state(struct keeper *keeper, uint32_t state)
-{
-	store_release(keeper->state, state);
-	os_futex_wake_all(&keeper->state);
-}
-
-static void await_change(struct keeper *keeper, uint32_t state)
-{
-	while (load_acquire(keeper->state) == state)
-		os_futex_wait(&keeper->state, state, OS_FOREVER);
-}
-
 static struct range doorbell_range(const struct keeper *keeper)
 {
 	uintptr_t start = (uintptr_t)keeper->doorbell;
@@ -238,7 +226,7 @@ static void listen_for_faults(pgc_barrier *barrier)
 	struct keeper *keeper = keeper_of(barrier);
 	pid_t suspect = 0;
 
-	enter_state(keeper, LISTENING);
+	os_publish(&keeper->state, LISTENING);
 	for (bool is_idle = false;;) {
 		uint64_t revoked = READ_ONCE(barrier->counters.pages_revoked);
 
@@ -257,7 +245,7 @@ static void listen_for_faults(pgc_barrier *barrier)
 		if (!keeper->to_copy)
 			return;
 		keeper->result = uffd_copy_back(barrier, KEPT, keeper->to_copy);
-		enter_state(keeper, LISTENING);
+		os_publish(&keeper->state, LISTENING);
 	}
 }
 
@@ -293,13 +281,13 @@ static void *keep(void *barrier)
 	struct keeper *keeper = keeper_of(barrier);
 
 	pthread_setname_np(pthread_self(), "pagegc-keeper");
-	await_change(keeper, STARTING);
-	await_change(keeper, READY);
+	os_await_change(&keeper->state, STARTING, OS_FOREVER);
+	os_await_change(&keeper->state, READY, OS_FOREVER);
 	if (load_acquire(keeper->state) == CONNECTING) {
 		keep_descriptor(barrier);
 		/* A thread's end calls free, and a pause may be what retired it. */
-		enter_state(keeper, RETIRED);
-		await_change(keeper, RETIRED);
+		os_publish(&keeper->state, RETIRED);
+		os_await_change(&keeper->state, RETIRED, OS_FOREVER);
 	}
 	return NULL;
 }
@@ -362,7 +350,7 @@ int keeper_start(pgc_barrier *barrier)
 
 	int error = os_spawn(&keeper->thread, keep, barrier);
 
-	enter_state(keeper, error ? NO_THREAD : READY);
+	os_publish(&keeper->state, error ? NO_THREAD : READY);
 	errno = error;
 	return error ? barrier_refused("pthread_create") : 0;
 }
@@ -374,8 +362,8 @@ bool keeper_connect(pgc_barrier *barrier)
 
 	if (load_acquire(keeper->state) == READY && descriptor_is_ours(faults) &&
 	    !uffd_register(faults->number, doorbell_range(keeper), UFFDIO_REGISTER_MODE_MISSING)) {
-		enter_state(keeper, CONNECTING);
-		await_change(keeper, CONNECTING);
+		os_publish(&keeper->state, CONNECTING);
+		os_await_change(&keeper->state, CONNECTING, OS_FOREVER);
 	}
 	return keeper_is_listening(barrier);
 }

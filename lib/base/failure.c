@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Errors that a caller can handle, and those that it cannot. */
+#include <pagegc.h>
+
 #include "base/base.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,3 +61,5 @@ const char *last_failure(void)
 {
 	return message;
 }
+
+const char *pgc_error(void) __attribute__((alias("last_failure")));

@@ -2,7 +2,6 @@
 #include "base/options.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -240,8 +239,8 @@ void options_reset(struct options *into)
 {
 	memset(into, 0, sizeof(*into));
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (table[i].preset)
-			ASSERT(parse_value(&table[i], table[i].preset, into));
+		if (table[i].preset && !parse_value(&table[i], table[i].preset, into))
+			fatal("option %s has a bad default", table[i].key);
 }
 
 int options_parse(struct options *into, const char *text)

@@ -4,7 +4,6 @@
 #include "os/descriptor.h"
 #include "os/os.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -43,8 +42,8 @@ static no_inline void name_spaces(const struct heap_usage *usage)
 	outdated_snapshots = 2;
 }
 
-/* Returns the snapshot that readers do not use, up to date in all but its usage. */
-static struct snapshot *next_snapshot(void)
+/* Brings the snapshot that readers do not use up to date, and turns them to it. */
+static void publish(void)
 {
 	struct snapshot *next = &page->snapshots[(page->sequence + 1) % 2];
 
@@ -54,28 +53,19 @@ static struct snapshot *next_snapshot(void)
 		outdated_snapshots--;
 		*next = latest;
 	}
-	return next;
-}
-
-static void publish(void)
-{
+	next->heap = latest.heap;
+	memcpy(next->spaces, latest.spaces, sizeof(latest.spaces));
 	store_release(page->sequence, page->sequence + 1);
 }
 
-void counters_usage(const struct heap_usage *usage)
+void event_usage(const struct heap_usage *usage)
 {
-	size_t count = usage->space_count;
-
-	if (unlikely(count != latest.space_count))
+	if (unlikely(usage->space_count != latest.space_count))
 		name_spaces(usage);
-
-	struct snapshot *next = next_snapshot();
-
-	next->heap = latest.heap = (struct pgc_space_stats){ usage->used, usage->capacity };
-	for (size_t i = 0; i < count; i++)
-		next->spaces[i] = latest.spaces[i] =
-			(struct pgc_space_stats){ usage->spaces[i].used,
-						  usage->spaces[i].capacity };
+	latest.heap = (struct pgc_space_stats){ usage->used, usage->capacity };
+	for (size_t i = 0; i < usage->space_count; i++)
+		latest.spaces[i] = (struct pgc_space_stats){ usage->spaces[i].used,
+							     usage->spaces[i].capacity };
 	publish();
 }
 
@@ -137,7 +127,7 @@ void counters_start(const struct heap_description *description, const struct hea
 	latest.heap_max = description->heap_max;
 	latest.start_ns = start_ns;
 	name_spaces(usage);
-	counters_usage(usage);
+	event_usage(usage);
 	share();
 	store_release(started, true);
 }
@@ -156,7 +146,6 @@ void counters_pause_begin(const char *cause)
 {
 	copy_name(latest.current_cause, cause);
 	outdated_snapshots = 2;
-	next_snapshot();
 	publish();
 }
 
@@ -170,7 +159,7 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
 	copy_name(latest.current_cause, NULL);
 	name_spaces(after);
-	counters_usage(after);
+	event_usage(after);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */
 	if (now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
@@ -225,7 +214,7 @@ bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
 	uint64_t sequence = load_acquire(from->sequence);
 
 	*snapshot = from->snapshots[sequence % 2];
-	/* Pairs with the fence in next_snapshot. */
+	/* Pairs with the fence in publish. */
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (READ_ONCE(from->sequence) != sequence)
 		return false;

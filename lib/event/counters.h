@@ -53,11 +53,10 @@ struct counters_page {
 	struct tally tallies[TALLY_KIND_COUNT];
 };
 
-/* The writer's side. All but counters_tally need the heap lock. */
+/* The writer's side, with event_usage. All but counters_tally need the heap lock. */
 void counters_start(const struct heap_description *description, const struct heap_usage *usage,
 		    uint64_t start_ns);
 void counters_fork_child(void);
-void counters_usage(const struct heap_usage *usage);
 void counters_pause_begin(const char *cause);
 void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usage *after);
 void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns);

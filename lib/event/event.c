@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Times what collectors report, and hands it to the counters and the log. */
+/* Times what collectors report, and hands it to the counters, the log and the probes. */
 #include "event/event.h"
 
 #include "event/counters.h"
@@ -8,7 +8,6 @@
 #include "event/probes.h"
 #include "os/os.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,12 +18,10 @@ struct span {
 };
 
 static uint64_t start_ns;
-static unsigned int available_workers;
+static struct heap_description described;
 /* Not in the record: a worker that had no CPU may add its share after the pause. */
-static struct {
-	uint64_t count, total_ns, longest_ns;
-} shares;
-static uint64_t next_id;
+static struct worker_shares shares;
+static uint64_t next_id, pauses_of_process;
 
 static struct pause_record current;
 static struct span cycle, concurrent_phase;
@@ -76,27 +73,26 @@ static const char *title_of(const char *collector)
 
 void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage)
 {
-	const char *collector = description->collector;
-
-	available_workers = description->workers;
+	described = *description;
 	counters_start(description, usage, start_ns);
-	probes_start(collector);
+	probes_announce();
 
-	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %s", title_of(collector));
+	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %s", title_of(described.collector));
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Version: " PAGEGC_VERSION);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Process: %d", getpid());
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Region Size: %zuK",
-		description->region_size / KIB);
+		described.region_size / KIB);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Min Capacity: %zuM",
-		description->heap_min / MIB);
+		described.heap_min / MIB);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Max Capacity: %zuM",
-		description->heap_max / MIB);
-	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Parallel Workers: %u", description->workers);
+		described.heap_max / MIB);
+	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Parallel Workers: %u", described.workers);
 }
 
 void event_fork_child(void)
 {
 	cycle_id = LOG_NO_ID;
+	pauses_of_process = 0;
 	cycle = concurrent_phase = (struct span){ 0 };
 	counters_fork_child();
 	log_fork_child();
@@ -134,13 +130,14 @@ void event_pause_begin(enum pause_kind kind, const char *name, const char *cause
 	counters_pause_begin(cause ? cause : name);
 	if (log_shows(LOG_PHASES)) {
 		/* Sent at once, so that a pause that never ends is in the log. */
-		pause_log_begin(&current);
-		log_send();
+		log_now(LOG_PHASES, "gc,start", current.id, TITLE_FORMAT, TITLE(&current));
 		getrusage(RUSAGE_SELF, &current.cpu_before);
 	}
 	current.begin_ns = current.stopped_ns = os_now_ns();
 	/* Clock first, then probe, at both ends: the log and a tracer then measure the same. */
-	probe_pause_begin(name, cause);
+	PROBE(pause_begin, PAGEGC_PAUSE_BEGIN, pauses_of_process, probe_text(name),
+	      probe_text(cause), probe_text(described.collector));
+	pauses_of_process++;
 }
 
 void event_world_stopped(pid_t last_thread, const struct heap_usage *before)
@@ -148,7 +145,7 @@ void event_world_stopped(pid_t last_thread, const struct heap_usage *before)
 	current.stopped_ns = os_now_ns();
 	current.last_thread = last_thread;
 	current.before = *before;
-	probe_world_stopped(last_thread, before->used);
+	PROBE(world_stopped, PAGEGC_WORLD_STOPPED, last_thread, before->used);
 }
 
 void event_phase_begin(const char *name)
@@ -157,7 +154,7 @@ void event_phase_begin(const char *name)
 		current.phases[current.phase_count++] =
 			(struct phase_record){ name, current.open_phases, os_now_ns(), 0 };
 	current.open_phases++;
-	probe_phase_begin(name);
+	PROBE(phase_begin, PAGEGC_PHASE_BEGIN, probe_text(name));
 }
 
 void event_phase_end(void)
@@ -167,7 +164,7 @@ void event_phase_end(void)
 	for (size_t i = 0; i < current.phase_count; i++)
 		if (current.phases[i].depth == current.open_phases && !current.phases[i].end_ns)
 			current.phases[i].end_ns = os_now_ns();
-	probe_phase_end();
+	PROBE(phase_end, PAGEGC_PHASE_END);
 }
 
 void event_workers(unsigned int used)
@@ -191,41 +188,32 @@ void event_resuming(const struct heap_usage *after)
 	if (log_shows(LOG_PHASES))
 		getrusage(RUSAGE_SELF, &current.cpu_after);
 	current.end_ns = os_now_ns();
-	probe_resuming(after->used, after->capacity);
+	PROBE(resuming, PAGEGC_RESUMING, after->used, after->capacity);
 }
 
 void event_pause_end(void)
 {
-	int saved_errno = errno;
+	KEEP_ERRNO;
 
-	probe_pause_end();
+	PROBE(pause_end, PAGEGC_PAUSE_END);
 	runs_pause = false;
 	counters_pause_end(current.kind, current.end_ns - current.begin_ns, &current.after);
 	if (log_shows(LOG_BASIC)) {
-		current.worker_shares = READ_ONCE(shares.count);
-		current.worker_total_ns = READ_ONCE(shares.total_ns);
-		current.worker_longest_ns = READ_ONCE(shares.longest_ns);
-		pause_log_end(&current, available_workers);
+		pause_log(&current, &shares, described.workers);
 		log_send();
 	}
-	errno = saved_errno;
-}
-
-void event_usage(const struct heap_usage *usage)
-{
-	counters_usage(usage);
 }
 
 void event_worker_begin(void)
 {
-	probe_worker_begin();
+	PROBE(worker_begin, PAGEGC_WORKER_BEGIN);
 	if (log_shows(LOG_ALL))
 		share_begin_ns = os_now_ns();
 }
 
 void event_worker_end(void)
 {
-	probe_worker_end();
+	PROBE(worker_end, PAGEGC_WORKER_END);
 	if (!log_shows(LOG_ALL))
 		return;
 
@@ -233,8 +221,7 @@ void event_worker_end(void)
 
 	__atomic_fetch_add(&shares.count, 1, __ATOMIC_RELAXED);
 	__atomic_fetch_add(&shares.total_ns, ns, __ATOMIC_RELAXED);
-	while (ns > longest && !__atomic_compare_exchange_n(&shares.longest_ns, &longest, ns, true,
-							    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+	while (ns > longest && !compare_exchange(shares.longest_ns, &longest, ns, __ATOMIC_RELAXED))
 		;
 }
 
@@ -242,14 +229,14 @@ void event_stall_begin(void)
 {
 	probes_announce();
 	stall_begin_ns = os_now_ns();
-	probe_stall_begin();
+	PROBE(stall_begin, PAGEGC_STALL_BEGIN);
 }
 
 static void end_stall(enum log_detail detail, const char *tags)
 {
 	uint64_t ns = os_now_ns() - stall_begin_ns;
 
-	probe_stall_end();
+	PROBE(stall_end, PAGEGC_STALL_END);
 	counters_tally(TALLY_STALLS, 1, ns);
 	log_now(detail, tags, LOG_NO_ID, "Allocation Stall (%d) " MS_FORMAT, gettid(), MS(ns));
 }
@@ -278,17 +265,10 @@ void event_relocated(size_t bytes, bool concurrently)
 
 void event_barrier_waited(pid_t thread, const void *address, uint64_t ns)
 {
-	probe_barrier_waited(address, thread, ns);
+	PROBE(barrier_waited, PAGEGC_BARRIER_WAITED, (uintptr_t)address, thread, ns);
 	counters_tally(TALLY_BARRIER_WAITS, 1, ns);
 	log_now(LOG_ALL, "gc,barrier", READ_ONCE(cycle_id), "Read Barrier Wait (%d) " MS_FORMAT,
 		thread, MS(ns));
-}
-
-static void begin_span(struct span *span, const char *name, enum log_detail detail,
-		       const char *tags)
-{
-	log_now(detail, tags, READ_ONCE(cycle_id), "%s", name);
-	*span = (struct span){ name, os_now_ns() };
 }
 
 static void end_span(struct span *span, enum tally_kind kind, enum log_detail detail,
@@ -306,25 +286,27 @@ void event_cycle_begin(const char *name)
 {
 	probes_announce();
 	WRITE_ONCE(cycle_id, take_id());
-	begin_span(&cycle, name, LOG_BASIC, "gc");
-	probe_cycle_begin(name);
+	log_now(LOG_BASIC, "gc", READ_ONCE(cycle_id), "%s", name);
+	cycle = (struct span){ name, os_now_ns() };
+	PROBE(cycle_begin, PAGEGC_CYCLE_BEGIN, probe_text(name));
 }
 
 void event_cycle_end(void)
 {
-	probe_cycle_end();
+	PROBE(cycle_end, PAGEGC_CYCLE_END);
 	end_span(&cycle, TALLY_CYCLES, LOG_BASIC, "gc");
 	WRITE_ONCE(cycle_id, LOG_NO_ID);
 }
 
 void event_concurrent_begin(const char *name)
 {
-	begin_span(&concurrent_phase, name, LOG_PHASES, "gc,phases,start");
-	probe_concurrent_begin(name);
+	log_now(LOG_PHASES, "gc,phases,start", READ_ONCE(cycle_id), "%s", name);
+	concurrent_phase = (struct span){ name, os_now_ns() };
+	PROBE(concurrent_begin, PAGEGC_CONCURRENT_BEGIN, probe_text(name));
 }
 
 void event_concurrent_end(void)
 {
-	probe_concurrent_end();
+	PROBE(concurrent_end, PAGEGC_CONCURRENT_END);
 	end_span(&concurrent_phase, TALLY_CONCURRENT_PHASES, LOG_PHASES, "gc,phases");
 }

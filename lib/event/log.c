@@ -10,7 +10,6 @@
 #include "os/os.h"
 #include "os/spawn.h"
 
-#include <errno.h>
 #include <locale.h>
 #include <string.h>
 #include <strings.h>
@@ -61,8 +60,8 @@ static void count_drops(uint64_t lines)
 
 void log_vadd(struct log_label label, const char *format, va_list arguments)
 {
+	KEEP_ERRNO;
 	char line[LOG_LINE_SIZE];
-	int saved_errno = errno;
 	size_t length = format_label(line, label);
 	locale_t programs_locale = uselocale(c_locale);
 	int text_length = vsnprintf(line + length, sizeof(line) - length, format, arguments);
@@ -76,7 +75,6 @@ void log_vadd(struct log_label label, const char *format, va_list arguments)
 	line[length++] = '\n';
 	if (!log_queue_put(line, length))
 		count_drops(1);
-	errno = saved_errno;
 }
 
 void log_add(struct log_label label, const char *format, ...)
@@ -96,8 +94,7 @@ static void wake_writer(bool even_from_nap)
 	uint32_t state = READ_ONCE(writer.state);
 
 	if ((state == WRITER_ASLEEP || (state == WRITER_NAPPING && even_from_nap)) &&
-	    __atomic_compare_exchange_n(&writer.state, &state, WRITER_AWAKE, false,
-					__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+	    compare_exchange(writer.state, &state, WRITER_AWAKE, __ATOMIC_RELAXED))
 		os_futex_wake_all(&writer.state);
 }
 
@@ -123,8 +120,7 @@ static size_t write_lines(const char *text, size_t length)
 	int descriptor;
 
 	while ((descriptor = log_file_prepare(length)) < 0 && errno == ENXIO)
-		os_futex_wait(&writer.flushes_asked, READ_ONCE(writer.flushes_asked),
-			      FIFO_RETRY_NS);
+		os_sleep(FIFO_RETRY_NS);
 	if (descriptor >= 0 && writer.line_is_torn)
 		writer.line_is_torn = !log_output_write(descriptor, "\n", 1);
 	if (descriptor >= 0 && !writer.line_is_torn)
@@ -170,21 +166,14 @@ static void drain_queue(void)
 	report_drops();
 }
 
-static void set_state_and_tell(enum writer_state state)
-{
-	store_release(writer.state, state);
-	os_futex_wake_all(&writer.state);
-}
-
 /* Whole lines may be queued behind one that a preempted thread has not finished. */
 static void finish_flush(uint32_t flush)
 {
 	while (log_queue_length()) {
-		os_futex_wait(&writer.flushes_asked, READ_ONCE(writer.flushes_asked), NS_PER_MS);
+		os_sleep(NS_PER_MS);
 		drain_queue();
 	}
-	store_release(writer.flushes_done, flush);
-	os_futex_wake_all(&writer.flushes_done);
+	os_publish(&writer.flushes_done, flush);
 }
 
 /* The collector does not know this thread, which therefore must not touch the heap. */
@@ -192,7 +181,7 @@ static void *run_writer(void *unused)
 {
 	pthread_setname_np(pthread_self(), "pagegc-log");
 	log_output_start();
-	set_state_and_tell(WRITER_AWAKE);
+	os_publish(&writer.state, WRITER_AWAKE);
 	for (;;) {
 		/* Both are read first, so that what was queued before the request is drained. */
 		uint32_t flushes = load_acquire(writer.flushes_asked);
@@ -207,7 +196,7 @@ static void *run_writer(void *unused)
 		rest(WRITER_ASLEEP, OS_FOREVER);
 	}
 	log_output_stop();
-	set_state_and_tell(WRITER_ABSENT);
+	os_publish(&writer.state, WRITER_ABSENT);
 	return unused;
 }
 
@@ -226,20 +215,18 @@ static int start_writer(void)
 	pthread_detach(thread);
 	writer.process = getpid();
 	/* Until then the ring has a descriptor, which the program could close. */
-	while (load_acquire(writer.state) == WRITER_ABSENT)
-		os_futex_wait(&writer.state, WRITER_ABSENT, OS_FOREVER);
+	os_await_change(&writer.state, WRITER_ABSENT, OS_FOREVER);
 	return 0;
 }
 
-static bool wait_until(const uint32_t *word, uint32_t wanted, uint64_t deadline_ns)
+/* Returns false if the writer takes too long. */
+static bool await_value(const uint32_t *word, uint32_t wanted)
 {
-	for (uint32_t value; (value = load_acquire(*word)) != wanted;) {
-		uint64_t now = os_now_ns();
+	uint64_t deadline_ns = os_now_ns() + FLUSH_LIMIT_NS;
 
-		if (now >= deadline_ns)
+	for (uint32_t value; (value = load_acquire(*word)) != wanted;)
+		if (!os_await_change(word, value, deadline_ns))
 			return false;
-		os_futex_wait(word, value, deadline_ns - now);
-	}
 	return true;
 }
 
@@ -255,7 +242,7 @@ static uint32_t ask_for_flush(void)
 __attribute__((destructor(101))) static void flush_at_exit(void)
 {
 	if (writer.process == getpid())
-		wait_until(&writer.flushes_done, ask_for_flush(), os_now_ns() + FLUSH_LIMIT_NS);
+		await_value(&writer.flushes_done, ask_for_flush());
 }
 
 static bool end_writer(void)
@@ -264,7 +251,7 @@ static bool end_writer(void)
 		return true;
 	store_release(writer.must_end, true);
 	ask_for_flush();
-	if (!wait_until(&writer.state, WRITER_ABSENT, os_now_ns() + FLUSH_LIMIT_NS))
+	if (!await_value(&writer.state, WRITER_ABSENT))
 		return false;
 	writer.process = 0;
 	return true;

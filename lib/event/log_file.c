@@ -4,7 +4,6 @@
 #include "base/options.h"
 #include "os/descriptor.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <strings.h>

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "event/log_output.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>

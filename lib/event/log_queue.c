@@ -33,8 +33,7 @@ bool log_queue_put(const char *line, size_t length)
 		/* Acquire: the consumer has zeroed every byte before the tail. */
 		if (start + length > load_acquire(tail) + LOG_QUEUE_SIZE)
 			return false;
-	} while (!__atomic_compare_exchange_n(&head, &start, start + length, true, __ATOMIC_RELAXED,
-					      __ATOMIC_RELAXED));
+	} while (!compare_exchange(head, &start, start + length, __ATOMIC_RELAXED));
 	for (size_t i = 1; i < length; i++)
 		*byte_at(start + i) = line[i];
 	store_release(*byte_at(start), line[0]);

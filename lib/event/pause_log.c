@@ -3,27 +3,13 @@
 #include "event/pause_log.h"
 
 #include "event/log.h"
-#include "os/os.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-/* For "%s%s%s%s". */
-#define TITLE(pause)                                                                     \
-	(pause)->name, (pause)->cause ? " (" : "", (pause)->cause ? (pause)->cause : "", \
-		(pause)->cause ? ")" : ""
 
 /* Readers take a line's time for the end of the pause. */
 static struct log_label label(const struct pause_record *pause, const char *level, const char *tags)
 {
 	return (struct log_label){ pause->end_ns, level, tags, pause->id };
-}
-
-void pause_log_begin(const struct pause_record *pause)
-{
-	if (log_shows(LOG_PHASES))
-		log_add((struct log_label){ os_now_ns(), "info", "gc,start", pause->id },
-			"%s%s%s%s", TITLE(pause));
 }
 
 static void log_stopping(const struct pause_record *pause)
@@ -38,16 +24,19 @@ static void log_stopping(const struct pause_record *pause)
 		log_add(safepoint, "Reaching safepoint: " MS_FORMAT, MS(ns));
 }
 
-static void log_workers(const struct pause_record *pause, unsigned int available)
+static void log_workers(const struct pause_record *pause, const struct worker_shares *shares,
+			unsigned int available)
 {
+	uint64_t count = READ_ONCE(shares->count), total_ns = READ_ONCE(shares->total_ns);
+	uint64_t longest_ns = READ_ONCE(shares->longest_ns);
+
 	if (pause->workers)
 		log_add(label(pause, "info", "gc,task"), "Using %u workers of %u", pause->workers,
 			available);
-	if (pause->worker_shares)
+	if (count)
 		log_add(label(pause, "debug", "gc,task"),
-			"Worker tasks: %" PRIu64 ", longest: " MS_FORMAT ", sum: " MS_FORMAT,
-			pause->worker_shares, MS(pause->worker_longest_ns),
-			MS(pause->worker_total_ns));
+			"Worker tasks: %" PRIu64 ", longest: " MS_FORMAT ", sum: " MS_FORMAT, count,
+			MS(longest_ns), MS(total_ns));
 }
 
 static void log_phases(const struct pause_record *pause)
@@ -115,20 +104,20 @@ static void log_cpu(const struct pause_record *pause)
 		user / 100, user % 100, system / 100, system % 100, real / 100, real % 100);
 }
 
-void pause_log_end(const struct pause_record *pause, unsigned int available_workers)
+void pause_log(const struct pause_record *pause, const struct worker_shares *shares,
+	       unsigned int available_workers)
 {
 	if (log_shows(LOG_PHASES)) {
 		log_stopping(pause);
-		log_workers(pause, available_workers);
+		log_workers(pause, shares, available_workers);
 		log_phases(pause);
 		if (log_shows(LOG_ALL) && pause->has_ages)
 			log_ages(pause);
 		log_spaces(pause);
 	}
-	if (log_shows(LOG_BASIC))
-		log_add(label(pause, "info", "gc"), "%s%s%s%s %zuM->%zuM(%zuM) " MS_FORMAT,
-			TITLE(pause), pause->before.used / MIB, pause->after.used / MIB,
-			pause->after.capacity / MIB, MS(pause->end_ns - pause->begin_ns));
+	log_add(label(pause, "info", "gc"), TITLE_FORMAT " %zuM->%zuM(%zuM) " MS_FORMAT,
+		TITLE(pause), pause->before.used / MIB, pause->after.used / MIB,
+		pause->after.capacity / MIB, MS(pause->end_ns - pause->begin_ns));
 	if (log_shows(LOG_PHASES))
 		log_cpu(pause);
 }

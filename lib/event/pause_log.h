@@ -28,13 +28,22 @@ struct pause_record {
 	struct phase_record phases[MAX_PHASES];
 
 	unsigned int workers;
-	uint64_t worker_shares, worker_total_ns, worker_longest_ns;
 
 	bool has_ages;
 	unsigned int threshold, max_threshold;
 	size_t desired_survivor_size, bytes_by_age[AGE_COUNT];
 };
 
-/* Both queue as many lines as log-detail asks for. */
-void pause_log_begin(const struct pause_record *pause);
-void pause_log_end(const struct pause_record *pause, unsigned int available_workers);
+/* Workers add to it atomically. */
+struct worker_shares {
+	uint64_t count, total_ns, longest_ns;
+};
+
+/* Prints a pause's name and cause. */
+#define TITLE_FORMAT "%s%s%s%s"
+#define TITLE(pause) \
+	(pause)->name, (pause)->cause ? " (" : "", (pause)->cause ?: "", (pause)->cause ? ")" : ""
+
+/* If the log is on: queues as many lines as log-detail asks for. */
+void pause_log(const struct pause_record *pause, const struct worker_shares *shares,
+	       unsigned int available_workers);

@@ -5,31 +5,27 @@
  */
 #pragma once
 #include "base/base.h"
+#include "bpf/pagegc_probes.h"
 
-#include <sys/types.h>
+/* Registers only: tracers do not understand every way of addressing memory. */
+#define STAP_SDT_ARG_CONSTRAINT r
+#define SDT_USE_VARIADIC
+#include <sys/sdt.h>
 
-/* Before any other probe. `collector` must outlive the process's pauses. */
-void probes_start(const char *collector);
-void probes_fork_child(void);
+/* Fires the probe `name`, and then `event`. The arguments are integers, and are evaluated twice. */
+#define PROBE(name, which, ...)                                         \
+	do {                                                            \
+		STAP_PROBEV(PAGEGC_PROVIDER, name, ##__VA_ARGS__);      \
+		probe_event(which, (const uint64_t[4]){ __VA_ARGS__ }); \
+	} while (0)
+
+void probe_event(enum pagegc_probe which, const uint64_t arguments[4]);
+/* A name, or NULL, as an argument. A probe reads only pages that are present, so it touches it. */
+uintptr_t probe_text(const char *name);
+
 /*
- * Before a pause, cycle or stall starts its clock. The first call in a forked child may wait for a
- * tracer: a child that only execs is spared that.
+ * Before any probe, and before a pause, cycle or stall starts its clock. The first call in a forked
+ * child may wait for a tracer: a child that only execs is spared that.
  */
 void probes_announce(void);
-
-void probe_pause_begin(const char *name, const char *cause);
-void probe_world_stopped(pid_t last_thread, size_t used);
-void probe_phase_begin(const char *name);
-void probe_phase_end(void);
-void probe_worker_begin(void);
-void probe_worker_end(void);
-void probe_resuming(size_t used, size_t capacity);
-void probe_pause_end(void);
-
-void probe_cycle_begin(const char *name);
-void probe_cycle_end(void);
-void probe_concurrent_begin(const char *name);
-void probe_concurrent_end(void);
-void probe_stall_begin(void);
-void probe_stall_end(void);
-void probe_barrier_waited(const void *address, pid_t thread, uint64_t ns);
+void probes_fork_child(void);
