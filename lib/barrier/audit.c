@@ -16,6 +16,11 @@ enum { MAX_WARNINGS = 10 };
 	for (size_t card = barrier_card(barrier, (run).start); \
 	     (card) < barrier_card(barrier, (run).end); (card)++)
 
+#define for_each_audited_card(card, barrier, pages)       \
+	if ((barrier)->checksums)                         \
+		for_each_tracked_run(run, barrier, pages) \
+			for_each_card(card, barrier, run)
+
 int audit_open(pgc_barrier *barrier)
 {
 	barrier->checksums =
@@ -49,18 +54,19 @@ static uint32_t checksum(const pgc_barrier *barrier, size_t card)
 	return max_size((uint32_t)sum, FIRST_SUM);
 }
 
-void audit_forget(pgc_barrier *barrier, struct range run)
+void audit_forget(pgc_barrier *barrier, struct range pages)
 {
-	for_each_card(card, barrier, run)
+	for_each_audited_card(card, barrier, pages)
 		barrier->checksums[card] = UNKNOWN;
 }
 
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end)
 {
+	struct range cards = { start, align_up(end, (size_t)1 << barrier->card_shift) };
+
 	if (barrier->checksums && !(barrier->capabilities & PGC_BARRIER_PLAIN_STORES))
-		audit_forget(
-			barrier,
-			(struct range){ start, align_up(end, (size_t)1 << barrier->card_shift) });
+		for_each_card(card, barrier, cards)
+			barrier->checksums[card] = UNKNOWN;
 }
 
 void audit_remember(pgc_barrier *barrier, struct range pages)
@@ -68,20 +74,18 @@ void audit_remember(pgc_barrier *barrier, struct range pages)
 	/* In a round, a change that was found stays found until the next harvest. */
 	uint32_t *sums = barrier->checksums, least = barrier->revoked.count ? FIRST_SUM : UNKNOWN;
 
-	for_each_tracked_run(run, barrier, pages)
-		for_each_card(card, barrier, run)
-			if (sums[card] >= least)
-				sums[card] = checksum(barrier, card);
+	for_each_audited_card(card, barrier, pages)
+		if (sums[card] >= least)
+			sums[card] = checksum(barrier, card);
 }
 
 void audit_compare(pgc_barrier *barrier, struct range pages)
 {
 	uint32_t *sums = barrier->checksums;
 
-	for_each_tracked_run(run, barrier, pages)
-		for_each_card(card, barrier, run)
-			if (sums[card] >= FIRST_SUM && sums[card] != checksum(barrier, card))
-				sums[card] = CHANGED;
+	for_each_audited_card(card, barrier, pages)
+		if (sums[card] >= FIRST_SUM && sums[card] != checksum(barrier, card))
+			sums[card] = CHANGED;
 }
 
 static void complain(pgc_barrier *barrier, void *card)
@@ -98,8 +102,7 @@ static void complain(pgc_barrier *barrier, void *card)
 
 void audit_check(pgc_barrier *barrier, const uint64_t *cards)
 {
-	for_each_tracked_run(run, barrier, barrier->range)
-		for_each_card(card, barrier, run)
-			if (barrier->checksums[card] == CHANGED && !bitmap_test(cards, card))
-				complain(barrier, card_address(barrier, card));
+	for_each_audited_card(card, barrier, barrier->range)
+		if (barrier->checksums[card] == CHANGED && !bitmap_test(cards, card))
+			complain(barrier, card_address(barrier, card));
 }

@@ -8,8 +8,8 @@
  *
  * After a failure of anything but `open`, `extend` and `open_files` the barrier is blind: the core
  * reports every tracked card, and calls `recover` at each harvest until that succeeds. `extend`,
- * `track`, `untrack` and `release` are still called meanwhile. A failing back end must leave the
- * memory intact and writable.
+ * `untrack` and `release` are still called meanwhile. A failing back end must leave the memory
+ * intact and writable.
  */
 #pragma once
 #include <pagegc/barrier.h>
@@ -92,10 +92,10 @@ struct barrier_backend {
 	int (*resume)(pgc_barrier *barrier);
 
 	/*
-	 * No page of the range was tracked (or, for `untrack`, every one was), and barrier->tracked
-	 * is already up to date. Both keep the contents, while other threads write too.
+	 * Every page of the range has just left barrier->tracked. It keeps the contents, while
+	 * other threads write too. Pages enter that set with no call: they must read as written
+	 * until they are first re-armed, or be watched all along.
 	 */
-	int (*track)(pgc_barrier *barrier, struct range range);
 	int (*untrack)(pgc_barrier *barrier, struct range range);
 	/* Tracked or not. NULL stands for os_discard. After a failure the core zeroes the range. */
 	int (*release)(pgc_barrier *barrier, struct range range);
@@ -115,7 +115,7 @@ struct barrier_backend {
 	 * takes the back end to be in working order. If nobody announced the fork, only
 	 * `fork_child` is called, before the child's first other call.
 	 */
-	void (*fork_prepare)(pgc_barrier *barrier);
+	int (*fork_prepare)(pgc_barrier *barrier);
 	void (*fork_child)(pgc_barrier *barrier);
 };
 
@@ -135,6 +135,7 @@ struct pgc_barrier {
 	unsigned int capabilities; /* the back end's, unless `open` takes some away */
 	pgc_barrier_counters counters; /* `faults`, and harvests' `kernel_calls` */
 	struct aside aside;
+	struct descriptor files[2]; /* the core closes them at the end, and if `open` fails */
 
 	/* The core's own. */
 	struct hot_chunk *hot_chunks; /* NULL without a fault_cost */
@@ -245,5 +246,6 @@ int barrier_refused(const char *step);
 
 /* descriptor_ensure, through barrier_refused. */
 int barrier_open_file(struct descriptor *descriptor, const char *path, int flags);
+void barrier_close_files(pgc_barrier *barrier);
 /* The descriptor's number, or -1 through fail() if the program has closed it. One fstat. */
 int barrier_descriptor(const struct descriptor *descriptor);

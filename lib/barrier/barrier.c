@@ -21,6 +21,12 @@ int barrier_open_file(struct descriptor *descriptor, const char *path, int flags
 	return descriptor_ensure(descriptor, path, flags) ? 0 : barrier_refused(path);
 }
 
+void barrier_close_files(pgc_barrier *barrier)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(barrier->files); i++)
+		descriptor_close(&barrier->files[i]);
+}
+
 int barrier_descriptor(const struct descriptor *descriptor)
 {
 	if (descriptor_is_ours(descriptor))
@@ -54,6 +60,9 @@ void barrier_free_since(pgc_barrier *barrier, size_t owned_count)
 
 static void destroy(pgc_barrier *barrier)
 {
+	KEEP_ERRNO;
+
+	barrier_close_files(barrier);
 	barrier_free_since(barrier, 0);
 	os_unmap(barrier, sizeof(*barrier) + barrier->backend->state_size);
 }
@@ -135,11 +144,19 @@ void barrier_open_files(pgc_barrier *barrier)
 	(void)CALL_IF_ANY(barrier, open_files);
 }
 
+static void go_blind(pgc_barrier *barrier)
+{
+	if (!barrier->blind)
+		event_note("gc,barrier", "Barrier %s reports every card until it works again: %s",
+			   barrier->backend->name, last_failure());
+	barrier->blind = true;
+}
+
 void barrier_fork_prepare(pgc_barrier *barrier)
 {
 	barrier_notice_fork(barrier);
-	if (barrier->backend->fork_prepare)
-		barrier->backend->fork_prepare(barrier);
+	if (CALL_IF_ANY(barrier, fork_prepare))
+		go_blind(barrier);
 }
 
 void barrier_fork_child(pgc_barrier *barrier)
@@ -155,14 +172,6 @@ void barrier_fork_child(pgc_barrier *barrier)
 	barrier->process = getpid();
 	/* The rest waits for a harvest, which many children never make. This cannot wait. */
 	barrier_open_files(barrier);
-}
-
-static void go_blind(pgc_barrier *barrier)
-{
-	if (!barrier->blind)
-		event_note("gc,barrier", "Barrier %s reports every card until it works again: %s",
-			   barrier->backend->name, last_failure());
-	barrier->blind = true;
 }
 
 int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
@@ -192,13 +201,11 @@ static int accept_pages(pgc_barrier *barrier, void *start, size_t size, struct r
 	return 0;
 }
 
-static void track_run(pgc_barrier *barrier, struct range run)
+static void track(pgc_barrier *barrier, struct range pages)
 {
-	page_set_add(&barrier->tracked, run);
 	if (barrier->hot_chunks)
-		hot_pages_track(barrier, run);
-	if (CALL_IF_ANY(barrier, track, run))
-		go_blind(barrier);
+		hot_pages_track(barrier, pages);
+	page_set_add(&barrier->tracked, pages);
 }
 
 int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
@@ -207,21 +214,14 @@ int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
 
 	if (accept_pages(barrier, start, size, &pages))
 		return -1;
-	while (range_size(pages)) {
-		struct range known = page_set_next_run(&barrier->tracked, pages.start, pages.end);
-
-		if (pages.start < known.start)
-			track_run(barrier, (struct range){ pages.start, known.start });
-		pages.start = known.end;
-	}
+	track(barrier, pages);
 	return 0;
 }
 
 static void untrack_run(pgc_barrier *barrier, struct range run)
 {
+	audit_forget(barrier, run);
 	page_set_remove(&barrier->tracked, run);
-	if (barrier->checksums)
-		audit_forget(barrier, run);
 	if (CALL_IF_ANY(barrier, untrack, run))
 		go_blind(barrier);
 }
@@ -248,7 +248,7 @@ void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size)
 		fatal("%s", last_failure());
 	for_each_tracked_run(run, barrier, pages) {
 		untrack_run(barrier, run);
-		track_run(barrier, run);
+		track(barrier, run);
 	}
 }
 
@@ -266,9 +266,7 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
 		go_blind(barrier);
 		memset(start, 0, size);
 	}
-	if (barrier->checksums)
-		for_each_tracked_run(run, barrier, pages)
-			audit_forget(barrier, run);
+	audit_forget(barrier, pages);
 	return 0;
 }
 
@@ -309,8 +307,7 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 	if (reads_refuse_in_round(barrier, "a harvest"))
 		return -1;
 	barrier_notice_fork(barrier);
-	if (barrier->checksums)
-		audit_compare(barrier, barrier->range);
+	audit_compare(barrier, barrier->range);
 
 	KEEP_ERRNO;
 	uint64_t started = os_now_ns();
@@ -322,10 +319,8 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
 	barrier->counters.harvests++;
 	barrier->counters.harvest_ns += os_now_ns() - started;
-	if (barrier->checksums) {
-		audit_check(barrier, cards);
-		audit_remember(barrier, barrier->range);
-	}
+	audit_check(barrier, cards);
+	audit_remember(barrier, barrier->range);
 	return 0;
 }
 
@@ -347,8 +342,7 @@ int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 	    (barrier->hot_chunks ? hot_pages_resume(barrier, cards) : CALL_IF_ANY(barrier, resume)))
 		go_blind(barrier);
 	barrier->counters.harvest_ns += os_now_ns() - started;
-	if (barrier->checksums)
-		audit_remember(barrier, barrier->range);
+	audit_remember(barrier, barrier->range);
 	return 0;
 }
 

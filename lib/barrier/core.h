@@ -33,8 +33,8 @@ int reads_refuse_in_round(const pgc_barrier *barrier, const char *what);
 
 /* Pages that are dirty in every cycle, for back ends with a fault_cost. */
 int hot_pages_open(pgc_barrier *barrier);
-/* After the run has entered or left barrier->tracked. */
-void hot_pages_track(pgc_barrier *barrier, struct range run);
+/* Before these pages enter barrier->tracked, and after they have left it. */
+void hot_pages_track(pgc_barrier *barrier, struct range pages);
 void hot_pages_untrack(pgc_barrier *barrier, struct range run);
 /* A whole harvest: asks the back end, adds its reports to the cards, and learns from them. */
 int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
@@ -45,9 +45,10 @@ int hot_pages_watch(pgc_barrier *barrier, struct range run);
 /*
  * The audit: a card that changes between `remember` and `compare` must be set at `check`. Revoked
  * pages are compared as they go and remembered as they return: what lies between is excused.
+ * Until it is opened, the other calls do nothing.
  */
 int audit_open(pgc_barrier *barrier);
-void audit_forget(pgc_barrier *barrier, struct range run);
+void audit_forget(pgc_barrier *barrier, struct range pages);
 void audit_remember(pgc_barrier *barrier, struct range pages);
 void audit_compare(pgc_barrier *barrier, struct range pages);
 void audit_check(pgc_barrier *barrier, const uint64_t *cards);

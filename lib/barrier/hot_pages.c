@@ -48,19 +48,22 @@ static size_t rearmed_page_cost(const pgc_barrier *barrier)
 	return barrier->spares_scans ? 2 : barrier->backend->fault_cost + 1;
 }
 
-void hot_pages_track(pgc_barrier *barrier, struct range run)
+void hot_pages_track(pgc_barrier *barrier, struct range pages)
 {
-	size_t page = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
+	size_t page = barrier_page(barrier, pages.start), end = barrier_page(barrier, pages.end);
 
-	while (page < end) {
+	for (size_t next; page < end; page = next) {
+		next = min_size(align_up(page + 1, CHUNK_PAGES), end);
+
 		struct hot_chunk *chunk = &barrier->hot_chunks[page / CHUNK_PAGES];
-		size_t next = min_size(align_up(page + 1, CHUNK_PAGES), end);
+		size_t added = next - page - bitmap_count(barrier->tracked.levels[0], page, next);
 
-		chunk->open_count = min_size(chunk->open_count + next - page, CHUNK_PAGES);
+		if (!added)
+			continue;
+		chunk->open_count = min_size(chunk->open_count + added, CHUNK_PAGES);
 		chunk->armed = false;
 		if (chunk->open_count > chunk->written_count * rearmed_page_cost(barrier))
 			chunk->streak = chunk->rest = 0;
-		page = next;
 	}
 }
 

@@ -17,6 +17,9 @@
 	(PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | \
 	 PGC_BARRIER_CONCURRENT)
 
+/* In barrier->files. Rounds have their own, since another thread may be reopening the other. */
+enum device { FOR_CARDS, FOR_ROUNDS };
+
 /* Colours are made of the top bits of a 47-bit address. */
 enum { COLOUR_SHIFT = 41, COLOURS = 64 };
 
@@ -29,8 +32,6 @@ struct kmod_batch {
 };
 
 struct kmod_reads {
-	/* The round's own, since another thread may be reopening the other. */
-	struct descriptor device;
 	uintptr_t colour; /* the address bits that select the view; 0 if there is none */
 	const struct pagegc_notice *notice;
 	uint64_t waits_counted;
@@ -39,7 +40,6 @@ struct kmod_reads {
 };
 
 struct kmod {
-	struct descriptor device;
 	void *spare_page;
 	uint64_t faults_counted;
 	uint64_t *cards;
@@ -70,13 +70,13 @@ static int open_device(struct descriptor *device)
 }
 
 /* A descriptor holds no state, so if the program closed ours, a new one does as well. */
-static int kmod_call(struct descriptor *device, unsigned long request, void *argument,
-		     const char *action)
+static int kmod_call(pgc_barrier *barrier, enum device device, unsigned long request,
+		     void *argument, const char *action)
 {
-	if (open_device(device))
+	if (open_device(&barrier->files[device]))
 		return -1;
 
-	int result = ioctl(device->number, request, argument);
+	int result = ioctl(barrier->files[device].number, request, argument);
 
 	if (result < 0)
 		return fail(errno, PAGEGC_DEVICE " cannot %s: %s", action, strerrordesc_np(errno));
@@ -93,12 +93,12 @@ static int call_on_pages(pgc_barrier *barrier, unsigned long request, struct ran
 {
 	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
 
-	return kmod_call(&kmod_of(barrier)->device, request, &pages, action);
+	return kmod_call(barrier, FOR_CARDS, request, &pages, action);
 }
 
 static int kmod_open_files(pgc_barrier *barrier)
 {
-	return open_device(&kmod_of(barrier)->device);
+	return open_device(&barrier->files[FOR_CARDS]);
 }
 
 /* That is `kmod-wp`. */
@@ -112,7 +112,7 @@ static int read_status(pgc_barrier *barrier)
 	struct pagegc_status status = { .heap = barrier->memory->origin };
 	struct kmod *kmod = barrier->state;
 
-	if (kmod_call(&kmod->device, PAGEGC_IOC_STATUS, &status, "describe the heap"))
+	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_STATUS, &status, "describe the heap"))
 		return -1;
 	kmod->spare_page = (void *)(uintptr_t)status.spare;
 	barrier->counters.faults += status.counters.write_faults - kmod->faults_counted;
@@ -137,8 +137,6 @@ static void kmod_close(pgc_barrier *barrier)
 		os_unmap((void *)kmod->reads.notice, OS_PAGE_SIZE);
 	}
 	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
-	descriptor_close(&kmod->reads.device);
-	descriptor_close(&kmod->device);
 }
 
 static int kmod_open(pgc_barrier *barrier)
@@ -149,7 +147,7 @@ static int kmod_open(pgc_barrier *barrier)
 
 	if (kmod_open_files(barrier))
 		return -1;
-	if (kmod_call(&kmod_of(barrier)->device, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
+	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
 	    read_status(barrier)) {
 		if (errno == ENOTTY)
 			fail(ENOTSUP, "the loaded module is older than this library");
@@ -181,7 +179,7 @@ static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)
 		return 0;
 	batch->count = 0;
 	barrier->counters.kernel_calls++;
-	return kmod_call(&kmod->device, PAGEGC_IOC_HARVEST, &harvest, "harvest");
+	return kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_HARVEST, &harvest, "harvest");
 }
 
 static int kmod_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
@@ -235,7 +233,7 @@ static int kmod_trap_reads(pgc_barrier *barrier)
 
 		if (!colour_suits(barrier->memory->whole, colour))
 			continue;
-		if (!kmod_call(&reads->device, PAGEGC_IOC_VIEW, &view, "map a second view")) {
+		if (!kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_VIEW, &view, "map a second view")) {
 			reads->colour = colour;
 			reads->notice = (const void *)(uintptr_t)view.notice;
 			barrier->capabilities |= BARRIER_READ_CAPABILITIES;
@@ -254,8 +252,7 @@ static void kmod_expect_revocation(pgc_barrier *barrier, struct range range)
 {
 	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
 
-	(void)kmod_call(&kmod_of(barrier)->reads.device, PAGEGC_IOC_PREPARE, &pages,
-			"prepare the view");
+	(void)kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_PREPARE, &pages, "prepare the view");
 }
 
 static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
@@ -263,10 +260,9 @@ static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t c
 	struct pagegc_revoke revoke = { .heap = barrier->memory->origin,
 					.pages = (uintptr_t)pages,
 					.page_count = count };
-	struct kmod_reads *reads = &kmod_of(barrier)->reads;
-	int taken = kmod_call(&reads->device, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
+	int taken = kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
 
-	reads->served = false;
+	kmod_of(barrier)->reads.served = false;
 	return taken < 0 ? 0 : taken;
 }
 
@@ -279,12 +275,12 @@ static void *kmod_view(const pgc_barrier *barrier, uintptr_t address)
  * Revoking has just checked the descriptor, so a round spares itself an fstat for each page. Should
  * the program replace it meanwhile, its file refuses our request.
  */
-static int call_in_round(struct kmod_reads *reads, unsigned long request, void *argument,
+static int call_in_round(pgc_barrier *barrier, unsigned long request, void *argument,
 			 const char *action)
 {
-	if (!ioctl(reads->device.number, request, argument))
+	if (!ioctl(barrier->files[FOR_ROUNDS].number, request, argument))
 		return 0;
-	return kmod_call(&reads->device, request, argument, action);
+	return kmod_call(barrier, FOR_ROUNDS, request, argument, action);
 }
 
 /* Whoever asks is the thread that restores, and the module must know whose death to watch for. */
@@ -297,7 +293,8 @@ static uintptr_t kmod_awaited(pgc_barrier *barrier)
 		return 0;
 	if (!reads->served || !pthread_equal(reads->server, pthread_self())) {
 		reads->server = pthread_self();
-		reads->served = !call_in_round(reads, PAGEGC_IOC_SERVE, &serve, "name the server");
+		reads->served =
+			!call_in_round(barrier, PAGEGC_IOC_SERVE, &serve, "name the server");
 	}
 	return load_acquire(reads->notice->awaited);
 }
@@ -322,13 +319,12 @@ static void count_waits(pgc_barrier *barrier)
 static void kmod_restore(pgc_barrier *barrier, struct range range)
 {
 	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
-	struct kmod_reads *reads = &kmod_of(barrier)->reads;
 
 	for (unsigned int tries = 0;
-	     call_in_round(reads, PAGEGC_IOC_RESTORE, &pages, "restore pages");)
+	     call_in_round(barrier, PAGEGC_IOC_RESTORE, &pages, "restore pages");)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("%s", last_failure());
-	if (reads->notice)
+	if (kmod_of(barrier)->reads.notice)
 		count_waits(barrier);
 }
 
@@ -348,7 +344,7 @@ static int kmod_recover(pgc_barrier *barrier)
 
 	/* A harvest that failed may have left runs behind. */
 	kmod->rearmed.count = kmod->left_open.count = 0;
-	if (kmod_call(&kmod->device, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
+	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
 		return -1;
 	/* A child has no view. Without one, nothing is revoked. */
 	if (barrier->traps_reads && !kmod->reads.colour)
@@ -366,7 +362,7 @@ static void kmod_fork_child(pgc_barrier *barrier)
 
 	kmod->spare_page = NULL;
 	kmod->faults_counted = 0;
-	kmod->reads = (struct kmod_reads){ .device = kmod->reads.device };
+	kmod->reads = (struct kmod_reads){ 0 };
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 	(void)kmod_recover(barrier);
 }

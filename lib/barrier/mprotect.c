@@ -18,6 +18,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { MEMORY }; /* in barrier->files */
+
 struct waiter {
 	struct waiter *next;
 	uintptr_t page;
@@ -31,7 +33,6 @@ struct watch {
 	struct watch *next;
 	size_t runs; /* of read-only pages; each adds two mappings */
 	struct waiter *waiters; /* the latest first */
-	struct descriptor memory;
 	uint64_t *read_only;
 };
 
@@ -190,19 +191,20 @@ static int mprotect_untrack(pgc_barrier *barrier, struct range range)
 	return 0;
 }
 
-static int open_memory(struct watch *watch)
+/* It is for the memory of the process that opened it. */
+static int open_memory(pgc_barrier *barrier)
 {
-	return barrier_open_file(&watch->memory, "/proc/thread-self/mem", O_WRONLY);
+	return barrier_open_file(&barrier->files[MEMORY], "/proc/thread-self/mem", O_WRONLY);
 }
 
-static bool can_write_past_protection(const struct watch *watch)
+static bool can_write_past_protection(int memory)
 {
 	void *page = mmap(NULL, OS_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (page == MAP_FAILED)
 		return false;
 
-	bool can = syscall(SYS_pwrite64, watch->memory.number, "", 1, page) == 1;
+	bool can = syscall(SYS_pwrite64, memory, "", 1, page) == 1;
 
 	os_unmap(page, OS_PAGE_SIZE);
 	return can;
@@ -210,12 +212,10 @@ static bool can_write_past_protection(const struct watch *watch)
 
 static int mprotect_trap_reads(pgc_barrier *barrier)
 {
-	struct watch *watch = barrier->state;
-
-	if (open_memory(watch))
+	if (open_memory(barrier))
 		return -1;
 	/* A kernel may be built or booted to honour protections there. */
-	if (!can_write_past_protection(watch))
+	if (!can_write_past_protection(barrier->files[MEMORY].number))
 		return fail(ENOTSUP, "/proc/thread-self/mem cannot write to a protected page");
 
 	HOLD_SEGV_LOCK;
@@ -249,7 +249,7 @@ static void give_back(struct watch *watch, struct range run)
 
 static size_t mprotect_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
-	if (open_memory(barrier->state))
+	if (open_memory(barrier))
 		return 0;
 
 	HOLD_SEGV_LOCK;
@@ -281,15 +281,14 @@ static uintptr_t mprotect_awaited(pgc_barrier *barrier)
 	return page;
 }
 
-static void write_back(struct watch *watch, struct range run)
+static void write_back(pgc_barrier *barrier, struct range run)
 {
 	while (range_size(run)) {
-		if (open_memory(watch))
+		if (open_memory(barrier))
 			fatal("barrier mprotect cannot restore a page: %s", last_failure());
 
-		long size =
-			syscall(SYS_pwrite64, watch->memory.number,
-				aside_view(watch->barrier, run.start), range_size(run), run.start);
+		long size = syscall(SYS_pwrite64, barrier->files[MEMORY].number,
+				    aside_view(barrier, run.start), range_size(run), run.start);
 
 		if (size > 0)
 			run.start += size;
@@ -302,7 +301,7 @@ static void mprotect_restore(pgc_barrier *barrier, struct range run)
 {
 	struct watch *watch = barrier->state;
 
-	write_back(watch, run);
+	write_back(barrier, run);
 
 	HOLD_SEGV_LOCK;
 
@@ -321,12 +320,11 @@ static void mprotect_restore(pgc_barrier *barrier, struct range run)
 	}
 }
 
-/* The descriptor is for the parent's memory. */
 static void mprotect_fork_child(pgc_barrier *barrier)
 {
 	struct watch *watch = barrier->state;
 
-	descriptor_close(&watch->memory);
+	barrier_close_files(barrier);
 	watch->waiters = NULL;
 }
 
@@ -337,11 +335,6 @@ static int mprotect_reset(pgc_barrier *barrier)
 
 	open_everything(barrier->state);
 	return 0;
-}
-
-static void mprotect_fork_prepare(pgc_barrier *barrier)
-{
-	mprotect_reset(barrier);
 }
 
 /* The program may have installed a handler past the interposers since. */
@@ -416,9 +409,6 @@ static int mprotect_open(pgc_barrier *barrier)
 static void mprotect_close(pgc_barrier *barrier)
 {
 	struct watch *watch = barrier->state, **link = &watches;
-
-	descriptor_close(&watch->memory);
-
 	HOLD_SEGV_LOCK;
 
 	open_everything(watch);
@@ -448,6 +438,6 @@ const struct barrier_backend mprotect_backend = {
 	.untrack = mprotect_untrack,
 	.reads = &mprotect_read_backend,
 	.recover = mprotect_reset,
-	.fork_prepare = mprotect_fork_prepare,
+	.fork_prepare = mprotect_reset,
 	.fork_child = mprotect_fork_child,
 };

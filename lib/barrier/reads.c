@@ -115,9 +115,8 @@ ptrdiff_t pgc_barrier_revoke(pgc_barrier *barrier, void *const *pages, size_t co
 
 	for_each_listed_run(run, addresses + taken, count - taken)
 		page_set_remove(&barrier->revoked, run);
-	if (barrier->checksums)
-		for_each_listed_run(run, addresses, taken)
-			audit_compare(barrier, run);
+	for_each_listed_run(run, addresses, taken)
+		audit_compare(barrier, run);
 	__atomic_fetch_add(&barrier->counters.pages_revoked, taken, __ATOMIC_RELAXED);
 	return taken;
 }
@@ -171,8 +170,7 @@ void barrier_abandon_round(void)
 
 static void restore(pgc_barrier *barrier, struct range run)
 {
-	if (barrier->checksums)
-		audit_remember(barrier, run);
+	audit_remember(barrier, run);
 	barrier->backend->reads->restore(barrier, run);
 	page_set_remove(&barrier->revoked, run);
 }

@@ -18,28 +18,19 @@
 static const char pagemap_path[] = "/proc/thread-self/pagemap";
 static const char clear_refs_path[] = "/proc/thread-self/clear_refs";
 
+enum { PAGEMAP, CLEAR_REFS }; /* in barrier->files */
+
 struct softdirty {
 	/* Shared, so that it merges with no new mapping, which would mark it all as dirty. */
 	volatile char *witness;
-	struct descriptor pagemap, clear_refs;
 	uint64_t entries[4096];
 };
 
 static int softdirty_open_files(pgc_barrier *barrier)
 {
-	struct softdirty *state = barrier->state;
-
-	if (barrier_open_file(&state->pagemap, pagemap_path, O_RDONLY))
+	if (barrier_open_file(&barrier->files[PAGEMAP], pagemap_path, O_RDONLY))
 		return -1;
-	return barrier_open_file(&state->clear_refs, clear_refs_path, O_WRONLY);
-}
-
-static void close_files(pgc_barrier *barrier)
-{
-	struct softdirty *state = barrier->state;
-
-	descriptor_close(&state->pagemap);
-	descriptor_close(&state->clear_refs);
+	return barrier_open_file(&barrier->files[CLEAR_REFS], clear_refs_path, O_WRONLY);
 }
 
 static int read_entries(pgc_barrier *barrier, uintptr_t address, size_t count)
@@ -49,18 +40,18 @@ static int read_entries(pgc_barrier *barrier, uintptr_t address, size_t count)
 	off_t offset = (address >> OS_PAGE_SHIFT) * sizeof(uint64_t);
 
 	barrier->counters.kernel_calls++;
-	if (pread(state->pagemap.number, state->entries, size, offset) == (ssize_t)size)
+	if (pread(barrier->files[PAGEMAP].number, state->entries, size, offset) == (ssize_t)size)
 		return 0;
 	return fail(EIO, "%s cannot be read", pagemap_path);
 }
 
 static int ask_to_clear(pgc_barrier *barrier)
 {
-	struct softdirty *state = barrier->state;
-
 	if (softdirty_open_files(barrier))
 		return -1;
-	return write(state->clear_refs.number, "4", 1) == 1 ? 0 : barrier_refused(clear_refs_path);
+	return write(barrier->files[CLEAR_REFS].number, "4", 1) == 1 ?
+		       0 :
+		       barrier_refused(clear_refs_path);
 }
 
 static int clear_bits(pgc_barrier *barrier)
@@ -70,7 +61,7 @@ static int clear_bits(pgc_barrier *barrier)
 
 	/* Unlike pagemap, that file serves only while the thread that opened it lives. */
 	if (result && errno == ESRCH) {
-		descriptor_close(&state->clear_refs);
+		descriptor_close(&barrier->files[CLEAR_REFS]);
 		result = ask_to_clear(barrier);
 	}
 	barrier->counters.kernel_calls++;
@@ -123,10 +114,7 @@ static int softdirty_open(pgc_barrier *barrier)
 		return barrier_refused("mmap");
 	state->witness = barrier_own(barrier, page, OS_PAGE_SIZE);
 	*state->witness = 1;
-	if (!softdirty_open_files(barrier))
-		return 0;
-	close_files(barrier);
-	return -1;
+	return softdirty_open_files(barrier);
 }
 
 const struct barrier_backend softdirty_backend = {
@@ -134,12 +122,11 @@ const struct barrier_backend softdirty_backend = {
 	.state_size = sizeof(struct softdirty),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS,
 	.open = softdirty_open,
-	.close = close_files,
 	.harvest_begin = softdirty_open_files,
 	.harvest = softdirty_harvest,
 	.harvest_end = softdirty_harvest_end,
 	.resume = clear_bits,
 	.open_files = softdirty_open_files,
 	.recover = clear_bits,
-	.fork_child = close_files,
+	.fork_child = barrier_close_files,
 };

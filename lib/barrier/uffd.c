@@ -32,9 +32,13 @@ enum {
 	CATEGORY_WRITTEN = 1 << 1,
 };
 
+/* Returns 0, or -1 through fail(). */
+#define UFFD_CALL(faults, request, argument) \
+	(ioctl(faults, request, argument) ? barrier_refused(#request) : 0)
+
 static void disconnect(pgc_barrier *barrier)
 {
-	descriptor_close(&uffd_of(barrier)->faults);
+	descriptor_close(&barrier->files[FAULTS]);
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 }
 
@@ -43,15 +47,14 @@ int uffd_register(int faults, struct range range, uint64_t modes)
 	struct uffdio_register request = { .range = { range.start, range_size(range) },
 					   .mode = modes };
 
-	return ioctl(faults, UFFDIO_REGISTER, &request) ? barrier_refused("UFFDIO_REGISTER") : 0;
+	return UFFD_CALL(faults, UFFDIO_REGISTER, &request);
 }
 
 int uffd_unregister(int faults, struct range range)
 {
 	struct uffdio_range request = { range.start, range_size(range) };
 
-	return ioctl(faults, UFFDIO_UNREGISTER, &request) ? barrier_refused("UFFDIO_UNREGISTER") :
-							    0;
+	return UFFD_CALL(faults, UFFDIO_UNREGISTER, &request);
 }
 
 /* One that also gets the faults taken inside system calls, or -1. */
@@ -74,28 +77,26 @@ static int open_privileged(void)
 
 static int uffd_open_files(pgc_barrier *barrier)
 {
-	return barrier_open_file(&uffd_of(barrier)->pagemap, "/proc/thread-self/pagemap", O_RDONLY);
+	return barrier_open_file(&barrier->files[PAGEMAP], "/proc/thread-self/pagemap", O_RDONLY);
 }
 
 /* One registration for the whole range: it splits no mapping, and changes no page. */
 static int connect_range(pgc_barrier *barrier)
 {
-	struct uffd *uffd = barrier->state;
+	struct descriptor *faults = &barrier->files[FAULTS];
 	struct uffdio_api api = { .api = UFFD_API,
 				  .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED |
 					      UFFD_FEATURE_THREAD_ID };
-	bool privileged =
-		barrier->traps_reads && descriptor_adopt(&uffd->faults, open_privileged());
+	bool privileged = barrier->traps_reads && descriptor_adopt(faults, open_privileged());
 
 	if (!privileged &&
-	    !descriptor_adopt(&uffd->faults,
-			      syscall(SYS_userfaultfd, OPEN_FLAGS | UFFD_USER_MODE_ONLY)))
+	    !descriptor_adopt(faults, syscall(SYS_userfaultfd, OPEN_FLAGS | UFFD_USER_MODE_ONLY)))
 		return barrier_refused("userfaultfd");
-	if (ioctl(uffd->faults.number, UFFDIO_API, &api))
+	if (ioctl(faults->number, UFFDIO_API, &api))
 		return fail(ENOTSUP,
 			    "userfaultfd has no asynchronous write protection (Linux 6.7)");
 	if (uffd_open_files(barrier) ||
-	    uffd_register(uffd->faults.number, barrier->range, UFFDIO_REGISTER_MODE_WP))
+	    uffd_register(faults->number, barrier->range, UFFDIO_REGISTER_MODE_WP))
 		return -1;
 	if (barrier->traps_reads)
 		barrier->capabilities |= privileged ? BARRIER_READ_CAPABILITIES : PGC_BARRIER_READS;
@@ -105,47 +106,31 @@ static int connect_range(pgc_barrier *barrier)
 /* Closing is not enough while a child still holds a copy of the descriptor. */
 static void unregister(pgc_barrier *barrier)
 {
-	struct uffd *uffd = barrier->state;
-
 	keeper_retire(barrier);
 	chunks_forget(barrier);
-	if (descriptor_is_ours(&uffd->faults))
-		uffd_unregister(uffd->faults.number, barrier->range);
+	if (descriptor_is_ours(&barrier->files[FAULTS]))
+		uffd_unregister(barrier->files[FAULTS].number, barrier->range);
 	disconnect(barrier);
-}
-
-static void close_files(pgc_barrier *barrier)
-{
-	disconnect(barrier);
-	descriptor_close(&uffd_of(barrier)->pagemap);
 }
 
 static void uffd_fork_child(pgc_barrier *barrier)
 {
 	keeper_fork_child(barrier);
 	chunks_forget(barrier);
-	close_files(barrier);
+	barrier_close_files(barrier);
+	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 }
 
 static void uffd_close(pgc_barrier *barrier)
 {
 	unregister(barrier);
 	keeper_close(barrier);
-	close_files(barrier);
-}
-
-static int uffd_open(pgc_barrier *barrier)
-{
-	if (!connect_range(barrier))
-		return 0;
-	close_files(barrier);
-	return -1;
 }
 
 /* If this is refused, so is the piece's next scan, and recovering registers the whole range. */
 static int uffd_extend(pgc_barrier *barrier, struct range piece)
 {
-	const struct descriptor *faults = &uffd_of(barrier)->faults;
+	const struct descriptor *faults = &barrier->files[FAULTS];
 
 	if (descriptor_is_ours(faults))
 		uffd_register(faults->number, piece, UFFDIO_REGISTER_MODE_WP);
@@ -156,12 +141,9 @@ static int uffd_untrack(pgc_barrier *barrier, struct range range)
 {
 	struct uffdio_writeprotect lift = { .range = { range.start, range_size(range) },
 					    .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
-	int faults = barrier_descriptor(&uffd_of(barrier)->faults);
+	int faults = barrier_descriptor(&barrier->files[FAULTS]);
 
-	if (faults < 0)
-		return -1;
-	return ioctl(faults, UFFDIO_WRITEPROTECT, &lift) ? barrier_refused("UFFDIO_WRITEPROTECT") :
-							   0;
+	return faults < 0 ? -1 : UFFD_CALL(faults, UFFDIO_WRITEPROTECT, &lift);
 }
 
 int uffd_recover(pgc_barrier *barrier)
@@ -177,12 +159,10 @@ int uffd_recover(pgc_barrier *barrier)
 
 static int uffd_harvest_begin(pgc_barrier *barrier)
 {
-	struct uffd *uffd = barrier->state;
-
 	/* With a keeper, the scan would not notice that the program has closed this one. */
-	if (barrier->traps_reads && barrier_descriptor(&uffd->faults) < 0)
+	if (barrier->traps_reads && barrier_descriptor(&barrier->files[FAULTS]) < 0)
 		return -1;
-	return barrier_descriptor(&uffd->pagemap) < 0 ? -1 : 0;
+	return barrier_descriptor(&barrier->files[PAGEMAP]) < 0 ? -1 : 0;
 }
 
 int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool rearm,
@@ -204,7 +184,7 @@ int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool re
 			.required = CATEGORY_WRITTEN,
 			.returned = CATEGORY_WRITTEN,
 		};
-		int count = ioctl(uffd->pagemap.number, SCAN_IOCTL, &request);
+		int count = ioctl(barrier->files[PAGEMAP].number, SCAN_IOCTL, &request);
 
 		++*calls;
 		if (count < 0)
@@ -230,7 +210,7 @@ const struct barrier_backend uffd_backend = {
 			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
 	.fault_cost = 8,
 	.silent_faults = true,
-	.open = uffd_open,
+	.open = connect_range,
 	.close = uffd_close,
 	.extend = uffd_extend,
 	.harvest_begin = uffd_harvest_begin,

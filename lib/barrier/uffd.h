@@ -6,6 +6,8 @@
 
 #include <pthread.h>
 
+enum { FAULTS, PAGEMAP }; /* in barrier->files */
+
 struct scan_run {
 	uint64_t start, end, categories;
 };
@@ -38,7 +40,6 @@ struct keeper {
 };
 
 struct uffd {
-	struct descriptor faults, pagemap;
 	struct scan_run runs[512];
 
 	/* The read barrier's. */

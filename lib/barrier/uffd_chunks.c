@@ -61,7 +61,7 @@ static bool arm_span(pgc_barrier *barrier, size_t from, size_t to)
 {
 	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 	struct range range = span(barrier, from, to);
-	int faults = barrier_descriptor(&uffd_of(barrier)->faults);
+	int faults = barrier_descriptor(&barrier->files[FAULTS]);
 
 	if (faults < 0 || madvise((void *)range.start, range_size(range), MADV_POPULATE_READ) ||
 	    uffd_register(faults, range, UFFDIO_REGISTER_MODE_WP | UFFDIO_REGISTER_MODE_MISSING))
@@ -155,7 +155,7 @@ static int release(pgc_barrier *barrier, struct range range)
 	int faults = 0;
 
 	if (bitmap_next_set(armed, first, end) < end)
-		faults = barrier_descriptor(&uffd_of(barrier)->faults);
+		faults = barrier_descriptor(&barrier->files[FAULTS]);
 	if (faults < 0)
 		return -1;
 	for_each_set_run(run, armed, from, to)

@@ -153,7 +153,7 @@ static uintptr_t longest_awaited(const pgc_barrier *barrier)
 
 uintptr_t uffd_awaited(pgc_barrier *barrier)
 {
-	const struct descriptor *faults = &uffd_of(barrier)->faults;
+	const struct descriptor *faults = &barrier->files[FAULTS];
 	struct keeper *keeper = keeper_of(barrier);
 	uintptr_t page = longest_awaited(barrier);
 	uint64_t now = os_now_ns();
@@ -260,7 +260,7 @@ static void let_go_of(struct range range)
 /* It must not hold the program's files open. */
 static void keep_descriptor(pgc_barrier *barrier)
 {
-	struct descriptor faults = uffd_of(barrier)->faults;
+	struct descriptor faults = barrier->files[FAULTS];
 
 	if (close_range(faults.number + 1, ~0U, CLOSE_RANGE_UNSHARE))
 		return;
@@ -319,7 +319,7 @@ void keeper_retire(pgc_barrier *barrier)
 	if (!keeper_is_listening(barrier))
 		return;
 	/* If a seccomp filter refuses ioctl, only the last close ends our wait at the doorbell. */
-	descriptor_close(&uffd_of(barrier)->faults);
+	descriptor_close(&barrier->files[FAULTS]);
 	keeper_ask(barrier, NULL);
 }
 
@@ -357,7 +357,7 @@ int keeper_start(pgc_barrier *barrier)
 
 bool keeper_connect(pgc_barrier *barrier)
 {
-	const struct descriptor *faults = &uffd_of(barrier)->faults;
+	const struct descriptor *faults = &barrier->files[FAULTS];
 	struct keeper *keeper = keeper_of(barrier);
 
 	if (load_acquire(keeper->state) == READY && descriptor_is_ours(faults) &&

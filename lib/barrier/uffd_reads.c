@@ -36,7 +36,7 @@ static int uffd_trap_reads(pgc_barrier *barrier)
 static void note_written(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
 {
 	uint64_t *written = uffd_of(barrier)->written, calls = 0;
-	bool can_scan = descriptor_is_ours(&uffd_of(barrier)->pagemap);
+	bool can_scan = descriptor_is_ours(&barrier->files[PAGEMAP]);
 
 	for (size_t i = 0; i < count;) {
 		struct range near = { pages[i], pages[i] };
@@ -116,7 +116,7 @@ int uffd_copy_back(pgc_barrier *barrier, int faults, struct range *range)
 /* Returns 0 or an error number. */
 static int bring_back(pgc_barrier *barrier, struct range range)
 {
-	const struct descriptor *faults = &uffd_of(barrier)->faults;
+	const struct descriptor *faults = &barrier->files[FAULTS];
 	int error = descriptor_is_ours(faults) ? uffd_copy_back(barrier, faults->number, &range) :
 						 EBADF;
 

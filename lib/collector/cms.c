@@ -48,6 +48,7 @@ static enum scope collect(struct collection collection)
 
 const struct collector cms_collector = {
 	.name = "cms",
+	.title = "Concurrent Mark Sweep",
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.plan = &plan,

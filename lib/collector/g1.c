@@ -110,6 +110,7 @@ static enum scope collect(struct collection collection)
 
 const struct collector g1_collector = {
 	.name = "g1",
+	.title = "G1",
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.plan = &plan,

@@ -5,6 +5,7 @@
 
 const struct collector parallel_collector = {
 	.name = "parallel",
+	.title = "Parallel",
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.traits = { .slack_percent = 150, .adapts = true, .survivors = SURVIVORS_ELASTIC },

@@ -25,6 +25,7 @@ enum scope collect_generations(struct collection collection)
 
 const struct collector serial_collector = {
 	.name = "serial",
+	.title = "Serial",
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.traits = { .slack_percent = 150 },

@@ -68,6 +68,7 @@ static enum scope collect(struct collection collection)
 
 const struct collector z_collector = {
 	.name = "z",
+	.title = "The Z Garbage Collector",
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.plan = &plan,

@@ -54,30 +54,13 @@ int event_init(void)
 	return log_start(start_ns);
 }
 
-/* Readers of HotSpot's logs choose their parser by these words. */
-static const char *title_of(const char *collector)
-{
-	static const char *const titles[][2] = {
-		{ "serial", "Serial" },
-		{ "parallel", "Parallel" },
-		{ "cms", "Concurrent Mark Sweep" },
-		{ "g1", "G1" },
-		{ "z", "The Z Garbage Collector" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-		if (!strcmp(collector, titles[i][0]))
-			return titles[i][1];
-	return collector;
-}
-
 void event_heap_ready(const struct heap_description *description, const struct heap_usage *usage)
 {
 	described = *description;
 	counters_start(description, usage, start_ns);
 	probes_announce();
 
-	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %s", title_of(described.collector));
+	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %s", described.title ?: described.collector);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Version: " PAGEGC_VERSION);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Process: %d", getpid());
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Region Size: %zuK",

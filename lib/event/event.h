@@ -32,6 +32,7 @@ struct heap_description {
 	const char *collector, *barrier;
 	size_t heap_min, heap_max, region_size;
 	unsigned int workers;
+	const char *title; /* HotSpot's, if any: readers of its logs choose their parser by it */
 };
 
 /* Starts the log, as `options` say. Returns 0, or -1 through fail(). It may be called again. */
