@@ -51,20 +51,14 @@ static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t 
 {
 	bool sent = info->si_code <= 0;
 
-	if (action->sa_handler == SIG_IGN && sent)
-		return;
-	if (!os_is_handler(action->sa_handler)) {
+	if (os_is_handler(action->sa_handler)) {
+		os_pass_signal_on(action, SIGSEGV, info, context, NULL);
+	} else if (action->sa_handler != SIG_IGN || !sent) {
 		LIBC(sigaction)(SIGSEGV, &default_action, NULL);
 		/* A real fault happens again on return, and the core dump shows its place. */
 		if (sent)
 			raise(SIGSEGV);
-		return;
 	}
-	os_mask_signals(SIG_SETMASK, os_handler_mask(action, SIGSEGV, context));
-	if (action->sa_flags & SA_SIGINFO)
-		action->sa_sigaction(SIGSEGV, info, context);
-	else
-		action->sa_handler(SIGSEGV);
 }
 
 static void on_fault(int signal_number, siginfo_t *info, void *context)

@@ -27,7 +27,7 @@ static struct handlers {
 
 static __thread bool was_called;
 
-/* The kernel passes all three arguments whatever the flags, and some handlers rely on that. */
+/* Even without SA_SIGINFO it has all three arguments. */
 static void on_signal(int number, siginfo_t *info, void *context)
 {
 	stop_run_handler((void *)load_acquire(programs_handlers[number].by_siginfo[0]), number,

@@ -58,10 +58,17 @@ static inline bool os_is_handler(sighandler_t handler)
 	       handler != SIG_ERR;
 }
 
-/* What the kernel would block while the handler of `action` runs. */
-static inline uint64_t os_handler_mask(const struct sigaction *action, int number,
-				       const ucontext_t *interrupted)
+/*
+ * For a handler of ours that stands in front of the program's: runs the handler of `action` as the
+ * kernel would have. That passes all three arguments whatever the flags, and some handlers rely on
+ * it. `spare` may take signals out of the mask, or be NULL.
+ */
+static inline void os_pass_signal_on(const struct sigaction *action, int number, siginfo_t *info,
+				     ucontext_t *interrupted, uint64_t (*spare)(uint64_t mask))
 {
-	return os_signals_of(&interrupted->uc_sigmask) | os_signals_of(&action->sa_mask) |
-	       (action->sa_flags & SA_NODEFER ? 0 : os_signal_bit(number));
+	uint64_t mask = os_signals_of(&interrupted->uc_sigmask) | os_signals_of(&action->sa_mask) |
+			(action->sa_flags & SA_NODEFER ? 0 : os_signal_bit(number));
+
+	os_mask_signals(SIG_SETMASK, spare ? spare(mask) : mask);
+	action->sa_sigaction(number, info, interrupted);
 }

@@ -110,8 +110,7 @@ static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
 		return;
 	if (action.sa_flags & SA_RESETHAND)
 		WRITE_ONCE(behind[number].handler, SIG_DFL);
-	os_mask_signals(SIG_SETMASK, stop_signal_spare(os_handler_mask(&action, number, ucontext)));
-	action.sa_sigaction(number, info, ucontext);
+	os_pass_signal_on(&action, number, info, ucontext, stop_signal_spare);
 }
 
 static void on_shared_signal(int number, siginfo_t *info, void *ucontext)

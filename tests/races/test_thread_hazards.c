@@ -381,6 +381,29 @@ static void the_program_handles_its_own_faults(void)
 	collect_during(fault_and_store, 1, 40);
 }
 
+static void unguard_by_context(int number, siginfo_t *unfilled, void *context)
+{
+	(void)unfilled;
+	CHECK(((ucontext_t *)context)->uc_mcontext.gregs[REG_CR2] == (greg_t)guarded);
+	unguard(number);
+}
+
+static void fault_with_a_plain_handler(void)
+{
+	guarded = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK(sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = unguard_by_context }, NULL) ==
+	      0);
+	*(volatile char *)guarded = 1;
+	CHECK(handled == 1);
+}
+
+/* The kernel passes it whatever the flags, and the trampoline of a parked thread reads it. */
+static void a_fault_that_is_passed_on_has_its_context(void **state)
+{
+	(void)state;
+	expect_success("collector=serial,barrier=mprotect", fault_with_a_plain_handler);
+}
+
 static void *allocate_and_wait(void *unused)
 {
 	struct chain *chain = new_chain(1);
@@ -466,6 +489,7 @@ int main(void)
 		HEAP_TEST(threads_that_block_and_wait_for_all_signals),
 		HEAP_TEST(system_calls_restart_or_are_spared),
 		HEAP_TEST(the_program_handles_its_own_faults),
+		cmocka_unit_test(a_fault_that_is_passed_on_has_its_context),
 		HEAP_TEST(a_thread_that_slipped_past_attaches_by_allocating),
 		cmocka_unit_test(no_allocation_or_collection_is_a_cancellation_point),
 		cmocka_unit_test(a_cpp_program_with_either_library),
