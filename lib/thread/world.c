@@ -6,7 +6,6 @@
 #include "os/os.h"
 #include "os/rebind.h"
 #include "os/signals.h"
-#include "os/spawn.h"
 #include "os/tls.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
@@ -94,11 +93,6 @@ int world_init(void)
 	streams_park_in_waits();
 	HOLD_HEAP_LOCK;
 	return stop_init();
-}
-
-int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void *argument)
-{
-	return loader_is_held() ? EDEADLK : os_spawn_with_full_stack(thread, start, argument);
 }
 
 /* Or a thread that collects in a loop would stop the others again before they had woken. */

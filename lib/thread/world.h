@@ -19,8 +19,6 @@ int world_init(void);
  */
 int world_attach(void);
 
-int world_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void *argument);
-
 /* Guards the heap and the list of threads. A waiter can be stopped; the holder never is. */
 void heap_lock(void);
 void heap_unlock(void);
