@@ -149,7 +149,7 @@ static void unload(void *loader, void *data)
 /* Under the heap lock, which it lets go of meanwhile. Its frame must not outlive the call. */
 static no_inline bool run_one(void)
 {
-	struct pgc_ref *ref = finalizers.due ? queue_pop(finalizers.due) : NULL;
+	struct pgc_ref *ref = finalizers.due ? references_dequeue(finalizers.due) : NULL;
 
 	if (ref) {
 		struct pgc_ref held = take_finalizer(ref);

@@ -7,7 +7,7 @@
 
 uint64_t identity_hash(const char *call, const void *object)
 {
-	if (require_heap(call) || world_attach())
+	if (attach_to_heap(call))
 		return 0;
 
 	HOLD_HEAP_LOCK;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* pagegc/inspect.h: each call runs a full collection, and then asks inspect/. */
-#include "inspect/inspect.h"
 #include "api/finalizers.h"
 #include "api/init.h"
 #include "api/loaders.h"
@@ -8,9 +7,10 @@
 #include "base/tree.h"
 #include "cycle/allocate.h"
 #include "cycle/pauses.h"
-#include "heap/reference.h"
+#include "inspect/inspect.h"
 #include "thread/background.h"
 #include "thread/world.h"
+#include "weak/references.h"
 
 #include <stdlib.h>
 #include <string.h>

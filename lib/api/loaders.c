@@ -11,7 +11,6 @@
 #include "thread/world.h"
 #include "weak/weak.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #define METASPACE_SLACK (4 * MIB)

@@ -5,7 +5,6 @@
 #include "concurrent/weak_cycle.h"
 #include "os/os.h"
 #include "thread/world.h"
-#include "weak/references.h"
 
 static int check_model(const char *call, const struct pgc_ref *model)
 {
@@ -24,12 +23,8 @@ static int check_model(const char *call, const struct pgc_ref *model)
 int reference_fill(const char *call, struct pgc_ref *ref, const struct pgc_ref *model)
 {
 	HOLD_HEAP_LOCK;
-	if (check_model(call, model) || references_add(ref))
+	if (check_model(call, model) || references_add(ref, model))
 		return -1;
-	*ref = *model;
-	ref->made_after = heap.markings_ended;
-	/* In a full heap, even a small object may start old. */
-	pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / sizeof(void *));
 	reference_hold((uintptr_t)ref, relocation_hold);
 	return 0;
 }
@@ -122,17 +117,6 @@ pgc_queue *pgc_queue_new(void)
 	return new_own_object(__func__, TYPE_QUEUE);
 }
 
-struct pgc_ref *queue_pop(struct pgc_queue *queue)
-{
-	struct pgc_ref *ref = queue->first;
-
-	if (ref) {
-		SET_SLOT(queue->first, ref->next);
-		ref->next = NULL;
-	}
-	return ref;
-}
-
 pgc_ref *pgc_queue_take(pgc_queue *queue, int timeout_ms)
 {
 	uint64_t deadline = timeout_ms < 0 ? OS_FOREVER :
@@ -146,7 +130,7 @@ pgc_ref *pgc_queue_take(pgc_queue *queue, int timeout_ms)
 		HOLD_HEAP_LOCK;
 		enqueued = READ_ONCE(references_enqueued);
 		if (queue->first)
-			return queue_pop(queue);
+			return references_dequeue(queue);
 	} while (os_await_change(&references_enqueued, enqueued, deadline));
 	fail(EAGAIN, "the queue is empty");
 	return NULL;

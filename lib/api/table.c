@@ -96,7 +96,7 @@ static void unlink_cleared(pgc_table *table)
 {
 	while (READ_ONCE(table->cleared->first)) {
 		HOLD_HEAP_LOCK;
-		unlink_entry(table, queue_pop(table->cleared));
+		unlink_entry(table, references_dequeue(table->cleared));
 	}
 }
 

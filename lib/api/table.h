@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
-#include "heap/reference.h"
+#include "weak/references.h"
 
 struct pgc_table {
 	/* Pointer slots. */

@@ -5,7 +5,6 @@
 #include "os/array.h"
 #include "thread/background.h"
 #include "thread/world.h"
-#include "weak/weak.h"
 
 enum { EXAMINED_AT_ONCE = 256, PATIENT_ROUNDS = 8 };
 
@@ -271,18 +270,13 @@ static bool clear_young(void)
 	return true;
 }
 
-static bool has_dirtied_enough(void)
-{
-	return !*progress.pages_left;
-}
-
 bool weak_cycle_clear(size_t *pages_left)
 {
 	progress.pages_left = pages_left;
 
 	bool is_done =
 		(progress.has_cleared_young || clear_young()) &&
-		weak_prune(list, &progress.uncleared, leaves_list, remove_old, has_dirtied_enough);
+		weak_list_prune(list, &progress.uncleared, leaves_list, remove_old, pages_left);
 
 	references_announce();
 	return is_done;

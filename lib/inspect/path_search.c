@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The path from a root to an object: a breadth-first walk, from the likeliest roots first. */
-#include "heap/reference.h"
 #include "heap/slots.h"
 #include "inspect/inspect.h"
 #include "roots/roots.h"
 #include "thread/mutator.h"
+#include "weak/references.h"
 
 static bool is_over(const struct path_search *search)
 {

@@ -36,11 +36,9 @@ typedef void (*GC_on_heap_resize_proc)(GC_word size);
 
 extern GC_word GC_gc_no, GC_free_space_divisor, GC_non_gc_bytes;
 extern int GC_all_interior_pointers, GC_dont_gc, GC_no_dls, GC_find_leak, GC_parallel;
-extern int GC_finalize_on_demand, GC_java_finalization;
 extern unsigned long GC_time_limit;
 extern char *GC_stackbottom;
 extern void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
-extern GC_oom_func GC_oom_fn;
 
 void GC_init(void);
 void GC_enable_incremental(void);
@@ -59,7 +57,7 @@ void *GC_call_with_gc_active(GC_fn_type function, void *data);
 
 #pragma GCC visibility pop
 
-/* For the many calls that are one expression. They take no lock, so callbacks may use them. */
+/* For the many calls that are one expression. Settings take no lock, so callbacks may use them. */
 #define FORWARD(type, name, parameters, expression) \
 	EXPORT type name parameters                 \
 	{                                           \

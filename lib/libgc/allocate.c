@@ -5,7 +5,6 @@
 #include "space/cells/cache.h"
 #include "thread/mutator.h"
 
-#include <errno.h>
 #include <string.h>
 
 /* What is left of a list at a pause becomes old, so lists are short. */
@@ -19,7 +18,7 @@ static void *give_up(size_t size)
 	return NULL;
 }
 
-GC_oom_func GC_oom_fn = give_up;
+EXPORT GC_oom_func GC_oom_fn = give_up;
 GC_word GC_non_gc_bytes;
 
 SETTING(GC_oom_func, oom_fn, GC_oom_fn)

@@ -222,15 +222,8 @@ static void change_disabled(int change)
 	WRITE_ONCE(GC_dont_gc, GC_dont_gc + change);
 }
 
-EXPORT void GC_disable(void)
-{
-	change_disabled(1);
-}
-
-EXPORT void GC_enable(void)
-{
-	change_disabled(-1);
-}
+FORWARD(void, GC_disable, (void), change_disabled(1))
+FORWARD(void, GC_enable, (void), change_disabled(-1))
 
 /* No memory is touched: old objects may fill that much before they are marked. */
 EXPORT int GC_expand_hp(size_t size)

@@ -15,7 +15,7 @@ struct finalizer_closure {
 	void *data;
 };
 
-int GC_finalize_on_demand, GC_java_finalization = 1;
+EXPORT int GC_finalize_on_demand, GC_java_finalization = 1;
 EXPORT GC_plain_proc GC_finalizer_notifier;
 
 bool finalizers_are_ready;

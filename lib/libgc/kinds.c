@@ -4,6 +4,7 @@
 #include "libgc/internal.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
 	RESERVED_PROCEDURES = 8, /* programs number these themselves */
@@ -39,8 +40,7 @@ void define_own_kinds(void)
 		[KIND_TYPED_ARRAY] = { .scan = SCAN_ARRAY, .is_cleared = true },
 	};
 
-	for (size_t i = 0; i < OWN_KINDS; i++)
-		cells.kinds[i] = own[i];
+	memcpy(cells.kinds, own, sizeof(own));
 }
 
 void check_kind(int kind)
@@ -118,10 +118,10 @@ EXPORT struct mark_stack_entry *GC_mark_and_push(void *object, struct mark_stack
 static GC_word follow_place(GC_word descriptor, uintptr_t cell)
 {
 	intptr_t offset = (intptr_t)(descriptor & ~(GC_word)DESCRIPTOR_TAGS);
-	uintptr_t type = *heap_word(cell);
+	uintptr_t type = ambiguous_load(cell);
 
 	if (offset >= 0)
-		return *heap_word(cell + offset);
+		return ambiguous_load(cell + offset);
 	return type ? *(GC_word *)(type - offset - INDIRECT_BIAS) : 0;
 }
 
@@ -136,7 +136,8 @@ void scan_client_cell(struct range cell, struct root_visitor *visitor)
 		for (size_t word = 0; descriptor && word < range_size(cell) / sizeof(void *);
 		     word++)
 			if (descriptor_has_word(descriptor, word))
-				report_value(visitor, heap_word(cell.start)[word]);
+				report_value(visitor,
+					     ambiguous_load(cell.start + word * sizeof(void *)));
 		return;
 	}
 
@@ -147,7 +148,7 @@ void scan_client_cell(struct range cell, struct root_visitor *visitor)
 		fatal("the object at %p names a mark procedure that does not exist",
 		      (void *)cell.start);
 	pushing_to = visitor;
-	procedure(heap_word(cell.start), stack, stack + ARRAY_SIZE(stack),
+	procedure(heap_memory(cell.start), stack, stack + ARRAY_SIZE(stack),
 		  descriptor >> ARGUMENT_SHIFT);
 	pushing_to = NULL;
 }
@@ -170,7 +171,7 @@ EXPORT GC_word GC_make_descriptor(const GC_word *bitmap, size_t bits)
 	if (!copy)
 		return length;
 	copy->words = words;
-	__builtin_memcpy(copy->bits, bitmap, bitmap_bytes(words));
+	memcpy(copy->bits, bitmap, bitmap_bytes(words));
 	return (GC_word)copy << ARGUMENT_SHIFT | LONG_BITMAP;
 }
 
@@ -189,7 +190,7 @@ static void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
 	if (!object && !(object = allocate_exactly(kind, cell_size)))
 		return out_of_memory(size);
 
-	uintptr_t *end = heap_word(cell_around((uintptr_t)object).end);
+	uintptr_t *end = heap_memory(cell_around((uintptr_t)object).end);
 
 	if (stride)
 		end[-2] = stride;

@@ -49,11 +49,6 @@ static int drop(struct weak_table *links, void **link)
 	return record != NULL;
 }
 
-EXPORT int GC_general_register_disappearing_link(void **link, const void *object)
-{
-	return add(&short_links, link, object, __func__);
-}
-
 EXPORT int GC_register_disappearing_link(void **link)
 {
 	void *object = GC_base(link);
@@ -63,27 +58,13 @@ EXPORT int GC_register_disappearing_link(void **link)
 	return add(&short_links, link, object, __func__);
 }
 
-EXPORT int GC_register_long_link(void **link, const void *object)
-{
-	return add(&long_links, link, object, __func__);
-}
+FORWARD(int, GC_general_register_disappearing_link, (void **link, const void *object),
+	add(&short_links, link, object, __func__))
+FORWARD(int, GC_move_disappearing_link, (void **from, void **to),
+	move(&short_links, from, to, __func__))
+FORWARD(int, GC_unregister_disappearing_link, (void **link), drop(&short_links, link))
 
-EXPORT int GC_move_disappearing_link(void **from, void **to)
-{
-	return move(&short_links, from, to, __func__);
-}
-
-EXPORT int GC_move_long_link(void **from, void **to)
-{
-	return move(&long_links, from, to, __func__);
-}
-
-EXPORT int GC_unregister_disappearing_link(void **link)
-{
-	return drop(&short_links, link);
-}
-
-EXPORT int GC_unregister_long_link(void **link)
-{
-	return drop(&long_links, link);
-}
+FORWARD(int, GC_register_long_link, (void **link, const void *object),
+	add(&long_links, link, object, __func__))
+FORWARD(int, GC_move_long_link, (void **from, void **to), move(&long_links, from, to, __func__))
+FORWARD(int, GC_unregister_long_link, (void **link), drop(&long_links, link))

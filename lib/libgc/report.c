@@ -108,7 +108,6 @@ EXPORT void GC_dump_named(const char *name)
 
 EXPORT void GC_dump(void)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	GC_dump_named(NULL);
-	heap_unlock();
 }

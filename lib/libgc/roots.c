@@ -241,12 +241,7 @@ EXPORT void GC_push_all(void *start, void *end)
 }
 
 ALIAS(GC_push_all_eager, GC_push_all);
-
-EXPORT void GC_push_conditional(void *start, void *end, int all)
-{
-	(void)all;
-	GC_push_all(start, end);
-}
+ALIAS(GC_push_conditional, GC_push_all);
 
 /* The roots that come and go are those of loaded objects. */
 EXPORT int GC_is_tmp_root(void *address)

@@ -6,7 +6,6 @@
 #include "thread/workers.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
 
@@ -28,6 +27,7 @@ static __thread bool is_unregistered;
 
 SETTING(GC_on_thread_event_proc, on_thread_event, on_thread_event)
 GETTER(int, GC_get_parallel, READ_ONCE(GC_parallel))
+GETTER(int, GC_is_thread_suspended, false)
 
 static bool is_attached(void)
 {
@@ -202,12 +202,6 @@ EXPORT void GC_start_world_external(void)
 	world_resume();
 	this_mutator.context = NULL;
 	heap_unlock();
-}
-
-EXPORT int GC_is_thread_suspended(void *thread)
-{
-	(void)thread;
-	return false;
 }
 
 /* On the creator's stack: to allocate it would attach the creator, and could run finalizers. */

@@ -2,8 +2,8 @@
 #include "verify/census.h"
 #include "concurrent/marker.h"
 #include "heap/cards.h"
-#include "heap/reference.h"
 #include "heap/regions.h"
+#include "weak/references.h"
 
 #include <stdio.h>
 

@@ -11,8 +11,8 @@
  * And a few losses do not count where slots have kept many such objects, as for the pointer to a
  * parent. Any stale word on a stack may keep a child that has outlived its parent.
  */
-#include "heap/reference.h"
 #include "verify/census.h"
+#include "weak/references.h"
 
 /* Where the linker puts a program that is not position-independent. */
 #define LOWEST_ADDRESS (4 * MIB)

@@ -24,6 +24,7 @@ static void put_off_doubtful(bool only_young, void (*after_searches)(void))
 			cell_finalizers.put_off++;
 			cell_keep(record->key);
 		}
+	/* What mark procedures did during the searches has marked nothing. */
 	after_searches();
 	if (cell_finalizers.put_off != before)
 		cell_trace();

@@ -7,7 +7,6 @@
 #include "weak/identities.h"
 #include "heap/model.h"
 #include "os/array.h"
-#include "weak/weak.h"
 
 #include <string.h>
 
@@ -145,7 +144,7 @@ static bool is_dead(uintptr_t object)
 
 bool identities_drop_white(size_t *left)
 {
-	return weak_prune(list, left, is_dead, remove_old, NULL);
+	return weak_list_prune(list, left, is_dead, remove_old, NULL);
 }
 
 void identities_forward(uintptr_t (*new_address)(uintptr_t object))

@@ -14,5 +14,5 @@ uint64_t identity_of(uintptr_t object);
 void identities_process(const struct reachability *trace);
 void identities_forward(uintptr_t (*new_address)(uintptr_t object));
 void identities_settle(void);
-/* On the terms of weak_prune. */
+/* On the terms of weak_list_prune. */
 bool identities_drop_white(size_t *left);

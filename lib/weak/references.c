@@ -4,6 +4,7 @@
 #include "heap/model.h"
 #include "heap/slots.h"
 #include "os/array.h"
+#include "trace/reachability.h"
 #include "weak/waiters.h"
 
 #include <string.h>
@@ -25,18 +26,12 @@ struct closure {
 	bool has_kept;
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
-#define for_each_young_entry(entry)                                      \
-	for (struct weak_entry *entry = list->entries + list->old_count; \
-	     (entry) < list->entries + list->count; (entry)++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* A dead reference still lies where it was, and may yet be revived from there. */
-static struct pgc_ref *current_ref(const struct closure *closure, const struct weak_entry *entry)
+static struct pgc_ref *current_ref(const struct reachability *trace, uintptr_t object)
 {
-	uintptr_t moved = closure->trace->survivor(entry->object);
+	uintptr_t moved = trace->survivor(object);
 
-	return ref_at(moved ? moved : entry->object);
+	return ref_at(moved ? moved : object);
 }
 
 static bool keeps_referent(const struct pgc_ref *ref)
@@ -44,12 +39,18 @@ static bool keeps_referent(const struct pgc_ref *ref)
 	return ref->kind == REF_SOFT && READ_ONCE(ref->last_read) >= references_soft_cutoff;
 }
 
-int references_add(struct pgc_ref *ref)
+int references_add(struct pgc_ref *ref, const struct pgc_ref *model)
 {
 	if (!array_reserve(&buckets.items, &buckets.bytes,
 			   sizeof(*buckets.items) << waiters_bucket_bits(list->count + 1)))
 		return fail_to_track(list->count);
-	return weak_list_add(list, (uintptr_t)ref, 0);
+	if (weak_list_add(list, (uintptr_t)ref, 0))
+		return -1;
+	*ref = *model;
+	ref->made_after = heap.markings_ended;
+	/* In a full heap, even a small object may start old. */
+	pgc_copy_and_mark(ref, model, offsetof(struct pgc_ref, referent) / SLOT_SIZE);
+	return 0;
 }
 
 void references_set_soft_lifetime(uint64_t ms)
@@ -115,8 +116,8 @@ static uintptr_t follow_if_due(struct closure *closure, struct pgc_ref *ref, uin
 
 static void follow_or_wait(struct closure *closure, size_t index)
 {
-	const struct weak_entry *entry = &list->entries[index];
-	uintptr_t awaited = follow_if_due(closure, current_ref(closure, entry), entry->object);
+	uintptr_t object = list->entries[index].object;
+	uintptr_t awaited = follow_if_due(closure, current_ref(closure->trace, object), object);
 
 	if (awaited)
 		waiters_add(&closure->waiters, index, awaited);
@@ -147,12 +148,12 @@ static void close_over(struct closure *closure)
  * Before anything is revived: weak and soft references learn that their referents are dead, and
  * finalizers that they are due.
  */
-static void clear_weak(const struct closure *closure)
+static void clear_weak(const struct reachability *trace)
 {
-	for_each_young_entry(entry) {
-		struct pgc_ref *ref = current_ref(closure, entry);
+	for (size_t i = list->old_count; i < list->count; i++) {
+		struct pgc_ref *ref = current_ref(trace, list->entries[i].object);
 
-		if (!ref->referent || closure->trace->survivor(ref->referent))
+		if (!ref->referent || trace->survivor(ref->referent))
 			continue;
 		if (ref->kind == REF_FINAL) {
 			ref->kind = REF_FINAL_DUE;
@@ -188,6 +189,17 @@ void references_enqueue(struct pgc_ref *ref, uintptr_t referent)
 	has_enqueued = true;
 }
 
+struct pgc_ref *references_dequeue(struct pgc_queue *queue)
+{
+	struct pgc_ref *ref = queue->first;
+
+	if (ref) {
+		store(&queue->first, ref->next);
+		ref->next = NULL;
+	}
+	return ref;
+}
+
 void references_announce(void)
 {
 	if (!has_enqueued)
@@ -220,12 +232,12 @@ static bool is_held_back(uintptr_t ref)
 }
 
 /* Returns whether the reference, which is alive, stays on the list. */
-static bool conclude(struct closure *closure, struct pgc_ref *ref)
+static bool conclude(const struct reachability *trace, struct pgc_ref *ref)
 {
-	uintptr_t referent = ref->referent ? closure->trace->survivor(ref->referent) : 0;
+	uintptr_t referent = ref->referent ? trace->survivor(ref->referent) : 0;
 
 	if (referent && ref->kind != REF_FINAL_DUE) {
-		update(ref, referent, closure->trace->survivor);
+		update(ref, referent, trace->survivor);
 		return true;
 	}
 	if (!ref->referent && !ref->is_newly_cleared)
@@ -255,15 +267,15 @@ void references_process(const struct reachability *trace)
 	if (trace->covers_old)
 		pick_from_old(trace);
 	close_over(&closure);
-	clear_weak(&closure);
+	clear_weak(trace);
 	if (trace->reach_inferred)
 		trace->reach_inferred(trace->argument);
 	close_over(&closure);
 
-	for_each_young_entry(entry) {
-		entry->object = trace->survivor(entry->object);
-		if (entry->object && !conclude(&closure, ref_at(entry->object)))
-			entry->object = 0;
+	for (size_t i = list->old_count; i < list->count; i++) {
+		uintptr_t object = trace->survivor(list->entries[i].object);
+
+		list->entries[i].object = object && conclude(trace, ref_at(object)) ? object : 0;
 	}
 	weak_list_close_gaps(list);
 	references_announce();
@@ -272,11 +284,11 @@ void references_process(const struct reachability *trace)
 void references_forward(uintptr_t (*new_address)(uintptr_t object))
 {
 	list->old_count = 0;
-	for_each_young_entry(entry) {
-		struct pgc_ref *ref = ref_at(entry->object);
+	for (size_t i = 0; i < list->count; i++) {
+		struct pgc_ref *ref = ref_at(list->entries[i].object);
 
 		update(ref, new_address(ref->referent), new_address);
-		entry->object = new_address(entry->object);
+		list->entries[i].object = new_address(list->entries[i].object);
 	}
 }
 

@@ -7,35 +7,8 @@
 #include "weak/identities.h"
 #include "weak/references.h"
 
-enum { SEEN_AT_ONCE = 256, PRUNED_AT_ONCE = 32 };
-
 /* They are fixed. Among objects with headers that makes them old from the start. */
 static struct weak_list loaders;
-
-/* From the end down, so that a removal disturbs only entries that have had their turn. */
-bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
-		void (*remove)(size_t index), bool (*must_stop)(void))
-{
-	*left = min_size(*left, load_acquire(list->old_count));
-	while (*left) {
-		size_t picked[PRUNED_AT_ONCE], count = 0, index = *left;
-
-		if (background_should_yield() || (must_stop && must_stop()))
-			return false;
-		while (index > left_of(*left, SEEN_AT_ONCE) && count < PRUNED_AT_ONCE)
-			if (must_go(list->entries[--index].object))
-				picked[count++] = index;
-		if (count) {
-			if (!background_lock_heap())
-				return false;
-			for (size_t i = 0; i < count; i++)
-				remove(picked[i]);
-			background_unlock_heap();
-		}
-		*left = index;
-	}
-	return true;
-}
 
 int weak_add_loader(struct loader *loader)
 {
@@ -69,7 +42,7 @@ static bool is_gone(uintptr_t object)
 
 bool weak_unload_removed(size_t *left)
 {
-	return weak_prune(&loaders, left, is_gone, retire, NULL);
+	return weak_list_prune(&loaders, left, is_gone, retire, NULL);
 }
 
 static void process_references(const struct reachability *trace)

@@ -3,19 +3,12 @@
 #pragma once
 #include "heap/metaspace.h"
 #include "trace/reachability.h"
-#include "weak/weak_list.h"
 
 /* Under the heap lock. Returns 0, or -1 through fail(). */
 int weak_add_loader(struct loader *loader);
 
-/*
- * In a background slice or a pause: goes through a list's old part, and takes the heap lock only to
- * remove a few entries at a time. Returns false if it had to yield, or if `must_stop`, which may be
- * NULL, said so. *left starts as SIZE_MAX.
- */
-bool weak_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
-		void (*remove)(size_t index), bool (*must_stop)(void));
-/* On the same terms: retires the loaders whose objects a cycle has removed, and not yet swept. */
+/* On the terms of weak_list_prune: retires the loaders whose objects a cycle has removed, and not
+ * yet swept. */
 bool weak_unload_removed(size_t *left);
 
 /* Each trace calls this when the strong pointers have been followed. It is one or two phases. */

@@ -3,7 +3,7 @@
 #include "os/array.h"
 #include "thread/background.h"
 
-enum { MAX_ENTRIES = 1 << 29 };
+enum { MAX_ENTRIES = 1 << 29, SEEN_AT_ONCE = 256, PRUNED_AT_ONCE = 32 };
 
 int weak_list_add(struct weak_list *list, uintptr_t object, uint64_t note)
 {
@@ -53,4 +53,29 @@ void weak_list_close_gaps(struct weak_list *list)
 		if (list->entries[i].object)
 			list->entries[kept++] = list->entries[i];
 	list->count = kept;
+}
+
+/* From the end down, so that a removal disturbs only entries that have had their turn. */
+bool weak_list_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		     void (*remove)(size_t index), const size_t *budget)
+{
+	*left = min_size(*left, load_acquire(list->old_count));
+	while (*left) {
+		size_t picked[PRUNED_AT_ONCE], count = 0, index = *left;
+
+		if (background_should_yield() || (budget && !*budget))
+			return false;
+		while (index > left_of(*left, SEEN_AT_ONCE) && count < PRUNED_AT_ONCE)
+			if (must_go(list->entries[--index].object))
+				picked[count++] = index;
+		if (count) {
+			if (!background_lock_heap())
+				return false;
+			for (size_t i = 0; i < count; i++)
+				remove(picked[i]);
+			background_unlock_heap();
+		}
+		*left = index;
+	}
+	return true;
 }

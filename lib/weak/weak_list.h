@@ -34,3 +34,11 @@ void weak_list_remove_old(struct weak_list *list, size_t index);
 
 /* Removes the young entries whose object has been set to 0. */
 void weak_list_close_gaps(struct weak_list *list);
+
+/*
+ * In a background slice or a pause: goes through the old part, and takes the heap lock only to
+ * remove a few entries at a time. Returns false if it had to yield, or if `remove` has used up the
+ * budget, which may be NULL. *left starts as SIZE_MAX.
+ */
+bool weak_list_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		     void (*remove)(size_t index), const size_t *budget);

@@ -6,7 +6,7 @@
 
 #include "cycle/cycle.h"
 #include "heap/object.h"
-#include "heap/reference.h"
+#include "weak/references.h"
 #include "os/os.h"
 
 #include <string.h>
