@@ -84,8 +84,6 @@ static void collect_young(struct collection collection)
 	if (collection.is_mixed)
 		PHASE("Choose Collection Set", choose_collection_set());
 	pause_collect_young(&collection);
-	if (collection.is_mixed)
-		candidates_end_collection();
 	/* Survivor regions are scanned beside the program. */
 	if (starts_cycle)
 		start_marking(KIND(REGION_EDEN));

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/candidates.h"
+#include "concurrent/ranking.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "trace/card_scan.h"
-#include "concurrent/ranking.h"
 
 enum { GROUPS = 8 };
 
@@ -103,10 +103,6 @@ void candidates_end_choice(void)
 	cards_hand_over(&cycle_cards, &young_cards);
 	cards_unwatch_remembered();
 	candidates.merged_groups = 0;
-}
-
-void candidates_end_collection(void)
-{
 	if (!candidates.best)
 		cards_stop(&cycle_cards);
 }

@@ -26,8 +26,6 @@ struct region *candidates_best(void);
 size_t candidates_collect_best(void);
 /* The last step before that collection's scan of the cards. */
 void candidates_end_choice(void);
-/* After that collection. */
-void candidates_end_collection(void);
 
 /* Leaves those that remain without holes, until the next sweep. */
 void candidates_abandon(void);

@@ -3,13 +3,13 @@
 #define PREFETCH_DEPTH 32
 
 #include "concurrent/marker.h"
+#include "concurrent/weak_cycle.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "trace/card_scan.h"
-#include "concurrent/weak_cycle.h"
 
 #include <errno.h>
 #include <string.h>
@@ -25,7 +25,7 @@ enum {
 };
 
 static struct {
-	bool has_pending; /* a card may be queued that no running scan will come to */
+	bool has_cards; /* a card may be queued that no running scan will come to */
 	bool is_finalizable;
 	uint64_t deadline;
 } marker;
@@ -113,18 +113,18 @@ static force_inline bool take_white(struct range whole_heap, uintptr_t value, bo
 	return true;
 }
 
-static void leave_pending(struct range slots)
+static void leave_to_cards(struct range slots)
 {
 	/* Whoever takes the card must see that its object is no longer white. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	cards_queue(&cycle_cards, slots);
-	WRITE_ONCE(marker.has_pending, true);
+	WRITE_ONCE(marker.has_cards, true);
 }
 
-static void leave_slot_pending(uintptr_t slot)
+static void leave_slot_to_card(uintptr_t slot)
 {
 	if (region_is_tracked(region_of(slot)))
-		leave_pending(slot_range(slot));
+		leave_to_cards(slot_range(slot));
 }
 
 static force_inline bool goes_by_cards(uint64_t header)
@@ -133,10 +133,10 @@ static force_inline bool goes_by_cards(uint64_t header)
 	return header_cell_size(header) - 1 >= MAX_WHOLE_CELL;
 }
 
-static no_inline void leave_object_pending(uintptr_t object, uint64_t header)
+static no_inline void leave_object_to_cards(uintptr_t object, uint64_t header)
 {
 	if (header_has_pointers(header))
-		leave_pending((struct range){ object, object + object_size(object, header) });
+		leave_to_cards((struct range){ object, object + object_size(object, header) });
 }
 
 /* Under deferred.lock. */
@@ -146,7 +146,7 @@ static force_inline void defer(uintptr_t slot)
 		deferred.slots[deferred.count] = slot;
 		WRITE_ONCE(deferred.count, deferred.count + 1);
 	} else {
-		leave_slot_pending(slot);
+		leave_slot_to_card(slot);
 	}
 }
 
@@ -192,7 +192,7 @@ bool marker_shade(uintptr_t value)
 
 	__atomic_fetch_add(&region_of(value)->marked, header_cell_size(header), __ATOMIC_RELAXED);
 	if (goes_by_cards(header)) {
-		leave_object_pending(value, header);
+		leave_object_to_cards(value, header);
 	} else if (header_has_pointers(header)) {
 		spin_lock(&deferred.lock);
 		object_each_slot(value, header, defer_if_pointer, NULL);
@@ -296,7 +296,7 @@ static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, 
 		tracer->marked += header_cell_size(header);
 	}
 	if (unlikely(goes_by_cards(header))) {
-		leave_object_pending(object, header);
+		leave_object_to_cards(object, header);
 		return (struct reached){ 0 };
 	}
 	return (struct reached){ object, header };
@@ -370,30 +370,32 @@ static void trace_job(unsigned int worker, void *argument)
 	struct run *run = argument;
 	struct card_scanner scanner = { .reader = &cycle_cards, .next_region = &run->next_region };
 	struct gray *gray = gray_join(worker);
-	bool has_cards = run->scans_cards;
+	bool is_scanning = run->scans_cards;
 
 	while (!marker_should_yield()) {
-		if (!take_deferred(gray) &&
-		    !(has_cards = has_cards && card_scan_for_marking(&scanner, gray)))
-			break;
+		if (!take_deferred(gray)) {
+			is_scanning = is_scanning && card_scan_for_marking(&scanner, gray);
+			if (!is_scanning)
+				break;
+		}
 		drain(gray, run);
 	}
 	/* A scan takes its cards out of the queue, so the next can begin at the first region. */
-	if (has_cards)
-		WRITE_ONCE(marker.has_pending, true);
+	if (is_scanning)
+		WRITE_ONCE(marker.has_cards, true);
 	while (gray_find_work(gray))
 		drain(gray, run);
 }
 
 static bool trace_all(bool is_alone)
 {
-	while (deferred.count || marker.has_pending) {
-		struct run run = { is_alone, marker.has_pending, heap.regions };
+	while (deferred.count || marker.has_cards) {
+		struct run run = { is_alone, marker.has_cards, heap.regions };
 
 		if (marker_should_yield())
 			return false;
-		marker.has_pending = false;
-		gray_begin_spilling(heap_range(), leave_slot_pending);
+		marker.has_cards = false;
+		gray_begin_spilling(heap_range(), leave_slot_to_card);
 		if (is_alone)
 			trace_job(0, &run);
 		else
@@ -414,7 +416,7 @@ bool marker_trace_alone(void)
 
 size_t marker_take_changes(void)
 {
-	/* Even if none is counted: an early harvest makes cards pending too. */
-	marker.has_pending = true;
+	/* Even if none is counted: an early harvest queues cards too. */
+	marker.has_cards = true;
 	return cards_take(&cycle_cards);
 }

@@ -4,9 +4,9 @@
  *
  * The old objects of a cycle's start are white (concurrent/white.h), and all that arrive later are
  * not. The invariant: a slot by which an old object that is not white points to a white one is
- * deferred, or lies on a card that is queued, noted, or yet to be harvested. A pause
- * that empties all four, and treats roots and young objects as sources too, leaves nothing
- * reachable white. One that runs out of time has kept the invariant, so marking can simply go on.
+ * deferred, or lies on a card that is queued, noted, or yet to be harvested. A pause that empties
+ * all four, and treats roots and young objects as sources too, leaves nothing reachable white. One
+ * that runs out of time has kept the invariant, so marking can simply go on.
  *
  * Between slices the marker has no state but the deferred slots and these tables, so collections
  * may move and free young and large objects meanwhile. It accepts a value only if that is the start

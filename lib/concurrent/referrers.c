@@ -137,7 +137,7 @@ static void hold_around(uintptr_t address)
 		relocation_hold(object);
 }
 
-bool referrers_scan_pending(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target))
+bool referrers_scan_queued(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target))
 {
 	struct region *cursor = heap.regions;
 	struct card_scanner scanner = { .reader = &cycle_cards, .next_region = &cursor };
@@ -168,5 +168,5 @@ bool referrers_update(bool restart)
 
 	if (restart)
 		cards_take(&cycle_cards);
-	return referrers_scan_pending(span, add);
+	return referrers_scan_queued(span, add);
 }

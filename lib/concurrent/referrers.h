@@ -38,4 +38,4 @@ void referrers_each(uintptr_t address, void (*visit)(uintptr_t page));
  * set and in `targets`. What a word of an untyped object points into is held instead. Returns false
  * if it had to yield.
  */
-bool referrers_scan_pending(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target));
+bool referrers_scan_queued(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target));

@@ -222,7 +222,7 @@ enum plan_result relocate_plan(size_t pages, bool will_revoke)
 	leave_own_pages_to_pause();
 	batch->slot_count = batch->repair_count = plan.holder_end = 0;
 	batch->destination = (struct range){ 0 };
-	if (referrers_scan_pending(batch->slices, note_slot)) {
+	if (referrers_scan_queued(batch->slices, note_slot)) {
 		batch->destination = old_reserve(batch->region->holds, plan.bytes);
 		if (!range_size(batch->destination)) {
 			relocate_abandon();

@@ -140,7 +140,7 @@ struct relocation_step relocate_start(root_source *roots)
 
 	/* An untyped word may point into the last object, or just past it. */
 	struct range targets = { batch->slices.start, max_size(batch->end + 1, batch->slices.end) };
-	bool is_through = referrers_scan_pending(targets, note_late_slot);
+	bool is_through = referrers_scan_queued(targets, note_late_slot);
 
 	ASSERT(is_through);
 	step.bytes = build_forwarding_table();

@@ -4,7 +4,7 @@
  * Unless noted, calls are made in a pause or in a background slice.
  */
 #pragma once
-#include "concurrent/referrers.h"
+#include "heap/heap.h"
 
 /* In a pause: takes them from the unswept regions. Returns false if that is not worth it. */
 bool relocation_set_choose(size_t tolerable_garbage);

@@ -40,17 +40,6 @@ static void begin_pause(void)
 	roots_revive = must_roots_revive();
 }
 
-/*
- * The barrier may forget the pause's stores. But a mark procedure need not push a pointer that it
- * copies, and the program may drop the original before the marker has come to it.
- */
-static void end_pause(void)
-{
-	if (!cell_revival_note_stores() && cards_are_recorded(&cycle_cards) &&
-	    cell_client_blocks_exist())
-		cards_harvest_again(NULL);
-}
-
 static void process_weak(void)
 {
 	struct reachability trace = cell_reachability();
@@ -111,7 +100,7 @@ const struct algorithm nonmoving_algorithm = {
 	.collect_full = collect_full,
 	.abandon_cycle = cell_unwhiten,
 	.begin_pause = begin_pause,
-	.end_pause = end_pause,
+	.end_pause = cell_revival_note_stores,
 };
 
 void cell_start_marking(void)

@@ -2,12 +2,12 @@
 /* The space of the collectors that move objects. */
 #include "base/options.h"
 #include "heap/regions.h"
-#include "thread/cursors.h"
+#include "space/gaps.h"
 #include "space/old/old.h"
 #include "space/space.h"
-#include "space/gaps.h"
 #include "space/young/young.h"
 #include "thread/background.h"
+#include "thread/cursors.h"
 #include "thread/workers.h"
 
 #include <string.h>

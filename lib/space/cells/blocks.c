@@ -301,7 +301,7 @@ bool cell_resize(struct range cell, size_t size)
 	return true;
 }
 
-static void poison_cells(const uint64_t *table, struct range granules)
+static no_inline void poison_cells(const uint64_t *table, struct range granules)
 {
 	for_each_set_run(run, table, granules.start, granules.end)
 		poison((struct range){ object_at(run.start), object_at(run.end) });

@@ -35,7 +35,7 @@ void cell_revival_begin(bool only_young);
 bool cell_revival_end(bool only_young);
 /*
  * After the last trace, and before the barrier forgets the pause's stores: remembers the cards on
- * which mark procedures have stored pointers to revived cells. Returns whether that took a
- * harvest, all of which has then gone to the marker too.
+ * which mark procedures have stored pointers to revived cells, and notes all their cards for the
+ * marker.
  */
-bool cell_revival_note_stores(void);
+void cell_revival_note_stores(void);

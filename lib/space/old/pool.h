@@ -43,7 +43,7 @@ static inline void pool_add_idle(struct region *region, ptrdiff_t bytes)
 	region->idle_bytes += bytes;
 }
 
-/* The region has so many bytes of small holes more, and those that are left start at `from`. */
+/* Adds to the region's small holes. If it has any then, they start at `from`, and are offered. */
 void pool_add_small_holes(struct region *region, ptrdiff_t bytes, uintptr_t from);
 /* Sweeps its next unswept region, if it has one. It drops the lock meanwhile. */
 void pool_sweep_one(struct pool *pool);

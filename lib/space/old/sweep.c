@@ -118,7 +118,7 @@ static void sweep_or_free(struct region *region)
 		ASSERT(!old_has_objects(region));
 		old_free_region(region);
 	} else if (!(region->holds & HOLDS_FIXED) && region->live > heap.region_size / 32 * 31) {
-		old_count_as_idle(region, 0); /* so little is left to compaction */
+		old_count_as_idle(region, 0); /* compaction may close its few gaps */
 	} else {
 		old_sweep(region);
 	}
