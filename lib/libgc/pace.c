@@ -2,8 +2,8 @@
 /* What libgc's programs add to the collector's own reasons for a collection. */
 #include "base/options.h"
 #include "cycle/cycle.h"
-#include "libgc/internal.h"
 #include "cycle/sizing.h"
+#include "libgc/internal.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
 #include "weak/cell_tables.h"

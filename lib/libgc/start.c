@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Start-up, and the settings that count from then on. */
 #include "api/init.h"
-#include "libgc/internal.h"
 #include "cycle/collector.h"
+#include "libgc/internal.h"
 #include "space/cells/pages.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Sizes and counts. Most take no lock, because programs ask for them in callbacks. */
-#include "space/cells/cache.h"
 #include "heap/regions.h"
 #include "libgc/internal.h"
 #include "space/cells/blocks.h"
+#include "space/cells/cache.h"
 #include "space/cells/pages.h"
 
 #include <string.h>
