@@ -76,8 +76,10 @@ static size_t for_latency(struct policy *policy, const struct measurements *now,
 static size_t floor_within(const struct policy *policy, size_t fitting)
 {
 	size_t amortized = adapts(policy) ? to_amortize(policy, FLOOR_NS_PER_BYTE) : 0;
+	/* A program that sets a low heap-min wants its heap to shrink that far. */
+	size_t least = min_size(FIRST_EDEN_SIZE, policy->settings->heap_min / 2 ?: SIZE_MAX);
 
-	return clamp_size(amortized, min_size(FIRST_EDEN_SIZE, fitting), MOST_EDEN_FLOOR);
+	return clamp_size(amortized, min_size(least, fitting), MOST_EDEN_FLOOR);
 }
 
 void eden_choose_range(struct policy *policy, const struct measurements *now)

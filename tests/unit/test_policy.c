@@ -188,6 +188,26 @@ static void eden_settles_where_its_costs_say(void **state)
 	}
 }
 
+static void a_low_heap_min_lowers_the_least_eden(void **state)
+{
+	static const struct {
+		const char *settings;
+		size_t young_size;
+	} rows[] = {
+		{ "collector=sticky", 8 * MIB },
+		{ "heap-min=16m", 8 * MIB },
+		{ "heap-min=2m", MIB },
+		{ "heap-max=12m", 4 * MIB },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, 0);
+		collect_young(0, 1, NS_PER_US);
+		EXPECT(row->settings, model.sizes.young_size, row->young_size);
+	}
+}
+
 static void the_tenuring_threshold_keeps_survivors_in_half_their_space(void **state)
 {
 	static const struct {
@@ -389,6 +409,7 @@ int main(void)
 		cmocka_unit_test(the_capacity_follows_the_live_data),
 		cmocka_unit_test(costly_collections_earn_more_room),
 		cmocka_unit_test(eden_settles_where_its_costs_say),
+		cmocka_unit_test(a_low_heap_min_lowers_the_least_eden),
 		cmocka_unit_test(the_tenuring_threshold_keeps_survivors_in_half_their_space),
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
 		cmocka_unit_test(dead_old_data_is_looked_for_now_and_then),
