@@ -104,11 +104,11 @@ static void collect_and_claim(void *argument)
 	for (; may_collect && !claimed; is_judged = false) {
 		enum scope covered = collect_and_time(&collection);
 
-		if (is_judged && !request->is_refused)
+		if (request->is_refused)
+			request->is_refused = overhead_persists(&overhead, sizing_measure()->live);
+		else if (is_judged)
 			request->is_refused =
-				overhead_judge(&overhead, policy.sizes.traced, heap_bound());
-		else
-			request->is_refused &= overhead_persists(&overhead, policy.sizes.traced);
+				overhead_judge(&overhead, sizing_measure()->live, heap_bound());
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
 		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;

@@ -95,6 +95,7 @@ static void abandon_cycle(void)
 
 static void measure(struct measurements *now)
 {
+	now->live = marked_live_bytes;
 	now->promotion_holes = old_promotion_holes();
 	now->listed_holes = old_listed_holes();
 	now->has_candidates = candidates_best();

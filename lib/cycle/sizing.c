@@ -39,6 +39,7 @@ static struct measurements *measure(void)
 		.fault_ns = barrier_fault_cost(heap.barrier) * PAGE_SCAN_NS,
 		.scan_ns = cards_tracked_bytes() / OS_PAGE_SIZE * PAGE_SCAN_NS,
 	};
+	now.live = now.old_used;
 	if (chosen->algorithm->measure)
 		chosen->algorithm->measure(&now);
 	return &now;

@@ -22,6 +22,7 @@ struct machine {
 struct measurements {
 	uint64_t now_ns;
 	size_t old_used;
+	size_t live; /* just after a full collection: exactly what it found, without any gap */
 	size_t old_footprint; /* that, and the holes that promotion cannot fill */
 	size_t promotion_holes, listed_holes; /* those that it can, and of them the listed ones */
 	size_t old_regions, used_regions, available_regions;
