@@ -16,6 +16,7 @@ static struct {
 	enum step step, held_at;
 	enum step next; /* where the plan goes on after `step` */
 	uint64_t number;
+	uint32_t reached_at; /* the value of heap.collections when it came to `step` */
 	bool step_has_begun, needs_harvest;
 } cycle;
 
@@ -35,6 +36,7 @@ static void go_to(enum step step)
 	while (step < STEP_COUNT && !planned(step)->name)
 		step++;
 	cycle.next = step + 1;
+	WRITE_ONCE(cycle.reached_at, heap.collections);
 	cycle.step_has_begun = cycle.needs_harvest = false;
 	WRITE_ONCE(cycle.step, step < STEP_COUNT ? step : STEP_NONE);
 }
@@ -86,9 +88,12 @@ bool cycle_is_held(void)
 	return cycle_step() && !ready_step()->name;
 }
 
+/* A pause waits for one young collection at most: pins can keep eden from ever looking empty. */
 static bool is_timely(const struct planned_step *step)
 {
-	return !step->is_timely || step->is_timely();
+	return !step->is_timely ||
+	       (step->pause && READ_ONCE(heap.collections) != READ_ONCE(cycle.reached_at)) ||
+	       step->is_timely();
 }
 
 bool cycle_is_first_slice(void)

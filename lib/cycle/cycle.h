@@ -36,7 +36,9 @@ struct planned_step {
 	const char *name; /* for the log */
 	bool (*work)(void); /* one slice; returns whether the step is done */
 	void (*pause)(void); /* runs with the world stopped */
-	bool (*is_timely)(void); /* if set, the step waits for this; it is asked without a lock */
+	/* If set, the step waits for this, or a pause for a collection. It is asked with no lock.
+	 */
+	bool (*is_timely)(void);
 	void (*prepare)(void); /* if set, runs before most slices of `work`, with no lock */
 };
 

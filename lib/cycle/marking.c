@@ -22,7 +22,6 @@ enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64 };
 /* After so many tries at ending the marking, each next one gets half as much time again. */
 enum { PUNCTUAL_TRIES = 4 };
 
-static uint32_t ready_at; /* the value of heap.collections when the next pause became due */
 static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
 static size_t identities_left, loaders_left;
@@ -46,23 +45,16 @@ static double cost_of_young_walk(void)
 	       (double)(READ_ONCE(young.eden_used) + READ_ONCE(young.survivor_used));
 }
 
-/* A pause waits for one young collection at most: pins can keep eden from ever looking empty. */
-static bool has_waited(void)
-{
-	return READ_ONCE(heap.collections) != READ_ONCE(ready_at);
-}
-
 bool step_whiten(void)
 {
 	if (cycle_is_first_slice())
 		white_begin();
-	WRITE_ONCE(ready_at, heap.collections);
 	return white_paint();
 }
 
 bool mark_start_is_timely(void)
 {
-	return has_waited() || cost_of_young_walk() < policy.pause_budget / 2;
+	return cost_of_young_walk() < policy.pause_budget / 2;
 }
 
 static void shade_first(unsigned int young_kinds)
@@ -122,7 +114,6 @@ bool step_preclean(void)
 	if (!weak_cycle_trace())
 		return false;
 	preclean.stage = CHANGES;
-	WRITE_ONCE(ready_at, heap.collections);
 	if (!preclean.is_last)
 		cycle_request_harvest();
 	return preclean.is_last;
@@ -131,7 +122,7 @@ bool step_preclean(void)
 /* The remark collects the young generation too, so it may be better off after the next pause. */
 bool remark_is_timely(void)
 {
-	return has_waited() || READ_ONCE(young.eden_used) < READ_ONCE(young.eden_size) / 4 ||
+	return READ_ONCE(young.eden_used) < READ_ONCE(young.eden_size) / 4 ||
 	       sizing_next_pause().total < policy.pause_budget * 0.75;
 }
 
@@ -174,7 +165,7 @@ static bool reach_mark_end(void)
 
 bool mark_end_is_timely(void)
 {
-	return has_waited() || sizing_next_pause().total < policy.pause_budget / 2 ||
+	return sizing_next_pause().total < policy.pause_budget / 2 ||
 	       (!references_exist(false) && cost_of_young_walk() < policy.pause_budget / 2);
 }
 

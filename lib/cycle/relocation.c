@@ -37,11 +37,9 @@ enum {
 
 static struct {
 	struct forecast ns_per_page; /* of the pause, or of its post-pause task if that is worse */
-	size_t post_pause_pages; /* of the last step, if its post-pause task has yet to be learnt
-				    from */
-	uint64_t post_pause_pause_ns;
+	size_t revoked_pages; /* by the last step, if its post-pause task has yet to be timed */
+	uint64_t revoking_ns;
 	uint64_t planning_began_ns, planning_ns, rest_until_ns;
-	uint32_t waiting_since; /* a value of heap.collections */
 	size_t bytes; /* moved in this cycle */
 	size_t awaited_bytes; /* that its pauses have read while a thread waited for its end */
 	unsigned int cycles_off, last_cycles_off;
@@ -125,10 +123,10 @@ static bool is_futile(void)
 
 bool step_remember(void)
 {
-	if (!relocation_is_running())
-		return true;
-	return weak_hold_old(cycle_is_first_slice(), relocation_hold) &&
-	       referrers_update(cycle_is_first_slice());
+	bool restart = cycle_is_first_slice();
+
+	return !relocation_is_running() ||
+	       (weak_hold_old(restart, relocation_hold) && referrers_update(restart));
 }
 
 static void learn(size_t pages, uint64_t pause_ns, uint64_t post_pause_ns)
@@ -170,9 +168,9 @@ void relocation_prepare(void)
 
 bool step_relocate(void)
 {
-	if (pace.post_pause_pages)
-		learn(pace.post_pause_pages, pace.post_pause_pause_ns, relocate_post_pause_ns());
-	pace.post_pause_pages = 0;
+	if (pace.revoked_pages)
+		learn(pace.revoked_pages, pace.revoking_ns, relocate_post_pause_ns());
+	pace.revoked_pages = 0;
 	if (cycle_is_first_slice())
 		pace.planning_began_ns = os_now_ns();
 	if (relocation_is_running() && !catch_up(cycle_is_first_slice()))
@@ -195,15 +193,13 @@ bool step_relocate(void)
 	if (result == PLAN_MADE && will_revoke)
 		WRITE_ONCE(post_pause.is_expected, true);
 	pace.planning_ns = os_now_ns() - pace.planning_began_ns;
-	WRITE_ONCE(pace.waiting_since, heap.collections);
 	return result != PLAN_YIELDED;
 }
 
-/* It waits for eden to be cheap to collect, but through one young collection at most. */
+/* It waits for eden to be cheap to collect. */
 bool relocate_start_is_timely(void)
 {
-	return READ_ONCE(heap.collections) != READ_ONCE(pace.waiting_since) ||
-	       sizing_next_pause().eden < policy.pause_budget / 2;
+	return sizing_next_pause().eden < policy.pause_budget / 2;
 }
 
 static void finish_step(struct relocation_step step, bool has_post_pause_task)
@@ -214,8 +210,8 @@ static void finish_step(struct relocation_step step, bool has_post_pause_task)
 		pause_rearm();
 		started = os_now_ns();
 		PHASE("Revoke Pages", relocate_finish_concurrently());
-		pace.post_pause_pages = step.pages;
-		pace.post_pause_pause_ns = os_now_ns() - started;
+		pace.revoked_pages = step.pages;
+		pace.revoking_ns = os_now_ns() - started;
 		return;
 	}
 	if (has_post_pause_task)
