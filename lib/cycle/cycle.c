@@ -161,13 +161,12 @@ void cycle_fork_child(void)
 /* The heap lock keeps allocating threads away from the barrier, and from half-made regions. */
 static void harvest(void)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	background_exclude();
 	if (cycle.needs_harvest)
 		cards_harvest_early();
 	cycle.needs_harvest = false;
 	background_admit();
-	heap_unlock();
 }
 
 /* Until the cycle comes to a pause, a hold or its end. On a program's thread, `service` is NULL. */

@@ -86,37 +86,27 @@ bool step_scan_root_regions(void)
 bool step_preclean(void)
 {
 	static struct {
-		enum { REFERENCES, CHANGES, TRACE } stage;
 		size_t rounds, last_count;
-		bool is_last;
+		bool takes_changes, is_last;
 	} preclean;
 
 	if (cycle_is_first_slice())
 		preclean =
 			(typeof(preclean)){ .last_count = failed_tries ? steady_cards : SIZE_MAX };
-	if (preclean.stage == REFERENCES) {
-		if (!weak_cycle_trace())
-			return false;
-		preclean.stage = CHANGES;
-		if (can_harvest()) {
-			cycle_request_harvest();
-			return false;
-		}
-	}
-	if (preclean.stage == CHANGES) {
+	if (preclean.takes_changes) {
 		size_t count = marker_take_changes();
 
 		preclean.is_last = !can_harvest() || ++preclean.rounds == PRECLEAN_ROUNDS ||
 				   count <= FEW_CARDS || count > preclean.last_count / 4 * 3;
 		preclean.last_count = steady_cards = count;
-		preclean.stage = TRACE;
 	}
-	if (!weak_cycle_trace())
-		return false;
-	preclean.stage = CHANGES;
-	if (!preclean.is_last)
+
+	bool has_traced = weak_cycle_trace();
+
+	preclean.takes_changes = has_traced && !preclean.is_last;
+	if (preclean.takes_changes && can_harvest())
 		cycle_request_harvest();
-	return preclean.is_last;
+	return has_traced && preclean.is_last;
 }
 
 /* The remark collects the young generation too, so it may be better off after the next pause. */
@@ -152,17 +142,6 @@ static size_t shade_from_sources(bool collects_young)
 	return marker_take_changes();
 }
 
-static bool reach_mark_end(void)
-{
-	bool is_complete;
-
-	PHASE("Finalize Marking",
-	      is_complete = weak_cycle_trace() && (!references_exist(true) || trace_hidden()));
-	if (is_complete)
-		weak_cycle_end_marking();
-	return is_complete;
-}
-
 bool mark_end_is_timely(void)
 {
 	return sizing_next_pause().total < policy.pause_budget / 2 ||
@@ -190,17 +169,19 @@ static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 	uint64_t began = os_now_ns();
 	size_t changed = shade_from_sources(collects_young);
 	uint64_t now = os_now_ns();
+	bool has_ended;
 
 	if (has_time_limit)
 		marker_set_deadline(now + allowance(now - began, changed));
-
-	bool has_ended = reach_mark_end();
-
-	marker_set_deadline(0);
-	if (!has_ended) {
+	PHASE("Finalize Marking",
+	      has_ended = weak_cycle_trace() && (!references_exist(true) || trace_hidden()));
+	if (has_ended) {
+		weak_cycle_end_marking();
+	} else {
 		failed_tries++;
 		cycle_continue_at(STEP_PRECLEAN);
 	}
+	marker_set_deadline(0);
 	return has_ended;
 }
 
@@ -208,9 +189,11 @@ void step_mark_end(void)
 {
 	/* A dead young reference must not reach its queue. */
 	weak_settle();
-	if (!try_to_end_marking(references_exist(false) ||
-					sizing_next_pause().total < cost_of_young_walk(),
-				true))
+
+	bool collects_young =
+		references_exist(false) || sizing_next_pause().total < cost_of_young_walk();
+
+	if (!try_to_end_marking(collects_young, true))
 		return;
 	/* With no time, it succeeds if there is nothing to revive. No getter then has to wait. */
 	marker_set_deadline(1);
@@ -244,7 +227,7 @@ bool step_clear_references(void)
 	if (!pages_left) {
 		if (!card_scan_refine(&refined_cards))
 			return false;
-		pages_left = max_size(batch, (refined_cards * card_size()) / OS_PAGE_SIZE / 2);
+		pages_left = max_size(batch, refined_cards * card_size() / OS_PAGE_SIZE / 2);
 	}
 	refined_cards = 0;
 	if (clear_references(&pages_left))

@@ -36,7 +36,7 @@ static void scavenge(struct service *service)
 {
 	await_idleness();
 	for (bool has_released = true; has_released; os_yield(0)) {
-		heap_lock();
+		HOLD_HEAP_LOCK;
 		size_t before = cell_pages.idle;
 
 		/* A size of 0 would ask for all of it in one step. */
@@ -45,7 +45,6 @@ static void scavenge(struct service *service)
 		/* Under the lock, so that no collection comes between this and the last step. */
 		if (!has_released)
 			service_rest(service);
-		heap_unlock();
 	}
 }
 

@@ -21,7 +21,7 @@ int sizing_choose(const struct collector *choice, const struct limits *limits)
 	return policy_init(&policy, &choice->traits, &options, &machine);
 }
 
-static struct measurements *measure(void)
+struct measurements *sizing_measure(void)
 {
 	static struct measurements now;
 
@@ -45,15 +45,10 @@ static struct measurements *measure(void)
 	return &now;
 }
 
-const struct measurements *sizing_measure(void)
-{
-	return measure();
-}
-
 /* This may look at every region. */
 static const struct measurements *weigh(void)
 {
-	struct measurements *now = measure();
+	struct measurements *now = sizing_measure();
 
 	now->weight = chosen->space->weigh();
 	return now;
@@ -108,7 +103,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.card_share = (double)found->card_work_ns / (double)(found->work_ns + 1),
 	};
 
-	policy_after_young(&policy, measure(), &sample, collection->wanted);
+	policy_after_young(&policy, sizing_measure(), &sample, collection->wanted);
 	apply();
 	if (policy.traits.survivors != SURVIVORS_NONE)
 		event_ages(policy.sizes.tenuring_threshold, options.tenuring_threshold,
@@ -155,7 +150,7 @@ void sizing_repay(void)
 
 struct outlook sizing_outlook(void)
 {
-	return policy_outlook(&policy, measure());
+	return policy_outlook(&policy, sizing_measure());
 }
 
 size_t sizing_old_footprint(void)

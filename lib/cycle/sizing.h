@@ -25,7 +25,7 @@ void sizing_repay(void);
 struct outlook sizing_outlook(void);
 
 /* For its other calls. The result lasts until the next of any of these. */
-const struct measurements *sizing_measure(void);
+struct measurements *sizing_measure(void);
 
 /* Hints, without a lock. */
 size_t sizing_old_footprint(void);

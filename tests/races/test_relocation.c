@@ -47,7 +47,7 @@ ptrdiff_t __wrap_pgc_barrier_revoke(pgc_barrier *barrier, void *const *pages, si
 	return taken;
 }
 
-/* The errand asks this before it restores anything. */
+/* The post-pause task asks this before it restores anything. */
 void *__wrap_pgc_barrier_awaited(pgc_barrier *barrier)
 {
 	void *page;
