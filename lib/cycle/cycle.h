@@ -36,8 +36,7 @@ struct planned_step {
 	const char *name; /* for the log */
 	bool (*work)(void); /* one slice; returns whether the step is done */
 	void (*pause)(void); /* runs with the world stopped */
-	/* If set, the step waits for this, or a pause for a collection. It is asked with no lock.
-	 */
+	/* If set, the step waits for this, asked with no lock; a pause only until the next one. */
 	bool (*is_timely)(void);
 	void (*prepare)(void); /* if set, runs before most slices of `work`, with no lock */
 };

@@ -5,8 +5,7 @@
 
 extern const struct algorithm nonmoving_algorithm;
 
-/* The rest are the parts of a cycle. All but the second run in a pause, after a young collection.
- */
+/* The parts of a cycle. All but the second run in a pause, after a young collection. */
 
 /* Makes all cells white, and reaches those that roots hold. */
 void cell_start_marking(void);

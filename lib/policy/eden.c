@@ -21,8 +21,7 @@ enum {
 	MOST_STRETCH = 4,
 	/* A program may change its ways at any moment, and even an eden that survives must do. */
 	MOST_BYTES_PER_NS = 6,
-	/* Only copying shows whether objects still last, so it comes after so many pauses without.
-	 */
+	/* Only copying shows whether objects still last, so one pause copies after so many. */
 	MOST_IN_PLACE = 8,
 };
 

@@ -124,8 +124,7 @@ static double markings_per_byte(const struct policy *policy, size_t footprint)
 		double room = policy_headroom(policy, footprint),
 		       last = policy_last_stretch(policy);
 
-		/* With half of the stretch left, a thread takes as long for all of it as marking.
-		 */
+		/* With half of the stretch left, all of it would take as long as a marking. */
 		return room < last ? 1 / room - 1 / last : 0;
 	}
 

@@ -28,8 +28,7 @@ struct measurements {
 	size_t old_regions, used_regions, available_regions;
 	size_t eden_used, survivor_used, young_residents;
 	size_t inferred; /* that only inferred pointers kept in the last full collection */
-	double weight; /* what a live byte costs to collect, from 0 to 1: if they were just counted
-			*/
+	double weight; /* if live data was just counted: what a byte of it costs, from 0 to 1 */
 	bool has_candidates; /* for mixed collections */
 	uint64_t fault_ns, scan_ns; /* of one store to a watched page, and of scanning all pages */
 };
@@ -59,8 +58,7 @@ struct sizes {
 struct outlook {
 	size_t reserve; /* the old generation may grow by less, and leave young collections room */
 	size_t free; /* in free regions, up to the heap's limit */
-	size_t room_for_copies; /* within the old generation, which may pass the capacity a little
-				 */
+	size_t room_for_copies; /* within the old generation; it may pass the capacity a little */
 	uint64_t soft_lifetime_ms; /* for which a soft reference may go unread */
 	bool promotion_fits;
 	bool needs_check; /* so much was allocated that the figure for the live data may be stale */
@@ -163,11 +161,9 @@ void policy_cycle_begins(struct policy *policy, const struct measurements *now);
 size_t policy_headroom(const struct policy *policy, size_t footprint);
 /* The end of the headroom, in which THROTTLE_NEAR_LIMIT acts. */
 size_t policy_last_stretch(const struct policy *policy);
-/* What a thread owes for taking so many bytes during a cycle, and the most that it sleeps at once.
- */
+/* What a thread owes for taking so many bytes in a cycle, and the most that it sleeps at once. */
 double policy_delay_ns(const struct policy *policy, size_t footprint, size_t bytes,
 		       bool starts_old);
 double policy_longest_delay_ns(const struct policy *policy, size_t footprint);
-/* Whether the last marking is so old that a program which allocates little may have dropped data.
- */
+/* Whether the last marking is so long ago that data may have died unnoticed. */
 bool policy_is_overdue(const struct policy *policy, size_t footprint, uint64_t now_ns);
