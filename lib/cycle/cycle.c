@@ -12,6 +12,8 @@
 #include "thread/world.h"
 #include "trace/binding.h"
 
+#include <string.h>
+
 static struct {
 	enum step step, held_at;
 	enum step next; /* where the plan goes on after `step` */
@@ -194,12 +196,21 @@ static void run_slices(struct service *service)
 	}
 }
 
+/* Slices leave addresses on the stack, which would pin from the gaps in the next pause's frames. */
+static no_inline void wipe_stack(void)
+{
+	char frames[4 * KIB];
+
+	explicit_bzero(frames, sizeof(frames));
+}
+
 static void run_slices_here(void)
 {
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	run_slices(NULL);
+	wipe_stack();
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
