@@ -51,8 +51,7 @@ static bool trace_white(void)
 {
 	struct range pages = { heap.base, page_address(READ_ONCE(cells.page_limit)) };
 
-	cell_trace();
-	return !cell_trace_counts()->has_left_work && !cards_any_queued(&cycle_cards, pages);
+	return cell_trace() && !cards_any_queued(&cycle_cards, pages);
 }
 
 bool cell_mark_more(uint64_t deadline)

@@ -10,13 +10,6 @@
 
 static struct region_walk painting, disarming, freeing;
 
-static struct range region_words(const struct region *region)
-{
-	struct range granules = region_granules(region);
-
-	return (struct range){ granules.start / BITS_PER_WORD, granules.end / BITS_PER_WORD };
-}
-
 static void whiten(struct region *region)
 {
 	struct range words = region_words(region);

@@ -55,17 +55,14 @@ static void collect_young(const struct collection *collection, struct evacuation
 	cards_begin_scan();
 	cell_mark_young(pause_scan_roots, roots_revive);
 
-	struct cell_trace_counts counts = *cell_trace_counts();
+	struct trace_counts counts = cell_trace_counts();
 
 	process_weak();
 	PHASE("Sweep Young", cell_sweep_young());
 	weak_settle();
 	cards_end_scan(counts.cards_scanned, counts.cards_with_pointers, 0);
 	found->promoted = found->copied_from[REGION_EDEN] = left_of(cell_space.used, old);
-	found->cards_scanned = counts.cards_scanned;
-	found->elapsed_ns = counts.elapsed_ns;
-	found->work_ns = counts.work_ns;
-	found->card_work_ns = counts.card_work_ns;
+	found->counts = counts;
 }
 
 static void whiten(void)

@@ -94,13 +94,14 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.promoted = found->promoted,
 		.promoted_pointer_free = found->promoted_pointer_free,
 		.bytes_by_age = found->bytes_by_age,
-		.card_bytes = found->cards_scanned * card_size(),
-		.repeated_card_bytes = found->repeated_cards * card_size(),
-		.busy_cards = found->busy_cards,
+		.card_bytes = found->counts.cards_scanned * card_size(),
+		.repeated_card_bytes = found->counts.repeated_cards * card_size(),
+		.busy_cards = found->counts.busy_cards,
 		.pause_ns = pause_ns,
-		.tracing_ns = found->elapsed_ns,
+		.tracing_ns = found->counts.elapsed_ns,
 		.rearming_ns = rearming_ns,
-		.card_share = (double)found->card_work_ns / (double)(found->work_ns + 1),
+		.card_share =
+			(double)found->counts.card_work_ns / (double)(found->counts.work_ns + 1),
 	};
 
 	policy_after_young(&policy, sizing_measure(), &sample, collection->wanted);

@@ -5,13 +5,11 @@
 /* These cost less than lifting a watch and restoring it. */
 enum { FEW_FAULTS = 8 };
 
-struct cards cards;
-
 struct card_reader young_cards, cycle_cards;
 
 static struct card_reader *readers;
 
-/* Those that have been started. The young collection's cards are always dealt with apart. */
+/* Those that have been started, which the young collection never is: its cards come first. */
 #define for_each_other_reader(reader)                                                 \
 	for (struct card_reader *reader = readers; reader; (reader) = (reader)->next) \
 		if ((reader)->is_recording)
@@ -23,7 +21,7 @@ static bool mostly_busy;
 
 static struct {
 	bool is_new;
-	size_t cards, with_pointers;
+	size_t cards, with_pointers, tracked_bytes;
 } last_scan;
 
 bool cards_subscribe(struct card_reader *reader)
@@ -39,19 +37,15 @@ bool cards_subscribe(struct card_reader *reader)
 
 void cards_open(void)
 {
-	cards = (struct cards){ .shift = pgc_barrier_card_shift(heap.barrier) };
+	heap.card_shift = pgc_barrier_card_shift(heap.barrier);
 	seen = heap_table_open(1, card_size());
 	readers = NULL;
 	cards_subscribe(&young_cards);
 	cards_subscribe(&cycle_cards);
-	cards.remembered = young_cards.noted_bits;
-	cards.dirty = young_cards.queued_bits;
-	cards.changed = cycle_cards.noted_bits;
-	cards.pending = cycle_cards.queued_bits;
 }
 
-/* The next run of adjacent tracked regions after `previous`; empty if there is none. */
-static struct range next_tracked(struct range previous)
+/* The next run of adjacent regions that pass, after `previous`; empty if there is none. */
+static struct range next_run(struct range previous, bool (*passes)(const struct region *region))
 {
 	struct range run = { 0 };
 
@@ -59,7 +53,7 @@ static struct range next_tracked(struct range previous)
 	     region = region_next(region + 1, OLD_KINDS)) {
 		if (run.end && region_range(region).start != run.end)
 			break;
-		if (!region_is_tracked(region))
+		if (!passes(region))
 			continue;
 		run.start = run.end ? run.start : region_range(region).start;
 		run.end = region_range(region).end;
@@ -67,9 +61,9 @@ static struct range next_tracked(struct range previous)
 	return run;
 }
 
-#define for_each_tracked(run)                                                            \
-	for (struct range run = next_tracked((struct range){ 0, heap.base }); (run).end; \
-	     (run) = next_tracked(run))
+#define for_each_region_run(run, passes) \
+	for (struct range run = { 0, heap.base }; ((run) = next_run(run, passes)).end;)
+#define for_each_tracked(run) for_each_region_run(run, region_is_tracked)
 
 static size_t card_after(struct range range)
 {
@@ -78,7 +72,7 @@ static size_t card_after(struct range range)
 
 static uintptr_t card_address(size_t card)
 {
-	return heap.base + (card << cards.shift);
+	return heap.base + (card << heap.card_shift);
 }
 
 void cards_note(struct card_reader *reader, struct range range)
@@ -234,6 +228,7 @@ void cards_harvest_again(bool (*is_wanted)(uintptr_t card))
 {
 	uint64_t *written = young_cards.queued_bits;
 
+	ASSERT(!harvested_early);
 	barrier_must(pgc_barrier_harvest(heap.barrier, written, PGC_HARVEST_PAUSE));
 	note_for_others(written);
 	for_each_tracked(run) {
@@ -264,42 +259,33 @@ void cards_harvest_early(void)
 
 void cards_unwatch(struct range range)
 {
-	if (range_size(range) && barrier_fault_cost(heap.barrier))
+	if (barrier_fault_cost(heap.barrier))
 		barrier_unwatch(heap.barrier, (void *)range.start, range_size(range));
+}
+
+static bool expects_many_faults(const struct region *region)
+{
+	return region_is_tracked(region) &&
+	       cards_count_noted(&young_cards, region_range(region)) >= FEW_FAULTS;
 }
 
 void cards_unwatch_remembered(void)
 {
-	struct range run = { 0 };
-
-	for_each_region(region, OLD_KINDS) {
-		struct range range = region_range(region);
-
-		if (!region_is_tracked(region) ||
-		    cards_count_noted(&young_cards, range) < FEW_FAULTS)
-			continue;
-		if (range.start != run.end) {
-			cards_unwatch(run);
-			run.start = range.start;
-		}
-		run.end = range.end;
-	}
-	cards_unwatch(run);
+	for_each_region_run(run, expects_many_faults)
+		cards_unwatch(run);
 }
 
 void cards_begin_scan(void)
 {
-	uint64_t *empty = cards.dirty;
+	uint64_t *empty = young_cards.queued_bits;
 
-	cards.dirty = cards.remembered;
-	cards.remembered = empty;
-	young_cards.queued_bits = cards.dirty;
+	young_cards.queued_bits = young_cards.noted_bits;
 	young_cards.noted_bits = empty;
 }
 
 void cards_end_pause(void)
 {
-	barrier_must(pgc_barrier_resume(heap.barrier, cards.remembered));
+	barrier_must(pgc_barrier_resume(heap.barrier, young_cards.noted_bits));
 	/* Only now, so that the log has the cost of resuming. */
 	if (last_scan.is_new)
 		barrier_note_scan(heap.barrier, last_scan.cards, last_scan.with_pointers);
@@ -308,18 +294,23 @@ void cards_end_pause(void)
 
 void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy)
 {
-	cards.tracked = 0;
+	size_t bytes = 0;
+
 	for_each_tracked(run)
-		cards.tracked += range_size(run) >> cards.shift;
+		bytes += range_size(run);
 	if (scanned)
-		mostly_busy = busy * barrier_fault_cost(heap.barrier) > 2 * cards.tracked;
-	last_scan = (typeof(last_scan)){ true, scanned, with_pointers };
+		mostly_busy = busy * barrier_fault_cost(heap.barrier) > 2 * (bytes / card_size());
+	last_scan = (typeof(last_scan)){ true, scanned, with_pointers, bytes };
+}
+
+size_t cards_tracked_bytes(void)
+{
+	return last_scan.tracked_bytes;
 }
 
 void cards_start(struct card_reader *reader)
 {
 	reader->is_recording = true;
-	cards.recording = cycle_cards.is_recording;
 }
 
 void cards_stop(struct card_reader *reader)
@@ -330,7 +321,6 @@ void cards_stop(struct card_reader *reader)
 			cards_unqueue(reader, run);
 		}
 	reader->is_recording = false;
-	cards.recording = cycle_cards.is_recording;
 }
 
 void cards_note_all(struct card_reader *reader)
@@ -352,31 +342,6 @@ void cards_take_copy(struct card_reader *reader)
 void cards_hand_over(struct card_reader *from, struct card_reader *to)
 {
 	add_table(to->noted_bits, from->noted_bits, true);
-}
-
-void cards_start_recording(void)
-{
-	cards_start(&cycle_cards);
-}
-
-void cards_stop_recording(void)
-{
-	cards_stop(&cycle_cards);
-}
-
-void cards_change_all(void)
-{
-	cards_note_all(&cycle_cards);
-}
-
-size_t cards_take_changed(uint64_t *into)
-{
-	return add_table(into, cards.changed, true);
-}
-
-void cards_copy_changed(uint64_t *into)
-{
-	add_table(into, cards.changed, false);
 }
 
 void cards_forget_remembered(void)

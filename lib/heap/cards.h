@@ -18,20 +18,10 @@ struct card_reader {
 	struct card_reader *next;
 };
 
-/* The young collection, which gets every harvest and is never started. Its noted cards are said to
- * be remembered. */
+/* The young collection. It always records, and its noted cards are called remembered. */
 extern struct card_reader young_cards;
 /* The marker, and after it the remembered sets or relocation. They never run together. */
 extern struct card_reader cycle_cards;
-
-struct cards {
-	unsigned int shift;
-	size_t tracked; /* how many there were at the last scan */
-	uint64_t *remembered, *dirty, *changed, *pending;
-	bool recording;
-};
-
-extern struct cards cards;
 
 /* The tables last until heap_close. */
 void cards_open(void);
@@ -41,23 +31,12 @@ bool cards_subscribe(struct card_reader *reader);
 
 static inline size_t card_size(void)
 {
-	return (size_t)1 << cards.shift;
-}
-
-/* As of the last young or full collection. */
-static inline size_t cards_tracked_bytes(void)
-{
-	return cards.tracked << cards.shift;
+	return (size_t)1 << heap.card_shift;
 }
 
 static inline size_t card_of(uintptr_t address)
 {
-	return (address - heap.base) >> cards.shift;
-}
-
-static inline void cards_set(uint64_t *table, struct range range)
-{
-	bitmap_set_range(table, card_of(range.start), card_of(range.end - 1) + 1);
+	return (address - heap.base) >> heap.card_shift;
 }
 
 /* A reader that does not record has no cards. */
@@ -87,8 +66,7 @@ static inline bool cards_any_queued(const struct card_reader *reader, struct ran
 	return range_size(cards_next_queued(reader, range));
 }
 
-/* Up to 64 neighbouring cards that a scan has taken out of a queue. There are none if `bits` is 0.
- */
+/* Up to 64 neighbouring cards that a scan has taken out of a queue; none if `bits` is 0. */
 struct card_batch {
 	uintptr_t base;
 	uint64_t bits;
@@ -104,12 +82,12 @@ size_t cards_count_repeated(struct card_batch batch);
 /* Removes the first card, and returns its address. *next is that of the second, or the same. */
 static force_inline uintptr_t card_batch_pop(struct card_batch *batch, uintptr_t *next)
 {
-	uintptr_t card = batch->base + ((size_t)__builtin_ctzll(batch->bits) << cards.shift);
+	size_t card = __builtin_ctzll(batch->bits);
 
 	batch->bits &= batch->bits - 1;
-	*next = batch->bits ? batch->base + ((size_t)__builtin_ctzll(batch->bits) << cards.shift) :
-			      card;
-	return card;
+	*next = batch->base +
+		((batch->bits ? (size_t)__builtin_ctzll(batch->bits) : card) << heap.card_shift);
+	return batch->base + (card << heap.card_shift);
 }
 
 /* Objects have come to lie in this part of a tracked region. For all but the young collection. */
@@ -143,6 +121,8 @@ void cards_unwatch_remembered(void);
 /* After a harvest: queues the remembered cards. */
 void cards_begin_scan(void);
 void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy);
+/* As of then. */
+size_t cards_tracked_bytes(void);
 
 void cards_start(struct card_reader *reader);
 /* Drops its cards. It need not be recording. */
@@ -155,13 +135,6 @@ size_t cards_take(struct card_reader *reader);
 void cards_take_copy(struct card_reader *reader);
 /* Another reader will do this one's work for the cards that it has noted. */
 void cards_hand_over(struct card_reader *from, struct card_reader *to);
-
-void cards_start_recording(void);
-void cards_stop_recording(void);
-void cards_change_all(void);
-/* Moves the changed cards to another table, and returns how many there were. */
-size_t cards_take_changed(uint64_t *into);
-void cards_copy_changed(uint64_t *into);
 
 /* After a harvest, in a pause that leaves nothing young. */
 void cards_forget_remembered(void);

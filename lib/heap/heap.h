@@ -99,7 +99,7 @@ struct heap {
 	bool is_executable;
 	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
-	unsigned int region_shift;
+	unsigned int region_shift, card_shift;
 	size_t region_size;
 	struct region *regions;
 
@@ -168,11 +168,6 @@ static inline void *heap_memory(uintptr_t address)
 static inline uintptr_t ambiguous_load(uintptr_t word)
 {
 	return READ_ONCE(*(uintptr_t *)heap_memory(word));
-}
-
-static inline uintptr_t *heap_word(uintptr_t address)
-{
-	return (uintptr_t *)address;
 }
 
 /*

@@ -117,6 +117,20 @@ static inline struct range region_granules(const struct region *region)
 	return (struct range){ granule_of(range.start), granule_of(range.end) };
 }
 
+/* The words that it has in a table with a bit for each granule. */
+static inline struct range region_words(const struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	return (struct range){ granules.start / BITS_PER_WORD, granules.end / BITS_PER_WORD };
+}
+
+/* The object for the lowest of these bits of such a word. */
+static inline uintptr_t object_at_bit(size_t word, uint64_t bits)
+{
+	return object_at(word * BITS_PER_WORD + __builtin_ctzll(bits));
+}
+
 /* Where a region's cells can lie. */
 static inline struct range region_cells(const struct region *region)
 {

@@ -177,9 +177,9 @@ static force_inline void scan_card(struct card_scanner *scanner, struct gray *gr
 	/* One worker has the whole region. */
 	if (groups)
 		heap.groups[(start - heap.base) / OS_PAGE_SIZE] |= groups;
-	scanner->cards_scanned++;
-	scanner->cards_with_pointers += gray->top != top;
-	scanner->busy_cards += has_young;
+	scanner->counts.cards_scanned++;
+	scanner->counts.cards_with_pointers += gray->top != top;
+	scanner->counts.busy_cards += has_young;
 }
 
 /* Looks only at regions with cards: another may be in the hands of an allocating thread. */
@@ -218,7 +218,7 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray, e
 		if (!begin_next_region(scanner))
 			return false;
 	if (scanner->reader == &young_cards)
-		scanner->repeated_cards += cards_count_repeated(batch);
+		scanner->counts.repeated_cards += cards_count_repeated(batch);
 	while (batch.bits) {
 		uintptr_t next, card = card_batch_pop(&batch, &next);
 
@@ -251,6 +251,6 @@ bool card_scan_refine(size_t *count)
 
 	while (!background_should_yield() && step(&scanner, gray, FOR_REFINEMENT))
 		;
-	*count += scanner.cards_scanned;
+	*count += scanner.counts.cards_scanned;
 	return !background_should_yield();
 }

@@ -2,7 +2,7 @@
 /* Finds the slots of a reader's queued cards that a trace must visit. */
 #pragma once
 #include "heap/cards.h"
-#include "trace/gray.h"
+#include "trace/trace.h"
 
 /* One worker's progress. It starts zeroed, but for the first two fields. */
 struct card_scanner {
@@ -14,9 +14,7 @@ struct card_scanner {
 	size_t searched; /* start bits below this granule have been looked at */
 	struct range object; /* the last one found */
 	uint64_t header;
-	size_t cards_scanned, cards_with_pointers;
-	size_t repeated_cards; /* that the last collection scanned too */
-	size_t busy_cards; /* with pointers to young objects */
+	struct trace_counts counts;
 };
 
 /*

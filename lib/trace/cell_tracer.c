@@ -29,17 +29,15 @@ static struct {
 /* What workers write. */
 static struct {
 	size_t next_card;
-	struct cell_trace_counts counts;
+	struct trace_counts counts;
+	bool has_left_work;
 } cache_aligned progress;
 
-struct cell_list {
-	struct spinlock lock;
-	ARRAY_OF(uintptr_t) cells;
-};
-
 /* Cells that a helper has reached, and that the program must scan on the pausing thread. */
-static struct cell_list deferred;
-static struct cell_list waiting_inferred;
+static ARRAY_OF(uintptr_t) deferred;
+static struct spinlock deferred_lock;
+
+static ARRAY_OF(uintptr_t) waiting_inferred;
 
 /* For all the words of a cell that has a bit for each. */
 static force_inline bool has_room(const struct tracer *tracer)
@@ -89,18 +87,15 @@ static no_inline void leave_entry(uintptr_t entry)
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (cell_page_of(entry)->scan != SCAN_BY_CLIENT)
 		cards_queue(&cycle_cards, rest);
-	WRITE_ONCE(progress.counts.has_left_work, true);
+	WRITE_ONCE(progress.has_left_work, true);
 }
 
-/* Returns false if there is no memory. */
-static bool append(struct cell_list *list, uintptr_t cell)
+static void defer(uintptr_t cell)
 {
-	spin_lock(&list->lock);
-
-	bool has_room = array_append(list->cells, cell);
-
-	spin_unlock(&list->lock);
-	return has_room;
+	spin_lock(&deferred_lock);
+	if (!array_append(deferred, cell))
+		fatal("no memory for a list of objects to scan");
+	spin_unlock(&deferred_lock);
 }
 
 static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
@@ -111,8 +106,8 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 	if (scan == SCAN_BY_CLIENT) {
 		if (heap.is_paused && gray == marker.own)
 			binding->scan_cell(cell, &marker.visitor);
-		else if (heap.is_paused && !append(&deferred, entry))
-			fatal("no memory for a list of objects to scan");
+		else if (heap.is_paused)
+			defer(entry);
 		return;
 	}
 	struct range part = { entry, min_size(entry + LARGE_PIECE, cell.end) };
@@ -218,10 +213,9 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
-static force_inline void scan_entry(struct tracer *tracer, struct pusher *pusher, uintptr_t entry)
+static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, struct pusher *pusher,
+				    uintptr_t entry)
 {
-	struct gray *gray = tracer->gray;
-
 	if (!tracer->young_pages && entry & EDGE) {
 		size_t offset = target_of_entry(entry) - tracer->base;
 
@@ -271,10 +265,9 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 {
 	struct tracer *tracer = state;
 
-	(void)gray;
 	(void)unused;
 	tracer->top = &pusher->top;
-	scan_entry(tracer, pusher, entry);
+	scan_entry(tracer, gray, pusher, entry);
 	tracer->top = NULL;
 }
 
@@ -305,24 +298,6 @@ static void drain(struct gray *gray)
 	(is_young_trace() ? drain_young : drain_white)(gray);
 }
 
-/* Returns false if no card is left. */
-static bool scan_some_cards(struct gray *gray, struct cell_trace_counts *counts)
-{
-	struct card_batch batch =
-		cards_claim(is_young_trace() ? &young_cards : &cycle_cards, &progress.next_card,
-			    page_address(READ_ONCE(cells.page_limit)));
-
-	if (!batch.bits)
-		return false;
-
-	uint64_t started = os_now_ns();
-
-	counts->cards_with_pointers += cell_scan_cards(gray, batch);
-	counts->card_work_ns += os_now_ns() - started;
-	counts->cards_scanned += __builtin_popcountll(batch.bits);
-	return true;
-}
-
 static void drain_and_steal(struct gray *gray)
 {
 	do
@@ -330,23 +305,29 @@ static void drain_and_steal(struct gray *gray)
 	while (gray_find_work(gray));
 }
 
-static void trace_job(unsigned int worker, void *unused)
+static void trace_job(unsigned int worker, void *reader)
 {
-	struct cell_trace_counts counts = { 0 }, *sums = &progress.counts;
+	struct trace_counts counts = { 0 };
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
 
-	(void)unused;
-	/* A marked young cell is a source, so its card would be scanned for nothing. */
-	while (!must_stop() && scan_some_cards(gray, &counts))
+	while (!must_stop()) {
+		struct card_batch batch = cards_claim(reader, &progress.next_card,
+						      page_address(READ_ONCE(cells.page_limit)));
+		uint64_t since = os_now_ns();
+
+		if (!batch.bits)
+			break;
+		counts.cards_with_pointers += cell_scan_cards(gray, batch);
+		counts.card_work_ns += os_now_ns() - since;
+		counts.cards_scanned += __builtin_popcountll(batch.bits);
+		/* A marked young cell is a source, so its card would be scanned for nothing. */
 		if (!is_young_trace() || gray->top - gray->bottom > GRAY_CAPACITY / 2)
 			drain(gray);
+	}
 	drain_and_steal(gray);
-	__atomic_fetch_add(&sums->cards_scanned, counts.cards_scanned, __ATOMIC_RELAXED);
-	__atomic_fetch_add(&sums->cards_with_pointers, counts.cards_with_pointers,
-			   __ATOMIC_RELAXED);
-	__atomic_fetch_add(&sums->card_work_ns, counts.card_work_ns, __ATOMIC_RELAXED);
-	__atomic_fetch_add(&sums->work_ns, os_now_ns() - started, __ATOMIC_RELAXED);
+	counts.work_ns = os_now_ns() - started;
+	trace_counts_add(&progress.counts, &counts);
 }
 
 static void keep_held(uintptr_t cell, void *unused)
@@ -355,7 +336,7 @@ static void keep_held(uintptr_t cell, void *unused)
 	/* A cell that cannot wait is kept at once, which only puts off clearing its references. */
 	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT ||
 	    (marker.inferred != INFERRED_ARE_LEFT && cell_is_unreached(cell) &&
-	     !append(&waiting_inferred, cell)))
+	     !array_append(waiting_inferred, cell)))
 		cell_keep(cell);
 }
 
@@ -384,7 +365,7 @@ struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 	marker.deadline = deadline;
 	marker.inferred = inferred;
 	progress = (typeof(progress)){ 0 };
-	waiting_inferred.cells.count = 0;
+	waiting_inferred.count = 0;
 	marker.own = gray_begin(only_young ? young_span(limit) :
 					     (struct range){ heap.base, page_address(limit + 1) });
 	/* Its bounds are roots too, so they lie clear of every cell. */
@@ -393,18 +374,19 @@ struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 	return &marker.visitor;
 }
 
-void cell_trace(void)
+bool cell_trace(void)
 {
 	uint64_t started = os_now_ns();
 
 	progress.next_card = 0;
 	do {
-		while (deferred.cells.count)
-			gray_push(marker.own, deferred.cells.items[--deferred.cells.count]);
-		workers_run(trace_job, NULL);
+		while (deferred.count)
+			gray_push(marker.own, deferred.items[--deferred.count]);
+		workers_run(trace_job, is_young_trace() ? &young_cards : &cycle_cards);
 		gray_rejoin();
-	} while (deferred.cells.count);
+	} while (deferred.count);
 	progress.counts.elapsed_ns += os_now_ns() - started;
+	return !progress.has_left_work;
 }
 
 void cell_trace_lift_deadline(void)
@@ -412,9 +394,9 @@ void cell_trace_lift_deadline(void)
 	marker.deadline = OS_FOREVER;
 }
 
-const struct cell_trace_counts *cell_trace_counts(void)
+struct trace_counts cell_trace_counts(void)
 {
-	return &progress.counts;
+	return progress.counts;
 }
 
 void cell_trace_stack(void)
@@ -462,10 +444,9 @@ static uintptr_t survivor(uintptr_t cell)
 	return cell_is_unreached(cell) ? 0 : cell;
 }
 
-static void keep_target(const struct reachability *trace, uintptr_t *word)
+static void keep_target(uintptr_t slot)
 {
-	(void)trace;
-	cell_keep(slot_target((uintptr_t)word));
+	cell_keep(slot_target(slot));
 }
 
 /* A listener hears of one cell at a time, so the helpers are then left out. */
@@ -491,8 +472,8 @@ static void reach_inferred(void *unused)
 	size_t before = is_measured ? white_bytes() : 0;
 
 	(void)unused;
-	while (waiting_inferred.cells.count)
-		cell_keep(waiting_inferred.cells.items[--waiting_inferred.cells.count]);
+	while (waiting_inferred.count)
+		cell_keep(waiting_inferred.items[--waiting_inferred.count]);
 	drain_for_weak(NULL, NULL);
 	if (is_measured)
 		inferred_bytes = before - white_bytes();

@@ -21,21 +21,15 @@ struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 				      enum inferred_cells inferred);
 /*
  * Empties that queue and all stacks, or if it must stop turns the stacks into queued cards. The
- * deadline holds until cell_trace_lift_deadline.
+ * deadline holds until cell_trace_lift_deadline. Returns false if the trace has had to stop.
  */
-void cell_trace(void);
+bool cell_trace(void);
 void cell_trace_lift_deadline(void);
 /* The same for the caller's stack alone. */
 void cell_trace_stack(void);
 
-struct cell_trace_counts {
-	size_t cards_scanned, cards_with_pointers;
-	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
-	bool has_left_work;
-};
-
 /* Since cell_trace_start. */
-const struct cell_trace_counts *cell_trace_counts(void);
+struct trace_counts cell_trace_counts(void);
 
 /* For weak processing. They concern the trace that has just ended. */
 

@@ -71,11 +71,11 @@ static void update_large(const struct region *region)
 
 static void update_small(const struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range words = region_words(region);
 
-	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD)
-		for (uint64_t bits = heap.starts[first / BITS_PER_WORD]; bits; bits &= bits - 1) {
-			uintptr_t object = object_at(first + __builtin_ctzll(bits));
+	for (size_t word = words.start; word < words.end; word++)
+		for (uint64_t bits = heap.starts[word]; bits; bits &= bits - 1) {
+			uintptr_t object = object_at_bit(word, bits);
 
 			object_each_slot(object, *header_of(object), update_slot, (void *)object);
 		}
@@ -95,18 +95,18 @@ static void flush_run(struct mover *mover)
 	mover->size = 0;
 }
 
-static void move_block(struct mover *mover, const struct region *region, size_t first)
+static void move_block(struct mover *mover, const struct region *region, size_t word)
 {
-	uint64_t bits = heap.starts[first / BITS_PER_WORD];
-	uintptr_t to = new_address(object_at(first + __builtin_ctzll(bits))) - HEADER_SIZE;
+	uint64_t bits = heap.starts[word];
+	uintptr_t to = new_address(object_at_bit(word, bits)) - HEADER_SIZE;
 	unsigned int steps = 0;
 
 	/* Acquire: the other worker is done with that region's memory and start bits. */
 	while (region_of(to) != region && !load_acquire(region_of(to)->vacated))
 		os_spin(&steps);
-	heap.starts[first / BITS_PER_WORD] = 0;
+	heap.starts[word] = 0;
 	for (; bits; bits &= bits - 1) {
-		uintptr_t from = object_at(first + __builtin_ctzll(bits)) - HEADER_SIZE;
+		uintptr_t from = object_at_bit(word, bits) - HEADER_SIZE;
 		size_t size = header_cell_size(*header_at(from));
 
 		if (from != mover->from + mover->size || to != mover->to + mover->size) {
@@ -122,12 +122,12 @@ static void move_block(struct mover *mover, const struct region *region, size_t 
 
 static void move_objects(struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range words = region_words(region);
 	struct mover mover = { 0 };
 
-	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD)
-		if (heap.destinations[first / BITS_PER_WORD] > BLOCK_PINNED)
-			move_block(&mover, region, first);
+	for (size_t word = words.start; word < words.end; word++)
+		if (heap.destinations[word] > BLOCK_PINNED)
+			move_block(&mover, region, word);
 	flush_run(&mover);
 	starts_flush(&mover.starts);
 	store_release(region->vacated, true);

@@ -103,13 +103,12 @@ static void place_block(struct cursor *cursor, const struct region *source, size
 /* Leaves region->live at what stays in place. */
 static void place_region(struct cursor *cursor, struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range words = region_words(region);
 
 	if (!region->live)
 		return;
 	region->live = 0;
-	for (size_t block = granules.start / BITS_PER_WORD; block < granules.end / BITS_PER_WORD;
-	     block++) {
+	for (size_t block = words.start; block < words.end; block++) {
 		if (heap.destinations[block] == BLOCK_PINNED)
 			region->live += block_size(block);
 		else if (heap.starts[block])

@@ -159,14 +159,8 @@ void copier_finish(struct copier *copier, struct evacuation *sum)
 	sum->promoted_pointer_free += part->promoted_pointer_free;
 	for (size_t kind = 0; kind < ARRAY_SIZE(sum->copied_from); kind++)
 		sum->copied_from[kind] += part->copied_from[kind];
-	sum->card_work_ns += part->card_work_ns;
 	sum->claims += copier->claimant.claims;
 	sum->runs += copier->claimant.runs;
-	sum->work_ns += part->work_ns;
-	sum->cards_scanned += part->cards_scanned;
-	sum->repeated_cards += part->repeated_cards;
-	sum->busy_cards += part->busy_cards;
-	sum->cards_with_pointers += part->cards_with_pointers;
 	sum->survivors_overflowed |= part->survivors_overflowed;
 	sum->promotion_failed |= part->promotion_failed;
 	spin_unlock(&lock);

@@ -163,17 +163,14 @@ static void evacuate_job(unsigned int worker, void *argument)
 
 	for (uint64_t since = started; card_scan_for_evacuation(&scanner, gray);
 	     since = os_now_ns()) {
-		copier.totals.card_work_ns += os_now_ns() - since;
+		scanner.counts.card_work_ns += os_now_ns() - since;
 		drain(gray, &copier, evacuation->way);
 	}
 	do
 		drain(gray, &copier, evacuation->way);
 	while (gray_find_work(gray));
-	copier.totals.cards_scanned = scanner.cards_scanned;
-	copier.totals.cards_with_pointers = scanner.cards_with_pointers;
-	copier.totals.repeated_cards = scanner.repeated_cards;
-	copier.totals.busy_cards = scanner.busy_cards;
-	copier.totals.work_ns = os_now_ns() - started;
+	scanner.counts.work_ns = os_now_ns() - started;
+	trace_counts_add(&evacuation->counts, &scanner.counts);
 	copier_finish(&copier, evacuation);
 }
 
@@ -278,7 +275,7 @@ void evacuate_reachable(struct evacuation *evacuation)
 	workers_run(evacuate_job, evacuation);
 	if (evacuation->claims >= TELLING_CLAIMS)
 		has_long_runs = evacuation->claims > LONG_RUN * evacuation->runs;
-	evacuation->elapsed_ns = os_now_ns() - started;
+	evacuation->counts.elapsed_ns = os_now_ns() - started;
 }
 
 static uintptr_t survivor(uintptr_t object)
@@ -332,18 +329,17 @@ void evacuate_weak(struct evacuation *evacuation, weak_processor *process)
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */
 static size_t age_residents(struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range words = region_words(region);
 	size_t aged_bytes = 0;
 
 	region->live = 0;
-	for (size_t first = granules.start; first < granules.end; first += BITS_PER_WORD) {
-		uint64_t kept = heap.starts[first / BITS_PER_WORD] =
-			heap.marks[first / BITS_PER_WORD];
+	for (size_t word = words.start; word < words.end; word++) {
+		uint64_t kept = heap.starts[word] = heap.marks[word];
 
 		if (kept)
-			heap.marks[first / BITS_PER_WORD] = 0;
+			heap.marks[word] = 0;
 		for (; kept; kept &= kept - 1) {
-			uint64_t *header = header_of(object_at(first + __builtin_ctzll(kept)));
+			uint64_t *header = header_of(object_at_bit(word, kept));
 			size_t size = header_cell_size(*header);
 
 			aged_bytes += header_age(*header) >= options.tenuring_threshold ? size : 0;
@@ -401,6 +397,6 @@ static void settle(struct region *region)
 void evacuate_finish(struct evacuation *evacuation)
 {
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
-	cards_end_scan(evacuation->cards_scanned, evacuation->cards_with_pointers,
-		       evacuation->busy_cards);
+	cards_end_scan(evacuation->counts.cards_scanned, evacuation->counts.cards_with_pointers,
+		       evacuation->counts.busy_cards);
 }

@@ -19,8 +19,7 @@ struct evacuation {
 	size_t promoted; /* with what came from old regions */
 	size_t promoted_pointer_free;
 	size_t copied_from[REGION_OLD + 1]; /* by the kind of region */
-	size_t cards_scanned, cards_with_pointers, busy_cards, repeated_cards;
-	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
+	struct trace_counts counts;
 	bool survivors_overflowed, promotion_failed;
 
 	enum claim_way way;

@@ -126,11 +126,10 @@ static struct reached mark_late(uintptr_t slot, void *young_range)
 
 static void count_live(struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range words = region_words(region);
 	size_t count = 0;
 
-	for (size_t word = granules.start / BITS_PER_WORD; word < granules.end / BITS_PER_WORD;
-	     word++) {
+	for (size_t word = words.start; word < words.end; word++) {
 		heap.starts[word] &= heap.marks[word];
 		count += __builtin_popcountll(heap.marks[word]);
 	}

@@ -8,10 +8,9 @@ struct listening {
 	struct reach_listener *listener;
 };
 
-void slot_reachability_keep(const struct reachability *trace, uintptr_t *word)
+void slot_reachability_keep(uintptr_t slot)
 {
-	(void)trace;
-	gray_push(gray_rejoin(), (uintptr_t)word);
+	gray_push(gray_rejoin(), slot);
 }
 
 static force_inline struct reached visit_and_note(uintptr_t slot, void *argument)

@@ -34,3 +34,13 @@ bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, obje
 
 	return roots(&pinner.visitor);
 }
+
+void trace_counts_add(struct trace_counts *sum, const struct trace_counts *part)
+{
+	__atomic_fetch_add(&sum->cards_scanned, part->cards_scanned, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sum->cards_with_pointers, part->cards_with_pointers, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sum->repeated_cards, part->repeated_cards, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sum->busy_cards, part->busy_cards, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sum->work_ns, part->work_ns, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sum->card_work_ns, part->card_work_ns, __ATOMIC_RELAXED);
+}

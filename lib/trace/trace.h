@@ -23,6 +23,17 @@ typedef bool root_source(struct root_visitor *visitor);
 bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_visitor *pin,
 		 object_visitor *pin_inferred);
 
+/* What a trace has cost. */
+struct trace_counts {
+	size_t cards_scanned, cards_with_pointers;
+	size_t repeated_cards; /* that the last collection scanned too */
+	size_t busy_cards; /* with pointers to young objects */
+	uint64_t elapsed_ns, work_ns, card_work_ns; /* the last two are sums over the workers */
+};
+
+/* Workers may call it at the same time. */
+void trace_counts_add(struct trace_counts *sum, const struct trace_counts *part);
+
 /*
  * The loop has two modes. While targets mostly lie near each other, it follows each entry at once.
  * Neighbours then stay neighbours when they are copied, and workers keep out of each other's cache

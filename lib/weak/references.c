@@ -92,7 +92,7 @@ static void follow(struct closure *closure, uintptr_t *field)
 
 	if (!points_into(heap_range(), *field) || closure->trace->survivor(object))
 		return;
-	closure->trace->keep(closure->trace, field);
+	closure->trace->keep((uintptr_t)field);
 	closure->has_kept = true;
 	/* Some traces reach it at once, and not when they drain. */
 	if (closure->waiters.count && closure->trace->survivor(object))

@@ -350,7 +350,7 @@ static void a_full_collection_ends_the_cycle(void)
 {
 	store_behind_the_marker();
 	collect(SCOPE_FULL);
-	CHECK(!cycle_step() && !cards.recording);
+	CHECK(!cycle_step() && !cards_are_recorded(&cycle_cards));
 	check_only_first_lives();
 }
 
@@ -361,7 +361,7 @@ static void parent_and_child_each_finish(void)
 	pid_t child = fork();
 
 	if (!child) {
-		CHECK(!cycle_step() && !cards.recording);
+		CHECK(!cycle_step() && !cards_are_recorded(&cycle_cards));
 		begin_held_cycle();
 	}
 	finish_cycle();
@@ -379,7 +379,7 @@ static void a_fork_handler_may_start_a_cycle(void)
 	pid_t child = fork();
 
 	if (!child)
-		_exit(!cards.recording);
+		_exit(!cards_are_recorded(&cycle_cards));
 	await_child(child);
 }
 

@@ -186,7 +186,7 @@ static size_t resident_after_using(size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		CHECK((taken[i] = region_take(REGION_EDEN, 0)));
-		memset(heap_word(region_range(taken[i]).start), 1, heap.region_size);
+		memset(heap_memory(region_range(taken[i]).start), 1, heap.region_size);
 	}
 	for (size_t i = 0; i < count; i++)
 		region_free(taken[i]);
