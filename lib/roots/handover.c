@@ -149,8 +149,8 @@ static bool has_own_mask(const pthread_attr_t *attributes)
 	return attributes && pthread_attr_getsigmask_np(attributes, &mask) == 0;
 }
 
-static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
-		  int (*c11_start)(void *), void *argument)
+int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
+			   void *(*start)(void *), int (*c11_start)(void *), void *argument)
 {
 	int detach_state = PTHREAD_CREATE_JOINABLE;
 
@@ -178,17 +178,6 @@ static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*s
 		list_once(handover, thread);
 	leave(handover, error ? 2 + joinable : 1);
 	return error;
-}
-
-int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
-			   void *(*start)(void *), void *argument)
-{
-	return create(thread, attributes, start, NULL, argument);
-}
-
-int handover_create_c11_thread(pthread_t *thread, int (*start)(void *), void *argument)
-{
-	return create(thread, NULL, NULL, start, argument);
 }
 
 void handover_exit(void *result)

@@ -7,10 +7,9 @@
 
 struct handover;
 
-/* pthread_create, with the thread attached before `start` runs. */
+/* pthread_create, with the thread attached before it runs `start`, or else `c11_start`. */
 int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
-			   void *(*start)(void *), void *argument);
-int handover_create_c11_thread(pthread_t *thread, int (*start)(void *), void *argument);
+			   void *(*start)(void *), int (*c11_start)(void *), void *argument);
 
 /* The calling thread is about to end with `result`. */
 void handover_exit(void *result);

@@ -12,7 +12,7 @@ struct root_visitor {
 	void (*visit)(struct root_visitor *visitor, struct range range);
 	bool is_inferring; /* during a visit: no plain word holds the range; see derived.h */
 	bool spares_callers; /* infer only pieces, unless a signal has interrupted the code */
-	bool is_incomplete; /* the scan's own: what roots_scan will return, negated */
+	bool is_incomplete; /* set by the scan, so that roots_scan returns false */
 	/* If set, it is given each piece of static data, and scans what it likes of that. */
 	void (*visit_static)(struct root_visitor *visitor, const char *file, struct range data);
 };

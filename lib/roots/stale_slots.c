@@ -8,8 +8,8 @@
 #include "roots/stale_slots.h"
 
 #include "roots/hidden/code.h"
-#include "roots/registry.h"
 #include "roots/hidden/unwind.h"
+#include "roots/registry.h"
 #include "roots/words.h"
 
 enum { MAX_FRAMES = 24, FRAME_WORDS = 512 };

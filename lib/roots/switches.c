@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "roots/switches.h"
 
-#include "roots/scan.h"
 #include "roots/hidden/unwind.h"
+#include "roots/scan.h"
 
 /* Its bits above the address are no pointer's, and those within lead far from the stack. */
 #define SEAL GOLDEN_RATIO

@@ -49,7 +49,8 @@ static void note_address(const struct instruction *in, int frame, struct code_fa
 		facts->index_scale = in->scale;
 
 	if (in->base != frame && in->base != RSP) {
-		*(is_lea ? &facts->step : &facts->displacement) = in->displacement;
+		facts->step = is_lea ? in->displacement : 0;
+		facts->displacement = is_lea ? 0 : in->displacement;
 		if (has_index && in->base != NO_REGISTER)
 			facts->indexed_displacement = in->displacement;
 	} else if (in->base == frame && !has_index && !is_lea) {

@@ -80,24 +80,27 @@ void unwind_refresh(void)
 	dl_iterate_phdr(check_generation, NULL);
 }
 
-static const struct site *site_at(uintptr_t pc)
+static no_inline void read_site(struct site *site, uintptr_t pc)
 {
-	size_t number;
-	bool cached = index_add(&cache->site_index, pc, &number);
-	struct site *site = &cache->sites[number];
 	struct unwind_rows rows;
 
-	if (cached)
-		return site;
 	*site = (struct site){ 0 };
 	if (!unwind_find_function(pc, &site->function))
-		return site;
+		return;
 	for (unwind_rows_begin(&rows, &site->function); !site->is_known && unwind_rows_next(&rows);)
 		site->is_known = range_contains(rows.row.code, pc);
 	site->row = rows.row;
 	for (unsigned int i = 0; i < CONTEXT_REGISTERS; i++)
 		site->changed |= (uint32_t)(site->row.registers[i].kind != RULE_UNCHANGED) << i;
-	return site;
+}
+
+static const struct site *site_at(uintptr_t pc)
+{
+	size_t number;
+
+	if (!index_add(&cache->site_index, pc, &number))
+		read_site(&cache->sites[number], pc);
+	return &cache->sites[number];
 }
 
 static const struct profile *profile_of(const struct unwind_function *function)
@@ -144,22 +147,6 @@ enum {
 	OP_BREG31 = 0x8f,
 };
 
-static uintptr_t apply(struct bytes *code, uint8_t operation, uintptr_t left, uintptr_t right)
-{
-	switch (operation) {
-	case OP_AND:
-		return left & right;
-	case OP_PLUS:
-		return left + right;
-	case OP_SHL:
-		return right < 64 ? left << right : 0;
-	case OP_GE:
-		return (intptr_t)left >= (intptr_t)right;
-	default:
-		return bytes_fail(code);
-	}
-}
-
 static uintptr_t evaluate(struct step *step, int32_t offset)
 {
 	struct bytes entry = step->function->entry;
@@ -170,23 +157,28 @@ static uintptr_t evaluate(struct step *step, int32_t offset)
 	uintptr_t stack[8] = { step->cfa }, *top = stack;
 
 	while (code.at < code.end) {
-		uint8_t operation = bytes_unsigned(&code, 1);
-		bool has_room = top < &stack[ARRAY_SIZE(stack) - 1];
+		const uint8_t operation = bytes_unsigned(&code, 1);
+		const bool has_room = top<&stack[ARRAY_SIZE(stack) - 1], has_two = top> stack;
+		const uintptr_t last = *top, left = has_two ? top[-1] : 0;
 
-		if (operation >= OP_LIT0 && operation <= OP_LIT31 && has_room) {
+		if (operation >= OP_LIT0 && operation <= OP_LIT31 && has_room)
 			*++top = operation - OP_LIT0;
-		} else if (operation >= OP_BREG0 && operation <= OP_BREG31 && has_room) {
+		else if (operation >= OP_BREG0 && operation <= OP_BREG31 && has_room)
 			*++top = register_value(step, operation - OP_BREG0) + bytes_sleb(&code);
-		} else if (operation == OP_DEREF) {
-			*top = load(step, *top);
-		} else if (operation == OP_PLUS_UCONST) {
+		else if (operation == OP_DEREF)
+			*top = load(step, last);
+		else if (operation == OP_PLUS_UCONST)
 			*top += bytes_uleb(&code);
-		} else if (top > stack) {
-			top--;
-			*top = apply(&code, operation, top[0], top[1]);
-		} else {
+		else if (operation == OP_PLUS && has_two)
+			*--top = left + last;
+		else if (operation == OP_AND && has_two)
+			*--top = left & last;
+		else if (operation == OP_SHL && has_two)
+			*--top = last < 64 ? left << last : 0;
+		else if (operation == OP_GE && has_two)
+			*--top = (intptr_t)left >= (intptr_t)last;
+		else
 			bytes_fail(&code);
-		}
 	}
 	step->failed |= code.failed;
 	return *top;
