@@ -136,7 +136,7 @@ static force_inline bool goes_by_cards(uint64_t header)
 static no_inline void leave_object_to_cards(uintptr_t object, uint64_t header)
 {
 	if (header_has_pointers(header))
-		leave_to_cards((struct range){ object, object + object_size(object, header) });
+		leave_to_cards(object_range(object, header));
 }
 
 /* Under deferred.lock. */
@@ -268,10 +268,9 @@ static uintptr_t white_object_around(uintptr_t address)
 			   start < end ? object_at(start) :
 					 0;
 
-	return is_white(heap_range(), object) &&
-			       address < object + object_size(object, *header_of(object)) ?
-		       object :
-		       0;
+	if (!is_white(heap_range(), object))
+		return 0;
+	return address < object_range(object, *header_of(object)).end ? object : 0;
 }
 
 static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, bool is_plain)

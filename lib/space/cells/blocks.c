@@ -411,10 +411,9 @@ void cell_sweep_young(void)
 }
 
 /* Writes only what changes, so that the tables of free regions cost no memory. */
-static void copy_words(uint64_t *to, const uint64_t *from, struct range granules)
+static void copy_words(uint64_t *to, const uint64_t *from, struct range words)
 {
-	for (size_t word = granules.start / BITS_PER_WORD; word < granules.end / BITS_PER_WORD;
-	     word++)
+	for (size_t word = words.start; word < words.end; word++)
 		if (from[word])
 			to[word] = from[word];
 }
@@ -427,7 +426,7 @@ void cell_whiten(void)
 	}
 	WRITE_ONCE(young.eden_used, 0);
 	for_each_region(region, KIND(REGION_OLD))
-		copy_words(heap.white, cells.used, region_granules(region));
+		copy_words(heap.white, cells.used, region_words(region));
 	for_each_set_bit(block, cells.permanent_blocks, 0, cells.page_limit) {
 		struct range granules = block_granules(block);
 
