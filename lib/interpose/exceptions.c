@@ -5,13 +5,8 @@
  * so the end is seen by replacing its destructor.
  */
 #include "os/cxx.h"
-#include "os/rebind.h"
 #include "roots/holds.h"
 #include "thread/mutator.h"
-
-REBINDS(allocate, "__cxa_allocate_exception")
-REBINDS(init_primary, "__cxa_init_primary_exception")
-REBINDS(throw, "__cxa_throw")
 
 typedef void destructor(void *exception);
 

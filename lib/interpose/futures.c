@@ -6,14 +6,8 @@
  */
 #include "os/cxx.h"
 #include "os/peek.h"
-#include "os/rebind.h"
 #include "roots/holds.h"
 #include "thread/world.h"
-
-REBINDS(start_thread, CXX_START_THREAD_NAME)
-REBINDS(destroy_thread_state, CXX_DESTROY_THREAD_STATE_NAME)
-REBINDS(construct_result, CXX_CONSTRUCT_RESULT_NAME)
-REBINDS(destroy_result, CXX_DESTROY_RESULT_NAME)
 
 /* The first argument of std::async's thread is its shared state, which follows two counts. */
 enum { FIRST_ARGUMENT_WORD = 1, SHARED_COUNTS_SIZE = 16, RESULT_WORD = 6 };

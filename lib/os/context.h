@@ -29,8 +29,7 @@ void context_capture(struct context *context);
 /* What the machine lacks, or the context does not have, is 0. */
 void context_vectors(const struct context *context, struct vectors *vectors);
 
-/* Whether it was interrupted while it slept for a condition, a semaphore or a thread; not a lock.
- */
+/* Whether it was interrupted asleep for a condition, a semaphore or a thread; not for a lock. */
 bool context_awaits_event(const struct context *context);
 
 /* Zeroes the vector registers. A program may never write some, so they would be roots for good. */

@@ -17,14 +17,14 @@
 
 #define GUESSED_BLOCK_SIZE (4 * KIB)
 
-static const char *const names[CXX_FUNCTION_COUNT] = {
-	[CXX_ALLOCATE_EXCEPTION] = "__cxa_allocate_exception",
-	[CXX_INIT_PRIMARY_EXCEPTION] = "__cxa_init_primary_exception",
-	[CXX_THROW] = "__cxa_throw",
-	[CXX_START_THREAD] = CXX_START_THREAD_NAME,
-	[CXX_DESTROY_THREAD_STATE] = CXX_DESTROY_THREAD_STATE_NAME,
-	[CXX_CONSTRUCT_RESULT] = CXX_CONSTRUCT_RESULT_NAME,
-	[CXX_DESTROY_RESULT] = CXX_DESTROY_RESULT_NAME,
+static struct rebinding interposed[CXX_FUNCTION_COUNT] = {
+	[CXX_ALLOCATE_EXCEPTION] = { .name = "__cxa_allocate_exception" },
+	[CXX_INIT_PRIMARY_EXCEPTION] = { .name = "__cxa_init_primary_exception" },
+	[CXX_THROW] = { .name = "__cxa_throw" },
+	[CXX_START_THREAD] = { .name = CXX_START_THREAD_NAME },
+	[CXX_DESTROY_THREAD_STATE] = { .name = CXX_DESTROY_THREAD_STATE_NAME },
+	[CXX_CONSTRUCT_RESULT] = { .name = CXX_CONSTRUCT_RESULT_NAME },
+	[CXX_DESTROY_RESULT] = { .name = CXX_DESTROY_RESULT_NAME },
 };
 
 static const char *const shared_runtimes[] = { "libstdc++.so.6", "libc++abi.so.1" };
@@ -79,15 +79,17 @@ static struct client client_named(const char *name)
 static void look_up(void *scope, void **functions)
 {
 	for (size_t i = 0; i < CXX_FUNCTION_COUNT; i++) {
-		void *function = dlsym(scope, names[i]);
+		void *function = dlsym(scope, interposed[i].name);
 
 		WRITE_ONCE(functions[i],
 			   loader_map_at(function) == loader_map_at(global) ? NULL : function);
 	}
 }
 
-__attribute__((constructor)) static void find_global_runtime(void)
+__attribute__((constructor)) static void prepare_interposers(void)
 {
+	for (size_t i = 0; i < CXX_FUNCTION_COUNT; i++)
+		rebind_offer(&interposed[i]);
 	if (!__cxa_begin_catch)
 		return;
 	look_up(RTLD_NEXT, global);
@@ -120,7 +122,7 @@ static int look_up_if_sole(struct dl_phdr_info *object, size_t size, void *data)
 	if (functions[CXX_THROW] || strcmp(basename(object->dlpi_name), shared_runtimes[0]) != 0)
 		return 1;
 	for (size_t i = 0; i < CXX_FUNCTION_COUNT; i++)
-		rebind_look_up(object, names[i], &functions[i]);
+		rebind_look_up(object, interposed[i].name, &functions[i]);
 	return 0;
 }
 
@@ -181,7 +183,7 @@ void *os_cxx_function(enum cxx_function function, void *caller)
 	for (size_t i = 0; !found && i < ARRAY_SIZE(shared_runtimes); i++)
 		found = from_runtime_of(client_named(shared_runtimes[i]), function);
 	if (!found)
-		fatal("%s is called, but no C++ runtime defines it", names[function]);
+		fatal("%s is called, but no C++ runtime defines it", interposed[function].name);
 	return found;
 }
 

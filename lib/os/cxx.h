@@ -33,8 +33,7 @@ void *os_cxx_function(enum cxx_function function, void *caller);
 /* Whether libstdc++ is known to be loaded. */
 bool os_cxx_has_threads(void);
 
-/* The extent of a live block from operator new. Its end is a guess unless glibc's malloc made it.
- */
+/* A live block from operator new. Its end is a guess unless glibc's malloc made it. */
 struct range os_cxx_block(uintptr_t start);
 /* The same for memory that may not be there. */
 struct range os_cxx_block_warily(uintptr_t start);

@@ -3,8 +3,10 @@
 #pragma once
 #include "base/base.h"
 
-/* Bit i tells whether the address in words[i] lies in `wanted`. `count` is a multiple of 4, and 64
- * at most. */
+/*
+ * Bit i tells whether the address in words[i] lies in `wanted`. `count` is a multiple of 4, and 64
+ * at most.
+ */
 typedef uint64_t word_filter(const uintptr_t *words, size_t count, struct range wanted);
 
 uint64_t filter_words_portable(const uintptr_t *words, size_t count, struct range wanted);

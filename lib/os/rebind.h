@@ -19,15 +19,14 @@ struct rebinding {
 
 void rebind_offer(struct rebinding *rebinding);
 
-/* Declares that the interposer with the symbol `text` is to be bound so. */
-#define REBINDS(function, text)                                         \
-	__attribute__((constructor)) static void offer_##function(void) \
-	{                                                               \
-		static struct rebinding rebinding = { .name = (text) }; \
-		rebind_offer(&rebinding);                               \
+/* USES_LIBC, for an interposer that is to be bound so. */
+#define WRAPS_LIBC(function)                                               \
+	USES_LIBC(function)                                                \
+	__attribute__((constructor)) static void offer_##function(void)    \
+	{                                                                  \
+		static struct rebinding rebinding = { .name = #function }; \
+		rebind_offer(&rebinding);                                  \
 	}
-
-#define WRAPS_LIBC(name) USES_LIBC(name) REBINDS(name, #name)
 
 /* Rebinds the objects that are loaded. Enters the loader. */
 void rebind_init(void);

@@ -67,7 +67,7 @@ bool reservation_open(struct reservation *reservation, struct sides most, struct
 
 static void unmap(struct range range)
 {
-	os_unmap((void *)range.start, range_size(range));
+	os_unmap((void *)range.start, left_of(range.end, range.start));
 }
 
 void reservation_close(struct reservation *reservation)
@@ -107,18 +107,32 @@ static bool map_table_part(const struct reservation *reservation, const struct s
 	return true;
 }
 
-static bool cover(const struct reservation *reservation, struct side_table *table,
-		  struct range piece)
+/* Moves each end of the table to where the mapped memory needs it. */
+static bool fit_table(const struct reservation *reservation, struct side_table *table)
 {
-	struct range share = share_of(reservation, table, piece), *mapped = &table->mapped;
+	struct range share = share_of(reservation, table, reservation->mapped);
 
-	if (!map_table_part(reservation, table, (struct range){ share.start, mapped->start }))
+	if (!map_table_part(reservation, table, (struct range){ share.start, table->mapped.start }))
 		return false;
-	mapped->start = min_size(mapped->start, share.start);
-	if (!map_table_part(reservation, table, (struct range){ mapped->end, share.end }))
+	unmap((struct range){ table->mapped.start, share.start });
+	table->mapped.start = share.start;
+	if (!map_table_part(reservation, table, (struct range){ table->mapped.end, share.end }))
 		return false;
-	mapped->end = max_size(mapped->end, share.end);
+	unmap((struct range){ share.end, table->mapped.end });
+	table->mapped.end = share.end;
 	return true;
+}
+
+static bool set_mapped(struct reservation *reservation, struct range mapped)
+{
+	bool succeeds = true;
+
+	spin_lock(&reservation->lock);
+	reservation->mapped = mapped;
+	for (size_t i = 0; succeeds && i < reservation->table_count; i++)
+		succeeds = fit_table(reservation, &reservation->tables[i]);
+	spin_unlock(&reservation->lock);
+	return succeeds;
 }
 
 bool reservation_has_headroom(size_t more)
@@ -131,22 +145,15 @@ bool reservation_has_headroom(size_t more)
 
 bool reservation_grow(struct reservation *reservation, struct range piece)
 {
-	struct range *mapped = &reservation->mapped;
+	struct range mapped = reservation->mapped;
+	struct range grown = { min_size(mapped.start, piece.start),
+			       max_size(mapped.end, piece.end) };
 
 	ASSERT(piece.start >= reservation->whole.start && piece.end <= reservation->whole.end &&
-	       (piece.start == mapped->end || piece.end == mapped->start));
+	       (piece.start == mapped.end || piece.end == mapped.start));
 	if (!os_map_at(piece))
 		return false;
-
-	bool succeeds = true;
-
-	spin_lock(&reservation->lock);
-	for (size_t i = 0; succeeds && i < reservation->table_count; i++)
-		succeeds = cover(reservation, &reservation->tables[i], piece);
-	mapped->start = min_size(mapped->start, piece.start);
-	mapped->end = max_size(mapped->end, piece.end);
-	spin_unlock(&reservation->lock);
-	if (succeeds && reservation_has_headroom(0))
+	if (set_mapped(reservation, grown) && reservation_has_headroom(0))
 		return true;
 	reservation_shrink(reservation, piece);
 	return false;
@@ -154,23 +161,14 @@ bool reservation_grow(struct reservation *reservation, struct range piece)
 
 void reservation_shrink(struct reservation *reservation, struct range piece)
 {
-	struct range *mapped = &reservation->mapped;
+	struct range mapped = reservation->mapped;
 
-	spin_lock(&reservation->lock);
-	unmap(piece);
-	if (piece.start == mapped->start)
-		mapped->start = piece.end;
+	if (piece.start == mapped.start)
+		mapped.start = piece.end;
 	else
-		mapped->end = piece.start;
-	for (size_t i = 0; i < reservation->table_count; i++) {
-		struct side_table *table = &reservation->tables[i];
-		struct range share = share_of(reservation, table, *mapped);
-
-		unmap((struct range){ table->mapped.start, share.start });
-		unmap((struct range){ share.end, table->mapped.end });
-		table->mapped = share;
-	}
-	spin_unlock(&reservation->lock);
+		mapped.end = piece.start;
+	set_mapped(reservation, mapped);
+	unmap(piece);
 }
 
 /* The highest place below the memory that no other table may grow into. */

@@ -13,7 +13,7 @@ enum { MAX_MODULES = 1 << 20 };
 
 /* Offsets are from the thread pointer, and the same in every thread. */
 static struct {
-	ptrdiff_t static_start, static_end, vector_slot;
+	ptrdiff_t static_start, static_end, vector_pointer;
 	/* The C library's block is in every vector, which tells a vector from other memory. */
 	size_t libc_module;
 	ptrdiff_t libc_block;
@@ -35,7 +35,8 @@ struct range tls_key_block(uintptr_t thread, size_t index)
 
 uintptr_t tls_vector(uintptr_t thread)
 {
-	return load_acquire(*(uintptr_t *)(thread + layout.vector_slot)) - sizeof(struct dtv_entry);
+	return load_acquire(*(uintptr_t *)(thread + layout.vector_pointer)) -
+	       sizeof(struct dtv_entry);
 }
 
 size_t tls_vector_length(uintptr_t thread, uintptr_t vector)
@@ -110,7 +111,7 @@ int tls_init(void)
 
 	layout.static_start = below ? *descriptor_size - size : 0;
 	layout.static_end = below ? 0 : size;
-	layout.vector_slot = below ? sizeof(void *) : 0;
+	layout.vector_pointer = below ? sizeof(void *) : 0;
 
 	if (dl_iterate_phdr(check_module, NULL) || !tls_vector_length(thread, tls_vector(thread)) ||
 	    !range_contains(tls_static_range(thread), (uintptr_t)&errno) ||

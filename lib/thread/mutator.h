@@ -75,8 +75,7 @@ extern bool attaches_at_load;
 int mutator_attach_at_start(uint64_t held_signals);
 int mutator_detach(void);
 
-/* Before making a child that shares this_mutator: as of vfork, or one that runs beside the caller.
- */
+/* Before making a child that shares this_mutator: as of vfork, or one that runs beside us. */
 void mutator_lend(bool is_for_good);
 /* Whether the caller is such a child. Async-signal-safe. */
 bool mutator_is_borrowed(void);

@@ -32,8 +32,7 @@ void service_await(struct service *service);
 
 /* A pause cannot start a thread, so this starts an idle one if the service is expected. */
 void service_prepare(struct service *service);
-/* In a pause: returns whether it has an idle thread. Then service_wake or service_rest must follow.
- */
+/* In a pause: returns whether it has an idle thread. If so, wake it or let it rest. */
 bool service_reserve(struct service *service);
 
 void services_fork_child(void);

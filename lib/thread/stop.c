@@ -73,9 +73,7 @@ static void on_stop_signal(void *ucontext)
 
 	KEEP_ERRNO;
 	/* From the kernel's frame upwards lie all the registers, the red zone and the stack. */
-	self->context = &context;
-	self->lowest_root = (uintptr_t)ucontext;
-	self->fake_stack = sanitizer_fake_stack();
+	stop_describe(&context, self->transfer, (uintptr_t)ucontext);
 	WRITE_ONCE(stop.last, self->tid);
 	store_release(self->state, MUTATOR_HELD);
 	if (__atomic_sub_fetch(&stop.awaited, 1, __ATOMIC_ACQ_REL) == 0)

@@ -18,7 +18,7 @@ void stop_if_asked(void);
 void stop_park(const struct context *context, const struct transfer *transfer);
 void stop_unpark(void);
 
-/* What stop_park does first: for a thread that stands for itself, as it runs a job. */
+/* Says where the calling thread's roots are, as stop_park does, but does not park it. */
 void stop_describe(const struct context *context, const struct transfer *transfer,
 		   uintptr_t lowest_root);
 

@@ -34,8 +34,7 @@ struct wait {
 /* Returns the function's result, and leaves its errno. Async-signal-safe. */
 long wait_parked(const struct wait *wait);
 
-/* The same if `function` is the C library's. Another interposer may run any code, so is just
- * called. */
+/* The same if `function` is the C library's. Another interposer may run any code: no parking. */
 long wait_in_libc(const struct wait *wait);
 
 /* Set once it is known that the program's handlers have trampolines. No thread parks before. */

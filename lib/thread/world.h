@@ -42,10 +42,10 @@ bool heap_try_lock(bool is_polite);
 void world_lock(bool is_for_fork);
 
 /*
- * Guards the roots that were registered. Taken after the heap lock, and held throughout a stop: its
- * holder is never a stopped thread.
- * It is recursive, because a program that has stopped the world through libgc may call an
- * interposer. Call no malloc or free under it: the program's may take the loader's lock.
+ * Guards the registered roots. Taken after the heap lock, and held throughout a stop: its holder is
+ * never a stopped thread. It is recursive, because a program that has stopped the world through
+ * libgc may call an interposer. Call no malloc or free under it: the program's may take the
+ * loader's lock.
  */
 void ranges_lock(void);
 void ranges_unlock(void);
@@ -83,6 +83,5 @@ struct fork_steps {
 
 /* They run inside the program's own handlers, which may so use the heap. */
 void world_on_fork(const struct fork_steps *steps);
-/* Registers ours, unless that is done. Someone is about to register `prepare`, which may be NULL.
- */
+/* Registers our handlers, once. Someone is about to register `prepare`, which may be NULL. */
 void fork_register_before(void (*prepare)(void));
