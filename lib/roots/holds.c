@@ -104,14 +104,6 @@ uintptr_t hold_remove(uintptr_t key)
 	return value;
 }
 
-static bool has_its_frame(const struct hold *hold)
-{
-	uintptr_t local;
-
-	return os_peek(&local, hold->key, sizeof(local)) == sizeof(local) &&
-	       local == (uintptr_t)hold;
-}
-
 static void scan_hold(void *item, void *visitor)
 {
 	struct hold *hold = item;
@@ -121,7 +113,8 @@ static void scan_hold(void *item, void *visitor)
 	if (rebind_is_used() || READ_ONCE(has_missed_removal))
 		mapped = hold->memory.start;
 	/* Its memory goes when a call has its frame at the same place. */
-	if (hold->is_abandoned || (hold->is_of_frame && !has_its_frame(hold))) {
+	if (hold->is_abandoned ||
+	    (hold->is_of_frame && os_peek_word(hold->key) != (uintptr_t)hold)) {
 		hold->is_abandoned = true;
 		return;
 	}

@@ -39,10 +39,9 @@ static size_t scan_vector(const struct mutator *mutator, uintptr_t vector,
 
 	for (size_t i = 0; i < survey->count; i++) {
 		const struct module *module = &survey->modules[i];
-		uintptr_t block = 0;
+		const uintptr_t entry = dtv_entry_address(vector, module->number);
+		const uintptr_t block = module->number <= length ? os_peek_word(entry) : 0;
 
-		if (module->number <= length)
-			os_peek(&block, dtv_entry_address(vector, module->number), sizeof(block));
 		if (block && block != DTV_UNALLOCATED && !range_contains(fixed, block))
 			scan_words_warily((struct range){ block, block + module->size },
 					  survey->visitor);

@@ -183,7 +183,7 @@ static bool has_name_of(enum action action)
 		[STOP] = "syscall ud2",
 	};
 	/* clang-format on */
-	char patterns[64], *rest = strcpy(patterns, names[action]);
+	char *rest = strdupa(names[action]);
 
 	while (rest)
 		if (fnmatch(strsep(&rest, " "), ZydisMnemonicGetString(theirs.in.mnemonic), 0) == 0)

@@ -35,8 +35,8 @@ static uintptr_t random_address(size_t eighth)
 
 static uintptr_t stack_word(uintptr_t address)
 {
-	assert_true(range_contains(stack_range, address));
-	return *(const uintptr_t *)address;
+	assert_true(range_contains(stack_range, address) && address % sizeof(*stack) == 0);
+	return stack[(address - stack_range.start) / sizeof(*stack)];
 }
 
 /* What the operations leave on top. */

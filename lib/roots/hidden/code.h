@@ -5,9 +5,10 @@
 
 /* Of one instruction. What does not apply is 0. */
 struct code_facts {
+	uintptr_t target; /* of a direct jump */
 	bool may_leave; /* by a call, a jump or a return */
 	bool returns;
-	uintptr_t target; /* of a direct jump */
+	bool realigns; /* puts the frame at no fixed distance from the frame pointer */
 
 	enum {
 		ACCESS_NONE,
@@ -17,17 +18,16 @@ struct code_facts {
 	} access; /* to the frame, at `offset` */
 	intptr_t offset;
 	size_t size;
-	bool uses_word, loads_half_word; /* there */
 	size_t vector_size; /* that it moves there, if that is a word or more */
-	bool realigns; /* puts the frame at no fixed distance from the frame pointer */
+	bool uses_word, loads_half_word; /* there */
 
+	bool steps_in_place;
+	unsigned int factor; /* multiplies a word by this, below 32, and perhaps then by a scale */
+	intptr_t step; /* adds this constant to a word */
 	intptr_t displacement; /* reaches memory this far from a computed address */
 	intptr_t indexed_displacement; /* the same, from a base plus an index */
-	intptr_t step; /* adds this constant to a word */
-	bool steps_in_place;
 	/* Adds a word, times this constant, to another, or prepares to: in an address, and not. */
 	intptr_t index_scale, scale;
-	unsigned int factor; /* multiplies a word by this, below 32, and perhaps then by a scale */
 };
 
 /*
