@@ -10,9 +10,11 @@ struct card_reader young_cards, cycle_cards;
 static struct card_reader *readers;
 
 /* Those that have been started, which the young collection never is: its cards come first. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define for_each_other_reader(reader)                                                 \
 	for (struct card_reader *reader = readers; reader; (reader) = (reader)->next) \
 		if ((reader)->is_recording)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static uint64_t *seen; /* what young collections last scanned, to tell which cards repeat */
 static bool suspended, harvested_early;

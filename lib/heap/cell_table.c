@@ -61,7 +61,7 @@ void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_clas
 	const struct cell_kind *from = &cells.kinds[kind];
 	size_t granules = cells.class_size[size_class] / GRANULE;
 	size_t stride = granules * GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
-	size_t pages = pages_for(stride), words = granules * GRANULE / sizeof(void *);
+	size_t pages = pages_for(stride), words = granules * GRANULE / SLOT_SIZE;
 	bool are_alike = from->scan == SCAN_ALL || from->scan == SCAN_SLOTS;
 
 	cells.bins[bin] =

@@ -23,7 +23,7 @@ static const struct {
 	{ &heap.starts, 8 * GRANULE },	     { &heap.marks, 8 * GRANULE },
 	{ &heap.white, 8 * GRANULE },	     { &heap.finalizable, 8 * GRANULE },
 	{ &heap.small_holes, 8 * GRANULE },  { &heap.wide_holes, WIDE_HOLE / sizeof(struct hole) },
-	{ &heap.groups, OS_PAGE_SIZE },	     { &heap.overflow, 8 * sizeof(uintptr_t) },
+	{ &heap.groups, OS_PAGE_SIZE },	     { &heap.overflow, 8 * SLOT_SIZE },
 	{ &heap.destinations, 8 * GRANULE },
 };
 

@@ -14,6 +14,9 @@
 #include "base/bitmap.h"
 #include "os/filter.h"
 
+/* Of a pointer slot; see heap/slots.h. */
+#define SLOT_SIZE sizeof(uintptr_t)
+
 enum region_kind {
 	REGION_FREE,
 	REGION_EDEN,
@@ -114,7 +117,7 @@ struct heap {
 	uint64_t *finalizable; /* those reached only for a finalizer or a hidden pointer */
 	uint64_t *small_holes; /* see space/old/recycler.h; valid from first_small_hole on */
 	struct hole *wide_holes; /* by the address at which each starts; see space/old/holes.h */
-	uint64_t *overflow; /* a bit for each word: slots that no gray stack had room for */
+	uint64_t *overflow; /* a bit for each slot: those that no gray stack had room for */
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
 	uint8_t *groups; /* for each page: the groups of candidates that it may point into */
 

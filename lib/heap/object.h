@@ -6,7 +6,6 @@
 #pragma once
 #include <pagegc.h>
 
-#include "heap/heap.h"
 #include "heap/type.h"
 
 #define HEADER_SIZE ((size_t)8)

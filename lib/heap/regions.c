@@ -299,35 +299,22 @@ struct region *regions_take_run(size_t count, unsigned int holds)
 	return has_room ? &heap.regions[first] : NULL;
 }
 
-static void occupy_large(size_t first, size_t count, size_t size, unsigned int holds)
-{
-	struct range range = span(first, count);
-
-	for (size_t i = 0; i < count; i++) {
-		size_t offset = i << heap.region_shift;
-
-		if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds,
-			   &heap.regions[first]))
-			memset(heap_memory(range.start + offset), 0,
-			       min_size(size - offset, heap.region_size));
-	}
-	release_spares(pool.capacity);
-	cards_track(range);
-}
-
 struct region *region_take_large(size_t size, unsigned int holds, bool is_reclaim_candidate)
 {
-	size_t count = align_up(size, heap.region_size) >> heap.region_shift;
+	size_t count = align_up(size, heap.region_size) >> heap.region_shift, first = pool.count;
 
 	spin_lock(&pool.lock);
-
-	size_t first = pool.count;
-
 	if (count <= left_of_heap_max())
 		first = obtain(is_reclaim_candidate ? find_for_young(count) : find_below(count),
 			       count);
 	if (first < pool.count) {
-		occupy_large(first, count, size, holds);
+		for (size_t i = 0; i < count; i++)
+			if (occupy(first + i, i ? REGION_LARGE_TAIL : REGION_LARGE, holds,
+				   &heap.regions[first]))
+				memset(heap_memory(span(first, i).end), 0,
+				       min_size(size - i * heap.region_size, heap.region_size));
+		release_spares(pool.capacity);
+		cards_track(span(first, count));
 		heap.regions[first].is_reclaim_candidate = is_reclaim_candidate;
 	}
 	spin_unlock(&pool.lock);

@@ -9,8 +9,6 @@
 #pragma once
 #include "heap/object.h"
 
-#define SLOT_SIZE sizeof(uintptr_t)
-
 static force_inline uintptr_t slot_load(uintptr_t slot)
 {
 	return READ_ONCE(*(uintptr_t *)heap_memory(slot));
@@ -21,7 +19,13 @@ static force_inline void slot_store(uintptr_t slot, uintptr_t value)
 	WRITE_ONCE(*(uintptr_t *)heap_memory(slot), value);
 }
 
-/* Its value without the tag. */
+/* By its index in an object. The compiler makes better code of this than of a sum. */
+static force_inline uintptr_t slot_load_at(uintptr_t object, size_t index)
+{
+	return READ_ONCE(((uintptr_t *)heap_memory(object))[index]);
+}
+
+/* A slot's value without the tag. */
 static force_inline uintptr_t slot_target(uintptr_t slot)
 {
 	return address_of(slot_load(slot));

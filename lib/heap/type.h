@@ -3,6 +3,7 @@
 #pragma once
 #include <pagegc/runtime.h>
 
+#include "heap/heap.h"
 #include "heap/metaspace.h"
 
 #define MAX_TYPES ((size_t)1 << 20)
@@ -68,5 +69,5 @@ static inline bool layout_has_slots(const struct layout *layout)
 /* Whether elements of this layout keep their slots aligned, one after the other. */
 static inline bool layout_repeats(const struct layout *layout)
 {
-	return !layout_has_slots(layout) || layout->size % sizeof(void *) == 0;
+	return !layout_has_slots(layout) || layout->size % SLOT_SIZE == 0;
 }

@@ -187,7 +187,7 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 
 		for (uint64_t left = words; left;) {
 			unsigned int word = floor_log2(left);
-			uintptr_t value = slot_load(cell + word * SLOT_SIZE);
+			uintptr_t value = slot_load_at(cell, word);
 			/* Rotated, so that one test is of its range and of its alignment. */
 			size_t place = (value - start) / GRANULE | (value - start) << 60;
 
@@ -256,7 +256,7 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 		unsigned int word = floor_log2(words);
 
 		words ^= bit_mask(word);
-		reach_value(tracer, slot_load(entry + word * SLOT_SIZE), page->scan != SCAN_ALL);
+		reach_value(tracer, slot_load_at(entry, word), page->scan != SCAN_ALL);
 	}
 }
 

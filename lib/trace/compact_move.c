@@ -151,7 +151,7 @@ void compact_move(void)
 
 static void settle(struct region *region)
 {
-	struct range granules = region_granules(region);
+	struct range granules = region_granules(region), words = region_words(region);
 	bool is_empty = !region->live && !region->filled, becomes_eden = region->becomes_eden;
 
 	bitmap_clear_range(heap.marks, granules.start, granules.end);
@@ -160,8 +160,8 @@ static void settle(struct region *region)
 	if (region->kind == REGION_LARGE)
 		return;
 	if (region->collected || region->has_pins)
-		memset(&heap.destinations[granules.start / BITS_PER_WORD], BLOCK_STAYS,
-		       range_size(granules) / BITS_PER_WORD * sizeof(uintptr_t));
+		memset(&heap.destinations[words.start], BLOCK_STAYS,
+		       range_size(words) * sizeof(*heap.destinations));
 	region->collected = region->has_pins = region->vacated = false;
 	region->filled = region->becomes_eden = false;
 	if (is_empty) {

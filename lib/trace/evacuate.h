@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A young collection's steps, in order. Objects that roots and dirty cards reach are copied to the
+ * A young collection's steps, in order. Objects that roots and queued cards reach are copied to the
  * survivor space or promoted. One that is pinned, or for which there is no room, stays where it is.
  */
 #pragma once

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* One worker scans a card while another promotes into it. A fault puts the two in order. */
+/* Cards: who gets them, and a scan that meets a promotion. */
 #include "support/child.h"
 
 #include <pagegc.h>
@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+/* One worker scans a card while another promotes into it. A fault puts the two in order. */
 static struct {
 	void **cell;
 	void *promoted_value;
@@ -65,10 +66,44 @@ static void what_a_hole_held_queues_no_slot(void **state)
 	expect_success("collector=serial,barrier=none", promote_over_a_stale_pointer);
 }
 
+static void harvest_for_three_readers(void)
+{
+	static struct card_reader first, second, idle;
+	void *volatile *old = pgc_new_fixed_pointers(OS_PAGE_SIZE);
+	struct range early = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 4]);
+	struct range late = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 2]);
+
+	CHECK(cards_subscribe(&first) && cards_subscribe(&second) && cards_subscribe(&idle));
+	pgc_collect();
+	cards_start(&first);
+	cards_start(&second);
+	old[OS_PAGE_SIZE / 4] = (void *)old;
+	cards_harvest_early();
+	CHECK(cards_any_queued(&young_cards, early));
+	CHECK(cards_take(&first) && cards_any_queued(&first, early));
+	CHECK(!cards_count_noted(&first, early) && cards_count_noted(&second, early));
+
+	old[OS_PAGE_SIZE / 2] = (void *)old;
+	pgc_collect_young();
+	CHECK(cards_count_noted(&first, late) && cards_count_noted(&second, late));
+	CHECK(!cards_count_noted(&idle, heap_range()));
+
+	cards_stop(&first);
+	CHECK(!cards_count_noted(&first, heap_range()) && !cards_any_queued(&first, heap_range()));
+	CHECK(cards_count_noted(&second, early) && cards_count_noted(&second, late));
+}
+
+static void no_reader_eats_the_cards_of_another(void **state)
+{
+	(void)state;
+	expect_success("collector=serial,barrier=mprotect", harvest_for_three_readers);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(what_a_hole_held_queues_no_slot),
+		cmocka_unit_test(no_reader_eats_the_cards_of_another),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
