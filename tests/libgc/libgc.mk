@@ -24,7 +24,7 @@ test-all: test-libgc test-libgc-guest
 
 .PHONY: test-libgc test-libgc-guest
 
-test-libgc: $(CONFORMANCE) $(LIBGC) $(O)/pagegc
+test-libgc: $(CONFORMANCE) $(LIBGC) $(O)/pagegc $(O)/libpagegc.so
 	$(CONFORMANCE) debian
 	tests/libgc/run '$(O)'
 	tests/libgc/check-symbols '$(O)'
