@@ -18,7 +18,7 @@ struct spinlock workers_prefault_lock;
 
 static unsigned int worker_count = 1;
 /* They all sleep on gang.shift, and so count as busy for as long as they live. */
-static struct service helpers[MAX_WORKERS];
+static struct service *helpers;
 
 static struct {
 	uint32_t shift; /* odd while helpers are wanted */
@@ -106,7 +106,9 @@ static void help(struct service *self)
 void workers_init(unsigned int count)
 {
 	worker_count = count;
-	for (unsigned int worker = 1; worker < count; worker++) {
+	/* Not static data, which every pause scans. Without memory no helper ever starts. */
+	helpers = helpers ?: os_map(MAX_WORKERS * sizeof(*helpers));
+	for (unsigned int worker = 1; helpers && worker < count; worker++) {
 		helpers[worker].name = "pagegc-worker";
 		helpers[worker].run = help;
 	}
@@ -115,7 +117,7 @@ void workers_init(unsigned int count)
 void workers_start(void)
 {
 	service_prepare(&post_pause);
-	for (unsigned int worker = 1; worker < worker_count; worker++)
+	for (unsigned int worker = 1; helpers && worker < worker_count; worker++)
 		if (!service_wake(&helpers[worker]))
 			return;
 }
