@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 static pthread_mutex_t *lock;
@@ -135,18 +134,6 @@ struct range loader_constants(const struct dl_phdr_info *object)
 
 	return (struct range){ align_down(segment.start, OS_PAGE_SIZE),
 			       align_down(segment.end, OS_PAGE_SIZE) };
-}
-
-void loader_patch(struct range constants, void **word, void *value)
-{
-	void *page = (void *)align_down((uintptr_t)word, OS_PAGE_SIZE);
-
-	if (!range_contains(constants, (uintptr_t)word)) {
-		store_release(*word, value);
-	} else if (mprotect(page, OS_PAGE_SIZE, PROT_READ | PROT_WRITE) == 0) {
-		store_release(*word, value);
-		mprotect(page, OS_PAGE_SIZE, PROT_READ);
-	}
 }
 
 /* From the thread pointer to glibc's record of the last error, or 0 if that is unknown. */

@@ -32,8 +32,6 @@ struct range loader_segment_at(const struct dl_phdr_info *object, uintptr_t addr
 			       uint32_t flags);
 /* The pages that the loader made read-only once it had relocated them. */
 struct range loader_constants(const struct dl_phdr_info *object);
-/* Stores, if it can, to a word that may lie among `constants`. Other threads may be reading it. */
-void loader_patch(struct range constants, void **word, void *value);
 
 /* Around calls of dlopen or dlsym: they would clear what dlerror reports, and free its text. */
 void *loader_take_error(void);

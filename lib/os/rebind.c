@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "os/rebind.h"
+#include "os/os.h"
 
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef __x86_64__
 #define IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
@@ -54,6 +56,19 @@ static const void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword)
 				      object->dlpi_addr + address);
 }
 
+/* Other threads may be calling through it. */
+static void patch(struct range constants, void **import, void *value)
+{
+	void *page = (void *)align_down((uintptr_t)import, OS_PAGE_SIZE);
+
+	if (!range_contains(constants, (uintptr_t)import)) {
+		store_release(*import, value);
+	} else if (mprotect(page, OS_PAGE_SIZE, PROT_READ | PROT_WRITE) == 0) {
+		store_release(*import, value);
+		mprotect(page, OS_PAGE_SIZE, PROT_READ);
+	}
+}
+
 static void rebind_import(const struct dl_phdr_info *object, const char *name, void **import)
 {
 	for (const struct rebinding *rebinding = offered; rebinding; rebinding = rebinding->next) {
@@ -65,7 +80,7 @@ static void rebind_import(const struct dl_phdr_info *object, const char *name, v
 
 		if (bound && bound != rebinding->to &&
 		    (is_lazy || bound == rebinding->from || !rebinding->from))
-			loader_patch(loader_constants(object), import, rebinding->to);
+			patch(loader_constants(object), import, rebinding->to);
 	}
 }
 
