@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "os/context.h"
 
-#ifdef __x86_64__
 #include <cpuid.h>
-#include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -168,5 +166,3 @@ no_inline void context_clear_vectors(void)
 				 "pxor %xmm\\n, %xmm\\n\n"
 				 ".endr");
 }
-
-#endif

@@ -1,8 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "os/filter.h"
 
-#ifdef __x86_64__
 #include <immintrin.h>
+
+reads_any_memory uint64_t filter_words_portable(const uintptr_t *words, size_t count,
+						struct range wanted)
+{
+	uint64_t hits = 0;
+
+	for (size_t i = 0; i < count; i++)
+		hits |= (uint64_t)range_contains(wanted, address_of(READ_ONCE(words[i]))) << i;
+	return hits;
+}
 
 static reads_any_memory __attribute__((target("avx2"))) uint64_t
 filter_words_avx2(const uintptr_t *words, size_t count, struct range wanted)
@@ -18,7 +27,7 @@ filter_words_avx2(const uintptr_t *words, size_t count, struct range wanted)
 	for (size_t i = count; i; i -= 4) {
 		__m256i four = _mm256_and_si256(
 			_mm256_loadu_si256((const __m256i *)(words + count - i)), mask);
-		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter.c has the portable path */
+		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter_choose asks the CPU */
 		__m256i inside = _mm256_cmpgt_epi64(size, _mm256_sub_epi64(four, start));
 
 		hits = hits >> 4 | (uint64_t)_mm256_movemask_pd(_mm256_castsi256_pd(inside)) << 60;
@@ -40,7 +49,7 @@ filter_words_avx512(const uintptr_t *words, size_t count, struct range wanted)
 	for (size_t i = 0; i < 64; i += 8) {
 		__m512i eight = _mm512_and_si512(_mm512_loadu_si512(words + i), mask);
 
-		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter.c has the portable path */
+		/* NOLINTNEXTLINE(portability-simd-intrinsics): filter_choose asks the CPU */
 		hits |= (uint64_t)_mm512_cmplt_epu64_mask(_mm512_sub_epi64(eight, start), size)
 			<< i;
 	}
@@ -54,4 +63,3 @@ word_filter *filter_choose(void)
 	       __builtin_cpu_supports("avx2")	 ? filter_words_avx2 :
 						   filter_words_portable;
 }
-#endif

@@ -6,11 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#ifdef __x86_64__
 #define IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
-#else
-#define IS_IMPORT(type) false
-#endif
 
 static struct rebinding *offered;
 static bool is_started, is_used;

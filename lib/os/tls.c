@@ -13,7 +13,7 @@ enum { MAX_MODULES = 1 << 20 };
 
 /* Offsets are from the thread pointer, and the same in every thread. */
 static struct {
-	ptrdiff_t static_start, static_end, vector_pointer;
+	size_t static_size; /* the blocks lie below the descriptor, which the pointer leads to */
 	/* The C library's block is in every vector, which tells a vector from other memory. */
 	size_t libc_module;
 	ptrdiff_t libc_block;
@@ -23,7 +23,7 @@ static struct {
 
 struct range tls_static_range(uintptr_t thread)
 {
-	return (struct range){ thread + layout.static_start, thread + layout.static_end };
+	return (struct range){ thread - layout.static_size, thread };
 }
 
 struct range tls_key_block(uintptr_t thread, size_t index)
@@ -35,8 +35,8 @@ struct range tls_key_block(uintptr_t thread, size_t index)
 
 uintptr_t tls_vector(uintptr_t thread)
 {
-	return load_acquire(*(uintptr_t *)(thread + layout.vector_pointer)) -
-	       sizeof(struct dtv_entry);
+	/* The descriptor's second word points to the vector's second entry. */
+	return load_acquire(((uintptr_t *)thread)[1]) - sizeof(struct dtv_entry);
 }
 
 size_t tls_vector_length(uintptr_t thread, uintptr_t vector)
@@ -105,14 +105,7 @@ int tls_init(void)
 
 	if (!size || !descriptor_size || !find_key_blocks(thread))
 		return fail(ENOTSUP, "this C library does not say where its thread-locals are");
-
-	/* The ELF ABI has two variants: blocks below the thread's descriptor, or above it. */
-	bool below = (uintptr_t)&errno < thread;
-
-	layout.static_start = below ? *descriptor_size - size : 0;
-	layout.static_end = below ? 0 : size;
-	layout.vector_pointer = below ? sizeof(void *) : 0;
-
+	layout.static_size = size - *descriptor_size;
 	if (dl_iterate_phdr(check_module, NULL) || !tls_vector_length(thread, tls_vector(thread)) ||
 	    !range_contains(tls_static_range(thread), (uintptr_t)&errno) ||
 	    !range_contains(tls_static_range(thread), thread + layout.libc_block) ||

@@ -24,13 +24,10 @@ enum { OS_SPINS = 256 };
 /* One step of a busy wait, counted in *steps. Soon yields: the other side may lack a CPU. */
 static inline void os_spin(unsigned int *steps)
 {
-	if (++*steps > OS_SPINS) {
+	if (++*steps > OS_SPINS)
 		os_yield(*steps - OS_SPINS - 1);
-		return;
-	}
-#ifdef __x86_64__
-	__builtin_ia32_pause();
-#endif
+	else
+		__builtin_ia32_pause();
 }
 
 #define OS_FOREVER UINT64_MAX
