@@ -23,7 +23,7 @@ static struct {
 static void run_on_own_thread(struct service *self);
 
 /* It ends when none is due, so an idle program has no such thread. */
-static struct service thread = { "pagegc-final", run_on_own_thread, .has_full_stack = true };
+static struct service thread = { "pagegc-final", run_on_own_thread, .stack = OS_FULL_STACK };
 
 static bool has_due(void)
 {

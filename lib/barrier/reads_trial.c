@@ -48,7 +48,7 @@ static int serve_round(struct trial *trial)
 
 	if (*view != BEFORE)
 		return fail(ENOTSUP, "the view did not show a revoked page");
-	errno = os_spawn(&toucher, touch, trial);
+	errno = os_spawn(&toucher, touch, trial, OS_SMALL_STACK);
 	if (errno)
 		return barrier_refused("pthread_create");
 

@@ -348,7 +348,7 @@ int keeper_start(pgc_barrier *barrier)
 	/* Pieces of a mapping merge again only if it had been written to before it was split. */
 	os_populate((void *)barrier->memory->origin, OS_PAGE_SIZE);
 
-	int error = os_spawn(&keeper->thread, keep, barrier);
+	int error = os_spawn(&keeper->thread, keep, barrier, OS_SMALL_STACK);
 
 	os_publish(&keeper->state, error ? NO_THREAD : READY);
 	errno = error;

@@ -208,7 +208,8 @@ static int start_writer(void)
 	memset(&writer, 0, sizeof(writer));
 	unreported_drops = 0;
 
-	int error = log_queue_reset() ? os_spawn(&thread, run_writer, NULL) : ENOMEM;
+	int error =
+		log_queue_reset() ? os_spawn(&thread, run_writer, NULL, OS_SMALL_STACK) : ENOMEM;
 
 	if (error)
 		return error;

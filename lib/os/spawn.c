@@ -6,7 +6,6 @@
 #include "os/tls.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <signal.h>
 
 USES_LIBC(pthread_create)
@@ -50,7 +49,7 @@ static void *run(void *data)
 	return result;
 }
 
-static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool has_full_stack)
+int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument, enum os_stack stack)
 {
 	struct launch *launch = os_map(sizeof(*launch));
 	pthread_attr_t attributes;
@@ -66,7 +65,7 @@ static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool
 	pthread_attr_init(&attributes);
 	if (!thread)
 		pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	if (!has_full_stack)
+	if (stack == OS_SMALL_STACK)
 		pthread_attr_setstacksize(&attributes,
 					  align_up(SMALL_STACK + thread_locals_size, OS_PAGE_SIZE));
 
@@ -80,16 +79,6 @@ static int spawn(pthread_t *thread, void *(*start)(void *), void *argument, bool
 	else
 		count_threads(-1);
 	return error;
-}
-
-int os_spawn(pthread_t *thread, void *(*start)(void *), void *argument)
-{
-	return spawn(thread, start, argument, false);
-}
-
-int os_spawn_with_full_stack(pthread_t *thread, void *(*start)(void *), void *argument)
-{
-	return spawn(thread, start, argument, true);
 }
 
 void os_join(pthread_t thread)

@@ -3,7 +3,6 @@
 
 #include "os/loader.h"
 #include "os/os.h"
-#include "os/spawn.h"
 
 /* The thread leaves IDLE for ABSENT by compare-and-swap, so either it wins or a waker does. */
 enum state { ABSENT, IDLE, RESERVED, BUSY };
@@ -47,10 +46,8 @@ static void *serve(void *argument)
 
 static bool spawn(struct service *service)
 {
-	__auto_type start = service->has_full_stack ? os_spawn_with_full_stack : os_spawn;
-
 	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
-	return !loader_is_held() && start(NULL, serve, service) == 0;
+	return !loader_is_held() && os_spawn(NULL, serve, service, service->stack) == 0;
 }
 
 bool service_is_busy(const struct service *service)

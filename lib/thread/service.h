@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "base/base.h"
+#include "os/spawn.h"
 
 struct service {
 	const char *name; /* of the thread */
@@ -15,7 +16,7 @@ struct service {
 	void (*run)(struct service *service);
 	void (*run_without_thread)(void); /* optional: on the waker, if no thread can be had */
 	uint64_t idle_ns;
-	bool has_full_stack; /* for any code of the program's */
+	enum os_stack stack;
 	bool is_expected; /* a pause is coming that will reserve it */
 	uint32_t state;
 };

@@ -99,8 +99,8 @@ static void *outlive_main(void *unused)
 	pthread_t internal;
 
 	marks_init();
-	CHECK(os_spawn(&internal, nothing, &key) == 0 && join(internal) == &key);
-	CHECK(os_spawn(&internal, wait_for_end, NULL) == 0);
+	CHECK(os_spawn(&internal, nothing, &key, OS_SMALL_STACK) == 0 && join(internal) == &key);
+	CHECK(os_spawn(&internal, wait_for_end, NULL, OS_SMALL_STACK) == 0);
 	await_step(1);
 	CHECK(attached_threads() == 2);
 	reach_step(2);

@@ -9,6 +9,7 @@
 #include "cycle/cycle.h"
 #include "cycle/sizing.h"
 #include "heap/regions.h"
+#include "os/spawn.h"
 #include "thread/background.h"
 #include "concurrent/referrers.h"
 
@@ -43,16 +44,16 @@ void __wrap_event_slowdown_begin(void)
 
 static bool spawning_waits_for_pause;
 
-int __real_os_spawn(pthread_t *thread, void *(*start)(void *), void *argument);
+int __real_os_spawn(pthread_t *thread, void *(*start)(void *), void *argument, enum os_stack stack);
 
 /* As it does when a dlopen waits for a thread that is about to collect. */
-int __wrap_os_spawn(pthread_t *thread, void *(*start)(void *), void *argument)
+int __wrap_os_spawn(pthread_t *thread, void *(*start)(void *), void *argument, enum os_stack stack)
 {
 	if (spawning_waits_for_pause) {
 		background_enter();
 		background_leave();
 	}
-	return __real_os_spawn(thread, start, argument);
+	return __real_os_spawn(thread, start, argument, stack);
 }
 
 static bool has_keeper(void)
