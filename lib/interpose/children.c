@@ -5,7 +5,6 @@
 #include "thread/mutator.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 USES_LIBC(vfork)
 

@@ -28,8 +28,8 @@ static void sort_in_libc(const struct sort *sort)
 	if (sort->compare)
 		LIBC(qsort)(sort->array, sort->count, sort->size, sort->compare);
 	else
-		LIBC(qsort_r)
-	(sort->array, sort->count, sort->size, sort->compare_with, sort->argument);
+		(LIBC(qsort_r))(sort->array, sort->count, sort->size, sort->compare_with,
+				sort->argument);
 }
 
 static bool is_less(const struct sort *sort, size_t first, size_t second)

@@ -28,7 +28,7 @@ enum { QUIET_TRIES = 8 };
  */
 static uintptr_t quiet_address(uintptr_t seed)
 {
-	uint64_t random = (seed * UINT64_C(0x9e3779b97f4a7c15)) >> 24;
+	uint64_t random = hash_word(seed, 40);
 
 	return (0x18 + (random >> 37)) << 40 | (0x90 + (random >> 24) % 0x50) << 32 |
 	       (0x80000000 + random % 0x40000000);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "os/sanitizer.h"
 
-#include <errno.h>
-
 /* NULL unless the program has that sanitizer's runtime. */
 #define OPTIONAL __attribute__((weak, visibility("default")))
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The record of each attached thread. For this folder and the interposers. */
+/* The record of each attached thread. */
 #pragma once
 #include "os/context.h"
 #include "thread/world.h"
