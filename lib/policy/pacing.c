@@ -121,8 +121,9 @@ static double marking_ns(const struct policy *policy, size_t footprint)
 static double markings_per_byte(const struct policy *policy, size_t footprint)
 {
 	if (policy->traits.throttle == THROTTLE_NEAR_LIMIT) {
-		double room = policy_headroom(policy, footprint),
-		       last = policy_last_stretch(policy);
+		/* The limit may have fallen since the caller saw room. */
+		double room = max_size(policy_headroom(policy, footprint), 1);
+		double last = policy_last_stretch(policy);
 
 		/* With half of the stretch left, all of it would take as long as a marking. */
 		return room < last ? 1 / room - 1 / last : 0;

@@ -16,7 +16,7 @@ static struct measurements now;
 
 static void expect_near(const char *row, const char *what, double value, double expected)
 {
-	if (value < expected * 0.99 || value > expected * 1.01)
+	if (!(value >= expected * 0.99 && value <= expected * 1.01))
 		fail_msg("%s: %s is %.0f, not %.0f", row, what, value, expected);
 }
 
@@ -304,6 +304,7 @@ static void the_delay_grows_as_the_room_shrinks(void **state)
 		{ "collector=z", 800, 0 },
 		{ "collector=z", 896, 7 },
 		{ "collector=z", 944, 51.6 },
+		{ "collector=z", 960, 960 * MIB },
 	};
 
 	(void)state;
