@@ -5,7 +5,10 @@
 
 #include "cycle/cycle.h"
 #include "cycle/sizing.h"
+#include "policy/overhead.h"
 #include "space/old/old.h"
+
+#include <string.h>
 
 static size_t slowdowns;
 
@@ -134,6 +137,56 @@ static void survivors_outgrow_their_space_before_they_are_promoted(void **state)
 	expect_success("collector=g1,young-size=4m", survive_once);
 }
 
+static bool is_thrashing;
+
+bool __real_overhead_is_suspected(const struct overhead *overhead);
+bool __real_overhead_judge(struct overhead *overhead, size_t live, size_t limit);
+
+bool __wrap_overhead_is_suspected(const struct overhead *overhead)
+{
+	return is_thrashing || __real_overhead_is_suspected(overhead);
+}
+
+/* That one period is the last of a leak. */
+bool __wrap_overhead_judge(struct overhead *overhead, size_t live, size_t limit)
+{
+	bool refuses = __real_overhead_judge(overhead, live, limit) || is_thrashing;
+
+	is_thrashing = false;
+	return refuses;
+}
+
+static void refuse_among_slivers(void)
+{
+	enum { COUNT = 300000, SIZE = 40 };
+	void **table = pgc_new_pointers(COUNT);
+
+	for (size_t i = 0; i < COUNT; i++)
+		CHECK((table[i] = pgc_new_bytes(SIZE)));
+	pgc_collect();
+	/* Too few for an ordinary compaction to close their gaps. A thorough one does. */
+	for (size_t i = 0; i < COUNT; i += 100)
+		table[i] = NULL;
+	CHECK(overhead_is_tight(collector->space->old_used(), policy.bounds.max));
+
+	is_thrashing = true;
+	while (is_thrashing) {
+		bool is_refused = !pgc_new_bytes(SIZE);
+
+		CHECK_EQUAL(is_refused, !is_thrashing);
+	}
+	CHECK(strstr(pgc_error(), "keeps growing"));
+	PGC_KEEP_ALIVE(table);
+}
+
+static void closing_gaps_does_not_lift_the_overhead_limit(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success("collector=serial,heap-max=18m", refuse_among_slivers);
+	expect_success("collector=parallel,heap-max=18m", refuse_among_slivers);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,6 +195,7 @@ int main(void)
 		cmocka_unit_test(a_thread_past_the_plan_is_slowed_but_not_stopped),
 		cmocka_unit_test(under_a_cgroup_threads_are_slowed_before_the_heap_is_full),
 		cmocka_unit_test(survivors_outgrow_their_space_before_they_are_promoted),
+		cmocka_unit_test(closing_gaps_does_not_lift_the_overhead_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
