@@ -118,7 +118,7 @@ static void collect(enum scope scope)
 		/* A cycle that is under way has marked objects that may have died since. */
 		if (scope == SCOPE_CYCLE)
 			cycle_complete();
-		collect_unasked(scope, "File Descriptors");
+		collect_for((struct demand){ scope, "File Descriptors", .is_unasked = true });
 		os_publish(flag, false);
 	}
 	if (scope == SCOPE_CYCLE)

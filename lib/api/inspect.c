@@ -17,7 +17,8 @@
 
 static void inspect(void (*job)(void *argument), void *argument)
 {
-	collect_and_run(SCOPE_FULL, "Heap Inspection Initiated GC", job, argument);
+	collect_for((struct demand){ SCOPE_FULL, "Heap Inspection Initiated GC", .sequel = job,
+				     .argument = argument });
 	finalizers_poll();
 }
 

@@ -56,7 +56,9 @@ static bool lock_with_room(size_t size, bool is_type)
 		/* An object that waits for its finalizer keeps its loader. */
 		finalizers_catch_up();
 		if (collections)
-			collect_as_last_resort("Metadata GC Clear Soft References");
+			collect_for((struct demand){ SCOPE_FULL,
+						     "Metadata GC Clear Soft References",
+						     .is_last_resort = true });
 		else
 			collect_now(SCOPE_FULL, "Metadata GC Threshold");
 		finalizers_poll();

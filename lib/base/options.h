@@ -7,6 +7,8 @@
 #include <stdio.h>
 
 enum { OPTION_WORD_SIZE = 16 };
+/* A heap has at least so many regions within heap-max. */
+enum { MIN_REGIONS = 16 };
 
 /* A size or count of 0 stands for "chosen by the library". Words are in lower case. */
 struct options {

@@ -3,7 +3,6 @@
 #include "base/options.h"
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
-#include "cycle/scavenger.h"
 #include "cycle/sizing.h"
 #include "cycle/throttle.h"
 #include "heap/prefault.h"
@@ -67,7 +66,7 @@ static enum scope collect_and_time(const struct collection *collection)
 	uint64_t began = os_now_ns(), cpu = os_cpu_ns();
 	enum scope covered = collect(collection);
 
-	overhead_add(&overhead, (struct overhead_sample){ began, os_now_ns(), os_cpu_ns() - cpu });
+	overhead_add(&overhead, began, os_now_ns(), os_cpu_ns() - cpu);
 	return covered;
 }
 
@@ -158,14 +157,8 @@ static void stress(void)
 	static __thread size_t allocations;
 
 	if (++allocations % options.stress == 0)
-		collect_unasked(stress_scope(allocations / options.stress), "Stress");
-}
-
-static void follow_up(void)
-{
-	cycle_poll();
-	if (collector->scavenges)
-		scavenger_start();
+		collect_for((struct demand){ stress_scope(allocations / options.stress), "Stress",
+					     .is_unasked = true });
 }
 
 void *allocate(struct request *request)
@@ -197,59 +190,34 @@ void *allocate(struct request *request)
 		world_exclusive(collect_and_claim, request);
 		event_stall_end();
 	}
-	follow_up();
+	cycle_poll();
 	return request->object ? (void *)request->object : fail_full(request);
 }
-
-struct demand {
-	struct collection collection;
-	void (*sequel)(void *argument); /* may be NULL */
-	void *argument;
-	bool is_unasked, is_met;
-};
 
 static void meet_demand(void *argument)
 {
 	struct demand *demand = argument;
 
 	demand->is_met = binding->allows_collection(!demand->is_unasked);
-	if (demand->is_met)
-		collect(&demand->collection);
-	if (demand->is_met && demand->sequel)
+	if (!demand->is_met)
+		return;
+	collect(&(struct collection){ demand->scope, demand->cause,
+				      .is_last_resort = demand->is_last_resort });
+	if (demand->sequel)
 		demand->sequel(demand->argument);
 }
 
-static bool run_collection(struct demand demand)
+bool collect_for(struct demand demand)
 {
 	workers_start();
 	world_exclusive(meet_demand, &demand);
-	follow_up();
+	cycle_poll();
 	return demand.is_met;
 }
 
 bool collect_now(enum scope scope, const char *cause)
 {
-	return run_collection((struct demand){ .collection = { .scope = scope, .cause = cause } });
-}
-
-bool collect_unasked(enum scope scope, const char *cause)
-{
-	return run_collection((struct demand){ .collection = { .scope = scope, .cause = cause },
-					       .is_unasked = true });
-}
-
-void collect_as_last_resort(const char *cause)
-{
-	run_collection((struct demand){
-		.collection = { .scope = SCOPE_FULL, .cause = cause, .is_last_resort = true } });
-}
-
-void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argument),
-		     void *argument)
-{
-	run_collection((struct demand){ .collection = { .scope = scope, .cause = cause },
-					.sequel = job,
-					.argument = argument });
+	return collect_for((struct demand){ scope, .cause = cause });
 }
 
 bool cell_young_is_due(void)
@@ -260,7 +228,7 @@ bool cell_young_is_due(void)
 
 static void collect_young_and_run(const char *cause, void (*job)(void *unused))
 {
-	collect_and_run(SCOPE_YOUNG, cause, job, NULL);
+	collect_for((struct demand){ SCOPE_YOUNG, cause, .sequel = job });
 }
 
 int open_space(const struct collector *chosen)

@@ -14,15 +14,17 @@ bool cell_young_is_due(void);
 /* For a request that the space's `take` has not served. Returns NULL through fail(). */
 void *allocate(struct request *request);
 
-/*
- * Returns whether the binding allowed it. A thorough collection also gives all free memory back to
- * the kernel.
- */
+/* A collection that no allocation waits for. A thorough one also gives all free memory back. */
+struct demand {
+	enum scope scope;
+	const char *cause;
+	bool is_unasked; /* by the program */
+	bool is_last_resort; /* it keeps nothing for soft references */
+	void (*sequel)(void *argument); /* if set, runs next, before anything is allocated */
+	void *argument;
+	bool is_met;
+};
+
+/* Both return whether the binding allowed it. */
+bool collect_for(struct demand demand);
 bool collect_now(enum scope scope, const char *cause);
-/* The same for one that the program has not asked for. */
-bool collect_unasked(enum scope scope, const char *cause);
-/* A full collection that keeps nothing for soft references. */
-void collect_as_last_resort(const char *cause);
-/* A collection and then `job`, in one world_exclusive: nothing is allocated in between. */
-void collect_and_run(enum scope scope, const char *cause, void (*job)(void *argument),
-		     void *argument);

@@ -240,8 +240,7 @@ static void run_pause(const struct planned_step *step)
 	workers_start();
 	world_exclusive(pause_job, (void *)step);
 	/* The pause may have freed memory, and the program may never allocate again. */
-	if (collector->scavenges)
-		scavenger_start();
+	scavenger_start();
 }
 
 void cycle_poll(void)
@@ -256,6 +255,7 @@ void cycle_poll(void)
 		background_note_waker();
 		service_wake(&cycle_thread);
 	}
+	scavenger_start();
 }
 
 void cycle_complete(void)

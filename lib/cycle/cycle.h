@@ -74,7 +74,7 @@ void cycle_continue_at(enum step step);
 
 void cycle_fork_child(void);
 
-/* The caller is attached and holds no lock. Runs a pause that is due, and starts what follows. */
+/* The caller is attached and holds no lock. Runs a pause that is due, and wakes the threads. */
 void cycle_poll(void);
 /* The same caller works on the running cycle until it ends or is held. */
 void cycle_complete(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/scavenger.h"
 #include "base/options.h"
+#include "cycle/collector.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
 #include "thread/service.h"
@@ -52,6 +53,6 @@ void scavenger_start(void)
 {
 	static struct service scavenger = { "pagegc-idle", .run = scavenge };
 
-	if (!service_is_busy(&scavenger) && surplus() >= IDLE_BYTES)
+	if (collector->scavenges && !service_is_busy(&scavenger) && surplus() >= IDLE_BYTES)
 		service_wake(&scavenger);
 }

@@ -14,11 +14,8 @@ static const struct collector *chosen; /* `collector` is set only when pgc_init 
 
 int sizing_choose(const struct collector *choice, const struct limits *limits)
 {
-	struct machine machine = { limits->ram, limits->cgroup_memory, limits->address_space,
-				   OS_HUGE_PAGE_SIZE, MIN_REGIONS };
-
 	chosen = choice;
-	return policy_init(&policy, &choice->traits, &options, &machine);
+	return policy_init(&policy, &choice->traits, &options, limits);
 }
 
 struct measurements *sizing_measure(void)

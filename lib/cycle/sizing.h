@@ -5,7 +5,6 @@
  */
 #pragma once
 #include "cycle/collector.h"
-#include "os/limits.h"
 #include "policy/policy.h"
 
 extern struct policy policy;

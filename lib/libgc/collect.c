@@ -187,7 +187,8 @@ static void *collect_what_is_due(void *unused)
 {
 	enter_heap();
 	if (cell_young_is_due())
-		collect_unasked(SCOPE_YOUNG, "Allocation Failure");
+		collect_for(
+			(struct demand){ SCOPE_YOUNG, "Allocation Failure", .is_unasked = true });
 	cycle_poll();
 	if (cycle_step())
 		os_yield(0);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The sizes that are fixed at the start, from the settings and the limits of the process. */
 #include "policy/policy.h"
+#include "os/os.h"
 
 #define DEFAULT_HEAP_MIN (16 * MIB)
 #define MAX_RESERVED (16 * TIB)
@@ -13,27 +14,27 @@ enum {
 	ADDRESS_SLACK = 16, /* for an overdraft, and for large objects to find adjacent regions */
 };
 
-static size_t default_heap_max(const struct machine *machine, size_t heap_min)
+static size_t default_heap_max(const struct limits *limits, size_t heap_min)
 {
-	size_t share = min_size(machine->ram / 4, machine->cgroup_memory / 2);
+	size_t share = min_size(limits->ram / 4, limits->cgroup_memory / 2);
 
-	return max_size(min_size(share, machine->address_space / 4), max_size(heap_min, MIB));
+	return max_size(min_size(share, limits->address_space / 4), max_size(heap_min, MIB));
 }
 
-static size_t default_region_size(size_t max, size_t medium_object, size_t huge_page)
+static size_t default_region_size(size_t max, size_t medium_object)
 {
 	if (medium_object && max / (2 * medium_object) >= MEDIUM_REGIONS)
 		return 2 * medium_object;
-	return clamp_size((size_t)1 << floor_log2(max / USUAL_REGIONS), 64 * KIB, huge_page);
+	return clamp_size((size_t)1 << floor_log2(max / USUAL_REGIONS), 64 * KIB,
+			  OS_HUGE_PAGE_SIZE);
 }
 
 int policy_init(struct policy *policy, const struct traits *traits, const struct options *settings,
-		const struct machine *machine)
+		const struct limits *limits)
 {
-	size_t max = settings->heap_max ?: default_heap_max(machine, settings->heap_min);
+	size_t max = settings->heap_max ?: default_heap_max(limits, settings->heap_min);
 	size_t region_size =
-		settings->region_size ?:
-			default_region_size(max, traits->medium_object, machine->huge_page);
+		settings->region_size ?: default_region_size(max, traits->medium_object);
 
 	if (settings->heap_min > max)
 		return fail(EINVAL, "option heap-min (%zuk) must not be over heap-max (%zuk)",
@@ -41,14 +42,14 @@ int policy_init(struct policy *policy, const struct traits *traits, const struct
 	if (settings->young_size >= max)
 		return fail(EINVAL, "option young-size (%zuk) must be under heap-max (%zuk)",
 			    settings->young_size / KIB, max / KIB);
-	if (max / region_size < machine->least_regions)
+	if (max / region_size < MIN_REGIONS)
 		return fail(EINVAL,
-			    "option region-size (%zuk) must fit %zu times in heap-max (%zuk)",
-			    region_size / KIB, machine->least_regions, max / KIB);
+			    "option region-size (%zuk) must fit %d times in heap-max (%zuk)",
+			    region_size / KIB, MIN_REGIONS, max / KIB);
 	max = align_down(max, region_size);
 
 	size_t min = min_size(settings->heap_min ?: DEFAULT_HEAP_MIN, max);
-	size_t in_cgroup = left_of(machine->cgroup_memory / 4 * 3, FIXED_OVERHEAD);
+	size_t in_cgroup = left_of(limits->cgroup_memory / 4 * 3, FIXED_OVERHEAD);
 
 	*policy = (struct policy){
 		.traits = *traits,
@@ -57,7 +58,7 @@ int policy_init(struct policy *policy, const struct traits *traits, const struct
 				  traits->slack_percent },
 		.region_size = region_size,
 		.reserved = min_size(ADDRESS_SLACK * max, MAX_RESERVED),
-		.ceiling = min_size(left_of(machine->ram / 4 * 3, FIXED_OVERHEAD), in_cgroup),
+		.ceiling = min_size(left_of(limits->ram / 4 * 3, FIXED_OVERHEAD), in_cgroup),
 		.pause_target = settings->pause_target ?: traits->pause_target,
 	};
 	policy->bounds = policy->first_bounds;

@@ -315,13 +315,14 @@ struct outlook policy_outlook(const struct policy *policy, const struct measurem
 		.promotion_fits = footprint + promotion <= sizes->old_limit &&
 				  promotion <= now->available_regions + now->promotion_holes,
 		.needs_check = capacity_needs_check(policy, now),
-		.is_tiny = footprint<TINY_HEAP, .is_past_plan = footprint> full_at(policy) ||
-			   (footprint > sizes->old_goal && !policy->capacity.is_growing),
+		.is_past_plan = footprint > full_at(policy) ||
+				(footprint > sizes->old_goal && !policy->capacity.is_growing),
 		.is_crowded_by_holes = left_of(footprint, now->old_used) >
 				       2 * left_of(roomy, footprint) + roomy / 16,
 		.holds_idle_memory = now->used_regions > 2 * sizes->capacity,
 		/* Only while a scan of every page stays near the target. */
 		.prefers_scans = fault_share > MOST_FAULT_SHARE &&
 				 now->scan_ns < policy->pause_target / 4 * 5,
+		.is_tiny = footprint < TINY_HEAP,
 	};
 }

@@ -21,22 +21,21 @@ static void end_period(struct overhead *overhead)
  * A process that lacks a CPU is slow inside pauses and outside alike, so their share of the time
  * stays true. But only the work that they did brings the end of a period closer.
  */
-void overhead_add(struct overhead *overhead, struct overhead_sample sample)
+void overhead_add(struct overhead *overhead, uint64_t began_ns, uint64_t ended_ns, uint64_t cpu_ns)
 {
-	uint64_t length = sample.ended_ns - sample.began_ns;
+	uint64_t length = ended_ns - began_ns;
 
 	if (overhead_is_suspected(overhead))
 		return;
 	/* A period begins as a collection ends, so it has the program's turn before each. */
 	if (!overhead->began_ns) {
-		overhead->began_ns = sample.ended_ns;
+		overhead->began_ns = ended_ns;
 		return;
 	}
 	overhead->paused_ns += length;
-	overhead->work_ns += min_size(sample.cpu_ns, length);
+	overhead->work_ns += min_size(cpu_ns, length);
 	if (overhead_is_suspected(overhead) &&
-	    overhead->paused_ns <
-		    (sample.ended_ns - overhead->began_ns) / 100 * THRASHING_PERCENT) {
+	    overhead->paused_ns < (ended_ns - overhead->began_ns) / 100 * THRASHING_PERCENT) {
 		overhead->strikes -= overhead->strikes > 0;
 		end_period(overhead);
 	}

@@ -15,14 +15,10 @@ struct overhead {
 	size_t last_live, struck_live; /* after the last period of thrashing, and the last strike */
 };
 
-struct overhead_sample {
-	uint64_t began_ns, ended_ns; /* of a collection that an allocation waited for */
-	uint64_t cpu_ns; /* that the process used meanwhile */
-};
-
 /* Only then do collections count. Otherwise the caller zeroes the model. */
 bool overhead_is_tight(size_t used, size_t limit);
-void overhead_add(struct overhead *overhead, struct overhead_sample sample);
+/* A collection that an allocation waited for, and the CPU time of the process meanwhile. */
+void overhead_add(struct overhead *overhead, uint64_t began_ns, uint64_t ended_ns, uint64_t cpu_ns);
 
 /* Whether a period of thrashing waits for overhead_judge. */
 bool overhead_is_suspected(const struct overhead *overhead);

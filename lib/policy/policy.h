@@ -9,14 +9,9 @@
  */
 #pragma once
 #include "base/options.h"
+#include "os/limits.h"
 #include "policy/costs.h"
 #include "policy/traits.h"
-
-/* What the process may use; SIZE_MAX where there is no limit. */
-struct machine {
-	size_t ram, cgroup_memory, address_space;
-	size_t huge_page, least_regions;
-};
 
 /* The heap at one moment, in bytes. */
 struct measurements {
@@ -119,7 +114,7 @@ struct policy {
 
 /* Derives the bounds. The settings must stay. Returns 0, or -1 through fail(). */
 int policy_init(struct policy *policy, const struct traits *traits, const struct options *settings,
-		const struct machine *machine);
+		const struct limits *limits);
 
 /* Each of these changes `sizes`. `wanted` is what an allocation waits for in the old generation. */
 void policy_start(struct policy *policy, const struct measurements *now);

@@ -7,9 +7,6 @@
 #include "event/event.h"
 #include "heap/model.h"
 
-/* A heap has at least so many regions within heap-max. */
-enum { MIN_REGIONS = 16 };
-
 struct request {
 	uint64_t header;
 	size_t size; /* of the object */

@@ -34,7 +34,7 @@ static int init_on(const char *text, size_t ram, size_t cgroup, size_t address_s
 	while (strcmp(all[i]->name, settings.collector) != 0)
 		i++;
 	return policy_init(&model, &all[i]->traits, &settings,
-			   &(struct machine){ ram, cgroup, address_space, 2 * MIB, 16 });
+			   &(struct limits){ ram, cgroup, .address_space = address_space });
 }
 
 static void set_old(size_t bytes)
@@ -381,8 +381,7 @@ static unsigned int second_of_refusal(const struct history *history)
 
 		now = began + history->pause_ms * NS_PER_MS;
 		assert_true(overhead_is_tight(live, limit));
-		overhead_add(&overhead,
-			     (struct overhead_sample){ began, now, history->cpu_ms * NS_PER_MS });
+		overhead_add(&overhead, began, now, history->cpu_ms * NS_PER_MS);
 		if (is_judged && overhead_judge(&overhead, live, limit)) {
 			assert_true(overhead_persists(&overhead, live));
 			assert_false(overhead_persists(&overhead, live - 64 * KIB));
