@@ -9,23 +9,19 @@
 #include "cycle/moving.h"
 #include "cycle/sizing.h"
 #include "heap/cards.h"
+#include "policy/compaction.h"
 #include "space/old/old.h"
 
-/* As G1HeapWastePercent and G1MixedGCCountTarget. */
-enum { WASTE_PERCENT = 5, MIXED_COUNT_TARGET = 8 };
-
-static size_t least_per_mixed; /* regions, when the heap has no time for fewer */
+static size_t candidates; /* that the last cycle found */
 
 static void cleanup(void)
 {
 	/* Where promotion fills the holes anyway, fewer regions are worth emptying. */
 	size_t percent_full = old_take_recycled_bytes() > heap.region_size / 2 ? 50 : 75;
-	size_t count;
 
 	PHASE("Reclaim Empty Regions", old_free_empty_regions());
 	PHASE("Rank Regions",
-	      count = candidates_choose(percent_full, policy.sizes.capacity / 100 * WASTE_PERCENT));
-	least_per_mixed = count / MIXED_COUNT_TARGET + 1;
+	      candidates = candidates_choose(percent_full, policy_tolerable_garbage(&policy)));
 }
 
 static bool rebuild(void)
@@ -48,22 +44,12 @@ static const struct cycle_plan plan = {
 
 static void choose_collection_set(void)
 {
-	double budget = policy.pause_budget - sizing_next_pause().total, on_cards = 0,
-	       on_copying = 0;
-	size_t room = sizing_outlook().room_for_copies;
-	size_t least = sizing_outlook().reserve > policy.bounds.max / 4 ? 1 : least_per_mixed;
+	struct collection_set set = policy_empty_set(&policy, sizing_measure(), candidates);
+	size_t card_bytes = 0;
 
-	for (size_t taken = 0; candidates_best(); taken++) {
-		size_t live = candidates_best()->live;
-
-		on_copying += costs_of_copying(&policy.costs, live);
-		/* A pause may have to scan most cards, and must then copy enough to pay. */
-		if (taken && (live > room || (taken >= least && on_copying > on_cards &&
-					      on_copying + on_cards > budget)))
-			break;
-		room = left_of(room, live);
-		on_cards += costs_of_cards(&policy.costs, candidates_collect_best() * card_size());
-	}
+	while (candidates_best() &&
+	       policy_extend_set(&policy, &set, candidates_best()->live, card_bytes))
+		card_bytes = candidates_collect_best() * card_size();
 	candidates_end_choice();
 }
 

@@ -9,33 +9,33 @@
 #include "cycle/cycle.h"
 #include "cycle/nonmoving.h"
 #include "cycle/sizing.h"
-#include "os/wait.h"
+#include "os/os.h"
 #include "trace/binding.h"
 
-enum { SLICES_PER_TARGET = 4 };
+/* The heap is at its limit, where ending the cycle costs less than a full collection. */
+static bool must_end_cycle;
 
-/* How long the next pause may mark. It grows each time, so that every cycle ends. */
-static uint64_t patience_ns;
-
-static uint64_t take_patience(void)
+static uint64_t deadline_in(uint64_t ns)
 {
-	uint64_t ns = patience_ns;
+	return must_end_cycle ? OS_FOREVER : os_now_ns() + ns;
+}
 
-	patience_ns = ns < OS_FOREVER / 2 ? ns + ns / 2 : OS_FOREVER;
-	return ns;
+static bool mark(void)
+{
+	return cell_mark_and_preclean(OS_FOREVER);
 }
 
 /* If the program has moved much behind the marker, that is left to another round beside it. */
 static void remark(void)
 {
 	pause_collect_young(NULL);
-	if (!cell_finish_marking(take_patience()))
+	if (!cell_finish_marking(deadline_in(policy_cell_remark_ns(&policy, pause_length()))))
 		cycle_continue_at(STEP_MARK);
 }
 
 static const struct cycle_plan plan = {
 	"Concurrent Cycle",
-	.steps[STEP_MARK] = { "Concurrent Mark", .work = cell_step_mark },
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = mark },
 	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
 };
 
@@ -45,7 +45,7 @@ static void start_cycle(const char *cause)
 	pause_collect_young(NULL);
 	cell_start_marking();
 	pause_end();
-	patience_ns = policy.pause_target / SLICES_PER_TARGET;
+	must_end_cycle = false;
 	cycle_begin();
 }
 
@@ -59,19 +59,16 @@ static void collect_young(const struct collection *collection)
 {
 	bool is_marking = cycle_step() && !cycle_is_held(), has_caught_up = false;
 
-	/* Ending the cycle then costs less than a full collection. */
-	if (is_marking && is_at_limit(collection))
-		patience_ns = OS_FOREVER;
+	must_end_cycle |= is_marking && is_at_limit(collection);
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
 	pause_collect_young(NULL);
-	if (is_marking && cycle_is_working() &&
-	    (patience_ns == OS_FOREVER || sizing_outlook().is_past_plan))
-		has_caught_up = cell_assist_marking(max_size(
-			take_patience(), left_of((uint64_t)policy.pause_budget, pause_length())));
+	if (is_marking && cycle_is_working() && (must_end_cycle || sizing_outlook().is_past_plan))
+		PHASE("Assist Marking", has_caught_up = cell_mark_and_preclean(deadline_in(
+						policy_assist_ns(&policy, pause_length()))));
 	pause_end();
 	if (has_caught_up)
 		cycle_end_step();
-	if (is_marking && patience_ns == OS_FOREVER && !cycle_is_held())
+	if (is_marking && must_end_cycle && !cycle_is_held())
 		cycle_run_pause();
 }
 

@@ -15,12 +15,8 @@
 
 /* For small objects, which cost the most. */
 #define WALK_NS_PER_BYTE 0.15
-/* For cards that are full of pointers. */
-#define RESCAN_NS_PER_BYTE 0.2
 
 enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64 };
-/* After so many tries at ending the marking, each next one gets half as much time again. */
-enum { PUNCTUAL_TRIES = 4 };
 
 static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
@@ -148,31 +144,18 @@ bool mark_end_is_timely(void)
 	       (!references_exist(false) && cost_of_young_walk() < policy.pause_budget / 2);
 }
 
-/* The time that the tracing gets, in a pause that has taken `spent` so far. */
-static uint64_t allowance(uint64_t spent, size_t changed)
-{
-	uint64_t budget = (uint64_t)policy.pause_budget;
-	/* Where the rest of the pause is long anyway, as without a barrier, haste gains little. */
-	uint64_t ns = max_size(left_of(budget, spent), max_size(budget, spent) / 2);
-
-	/* No other try would find fewer than these, and each young pause scans them too. */
-	ns += (uint64_t)(RESCAN_NS_PER_BYTE *
-			 (double)(min_size(changed, 2 * steady_cards) * card_size()));
-	for (unsigned int try = PUNCTUAL_TRIES; try <= failed_tries; try++)
-		ns += ns / 2 + 1;
-	return ns;
-}
-
 /* If the time runs out, the cycle goes back to precleaning. */
 static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 {
 	uint64_t began = os_now_ns();
 	size_t changed = shade_from_sources(collects_young);
+	size_t rescanned = min_size(changed, 2 * steady_cards) * card_size();
 	uint64_t now = os_now_ns();
 	bool has_ended;
 
 	if (has_time_limit)
-		marker_set_deadline(now + allowance(now - began, changed));
+		marker_set_deadline(
+			now + policy_remark_ns(&policy, now - began, rescanned, failed_tries));
 	PHASE("Finalize Marking",
 	      has_ended = weak_cycle_trace() && (!references_exist(true) || trace_hidden()));
 	if (has_ended) {

@@ -110,7 +110,7 @@ void cell_start_marking(void)
  * When nothing is pending, a round of precleaning takes the cards that young pauses have changed.
  * If no pause comes before its end, only what was written since the last one is left.
  */
-static bool mark_and_preclean(uint64_t deadline)
+bool cell_mark_and_preclean(uint64_t deadline)
 {
 	while (cell_mark_more(deadline)) {
 		if (marking.rounds == MAX_PRECLEAN_ROUNDS ||
@@ -125,28 +125,8 @@ static bool mark_and_preclean(uint64_t deadline)
 	return false;
 }
 
-bool cell_step_mark(void)
+bool cell_finish_marking(uint64_t deadline)
 {
-	return mark_and_preclean(OS_FOREVER);
-}
-
-static uint64_t deadline_after(uint64_t ns)
-{
-	return ns == OS_FOREVER ? OS_FOREVER : os_now_ns() + ns;
-}
-
-bool cell_assist_marking(uint64_t patience_ns)
-{
-	bool is_done;
-
-	PHASE("Assist Marking", is_done = mark_and_preclean(deadline_after(patience_ns)));
-	return is_done;
-}
-
-bool cell_finish_marking(uint64_t patience_ns)
-{
-	/* The roots and cards of the young collection are scanned again, however long one waits. */
-	uint64_t deadline = deadline_after(max_size(patience_ns, patience_ns + pause_length()));
 	bool is_complete;
 
 	PHASE("Finalize Marking", is_complete = cell_mark_rest(pause_scan_roots, deadline));

@@ -12,8 +12,7 @@
 #include "heap/regions.h"
 #include "os/loader.h"
 #include "os/os.h"
-#include "space/old/old.h"
-#include "space/young/young.h"
+#include "policy/compaction.h"
 #include "thread/background.h"
 #include "weak/weak.h"
 
@@ -23,29 +22,19 @@
 #define LARGE_HEAP (64 * MIB)
 #define BRIEF_SCAN (16 * MIB)
 
-enum {
-	TOLERABLE_GARBAGE_PERCENT = 5,
-	LEAST_PAGES = 32,
-	MOST_PAGES = 1024,
-	/* The program then runs undisturbed for this many times what a step has cost it. */
-	REST_FACTOR = 15,
-	REGIONS_AT_A_TIME = 4,
-	MOST_CYCLES_OFF = 8,
-	MOST_ROUNDS = 4,
-	MOST_AWAITED_SCANS = 32,
-};
+enum { MOST_CYCLES_OFF = 8, MOST_ROUNDS = 4, MOST_AWAITED_SCANS = 32 };
 
 static struct {
-	struct forecast ns_per_page; /* of the pause, or of its post-pause task if that is worse */
-	size_t revoked_pages; /* by the last step, if its post-pause task has yet to be timed */
-	uint64_t revoking_ns;
+	/* The last step, until the model is told: its post-pause task has yet to be timed. */
+	struct relocation_step last;
+	uint64_t last_ns;
 	uint64_t planning_began_ns, planning_ns, rest_until_ns;
 	size_t bytes; /* moved in this cycle */
 	size_t awaited_bytes; /* that its pauses have read while a thread waited for its end */
 	unsigned int cycles_off, last_cycles_off;
 	bool is_cut_short;
 	const char *reason_logged;
-} pace = { .ns_per_page = { .mean = 5000 } };
+} pace;
 
 /* Why objects must move in pauses; NULL if they need not. What a barrier can do may change. */
 static const char *reason_for_pauses(void)
@@ -94,7 +83,7 @@ void relocation_select(void)
 		pace.cycles_off--;
 		return;
 	}
-	if (relocation_set_choose(policy.sizes.capacity / 100 * TOLERABLE_GARBAGE_PERCENT))
+	if (relocation_set_choose(policy_tolerable_garbage(&policy)))
 		weak_hold_young(relocation_hold);
 }
 
@@ -117,8 +106,7 @@ static bool is_futile(void)
 		return false;
 	for (uintptr_t slice = first.start; slice < first.end; slice += SLICE_SIZE)
 		pages += min_size(referrers_count(slice), MAX_REFERRERS);
-	return 2 * (double)pages * pace.ns_per_page.mean * REST_FACTOR >
-	       policy_ns_until_cycle(&policy);
+	return policy_relocation_is_late(&policy, pages);
 }
 
 bool step_remember(void)
@@ -127,13 +115,6 @@ bool step_remember(void)
 
 	return !relocation_is_running() ||
 	       (weak_hold_old(restart, relocation_hold) && referrers_update(restart));
-}
-
-static void learn(size_t pages, uint64_t pause_ns, uint64_t post_pause_ns)
-{
-	/* The pause has a young collection to fit as well. */
-	forecast_add(&pace.ns_per_page, (double)max_size(2 * pause_ns, post_pause_ns) /
-						(double)max_size(pages, LEAST_PAGES));
 }
 
 bool relocation_is_timely(void)
@@ -168,9 +149,10 @@ void relocation_prepare(void)
 
 bool step_relocate(void)
 {
-	if (pace.revoked_pages)
-		learn(pace.revoked_pages, pace.revoking_ns, relocate_post_pause_ns());
-	pace.revoked_pages = 0;
+	if (pace.last.bytes)
+		policy_after_relocation(&policy, pace.last.pages, pace.last_ns,
+					pace.last.may_revoke ? relocate_post_pause_ns() : 0);
+	pace.last.bytes = 0;
 	if (cycle_is_first_slice())
 		pace.planning_began_ns = os_now_ns();
 	if (relocation_is_running() && !catch_up(cycle_is_first_slice()))
@@ -180,10 +162,8 @@ bool step_relocate(void)
 	if (pace.is_cut_short)
 		relocate_abandon();
 
-	size_t pages =
-		clamp_double(policy.pause_budget / pace.ns_per_page.mean, LEAST_PAGES, MOST_PAGES);
 	bool will_revoke = revokes();
-	enum plan_result result = relocate_plan(pages, will_revoke);
+	enum plan_result result = relocate_plan(policy_relocation_pages(&policy), will_revoke);
 
 	if (result == PLAN_SET_IS_DONE && pace.bytes)
 		event_note("gc,reloc", "Relocated %zuK%s", pace.bytes / KIB,
@@ -204,22 +184,20 @@ bool relocate_start_is_timely(void)
 
 static void finish_step(struct relocation_step step, bool has_post_pause_task)
 {
+	step.may_revoke &= has_post_pause_task && step.bytes;
+	if (step.may_revoke)
+		pause_rearm();
+	else if (has_post_pause_task)
+		service_rest(&post_pause);
+
 	uint64_t started = os_now_ns();
 
-	if (has_post_pause_task && step.bytes && step.may_revoke) {
-		pause_rearm();
-		started = os_now_ns();
+	if (step.may_revoke)
 		PHASE("Revoke Pages", relocate_finish_concurrently());
-		pace.revoked_pages = step.pages;
-		pace.revoking_ns = os_now_ns() - started;
-		return;
-	}
-	if (has_post_pause_task)
-		service_rest(&post_pause);
-	if (!step.bytes)
-		return;
-	PHASE("Relocate", relocate_finish());
-	learn(step.pages, os_now_ns() - started, 0);
+	else if (step.bytes)
+		PHASE("Relocate", relocate_finish());
+	pace.last = step;
+	pace.last_ns = os_now_ns() - started;
 }
 
 static void leave_rest_to_sweep(void)
@@ -270,10 +248,8 @@ void step_relocate_start(void)
 	uint64_t now = os_now_ns(),
 		 cost = now - started + (has_post_pause_task ? relocate_post_pause_ns() : 0);
 
-	/* Planning runs on another CPU, but takes lines from the program's cache. */
-	cost += pace.planning_ns / 2;
-
-	WRITE_ONCE(pace.rest_until_ns, options.stress ? 0 : now + REST_FACTOR * cost);
+	WRITE_ONCE(pace.rest_until_ns,
+		   options.stress ? 0 : now + policy_relocation_rest_ns(cost, pace.planning_ns));
 	cycle_continue_at(STEP_RELOCATE);
 }
 
@@ -295,11 +271,10 @@ void relocation_cut_short(void)
 
 void relocation_make_room(void)
 {
-	size_t needed = policy.sizes.expected_promotion + REGIONS_AT_A_TIME * heap.region_size;
-	size_t free = sizing_outlook().free;
+	size_t count = relocation_set_is_empty() ?
+			       0 :
+			       policy_regions_to_give_up(&policy, sizing_measure());
 
-	/* The holes may be of the wrong sizes, and eden needs whole regions. */
-	if (!relocation_set_is_empty() && free < needed + policy_last_stretch(&policy) / 4 &&
-	    (old_listed_holes() < needed || free < needed))
-		relocation_set_shorten(REGIONS_AT_A_TIME);
+	if (count)
+		relocation_set_shorten(count);
 }

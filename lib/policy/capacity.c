@@ -299,16 +299,12 @@ struct outlook policy_outlook(const struct policy *policy, const struct measurem
 	size_t limit = capacity_hard_limit(policy), roomy = policy->bounds.comfortable;
 	size_t footprint = now->old_footprint, headroom = policy_headroom(policy, footprint);
 	size_t promotion = min_size(sizes->expected_promotion, now->eden_used + now->survivor_used);
-	size_t for_copies = left_of(sizes->capacity, now->used_regions) +
-			    max_size(sizes->capacity / 32, 2 * policy->region_size);
 	double fault_share = policy->costs.busy_cards_per_ns.mean * (double)now->fault_ns;
 
 	return (struct outlook){
 		/* Holes may be too small for what is promoted, and a cgroup counts them too. */
 		.reserve = now->old_regions <= limit / 8 * 9 ? headroom : 0,
 		.free = min_size(now->available_regions, left_of(limit, now->used_regions)),
-		.room_for_copies = min_size(
-			for_copies, left_of(now->available_regions, sizes->expected_promotion)),
 		/* As in HotSpot: the more room is left, the longer. */
 		.soft_lifetime_ms = left_of(roomy, now->old_used) / KIB *
 				    policy->settings->soft_ms_per_mib / KIB,

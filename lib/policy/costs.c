@@ -7,6 +7,7 @@ struct costs costs_guess(double pause_budget)
 		.ns_per_copied_byte.mean = 1,
 		.ns_per_card_byte.mean = 0.1,
 		.ns_per_eden_byte.mean = 10,
+		.ns_per_relocated_page.mean = 5000,
 		.eden_survival.mean = 0.5,
 		.telling_bytes = clamp_double(pause_budget / 64, 8 * KIB, 128 * KIB),
 	};

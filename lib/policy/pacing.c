@@ -7,6 +7,11 @@
 #define LEAST_PERIOD_NS (10 * NS_PER_SECOND)
 /* A marking takes about a nanosecond for each byte, so these take 4% of a CPU at most. */
 #define PERIOD_NS_PER_BYTE 25
+/* For cards that are full of pointers. */
+#define RESCAN_NS_PER_BYTE 0.2
+#define MOST_PATIENCE_NS (3600 * NS_PER_SECOND)
+
+enum { PUNCTUAL_TRIES = 4 };
 
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
@@ -59,18 +64,45 @@ bool policy_wants_cycle(struct policy *policy, const struct measurements *now, s
 	       now->old_footprint + wanted >= policy->bounds.max / 100 * percent;
 }
 
-double policy_ns_until_cycle(const struct policy *policy)
-{
-	return policy->pacing.sampled_ns && policy->pacing.bytes_per_ns.mean > 0 ?
-		       (double)policy->pacing.bytes_until_cycle / policy->pacing.bytes_per_ns.mean :
-		       __builtin_inf();
-}
-
 void policy_cycle_begins(struct policy *policy, const struct measurements *now)
 {
 	policy->pacing.marking_began_ns = now->now_ns;
+	policy->pacing.patience_ns = policy->pause_target / 4;
 	policy->pacing.sampled_ns = 0;
 	policy->capacity.old_at_marking = now->old_used;
+}
+
+static uint64_t take_patience(struct policy *policy)
+{
+	uint64_t ns = policy->pacing.patience_ns;
+
+	policy->pacing.patience_ns = min_size(ns + ns / 2, MOST_PATIENCE_NS);
+	return ns;
+}
+
+uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns)
+{
+	return max_size(take_patience(policy), left_of(policy->pause_budget, spent_ns));
+}
+
+/* The roots and cards of the young collection are scanned again, however long one waits. */
+uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns)
+{
+	return take_patience(policy) + spent_ns;
+}
+
+uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
+			  unsigned int failed_tries)
+{
+	uint64_t budget = policy->pause_budget;
+	/* Where the rest of the pause is long anyway, as without a barrier, haste gains little. */
+	uint64_t ns = max_size(left_of(budget, spent_ns), max_size(budget, spent_ns) / 2);
+
+	/* No other try would find fewer of those cards, and each young pause scans them too. */
+	ns += (uint64_t)(RESCAN_NS_PER_BYTE * (double)rescanned);
+	for (unsigned int try = PUNCTUAL_TRIES; try <= failed_tries; try++)
+		ns += ns / 2 + 1;
+	return ns;
 }
 
 void policy_after_marking(struct policy *policy, const struct measurements *now, size_t traced,

@@ -53,7 +53,6 @@ struct sizes {
 struct outlook {
 	size_t reserve; /* the old generation may grow by less, and leave young collections room */
 	size_t free; /* in free regions, up to the heap's limit */
-	size_t room_for_copies; /* within the old generation; it may pass the capacity a little */
 	uint64_t soft_lifetime_ms; /* for which a soft reference may go unread */
 	bool promotion_fits;
 	bool needs_check; /* so much was allocated that the figure for the live data may be stale */
@@ -104,7 +103,7 @@ struct policy {
 	struct {
 		struct forecast bytes_per_ns; /* by which the old generation grows */
 		struct forecast marking_ns;
-		uint64_t marking_began_ns;
+		uint64_t marking_began_ns, patience_ns;
 		uint64_t measured_ns; /* when the live data last was */
 		uint64_t sampled_ns; /* 0 if memory has been freed since */
 		size_t footprint, bytes_until_cycle; /* as of then */
@@ -146,9 +145,16 @@ bool policy_tenures_in_place(struct policy *policy, bool may);
  */
 bool policy_wants_cycle(struct policy *policy, const struct measurements *now, size_t wanted);
 bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted);
-/* By the last such answer since marking ended; infinite if there was none. */
-double policy_ns_until_cycle(const struct policy *policy);
 void policy_cycle_begins(struct policy *policy, const struct measurements *now);
+/*
+ * How much longer a pause that has taken `spent_ns` may mark: to help the marker of cells, to end
+ * its marking, or to end that of old regions, where `rescanned` bytes of cards change all the time.
+ * The time grows with each try of a cycle, so that every cycle ends.
+ */
+uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns);
+uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns);
+uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
+			  unsigned int failed_tries);
 
 /* The rest are hints that any thread may ask for. `footprint` is the old generation's. */
 

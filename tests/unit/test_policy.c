@@ -3,8 +3,8 @@
 #include "support/child.h"
 
 #include "collector/collectors.h"
+#include "policy/compaction.h"
 #include "policy/overhead.h"
-#include "policy/policy.h"
 
 #include <string.h>
 
@@ -317,6 +317,107 @@ static void the_delay_grows_as_the_room_shrinks(void **state)
 	}
 }
 
+/* The target is 20 ms. */
+static void each_try_at_ending_a_marking_gets_more_time(void **state)
+{
+	static const struct {
+		unsigned int failed_tries;
+		uint64_t spent_us, rescanned, assist_us, cell_remark_us, remark_us;
+	} rows[] = {
+		{ 0, 2000, 0, 16000, 7000, 16000 },  { 0, 2000, 10000000, 16000, 7000, 18000 },
+		{ 0, 40000, 0, 5000, 45000, 20000 }, { 3, 2000, 0, 16875, 18875, 16000 },
+		{ 5, 2000, 0, 37969, 39969, 36000 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		uint64_t spent = row->spent_us * NS_PER_US;
+
+		start_with("collector=sticky", 100 * MIB);
+		policy_cycle_begins(&model, &now);
+		for (unsigned int i = 0; i < row->failed_tries; i++)
+			policy_cell_remark_ns(&model, spent);
+
+		struct policy twin = model;
+
+		EXPECT("assist", policy_assist_ns(&twin, spent), row->assist_us * NS_PER_US);
+		EXPECT("cells", policy_cell_remark_ns(&model, spent),
+		       row->cell_remark_us * NS_PER_US);
+		EXPECT("regions",
+		       policy_remark_ns(&model, spent, row->rescanned, row->failed_tries),
+		       row->remark_us * NS_PER_US);
+	}
+}
+
+/* Of 160 candidates. A pause plans for 12 ms, and a byte takes 1 ns to copy and 0.1 ns to scan. */
+static void a_mixed_collection_takes_what_fits(void **state)
+{
+	static const struct {
+		const char *name;
+		size_t old_mib, live, card_bytes, count;
+	} rows[] = {
+		{ "the pause", 100, MIB, 0, 11 },
+		{ "with its cards", 100, MIB, 5 * MIB, 7 },
+		{ "or the capacity", 20, MIB, 0, 10 },
+		{ "but one at least", 20, 20 * MIB, 0, 1 },
+		{ "an eighth in a full heap", 800, MIB, 0, 21 },
+		{ "and enough to pay for the cards", 100, MIB, 20 * MIB, 34 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with("collector=g1", row->old_mib * MIB);
+
+		struct collection_set set = policy_empty_set(&model, &now, 160);
+
+		while (policy_extend_set(&model, &set, row->live, set.count ? row->card_bytes : 0))
+			continue;
+		EXPECT(row->name, set.count, row->count);
+	}
+}
+
+/* A pause plans for 400 microseconds. */
+static void a_relocation_step_fits_its_pause(void **state)
+{
+	static const struct {
+		const char *name;
+		size_t pages;
+		uint64_t pause_us, post_pause_us;
+		size_t next_pages;
+	} rows[] = {
+		{ "in half of it", 100, 100, 0, 200 },
+		{ "and its repair in all of it", 100, 100, 400, 100 },
+		{ "a few pages count as 32", 1, 100, 0, 64 },
+		{ "however slow", 100, 10000, 0, 32 },
+		{ "however fast", 100, 1, 0, 1024 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with("collector=z", 100 * MIB);
+		EXPECT("at first", policy_relocation_pages(&model), 80);
+		policy_after_relocation(&model, row->pages, row->pause_us * NS_PER_US,
+					row->post_pause_us * NS_PER_US);
+		EXPECT(row->name, policy_relocation_pages(&model), row->next_pages);
+	}
+	EXPECT("rest", policy_relocation_rest_ns(1000, 2000), 30000);
+}
+
+/* Promotion needs 32 MiB, and as much again to spare unless there are holes for it. */
+static void relocation_gives_up_regions_in_a_full_heap(void **state)
+{
+	static const struct {
+		size_t free_mib, holes_mib, regions;
+	} rows[] = { { 70, 0, 0 }, { 60, 0, 4 }, { 60, 40, 0 }, { 30, 40, 4 } };
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with("collector=z", GIB - row->free_mib * MIB);
+		now.listed_holes = row->holes_mib * MIB;
+		EXPECT("z", policy_regions_to_give_up(&model, &now), row->regions);
+	}
+}
+
 static void an_overdraft_covers_what_inferred_pointers_keep(void **state)
 {
 	static const struct {
@@ -414,6 +515,10 @@ int main(void)
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
 		cmocka_unit_test(dead_old_data_is_looked_for_now_and_then),
 		cmocka_unit_test(the_delay_grows_as_the_room_shrinks),
+		cmocka_unit_test(each_try_at_ending_a_marking_gets_more_time),
+		cmocka_unit_test(a_mixed_collection_takes_what_fits),
+		cmocka_unit_test(a_relocation_step_fits_its_pause),
+		cmocka_unit_test(relocation_gives_up_regions_in_a_full_heap),
 		cmocka_unit_test(an_overdraft_covers_what_inferred_pointers_keep),
 		cmocka_unit_test(later_wishes_only_narrow_the_bounds),
 		cmocka_unit_test(the_overhead_limit_refuses_only_a_leak_that_thrashes),
