@@ -12,7 +12,6 @@
 
 #include <locale.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 /* After a write, lines gather for this long without waking the writer. */
@@ -21,6 +20,8 @@
 #define FLUSH_LIMIT_NS (900 * NS_PER_MS)
 
 enum writer_state { WRITER_ABSENT, WRITER_AWAKE, WRITER_NAPPING, WRITER_ASLEEP };
+/* Each includes the one before it. A flush comes only at exit, so a writer gets each once. */
+enum writer_request { REQUEST_NONE, REQUEST_FLUSH, REQUEST_END };
 
 static enum log_detail shown_detail;
 static uint64_t uptime_origin_ns;
@@ -29,8 +30,7 @@ static uint64_t unreported_drops;
 
 static struct {
 	uint32_t state;
-	uint32_t flushes_asked, flushes_done;
-	bool must_end;
+	uint32_t asked, done; /* requests */
 	bool line_is_torn; /* the file ends in part of a line */
 	pid_t process;
 } writer;
@@ -107,7 +107,7 @@ static void rest(enum writer_state state, uint64_t timeout_ns)
 {
 	WRITE_ONCE(writer.state, state);
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (READ_ONCE(writer.flushes_asked) == writer.flushes_done &&
+	if (READ_ONCE(writer.asked) == writer.done &&
 	    (state == WRITER_NAPPING || !log_queue_has_line()))
 		os_futex_wait(&writer.state, state, timeout_ns);
 	WRITE_ONCE(writer.state, WRITER_AWAKE);
@@ -166,16 +166,6 @@ static void drain_queue(void)
 	report_drops();
 }
 
-/* Whole lines may be queued behind one that a preempted thread has not finished. */
-static void finish_flush(uint32_t flush)
-{
-	while (log_queue_length()) {
-		os_sleep(NS_PER_MS);
-		drain_queue();
-	}
-	os_publish(&writer.flushes_done, flush);
-}
-
 /* The collector does not know this thread, which therefore must not touch the heap. */
 static void *run_writer(void *unused)
 {
@@ -183,37 +173,37 @@ static void *run_writer(void *unused)
 	log_output_start();
 	os_publish(&writer.state, WRITER_AWAKE);
 	for (;;) {
-		/* Both are read first, so that what was queued before the request is drained. */
-		uint32_t flushes = load_acquire(writer.flushes_asked);
-		bool must_end = load_acquire(writer.must_end);
+		/* Read first, so that what was queued before the request is drained. */
+		uint32_t request = load_acquire(writer.asked);
 
 		drain_queue();
-		if (flushes != writer.flushes_done)
-			finish_flush(flushes);
-		if (must_end)
+		/* Whole lines may be queued behind one that a preempted thread has not finished. */
+		while (request != writer.done && log_queue_length()) {
+			os_sleep(NS_PER_MS);
+			drain_queue();
+		}
+		if (request == REQUEST_END)
 			break;
+		if (request != writer.done)
+			os_publish(&writer.done, request);
 		rest(WRITER_NAPPING, NAP_NS);
 		rest(WRITER_ASLEEP, OS_FOREVER);
 	}
 	log_output_stop();
-	os_publish(&writer.state, WRITER_ABSENT);
+	os_publish(&writer.done, REQUEST_END);
 	return unused;
 }
 
 /* Returns 0 or an errno. */
 static int start_writer(void)
 {
-	pthread_t thread;
-
 	memset(&writer, 0, sizeof(writer));
 	unreported_drops = 0;
 
-	int error =
-		log_queue_reset() ? os_spawn(&thread, run_writer, NULL, OS_SMALL_STACK) : ENOMEM;
+	int error = log_queue_reset() ? os_spawn(NULL, run_writer, NULL, OS_SMALL_STACK) : ENOMEM;
 
 	if (error)
 		return error;
-	pthread_detach(thread);
 	writer.process = getpid();
 	/* Until then the ring has a descriptor, which the program could close. */
 	os_await_change(&writer.state, WRITER_ABSENT, OS_FOREVER);
@@ -221,47 +211,30 @@ static int start_writer(void)
 }
 
 /* Returns false if the writer takes too long. */
-static bool await_value(const uint32_t *word, uint32_t wanted)
+static bool ask_writer(enum writer_request request)
 {
 	uint64_t deadline_ns = os_now_ns() + FLUSH_LIMIT_NS;
 
-	for (uint32_t value; (value = load_acquire(*word)) != wanted;)
-		if (!os_await_change(word, value, deadline_ns))
+	if (writer.process != getpid())
+		return true;
+	store_release(writer.asked, request);
+	wake_writer(true);
+	for (uint32_t done; (done = load_acquire(writer.done)) < request;)
+		if (!os_await_change(&writer.done, done, deadline_ns))
 			return false;
 	return true;
-}
-
-static uint32_t ask_for_flush(void)
-{
-	uint32_t flush = __atomic_add_fetch(&writer.flushes_asked, 1, __ATOMIC_RELEASE);
-
-	wake_writer(true);
-	return flush;
 }
 
 /* After the program's own exit handlers and destructors, which may collect. */
 __attribute__((destructor(101))) static void flush_at_exit(void)
 {
-	if (writer.process == getpid())
-		await_value(&writer.flushes_done, ask_for_flush());
-}
-
-static bool end_writer(void)
-{
-	if (writer.process != getpid())
-		return true;
-	store_release(writer.must_end, true);
-	ask_for_flush();
-	if (!await_value(&writer.state, WRITER_ABSENT))
-		return false;
-	writer.process = 0;
-	return true;
+	ask_writer(REQUEST_FLUSH);
 }
 
 int log_start(uint64_t start_ns)
 {
 	shown_detail = LOG_OFF;
-	if (!end_writer())
+	if (!ask_writer(REQUEST_END))
 		return fail(EBUSY, "the log of the pgc_init that failed is still being written");
 	if (!*options.log || !strcasecmp(options.log, "off"))
 		return 0;

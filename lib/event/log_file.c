@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 /* 0 if the log goes to a path. */
