@@ -31,17 +31,6 @@ static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
 	strncpy(to, name ? name : "", COUNTERS_NAME_SIZE - 1);
 }
 
-static no_inline void name_spaces(const struct heap_usage *usage)
-{
-	ASSERT(usage->space_count <= MAX_SPACES);
-	latest.space_count = usage->space_count;
-	for (size_t i = 0; i < usage->space_count; i++) {
-		copy_name(latest.space_names[i], usage->spaces[i].name);
-		latest.space_roles[i] = usage->spaces[i].role;
-	}
-	outdated_snapshots = 2;
-}
-
 /* Brings the snapshot that readers do not use up to date, and turns them to it. */
 static void publish(void)
 {
@@ -60,8 +49,6 @@ static void publish(void)
 
 void event_usage(const struct heap_usage *usage)
 {
-	if (unlikely(usage->space_count != latest.space_count))
-		name_spaces(usage);
 	latest.heap = (struct pgc_space_stats){ usage->used, usage->capacity };
 	for (size_t i = 0; i < usage->space_count; i++)
 		latest.spaces[i] = (struct pgc_space_stats){ usage->spaces[i].used,
@@ -126,7 +113,13 @@ void counters_start(const struct heap_description *description, const struct hea
 	copy_name(latest.barrier, description->barrier);
 	latest.heap_max = description->heap_max;
 	latest.start_ns = start_ns;
-	name_spaces(usage);
+	ASSERT(usage->space_count <= MAX_SPACES);
+	latest.space_count = usage->space_count;
+	for (size_t i = 0; i < usage->space_count; i++) {
+		copy_name(latest.space_names[i], usage->spaces[i].name);
+		latest.space_roles[i] = usage->spaces[i].role;
+	}
+	outdated_snapshots = 2;
 	event_usage(usage);
 	share();
 	store_release(started, true);
@@ -158,7 +151,7 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
 	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
 	copy_name(latest.current_cause, NULL);
-	name_spaces(after);
+	outdated_snapshots = 2;
 	event_usage(after);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */

@@ -20,6 +20,7 @@ struct space_usage {
 	size_t used, capacity;
 };
 
+/* Its spaces are always those that event_heap_ready was given, in that order. */
 struct heap_usage {
 	size_t used, capacity; /* of the whole heap, without metaspace */
 	size_t space_count;
@@ -50,7 +51,7 @@ __attribute__((format(printf, 2, 3))) void event_note(const char *tags, const ch
 /*
  * One stop of the world is one pause: begin, world_stopped, its phases, resuming, end. A pause
  * lasts from begin to resuming; the work of reporting it is left to `end`, when threads run again.
- * Phases may nest. `cause` may be NULL.
+ * Phases may nest, and end before resuming. `cause` may be NULL.
  */
 void event_pause_begin(enum pause_kind kind, const char *name, const char *cause);
 void event_world_stopped(pid_t last_thread, const struct heap_usage *before);
@@ -69,7 +70,7 @@ void event_pause_end(void);
 		event_phase_end();       \
 	} while (0)
 
-/* Between pauses, as memory is handed out. Spaces change their names and roles only in pauses. */
+/* Between pauses, as memory is handed out. */
 void event_usage(const struct heap_usage *usage);
 
 /* On a worker thread, without the lock, around its share of a pause. */

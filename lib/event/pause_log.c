@@ -4,8 +4,6 @@
 
 #include "event/log.h"
 
-#include <string.h>
-
 /* Readers take a line's time for the end of the pause. */
 static struct log_label label(const struct pause_record *pause, const char *level, const char *tags)
 {
@@ -43,10 +41,10 @@ static void log_phases(const struct pause_record *pause)
 {
 	for (size_t i = 0; i < pause->phase_count; i++) {
 		const struct phase_record *phase = &pause->phases[i];
-		uint64_t end_ns = phase->end_ns ? phase->end_ns : pause->end_ns;
 
 		log_add(label(pause, "info", "gc,phases"), "%*s%s " MS_FORMAT,
-			2 * (int)phase->depth, "", phase->name, MS(end_ns - phase->begin_ns));
+			2 * (int)phase->depth, "", phase->name,
+			MS(phase->end_ns - phase->begin_ns));
 	}
 }
 
@@ -68,20 +66,10 @@ static void log_ages(const struct pause_record *pause)
 	}
 }
 
-/* By name, because spaces may come, go and change places in a pause. */
-static struct space_usage space_before(const struct pause_record *pause, const char *name)
-{
-	for (size_t i = 0; i < pause->before.space_count; i++)
-		if (!strcmp(pause->before.spaces[i].name, name))
-			return pause->before.spaces[i];
-	return (struct space_usage){ 0 };
-}
-
 static void log_spaces(const struct pause_record *pause)
 {
 	for (size_t i = 0; i < pause->after.space_count; i++) {
-		struct space_usage after = pause->after.spaces[i];
-		struct space_usage before = space_before(pause, after.name);
+		struct space_usage before = pause->before.spaces[i], after = pause->after.spaces[i];
 
 		log_add(label(pause, "info", after.role == SPACE_META ? "gc,metaspace" : "gc,heap"),
 			"%s: %zuK(%zuK)->%zuK(%zuK)", after.name, before.used / KIB,

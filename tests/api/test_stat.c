@@ -236,7 +236,8 @@ static void odd_names(void)
 
 	known_history();
 	report_pause(PAUSE_FULL, "Pause Full", "\033]0;title\a");
-	event_usage(&usage);
+	event_heap_ready(&(struct heap_description){ .collector = "g1", .barrier = "uffd" },
+			 &usage);
 }
 
 static void spaces_are_data_and_names_stay_text(void **state)
