@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define LONGEST_INTERVAL_NS (NS_PER_SECOND * 60 * 60 * 24)
 
@@ -98,16 +97,6 @@ static void parse_word(const char *word, struct request *request)
 		refuse("\"%s\" is one argument too many", word);
 }
 
-/* Keeps the beat, but does not make up for samples that were missed. */
-static void sleep_after(uint64_t *due_ns, uint64_t interval_ns)
-{
-	*due_ns = max_size(*due_ns + interval_ns, os_now_ns());
-
-	struct timespec due = { *due_ns / NS_PER_SECOND, *due_ns % NS_PER_SECOND };
-
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
-}
-
 static void watch(const struct request *request)
 {
 	int directory = stat_open_process(request->process);
@@ -116,8 +105,11 @@ static void watch(const struct request *request)
 	struct sample sample = { .process = request->process };
 
 	for (uint64_t row = 0; row < count; row++) {
-		if (row)
-			sleep_after(&due_ns, request->interval_ns);
+		/* Keeps the beat, but does not make up for samples that were missed. */
+		if (row) {
+			due_ns = max_size(due_ns + request->interval_ns, os_now_ns());
+			os_sleep(left_of(due_ns, os_now_ns()));
+		}
 		/* It is no failure if a process ends while it is watched. */
 		stat_take_sample(directory, &sample, row ? EXIT_SUCCESS : EXIT_FAILURE);
 		stat_print(&sample, request->view, request->timestamp, row % rows_per_header == 0);

@@ -126,8 +126,9 @@ static const struct counters_page *map_counters(int file)
 	return page == MAP_FAILED ? NULL : page;
 }
 
-static void make_printable(char *name)
+static void make_printable(char name[COUNTERS_NAME_SIZE])
 {
+	name[COUNTERS_NAME_SIZE - 1] = '\0';
 	for (; *name; name++)
 		if (*name < ' ' || *name > '~')
 			*name = '?';

@@ -170,17 +170,6 @@ void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns)
 	__atomic_fetch_add(&tally->ns, ns, __ATOMIC_RELAXED);
 }
 
-static void make_safe(struct snapshot *snapshot)
-{
-	const size_t last = COUNTERS_NAME_SIZE - 1;
-
-	snapshot->space_count = min_size(snapshot->space_count, MAX_SPACES);
-	snapshot->collector[last] = snapshot->barrier[last] = '\0';
-	snapshot->last_cause[last] = snapshot->current_cause[last] = '\0';
-	for (size_t i = 0; i < MAX_SPACES; i++)
-		snapshot->space_names[i][last] = '\0';
-}
-
 static void add_up_spaces(const struct snapshot *snapshot, struct pgc_stats *stats)
 {
 	struct pgc_space_stats *const by_role[] = {
@@ -211,7 +200,7 @@ bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (READ_ONCE(from->sequence) != sequence)
 		return false;
-	make_safe(snapshot);
+	snapshot->space_count = min_size(snapshot->space_count, MAX_SPACES);
 
 	const struct tally *pauses = snapshot->pauses, *tallies = from->tallies;
 	uint64_t now = os_now_ns();

@@ -63,7 +63,7 @@ void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns);
 
 /*
  * The reader's side. Returns false if the page changed meanwhile: try again. The names in `stats`
- * point into `snapshot`. Whatever the page holds, strings end and space_count is in range.
+ * point into `snapshot`. Whatever the page holds, space_count is in range; names may not end.
  */
 bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
 		   struct pgc_stats *stats);
