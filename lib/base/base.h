@@ -144,7 +144,7 @@ static inline size_t hash_word(uint64_t word, unsigned int bits)
 
 /* Both print "pagegc: ..." without taking a lock. The second aborts. */
 __attribute__((cold, format(printf, 1, 2))) void print_notice(const char *format, ...);
-__attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *format, ...);
+#define fatal(...) (print_notice(__VA_ARGS__), __builtin_abort())
 
 /* Stays on in production: a broken invariant must stop the program before it loses an object. */
 #define ASSERT(condition) \

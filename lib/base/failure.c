@@ -6,7 +6,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,34 +13,18 @@ enum { MESSAGE_SIZE = 384 };
 
 static __thread char message[MESSAGE_SIZE];
 
-__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list arguments)
+void print_notice(const char *format, ...)
 {
 	char text[MESSAGE_SIZE] = "pagegc: ";
 	size_t length = strlen(text);
+	va_list arguments;
 
+	va_start(arguments, format);
 	vsnprintf(text + length, sizeof(text) - length - 1, format, arguments);
+	va_end(arguments);
 	length = strlen(text);
 	text[length++] = '\n';
 	(void)!write(STDERR_FILENO, text, length);
-}
-
-void print_notice(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	print_line(format, arguments);
-	va_end(arguments);
-}
-
-void fatal(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	print_line(format, arguments);
-	va_end(arguments);
-	abort();
 }
 
 int fail(int error_number, const char *format, ...)

@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 struct options options;
 
@@ -113,18 +112,6 @@ static const struct option table[] = {
 	  .help = "Collect at every Nth allocation of a thread, and poison what is freed." },
 };
 
-static bool parse_flag(const char *text, size_t *value)
-{
-	static const char *const words[] = { "0", "1", "off", "on", "no", "yes", "false", "true" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (!strcasecmp(text, words[i])) {
-			*value = i % 2;
-			return true;
-		}
-	return false;
-}
-
 /* What the text after a number multiplies it by; 0 if it is no unit of this kind. */
 static size_t parse_unit(const char *text, enum option_kind kind)
 {
@@ -189,10 +176,12 @@ static bool parse_value(const struct option *option, const char *text, struct op
 {
 	void *field = (char *)into + option->offset;
 	size_t *number = field;
+	char word[OPTION_WORD_SIZE];
 
 	switch (option->kind) {
 	case OPTION_FLAG:
-		return parse_flag(text, number);
+		*number = parse_word(text, "1, on, yes, true", word);
+		return *number || parse_word(text, "0, off, no, false", word);
 	case OPTION_WORD:
 		return parse_word(text, option->takes, field);
 	case OPTION_PATH:

@@ -14,6 +14,8 @@
 #include "verify/census.h"
 #include "weak/references.h"
 
+#include <stdlib.h>
+
 /* Where the linker puts a program that is not position-independent. */
 #define LOWEST_ADDRESS (4 * MIB)
 
@@ -161,11 +163,13 @@ static bool is_lost(const struct suspect *suspect, bool has_program_run)
 /* A copy of the address of an object that has moved may well be meant as a number. */
 static void report(const struct suspect *suspect)
 {
-	(suspect->is_reachable ? print_notice : fatal)(
+	print_notice(
 		"verify, %s collection %u: type %.60s does not declare a pointer at offset %zu, "
 		"and the object %#lx that was there has been %s",
 		census.when, heap.collections, type_table[suspect->field->type]->name,
 		suspect->field->offset, suspect->target, suspect->is_reachable ? "moved" : "freed");
+	if (!suspect->is_reachable)
+		abort();
 }
 
 static void judge(const struct suspect *suspect)
