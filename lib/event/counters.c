@@ -22,8 +22,6 @@ static uint64_t file_checked_ns;
 
 /* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
 static struct snapshot latest;
-/* How many of the page's two snapshots differ from `latest` in more than their usage. */
-static unsigned int outdated_snapshots;
 static bool started;
 
 static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
@@ -38,12 +36,7 @@ static void publish(void)
 
 	/* A reader that sees a later store must also see the sequence that retired `next`. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	if (unlikely(outdated_snapshots)) {
-		outdated_snapshots--;
-		*next = latest;
-	}
-	next->heap = latest.heap;
-	memcpy(next->spaces, latest.spaces, sizeof(latest.spaces));
+	*next = latest;
 	store_release(page->sequence, page->sequence + 1);
 }
 
@@ -119,7 +112,6 @@ void counters_start(const struct heap_description *description, const struct hea
 		copy_name(latest.space_names[i], usage->spaces[i].name);
 		latest.space_roles[i] = usage->spaces[i].role;
 	}
-	outdated_snapshots = 2;
 	event_usage(usage);
 	share();
 	store_release(started, true);
@@ -138,7 +130,6 @@ void counters_fork_child(void)
 void counters_pause_begin(const char *cause)
 {
 	copy_name(latest.current_cause, cause);
-	outdated_snapshots = 2;
 	publish();
 }
 
@@ -151,7 +142,6 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
 	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
 	copy_name(latest.current_cause, NULL);
-	outdated_snapshots = 2;
 	event_usage(after);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */
