@@ -12,13 +12,10 @@
 
 _Static_assert(sizeof(struct counters_page) <= OS_PAGE_SIZE, "the counters fit a page");
 
-#define CHECK_FILE_EVERY_NS (100 * NS_PER_MS)
-
 /* Serves this process alone until there is a file, and whenever there can be none. */
 static struct counters_page private_page;
 static struct counters_page *page = &private_page;
 static struct descriptor file;
-static uint64_t file_checked_ns;
 
 /* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
 static struct snapshot latest;
@@ -135,8 +132,6 @@ void counters_pause_begin(const char *cause)
 
 void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usage *after)
 {
-	uint64_t now = os_now_ns();
-
 	latest.pauses[kind].count++;
 	latest.pauses[kind].ns += ns;
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
@@ -145,11 +140,8 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	event_usage(after);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */
-	if (now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
-		file_checked_ns = now;
-		if (!descriptor_is_ours(&file))
-			share();
-	}
+	if (!descriptor_is_ours(&file))
+		share();
 }
 
 void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns)
