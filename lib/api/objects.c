@@ -123,7 +123,7 @@ static no_inline void *new_object(const char *call, uint64_t header, size_t fiel
 		return NULL;
 	/* Assigning a struct with a flexible tail writes its padding too. */
 	size_t size = max_size(fields + element * count, element ? align_up(fields, GRANULE) : 0);
-	size += header & HEADER_OWNED ? sizeof(void *) : 0;
+	size += header & HEADER_OWNED ? SLOT_SIZE : 0;
 	if (check_size(call, 1, size) || world_attach())
 		return NULL;
 
@@ -131,12 +131,12 @@ static no_inline void *new_object(const char *call, uint64_t header, size_t fiel
 				   .size = size,
 				   .fixed = placement == FIXED,
 				   .callers_sp = owner ? 0 : (uintptr_t)__builtin_dwarf_cfa() };
-	void **object = take(&request);
+	void *object = take(&request);
 
 	if (!object)
 		object = allocate_or_relieve(&request);
 	if (object && owner)
-		SET_SLOT(object[object_model->size((uintptr_t)object) / sizeof(void *) - 1], owner);
+		SET_SLOT(*(void **)owner_slot_of((uintptr_t)object), owner);
 	return object;
 }
 

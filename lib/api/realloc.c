@@ -96,17 +96,17 @@ static size_t with_room(const struct extent *old, size_t size)
 /* Only a large cell without a header can. It settles for less room, if that spares a copy. */
 static void *resize_cell(const struct extent *old, size_t size)
 {
-	uintptr_t object = (uintptr_t)old->start;
+	__auto_type resize = collector->space->resize;
 
-	if (!collector->space->resize)
+	if (!resize)
 		return NULL;
 	for (size_t room = with_room(old, size) - size;
-	     !collector->space->resize(object, size + room + TRAILER); room /= 2)
+	     !resize((uintptr_t)old->start, old->header | HEADER_ARRAY, size + room + TRAILER);
+	     room /= 2)
 		if (room < OS_PAGE_SIZE / 2)
 			return NULL;
 	if (size > old->most)
 		zero(old, old->most, old->cell);
-	WRITE_ONCE(*cell_shape(object), shape_of_header(HEADER_ARRAY));
 
 	struct extent extent = extent_of(old->start);
 

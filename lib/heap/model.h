@@ -36,5 +36,11 @@ extern const struct object_model header_model, cell_model;
 /* That of the running collector. */
 extern const struct object_model *object_model;
 
+/* With HEADER_OWNED, an object takes a slot more: this one, which points to its type's loader. */
+static inline uintptr_t owner_slot_of(uintptr_t object)
+{
+	return object + object_model->size(object) - SLOT_SIZE;
+}
+
 /* Visits the slots in the first bytes of an object of either layout. */
 void each_slot_of(uintptr_t object, size_t most_bytes, slot_visitor *visit, void *argument);

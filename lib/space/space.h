@@ -67,8 +67,8 @@ struct space {
 	bool (*claim)(struct request *request, bool insist);
 	/* Makes the object in that room. The lock may be gone, but no pause has come since. */
 	void (*fill)(struct request *request);
-	/* May be NULL. Without a lock: gives a live object another size where it is, or fails. */
-	bool (*resize)(uintptr_t object, size_t size);
+	/* May be NULL. Without a lock: gives a live, typeless object another header and size. */
+	bool (*resize)(uintptr_t object, uint64_t header, size_t size);
 
 	/* Lists its parts. */
 	void (*measure)(struct heap_usage *usage);

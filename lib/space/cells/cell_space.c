@@ -108,7 +108,7 @@ static void fill(struct request *request)
 		request->object = cell_cache_next(request->bin, shape_of_header(request->header));
 }
 
-static bool resize(uintptr_t object, size_t size)
+static bool resize(uintptr_t object, uint64_t header, size_t size)
 {
 	struct range cell = cell_around(object);
 
@@ -121,6 +121,8 @@ static bool resize(uintptr_t object, size_t size)
 	bool is_done =
 		(size <= range_size(cell) || !policy.young_is_due()) && cell_resize(cell, size);
 
+	if (is_done)
+		WRITE_ONCE(*cell_shape(object), shape_of_header(header));
 	background_admit();
 	return is_done;
 }
