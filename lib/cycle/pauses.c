@@ -45,7 +45,7 @@ void pause_harvest(void)
 
 void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
-	binding->notify(PAUSE_BEGINS);
+	binding->before_pause();
 
 	struct heap_usage before = measure_usage();
 	bool is_alone = kind != PAUSE_FULL && !options.workers &&
@@ -62,7 +62,7 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	event_workers(workers_awake());
 	if (collector->algorithm->begin_pause)
 		collector->algorithm->begin_pause();
-	binding->notify(PAUSE_HAS_STOPPED);
+	binding->has_stopped();
 	if (options.verify) {
 		pause_harvest();
 		PHASE("Verify Before", verify_before());
@@ -98,7 +98,7 @@ void pause_end(void)
 	pause_rearm();
 	pause_verify();
 	torn_slots_restore();
-	binding->notify(PAUSE_HAS_MARKED);
+	binding->has_swept();
 	heap.collections++;
 	WRITE_ONCE(heap.is_paused, false);
 
@@ -111,7 +111,7 @@ void pause_end(void)
 	collector->space->trim(running.kind == PAUSE_FULL || !policy.pause_target ?
 				       SIZE_MAX :
 				       policy.pause_target * RELEASED_BYTES_PER_NS);
-	binding->notify(PAUSE_HAS_RESUMED);
+	binding->after_pause();
 }
 
 bool pause_scan_roots(struct root_visitor *visitor, bool only_young)

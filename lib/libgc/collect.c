@@ -57,6 +57,7 @@ static void tell(enum event event)
 		listener(event);
 }
 
+/* To the program every pause is a collection: each may clear links and queue finalizers. */
 static void before_pause(void)
 {
 	GC_plain_proc callback = GC_get_start_callback();
@@ -80,6 +81,20 @@ static void before_marking(void)
 	tell(EVENT_MARK_START);
 }
 
+static void has_stopped(void)
+{
+	forget_changed_marks();
+	gather_other_roots(before_marking);
+	note_main_stack();
+}
+
+static void has_swept(void)
+{
+	WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
+	tell(EVENT_MARK_END);
+	tell(EVENT_PRE_START_WORLD);
+}
+
 static void after_pause(void)
 {
 	notify_thread_events(EVENT_THREAD_UNSUSPENDED);
@@ -89,29 +104,6 @@ static void after_pause(void)
 	count_after_pause();
 	tell(EVENT_RECLAIM_END);
 	tell(EVENT_END);
-}
-
-/* To the program every pause is a collection: each may clear links and queue finalizers. */
-static void notify(enum pause_stage stage)
-{
-	switch (stage) {
-	case PAUSE_BEGINS:
-		before_pause();
-		break;
-	case PAUSE_HAS_STOPPED:
-		forget_changed_marks();
-		gather_other_roots(before_marking);
-		note_main_stack();
-		break;
-	case PAUSE_HAS_MARKED:
-		WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
-		tell(EVENT_MARK_END);
-		tell(EVENT_PRE_START_WORLD);
-		break;
-	case PAUSE_HAS_RESUMED:
-		after_pause();
-		break;
-	}
 }
 
 static bool allows_collection(bool is_asked_for)
@@ -131,7 +123,10 @@ const struct binding libgc_binding = {
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
 	.wants_marking = wants_marking,
-	.notify = notify,
+	.before_pause = before_pause,
+	.has_stopped = has_stopped,
+	.has_swept = has_swept,
+	.after_pause = after_pause,
 	.scan_roots = scan_all_roots,
 	.scan_queue = scan_finalizer_queue,
 	.scan_cell = scan_client_cell,

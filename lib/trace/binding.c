@@ -12,9 +12,8 @@ static bool never(void)
 	return false;
 }
 
-static void ignore(enum pause_stage stage)
+static void ignore(void)
 {
-	(void)stage;
 }
 
 static bool scan_roots(struct root_visitor *visitor, bool only_young)
@@ -26,7 +25,10 @@ static bool scan_roots(struct root_visitor *visitor, bool only_young)
 static const struct binding native = { .allows_collection = always,
 				       .wants_young = never,
 				       .wants_marking = never,
-				       .notify = ignore,
+				       .before_pause = ignore,
+				       .has_stopped = ignore,
+				       .has_swept = ignore,
+				       .after_pause = ignore,
 				       .scan_roots = scan_roots };
 
 const struct binding *binding = &native;

@@ -6,20 +6,14 @@
 #pragma once
 #include "roots/roots.h"
 
-enum pause_stage {
-	PAUSE_BEGINS, /* threads still run */
-	PAUSE_HAS_STOPPED,
-	PAUSE_HAS_MARKED, /* and swept */
-	PAUSE_HAS_RESUMED,
-};
-
 struct binding {
 	/* Whether a collection may start now. */
 	bool (*allows_collection)(bool is_asked_for);
 	/* Whether it wants a young collection, or a marking, sooner than the heap's size asks. */
 	bool (*wants_young)(void);
 	bool (*wants_marking)(void);
-	void (*notify)(enum pause_stage stage);
+	/* The stages of a pause. Threads run during the first and the last. */
+	void (*before_pause)(void), (*has_stopped)(void), (*has_swept)(void), (*after_pause)(void);
 
 	/*
 	 * The rest run with the world stopped, on the thread that stopped it. With `only_young`,
