@@ -108,7 +108,7 @@ void *allocate_exactly(unsigned int kind, size_t size)
 
 static size_t with_extra(size_t size)
 {
-	ensure_started();
+	GC_init();
 	return size + (size < SIZE_MAX ? READ_ONCE(extra_bytes) : 0);
 }
 
@@ -177,7 +177,7 @@ ALIAS(GC_malloc_kind_global, GC_generic_malloc);
 
 EXPORT void *GC_generic_malloc_uncollectable(size_t size, int kind)
 {
-	ensure_started();
+	GC_init();
 	check_kind(kind);
 	return cells.kinds[kind].scan == SCAN_NONE ? GC_malloc_atomic_uncollectable(size) :
 						     GC_malloc_uncollectable(size);
@@ -246,15 +246,6 @@ EXPORT char *GC_strndup(const char *text, size_t most)
 EXPORT char *GC_strdup(const char *text)
 {
 	return text ? GC_strndup(text, SIZE_MAX) : NULL;
-}
-
-static struct range cell_at(void *object, const char *call)
-{
-	struct range cell = cell_around((uintptr_t)object);
-
-	if (unlikely(!cell.start))
-		abort_client("%s: %p is not in an object of the collector", call, object);
-	return cell;
 }
 
 EXPORT void GC_free(void *object)

@@ -83,7 +83,7 @@ static void before_marking(void)
 
 static void has_stopped(void)
 {
-	forget_changed_marks();
+	weak_table_clear(&changed_marks);
 	gather_other_roots(before_marking);
 	note_main_stack();
 }
@@ -111,14 +111,6 @@ static bool allows_collection(bool is_asked_for)
 	return !READ_ONCE(GC_dont_gc) && (is_asked_for || !GC_get_disable_automatic_collection());
 }
 
-static void process_weak(bool only_young)
-{
-	bool is_exact = !only_young && !cycle_step();
-
-	pace_after_finalizers(only_young,
-			      cell_tables_process(only_young, is_exact, forget_changed_marks));
-}
-
 const struct binding libgc_binding = {
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
@@ -130,7 +122,7 @@ const struct binding libgc_binding = {
 	.scan_roots = scan_all_roots,
 	.scan_queue = scan_finalizer_queue,
 	.scan_cell = scan_client_cell,
-	.process_weak = process_weak,
+	.process_weak = process_and_pace,
 };
 
 /* Returns its argument if it has collected. */
@@ -146,14 +138,14 @@ static void *collect_actively(void *scope)
 
 static bool collect_as_asked(enum scope scope)
 {
-	ensure_started();
+	GC_init();
 	return GC_call_with_gc_active(collect_actively, &scope);
 }
 
 /* A pause cannot be abandoned, so the function is asked once, before it. */
 EXPORT int GC_try_to_collect(GC_stop_func should_stop)
 {
-	ensure_started();
+	GC_init();
 	heap_lock();
 
 	bool is_refused = GC_dont_gc || should_stop();
@@ -193,7 +185,7 @@ static void *collect_what_is_due(void *unused)
 
 EXPORT int GC_collect_a_little(void)
 {
-	ensure_started();
+	GC_init();
 	GC_call_with_gc_active(collect_what_is_due, NULL);
 	return cycle_step() && allows_collection(false);
 }
@@ -201,14 +193,14 @@ EXPORT int GC_collect_a_little(void)
 /* Collections are generational in any case. */
 void GC_enable_incremental(void)
 {
-	ensure_started();
+	GC_init();
 	is_incremental = true;
 }
 
 /* What a program must know is whether its system calls can fail on the heap. */
 EXPORT int GC_incremental_protection_needs(void)
 {
-	ensure_started();
+	GC_init();
 	return !(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SYSTEM_CALLS);
 }
 
@@ -224,7 +216,7 @@ FORWARD(void, GC_enable, (void), change_disabled(-1))
 /* No memory is touched: old objects may fill that much before they are marked. */
 EXPORT int GC_expand_hp(size_t size)
 {
-	ensure_started();
+	GC_init();
 
 	HOLD_HEAP_LOCK;
 	size_t now = GC_get_heap_size();

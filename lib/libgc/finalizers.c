@@ -37,7 +37,7 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum fi
 	struct finalizer_closure old = { 0 };
 	bool has_failed = false;
 
-	ensure_started();
+	GC_init();
 	heap_lock();
 
 	struct record *record = weak_table_find(table, (uintptr_t)object);
@@ -83,20 +83,6 @@ REGISTRAR(register_finalizer, ORDERED);
 REGISTRAR(register_finalizer_ignore_self, IGNORES_SELF);
 REGISTRAR(register_finalizer_no_order, UNORDERED);
 REGISTRAR(register_finalizer_unreachable, AFTER_UNORDERED);
-
-void scan_finalizer_roots(struct root_visitor *visitor, bool only_young)
-{
-	for_each_record(record, table, only_young)
-		report_value(visitor, record->data);
-}
-
-void scan_finalizer_queue(struct root_visitor *visitor)
-{
-	for_each_queued(record, cell_finalizers.first) {
-		report_value(visitor, record->object);
-		report_value(visitor, record->data);
-	}
-}
 
 void announce_finalizers(void)
 {
@@ -233,7 +219,7 @@ static void run_closure(void *base, void *unused)
 
 EXPORT void GC_init_finalized_malloc(void)
 {
-	ensure_started();
+	GC_init();
 	GC_register_displacement(sizeof(void *));
 }
 

@@ -11,12 +11,6 @@ extern bool has_started;
 /* 1 if a pointer just past an object must keep it alive. */
 extern size_t extra_bytes;
 
-static inline void ensure_started(void)
-{
-	if (unlikely(!load_acquire(has_started)))
-		GC_init();
-}
-
 /* Under the heap lock: takes in what the program has assigned to variables. */
 void apply_variables(void);
 
@@ -40,6 +34,16 @@ static force_inline void *take_inline(unsigned int kind, size_t size)
 							   CELL_CURSOR_SIZE });
 }
 
+/* The cell around an address that the program has passed to `call`. */
+static inline struct range cell_at(void *object, const char *call)
+{
+	struct range cell = cell_around((uintptr_t)object);
+
+	if (unlikely(!cell.start))
+		abort_client("%s: %p is not in an object of the collector", call, object);
+	return cell;
+}
+
 /* Adds no byte to `size`. On failure it returns NULL, and has not called GC_oom_fn. */
 void *allocate_exactly(unsigned int kind, size_t size);
 void *out_of_memory(size_t size);
@@ -61,25 +65,19 @@ void ask_about_static_data(void);
 void gather_other_roots(void (*announce)(void));
 bool is_gathering_roots(void);
 bool scan_all_roots(struct root_visitor *visitor, bool only_young);
+void scan_finalizer_queue(struct root_visitor *visitor);
 
 /* Where GC_push_all and the like report to; NULL unless the program is being asked. */
 extern struct root_visitor *pushing_to;
 void report_value(struct root_visitor *visitor, uintptr_t value);
 
-/* marks.c: in a pause */
-
-void forget_changed_marks(void);
-
 /* toggles.c */
 
 /* Under the heap lock, before a pause. */
 void ask_about_toggles(void);
-void scan_strong_toggles(struct root_visitor *visitor);
 
 /* finalizers.c */
 
-void scan_finalizer_roots(struct root_visitor *visitor, bool only_young);
-void scan_finalizer_queue(struct root_visitor *visitor);
 /* Under the heap lock, after a pause. */
 void announce_finalizers(void);
 /* With no lock: an object of GC_finalized_malloc that is freed is not finalized. */
@@ -108,7 +106,7 @@ extern size_t heap_floor;
 void apply_sizes(void);
 bool wants_young(void);
 bool wants_marking(void);
-void pace_after_finalizers(bool only_young, size_t waiting);
+void process_and_pace(bool only_young);
 /* For a thread that allocates, with no lock: ends a cycle that chains have long waited for. */
 void keep_chains_draining(void);
 

@@ -222,14 +222,13 @@ EXPORT void GC_init_gcj_malloc(int number, void *procedure)
 
 	if (number < 0 || number >= PROCEDURES - 1)
 		abort_client("GC_init_gcj_malloc: there is no mark procedure %d", number);
-	ensure_started();
-	heap_lock();
+	GC_init();
+	HOLD_HEAP_LOCK;
 	if (!GC_gcj_kind) {
 		procedures[number] = (GC_mark_proc)procedure;
 		GC_gcj_kind = (int)GC_new_kind_inner(NULL, in_type, false, true);
 		GC_gcj_debug_kind = (int)GC_new_kind_inner(NULL, by_procedure, false, true);
 	}
-	heap_unlock();
 }
 
 static void *allocate_with_type(size_t size, void *type, int kind)

@@ -12,7 +12,7 @@ static void check_link(void **link, const char *call)
 static int add(struct weak_table *links, void **link, const void *object, const char *call)
 {
 	check_link(link, call);
-	ensure_started();
+	GC_init();
 
 	HOLD_HEAP_LOCK;
 	size_t before = links->count;
@@ -35,7 +35,12 @@ static int move(struct weak_table *links, void **from, void **to, const char *ca
 		return GC_NOT_FOUND;
 	if (from != to && weak_table_find(links, (uintptr_t)to))
 		return GC_DUPLICATE;
-	weak_table_rekey(links, record, (uintptr_t)to);
+
+	uintptr_t object = record->object;
+
+	/* That leaves room, so the table need not grow. */
+	weak_table_remove(links, record);
+	weak_table_put(links, (uintptr_t)to)->object = object;
 	return GC_SUCCESS;
 }
 
@@ -49,15 +54,8 @@ static int drop(struct weak_table *links, void **link)
 	return record != NULL;
 }
 
-EXPORT int GC_register_disappearing_link(void **link)
-{
-	void *object = GC_base(link);
-
-	if (!object)
-		abort_client("%s: %p is not in an object of the collector", __func__, (void *)link);
-	return add(&short_links, link, object, __func__);
-}
-
+FORWARD(int, GC_register_disappearing_link, (void **link),
+	add(&short_links, link, (void *)cell_at(link, __func__).start, __func__))
 FORWARD(int, GC_general_register_disappearing_link, (void **link, const void *object),
 	add(&short_links, link, object, __func__))
 FORWARD(int, GC_move_disappearing_link, (void **from, void **to),

@@ -5,15 +5,9 @@
  */
 #include "libgc/internal.h"
 #include "trace/cell_tracer.h"
-#include "weak/weak_table.h"
+#include "weak/cell_tables.h"
 
 typedef void (*GC_reachable_object_proc)(void *object, size_t size, void *data);
-
-/*
- * Marks that the program has changed outside a trace, by object. Only it sees them: an old object
- * that became young would lack the cards that lead to it.
- */
-static struct weak_table changed_marks;
 
 void *GC_base(void *address)
 {
@@ -83,13 +77,6 @@ EXPORT void GC_set_mark_bit(const void *object)
 EXPORT void GC_clear_mark_bit(const void *object)
 {
 	change_mark(object, false);
-}
-
-void forget_changed_marks(void)
-{
-	for_each_record(record, &changed_marks, true)
-		weak_table_remove(&changed_marks, record);
-	weak_table_age(&changed_marks, true, NULL);
 }
 
 struct enumeration {

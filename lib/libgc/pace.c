@@ -73,8 +73,10 @@ void keep_chains_draining(void)
  * Each marking finalizes one more link of a chain, so while chains drain they come at libgc's pace.
  * Otherwise they only look for old objects that have died, and get rarer each time.
  */
-void pace_after_finalizers(bool only_young, size_t waiting)
+void process_and_pace(bool only_young)
 {
+	size_t waiting = cell_tables_process(only_young, !only_young && !cycle_step());
+
 	new_finalizers = 0;
 	/* Those in a cycle wait for ever, and their number stays the same. */
 	WRITE_ONCE(is_draining,

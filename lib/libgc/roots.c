@@ -4,6 +4,7 @@
 #include "os/array.h"
 #include "os/peek.h"
 #include "roots/scan.h"
+#include "weak/cell_tables.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -55,7 +56,7 @@ EXPORT void GC_add_roots(void *start, void *end)
 	struct range range = { (uintptr_t)start, (uintptr_t)end };
 	bool is_unreadable = start < end && !os_is_readable(range);
 
-	ensure_started();
+	GC_init();
 	HOLD_HEAP_LOCK;
 	was_given_unreadable |= is_unreadable;
 	add_range(&added, range);
@@ -76,7 +77,7 @@ EXPORT void GC_remove_roots(void *start, void *end)
 /* Static data is looked up anew in each pause, unless GC_no_dls is set. */
 EXPORT void GC_clear_roots(void)
 {
-	ensure_started();
+	GC_init();
 	HOLD_HEAP_LOCK;
 	added.count = 0;
 }
@@ -179,9 +180,20 @@ bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 	scan_words(
 		(struct range){ (uintptr_t)pushed.items, (uintptr_t)(pushed.items + pushed.count) },
 		visitor);
-	scan_finalizer_roots(visitor, only_young);
-	scan_strong_toggles(visitor);
+	for_each_record(record, &cell_finalizers.table, only_young)
+		report_value(visitor, record->data);
+	for_each_record(record, &toggles, false)
+		if (record->mode == TOGGLE_STRONG)
+			report_value(visitor, record->key);
 	return false;
+}
+
+void scan_finalizer_queue(struct root_visitor *visitor)
+{
+	for_each_queued(record, cell_finalizers.first) {
+		report_value(visitor, record->object);
+		report_value(visitor, record->data);
+	}
 }
 
 void report_value(struct root_visitor *visitor, uintptr_t value)

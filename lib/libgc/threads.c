@@ -48,7 +48,7 @@ void enter_heap(void)
 		stop_if_asked();
 		return;
 	}
-	ensure_started();
+	GC_init();
 	is_unregistered |= !is_attached();
 	attach();
 	heap_lock();
@@ -78,7 +78,7 @@ void notify_thread_events(int event)
 /* Helpers start when a pause needs them. */
 EXPORT void GC_start_mark_threads(void)
 {
-	ensure_started();
+	GC_init();
 	WRITE_ONCE(GC_parallel, (int)workers_count() - 1);
 }
 
@@ -92,7 +92,7 @@ int GC_thread_is_registered(void)
 /* The whole of a thread's own stack is scanned, wherever it says that this ends. */
 EXPORT int GC_register_my_thread(const struct GC_stack_base *base)
 {
-	ensure_started();
+	GC_init();
 	if (GC_thread_is_registered())
 		return GC_DUPLICATE;
 	is_unregistered = false;
@@ -149,10 +149,9 @@ EXPORT void GC_register_altstack(void *stack, GC_word size, void *signal_stack, 
 
 	(void)stack;
 	(void)size;
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	this_mutator.signal_stack = range;
 	mutator_note_stack(range);
-	heap_unlock();
 }
 
 EXPORT void *GC_call_with_stack_base(void *(*function)(struct GC_stack_base *, void *), void *data)

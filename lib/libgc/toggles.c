@@ -3,9 +3,6 @@
 #include "libgc/internal.h"
 #include "weak/cell_tables.h"
 
-/* The mode of a record. */
-enum toggle_state { TOGGLE_DROP, TOGGLE_STRONG, TOGGLE_WEAK };
-
 typedef enum toggle_state (*GC_toggleref_func)(void *object);
 
 static GC_toggleref_func decide;
@@ -35,11 +32,4 @@ void ask_about_toggles(void)
 		if (record->mode == TOGGLE_DROP)
 			weak_table_remove(&toggles, record);
 	}
-}
-
-void scan_strong_toggles(struct root_visitor *visitor)
-{
-	for_each_record(record, &toggles, false)
-		if (record->mode == TOGGLE_STRONG)
-			report_value(visitor, record->key);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "weak/cell_finalizers.h"
+#include "weak/cell_tables.h"
 #include "space/cells/revival.h"
 #include "trace/cell_search.h"
 #include "trace/cell_tracer.h"
@@ -13,7 +13,7 @@ static struct weak_table *const table = &cell_finalizers.table;
  * leads there. That other one must then be unmarked too. It will be in a marking that begins after
  * both have died, so nothing is put off twice.
  */
-static void put_off_doubtful(bool only_young, void (*after_searches)(void))
+static void put_off_doubtful(bool only_young)
 {
 	size_t before = cell_finalizers.put_off;
 
@@ -25,12 +25,12 @@ static void put_off_doubtful(bool only_young, void (*after_searches)(void))
 			cell_keep(record->key);
 		}
 	/* What mark procedures did during the searches has marked nothing. */
-	after_searches();
+	weak_table_clear(&changed_marks);
 	if (cell_finalizers.put_off != before)
 		cell_trace();
 }
 
-void cell_finalizers_keep(bool only_young, bool is_exact, void (*after_searches)(void))
+void cell_finalizers_keep(bool only_young, bool is_exact)
 {
 	/* What earlier pauses have seen in the queue is old, unless it was revived. */
 	uint32_t first = only_young && !cell_revival_has_expired() ?
@@ -41,7 +41,7 @@ void cell_finalizers_keep(bool only_young, bool is_exact, void (*after_searches)
 		cell_finalizers.put_off = 0;
 	if ((table->count || first) && cell_client_blocks_exist()) {
 		if (!is_exact)
-			put_off_doubtful(only_young, after_searches);
+			put_off_doubtful(only_young);
 		cell_revival_begin(only_young);
 	}
 	for_each_queued(record, first) {
@@ -101,40 +101,33 @@ static void enqueue_unreached(bool only_young, bool takes_late_ones)
 	cell_trace();
 }
 
-/* Returns whether any is AFTER_UNORDERED. */
-static bool keep_what_must_wait(bool only_young)
+static void keep_what_must_wait(bool only_young)
 {
-	bool has_late_ones = false;
-
 	for_each_record(record, table, only_young) {
 		if (record->mode == UNORDERED || !cell_is_unreached(record->key))
 			continue;
-		has_late_ones |= record->mode == AFTER_UNORDERED;
 		cell_keep_contents(cell_around(record->key),
 				   record->mode == IGNORES_SELF || record->mode == BY_CLOSURE);
 		if (!cell_is_unreached(record->key) && record->mode != BY_CLOSURE)
 			cell_finalizers.in_cycle = record->key;
 	}
-	return has_late_ones;
 }
 
 size_t cell_finalizers_queue(bool only_young)
 {
 	size_t dead = 0, before = table->count;
-	bool has_order = false;
+	unsigned int orders = 0; /* a bit for each that a dead one has */
 
 	for_each_record(record, table, only_young)
 		if (cell_is_unreached(record->key)) {
 			dead++;
-			has_order |= record->mode != UNORDERED;
+			orders |= 1 << record->mode;
 		}
-	if (!dead)
-		return 0;
-
-	bool has_late_ones = has_order && keep_what_must_wait(only_young);
-
-	enqueue_unreached(only_young, false);
-	if (has_late_ones)
+	if (orders & ~(1 << UNORDERED))
+		keep_what_must_wait(only_young);
+	if (dead)
+		enqueue_unreached(only_young, false);
+	if (orders & 1 << AFTER_UNORDERED)
 		enqueue_unreached(only_young, true);
 	return dead - (before - table->count);
 }

@@ -38,5 +38,5 @@ struct record cell_finalizers_take(void);
  * off or already queued lead to, and begins the revival. The second returns how many finalizers of
  * dead cells must wait for those of others.
  */
-void cell_finalizers_keep(bool only_young, bool is_exact, void (*after_searches)(void));
+void cell_finalizers_keep(bool only_young, bool is_exact);
 size_t cell_finalizers_queue(bool only_young);

@@ -3,7 +3,7 @@
 #include "space/cells/revival.h"
 #include "trace/cell_tracer.h"
 
-struct weak_table short_links, long_links, toggles;
+struct weak_table short_links, long_links, toggles, changed_marks;
 
 size_t cell_tables_count_recent(void)
 {
@@ -49,9 +49,9 @@ static bool names_revived(const struct record *record)
 	       cell_is_revived(record->data);
 }
 
-size_t cell_tables_process(bool only_young, bool is_exact, void (*after_searches)(void))
+size_t cell_tables_process(bool only_young, bool is_exact)
 {
-	cell_finalizers_keep(only_young, is_exact, after_searches);
+	cell_finalizers_keep(only_young, is_exact);
 	clear_dead(&short_links, only_young);
 
 	size_t waiting = cell_finalizers_queue(only_young);

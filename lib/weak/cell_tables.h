@@ -9,8 +9,15 @@
 
 /* Disappearing links. A record's key is the link's address. */
 extern struct weak_table short_links, long_links;
-/* Toggle references, by object. The interface reports the strong ones as roots. */
+/* Toggle references, by object. A record's mode is the state, and the strong ones are roots. */
+enum toggle_state { TOGGLE_DROP, TOGGLE_STRONG, TOGGLE_WEAK };
 extern struct weak_table toggles;
+
+/*
+ * Marks that the program has changed outside a trace, by object. Only it sees them: an old object
+ * that became young would lack the cards that lead to it.
+ */
+extern struct weak_table changed_marks;
 
 /* A hint: how many links and finalizers the next young collection will look at. */
 size_t cell_tables_count_recent(void);
@@ -19,7 +26,6 @@ void cell_tables_shrink(void);
 
 /*
  * For the binding's process_weak. `is_exact`: the trace was of the whole heap in one pause.
- * `after_searches` follows mark procedures that have run without marking anything. Returns how many
- * finalizers of dead cells must wait for those of others.
+ * Returns how many finalizers of dead cells must wait for those of others.
  */
-size_t cell_tables_process(bool only_young, bool is_exact, void (*after_searches)(void));
+size_t cell_tables_process(bool only_young, bool is_exact);

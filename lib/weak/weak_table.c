@@ -129,13 +129,6 @@ void weak_table_detach(struct weak_table *table, struct record *record)
 	table->count--;
 }
 
-void weak_table_rekey(struct weak_table *table, struct record *record, uintptr_t key)
-{
-	weak_table_detach(table, record);
-	attach(table, record, key);
-	touch(table, record);
-}
-
 void weak_table_release(struct weak_table *table, struct record *record)
 {
 	record->next = table->first_free;
@@ -155,4 +148,11 @@ void weak_table_age(struct weak_table *table, bool only_recent,
 	for_each_record(record, &before, only_recent)
 		if (is_young(record))
 			touch(table, record);
+}
+
+void weak_table_clear(struct weak_table *table)
+{
+	for_each_record(record, table, true)
+		weak_table_remove(table, record);
+	weak_table_age(table, true, NULL);
 }

@@ -24,9 +24,8 @@ struct weak_table {
 };
 
 struct record *weak_table_find(const struct weak_table *table, uintptr_t key);
-/* Finds or adds a record, and makes it recent. NULL if there is no memory. Others may move. */
+/* Finds or adds a record, and makes it recent. Others may move. NULL if it cannot grow. */
 struct record *weak_table_put(struct weak_table *table, uintptr_t key);
-void weak_table_rekey(struct weak_table *table, struct record *record, uintptr_t key);
 
 /* Removing has two steps. In between, the record keeps its number and its values. */
 void weak_table_detach(struct weak_table *table, struct record *record);
@@ -41,6 +40,8 @@ static inline void weak_table_remove(struct weak_table *table, struct record *re
 /* Afterwards those records are recent that a walk finds and `is_young` accepts. It may be NULL. */
 void weak_table_age(struct weak_table *table, bool only_recent,
 		    bool (*is_young)(const struct record *record));
+/* For a table that is never aged. */
+void weak_table_clear(struct weak_table *table);
 /* Gives memory back if most is unused, which renumbers the records. None may be detached. */
 void weak_table_shrink(struct weak_table *table);
 
