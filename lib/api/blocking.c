@@ -2,8 +2,9 @@
 /* Built with -fexceptions: cancellation, pthread_exit and C++ exceptions all end a region. */
 #include <pagegc.h>
 
-#include "thread/cursors.h"
+#include "api/init.h"
 #include "roots/handover.h"
+#include "thread/cursors.h"
 #include "thread/stop.h"
 
 struct blocking_region {
@@ -23,10 +24,8 @@ static void leave_region(void *unused)
 
 void *pgc_blocking(void *(*function)(void *), void *argument)
 {
-	if (!function) {
-		fail(EINVAL, "pgc_blocking needs a function to run");
-		return NULL;
-	}
+	if (!function)
+		return fail_null(EINVAL, "pgc_blocking needs a function to run");
 	if (this_mutator.blocking || READ_ONCE(this_mutator.state) == MUTATOR_DETACHED)
 		return function(argument);
 

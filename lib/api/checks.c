@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Checks the pointers that callers pass as objects. */
-#include "api/init.h"
 #include "api/objects.h"
 
 bool is_type(const char *call, const pgc_type *type)

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "api/finalizers.h"
 #include "api/descriptor_pressure.h"
-#include "api/init.h"
 #include "api/objects.h"
-#include "api/references.h"
 #include "base/options.h"
 #include "os/os.h"
 #include "thread/service.h"
-#include "thread/world.h"
 
 #include <stdlib.h>
 
@@ -59,10 +56,8 @@ static struct pgc_queue *due_queue(const char *call)
 pgc_finalizer *pgc_finalizer_new(void *object, void (*finalize)(void *object, void *data),
 				 void *data)
 {
-	if (!finalize) {
-		fail(EINVAL, "%s: the function is NULL", __func__);
-		return NULL;
-	}
+	if (!finalize)
+		return fail_null(EINVAL, "%s: the function is NULL", __func__);
 
 	struct pgc_queue *due = due_queue(__func__);
 	pgc_handle *handle = due ? pgc_handle_new(NULL) : NULL;
@@ -103,10 +98,9 @@ bool pgc_finalizer_cancel(pgc_finalizer *finalizer)
 
 	if (!is_own_object(__func__, ref, TYPE_REF))
 		return false;
-	if (ref->kind < REF_FINAL) {
-		fail(EINVAL, "%s: %p is a reference, not a finalizer", __func__, (void *)ref);
-		return false;
-	}
+	if (ref->kind < REF_FINAL)
+		return !fail(EINVAL, "%s: %p is a reference, not a finalizer", __func__,
+			     (void *)ref);
 	heap_lock();
 
 	pgc_handle *handle = take_finalizer(ref).handle;
@@ -209,10 +203,4 @@ uint32_t finalizers_catch_up(void)
 	if (service_is_busy(&thread) && !is_in_finalizer())
 		finalizers_await(are_pending, PATIENCE_NS, OS_FOREVER);
 	return finalizers_finished();
-}
-
-void finalizers_fork_child(void)
-{
-	finalizer_calls_fork_child();
-	descriptors_fork_child();
 }

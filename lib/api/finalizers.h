@@ -8,5 +8,3 @@ void finalizers_poll(void);
 
 /* Waits for the finalizer thread, for as long as that gets on. Returns finalizers_finished(). */
 uint32_t finalizers_catch_up(void);
-
-void finalizers_fork_child(void);

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A handle is a slot of a fixed array, so every collector updates it like any other. */
-#include "api/init.h"
 #include "api/objects.h"
 #include "heap/slots.h"
-#include "thread/world.h"
 
 enum { CHUNK_SLOTS = 511 };
 
@@ -19,38 +17,35 @@ static void add_free(void **slot)
 	first_free = slot;
 }
 
-/* Under the heap lock. */
-static void add_chunk(void **chunk)
+/* Under the heap lock, which it lets go of meanwhile. */
+static bool add_chunk(void)
 {
+	heap_unlock();
+
+	void **chunk = pgc_new_fixed_pointers(CHUNK_SLOTS);
+
+	heap_lock();
+	if (!chunk)
+		return false;
 	SET_SLOT(chunk[0], handle_chunks);
 	handle_chunks = chunk;
 	for (size_t i = CHUNK_SLOTS - 1; i; i--)
 		add_free(&chunk[i]);
+	return true;
 }
 
 pgc_handle *pgc_handle_new(void *object)
 {
-	void **slot = NULL;
-
 	if (attach_to_heap(__func__))
 		return NULL;
-	heap_lock();
-	if (!first_free) {
-		heap_unlock();
+	HOLD_HEAP_LOCK;
+	if ((!first_free && !add_chunk()) || check_slot_value(__func__, object))
+		return NULL;
 
-		void **chunk = pgc_new_fixed_pointers(CHUNK_SLOTS);
+	void **slot = first_free;
 
-		if (!chunk)
-			return NULL;
-		heap_lock();
-		add_chunk(chunk);
-	}
-	if (!check_slot_value(__func__, object)) {
-		slot = first_free;
-		first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
-		SET_SLOT(*slot, object);
-	}
-	heap_unlock();
+	first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
+	SET_SLOT(*slot, object);
 	return (pgc_handle *)slot;
 }
 
@@ -60,12 +55,10 @@ static bool is_handle(const char *call, const pgc_handle *handle)
 
 	if (!range_contains(heap_range(), address) || address % sizeof(void *) ||
 	    !(region_of(address)->holds & HOLDS_FIXED))
-		fail(EINVAL, "%s: %p is not a handle", call, (void *)handle);
-	else if ((ambiguous_load(address) & (~ADDRESS_MASK | 7)) == FREE_TAG)
-		fail(EINVAL, "%s: handle %p has been freed", call, (void *)handle);
-	else
-		return true;
-	return false;
+		return !fail(EINVAL, "%s: %p is not a handle", call, (void *)handle);
+	if ((ambiguous_load(address) & (~ADDRESS_MASK | 7)) == FREE_TAG)
+		return !fail(EINVAL, "%s: handle %p has been freed", call, (void *)handle);
+	return true;
 }
 
 void *pgc_handle_get(const pgc_handle *handle)
@@ -75,18 +68,16 @@ void *pgc_handle_get(const pgc_handle *handle)
 
 void pgc_handle_set(pgc_handle *handle, void *object)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	if (is_handle(__func__, handle) && !check_slot_value(__func__, object))
 		SET_SLOT(*(void **)handle, object);
-	heap_unlock();
 }
 
 void pgc_handle_free(pgc_handle *handle)
 {
 	if (!handle)
 		return;
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	if (is_handle(__func__, handle))
 		add_free((void **)handle);
-	heap_unlock();
 }

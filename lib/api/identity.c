@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "api/init.h"
 #include "api/objects.h"
 #include "concurrent/referrers.h"
-#include "thread/world.h"
 #include "weak/identities.h"
 
 uint64_t identity_hash(const char *call, const void *object)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Brings the layers up in order, and carries them across fork. */
 #include "api/init.h"
-#include "api/finalizers.h"
+#include "api/descriptor_pressure.h"
 #include "api/loaders.h"
 #include "api/table.h"
 #include "base/options.h"
@@ -9,15 +9,16 @@
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
+#include "cycle/sizing.h"
 #include "heap/regions.h"
 #include "heap/type.h"
 #include "os/sanitizer.h"
-#include "cycle/sizing.h"
 #include "roots/roots.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/gray.h"
+#include "weak/finalizer_calls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -172,11 +173,6 @@ static void before_fork(void)
 		barrier_fork_prepare(heap.barrier);
 }
 
-static void after_fork_in_parent(void)
-{
-	background_admit();
-}
-
 static void after_fork_in_child(void)
 {
 	if (collector)
@@ -185,7 +181,8 @@ static void after_fork_in_child(void)
 	cycle_fork_child();
 	if (collector && collector->space->fork_child)
 		collector->space->fork_child();
-	finalizers_fork_child();
+	finalizer_calls_fork_child();
+	descriptors_fork_child();
 	tables_fork_child();
 	background_admit();
 	event_fork_child();
@@ -203,7 +200,7 @@ static void unlock_init(void)
 
 __attribute__((constructor(102))) static void watch_forks(void)
 {
-	static const struct fork_steps steps = { before_fork, after_fork_in_parent,
+	static const struct fork_steps steps = { before_fork, background_admit,
 						 after_fork_in_child };
 
 	world_on_fork(&steps);

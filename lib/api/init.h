@@ -13,6 +13,9 @@ struct heap_variant {
 /* pgc_init, with a variant unless that is NULL. */
 int init_heap(const char *text, const struct heap_variant *variant);
 
+/* fail(), for a call that returns a pointer. */
+#define fail_null(...) (fail(__VA_ARGS__), NULL)
+
 /* Returns 0 once pgc_init has succeeded, or else -1 through fail(), naming `call`. */
 int require_heap(const char *call);
 /* The same, and attaches the caller. */

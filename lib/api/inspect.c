@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* pagegc/inspect.h: each call runs a full collection, and then asks inspect/. */
 #include "api/finalizers.h"
-#include "api/init.h"
 #include "api/loaders.h"
 #include "api/objects.h"
 #include "base/tree.h"
@@ -9,8 +8,6 @@
 #include "cycle/pauses.h"
 #include "inspect/inspect.h"
 #include "thread/background.h"
-#include "thread/world.h"
-#include "weak/references.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,13 +2,11 @@
 /* Types, and the loaders that own them. */
 #include "api/loaders.h"
 #include "api/finalizers.h"
-#include "api/init.h"
 #include "api/objects.h"
 #include "api/pressure.h"
 #include "base/options.h"
 #include "cycle/allocate.h"
 #include "cycle/sizing.h"
-#include "thread/world.h"
 #include "weak/weak.h"
 
 #include <stdlib.h>
@@ -74,22 +72,21 @@ static bool lock_with_room(size_t size, bool is_type)
 pgc_loader *pgc_loader_new(void (*unload)(void *data), void *data)
 {
 	pgc_loader *object = new_own_object(__func__, TYPE_LOADER);
-	struct loader *loader = object ? malloc(sizeof(*loader)) : NULL;
 
-	if (object && !loader)
-		fail(ENOMEM, "Metaspace: the system has no memory for a loader");
-	if (!loader)
+	if (!object)
 		return NULL;
-	*loader = (struct loader){ .object = (uintptr_t)object, .unload = unload, .data = data };
-	object->loader = loader;
+	if (!(object->loader = malloc(sizeof(*object->loader))))
+		return fail_null(ENOMEM, "Metaspace: the system has no memory for a loader");
+	*object->loader =
+		(struct loader){ .object = (uintptr_t)object, .unload = unload, .data = data };
 	heap_lock();
 
-	int result = weak_add_loader(loader);
+	int result = weak_add_loader(object->loader);
 
 	heap_unlock();
 	PGC_KEEP_ALIVE(object);
 	if (result)
-		free(loader);
+		free(object->loader);
 	return result ? NULL : object;
 }
 
@@ -101,11 +98,10 @@ void **pgc_loader_slots(pgc_loader *loader, size_t count)
 
 	if (!pair)
 		return NULL;
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	SET_SLOT(pair[0], slots);
 	SET_SLOT(pair[1], object->slots);
 	SET_SLOT(object->slots, pair);
-	heap_unlock();
 	return slots;
 }
 
@@ -114,8 +110,8 @@ void *pgc_loader_metadata(pgc_loader *loader, size_t size)
 	struct pgc_loader *object = accept_loader(__func__, loader);
 
 	if (object && size > MAX_OBJECT_SIZE)
-		fail(ENOMEM, "Metaspace: %zu bytes is over the limit of 16 TiB", size);
-	if (!object || size > MAX_OBJECT_SIZE || !lock_with_room(size, false))
+		return fail_null(ENOMEM, "Metaspace: %zu bytes is over the limit of 16 TiB", size);
+	if (!object || !lock_with_room(size, false))
 		return NULL;
 
 	void *block = metaspace_allocate(object->loader, size, NULL);
@@ -130,9 +126,9 @@ static const pgc_type *define(const char *call, pgc_loader *loader, const struct
 	struct pgc_loader *object = accept_loader(call, loader);
 
 	if (object && !layout)
-		fail(EINVAL, "%s: the layout is NULL", call);
+		return fail_null(EINVAL, "%s: the layout is NULL", call);
 
-	size_t bytes = object && layout ? type_check(layout, object->loader) : 0;
+	size_t bytes = object ? type_check(layout, object->loader) : 0;
 
 	if (!bytes || !lock_with_room(bytes, true))
 		return NULL;
@@ -170,10 +166,8 @@ const pgc_type *pgc_type_of(const void *object)
 {
 	uintptr_t address = (uintptr_t)object;
 
-	if (!range_contains(heap_range(), address - HEADER_SIZE) || address % GRANULE) {
-		fail(EINVAL, "%s: %p is not an object", __func__, object);
-		return NULL;
-	}
+	if (!range_contains(heap_range(), address - HEADER_SIZE) || address % GRANULE)
+		return fail_null(EINVAL, "%s: %p is not an object", __func__, object);
 
 	size_t index = header_type_index(object_model->header(address));
 

@@ -3,11 +3,9 @@
 #define PGC_INLINE
 #include "api/objects.h"
 #include "api/finalizers.h"
-#include "api/init.h"
 #include "cycle/allocate.h"
 #include "space/cells/cache.h"
 #include "thread/stop.h"
-#include "thread/world.h"
 
 #include <stdio.h>
 
@@ -23,10 +21,9 @@ static struct {
 
 void pgc_on_out_of_memory(bool (*handler)(size_t size, void *data), void *data)
 {
-	heap_lock();
+	HOLD_HEAP_LOCK;
 	out_of_memory.handler = handler;
 	out_of_memory.data = data;
-	heap_unlock();
 }
 
 /*
@@ -169,15 +166,13 @@ static void *new_array(const char *call, const pgc_type *element, size_t count,
 		       enum placement placement)
 {
 	if (element->tail.size)
-		fail(EINVAL, "%s: type %.80s is flexible, and cannot be an element", call,
-		     element->name);
-	else if (!layout_repeats(&element->fields))
-		fail(EINVAL, "%s: elements of type %.80s, of %zu bytes, misalign their pointers",
-		     call, element->name, element->fields.size);
-	else
-		return new_object(call, element->array_header, 0, element->fields.size, count,
-				  placement);
-	return NULL;
+		return fail_null(EINVAL, "%s: type %.80s is flexible, and cannot be an element",
+				 call, element->name);
+	if (!layout_repeats(&element->fields))
+		return fail_null(
+			EINVAL, "%s: elements of type %.80s, of %zu bytes, misalign their pointers",
+			call, element->name, element->fields.size);
+	return new_object(call, element->array_header, 0, element->fields.size, count, placement);
 }
 
 void *pgc_new_slow(const pgc_type *type)
@@ -214,10 +209,9 @@ void *pgc_new_flexible(const pgc_type *type, size_t tail_count)
 {
 	if (!is_type(__func__, type))
 		return NULL;
-	if (!type->tail.size) {
-		fail(EINVAL, "%s: type %.80s has no flexible tail", __func__, type->name);
-		return NULL;
-	}
+	if (!type->tail.size)
+		return fail_null(EINVAL, "%s: type %.80s has no flexible tail", __func__,
+				 type->name);
 	return new_struct(__func__, type, tail_count, MOVABLE);
 }
 

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* What the entry points share about objects. Failures go through fail(), and name `call`. */
 #pragma once
+#include "api/init.h"
 #include "heap/model.h"
+#include "thread/world.h"
+#include "weak/references.h"
 
 /* An object of one of the library's own types. A loader is fixed. */
 void *new_own_object(const char *call, size_t type_index);
@@ -10,6 +13,11 @@ void *new_own_object(const char *call, size_t type_index);
 void *new_without_relief(uint64_t header, size_t size, bool fixed);
 /* An object without a type. */
 void *new_plain(const char *call, uint64_t header, size_t size, bool fixed);
+
+/* Makes a reference like `model`, after checking its fields. */
+struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model);
+/* The same without allocating, in a new object of TYPE_REF. Returns 0 or -1. */
+int reference_fill(const char *call, struct pgc_ref *ref, const struct pgc_ref *model);
 
 /* Returns 0 if an object may have that size, or else -1. */
 int check_size(const char *call, size_t element, size_t count);

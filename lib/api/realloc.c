@@ -8,11 +8,9 @@
  * given another cell has HEADER_ARRAY, and its size in a trailer: the cell's last word, as an odd
  * number, which no trace takes for a pointer.
  */
-#include "api/init.h"
 #include "api/objects.h"
 #include "heap/cell_table.h"
 #include "space/space.h"
-#include "thread/world.h"
 
 #include <string.h>
 
@@ -143,11 +141,8 @@ static int check(const char *call, void *object)
 {
 	if (object_model->finds_without_lock)
 		return check_object(call, object);
-	heap_lock();
-	int result = check_object(call, object);
-
-	heap_unlock();
-	return result;
+	HOLD_HEAP_LOCK;
+	return check_object(call, object);
 }
 
 void *pgc_realloc(void *object, size_t size)
@@ -159,18 +154,15 @@ void *pgc_realloc(void *object, size_t size)
 
 	uint64_t header = object_model->header((uintptr_t)object);
 
-	if (header_type_index(header)) {
-		fail(EINVAL, "%s: %p has a type, %.80s, and so cannot be resized", __func__, object,
-		     type_table[header_type_index(header)]->name);
-		return NULL;
-	}
+	if (header_type_index(header))
+		return fail_null(EINVAL, "%s: %p has a type, %.80s, and so cannot be resized",
+				 __func__, object, type_table[header_type_index(header)]->name);
 	if (check_size(__func__, 1, size))
 		return NULL;
-	if ((header & HEADER_UNTYPED) == HEADER_POINTERS && size % sizeof(void *)) {
-		fail(EINVAL, "%s: %p holds pointers, and %zu bytes are no whole number of them",
-		     __func__, object, size);
-		return NULL;
-	}
+	if ((header & HEADER_UNTYPED) == HEADER_POINTERS && size % sizeof(void *))
+		return fail_null(EINVAL,
+				 "%s: %p holds pointers, and %zu bytes are no whole number of them",
+				 __func__, object, size);
 
 	struct extent old = extent_of(object);
 	void *result = suits(&old, size)       ? NULL :

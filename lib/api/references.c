@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
-#include "api/references.h"
 #include "api/objects.h"
 #include "concurrent/referrers.h"
 #include "concurrent/weak_cycle.h"
 #include "os/os.h"
-#include "thread/world.h"
 
 static int check_model(const char *call, const struct pgc_ref *model)
 {
@@ -87,10 +85,8 @@ void *pgc_ephemeron_value(const pgc_ref *ephemeron)
 {
 	if (!is_own_object(__func__, ephemeron, TYPE_REF))
 		return NULL;
-	if (ephemeron->kind != REF_EPHEMERON) {
-		fail(EINVAL, "%s: the reference is no ephemeron", __func__);
-		return NULL;
-	}
+	if (ephemeron->kind != REF_EPHEMERON)
+		return fail_null(EINVAL, "%s: the reference is no ephemeron", __func__);
 
 	/* It is alive if the key still is afterwards. */
 	void *value = (void *)load_acquire(ephemeron->value);
@@ -132,6 +128,5 @@ pgc_ref *pgc_queue_take(pgc_queue *queue, int timeout_ms)
 		if (queue->first)
 			return references_dequeue(queue);
 	} while (os_await_change(&references_enqueued, enqueued, deadline));
-	fail(EAGAIN, "the queue is empty");
-	return NULL;
+	return fail_null(EAGAIN, "the queue is empty");
 }

@@ -11,10 +11,8 @@
  */
 #include "api/table.h"
 #include "api/objects.h"
-#include "api/references.h"
 #include "concurrent/weak_cycle.h"
 #include "os/os.h"
-#include "thread/world.h"
 
 enum { MIN_BUCKET_BITS = 3 };
 
@@ -115,10 +113,8 @@ static bool enter(const char *call, pgc_table *table)
 		return false;
 	if (load_acquire(table->forks) != forks)
 		renew_lock(table);
-	if (pthread_mutex_lock(&table->lock)) {
-		fail(EDEADLK, "%s: this thread is inside a call on the same table", call);
-		return false;
-	}
+	if (pthread_mutex_lock(&table->lock))
+		return !fail(EDEADLK, "%s: this thread is inside a call on the same table", call);
 	unlink_cleared(table);
 	return true;
 }
@@ -132,10 +128,9 @@ static void leave(pgc_table *table)
 pgc_table *pgc_table_new(uint64_t (*hash)(const void *key),
 			 bool (*equal)(const void *key, const void *other))
 {
-	if (!hash != !equal) {
-		fail(EINVAL, "%s: give both a hash and an equal function, or neither", __func__);
-		return NULL;
-	}
+	if (!hash != !equal)
+		return fail_null(EINVAL, "%s: give both a hash and an equal function, or neither",
+				 __func__);
 
 	pgc_table *table = new_own_object(__func__, TYPE_TABLE);
 	pgc_queue *cleared = table ? pgc_queue_new() : NULL;
