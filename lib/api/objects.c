@@ -73,9 +73,8 @@ void *new_without_relief(uint64_t header, size_t size, bool fixed)
 	struct request request = {
 		.header = header, .size = size, .fixed = fixed, .is_optional = true
 	};
-	void *object = take(&request);
 
-	return object ? object : allocate_once(&request);
+	return take(&request) ?: allocate_once(&request);
 }
 
 static void *allocate_or_relieve(struct request *request)
@@ -128,10 +127,8 @@ static no_inline void *new_object(const char *call, uint64_t header, size_t fiel
 				   .size = size,
 				   .fixed = placement == FIXED,
 				   .callers_sp = owner ? 0 : (uintptr_t)__builtin_dwarf_cfa() };
-	void *object = take(&request);
+	void *object = take(&request) ?: allocate_or_relieve(&request);
 
-	if (!object)
-		object = allocate_or_relieve(&request);
 	if (object && owner)
 		SET_SLOT(*(void **)owner_slot_of((uintptr_t)object), owner);
 	return object;

@@ -165,10 +165,10 @@ void *pgc_realloc(void *object, size_t size)
 				 __func__, object, size);
 
 	struct extent old = extent_of(object);
-	void *result = suits(&old, size)       ? NULL :
-		       resize_cell(&old, size) ?:
-						 copy_to_new(&old, size);
+	void *result = NULL;
 
+	if (!suits(&old, size))
+		result = resize_cell(&old, size) ?: copy_to_new(&old, size);
 	/* With no room for a smaller cell, this one must do. */
 	if (!result && size <= old.most)
 		result = set_size(&old, size);

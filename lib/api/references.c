@@ -34,39 +34,36 @@ struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model)
 	return ref && !reference_fill(call, ref, model) ? ref : NULL;
 }
 
-static pgc_ref *new_of_kind(const char *call, enum ref_kind kind, void *object, pgc_queue *queue,
-			    void *data)
+static pgc_ref *new_of_kind(const char *call, enum ref_kind kind, void *object, void *value,
+			    pgc_queue *queue, void *data)
 {
 	return reference_new(
 		call, &(struct pgc_ref){ .queue = queue,
 					 .data = data,
 					 .referent = (uintptr_t)object,
+					 .value = (uintptr_t)value,
 					 .last_read = kind == REF_SOFT ? references_now() : 0,
 					 .kind = kind });
 }
 
 pgc_ref *pgc_soft_new(void *object, pgc_queue *queue, void *data)
 {
-	return new_of_kind(__func__, REF_SOFT, object, queue, data);
+	return new_of_kind(__func__, REF_SOFT, object, NULL, queue, data);
 }
 
 pgc_ref *pgc_weak_new(void *object, pgc_queue *queue, void *data)
 {
-	return new_of_kind(__func__, REF_WEAK, object, queue, data);
+	return new_of_kind(__func__, REF_WEAK, object, NULL, queue, data);
 }
 
 pgc_ref *pgc_phantom_new(void *object, pgc_queue *queue, void *data)
 {
-	return new_of_kind(__func__, REF_PHANTOM, object, queue, data);
+	return new_of_kind(__func__, REF_PHANTOM, object, NULL, queue, data);
 }
 
 pgc_ref *pgc_ephemeron_new(void *key, void *value, pgc_queue *queue, void *data)
 {
-	return reference_new(__func__, &(struct pgc_ref){ .queue = queue,
-							  .data = data,
-							  .referent = (uintptr_t)key,
-							  .value = (uintptr_t)value,
-							  .kind = REF_EPHEMERON });
+	return new_of_kind(__func__, REF_EPHEMERON, key, value, queue, data);
 }
 
 void *pgc_ref_get(pgc_ref *ref)

@@ -46,8 +46,7 @@ static force_inline void *try_call(const struct call *call, struct request *requ
 
 	if (!call->list)
 		return cell;
-	/* The list is whole at any pause, so the program can keep one of pointer-free cells alive.
-	 */
+	/* The list is whole at any pause, so the program can keep even a pointer-free one. */
 	if (cell)
 		*cell = NULL;
 	*call->list = cell;
@@ -90,7 +89,7 @@ static void *make_call(void *argument)
 	return result;
 }
 
-static void *allocate_for(unsigned int kind, size_t size, void *callers_sp)
+void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp)
 {
 	void *object = make_call(&(struct call){ kind, size, NULL, callers_sp });
 
@@ -101,11 +100,6 @@ static void *allocate_for(unsigned int kind, size_t size, void *callers_sp)
 	return object;
 }
 
-void *allocate_exactly(unsigned int kind, size_t size)
-{
-	return allocate_for(kind, size, NULL);
-}
-
 static size_t with_extra(size_t size)
 {
 	GC_init();
@@ -114,7 +108,7 @@ static size_t with_extra(size_t size)
 
 static no_inline void *allocate_slowly(unsigned int kind, size_t size)
 {
-	void *object = allocate_for(kind, with_extra(size), __builtin_dwarf_cfa());
+	void *object = allocate_exactly(kind, with_extra(size), __builtin_dwarf_cfa());
 
 	return object ? object : out_of_memory(size);
 }
@@ -211,7 +205,8 @@ EXPORT void *GC_memalign(size_t alignment, size_t size)
 	if (cell_size <= MAX_SMALL_CELL)
 		cell_size = (size_t)2 << floor_log2(cell_size - 1);
 
-	void *object = alignment <= OS_PAGE_SIZE ? allocate_exactly(KIND_NORMAL, cell_size) : NULL;
+	void *object =
+		alignment <= OS_PAGE_SIZE ? allocate_exactly(KIND_NORMAL, cell_size, NULL) : NULL;
 
 	return object ? object : out_of_memory(size);
 }

@@ -44,8 +44,8 @@ static inline struct range cell_at(void *object, const char *call)
 	return cell;
 }
 
-/* Adds no byte to `size`. On failure it returns NULL, and has not called GC_oom_fn. */
-void *allocate_exactly(unsigned int kind, size_t size);
+/* Adds no byte, and fails without GC_oom_fn. `callers_sp` is for world_leave_frames, or NULL. */
+void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp);
 void *out_of_memory(size_t size);
 
 /* kinds.c */

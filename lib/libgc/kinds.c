@@ -187,7 +187,7 @@ static void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
 		return GC_malloc(size);
 	if (cell_size <= MAX_SMALL_CELL)
 		object = take_inline(kind, cell_size);
-	if (!object && !(object = allocate_exactly(kind, cell_size)))
+	if (!object && !(object = allocate_exactly(kind, cell_size, NULL)))
 		return out_of_memory(size);
 
 	uintptr_t *end = heap_memory(cell_around((uintptr_t)object).end);

@@ -81,11 +81,10 @@ static void set_defaults(struct options *into, const struct limits *limits)
 	else if (!secure_getenv("GC_PRINT_STATS"))
 		return;
 	into->log_files = 0;
-	if (log || log_descriptor == STDERR_FILENO || log_descriptor == STDOUT_FILENO)
-		snprintf(into->log, sizeof(into->log), "%s",
-			 log				 ? log :
-			 log_descriptor == STDERR_FILENO ? "stderr" :
-							   "stdout");
+	if (!log && (log_descriptor == STDERR_FILENO || log_descriptor == STDOUT_FILENO))
+		log = log_descriptor == STDERR_FILENO ? "stderr" : "stdout";
+	if (log)
+		snprintf(into->log, sizeof(into->log), "%s", log);
 	else
 		snprintf(into->log, sizeof(into->log), "/proc/self/fd/%d", log_descriptor);
 }

@@ -7,8 +7,7 @@
 /* Under the heap lock. Returns 0, or -1 through fail(). */
 int weak_add_loader(struct loader *loader);
 
-/* On the terms of weak_list_prune: retires the loaders whose objects a cycle has removed, and not
- * yet swept. */
+/* As weak_list_prune: retires the loaders whose objects a cycle has removed, but not yet swept. */
 bool weak_unload_removed(size_t *left);
 
 /* Each trace calls this when the strong pointers have been followed. It is one or two phases. */
