@@ -76,26 +76,22 @@ static void adopt(const struct open_files *files)
 	watch.files = *files;
 }
 
-/* No watermark tells of descriptors that have been closed. */
-static void look_for_more_room(void)
-{
-	struct open_files files = open_files_survey();
-
-	HOLD_HEAP_LOCK;
-	if (files.free > watch.files.free)
-		adopt(&files);
-	schedule_survey(2 * watch.survey_period);
-}
-
 static no_inline bool check(size_t count)
 {
 	struct watch seen = read_watch();
 
 	if (seen.files.limit && open_files_reach_watermark(&seen.files))
 		return true;
-	if (count >= seen.next_survey)
-		look_for_more_room();
+
+	/* No watermark tells of descriptors that have been closed. */
+	bool surveys = count >= seen.next_survey;
+	struct open_files files = surveys ? open_files_survey() : (struct open_files){ 0 };
+
 	HOLD_HEAP_LOCK;
+	if (files.free > watch.files.free)
+		adopt(&files);
+	if (surveys)
+		schedule_survey(2 * watch.survey_period);
 	schedule_check();
 	return false;
 }

@@ -2,7 +2,7 @@
 /* Brings the layers up in order, and carries them across fork. */
 #include "api/init.h"
 #include "api/descriptor_pressure.h"
-#include "api/loaders.h"
+#include "api/objects.h"
 #include "api/table.h"
 #include "base/options.h"
 #include "collector/collectors.h"
@@ -10,7 +10,6 @@
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
-#include "heap/regions.h"
 #include "heap/type.h"
 #include "os/sanitizer.h"
 #include "roots/roots.h"

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* pagegc/inspect.h: each call runs a full collection, and then asks inspect/. */
 #include "api/finalizers.h"
-#include "api/loaders.h"
 #include "api/objects.h"
 #include "base/tree.h"
 #include "cycle/allocate.h"
@@ -58,7 +57,7 @@ static void answer(void *argument)
 	struct query *query = argument;
 	struct path_search search = { .query = query->ref,
 				      .handle_chunks = handle_chunks,
-				      .loader_slots = default_loader_slots() };
+				      .loader_slots = default_loader_object.slots };
 
 	if (!query->ref->referent)
 		return;

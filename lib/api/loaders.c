@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Types, and the loaders that own them. */
-#include "api/loaders.h"
 #include "api/finalizers.h"
 #include "api/objects.h"
 #include "api/pressure.h"
@@ -13,19 +12,14 @@
 
 #define METASPACE_SLACK (4 * MIB)
 
-static struct pgc_loader default_object = { .loader = &default_loader };
-
-void **default_loader_slots(void)
-{
-	return default_object.slots;
-}
+struct pgc_loader default_loader_object = { .loader = &default_loader };
 
 /* Returns NULL through fail(). */
 static struct pgc_loader *accept_loader(const char *call, pgc_loader *loader)
 {
 	if (require_heap(call) || (loader && !is_own_object(call, loader, TYPE_LOADER)))
 		return NULL;
-	return loader ? loader : &default_object;
+	return loader ? loader : &default_loader_object;
 }
 
 static bool has_room(size_t bytes, bool is_type)

@@ -6,6 +6,14 @@
 #include "thread/world.h"
 #include "weak/references.h"
 
+struct pgc_loader {
+	void **slots; /* a pointer slot: a list of pairs, each with an array of slots */
+	struct loader *loader;
+};
+
+/* Under the heap lock: stands for the default loader, which has no object in the heap. */
+extern struct pgc_loader default_loader_object;
+
 /* An object of one of the library's own types. A loader is fixed. */
 void *new_own_object(const char *call, size_t type_index);
 

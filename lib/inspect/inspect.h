@@ -18,7 +18,7 @@ struct waiting_ephemeron {
 /* The caller sets the first three fields, and zeroes the rest. */
 struct path_search {
 	const struct pgc_ref *query; /* its referent is sought, and not reached through it */
-	void **handle_chunks, **loader_slots; /* see api/objects.h and api/loaders.h */
+	void **handle_chunks, **loader_slots; /* see api/objects.h */
 
 	struct walk walk;
 	bool is_found; /* it is then the last visit */

@@ -2,7 +2,6 @@
 /* Starting and forbidding collections, and what the program hears of them. */
 #include "cycle/allocate.h"
 #include "cycle/cycle.h"
-#include "cycle/sizing.h"
 #include "libgc/internal.h"
 #include "os/os.h"
 #include "space/cells/pages.h"

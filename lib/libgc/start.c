@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Start-up, and the settings that count from then on. */
 #include "api/init.h"
-#include "cycle/collector.h"
 #include "libgc/internal.h"
 #include "space/cells/pages.h"
 #include "thread/mutator.h"

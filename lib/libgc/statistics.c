@@ -97,15 +97,11 @@ EXPORT size_t GC_get_prof_stats(void *result, size_t size)
 EXPORT void GC_get_heap_usage_safe(GC_word *heap_size, GC_word *free_bytes, GC_word *unmapped,
 				   GC_word *since_collection, GC_word *total)
 {
-	struct profile now;
-
-	GC_get_prof_stats(&now, sizeof(now));
-
+	HOLD_HEAP_LOCK;
+	GC_word since = GC_get_bytes_since_gc();
 	GC_word *const places[] = { heap_size, free_bytes, unmapped, since_collection, total };
-	const GC_word values[] = { now.heap_size - now.unmapped_bytes,
-				   now.free_bytes - now.unmapped_bytes, now.unmapped_bytes,
-				   now.allocated_since,
-				   now.allocated_before + now.allocated_since };
+	const GC_word values[] = { GC_get_heap_size(), GC_get_free_bytes(), GC_get_unmapped_bytes(),
+				   since, at_last_pause.allocated + since };
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
 		if (places[i])
