@@ -24,28 +24,28 @@ struct slice {
 };
 
 static struct {
-	struct chunk *chunks; /* the other two tables follow, in the same mapping */
-	uint64_t *held; /* a bit for each granule */
+	struct chunk *chunks; /* the slices follow, in the same mapping */
 	struct slice *slices;
 	size_t used, capacity, mapped_size;
 	const struct region *lowest, *highest;
 } lists;
 
+static uint64_t *held; /* a bit for each granule of the set */
+static size_t held_size;
+
 bool referrers_open(const struct ranking *set)
 {
 	size_t size = set->count << heap.region_shift, slices = size / SLICE_SIZE;
-	size_t held_words = size / GRANULE / BITS_PER_WORD;
 
 	/* Only in a pause: until then a thread in relocation_hold may use the last set's table. */
-	os_unmap(lists.chunks, lists.mapped_size);
+	os_unmap(held, held_size);
+	held_size = bitmap_bytes(size / GRANULE);
+	held = os_map(held_size);
 	lists.capacity = min_size(slices * CHUNKS_PER_SLICE + SPARE_CHUNKS, UINT32_MAX);
-	lists.mapped_size = lists.capacity * sizeof(struct chunk) + held_words * sizeof(uint64_t) +
-			    slices * sizeof(struct slice);
-	lists.chunks = os_map(lists.mapped_size);
-	if (!lists.chunks)
+	lists.mapped_size = lists.capacity * sizeof(struct chunk) + slices * sizeof(struct slice);
+	if (!held || !(lists.chunks = os_map(lists.mapped_size)))
 		return false;
-	lists.held = (uint64_t *)&lists.chunks[lists.capacity];
-	lists.slices = (struct slice *)&lists.held[held_words];
+	lists.slices = (struct slice *)&lists.chunks[lists.capacity];
 	lists.used = 1;
 	lists.lowest = set->lowest;
 	lists.highest = set->highest;
@@ -57,7 +57,8 @@ bool referrers_open(const struct ranking *set)
 void referrers_close(void)
 {
 	cards_stop(&cycle_cards);
-	os_discard(lists.chunks, lists.mapped_size);
+	os_unmap(lists.chunks, lists.mapped_size);
+	os_discard(held, held_size);
 }
 
 /* Where an address lies among the set's regions, if those are laid end to end. */
@@ -71,13 +72,12 @@ void relocation_hold(uintptr_t object)
 	uint32_t place = READ_ONCE(region_of(object)->relocation);
 
 	if (place)
-		bitmap_set_atomic(lists.held, offset_in_set(place, object) / GRANULE);
+		bitmap_set_atomic(held, offset_in_set(place, object) / GRANULE);
 }
 
 bool relocation_is_held(uintptr_t object)
 {
-	return bitmap_test(lists.held,
-			   offset_in_set(region_of(object)->relocation, object) / GRANULE);
+	return bitmap_test(held, offset_in_set(region_of(object)->relocation, object) / GRANULE);
 }
 
 static struct slice *slice_of(uintptr_t address)
