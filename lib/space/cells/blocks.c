@@ -206,9 +206,20 @@ static size_t make_large(unsigned int kind, size_t size, uint32_t shape)
 	return block * PAGE_GRANULES;
 }
 
+static void use_granules(struct range granules, bool is_young)
+{
+	if (is_young)
+		bitmap_set_range(cells.young, granules.start, granules.end);
+	/* As in `claim`. The marker also reads the page's description once it has seen `used`. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	bitmap_set_range(cells.used, granules.start, granules.end);
+	count_allocation(range_size(granules), is_young);
+}
+
 uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
 {
 	unsigned int kind = bin / CELL_CLASSES;
+	bool is_young = !cells.kinds[kind].is_permanent;
 
 	if (size > MAX_CELL)
 		return 0;
@@ -218,14 +229,9 @@ uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
 
 	if (!first)
 		return 0;
-	if (cells.kinds[kind].is_permanent) {
-		/* The marker reads the page's description once it has seen these bits. */
-		__atomic_thread_fence(__ATOMIC_RELEASE);
-		bitmap_set_range(cells.used, first, first + granules);
-	} else {
-		claim(first / PAGE_GRANULES, granules);
-	}
-	count_allocation(granules, !cells.kinds[kind].is_permanent);
+	use_granules((struct range){ first, first + granules }, is_young);
+	if (is_young)
+		block_note_young(first / PAGE_GRANULES);
 	return object_at(first);
 }
 
@@ -245,12 +251,6 @@ static void forget(struct range memory)
 	poison(memory);
 }
 
-static void unlist_special(size_t block)
-{
-	bitmap_clear_range(cells.permanent_blocks, block, block + 1);
-	bitmap_clear_range(cells.client_blocks, block, block + 1);
-}
-
 void cell_destroy(struct range cell)
 {
 	const struct cell_page *page = cell_page_of(cell.start);
@@ -258,26 +258,10 @@ void cell_destroy(struct range cell)
 
 	cell_revival_forget(cell);
 	forget(cell);
-	if (!page->inverse) {
-		unlist_special(block);
+	if (!page->inverse)
 		cell_pages_free(page->scan, (struct range){ block, page_number(cell.end) });
-	} else if (!bitmap_test(cells.listed_blocks, block)) {
+	else if (!bitmap_test(cells.listed_blocks, block))
 		push_block(block, 0);
-	}
-}
-
-/* The new granules join the cell in its age and its colour. They are zero, and so need no card. */
-static void extend(struct range cell, uintptr_t end)
-{
-	struct range granules = cell_granules((struct range){ cell.end, end });
-	bool is_young = cell_bit(cells.young, cell.start);
-
-	bitmap_set_range(cells.used, granules.start, granules.end);
-	if (is_young)
-		bitmap_set_range(cells.young, granules.start, granules.end);
-	if (cell_bit(heap.white, cell.start))
-		bitmap_set_range(heap.white, granules.start, granules.end);
-	count_allocation(range_size(granules), is_young);
 }
 
 bool cell_resize(struct range cell, size_t size)
@@ -293,7 +277,13 @@ bool cell_resize(struct range cell, size_t size)
 		if (size > MAX_CELL ||
 		    !cell_pages_take_at(page.scan, (struct range){ old_end, end }))
 			return false;
-		extend(cell, page_address(end));
+
+		/* They join the cell in its age and colour. They are zero, and so need no card. */
+		struct range added = { old_end * PAGE_GRANULES, end * PAGE_GRANULES };
+
+		use_granules(added, cell_bit(cells.young, cell.start));
+		if (cell_bit(heap.white, cell.start))
+			bitmap_set_range(heap.white, added.start, added.end);
 	}
 	describe_large(block, count, page.kind);
 	if (cell_bit(cells.young, cell.start))
@@ -378,8 +368,6 @@ static force_inline void sweep_block(struct sweep *sweep, size_t block)
 			sweep->emptied_scan = page->scan;
 		}
 		sweep->emptied.start = block;
-		if (unlikely(page->scan == SCAN_BY_CLIENT || cells.kinds[page->kind].is_permanent))
-			unlist_special(block);
 	} else if (page->inverse && is_useful(sweep, page, cells.bins[page->bin].span - left)) {
 		push_block(block, cells.bins[page->bin].span - left);
 		unwatch(sweep, page->scan, pages);

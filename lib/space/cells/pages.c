@@ -236,6 +236,8 @@ void cell_pages_free(enum cell_scan scan, struct range pages)
 	size_t bytes = range_size(pages) << OS_PAGE_SHIFT;
 
 	memset(&cells.pages[pages.start], 0, range_size(pages) * sizeof(*cells.pages));
+	bitmap_clear_range(cells.permanent_blocks, pages.start, pages.end);
+	bitmap_clear_range(cells.client_blocks, pages.start, pages.end);
 	if (unlikely(cells.filled_page_count)) {
 		WRITE_ONCE(cells.filled_page_count,
 			   cells.filled_page_count -
