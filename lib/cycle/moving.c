@@ -13,7 +13,6 @@
 #include "trace/compact.h"
 #include "trace/evacuate.h"
 #include "trace/mark.h"
-#include "trace/tenure.h"
 #include "weak/references.h"
 #include "weak/weak.h"
 

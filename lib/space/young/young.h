@@ -43,6 +43,12 @@ void survivor_commit(struct range taken, uintptr_t top);
  */
 struct range young_begin_collection(void);
 
+/*
+ * In a pause that has harvested, in place of a collection: makes every young region old as it is,
+ * with its dead objects. Returns the bytes of those objects.
+ */
+size_t tenure_in_place(void);
+
 /* Visits a young region's objects, dead ones too. No thread may be allocating in it. */
 void young_each_object(const struct region *region, void (*visit)(uintptr_t object));
 

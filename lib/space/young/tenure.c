@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "trace/tenure.h"
+/* Where nearly all young objects survive, it is cheaper not to ask which. */
 #include "heap/cards.h"
 #include "heap/object.h"
 #include "heap/regions.h"
