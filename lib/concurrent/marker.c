@@ -210,11 +210,6 @@ static force_inline void shade_target(uintptr_t slot, void *unused)
 		marker_shade(value);
 }
 
-static void shade_targets(uintptr_t object)
-{
-	object_each_slot(object, *header_of(object), shade_target, NULL);
-}
-
 static void shade_root(uintptr_t object, void *unused)
 {
 	(void)unused;
@@ -229,7 +224,8 @@ void marker_shade_from_roots(root_source *roots, bool with_hidden)
 
 static void shade_from_region(struct region *region)
 {
-	young_each_object(region, shade_targets);
+	for_each_young_object(object, region)
+		object_each_slot(object, *header_of(object), shade_target, NULL);
 }
 
 void marker_shade_from_young(unsigned int kinds)

@@ -125,7 +125,8 @@ static void update_unrevoked(size_t planned_slots)
 	for_each_start(granule, batch->slices)
 		update_object(object_at(granule));
 	for_each_region(region, YOUNG_KINDS)
-		young_each_object(region, update_object);
+		for_each_young_object(object, region)
+			update_object(object);
 }
 
 struct relocation_step relocate_start(root_source *roots)

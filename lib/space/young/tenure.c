@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Where nearly all young objects survive, it is cheaper not to ask which. */
 #include "heap/cards.h"
-#include "heap/object.h"
 #include "heap/regions.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
@@ -9,39 +8,21 @@
 
 static size_t tenured;
 
-/* Gives the objects of the buffer that begins there their start bits, and returns their end. */
-static uintptr_t add_buffer(const struct region *region, uintptr_t cell)
-{
-	struct start_writer starts = { 0 };
-	const uintptr_t top = region->top;
-
-	do {
-		starts_add(&starts, cell + HEADER_SIZE);
-		cell += header_cell_size(*header_at(cell));
-	} while (cell < top && *header_at(cell));
-	starts_flush(&starts);
-	return cell;
-}
-
 static void tenure(struct region *region)
 {
 	struct range granules = region_granules(region);
+	struct start_writer starts = { 0 };
 	size_t live = 0;
 
-	for (size_t next = granules.start;
-	     (next = bitmap_next_set(heap.starts, next, granules.end)) < granules.end;) {
-		uintptr_t cell = object_at(next) - HEADER_SIZE;
-
-		if (!*header_at(cell)) {
-			bitmap_clear(heap.starts, next);
-			continue;
-		}
-
-		uintptr_t end = add_buffer(region, cell);
-
-		live += end - cell;
-		next = granule_of(end);
+	/* An empty buffer has a start bit too. */
+	for_each_set_bit(granule, heap.starts, granules.start, granules.end)
+		if (!*header_of(object_at(granule)))
+			bitmap_clear(heap.starts, granule);
+	for_each_young_object(object, region) {
+		live += header_cell_size(*header_of(object));
+		starts_add(&starts, object);
 	}
+	starts_flush(&starts);
 	if (!live) {
 		region_free(region);
 		return;

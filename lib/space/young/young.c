@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "space/young/young.h"
 #include "base/options.h"
-#include "heap/object.h"
 #include "heap/regions.h"
 #include "os/spinlock.h"
 #include "space/gaps.h"
@@ -14,8 +13,7 @@ struct young young;
 static struct {
 	struct region *region; /* being filled, from its top */
 	uintptr_t gap_end;
-	struct region
-		*next_reused; /* where to look for regions with residents; NULL if none is left */
+	struct region *next_reused; /* where to look for more with residents, or NULL */
 } eden;
 
 static struct {
@@ -170,22 +168,12 @@ struct range young_begin_collection(void)
 	return covered;
 }
 
-void young_each_object(const struct region *region, void (*visit)(uintptr_t object))
+uintptr_t young_next_start(const struct region *region, uintptr_t cell)
 {
-	struct range granules = region_granules(region);
-
-	for (size_t next = granules.start;
-	     (next = bitmap_next_set(heap.starts, next, granules.end)) < granules.end;) {
-		uintptr_t cell = object_at(next++) - HEADER_SIZE;
-
-		while (*header_at(cell)) {
-			visit(cell + HEADER_SIZE);
-			cell += header_cell_size(*header_at(cell));
-			next = granule_of(cell);
-			if (cell >= region->top)
-				break;
-		}
-	}
+	for_each_set_bit(granule, heap.starts, granule_of(cell), region_granules(region).end)
+		if (*header_of(object_at(granule)))
+			return object_at(granule);
+	return 0;
 }
 
 void eden_adopt(struct region *region)

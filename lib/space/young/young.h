@@ -7,7 +7,7 @@
  * workers of a pause.
  */
 #pragma once
-#include "heap/heap.h"
+#include "heap/object.h"
 
 struct young {
 	size_t eden_size, survivor_size;
@@ -49,8 +49,21 @@ struct range young_begin_collection(void);
  */
 size_t tenure_in_place(void);
 
-/* Visits a young region's objects, dead ones too. No thread may be allocating in it. */
-void young_each_object(const struct region *region, void (*visit)(uintptr_t object));
+/* The first resident, or first object of a buffer, from this cell on; or 0. */
+uintptr_t young_next_start(const struct region *region, uintptr_t cell);
+
+static inline uintptr_t young_object_after(const struct region *region, uintptr_t object)
+{
+	uintptr_t cell = object - HEADER_SIZE + header_cell_size(*header_of(object));
+
+	return cell < region->top && *header_at(cell) ? cell + HEADER_SIZE :
+							young_next_start(region, cell);
+}
+
+/* A young region's objects, dead ones too. No thread may be allocating in it. */
+#define for_each_young_object(object, region)                                                 \
+	for (uintptr_t object = young_next_start(region, region_cells(region).start); object; \
+	     (object) = young_object_after(region, object))
 
 /* Whether residents leave enough of a region to make it worth keeping as eden. */
 static inline bool region_suits_eden(const struct region *region)
