@@ -102,19 +102,15 @@ static void serve(struct service *self)
 {
 	uint64_t started = os_now_ns();
 
-	for (size_t next = 0; next < batch->repair_count;) {
-		if (batch->repairs[next].is_done) {
-			next++;
-			continue;
+	for (size_t next = 0; next < batch->repair_count; next++)
+		while (!batch->repairs[next].is_done) {
+			void *awaited = pgc_barrier_awaited(heap.barrier);
+
+			if (awaited)
+				serve_run((uintptr_t)awaited, 1);
+			else
+				serve_run(batch->repairs[next].page, LONGEST_RUN);
 		}
-
-		void *awaited = pgc_barrier_awaited(heap.barrier);
-
-		if (awaited)
-			serve_run((uintptr_t)awaited, 1);
-		else
-			serve_run(batch->repairs[next].page, LONGEST_RUN);
-	}
 	WRITE_ONCE(post_pause_ns, os_now_ns() - started);
 	service_rest(self);
 }

@@ -88,16 +88,15 @@ static void choose_slices(struct region *region, size_t pages)
 
 	batch->region = region;
 	batch->planned_at = heap.collections;
+	batch->needs_pause = false;
 	batch->mover_count = plan.pages = plan.own_pages = plan.bytes = 0;
 	for (uintptr_t start = range.start + plan.done; start < range.end; start += SLICE_SIZE) {
 		struct range slice = { start, start + SLICE_SIZE };
 
-		if (batch->mover_count && !has_room_for(slice, pages))
-			break;
-		if (!batch->mover_count) {
+		if (!batch->mover_count)
 			batch->slices.start = slice.start;
-			batch->needs_pause = false;
-		}
+		else if (!has_room_for(slice, pages))
+			break;
 		if (referrers_count(slice.start) <= MAX_REFERRERS)
 			add_slice(slice);
 	}
@@ -144,8 +143,6 @@ static bool asks_program(uintptr_t slot)
 static void note_slot(uintptr_t slot, uintptr_t target)
 {
 	uintptr_t page = align_down(slot, OS_PAGE_SIZE);
-	struct repair *repair = batch->repairs + batch->repair_count;
-	bool is_new_page = !batch->repair_count || repair[-1].page != page;
 
 	(void)target;
 	/* The kernel may be using a fixed object, and only a pause can tell a union's slots. */
@@ -154,7 +151,7 @@ static void note_slot(uintptr_t slot, uintptr_t target)
 		leave_to_pause(page);
 		return;
 	}
-	if (is_new_page)
+	if (!batch->repair_count || batch->repairs[batch->repair_count - 1].page != page)
 		batch->repairs[batch->repair_count++] =
 			(struct repair){ .page = page, .first_slot = batch->slot_count };
 	batch->repairs[batch->repair_count - 1].slot_count++;

@@ -377,14 +377,6 @@ void cell_sweep_young(void)
 	WRITE_ONCE(young.eden_used, 0);
 }
 
-/* Writes only what changes, so that the tables of free regions cost no memory. */
-static void copy_words(uint64_t *to, const uint64_t *from, struct range words)
-{
-	for (size_t word = words.start; word < words.end; word++)
-		if (from[word])
-			to[word] = from[word];
-}
-
 void cell_whiten(void)
 {
 	for_each_set_bit(page, cells.young_pages, 0, cells.page_limit) {
@@ -392,8 +384,14 @@ void cell_whiten(void)
 		memset(&cells.young[page * PAGE_WORDS], 0, PAGE_WORDS * sizeof(uint64_t));
 	}
 	WRITE_ONCE(young.eden_used, 0);
-	for_each_region(region, KIND(REGION_OLD))
-		copy_words(heap.white, cells.used, region_words(region));
+	for_each_region(region, KIND(REGION_OLD)) {
+		struct range words = region_words(region);
+
+		/* Writes only what changes, so that the tables of free pages cost no memory. */
+		for (size_t word = words.start; word < words.end; word++)
+			if (cells.used[word])
+				heap.white[word] = cells.used[word];
+	}
 	for_each_set_bit(block, cells.permanent_blocks, 0, cells.page_limit) {
 		struct range granules = block_granules(block);
 

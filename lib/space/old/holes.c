@@ -44,34 +44,26 @@ void holes_merge(struct holes *into, const struct holes *from)
 	into->bytes += from->bytes;
 }
 
-/* `previous` is 0 for the first of its class. */
-static struct range unlink_hole(struct holes *holes, unsigned int class, uintptr_t previous)
+struct range holes_take(struct holes *holes, size_t size, bool thorough)
 {
-	uintptr_t *link = previous ? &hole_at(class, previous)->next : &holes->first[class];
+	unsigned int class = class_of(size);
+	uintptr_t *link = &holes->first[class];
+
+	for (size_t tries = thorough ? SIZE_MAX : QUICK_SEARCH;
+	     *link && hole_at(class, *link)->size < size && --tries;)
+		link = &hole_at(class, *link)->next;
+	if (!*link || hole_at(class, *link)->size < size) {
+		class = bitmap_next_set(&holes->nonempty, class + 1, HOLE_CLASSES);
+		if (class == HOLE_CLASSES)
+			return (struct range){ 0 };
+		link = &holes->first[class];
+	}
+
 	struct range hole = { *link, *link + hole_at(class, *link)->size };
 
 	*link = hole_at(class, hole.start)->next;
-	if (!*link)
-		holes->last[class] = previous;
 	if (!holes->first[class])
 		holes->nonempty &= ~bit_mask(class);
 	holes->bytes -= range_size(hole);
 	return hole;
-}
-
-struct range holes_take(struct holes *holes, size_t size, bool thorough)
-{
-	unsigned int class = class_of(size);
-	size_t tries = thorough ? SIZE_MAX : QUICK_SEARCH;
-
-	for (uintptr_t previous = 0, hole = holes->first[class]; hole && tries--;) {
-		if (hole_at(class, hole)->size >= size)
-			return unlink_hole(holes, class, previous);
-		previous = hole;
-		hole = hole_at(class, hole)->next;
-	}
-	class = bitmap_next_set(&holes->nonempty, class + 1, HOLE_CLASSES);
-	if (class < HOLE_CLASSES)
-		return unlink_hole(holes, class, 0);
-	return (struct range){ 0 };
 }

@@ -17,6 +17,7 @@ struct holes {
 
 /* Holes are whole granules, placed like cells. An empty one is ignored. */
 void holes_add(struct holes *holes, struct range hole);
+/* No hole may have been taken from the second, since that does not keep its `last`. */
 void holes_merge(struct holes *into, const struct holes *from);
 
 /*
