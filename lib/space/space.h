@@ -38,8 +38,7 @@ struct space_policy {
 	bool reclaims_large; /* young collections may free large objects */
 	const char *large_name; /* if set, large objects are measured as a part of this name */
 
-	/* For cells. The first needs no lock. The second runs `job` before anything is allocated.
-	 */
+	/* For cells. The first needs no lock. The second runs `job` before any allocation. */
 	bool (*young_is_due)(void);
 	void (*collect_young)(const char *cause, void (*job)(void *unused));
 };
@@ -60,8 +59,7 @@ struct space {
 	void (*close)(void); /* only while it is empty */
 	void (*fork_child)(void); /* may be NULL */
 
-	/* Without a lock, for an attached thread: the object if its own memory has room; or NULL.
-	 */
+	/* Without a lock: the object, if the attached caller's own memory has room; or NULL. */
 	void *(*take)(struct request *request);
 	/* Finds room. It fails if a collection is due, unless it must `insist`. */
 	bool (*claim)(struct request *request, bool insist);
