@@ -6,8 +6,9 @@ FUZZER := $(SANITIZED)/fuzz_options
 ADDRESS_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # Its signal handlers would enter the interposers before it is ready.
 THREAD_OPTIONS := halt_on_error=1 use_sigaltstack=0 handle_segv=0 handle_sigbus=0 handle_sigfpe=0
-ADDRESS_SUITES := base options api layouts inspect references concurrent_references \
-	loaders log_file stat scanners
+ADDRESS_SUITES := unit/test_base unit/test_options unit/test_log_file \
+	$(addprefix api/test_,api layouts inspect references loaders stat scanners) \
+	races/test_concurrent_references
 
 $(SANITIZED)/client-%: tests/sanitize/client.c $(O)/libpagegc.so
 	@mkdir -p $(@D)
@@ -46,9 +47,9 @@ sanitize:
 # The library's own frames must be real, and the suites leave what they allocate to the exit.
 sanitize-address:
 	$(MAKE) -j$$(nproc) O=$(O)/address CC=gcc CFLAGS='$(ADDRESS_FLAGS)' $(O)/address/pagegc \
-		$(addprefix $(O)/address/tests/,soak/soak $(ADDRESS_SUITES:%=test_%))
+		$(addprefix $(O)/address/tests/,soak/soak $(ADDRESS_SUITES))
 	export ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0:allocator_may_return_null=1; \
-		scripts/run-suites $(ADDRESS_SUITES:%=$(O)/address/tests/test_%) && \
+		scripts/run-suites $(ADDRESS_SUITES:%=$(O)/address/tests/%) && \
 		$(O)/address/tests/soak/soak --time $(TIME)
 
 # Only the library is instrumented: a program's stores race with concurrent marking by design.
