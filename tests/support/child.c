@@ -193,7 +193,8 @@ void sleep_ms(unsigned int ms)
 		;
 }
 
-__attribute__((noinline)) void scrub_stack(void)
+/* AddressSanitizer would put gaps around the array, and the old words would stay in them. */
+__attribute__((noinline, no_sanitize_address)) void scrub_stack(void)
 {
 	char dead[32768];
 
