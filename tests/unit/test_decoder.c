@@ -9,6 +9,7 @@
 
 #include <Zydis/Zydis.h>
 #include <fnmatch.h>
+#include <stdio.h>
 
 /* Zydis's view of one instruction. */
 static struct {
@@ -335,11 +336,73 @@ static void every_instruction_of_libstdcxx(void **state)
 	compare_library("libstdc++.so.6");
 }
 
+/* Its coprocessor cards ran no ordinary programs. */
+static bool is_of_xeon_phi(void)
+{
+	return theirs.in.meta.isa_ext >= ZYDIS_ISA_EXT_KNC &&
+	       theirs.in.meta.isa_ext <= ZYDIS_ISA_EXT_KNCV;
+}
+
+/* Puts each opcode after `start`, with each value of `reg` and an operand of each mode. */
+static void compare_lengths(const void *start, size_t size)
+{
+	static const uint8_t operands[] = { 0x05, 0x44, 0x80, 0xc0 };
+	uint8_t code[2 * MAX_INSTRUCTION_SIZE] = { 0 };
+	ZydisDecoder decoder;
+	struct instruction in;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	theirs.pc = library.base = (uintptr_t)memcpy(code, start, size);
+	for (size_t i = 0; i < ARRAY_SIZE(operands) * 256 * 8; i++) {
+		code[size] = i;
+		code[size + 1] = operands[i >> 11] | (i >> 8 & 7) << 3;
+		if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, sizeof(code), &theirs.in,
+						       theirs.operands)) ||
+		    is_of_xeon_phi())
+			continue;
+		counts.compared++;
+		if (instruction_decode((struct range){ theirs.pc, theirs.pc + sizeof(code) }, &in))
+			EXPECT(in.rest.at == theirs.pc + theirs.in.length);
+		else
+			EXPECT(theirs.in.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX &&
+			       theirs.in.encoding != ZYDIS_INSTRUCTION_ENCODING_EVEX);
+	}
+}
+
+/* After a wrong length, the rest of a function would be misread and still be trusted. */
+static void no_opcode_gets_a_wrong_length(void **state)
+{
+	static const char *const prefixes[] = { "", "\x66", "\x67", "\xf2", "\xf3", "\x66\x48" };
+	static const char *const escapes[] = { "", "\x0f", "\x0f\x38", "\x0f\x3a" };
+	char start[8];
+
+	(void)state;
+	skip_in_guest();
+	memset(&counts, 0, sizeof(counts));
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(escapes); j++)
+			compare_lengths(start, sprintf(start, "%s%s", prefixes[i], escapes[j]));
+	/* VEX, XOP and EVEX: each map, implied prefix, W and length. */
+	for (unsigned int i = 0; i < 8 * 4 * 2 * 2; i++) {
+		const uint8_t map = i & 7, second = 0x78 | (i >> 3 & 3) | (i & 32 ? 0x80 : 0);
+		const uint8_t length = i & 64 ? 4 : 0;
+
+		compare_lengths((uint8_t[]){ 0xc5, second | length }, 2);
+		compare_lengths((uint8_t[]){ 0xc4, 0xe0 | map, second | length }, 3);
+		compare_lengths((uint8_t[]){ 0x8f, 0xe8 | map, second | length }, 3);
+		compare_lengths((uint8_t[]){ 0x62, 0xf0 | map, second | 4, 9 | length << 4 }, 4);
+		compare_lengths((uint8_t[]){ 0x62, 0xf0 | map, second | 4, 24 | length << 4 }, 4);
+	}
+	assert_int_equal(counts.disagreements, 0);
+	assert_true(counts.compared > 100000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_instruction_of_libc),
 		cmocka_unit_test(every_instruction_of_libstdcxx),
+		cmocka_unit_test(no_opcode_gets_a_wrong_length),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,7 @@ enum { HINTS = 0x18 }; /* in MAP_0F: eight opcodes of prefetches and padding */
 /* At most. */
 static size_t operand_size(const struct instruction *in)
 {
-	enum { X87 = 0xd8, POP = 0x8f, X87_STATE_SIZE = 108 };
+	enum { X87 = 0xd8, X87_STATE_SIZE = 108 };
 	static const uint8_t x87_sizes[] = { 4, 4, 4, 10, 8, 8, 4, 10 };
 
 	if (in->map != MAP_ONE_BYTE)

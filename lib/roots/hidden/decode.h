@@ -9,6 +9,7 @@ enum { REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1 };
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, NO_REGISTER = -1, RIP = -2 };
 enum { MODE_PLAIN, MODE_DISP8, MODE_DISP32, MODE_REGISTER };
 enum { MAP_ONE_BYTE, MAP_0F, MAP_0F38, MAP_0F3A };
+enum { POP = 0x8f }; /* to the operand */
 enum { PREFIX_NONE, PREFIX_66, PREFIX_F3, PREFIX_F2 };
 
 /* Where a value comes from or goes. The general registers come first. */

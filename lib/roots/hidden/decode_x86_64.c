@@ -7,6 +7,7 @@
  *   .  nothing     m  ModRM         B, Z  ModRM, then as b, z     g  ModRM; TEST has an immediate
  *   b  1 byte      w  2 bytes       e  3 bytes     c  4 bytes     z  2 or 4     v  2, 4 or 8
  *   o  an address  j, J  a jump     p  a prefix    r  REX         *  another map
+ *   q  ModRM; AMD's extrq and insertq have 2 bytes
  *   x  not understood; that includes int3, which a debugger puts over an instruction's start
  */
 /* clang-format off */
@@ -16,8 +17,8 @@ static const char one_byte_forms[] =
 	"BZxBmmmmmmmmmmmm" "..........x....." "oooo....bz......" "bbbbbbbbvvvvvvvv"
 	"BBw.**BZe.w.xbx." "mmmmxxx.mmmmmmmm" "jjjjbbbbcJxj...." "p.pp..gg......mm";
 static const char two_byte_forms[] =
-	"mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm" "......x.*x*xxxxx"
-	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmxxmmmm"
+	"mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "xxxxxxxxmmmmmmmm" "......x.*x*xxxxx"
+	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.qmmmmmmm"
 	"JJJJJJJJJJJJJJJJ" "mmmmmmmmmmmmmmmm" "...mBmxx...mBmmm" "mmmmmmmmmmBmmmmm"
 	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm";
 /* clang-format on */
@@ -121,6 +122,7 @@ static void read_vector_prefix(struct instruction *in)
 
 static void note_prefix(struct instruction *in)
 {
+	in->rex = 0; /* which counts only right before the opcode */
 	in->is_16_bit |= in->opcode == OPERAND_SIZE;
 	in->has_short_address |= in->opcode == ADDRESS_SIZE;
 	in->is_thread_local |= in->opcode == SEGMENT_FS;
@@ -255,6 +257,8 @@ static size_t immediate_size(const struct instruction *in)
 		return in->has_short_address ? 4 : 8;
 	case 'g':
 		return in->reg > 1 ? 0 : in->opcode == GROUP_UNARY ? usual : 1;
+	case 'q':
+		return in->prefix != PREFIX_NONE && !in->is_evex ? 2 : 0;
 	default:
 		return fixed[(uint8_t)in->form];
 	}
@@ -310,13 +314,16 @@ bool instruction_decode(struct range code, struct instruction *in)
 	read_opcode(in);
 	if (in->map != MAP_ONE_BYTE)
 		in->move = move_of(in);
-	if (in->form == 'm' || in->form == 'B' || in->form == 'Z' || in->form == 'g')
+	if (in->form == 'm' || in->form == 'B' || in->form == 'Z' || in->form == 'g' ||
+	    in->form == 'q')
 		read_operand(in);
 	/* Between two registers, that opcode is movhlps. */
 	if (in->move.lane == LANE_LOW && in->mode == MODE_REGISTER)
 		in->move.lane = LANE_LOW_FROM_HIGH;
 	in->immediate = take(in, immediate_size(in));
 	note_effect(in, effect_of(in));
-	return in->form != 'x' && !in->rest.failed;
+	/* With another `reg`, pop is the prefix of AMD's XOP. */
+	return in->form != 'x' && !in->rest.failed &&
+	       !(in->map == MAP_ONE_BYTE && in->opcode == POP && in->reg);
 }
 #endif
