@@ -17,7 +17,8 @@ WEAK_EXPORT void *__cxa_allocate_exception(size_t size)
 	uintptr_t start = (uintptr_t)exception;
 
 	if (size >= sizeof(void *) && !may_point_into_heap(start))
-		hold_add(&(struct hold){ .key = start, .unowned = { start, start + size } });
+		hold_add(&(struct hold){ .key = start, .unowned = { start, start + size } }, NULL,
+			 0);
 	else
 		hold_remove(start);
 	return exception;

@@ -22,7 +22,7 @@ static void hold_block(uintptr_t start)
 {
 	/* The program's operator new may be the collector's. */
 	if (!may_point_into_heap(start))
-		hold_add(&(struct hold){ .key = start, .memory = os_cxx_block(start) });
+		hold_add(&(struct hold){ .key = start, .memory = os_cxx_block(start) }, NULL, 0);
 }
 
 /* The state outlives its thread, and destroys the function just before the result. */

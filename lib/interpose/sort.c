@@ -99,7 +99,7 @@ static void sort_holding_pointers(const struct sort *sort)
 	__attribute__((cleanup(release))) struct hold *local = NULL;
 	const struct hold hold = { .key = (uintptr_t)&local, .is_of_frame = true, .count = count };
 
-	if (hold_copies(&hold, &array, 1))
+	if (hold_add(&hold, &array, 1))
 		sort_in_libc(sort);
 	else
 		sort_in_place(sort);

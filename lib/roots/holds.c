@@ -40,11 +40,6 @@ static struct hold *add(const struct hold *wanted, const void *first_value)
 	return hold;
 }
 
-struct hold *hold_add(const struct hold *wanted)
-{
-	return mutator_is_borrowed() ? NULL : add(wanted, NULL);
-}
-
 reads_any_memory size_t copy_heap_words(const struct range *memory, size_t ranges,
 					uintptr_t *copies, size_t limit)
 {
@@ -64,9 +59,9 @@ reads_any_memory size_t copy_heap_words(const struct range *memory, size_t range
 	return found;
 }
 
-bool hold_copies(const struct hold *wanted, const struct range *memory, size_t ranges)
+bool hold_add(const struct hold *wanted, const struct range *memory, size_t ranges)
 {
-	if (!wanted->count || mutator_is_borrowed())
+	if (mutator_is_borrowed())
 		return true;
 
 	struct hold *hold = add(wanted, NULL);

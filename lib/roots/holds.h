@@ -26,15 +26,11 @@ struct hold {
 };
 
 /*
- * Adds a copy of `wanted` with `count` values of 0, in place of any hold with its key. NULL for
- * want of memory. It may wait out a pause, so keep the pointers on the stack until it returns.
+ * Adds a copy of `wanted` in place of any hold with its key. Its `count` values are what
+ * copy_heap_words finds in `memory`. Returns false for want of memory. It may wait out a pause, so
+ * keep the pointers where a scan finds them until it returns.
  */
-struct hold *hold_add(const struct hold *wanted);
-/*
- * The same, with what copy_heap_words finds as its values. Returns false for want of memory, and
- * true if no hold is needed.
- */
-bool hold_copies(const struct hold *wanted, const struct range *memory, size_t ranges);
+bool hold_add(const struct hold *wanted, const struct range *memory, size_t ranges);
 /* The same for one value, if that points into the heap. It waits for memory, and then aborts. */
 void hold_value(uintptr_t key, const void *value);
 /* Returns its first value, or 0. There need not be such a hold. */

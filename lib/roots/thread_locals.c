@@ -173,7 +173,7 @@ bool hold_key_values(unsigned int round)
 		for (unsigned int i = 1; i < PTHREAD_DESTRUCTOR_ITERATIONS; i++)
 			hold_remove(key + i);
 	else if (READ_ONCE(this_mutator.state) != MUTATOR_DETACHED)
-		hold_copies(&(struct hold){ .key = key + round, .count = count }, blocks,
-			    TLS_KEY_BLOCKS);
+		hold_add(&(struct hold){ .key = key + round, .count = count }, blocks,
+			 TLS_KEY_BLOCKS);
 	return count;
 }
