@@ -165,15 +165,11 @@ void roots_scan_static(struct root_visitor *visitor)
 
 bool roots_scan(struct root_visitor *visitor)
 {
-	static uint64_t prepared_for;
 	KEEP_ERRNO;
 
 	ASSERT(stop_in_progress());
-	if (prepared_for != stop_count()) {
-		prepared_for = stop_count();
-		unwind_refresh();
-		rebind_refresh();
-	}
+	unwind_refresh();
+	rebind_refresh();
 	visitor->is_incomplete = false;
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
