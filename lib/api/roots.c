@@ -6,7 +6,6 @@
 #include "os/peek.h"
 #include "roots/registry.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

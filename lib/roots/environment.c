@@ -9,12 +9,6 @@
 
 extern void *__libc_stack_end;
 
-/* The kernel puts the vectors above the first frame, and its random bytes above them. */
-static struct range initial_vectors(void)
-{
-	return (struct range){ (uintptr_t)__libc_stack_end, getauxval(AT_RANDOM) };
-}
-
 /* A stopped thread may have freed the array, and not yet have said so in `environ`. */
 static void scan_vector(uintptr_t vector, struct root_visitor *visitor)
 {
@@ -34,7 +28,8 @@ static void scan_vector(uintptr_t vector, struct root_visitor *visitor)
 
 void scan_environment(struct root_visitor *visitor)
 {
-	struct range initial = initial_vectors();
+	/* The kernel puts the vectors above the first frame, and its random bytes above them. */
+	struct range initial = { (uintptr_t)__libc_stack_end, getauxval(AT_RANDOM) };
 	uintptr_t current = (uintptr_t)READ_ONCE(environ);
 
 	scan_enter(PGC_ROOT_RUNTIME, 0, 0);

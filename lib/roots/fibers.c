@@ -14,25 +14,19 @@
 
 enum { BLOCK_SIZE = 512 };
 
-static bool is_readable(uintptr_t address)
-{
-	char byte;
-
-	return os_peek(&byte, address, 1);
-}
-
 /* Asked in each pause, because a stack may grow into its guard pages, or get them late. */
 static uintptr_t end_of_guard(struct range memory)
 {
 	uintptr_t guard = align_down(memory.start, OS_PAGE_SIZE);
 	uintptr_t usable = align_up(memory.end, OS_PAGE_SIZE);
+	char byte;
 
-	if (is_readable(memory.start))
+	if (os_peek(&byte, memory.start, 1))
 		return memory.start;
 	/* Most guards are small. */
 	for (size_t step = OS_PAGE_SIZE; usable - guard > OS_PAGE_SIZE; step *= 2) {
 		step = min_size(step, align_down((usable - guard) / 2, OS_PAGE_SIZE));
-		if (is_readable(guard + step))
+		if (os_peek(&byte, guard + step, 1))
 			usable = guard + step;
 		else
 			guard += step;
@@ -62,7 +56,7 @@ static struct range used_part(struct range memory)
 	return (struct range){ at, memory.end };
 }
 
-static void scan_fiber(void *item, void *visitor)
+void scan_fiber(void *item, void *visitor)
 {
 	struct pgc_stack *stack = item;
 
@@ -76,9 +70,4 @@ static void scan_fiber(void *item, void *visitor)
 		derived_scan(NULL, &used, 1, visitor);
 	}
 	stack->has_thread = false;
-}
-
-void scan_fibers(struct root_visitor *visitor)
-{
-	tree_each(&fiber_stacks, scan_fiber, visitor);
 }

@@ -26,21 +26,15 @@ static bool may_be_block(const struct mutator *mutator, uintptr_t word)
 	       !loader_map_at((void *)word);
 }
 
-/* Both blocks begin with a virtual table, but the function that fills one may store that last. */
-static void scan_block(uintptr_t start, bool needs_table, struct root_visitor *visitor)
+static void scan_block(uintptr_t start, struct root_visitor *visitor)
 {
 	/* Anything larger was copied from the caller's frame, where it still is. */
-	uintptr_t words[64];
-	size_t size = os_peek(words, start, sizeof(words));
+	const struct range head = { start, start + 64 * sizeof(uintptr_t) };
 
-	if (size && (!needs_table || loader_map_at((void *)words[0])))
-		scan_values(words,
-			    min_size(size, range_size(os_cxx_block_warily(start))) /
-				    sizeof(words[0]),
-			    visitor);
-	explicit_bzero(words, size);
+	scan_words_warily(range_overlap(head, os_cxx_block_warily(start)), visitor);
 }
 
+/* Both blocks begin with a virtual table, but the function that fills one may store that last. */
 static void scan_top_of(const struct mutator *mutator, struct root_visitor *visitor)
 {
 	const struct context *context = mutator->context;
@@ -51,12 +45,13 @@ static void scan_top_of(const struct mutator *mutator, struct root_visitor *visi
 
 	for (size_t i = 0; i < CONTEXT_REGISTERS; i++)
 		if (may_be_block(mutator, context->registers[i]))
-			scan_block(context->registers[i], false, visitor);
+			scan_block(context->registers[i], visitor);
 	for (size_t at = 0; at < depth; at += sizeof(words))
 		for (size_t i = os_peek(words, context->sp + at, sizeof(words)) / sizeof(words[0]);
 		     i--;)
-			if (may_be_block(mutator, words[i]))
-				scan_block(words[i], true, visitor);
+			if (may_be_block(mutator, words[i]) &&
+			    loader_map_at((void *)os_peek_word(words[i])))
+				scan_block(words[i], visitor);
 	explicit_bzero(words, sizeof(words));
 }
 

@@ -7,9 +7,10 @@
 #include "os/sanitizer.h"
 #include "roots/hidden/derived.h"
 #include "roots/holds.h"
-#include "roots/scan.h"
+#include "roots/registry.h"
 #include "roots/stale_slots.h"
 #include "roots/words.h"
+#include "thread/cursors.h"
 #include "thread/stop.h"
 
 /* Two words, as four halves: every machine has vectors that can compare those. */
@@ -163,6 +164,24 @@ void roots_scan_static(struct root_visitor *visitor)
 	dl_iterate_phdr(scan_static_data, visitor);
 }
 
+static void scan_range(void *item, void *visitor)
+{
+	const struct root_range *range = item;
+
+	scan_enter(PGC_ROOT_RANGE, 0, range->memory.start);
+	scan_words(range->memory, visitor);
+}
+
+static void run_scanner(void *item, void *scan)
+{
+	const struct scanner *scanner = item;
+
+	scan_enter(PGC_ROOT_SCANNER, 0, (uintptr_t)scanner->data);
+	this_mutator.in_scanner = true;
+	scanner->function(scan, scanner->data);
+	this_mutator.in_scanner = false;
+}
+
 bool roots_scan(struct root_visitor *visitor)
 {
 	KEEP_ERRNO;
@@ -173,7 +192,7 @@ bool roots_scan(struct root_visitor *visitor)
 	visitor->is_incomplete = false;
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
-	scan_ranges(visitor);
+	tree_each(&root_ranges, scan_range, visitor);
 	scan_holds(visitor);
 	scan_new_blocks(visitor);
 	for_each_mutator(mutator)
@@ -182,8 +201,10 @@ bool roots_scan(struct root_visitor *visitor)
 	scan_thread_locals(visitor);
 	for_each_mutator(mutator)
 		scan_stacks(mutator, visitor);
-	scan_fibers(visitor);
-	run_scanners(visitor);
+	tree_each(&fiber_stacks, scan_fiber, visitor);
+	/* A scanner that allocates then takes the slow path, which refuses it. */
+	cursors_hide();
+	tree_each(&root_scanners, run_scanner, &(struct pgc_scan){ visitor });
 	/* An owner may be an object, and `source` is a root. */
 	source.owner = 0;
 	return !visitor->is_incomplete;

@@ -16,10 +16,8 @@ void scan_values(const uintptr_t *values, size_t count, struct root_visitor *vis
 
 /* Registers and stacks. */
 void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
-/* After every thread's scan_stacks. */
-void scan_fibers(struct root_visitor *visitor);
-void scan_ranges(struct root_visitor *visitor);
-void run_scanners(struct root_visitor *visitor);
+/* For tree_each, after every thread's scan_stacks. */
+void scan_fiber(void *item, void *visitor);
 
 /* Where the frames of a thread's own stack end. */
 uintptr_t own_stack_end(const struct mutator *mutator);
