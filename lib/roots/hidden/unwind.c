@@ -158,7 +158,7 @@ static uintptr_t evaluate(struct step *step, int32_t offset)
 
 	while (code.at < code.end) {
 		const uint8_t operation = bytes_unsigned(&code, 1);
-		const bool has_room = top<&stack[ARRAY_SIZE(stack) - 1], has_two = top> stack;
+		const bool has_room = top != &stack[ARRAY_SIZE(stack) - 1], has_two = top != stack;
 		const uintptr_t last = *top, left = has_two ? top[-1] : 0;
 
 		if (operation >= OP_LIT0 && operation <= OP_LIT31 && has_room)
