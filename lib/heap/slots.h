@@ -25,6 +25,18 @@ static force_inline uintptr_t slot_load_at(uintptr_t object, size_t index)
 	return READ_ONCE(((uintptr_t *)heap_memory(object))[index]);
 }
 
+/* The same for what may be no slot yet: it may lie in a hole that another worker is filling. */
+static inline reads_any_memory uintptr_t slot_peek_at(uintptr_t start, size_t index)
+{
+	return READ_ONCE(((uintptr_t *)heap_memory(start))[index]);
+}
+
+/* A bit for each of so many words that, as a slot, would point into `wanted`; see os/filter.h. */
+static force_inline uint64_t slots_filter(uintptr_t start, size_t count, struct range wanted)
+{
+	return heap.filter(heap_memory(start), count, wanted);
+}
+
 /* A slot's value without the tag. */
 static force_inline uintptr_t slot_target(uintptr_t slot)
 {

@@ -88,7 +88,7 @@ static inline uint64_t idle_for_marking(uintptr_t part)
 
 	/* What has become old in place during marking mostly points to its neighbours. */
 	if (!region->was_whitened)
-		return heap.filter(heap_memory(part), BITS_PER_WORD, region_range(region));
+		return slots_filter(part, BITS_PER_WORD, region_range(region));
 
 	/*
 	 * Dead objects mostly point to each other. The sum carries each white bit on to the next
@@ -123,13 +123,7 @@ static force_inline bool passes(uintptr_t offset, uint8_t *groups, enum purpose 
 	}
 }
 
-/* It may lie in a hole that another worker is filling. */
-static inline reads_any_memory uintptr_t read_any_word(const uintptr_t *word)
-{
-	return READ_ONCE(*word);
-}
-
-static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, uint8_t *groups,
+static force_inline uint64_t sift(uintptr_t part, uint64_t hits, uint8_t *groups,
 				  enum purpose purpose)
 {
 	const struct range range = heap_range();
@@ -140,7 +134,7 @@ static force_inline uint64_t sift(const uintptr_t *words, uint64_t hits, uint8_t
 		unsigned int index = __builtin_ctzll(hits);
 		/* The word may have changed since the filter read it. */
 		uintptr_t offset =
-			first + min_size(address_of(read_any_word(&words[index])) - range.start,
+			first + min_size(address_of(slot_peek_at(part, index)) - range.start,
 					 range_size(range) - 1);
 
 		passed |= (uint64_t)passes(offset, groups, purpose) << index;
@@ -162,12 +156,12 @@ static force_inline void scan_card(struct card_scanner *scanner, struct gray *gr
 		for (size_t line = 0; line < words * SLOT_SIZE; line += CACHE_LINE)
 			prefetch(part + next_distance + line);
 
-		uint64_t hits = heap.filter(heap_memory(part), words, gray->wanted);
+		uint64_t hits = slots_filter(part, words, gray->wanted);
 
 		if (purpose == FOR_MARKING && hits && words == BITS_PER_WORD)
 			hits &= ~idle_for_marking(part);
 
-		uint64_t passed = sift(heap_memory(part), hits, &groups, purpose);
+		uint64_t passed = sift(part, hits, &groups, purpose);
 
 		/* An ambiguous word may point into the middle of an object. */
 		for (hits = scanner->is_ambiguous ? hits : passed; hits; hits &= hits - 1)
@@ -213,10 +207,11 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray, e
 	size_t most = must_yield ? MARKING_STEP / card_size() : BITS_PER_WORD;
 	struct card_batch batch;
 
-	while (!range_size(scanner->rest) ||
-	       !(batch = cards_dequeue(scanner->reader, &scanner->rest, most)).bits)
-		if (!begin_next_region(scanner))
+	do {
+		if (!range_size(scanner->rest) && !begin_next_region(scanner))
 			return false;
+		batch = cards_dequeue(scanner->reader, &scanner->rest, most);
+	} while (!batch.bits);
 	if (scanner->reader == &young_cards)
 		scanner->counts.repeated_cards += cards_count_repeated(batch);
 	while (batch.bits) {

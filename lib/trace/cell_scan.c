@@ -74,7 +74,7 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
 				    struct range *near)
 {
-	const uintptr_t *words = heap_memory(object_at(first));
+	const uintptr_t start = object_at(first);
 	uint64_t hits = bits_doubled(granules);
 	bool may_end =
 		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
@@ -85,11 +85,11 @@ static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_
 
 		if (!range_contains(*near, object_at(own) + 1))
 			*near = reached_around(tracer->unreached, own);
-		hits &= heap.filter(words, CHUNK_WORDS, tracer->gray->wanted) &
-			~heap.filter(words, CHUNK_WORDS, *near);
+		hits &= slots_filter(start, CHUNK_WORDS, tracer->gray->wanted) &
+			~slots_filter(start, CHUNK_WORDS, *near);
 	}
 	for (; hits; hits &= hits - 1) {
-		uintptr_t word = (uintptr_t)&words[__builtin_ctzll(hits)];
+		uintptr_t word = start + __builtin_ctzll(hits) * SLOT_SIZE;
 		size_t offset = (ambiguous_load(word) & tracer->address_mask) - tracer->base;
 
 		if (may_end)
