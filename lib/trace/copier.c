@@ -136,19 +136,20 @@ struct copy_buffer *copier_find_room(struct copier *copier, uint64_t header, boo
 	return NULL;
 }
 
-struct copier copier_new(const struct evacuation *evacuation)
+struct copier copier_new(struct evacuation *evacuation)
 {
 	static struct spinlock page_locks[PAGE_LOCKS];
 
 	return (struct copier){ .claimant.page_locks = page_locks,
+				.sum = evacuation,
 				.totals = { .tenuring_threshold = evacuation->tenuring_threshold,
 					    .moving = evacuation->moving } };
 }
 
-void copier_finish(struct copier *copier, struct evacuation *sum)
+void copier_finish(struct copier *copier)
 {
 	static struct spinlock lock;
-	const struct evacuation *part = &copier->totals;
+	struct evacuation *sum = copier->sum, *part = &copier->totals;
 
 	for (size_t i = 0; i < DESTINATIONS; i++)
 		retire(copier, i);

@@ -28,7 +28,7 @@ struct copy_buffer {
 struct copier {
 	struct copy_buffer buffers[DESTINATIONS];
 	struct claimant claimant;
-	struct evacuation totals;
+	struct evacuation totals, *sum;
 };
 
 static inline enum destination old_destination(uint64_t header)
@@ -36,9 +36,9 @@ static inline enum destination old_destination(uint64_t header)
 	return header_has_pointers(header) ? TO_OLD : TO_OLD_NO_POINTERS;
 }
 
-struct copier copier_new(const struct evacuation *evacuation);
+struct copier copier_new(struct evacuation *evacuation);
 /* Declares the copies as objects, and adds the worker's totals to the evacuation's. */
-void copier_finish(struct copier *copier, struct evacuation *sum);
+void copier_finish(struct copier *copier);
 
 /* A buffer with room for the object; NULL if the object must stay. */
 struct copy_buffer *copier_find_room(struct copier *copier, uint64_t header, bool stays_young);

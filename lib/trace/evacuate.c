@@ -171,7 +171,7 @@ static void evacuate_job(unsigned int worker, void *argument)
 	while (gray_find_work(gray));
 	scanner.counts.work_ns = os_now_ns() - started;
 	trace_counts_add(&evacuation->counts, &scanner.counts);
-	copier_finish(&copier, evacuation);
+	copier_finish(&copier);
 }
 
 static void pin(uintptr_t object, void *gray)
@@ -294,7 +294,7 @@ static uintptr_t survivor(uintptr_t object)
 									    0;
 }
 
-static void reach_inferred(void *evacuation)
+static void reach_inferred(void *copier)
 {
 	struct gray *gray = gray_rejoin();
 
@@ -305,25 +305,23 @@ static void reach_inferred(void *evacuation)
 			for_each_set_bit(granule, heap.marks, granules.start, granules.end)
 				pin(object_at(granule), gray);
 	}
-	workers_run(evacuate_job, evacuation);
+	workers_run(evacuate_job, ((struct copier *)copier)->sum);
 }
 
 void evacuate_weak(struct evacuation *evacuation, weak_processor *process)
 {
 	struct copier copier = copier_new(evacuation);
-	struct slot_reachability slots = {
-		.trace = { .covers_old = evacuation->is_mixed,
-			   .survivor = survivor,
-			   .keep = slot_reachability_keep,
-			   .drain = slot_reachability_drain,
-			   .reach_inferred = evacuation->defers_inferred ? reach_inferred : NULL,
-			   .argument = evacuation },
-		.visit = visit_alone,
-		.state = &copier,
-	};
+	struct reachability trace = { .covers_old = evacuation->is_mixed,
+				      .survivor = survivor,
+				      .keep = slot_reachability_keep,
+				      .drain = slot_reachability_drain,
+				      .reach_inferred =
+					      evacuation->defers_inferred ? reach_inferred : NULL,
+				      .visit = visit_alone,
+				      .argument = &copier };
 
-	process(&slots.trace, false);
-	copier_finish(&copier, evacuation);
+	process(&trace, false);
+	copier_finish(&copier);
 }
 
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */

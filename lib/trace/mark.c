@@ -7,6 +7,12 @@
 
 size_t marked_live_bytes;
 
+struct marking {
+	struct range young_range;
+	root_source *roots;
+	bool moving;
+};
+
 /*
  * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic
  * operation for a run of neighbours. Two workers may then both take an object for unmarked, and
@@ -115,9 +121,9 @@ static uintptr_t survivor(uintptr_t object)
 	return bitmap_test(heap.marks, granule_of(object)) ? object : 0;
 }
 
-static struct reached mark_late(uintptr_t slot, void *young_range)
+static struct reached mark_late(uintptr_t slot, void *marking)
 {
-	struct marks marks = { .young_range = *(struct range *)young_range };
+	struct marks marks = { .young_range = ((struct marking *)marking)->young_range };
 	struct reached reached = mark_slot(slot, &marks);
 
 	flush_marks(&marks);
@@ -136,12 +142,6 @@ static void count_live(struct region *region)
 	region->live = count * GRANULE;
 	__atomic_fetch_add(&marked_live_bytes, region->live, __ATOMIC_RELAXED);
 }
-
-struct marking {
-	struct range young_range;
-	root_source *roots;
-	bool moving;
-};
 
 static void mark_from_roots(struct marking *marking, object_visitor *pin_inferred)
 {
@@ -173,19 +173,16 @@ static void reach_inferred(void *marking)
 bool mark_heap(struct range young_range, root_source *roots, weak_processor *process)
 {
 	struct marking marking = { young_range, roots, true };
-	struct slot_reachability slots = {
-		.trace = { .covers_old = true,
-			   .survivor = survivor,
-			   .keep = slot_reachability_keep,
-			   .drain = slot_reachability_drain,
-			   .reach_inferred = reach_inferred,
-			   .argument = &marking },
-		.visit = mark_late,
-		.state = &young_range,
-	};
+	struct reachability trace = { .covers_old = true,
+				      .survivor = survivor,
+				      .keep = slot_reachability_keep,
+				      .drain = slot_reachability_drain,
+				      .reach_inferred = reach_inferred,
+				      .visit = mark_late,
+				      .argument = &marking };
 
 	mark_from_roots(&marking, NULL);
-	process(&slots.trace, true);
+	process(&trace, true);
 	marked_live_bytes = 0;
 	workers_each_region(SMALL_KINDS, count_live);
 	for_each_region(region, KIND(REGION_LARGE))

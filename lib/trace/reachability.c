@@ -4,7 +4,7 @@
 size_t inferred_bytes;
 
 struct listening {
-	const struct slot_reachability *slots;
+	const struct reachability *trace;
 	struct reach_listener *listener;
 };
 
@@ -17,7 +17,7 @@ static force_inline struct reached visit_and_note(uintptr_t slot, void *argument
 {
 	const struct listening *listening = argument;
 	uintptr_t before = slot_target(slot);
-	struct reached reached = listening->slots->visit(slot, listening->slots->state);
+	struct reached reached = listening->trace->visit(slot, listening->trace->argument);
 
 	/* An evacuation counts a large object as reached without returning it. */
 	if (listening->listener && (reached.object || region_of(before)->is_reclaim_candidate))
@@ -29,7 +29,7 @@ static force_inline struct reached visit_and_note(uintptr_t slot, void *argument
 
 void slot_reachability_drain(const struct reachability *trace, struct reach_listener *listener)
 {
-	struct listening listening = { (const struct slot_reachability *)trace, listener };
+	struct listening listening = { trace, listener };
 	struct gray *gray = gray_rejoin();
 
 	do

@@ -20,7 +20,9 @@ struct reachability {
 	 * of it merely lies near a live object, which should not keep a weak reference set.
 	 */
 	void (*reach_inferred)(void *argument);
-	void *argument;
+	/* For a trace of objects with headers: how it visits a slot on the calling thread. */
+	trace_visitor *visit;
+	void *argument; /* for both */
 };
 
 /* Reference processing, which a trace is given from above. */
@@ -29,12 +31,6 @@ typedef void weak_processor(const struct reachability *trace, bool unloads);
 /* What `reach_inferred` added to the last trace that covered the heap in one pause. */
 extern size_t inferred_bytes;
 
-/* That of a trace of objects with headers, which goes on on the calling thread. */
-struct slot_reachability {
-	struct reachability trace;
-	trace_visitor *visit;
-	void *state;
-};
-
+/* The `keep` and `drain` of a trace that has a `visit`. */
 void slot_reachability_keep(uintptr_t slot);
 void slot_reachability_drain(const struct reachability *trace, struct reach_listener *listener);
