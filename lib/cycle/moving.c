@@ -63,13 +63,10 @@ static void collect_full(const struct collection *collection)
 
 	world_each_buffer(empty_buffer);
 	old_forget_holes();
-
-	struct range young_range = young_begin_collection();
-
+	young_begin_collection();
 	PHASE("Suspend Cards", cards_suspend());
 	PHASE("Marking Phase",
-	      compaction.moving =
-		      mark_heap(young_range, pause_scan_all_roots, weak_process) && compacts);
+	      compaction.moving = mark_heap(pause_scan_all_roots, weak_process) && compacts);
 	dormant_wake();
 	PHASE("Summary Phase", compact_plan(&compaction));
 	weak_forward(compact_forward);

@@ -7,11 +7,9 @@
 
 size_t marked_live_bytes;
 
-struct marking {
-	struct range young_range;
-	root_source *roots;
-	bool moving;
-};
+/* Of the running marking. */
+static root_source *roots;
+static bool may_move;
 
 /*
  * One worker's state. It gathers the bits for one word of the tables, and so needs one atomic
@@ -20,7 +18,6 @@ struct marking {
  * worker sees its own marks.
  */
 struct marks {
-	struct range young_range;
 	size_t word;
 	uint64_t marked, started;
 	bool is_alone;
@@ -36,9 +33,11 @@ static force_inline void add_bits(uint64_t *word, uint64_t bits, bool is_alone)
 
 static force_inline void flush_marks(struct marks *marks)
 {
-	if (marks->marked)
-		add_bits(&heap.marks[marks->word], marks->marked, marks->is_alone);
-	if (marks->started)
+	if (!marks->started)
+		return;
+	add_bits(&heap.marks[marks->word], marks->marked, marks->is_alone);
+	/* Old objects have their start bits. */
+	if (region_of(object_at(marks->word * BITS_PER_WORD))->kind < REGION_OLD)
 		add_bits(&heap.starts[marks->word], marks->started, marks->is_alone);
 	marks->marked = marks->started = 0;
 }
@@ -64,19 +63,12 @@ static force_inline struct reached mark(uintptr_t object, struct marks *marks)
 		marks->marked |= (bit_mask(count) - 1) << granule % BITS_PER_WORD;
 	else
 		bitmap_set_range(heap.marks, granule, granule + count);
-	if (range_contains(marks->young_range, object) && header_cell_size(header))
-		marks->started |= bit_mask(granule);
+	marks->started |= bit_mask(granule);
 	return (struct reached){ object, header };
 }
 
-/* The search that found the object has given it its start bit. */
-static no_inline struct reached mark_in_place(uintptr_t object)
+static struct reached mark_at_once(uintptr_t object)
 {
-	if (!object)
-		return (struct reached){ 0 };
-	if (header_cell_size(*header_of(object)))
-		compact_pin(object);
-
 	struct marks marks = { 0 };
 	struct reached reached = mark(object, &marks);
 
@@ -84,11 +76,21 @@ static no_inline struct reached mark_in_place(uintptr_t object)
 	return reached;
 }
 
+static no_inline struct reached mark_in_place(uintptr_t object)
+{
+	if (object && header_cell_size(*header_of(object)))
+		compact_pin(object);
+	return object ? mark_at_once(object) : (struct reached){ 0 };
+}
+
+/* Without `marks`, nothing is gathered. */
 static force_inline struct reached mark_slot(uintptr_t slot, void *marks)
 {
 	uintptr_t address = slot_target(slot);
 
-	return is_ambiguous(slot) ? mark_in_place(object_around(address)) : mark(address, marks);
+	if (is_ambiguous(slot))
+		return mark_in_place(object_around(address));
+	return marks ? mark(address, marks) : mark_at_once(address);
 }
 
 static force_inline void fetch(uintptr_t object)
@@ -97,11 +99,12 @@ static force_inline void fetch(uintptr_t object)
 	fetch_bit(heap.marks, object);
 }
 
-static void mark_job(unsigned int worker, void *young_range)
+static void mark_job(unsigned int worker, void *unused)
 {
-	struct marks marks = { *(struct range *)young_range, .is_alone = workers_awake() == 1 };
+	struct marks marks = { .is_alone = workers_awake() == 1 };
 	struct gray *gray = gray_join(worker);
 
+	(void)unused;
 	do
 		trace_loop(gray, target_of_slot, fetch, follow_slot, mark_slot, &marks, JUMP_COST);
 	while (gray_find_work(gray));
@@ -121,15 +124,6 @@ static uintptr_t survivor(uintptr_t object)
 	return bitmap_test(heap.marks, granule_of(object)) ? object : 0;
 }
 
-static struct reached mark_late(uintptr_t slot, void *marking)
-{
-	struct marks marks = { .young_range = ((struct marking *)marking)->young_range };
-	struct reached reached = mark_slot(slot, &marks);
-
-	flush_marks(&marks);
-	return reached;
-}
-
 static void count_live(struct region *region)
 {
 	struct range words = region_words(region);
@@ -143,11 +137,10 @@ static void count_live(struct region *region)
 	__atomic_fetch_add(&marked_live_bytes, region->live, __ATOMIC_RELAXED);
 }
 
-static void mark_from_roots(struct marking *marking, object_visitor *pin_inferred)
+static void mark_from_roots(object_visitor *pin_inferred)
 {
-	marking->moving &= trace_roots(marking->roots, gray_begin(heap_range()), USED_KINDS, pin,
-				       pin_inferred);
-	workers_run(mark_job, &marking->young_range);
+	may_move &= trace_roots(roots, gray_begin(heap_range()), USED_KINDS, pin, pin_inferred);
+	workers_run(mark_job, NULL);
 }
 
 static size_t marked_bytes(void)
@@ -162,26 +155,27 @@ static size_t marked_bytes(void)
 	return bytes;
 }
 
-static void reach_inferred(void *marking)
+static void reach_inferred(void *unused)
 {
 	size_t before = marked_bytes();
 
-	mark_from_roots(marking, pin);
+	(void)unused;
+	mark_from_roots(pin);
 	inferred_bytes = marked_bytes() - before;
 }
 
-bool mark_heap(struct range young_range, root_source *roots, weak_processor *process)
+bool mark_heap(root_source *scan_roots, weak_processor *process)
 {
-	struct marking marking = { young_range, roots, true };
-	struct reachability trace = { .covers_old = true,
-				      .survivor = survivor,
-				      .keep = slot_reachability_keep,
-				      .drain = slot_reachability_drain,
-				      .reach_inferred = reach_inferred,
-				      .visit = mark_late,
-				      .argument = &marking };
+	static const struct reachability trace = { .covers_old = true,
+						   .survivor = survivor,
+						   .keep = slot_reachability_keep,
+						   .drain = slot_reachability_drain,
+						   .reach_inferred = reach_inferred,
+						   .visit = mark_slot };
 
-	mark_from_roots(&marking, NULL);
+	roots = scan_roots;
+	may_move = true;
+	mark_from_roots(NULL);
 	process(&trace, true);
 	marked_live_bytes = 0;
 	workers_each_region(SMALL_KINDS, count_live);
@@ -190,5 +184,5 @@ bool mark_heap(struct range young_range, root_source *roots, weak_processor *pro
 			marked_live_bytes += region->large_size;
 		else
 			old_free_large(region);
-	return marking.moving;
+	return may_move;
 }

@@ -7,8 +7,8 @@
 #pragma once
 #include "trace/reachability.h"
 
-/* `young_range` is what young_begin_collection returned. Returns whether objects may move. */
-bool mark_heap(struct range young_range, root_source *roots, weak_processor *process);
+/* After young_begin_collection. Returns whether objects may move. */
+bool mark_heap(root_source *roots, weak_processor *process);
 
 /* What the last such marking found alive, without the gaps that compaction leaves. */
 extern size_t marked_live_bytes;

@@ -152,20 +152,12 @@ void survivor_commit(struct range taken, uintptr_t top)
 	spin_unlock(&survivor.lock);
 }
 
-struct range young_begin_collection(void)
+void young_begin_collection(void)
 {
-	struct range covered = { 0 };
-
 	eden = (typeof(eden)){ .next_reused = heap.regions };
 	survivor.region = NULL;
 	young.eden_used = young.survivor_used = young.resident_bytes = 0;
 	young.survivor_index ^= 1;
-	for_each_region(region, YOUNG_KINDS) {
-		if (!covered.start)
-			covered.start = region_range(region).start;
-		covered.end = region_range(region).end;
-	}
-	return covered;
 }
 
 uintptr_t young_next_start(const struct region *region, uintptr_t cell)

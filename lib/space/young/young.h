@@ -38,10 +38,10 @@ struct range survivor_take(size_t least, size_t most); /* empty if the space is 
 void survivor_commit(struct range taken, uintptr_t top);
 
 /*
- * Starts a collection: ends allocation, empties both counts, and returns a range that covers every
- * young region. Each such region must then be freed, made old, or passed to eden_adopt.
+ * Starts a collection: ends allocation, and empties both counts. Each young region must then be
+ * freed, made old, or passed to eden_adopt.
  */
-struct range young_begin_collection(void);
+void young_begin_collection(void);
 
 /*
  * In a pause that has harvested, in place of a collection: makes every young region old as it is,
