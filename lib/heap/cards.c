@@ -7,9 +7,9 @@ enum { FEW_FAULTS = 8 };
 
 struct card_reader young_cards, cycle_cards;
 
+/* All but the young collection, whose cards come first. */
 static struct card_reader *readers;
 
-/* Those that have been started, which the young collection never is: its cards come first. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define for_each_other_reader(reader)                                                 \
 	for (struct card_reader *reader = readers; reader; (reader) = (reader)->next) \
@@ -41,8 +41,9 @@ void cards_open(void)
 {
 	heap.card_shift = pgc_barrier_card_shift(heap.barrier);
 	seen = heap_table_open(1, card_size());
-	readers = NULL;
 	cards_subscribe(&young_cards);
+	cards_start(&young_cards);
+	readers = NULL;
 	cards_subscribe(&cycle_cards);
 }
 

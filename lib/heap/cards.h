@@ -103,7 +103,8 @@ void cards_untrack(struct range range);
 void cards_harvest(void);
 /*
  * Later in that pause, after the program's code has run in it. The young collection gets only the
- * cards that `is_wanted` picks by their address, and none if that is NULL.
+ * cards that `is_wanted` picks by their address, and none if that is NULL: so it would lose cards
+ * if this were the pause's first harvest.
  */
 void cards_harvest_again(bool (*is_wanted)(uintptr_t card));
 /* Before threads resume. The barrier may forget the pause's stores: they set their own cards. */

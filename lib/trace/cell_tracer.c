@@ -37,6 +37,7 @@ static struct {
 static ARRAY_OF(uintptr_t) deferred;
 static struct spinlock deferred_lock;
 
+/* Only the pausing thread reports roots. */
 static ARRAY_OF(uintptr_t) waiting_inferred;
 
 /* For all the words of a cell that has a bit for each. */
