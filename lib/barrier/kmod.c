@@ -8,7 +8,6 @@
 #include "kmod/pagegc_abi.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -35,8 +34,7 @@ struct kmod_reads {
 	uintptr_t colour; /* the address bits that select the view; 0 if there is none */
 	const struct pagegc_notice *notice;
 	uint64_t waits_counted;
-	bool served; /* the module has heard of `server` in this round */
-	pthread_t server;
+	pid_t server; /* the last that the module has heard of in this round */
 };
 
 struct kmod {
@@ -262,7 +260,7 @@ static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t c
 					.page_count = count };
 	int taken = kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
 
-	kmod_of(barrier)->reads.served = false;
+	kmod_of(barrier)->reads.server = 0;
 	return taken < 0 ? 0 : taken;
 }
 
@@ -291,11 +289,9 @@ static uintptr_t kmod_awaited(pgc_barrier *barrier)
 
 	if (!reads->notice)
 		return 0;
-	if (!reads->served || !pthread_equal(reads->server, pthread_self())) {
-		reads->server = pthread_self();
-		reads->served =
-			!call_in_round(barrier, PAGEGC_IOC_SERVE, &serve, "name the server");
-	}
+	if (reads->server != barrier->server &&
+	    !call_in_round(barrier, PAGEGC_IOC_SERVE, &serve, "name the server"))
+		reads->server = barrier->server;
 	return load_acquire(reads->notice->awaited);
 }
 

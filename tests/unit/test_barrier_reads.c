@@ -393,6 +393,37 @@ static void frees_waiters_when_it_closes(void)
 	CHECK(finish_load(thread) <= 1);
 }
 
+static void *ask_and_leave(void *unused)
+{
+	CHECK(!pgc_barrier_awaited(bed.barrier));
+	return unused;
+}
+
+static void *serve_slowly(void *unused)
+{
+	CHECK(!pgc_barrier_awaited(bed.barrier));
+
+	pthread_t thread = start_load(&bed, 1);
+
+	bed_await_waiter(&bed, 1);
+	/* The module gives up on a server that has ended within half a second. */
+	usleep(700 * 1000);
+	bed_restore(&bed, 1, 1, 1);
+	CHECK(finish_load(thread) == 1);
+	return unused;
+}
+
+/* The C library gives the second thread the pthread_t of the first. */
+static void lets_a_new_thread_take_over_a_round(void)
+{
+	pthread_t server;
+
+	bed = bed_trapping(4);
+	bed_revoke(&bed, 1, 1, 1);
+	CHECK(!pthread_create(&server, NULL, ask_and_leave, NULL) && !pthread_join(server, NULL));
+	CHECK(!pthread_create(&server, NULL, serve_slowly, NULL) && !pthread_join(server, NULL));
+}
+
 static void refuses_bad_arguments(void)
 {
 	bed = bed_armed(reads_barrier, 8);
@@ -438,6 +469,7 @@ static const struct barrier_case cases[] = {
 	BARRIER_CASE(works_on_locked_memory),
 	BARRIER_CASE(lets_a_waiter_be_killed),
 	BARRIER_CASE(frees_waiters_when_it_closes),
+	BARRIER_CASE(lets_a_new_thread_take_over_a_round),
 	BARRIER_CASE(refuses_bad_arguments),
 };
 
