@@ -12,10 +12,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#define CAPABILITIES                                                                   \
-	(PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | \
-	 PGC_BARRIER_CONCURRENT)
-
 /* In barrier->files. Rounds have their own, since another thread may be reopening the other. */
 enum device { FOR_CARDS, FOR_ROUNDS };
 
@@ -30,18 +26,14 @@ struct kmod_batch {
 	struct pagegc_range ranges[PAGEGC_MAX_RANGES];
 };
 
-struct kmod_reads {
-	uintptr_t colour; /* the address bits that select the view; 0 if there is none */
-	const struct pagegc_notice *notice;
-	uint64_t waits_counted;
-	pid_t server; /* the last that the module has heard of in this round */
-};
-
+/* A child starts again from zeroes. */
 struct kmod {
 	void *spare_page;
-	uint64_t faults_counted;
+	uint64_t faults_counted, waits_counted;
+	uintptr_t colour; /* the address bits that select the view; 0 if there is none */
+	const struct pagegc_notice *notice;
+	pid_t server; /* the last that the module has heard of in this round */
 	uint64_t *cards;
-	struct kmod_reads reads;
 	struct kmod_batch rearmed, left_open;
 };
 
@@ -86,12 +78,12 @@ static struct pagegc_range abi_range(struct range range)
 	return (struct pagegc_range){ range.start, range_size(range) };
 }
 
-static int call_on_pages(pgc_barrier *barrier, unsigned long request, struct range range,
-			 const char *action)
+static int call_on_pages(pgc_barrier *barrier, enum device device, unsigned long request,
+			 struct range range, const char *action)
 {
 	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
 
-	return kmod_call(barrier, FOR_CARDS, request, &pages, action);
+	return kmod_call(barrier, device, request, &pages, action);
 }
 
 static int kmod_open_files(pgc_barrier *barrier)
@@ -129,10 +121,9 @@ static void kmod_close(pgc_barrier *barrier)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("cannot put plain memory back in place of the module's: %s",
 			      strerrordesc_np(errno));
-	if (kmod->reads.colour) {
-		os_unmap((void *)(barrier->range.start ^ kmod->reads.colour),
-			 range_size(barrier->range));
-		os_unmap((void *)kmod->reads.notice, OS_PAGE_SIZE);
+	if (kmod->colour) {
+		os_unmap((void *)(barrier->range.start ^ kmod->colour), range_size(barrier->range));
+		os_unmap((void *)kmod->notice, OS_PAGE_SIZE);
 	}
 	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
 }
@@ -157,7 +148,7 @@ static int kmod_open(pgc_barrier *barrier)
 
 static int kmod_extend(pgc_barrier *barrier, struct range piece)
 {
-	return call_on_pages(barrier, PAGEGC_IOC_EXTEND, piece, "extend the heap");
+	return call_on_pages(barrier, FOR_CARDS, PAGEGC_IOC_EXTEND, piece, "extend the heap");
 }
 
 static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)
@@ -205,12 +196,12 @@ static int kmod_harvest_end(pgc_barrier *barrier, unsigned int flags)
 
 static int kmod_wp_untrack(pgc_barrier *barrier, struct range range)
 {
-	return call_on_pages(barrier, PAGEGC_IOC_UNPROTECT, range, "unprotect pages");
+	return call_on_pages(barrier, FOR_CARDS, PAGEGC_IOC_UNPROTECT, range, "unprotect pages");
 }
 
 static int kmod_release(pgc_barrier *barrier, struct range range)
 {
-	return call_on_pages(barrier, PAGEGC_IOC_RELEASE, range, "release pages");
+	return call_on_pages(barrier, FOR_CARDS, PAGEGC_IOC_RELEASE, range, "release pages");
 }
 
 /* The range stays in one piece only if all its addresses agree in the bits that are flipped. */
@@ -222,7 +213,7 @@ static bool colour_suits(struct range range, uintptr_t colour)
 /* The first candidates flip the top bit, which leads far from where the kernel puts mappings. */
 static int kmod_trap_reads(pgc_barrier *barrier)
 {
-	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+	struct kmod *kmod = barrier->state;
 
 	for (uintptr_t i = 0; i < COLOURS; i++) {
 		uintptr_t colour = (i ^ COLOURS / 2) << COLOUR_SHIFT;
@@ -232,8 +223,8 @@ static int kmod_trap_reads(pgc_barrier *barrier)
 		if (!colour_suits(barrier->memory->whole, colour))
 			continue;
 		if (!kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_VIEW, &view, "map a second view")) {
-			reads->colour = colour;
-			reads->notice = (const void *)(uintptr_t)view.notice;
+			kmod->colour = colour;
+			kmod->notice = (const void *)(uintptr_t)view.notice;
 			barrier->capabilities |= BARRIER_READ_CAPABILITIES;
 			return 0;
 		}
@@ -248,9 +239,7 @@ static int kmod_trap_reads(pgc_barrier *barrier)
 /* If this fails, revoking takes longer. */
 static void kmod_expect_revocation(pgc_barrier *barrier, struct range range)
 {
-	struct pagegc_pages pages = { .heap = barrier->memory->origin, .range = abi_range(range) };
-
-	(void)kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_PREPARE, &pages, "prepare the view");
+	(void)call_on_pages(barrier, FOR_ROUNDS, PAGEGC_IOC_PREPARE, range, "prepare the view");
 }
 
 static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
@@ -260,13 +249,13 @@ static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t c
 					.page_count = count };
 	int taken = kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
 
-	kmod_of(barrier)->reads.server = 0;
+	kmod_of(barrier)->server = 0;
 	return taken < 0 ? 0 : taken;
 }
 
 static void *kmod_view(const pgc_barrier *barrier, uintptr_t address)
 {
-	return (void *)(address ^ kmod_of(barrier)->reads.colour);
+	return (void *)(address ^ kmod_of(barrier)->colour);
 }
 
 /*
@@ -285,31 +274,31 @@ static int call_in_round(pgc_barrier *barrier, unsigned long request, void *argu
 static uintptr_t kmod_awaited(pgc_barrier *barrier)
 {
 	struct pagegc_serve serve = { .heap = barrier->memory->origin };
-	struct kmod_reads *reads = &kmod_of(barrier)->reads;
+	struct kmod *kmod = barrier->state;
 
-	if (!reads->notice)
+	if (!kmod->notice)
 		return 0;
-	if (reads->server != barrier->server &&
+	if (kmod->server != barrier->server &&
 	    !call_in_round(barrier, PAGEGC_IOC_SERVE, &serve, "name the server"))
-		reads->server = barrier->server;
-	return load_acquire(reads->notice->awaited);
+		kmod->server = barrier->server;
+	return load_acquire(kmod->notice->awaited);
 }
 
 /* A wait that the ring no longer holds is counted without its details. */
 static void count_waits(pgc_barrier *barrier)
 {
-	struct kmod_reads *reads = &kmod_of(barrier)->reads;
-	uint64_t ended = load_acquire(reads->notice->waits_ended);
+	struct kmod *kmod = barrier->state;
+	uint64_t ended = load_acquire(kmod->notice->waits_ended);
 
-	for (uint64_t i = reads->waits_counted; i < ended; i++) {
-		struct pagegc_wait wait = reads->notice->recent[i % PAGEGC_RECENT_WAITS];
+	for (uint64_t i = kmod->waits_counted; i < ended; i++) {
+		struct pagegc_wait wait = kmod->notice->recent[i % PAGEGC_RECENT_WAITS];
 
 		if (ended - i > PAGEGC_RECENT_WAITS)
 			wait = (struct pagegc_wait){ 0 };
 		barrier_note_wait(barrier, (pid_t)wait.thread, (uintptr_t)wait.address,
 				  wait.nanoseconds);
 	}
-	reads->waits_counted = ended;
+	kmod->waits_counted = ended;
 }
 
 static void kmod_restore(pgc_barrier *barrier, struct range range)
@@ -320,7 +309,7 @@ static void kmod_restore(pgc_barrier *barrier, struct range range)
 	     call_in_round(barrier, PAGEGC_IOC_RESTORE, &pages, "restore pages");)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("%s", last_failure());
-	if (kmod_of(barrier)->reads.notice)
+	if (kmod_of(barrier)->notice)
 		count_waits(barrier);
 }
 
@@ -343,7 +332,7 @@ static int kmod_recover(pgc_barrier *barrier)
 	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_ADOPT, &adopt, "adopt the heap"))
 		return -1;
 	/* A child has no view. Without one, nothing is revoked. */
-	if (barrier->traps_reads && !kmod->reads.colour)
+	if (barrier->traps_reads && !kmod->colour)
 		(void)kmod_trap_reads(barrier);
 	return read_status(barrier);
 }
@@ -354,18 +343,16 @@ static int kmod_recover(pgc_barrier *barrier)
  */
 static void kmod_fork_child(pgc_barrier *barrier)
 {
-	struct kmod *kmod = barrier->state;
-
-	kmod->spare_page = NULL;
-	kmod->faults_counted = 0;
-	kmod->reads = (struct kmod_reads){ 0 };
+	os_discard(barrier->state, sizeof(struct kmod));
 	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 	(void)kmod_recover(barrier);
 }
 
 /* clang-format off */
 #define SHARED_HOOKS \
-	.state_size = sizeof(struct kmod), .capabilities = CAPABILITIES, .open = kmod_open, \
+	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | \
+			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT, \
+	.state_size = sizeof(struct kmod), .open = kmod_open, \
 	.close = kmod_close, .extend = kmod_extend, .harvest = kmod_harvest, \
 	.harvest_end = kmod_harvest_end, .release = kmod_release, .reads = &kmod_read_backend, \
 	.open_files = kmod_open_files, .recover = kmod_recover, .fork_child = kmod_fork_child

@@ -36,12 +36,6 @@ enum {
 #define UFFD_CALL(faults, request, argument) \
 	(ioctl(faults, request, argument) ? barrier_refused(#request) : 0)
 
-static void disconnect(pgc_barrier *barrier)
-{
-	descriptor_close(&barrier->files[FAULTS]);
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
-}
-
 int uffd_register(int faults, struct range range, uint64_t modes)
 {
 	struct uffdio_register request = { .range = { range.start, range_size(range) },
@@ -104,26 +98,27 @@ static int connect_range(pgc_barrier *barrier)
 }
 
 /* Closing is not enough while a child still holds a copy of the descriptor. */
-static void unregister(pgc_barrier *barrier)
+static void disconnect(pgc_barrier *barrier)
 {
 	keeper_retire(barrier);
 	chunks_forget(barrier);
 	if (descriptor_is_ours(&barrier->files[FAULTS]))
 		uffd_unregister(barrier->files[FAULTS].number, barrier->range);
-	disconnect(barrier);
+	descriptor_close(&barrier->files[FAULTS]);
+	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
 }
 
+/* The keeper and the descriptors are the parent's, so they go first. */
 static void uffd_fork_child(pgc_barrier *barrier)
 {
-	keeper_fork_child(barrier);
-	chunks_forget(barrier);
+	os_discard(&uffd_of(barrier)->keeper, sizeof(struct keeper));
 	barrier_close_files(barrier);
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
+	disconnect(barrier);
 }
 
 static void uffd_close(pgc_barrier *barrier)
 {
-	unregister(barrier);
+	disconnect(barrier);
 	keeper_close(barrier);
 }
 
@@ -148,9 +143,9 @@ static int uffd_untrack(pgc_barrier *barrier, struct range range)
 
 int uffd_recover(pgc_barrier *barrier)
 {
-	unregister(barrier);
+	disconnect(barrier);
 	if (connect_range(barrier)) {
-		disconnect(barrier);
+		descriptor_close(&barrier->files[FAULTS]);
 		return -1;
 	}
 	/* Some kernels keep a lost registration's bits, on pages that have become writable. */

@@ -25,10 +25,10 @@ struct waiter {
 	pid_t thread;
 };
 
+/* A child starts again from zeroes. */
 struct keeper {
 	uint32_t state;
 	pthread_t thread;
-	volatile char *doorbell;
 	struct range *to_copy; /* what it is asked to copy back; NULL asks it to retire */
 	int result;
 
@@ -45,6 +45,7 @@ struct uffd {
 	/* The read barrier's. */
 	struct armed_chunks armed;
 	struct keeper keeper;
+	struct range doorbell; /* a page whose faults wake the keeper */
 	uint64_t *written; /* by page number; valid for the revoked ones */
 	struct iovec batch[UIO_MAXIOV];
 };
@@ -79,12 +80,10 @@ int uffd_release(pgc_barrier *barrier, struct range range);
 int keeper_start(pgc_barrier *barrier);
 /* Gives the descriptor to a keeper that has been started. Returns whether one is listening. */
 bool keeper_connect(pgc_barrier *barrier);
-bool keeper_is_listening(const pgc_barrier *barrier);
-/* Has the keeper call uffd_copy_back with its own descriptor, and returns the result. */
+/* Returns what uffd_copy_back does with the keeper's descriptor, or 0 if no keeper listens. */
 int keeper_ask(pgc_barrier *barrier, struct range *to_copy);
 /* It unregisters the range, and closes its descriptor. */
 void keeper_retire(pgc_barrier *barrier);
-void keeper_fork_child(pgc_barrier *barrier);
 /* After keeper_retire: ends the thread. */
 void keeper_close(pgc_barrier *barrier);
 uintptr_t uffd_awaited(pgc_barrier *barrier);

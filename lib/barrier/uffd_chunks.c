@@ -18,28 +18,18 @@ enum {
 	MAX_BRIDGE = 64, /* chunks that are armed only to join a run, once there are that many */
 };
 
-/* From 1, so that every chunk has two neighbours in the bitmap. */
+/* From MAX_BRIDGE, so that every chunk has that many neighbours on each side in the bitmap. */
 static size_t chunk_of(const pgc_barrier *barrier, uintptr_t address)
 {
-	return address / OS_HUGE_PAGE_SIZE - barrier->base / OS_HUGE_PAGE_SIZE + 1;
-}
-
-/* Those of the range. */
-static struct range all_chunks(const pgc_barrier *barrier)
-{
-	struct range range = barrier_range(barrier);
-
-	return (struct range){ chunk_of(barrier, range.start),
-			       chunk_of(barrier, range.end - 1) + 1 };
+	return address / OS_HUGE_PAGE_SIZE - barrier->base / OS_HUGE_PAGE_SIZE + MAX_BRIDGE;
 }
 
 static struct range span(const pgc_barrier *barrier, size_t from, size_t to)
 {
-	uintptr_t base = align_down(barrier->base, OS_HUGE_PAGE_SIZE);
+	uintptr_t base = (barrier->base / OS_HUGE_PAGE_SIZE - MAX_BRIDGE) * OS_HUGE_PAGE_SIZE;
+	struct range chunks = { base + from * OS_HUGE_PAGE_SIZE, base + to * OS_HUGE_PAGE_SIZE };
 
-	return range_overlap(barrier_range(barrier),
-			     (struct range){ base + (from - 1) * OS_HUGE_PAGE_SIZE,
-					     base + (to - 1) * OS_HUGE_PAGE_SIZE });
+	return range_overlap(barrier_range(barrier), chunks);
 }
 
 void chunks_forget(pgc_barrier *barrier)
@@ -47,7 +37,8 @@ void chunks_forget(pgc_barrier *barrier)
 	struct armed_chunks *armed = &uffd_of(barrier)->armed;
 
 	if (armed->runs)
-		bitmap_clear_range(armed->bits, all_chunks(barrier).start, all_chunks(barrier).end);
+		bitmap_clear_range(armed->bits, chunk_of(barrier, barrier->range.start),
+				   chunk_of(barrier, barrier->range.end) + 1);
 	*armed = (struct armed_chunks){ .bits = armed->bits };
 }
 
@@ -80,11 +71,9 @@ static bool arm(pgc_barrier *barrier, size_t chunk)
 	if (armed->runs < MAX_RUNS)
 		return arm_span(barrier, chunk, chunk + 1);
 	for (size_t distance = 1; distance <= MAX_BRIDGE; distance++) {
-		if (all_chunks(barrier).start + distance <= chunk &&
-		    bitmap_test(armed->bits, chunk - distance))
+		if (bitmap_test(armed->bits, chunk - distance))
 			return arm_span(barrier, chunk - distance + 1, chunk + 1);
-		if (chunk + distance < all_chunks(barrier).end &&
-		    bitmap_test(armed->bits, chunk + distance))
+		if (bitmap_test(armed->bits, chunk + distance))
 			return arm_span(barrier, chunk, chunk + distance);
 	}
 	return false;

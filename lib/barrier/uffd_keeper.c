@@ -166,13 +166,6 @@ uintptr_t uffd_awaited(pgc_barrier *barrier)
 	return longest_awaited(barrier);
 }
 
-static struct range doorbell_range(const struct keeper *keeper)
-{
-	uintptr_t start = (uintptr_t)keeper->doorbell;
-
-	return (struct range){ start, start + OS_PAGE_SIZE };
-}
-
 static void watch_server(pgc_barrier *barrier, pid_t *suspect)
 {
 	if (!longest_awaited(barrier)) {
@@ -184,9 +177,10 @@ static void watch_server(pgc_barrier *barrier, pid_t *suspect)
 }
 
 /* The next touch of the doorbell then wakes the keeper. */
-static bool empty_doorbell(const struct keeper *keeper)
+static bool empty_doorbell(const pgc_barrier *barrier)
 {
-	return !madvise((void *)keeper->doorbell, OS_PAGE_SIZE, MADV_DONTNEED_LOCKED);
+	return !madvise((void *)uffd_of(barrier)->doorbell.start, OS_PAGE_SIZE,
+			MADV_DONTNEED_LOCKED);
 }
 
 /*
@@ -200,7 +194,7 @@ static bool try_to_doze(pgc_barrier *barrier)
 	__atomic_store_n(&keeper->is_dozing, true, __ATOMIC_SEQ_CST);
 	/* In this order: whoever asks after the last test finds the doorbell empty. */
 	return !__atomic_load_n(&barrier->revoked.count, __ATOMIC_SEQ_CST) &&
-	       empty_doorbell(keeper) && load_acquire(keeper->state) != ASKED;
+	       empty_doorbell(barrier) && load_acquire(keeper->state) != ASKED;
 }
 
 /* Returns false after a timeout. Unlike poll, select works under an RLIMIT_NOFILE of 0. */
@@ -271,7 +265,7 @@ static void keep_descriptor(pgc_barrier *barrier)
 	if (is_kept) {
 		listen_for_faults(barrier);
 		let_go_of(barrier_range(barrier));
-		let_go_of(doorbell_range(keeper_of(barrier)));
+		let_go_of(uffd_of(barrier)->doorbell);
 	}
 	close(KEPT);
 }
@@ -292,23 +286,20 @@ static void *keep(void *barrier)
 	return NULL;
 }
 
-bool keeper_is_listening(const pgc_barrier *barrier)
-{
-	return load_acquire(keeper_of(barrier)->state) == LISTENING;
-}
-
 int keeper_ask(pgc_barrier *barrier, struct range *to_copy)
 {
 	struct keeper *keeper = keeper_of(barrier);
 
+	if (load_acquire(keeper->state) != LISTENING)
+		return 0;
 	keeper->to_copy = to_copy;
 	store_release(keeper->state, ASKED);
 	/* A fault is the one way to wake it that needs neither a descriptor nor a signal. */
 	while (load_acquire(keeper->state) == ASKED) {
 		/* If this fails, the keeper either has emptied it or will look within a second. */
-		bool is_empty = empty_doorbell(keeper);
+		bool is_empty = empty_doorbell(barrier);
 
-		(void)*keeper->doorbell;
+		(void)*(volatile char *)uffd_of(barrier)->doorbell.start;
 		os_futex_wait(&keeper->state, ASKED, is_empty ? OS_FOREVER : NS_PER_MS);
 	}
 	return keeper->result;
@@ -316,22 +307,16 @@ int keeper_ask(pgc_barrier *barrier, struct range *to_copy)
 
 void keeper_retire(pgc_barrier *barrier)
 {
-	if (!keeper_is_listening(barrier))
+	if (load_acquire(keeper_of(barrier)->state) != LISTENING)
 		return;
 	/* If a seccomp filter refuses ioctl, only the last close ends our wait at the doorbell. */
 	descriptor_close(&barrier->files[FAULTS]);
 	keeper_ask(barrier, NULL);
 }
 
-static bool change_state(struct keeper *keeper, uint32_t from, uint32_t to)
-{
-	return READ_ONCE(keeper->state) == from &&
-	       compare_exchange(keeper->state, &from, to, __ATOMIC_ACQ_REL);
-}
-
 static void join_if(struct keeper *keeper, uint32_t state)
 {
-	if (!change_state(keeper, state, LEAVING))
+	if (!compare_exchange(keeper->state, &state, LEAVING, __ATOMIC_ACQ_REL))
 		return;
 	os_futex_wake_all(&keeper->state);
 	os_join(keeper->thread);
@@ -341,9 +326,10 @@ static void join_if(struct keeper *keeper, uint32_t state)
 int keeper_start(pgc_barrier *barrier)
 {
 	struct keeper *keeper = keeper_of(barrier);
+	uint32_t state = NO_THREAD;
 
 	join_if(keeper, RETIRED);
-	if (!change_state(keeper, NO_THREAD, STARTING))
+	if (!compare_exchange(keeper->state, &state, STARTING, __ATOMIC_ACQ_REL))
 		return 0;
 	/* Pieces of a mapping merge again only if it had been written to before it was split. */
 	os_populate((void *)barrier->memory->origin, OS_PAGE_SIZE);
@@ -361,28 +347,16 @@ bool keeper_connect(pgc_barrier *barrier)
 	struct keeper *keeper = keeper_of(barrier);
 
 	if (load_acquire(keeper->state) == READY && descriptor_is_ours(faults) &&
-	    !uffd_register(faults->number, doorbell_range(keeper), UFFDIO_REGISTER_MODE_MISSING)) {
+	    !uffd_register(faults->number, uffd_of(barrier)->doorbell,
+			   UFFDIO_REGISTER_MODE_MISSING)) {
 		os_publish(&keeper->state, CONNECTING);
 		os_await_change(&keeper->state, CONNECTING, OS_FOREVER);
 	}
-	return keeper_is_listening(barrier);
-}
-
-void keeper_fork_child(pgc_barrier *barrier)
-{
-	struct keeper *keeper = keeper_of(barrier);
-
-	keeper->state = NO_THREAD;
-	keeper->is_dozing = false;
-	keeper->filling = (struct spinlock){ 0 };
-	while (keeper->waiter_limit)
-		keeper->waiters[--keeper->waiter_limit].page = FREE;
+	return load_acquire(keeper->state) == LISTENING;
 }
 
 void keeper_close(pgc_barrier *barrier)
 {
-	struct keeper *keeper = keeper_of(barrier);
-
-	join_if(keeper, READY);
-	join_if(keeper, RETIRED);
+	join_if(keeper_of(barrier), READY);
+	join_if(keeper_of(barrier), RETIRED);
 }

@@ -22,11 +22,12 @@ enum {
 static int uffd_trap_reads(pgc_barrier *barrier)
 {
 	struct uffd *uffd = barrier->state;
+	uintptr_t doorbell = (uintptr_t)barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
 
 	uffd->written = barrier_page_bitmap(barrier);
 	uffd->armed.bits = barrier_table(barrier, 1, OS_HUGE_PAGE_SIZE);
-	uffd->keeper.doorbell = barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
-	if (!uffd->written || !uffd->armed.bits || !uffd->keeper.doorbell)
+	uffd->doorbell = (struct range){ doorbell, doorbell + OS_PAGE_SIZE };
+	if (!uffd->written || !uffd->armed.bits || !doorbell)
 		return fail(ENOMEM, "no address space for the barrier's tables");
 	/* A range takes one descriptor, and the one that it has cannot serve system calls. */
 	return aside_open(barrier) ? -1 : uffd_recover(barrier);
@@ -124,7 +125,7 @@ static int bring_back(pgc_barrier *barrier, struct range range)
 	if (!error || error == EEXIST)
 		return error;
 	/* Without a keeper, this is a child that was forked in mid-round, and is closing. */
-	return keeper_is_listening(barrier) ? keeper_ask(barrier, &range) : 0;
+	return keeper_ask(barrier, &range);
 }
 
 static size_t uffd_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t count)
