@@ -37,11 +37,6 @@ struct kmod {
 	struct kmod_batch rearmed, left_open;
 };
 
-static struct kmod *kmod_of(const pgc_barrier *barrier)
-{
-	return barrier->state;
-}
-
 static int open_device(struct descriptor *device)
 {
 	int version;
@@ -248,14 +243,17 @@ static size_t kmod_revoke(pgc_barrier *barrier, const uintptr_t *pages, size_t c
 					.pages = (uintptr_t)pages,
 					.page_count = count };
 	int taken = kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_REVOKE, &revoke, "revoke pages");
+	struct kmod *kmod = barrier->state;
 
-	kmod_of(barrier)->server = 0;
+	kmod->server = 0;
 	return taken < 0 ? 0 : taken;
 }
 
 static void *kmod_view(const pgc_barrier *barrier, uintptr_t address)
 {
-	return (void *)(address ^ kmod_of(barrier)->colour);
+	const struct kmod *kmod = barrier->state;
+
+	return (void *)(address ^ kmod->colour);
 }
 
 /*
@@ -288,7 +286,7 @@ static uintptr_t kmod_awaited(pgc_barrier *barrier)
 static void count_waits(pgc_barrier *barrier)
 {
 	struct kmod *kmod = barrier->state;
-	uint64_t ended = load_acquire(kmod->notice->waits_ended);
+	uint64_t ended = kmod->notice ? load_acquire(kmod->notice->waits_ended) : 0;
 
 	for (uint64_t i = kmod->waits_counted; i < ended; i++) {
 		struct pagegc_wait wait = kmod->notice->recent[i % PAGEGC_RECENT_WAITS];
@@ -309,8 +307,7 @@ static void kmod_restore(pgc_barrier *barrier, struct range range)
 	     call_in_round(barrier, PAGEGC_IOC_RESTORE, &pages, "restore pages");)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("%s", last_failure());
-	if (kmod_of(barrier)->notice)
-		count_waits(barrier);
+	count_waits(barrier);
 }
 
 static const struct read_backend kmod_read_backend = {

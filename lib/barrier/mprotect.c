@@ -131,15 +131,14 @@ static void wait_for_page(struct watch *watch, uintptr_t page)
 
 	self = (struct waiter){ watch->waiters, page, os_now_ns(), gettid(), false };
 	WRITE_ONCE(watch->waiters, &self);
-	for (uint64_t checked_ns = self.since_ns; !self.released;) {
-		if (os_now_ns() - checked_ns >= BARRIER_WATCH_MS * NS_PER_MS) {
-			checked_ns = os_now_ns();
-			if (barrier_server_is_gone(watch->barrier, &suspect))
-				barrier_abandon_round();
-		}
+	for (;;) {
 		segv_unlock(UINT64_MAX);
-		os_futex_wait(&self.released, false, BARRIER_WATCH_MS * NS_PER_MS);
+		os_await_change(&self.released, false, os_now_ns() + BARRIER_WATCH_MS * NS_PER_MS);
 		segv_lock();
+		if (self.released)
+			return;
+		if (barrier_server_is_gone(watch->barrier, &suspect))
+			barrier_abandon_round();
 	}
 }
 
@@ -312,9 +311,8 @@ static void mprotect_restore(pgc_barrier *barrier, struct range run)
 			continue;
 		}
 		WRITE_ONCE(*link, waiter->next);
-		WRITE_ONCE(waiter->released, true);
 		/* It cannot leave its handler before we unlock. */
-		os_futex_wake_all(&waiter->released);
+		os_publish(&waiter->released, true);
 		barrier_note_wait(barrier, waiter->thread, waiter->page,
 				  os_now_ns() - waiter->since_ns);
 	}

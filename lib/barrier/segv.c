@@ -2,8 +2,8 @@
 #include "barrier/segv.h"
 
 #include "os/libc.h"
-#include "os/os.h"
 #include "os/signals.h"
+#include "os/spinlock.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -17,7 +17,7 @@ enum { PASSED_ON = 0x70676300 };
 
 static const struct sigaction default_action = { .sa_handler = SIG_DFL };
 
-static bool *lock; /* on a page that a fork wipes, since its holder does not live on */
+static struct spinlock *lock; /* on a page that a fork wipes, since its holder does not live on */
 static bool (*serve_fault)(uintptr_t address);
 static uint64_t changes;
 /*
@@ -30,14 +30,13 @@ uint64_t segv_lock(void)
 {
 	uint64_t signals = os_mask_signals(SIG_SETMASK, UINT64_MAX);
 
-	for (unsigned int steps = 0; __atomic_exchange_n(lock, true, __ATOMIC_ACQUIRE);)
-		os_spin(&steps);
+	spin_lock(lock);
 	return signals;
 }
 
 void segv_unlock(uint64_t signals)
 {
-	store_release(*lock, false);
+	spin_unlock(lock);
 	os_mask_signals(SIG_SETMASK, signals);
 }
 
@@ -90,7 +89,7 @@ static void on_fault(int signal_number, siginfo_t *info, void *context)
 /* Not through pthread_once: a call that fails must leave the next one free to try. */
 static bool map_lock(void)
 {
-	bool *page = os_map(OS_PAGE_SIZE), *none = NULL;
+	struct spinlock *page = os_map(OS_PAGE_SIZE), *none = NULL;
 
 	if (!page || madvise(page, OS_PAGE_SIZE, MADV_WIPEONFORK) != 0 ||
 	    !compare_exchange(lock, &none, page, __ATOMIC_RELEASE))

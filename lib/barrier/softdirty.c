@@ -49,9 +49,9 @@ static int ask_to_clear(pgc_barrier *barrier)
 {
 	if (softdirty_open_files(barrier))
 		return -1;
-	return write(barrier->files[CLEAR_REFS].number, "4", 1) == 1 ?
-		       0 :
-		       barrier_refused(clear_refs_path);
+	if (write(barrier->files[CLEAR_REFS].number, "4", 1) != 1)
+		return barrier_refused(clear_refs_path);
+	return 0;
 }
 
 static int clear_bits(pgc_barrier *barrier)

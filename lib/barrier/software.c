@@ -122,15 +122,18 @@ static int software_harvest(pgc_barrier *barrier, struct range range, uint64_t *
 			bitmap_set(cards, card - origin);
 		}
 	}
+	/* A mark that a clearing overwrote came after its store, which the caller must see. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	return 0;
 }
 
-/* A mark that a clearing overwrote came after its store, which the caller must therefore see. */
-static int software_harvest_end(pgc_barrier *barrier, unsigned int flags)
+/* Also before each harvest: a library that was loaded since may mark in another way. */
+static int check_marks(pgc_barrier *barrier)
 {
-	(void)barrier, (void)flags;
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	return 0;
+	/* A conditional mark may read its card before its store is visible to other threads. */
+	if (some_conditional)
+		barrier->capabilities &= ~PGC_BARRIER_CONCURRENT;
+	return sizes_differ ? fail(ENOTSUP, "a library was built with another PGC_CARD_SIZE") : 0;
 }
 
 static size_t covered_bytes(void)
@@ -161,10 +164,7 @@ static int software_open(pgc_barrier *barrier)
 		return fail(EBUSY, "with limited address space, one range at a time can have it");
 	}
 	barrier->card_shift = card_shift;
-	/* A conditional mark may read its card before its store is visible to other threads. */
-	if (some_conditional)
-		barrier->capabilities &= ~PGC_BARRIER_CONCURRENT;
-	return 0;
+	return check_marks(barrier);
 }
 
 static void software_close(pgc_barrier *barrier)
@@ -173,21 +173,12 @@ static void software_close(pgc_barrier *barrier)
 	__atomic_fetch_sub(&open_count, 1, __ATOMIC_RELAXED);
 }
 
-/* A library that was loaded since may mark the wrong cards. */
-static int software_harvest_begin(pgc_barrier *barrier)
-{
-	if (some_conditional)
-		barrier->capabilities &= ~PGC_BARRIER_CONCURRENT;
-	return sizes_differ ? fail(ENOTSUP, "a library was built with another PGC_CARD_SIZE") : 0;
-}
-
 const struct barrier_backend software_backend = {
 	.name = "software",
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_CONCURRENT,
 	.open = software_open,
 	.close = software_close,
 	.extend = software_extend,
-	.harvest_begin = software_harvest_begin,
+	.harvest_begin = check_marks,
 	.harvest = software_harvest,
-	.harvest_end = software_harvest_end,
 };

@@ -18,7 +18,7 @@ enum {
 	MAX_BRIDGE = 64, /* chunks that are armed only to join a run, once there are that many */
 };
 
-/* From MAX_BRIDGE, so that every chunk has that many neighbours on each side in the bitmap. */
+/* From MAX_BRIDGE: each has that many neighbours on both sides, within the table's margin. */
 static size_t chunk_of(const pgc_barrier *barrier, uintptr_t address)
 {
 	return address / OS_HUGE_PAGE_SIZE - barrier->base / OS_HUGE_PAGE_SIZE + MAX_BRIDGE;

@@ -79,28 +79,21 @@ static size_t drop(struct uffd *uffd, const uintptr_t *pages, size_t count)
 	return count;
 }
 
-/* The first pages of the range that can come back in one call. */
-static struct uffdio_copy next_copy(const pgc_barrier *barrier, struct range range)
-{
-	const struct uffd *uffd = uffd_of(barrier);
-	size_t first = barrier_page(barrier, range.start), end = barrier_page(barrier, range.end);
-	bool written = bitmap_test(uffd->written, first);
-
-	end = bitmap_next_bit(uffd->written, first, end, written ? ALL_BITS : 0);
-	return (struct uffdio_copy){ .dst = range.start,
-				     .src = (uintptr_t)aside_view(barrier, range.start),
-				     .len = (end - first) << OS_PAGE_SHIFT,
-				     .mode = written ? 0 : UFFDIO_COPY_MODE_WP };
-}
-
 int uffd_copy_back(pgc_barrier *barrier, int faults, struct range *range)
 {
-	size_t limit = SIZE_MAX;
+	const uint64_t *written = uffd_of(barrier)->written;
+	size_t end = barrier_page(barrier, range->end), limit = SIZE_MAX;
 
 	while (range_size(*range)) {
-		struct uffdio_copy copy = next_copy(barrier, *range);
+		/* One call takes pages that are all written, or all clean. */
+		size_t first = barrier_page(barrier, range->start);
+		bool is_written = bitmap_test(written, first);
+		size_t next = bitmap_next_bit(written, first, end, is_written ? ALL_BITS : 0);
+		struct uffdio_copy copy = { .dst = range->start,
+					    .src = (uintptr_t)aside_view(barrier, range->start),
+					    .len = min_size((next - first) << OS_PAGE_SHIFT, limit),
+					    .mode = is_written ? 0 : UFFDIO_COPY_MODE_WP };
 
-		copy.len = min_size(copy.len, limit);
 		ioctl(faults, UFFDIO_COPY, &copy);
 		if (copy.copy > 0)
 			range->start += copy.copy;
