@@ -7,19 +7,16 @@
 
 #include <pagegc.h>
 
-/* No checksum has these values. */
+/* No checksum has these values. A table of zeroes knows nothing. */
 enum { UNKNOWN, CHANGED, FIRST_SUM };
 
 enum { MAX_WARNINGS = 10 };
 
-#define for_each_card(card, barrier, run)                      \
-	for (size_t card = barrier_card(barrier, (run).start); \
-	     (card) < barrier_card(barrier, (run).end); (card)++)
-
-#define for_each_audited_card(card, barrier, pages)       \
-	if ((barrier)->checksums)                         \
-		for_each_tracked_run(run, barrier, pages) \
-			for_each_card(card, barrier, run)
+#define for_each_audited_card(card, barrier, pages)                          \
+	if ((barrier)->checksums)                                            \
+		for_each_tracked_run(run, barrier, pages)                    \
+			for (size_t card = barrier_card(barrier, run.start); \
+			     (card) < barrier_card(barrier, run.end); (card)++)
 
 int audit_open(pgc_barrier *barrier)
 {
@@ -54,10 +51,12 @@ static uint32_t checksum(const pgc_barrier *barrier, size_t card)
 	return max_size((uint32_t)sum, FIRST_SUM);
 }
 
-void audit_forget(pgc_barrier *barrier, struct range pages)
+void audit_forget(pgc_barrier *barrier, struct range range)
 {
-	for_each_audited_card(card, barrier, pages)
-		barrier->checksums[card] = UNKNOWN;
+	size_t first = barrier_card(barrier, range.start), end = barrier_card(barrier, range.end);
+
+	if (barrier->checksums)
+		os_discard(&barrier->checksums[first], left_of(end, first) * sizeof(uint32_t));
 }
 
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end)
@@ -65,8 +64,7 @@ void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end)
 	struct range cards = { start, align_up(end, (size_t)1 << barrier->card_shift) };
 
 	if (barrier->checksums && !(barrier->capabilities & PGC_BARRIER_PLAIN_STORES))
-		for_each_card(card, barrier, cards)
-			barrier->checksums[card] = UNKNOWN;
+		audit_forget(barrier, cards);
 }
 
 void audit_remember(pgc_barrier *barrier, struct range pages)
@@ -88,21 +86,18 @@ void audit_compare(pgc_barrier *barrier, struct range pages)
 			sums[card] = CHANGED;
 }
 
-static void complain(pgc_barrier *barrier, void *card)
-{
-	if (barrier->capabilities & PGC_BARRIER_PLAIN_STORES)
-		fatal("audit: the card at %p changed, and barrier %s did not report it", card,
-		      barrier->backend->name);
-	/* Not fatal: a thread that was stopped between its store and its mark looks the same. */
-	if (barrier->audit_warnings++ < MAX_WARNINGS)
-		print_notice("audit: a pointer in the card at %p changed with no mark; "
-			     "is a PGC_STORE missing?",
-			     card);
-}
-
 void audit_check(pgc_barrier *barrier, const uint64_t *cards)
 {
-	for_each_audited_card(card, barrier, barrier->range)
-		if (barrier->checksums[card] == CHANGED && !bitmap_test(cards, card))
-			complain(barrier, card_address(barrier, card));
+	for_each_audited_card(card, barrier, barrier->range) {
+		if (barrier->checksums[card] != CHANGED || bitmap_test(cards, card))
+			continue;
+		if (barrier->capabilities & PGC_BARRIER_PLAIN_STORES)
+			fatal("audit: the card at %p changed, and barrier %s did not report it",
+			      card_address(barrier, card), barrier->backend->name);
+		/* Not fatal: a thread stopped between its store and its mark looks the same. */
+		if (barrier->audit_warnings++ < MAX_WARNINGS)
+			print_notice("audit: a pointer in the card at %p changed with no mark; "
+				     "is a PGC_STORE missing?",
+				     card_address(barrier, card));
+	}
 }

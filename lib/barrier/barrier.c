@@ -69,10 +69,10 @@ static void destroy(pgc_barrier *barrier)
 
 static int watch_for_forks(pgc_barrier *barrier)
 {
-	barrier->same_process = barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
-	if (!barrier->same_process || madvise(barrier->same_process, OS_PAGE_SIZE, MADV_WIPEONFORK))
+	barrier->process = barrier_own(barrier, os_map(OS_PAGE_SIZE), OS_PAGE_SIZE);
+	if (!barrier->process || madvise(barrier->process, OS_PAGE_SIZE, MADV_WIPEONFORK))
 		return barrier_refused("MADV_WIPEONFORK");
-	*barrier->same_process = true;
+	*barrier->process = getpid();
 	return 0;
 }
 
@@ -87,7 +87,6 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 	}
 	barrier->backend = backend;
 	barrier->state = barrier + 1;
-	barrier->process = getpid();
 	barrier->range = range;
 	barrier->memory = memory ? memory : &barrier->adopted;
 	if (!memory)
@@ -96,7 +95,8 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 	barrier->card_shift = OS_PAGE_SHIFT;
 	barrier->capabilities = backend->capabilities;
 	if (page_set_open(&barrier->tracked, barrier) ||
-	    ((backend->fork_child || backend->recover) && watch_for_forks(barrier)) ||
+	    ((backend->fork_child || backend->recover || backend->open_files) &&
+	     watch_for_forks(barrier)) ||
 	    (backend->fault_cost && hot_pages_open(barrier)) || CALL_IF_ANY(barrier, open)) {
 		destroy(barrier);
 		return NULL;
@@ -107,7 +107,7 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 /* An inherited descriptor acts on the parent: a child that used it would eat the parent's cards. */
 void barrier_notice_fork(pgc_barrier *barrier)
 {
-	if (barrier->same_process && !*barrier->same_process)
+	if (barrier->process && !*barrier->process)
 		barrier_fork_child(barrier);
 }
 
@@ -132,9 +132,10 @@ int barrier_extend(pgc_barrier *barrier, struct range piece)
 	return 0;
 }
 
+/* A child of vfork shares our memory, but not our descriptors. */
 bool barrier_needs_files(const pgc_barrier *barrier)
 {
-	return barrier->backend->open_files && barrier->process == getpid();
+	return barrier->backend->open_files && *barrier->process == getpid();
 }
 
 void barrier_open_files(pgc_barrier *barrier)
@@ -163,13 +164,12 @@ void barrier_fork_child(pgc_barrier *barrier)
 {
 	KEEP_ERRNO;
 
-	if (barrier->same_process)
-		*barrier->same_process = true;
+	if (barrier->process)
+		*barrier->process = getpid();
 	if (barrier->backend->fork_child)
 		barrier->backend->fork_child(barrier);
 	barrier->blind = true;
 	barrier->aside.warm = false;
-	barrier->process = getpid();
 	/* The rest waits for a harvest, which many children never make. This cannot wait. */
 	barrier_open_files(barrier);
 }
@@ -346,30 +346,23 @@ int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 	return 0;
 }
 
-static void log_cost(pgc_barrier *barrier)
-{
-	pgc_barrier_counters now = barrier->counters, then = barrier->logged;
-	uint64_t scanned = now.cards_scanned - then.cards_scanned;
-	uint64_t useful = now.cards_with_pointers - then.cards_with_pointers;
-
-	event_note("gc,barrier",
-		   "Barrier %s: %" PRIu64 " faults, %" PRIu64 " of %zu cards in %" PRIu64
-		   "us, %" PRIu64 "K scanned, %" PRIu64 "%% with pointers",
-		   barrier->backend->name, now.faults - then.faults,
-		   now.cards_harvested - then.cards_harvested,
-		   barrier->tracked.count << (OS_PAGE_SHIFT - barrier->card_shift),
-		   (now.harvest_ns - then.harvest_ns) / NS_PER_US,
-		   (now.bytes_scanned - then.bytes_scanned) / KIB,
-		   scanned ? 100 * useful / scanned : 0);
-	barrier->logged = now;
-}
-
 void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers)
 {
-	barrier->counters.cards_scanned += cards_scanned;
-	barrier->counters.bytes_scanned += cards_scanned << barrier->card_shift;
-	barrier->counters.cards_with_pointers += cards_with_pointers;
-	log_cost(barrier);
+	pgc_barrier_counters *now = &barrier->counters, *then = &barrier->logged;
+	size_t bytes_scanned = cards_scanned << barrier->card_shift;
+
+	now->cards_scanned += cards_scanned;
+	now->bytes_scanned += bytes_scanned;
+	now->cards_with_pointers += cards_with_pointers;
+	event_note("gc,barrier",
+		   "Barrier %s: %" PRIu64 " faults, %" PRIu64 " of %zu cards in %" PRIu64
+		   "us, %zuK scanned, %zu%% with pointers",
+		   barrier->backend->name, now->faults - then->faults,
+		   now->cards_harvested - then->cards_harvested,
+		   barrier->tracked.count << (OS_PAGE_SHIFT - barrier->card_shift),
+		   (now->harvest_ns - then->harvest_ns) / NS_PER_US, bytes_scanned / KIB,
+		   cards_scanned ? 100 * cards_with_pointers / cards_scanned : 0);
+	*then = *now;
 }
 
 unsigned int barrier_fault_cost(const pgc_barrier *barrier)

@@ -8,8 +8,8 @@
 
 #include "os/reservation.h"
 
-/* pgc_barrier_open for the mapped part. The barrier's tables grow with the reservation. */
-pgc_barrier *barrier_open_growing(const char *name, struct reservation *memory);
+/* pgc_barrier_open, unchecked. With `memory`, the range is its mapped part, and may grow. */
+pgc_barrier *barrier_open(const char *name, struct range range, struct reservation *memory);
 /*
  * The reservation has just grown by this piece. Like pgc_barrier_release, it may be called beside
  * the read barrier's calls. Returns 0, or -1 through fail(): the piece must then be unmapped.

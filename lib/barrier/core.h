@@ -10,9 +10,9 @@
 /* pgc_barrier_open for one back end, without checks, experiment or log. `memory` may be NULL. */
 pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
 			    struct reservation *memory);
-/* Runs `trial` on a barrier over that many scratch pages. Both return 0, or -1 through fail(). */
-int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
-		       int (*trial)(pgc_barrier *barrier));
+/* Runs `trial` on a barrier over a few scratch pages. Both return 0, or -1 through fail(). */
+enum { TRIAL_PAGES = 4 };
+int barrier_experiment(const struct barrier_backend *backend, int (*trial)(pgc_barrier *barrier));
 
 /* Frees what it has come to own since `owned_count` had this value. */
 void barrier_free_since(pgc_barrier *barrier, size_t owned_count);
@@ -23,7 +23,7 @@ int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct 
 
 /* The first half of pgc_barrier_trap_reads, without checks or experiment. */
 int reads_open(pgc_barrier *barrier);
-int reads_experiment(const struct barrier_backend *backend);
+int reads_try_round(pgc_barrier *barrier);
 /* NULL unless the address is in a revoked page. */
 void *reads_view(const pgc_barrier *barrier, uintptr_t address);
 /* Restores whatever is still revoked. */
@@ -48,7 +48,7 @@ int hot_pages_watch(pgc_barrier *barrier, struct range run);
  * Until it is opened, the other calls do nothing.
  */
 int audit_open(pgc_barrier *barrier);
-void audit_forget(pgc_barrier *barrier, struct range pages);
+void audit_forget(pgc_barrier *barrier, struct range range);
 void audit_remember(pgc_barrier *barrier, struct range pages);
 void audit_compare(pgc_barrier *barrier, struct range pages);
 void audit_check(pgc_barrier *barrier, const uint64_t *cards);

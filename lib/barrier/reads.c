@@ -39,7 +39,8 @@ int barrier_offer_reads(pgc_barrier *barrier)
 	if (!barrier->backend->reads)
 		return fail(ENOTSUP, "barrier %s cannot trap reads", barrier->backend->name);
 	barrier_notice_fork(barrier);
-	if (barrier->traps_reads || (!reads_experiment(barrier->backend) && !reads_open(barrier)))
+	if (barrier->traps_reads ||
+	    (!barrier_experiment(barrier->backend, reads_try_round) && !reads_open(barrier)))
 		return 0;
 	return fail(errno, "barrier %s cannot trap reads: %s", barrier->backend->name,
 		    last_failure());

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { TOUCHED, WRITTEN, FRESH, TRIAL_PAGES };
+enum { TOUCHED, WRITTEN, FRESH };
 enum { BEFORE = 1, REPAIRED, LAST_BYTE = OS_PAGE_SIZE - 1 };
 
 #define PATIENCE_NS (30 * NS_PER_SECOND)
@@ -62,7 +62,7 @@ static int serve_round(struct trial *trial)
 	return 0;
 }
 
-static int try_round(pgc_barrier *barrier)
+int reads_try_round(pgc_barrier *barrier)
 {
 	struct trial trial = { .barrier = barrier, .pages = (void *)barrier->range.start };
 	uint64_t cards[TRIAL_PAGES] = { 0 };
@@ -87,9 +87,4 @@ static int try_round(pgc_barrier *barrier)
 	    !bitmap_test(cards, barrier_card(barrier, (uintptr_t)list[WRITTEN])))
 		return fail(ENOTSUP, "a restored page lost its contents or its card");
 	return 0;
-}
-
-int reads_experiment(const struct barrier_backend *backend)
-{
-	return barrier_experiment(backend, TRIAL_PAGES, try_round);
 }

@@ -21,7 +21,7 @@ static const struct barrier_backend *const backends[] = {
 #define MAX_RANGE (64 * TIB)
 
 /* The experiment's pages. */
-enum { LEFT_ALONE, STORED_TO, FILLED_BY_KERNEL, FIRST_TOUCHED, TRIAL_PAGES };
+enum { LEFT_ALONE, STORED_TO, FILLED_BY_KERNEL, FIRST_TOUCHED };
 
 const char *pgc_barrier_list(size_t index)
 {
@@ -55,10 +55,9 @@ static int try_writes(pgc_barrier *barrier)
 	return 0;
 }
 
-int barrier_experiment(const struct barrier_backend *backend, size_t page_count,
-		       int (*trial)(pgc_barrier *barrier))
+int barrier_experiment(const struct barrier_backend *backend, int (*trial)(pgc_barrier *barrier))
 {
-	size_t size = page_count * OS_PAGE_SIZE;
+	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
 	void *pages = os_map(size);
 
 	if (!pages)
@@ -80,7 +79,7 @@ static pgc_barrier *open_backend(const struct barrier_backend *backend, struct r
 	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
 
 	if ((backend->capabilities & relies_on_kernel) == relies_on_kernel &&
-	    barrier_experiment(backend, TRIAL_PAGES, try_writes))
+	    barrier_experiment(backend, try_writes))
 		return NULL;
 	return barrier_create(backend, range, memory);
 }
@@ -124,24 +123,17 @@ static pgc_barrier *open_named(const char *name, struct range range, struct rese
 	return NULL;
 }
 
-/* A program that has a range of its own may never call pgc_init. */
-static int start_audit_if_asked(pgc_barrier *barrier)
-{
-	struct options asked = options;
-
-	if (options_parse(&asked, secure_getenv("PAGEGC_OPTIONS")))
-		return -1;
-	return asked.audit ? audit_open(barrier) : 0;
-}
-
-static pgc_barrier *open_and_log(const char *name, struct range range, struct reservation *memory)
+pgc_barrier *barrier_open(const char *name, struct range range, struct reservation *memory)
 {
 	uint64_t started = os_now_ns();
 	pgc_barrier *barrier = open_named(name ? name : "auto", range, memory);
+	struct options asked = options;
 
 	if (!barrier)
 		return NULL;
-	if (start_audit_if_asked(barrier)) {
+	/* A program that has a range of its own may never call pgc_init. */
+	if (options_parse(&asked, secure_getenv("PAGEGC_OPTIONS")) ||
+	    (asked.audit && audit_open(barrier))) {
 		pgc_barrier_close(barrier);
 		return NULL;
 	}
@@ -166,10 +158,5 @@ pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size)
 		fail(EINVAL, "%zu bytes at %p are not all mapped", size, start);
 		return NULL;
 	}
-	return open_and_log(name, range, NULL);
-}
-
-pgc_barrier *barrier_open_growing(const char *name, struct reservation *memory)
-{
-	return open_and_log(name, memory->mapped, memory);
+	return barrier_open(name, range, NULL);
 }

@@ -97,7 +97,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 	*header_at(heap.memory->origin) = 0;
 	os_prefer_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 
-	heap.barrier = barrier_open_growing(options.barrier, heap.memory);
+	heap.barrier = barrier_open(options.barrier, heap.memory->mapped, heap.memory);
 	if (!heap.barrier) {
 		heap_close();
 		return -1;
