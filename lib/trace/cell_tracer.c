@@ -214,13 +214,9 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
-static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
-				     trace_visitor *unused, void *state)
+static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, struct pusher *pusher,
+				    uintptr_t entry)
 {
-	struct tracer *tracer = state;
-
-	(void)unused;
-	tracer->top = &pusher->top;
 	if (!tracer->young_pages && entry & EDGE) {
 		size_t offset = target_of_entry(entry) - tracer->base;
 
@@ -263,6 +259,17 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 		words ^= bit_mask(word);
 		reach_value(tracer, slot_load_at(entry, word), page->scan != SCAN_ALL);
 	}
+}
+
+static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
+				     trace_visitor *unused, void *state)
+{
+	struct tracer *tracer = state;
+
+	(void)unused;
+	tracer->top = &pusher->top;
+	scan_entry(tracer, gray, pusher, entry);
+	tracer->top = NULL;
 }
 
 static no_inline void drain_young(struct gray *gray)
