@@ -106,7 +106,6 @@ const struct collector *sticky_collector(const struct collector *like)
 			.eden_rule = EDEN_FITS_PAUSE,
 			.survivors = SURVIVORS_NONE,
 			.has_eden_floor = true,
-			.outgrows_cache = true,
 			.grows_on_demand = true,
 			.marks_cheaply = true,
 			.trusts_growth = true,

@@ -15,12 +15,6 @@
 /* Eden shrinks while young pauses take less than the first share, and grows above the second. */
 #define SHRINKING_SHARE 0.05
 #define GROWING_SHARE 0.10
-/*
- * An eden that misses the cache costs the program about so much for each byte. Where pauses cost
- * more than that, a far smaller share of the time is worth a larger one.
- */
-#define COLD_NS_PER_BYTE 0.04
-#define COLD_SHARE_FACTOR 4
 #define CACHED_EDEN (6 * MIB)
 
 enum { DEFAULT_SURVIVOR_RATIO = 8, FIRST_RETRY = 4, LAST_RETRY = 64 };
@@ -82,8 +76,6 @@ static void adapt_eden(struct policy *policy, const struct measurements *now,
 	double share =
 		(pause_ns + later_ns) / (double)(now->now_ns - policy->adaptive.last_young_ns);
 
-	if (policy->traits.outgrows_cache && pause_ns > COLD_NS_PER_BYTE * (double)sample->eden)
-		share *= COLD_SHARE_FACTOR;
 	forecast_add(young_share, share);
 	if (young_share->mean > GROWING_SHARE)
 		policy->adaptive.eden_wanted = max_size(2 * policy->sizes.eden_size, CACHED_EDEN);

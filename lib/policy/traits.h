@@ -38,7 +38,6 @@ struct traits {
 	enum eden_rule eden_rule;
 	enum survivor_spaces survivors;
 	bool has_eden_floor; /* the heap grows for an eden that pays for its pauses */
-	bool outgrows_cache; /* eden grows sooner if its pauses cost more than cache misses */
 
 	bool grows_on_demand; /* the capacity follows the old generation between its collections */
 	bool marks_cheaply; /* so time in pauses earns the heap no more room */
