@@ -62,7 +62,6 @@ static void apply(void)
 		.capacity = sizes->capacity,
 		.young_size = sizes->young_size,
 		.old_limit = sizes->old_limit,
-		.kept = sizes->kept,
 		.comfortable = policy.bounds.comfortable,
 		.overdraft = sizes->overdraft,
 	});

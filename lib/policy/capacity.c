@@ -50,16 +50,6 @@ static size_t young_needs(const struct policy *policy, size_t most)
 	return min_size(2 * policy->eden.most + policy->capacity.planned / 16, most);
 }
 
-/* Estimates of the live data waver, and memory that goes back is dear to touch again. */
-static void keep_memory(struct policy *policy)
-{
-	struct sizes *sizes = &policy->sizes;
-
-	if (sizes->capacity > sizes->kept || sizes->capacity < sizes->kept / 4 * 3 ||
-	    sizes->kept > policy->bounds.comfortable)
-		sizes->kept = sizes->capacity;
-}
-
 static void size_young_generation(struct policy *policy, size_t old)
 {
 	struct sizes *sizes = &policy->sizes;
@@ -89,7 +79,6 @@ static void size_young_generation(struct policy *policy, size_t old)
 	sizes->old_limit = policy->traits.grows_on_demand ?
 				   old + share :
 				   left_of(sizes->capacity, sizes->young_size);
-	keep_memory(policy);
 }
 
 static void divide_young_generation(struct policy *policy, size_t survivor_used)
@@ -231,7 +220,6 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(policy, now, live, needed, max_size(left_of(live + room, needed), room / 2),
 		  capacity_hard_limit(policy));
-	keep_memory(policy);
 }
 
 void policy_start(struct policy *policy, const struct measurements *now)

@@ -41,7 +41,6 @@ struct sizes {
 	unsigned int tenuring_threshold;
 	size_t traced; /* the live data that the last marking or full collection found */
 	size_t old_limit; /* a larger footprint takes a collection first */
-	size_t kept; /* free memory may stay while the heap, with it, is no larger */
 	size_t overdraft; /* beyond heap-max: see policy_overdraw */
 	size_t expected_promotion; /* of the next young collection */
 	size_t prefaulted; /* of that */

@@ -162,7 +162,7 @@ static void set_budget(const struct space_budget *next)
 	budget = *next;
 	WRITE_ONCE(heap.max_regions,
 		   align_up(policy.max + budget.overdraft, heap.region_size) >> heap.region_shift);
-	regions_set_capacity(budget.kept, budget.young_size, budget.comfortable);
+	regions_set_capacity(budget.capacity, budget.young_size, budget.comfortable);
 }
 
 static void trim(size_t most_bytes)

@@ -47,8 +47,7 @@ struct space_policy {
 struct space_budget {
 	size_t capacity, young_size;
 	size_t old_limit; /* a larger old_footprint takes a collection first */
-	size_t kept; /* free memory may stay while the heap, with it, is no larger */
-	size_t comfortable; /* and a little more may, up to this */
+	size_t comfortable; /* free memory may stay a little past the capacity, up to this */
 	size_t overdraft; /* the heap may pass heap-max by so much */
 };
 

@@ -164,7 +164,7 @@ static double weigh(void)
 static void set_budget(const struct space_budget *budget)
 {
 	cell_pages.budget = *budget;
-	regions_set_capacity(budget->kept, 0, 0);
+	regions_set_capacity(budget->capacity, 0, 0);
 }
 
 /*

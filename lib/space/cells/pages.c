@@ -119,7 +119,8 @@ void cell_pages_release(size_t size, size_t most)
 /* The heap passes its capacity a little, again and again. To follow would not lower the peak. */
 void cell_pages_trim(size_t most)
 {
-	size_t tolerated = min_size(cell_pages.budget.kept / 8 * 9, cell_pages.budget.comfortable);
+	size_t tolerated =
+		min_size(cell_pages.budget.capacity / 8 * 9, cell_pages.budget.comfortable);
 
 	if (cell_pages.bytes + cell_pages.idle > tolerated && cell_pages.idle > tolerated / 8)
 		cell_pages_release(tolerated, most);
@@ -192,8 +193,8 @@ static void occupy(struct pool *pool, struct range pages, bool zeroes)
 		return;
 	bitmap_set_range(touched, pages.start, pages.end);
 	/* Past the capacity, fresh pages take the place of idle ones that did not serve. */
-	if (cell_pages.idle > max_size(FEW_IDLE, cell_pages.budget.kept / 32))
-		cell_pages_release(cell_pages.budget.kept, SIZE_MAX);
+	if (cell_pages.idle > max_size(FEW_IDLE, cell_pages.budget.capacity / 32))
+		cell_pages_release(cell_pages.budget.capacity, SIZE_MAX);
 }
 
 static size_t pages_left(void)
