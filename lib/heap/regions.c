@@ -385,6 +385,7 @@ void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit)
 	/* Spaces end in partly filled regions. Without room for those, every cycle would fault. */
 	enum { PARTLY_FILLED = 4 };
 
+	spin_lock(&pool.lock);
 	pool.capacity = min_size((bytes >> heap.region_shift) + PARTLY_FILLED, heap.max_regions);
 	/*
 	 * Holes and a pause's copies take the heap a little past its capacity, again and again.
@@ -393,6 +394,7 @@ void regions_set_capacity(size_t bytes, size_t young_bytes, size_t limit)
 	pool.tolerated = clamp_size(min_size(pool.capacity * 9 / 8, limit >> heap.region_shift),
 				    pool.capacity, heap.max_regions);
 	pool.young_regions = ((young_bytes + young_bytes / 4) >> heap.region_shift) + PARTLY_FILLED;
+	spin_unlock(&pool.lock);
 }
 
 /* A spare region need not have its memory yet, so nothing goes wrong if the prefault is late. */
