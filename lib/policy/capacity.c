@@ -3,7 +3,6 @@
 #include "policy/parts.h"
 
 #define MIN_YOUNG_SIZE (128 * KIB)
-#define FEW_PREFAULTED (8 * MIB)
 #define TINY_HEAP (2 * MIB)
 /* Of the program's time, if all pages are watched. */
 #define MOST_FAULT_SHARE 0.25
@@ -262,9 +261,6 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 	}
 	divide_young_generation(policy, now->survivor_used);
 	sizes->tenuring_threshold = choose_tenuring_threshold(policy, sample->bytes_by_age);
-	/* Touching much in vain is dear, so only what this collection promoted counts in full. */
-	sizes->prefaulted =
-		min_size(sizes->expected_promotion, max_size(sample->promoted, FEW_PREFAULTED));
 }
 
 void policy_rebound(struct policy *policy, const struct measurements *now, struct bounds wish)

@@ -43,7 +43,6 @@ struct sizes {
 	size_t old_limit; /* a larger footprint takes a collection first */
 	size_t overdraft; /* beyond heap-max: see policy_overdraw */
 	size_t expected_promotion; /* of the next young collection */
-	size_t prefaulted; /* of that */
 	size_t old_goal; /* a cycle should end before the old generation is larger */
 	size_t soft_limit, soft_stretch; /* where it is late, and what is left of the plan there */
 };
