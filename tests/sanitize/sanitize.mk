@@ -45,8 +45,10 @@ sanitize:
 	$(MAKE) -j1 --keep-going test-sanitizers sanitize-address sanitize-thread
 
 # The library's own frames must be real, and the suites leave what they allocate to the exit.
+# The runtime has a pthread_create, so only another name takes ours out of the archive.
 sanitize-address:
-	$(MAKE) -j$$(nproc) O=$(O)/address CC=gcc CFLAGS='$(ADDRESS_FLAGS)' $(O)/address/pagegc \
+	$(MAKE) -j$$(nproc) O=$(O)/address CC=gcc CFLAGS='$(ADDRESS_FLAGS)' \
+		LDFLAGS=-Wl,-u,thrd_create $(O)/address/pagegc \
 		$(addprefix $(O)/address/tests/,soak/soak $(ADDRESS_SUITES))
 	export ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0:allocator_may_return_null=1; \
 		scripts/run-suites $(ADDRESS_SUITES:%=$(O)/address/tests/%) && \
