@@ -31,6 +31,7 @@ lint-scripts:
 
 lint-includes:
 	scripts/check-includes
+	scripts/check-owners
 
 lint-warnings:
 	$(MAKE) O=$(O)/gcc CC=gcc WERROR=1 test-programs
