@@ -187,5 +187,5 @@ int main(void)
 		cmocka_unit_test(growth_ends_at_a_mapping_of_the_program),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

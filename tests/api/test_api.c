@@ -424,5 +424,5 @@ int main(void)
 		cmocka_unit_test(fixed_objects_stay_put_and_are_freed),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

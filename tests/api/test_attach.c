@@ -213,5 +213,5 @@ int main(void)
 		CHILD_TEST(ending_in_a_blocking_region),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -403,7 +403,7 @@ int main(void)
 		cmocka_unit_test(a_pause_between_a_store_and_its_mark_loses_nothing),
 #endif
 	};
-	int failures = cmocka_run_group_tests(software, NULL, NULL);
+	int failures = run_suite(software);
 	const char *name;
 
 	for (size_t i = 0; (name = pgc_barrier_list(i)); i++)

@@ -41,5 +41,5 @@ int main(void)
 		cmocka_unit_test(the_example_keeps_its_snapshot),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -402,5 +402,5 @@ int main(void)
 		cmocka_unit_test(stress_counts_inline_allocations_and_reaches_old_objects),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -192,5 +192,5 @@ int main(void)
 		scratch_test(stress_exposes_misused_addresses),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -476,5 +476,5 @@ int main(void)
 		HEAP_TEST(bad_input_changes_nothing),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

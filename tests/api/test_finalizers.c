@@ -232,5 +232,5 @@ int main(void)
 		LIFETIME_TEST(the_program_hears_of_a_full_heap, "heap-max=4m", true),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

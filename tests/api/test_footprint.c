@@ -382,5 +382,5 @@ int main(void)
 		cmocka_unit_test(a_graph_that_overflows_the_mark_stacks),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

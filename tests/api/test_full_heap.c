@@ -409,5 +409,5 @@ int main(void)
 		cmocka_unit_test(a_handler_on_top_of_an_allocation_keeps_its_objects),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

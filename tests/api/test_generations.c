@@ -432,5 +432,5 @@ int main(void)
 		cmocka_unit_test(only_the_parallel_collector_adapts_its_spaces),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -585,5 +585,5 @@ int main(void)
 		INSPECTION_TEST(bad_input),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

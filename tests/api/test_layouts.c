@@ -251,5 +251,5 @@ int main(void)
 		LIFETIME_TEST(handles_and_hashes_follow_their_objects, "", false),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

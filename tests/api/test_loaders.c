@@ -230,5 +230,5 @@ int main(void)
 			      "metaspace-max=128k", true),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -217,5 +217,5 @@ int main(void)
 		scratch_test(a_full_disk_costs_lines_until_it_has_room),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -399,5 +399,5 @@ int main(void)
 		cmocka_unit_test(resizes_beside_the_marker),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

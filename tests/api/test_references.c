@@ -521,5 +521,5 @@ int main(void)
 		cmocka_unit_test(reading_during_marking_is_safe),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -184,5 +184,5 @@ int main(void)
 		CHILD_TEST(a_throw_that_a_constructor_waits_for),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

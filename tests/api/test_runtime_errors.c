@@ -134,5 +134,5 @@ int main(void)
 		LIFETIME_TEST(layouts_that_cannot_be, "", true),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -183,5 +183,5 @@ int main(void)
 		HEAP_TEST(nan_boxed_pointers_are_roots),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

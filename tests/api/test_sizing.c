@@ -198,5 +198,5 @@ int main(void)
 		cmocka_unit_test(closing_gaps_does_not_lift_the_overhead_limit),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -447,5 +447,5 @@ int main(void)
 		cmocka_unit_test(counters_outlive_descriptor_and_main_thread),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

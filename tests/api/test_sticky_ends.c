@@ -294,5 +294,5 @@ int main(void)
 		STICKY_TEST(the_first_untyped_object_among_threads, "young-size=1m,verify=1"),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -320,5 +320,5 @@ int main(void)
 		scratch_test(a_growing_service_is_not_stalled),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -74,5 +74,5 @@ int main(void)
 		scratch_test(errors_name_their_cause),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -62,5 +62,5 @@ int main(void)
 		cmocka_unit_test(software_cards),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

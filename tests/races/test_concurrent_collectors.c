@@ -363,5 +363,5 @@ int main(void)
 		cmocka_unit_test(a_remark_waits_for_one_young_collection_at_most),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

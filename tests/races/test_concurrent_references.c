@@ -416,5 +416,5 @@ int main(void)
 		cmocka_unit_test(getters_race_with_cycles),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

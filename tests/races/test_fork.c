@@ -253,5 +253,5 @@ int main(int argc, char **argv)
 	/* The library has unblocked the signal by now, and it would have been fatal. */
 	if (argc == 2 && !strcmp(argv[1], "after-exec"))
 		return stop_is_pending();
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

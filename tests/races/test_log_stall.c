@@ -297,5 +297,5 @@ int main(void)
 		scratch_test(lines_go_through_io_uring),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

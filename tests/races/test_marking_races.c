@@ -341,5 +341,5 @@ int main(void)
 		cmocka_unit_test(marking_ends_without_a_barrier),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

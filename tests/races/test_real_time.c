@@ -210,5 +210,5 @@ int main(void)
 		REAL_TIME_TEST(a_slice_waits_for_the_thread_that_ends_it),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -415,7 +415,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_step_revokes_a_bounded_number_of_pages),
 	};
-	int failures = cmocka_run_group_tests(tests, NULL, NULL);
+	int failures = run_suite(tests);
 
 	relocation = "auto";
 	expect = expect_success;

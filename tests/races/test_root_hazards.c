@@ -349,5 +349,5 @@ int main(void)
 		HEAP_TEST(dlopen_and_dlclose_among_collections),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -295,5 +295,5 @@ int main(void)
 		cmocka_unit_test(verify_names_a_dropped_card),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -68,5 +68,5 @@ int main(void)
 		cmocka_unit_test(the_module_in_a_guest),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

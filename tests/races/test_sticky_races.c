@@ -369,5 +369,5 @@ int main(void)
 		REFERENCE_TEST(add_finalizers_to_white_objects),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

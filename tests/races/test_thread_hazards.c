@@ -496,5 +496,5 @@ int main(void)
 		cmocka_unit_test(a_program_that_loads_the_library_late),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -488,5 +488,5 @@ int main(void)
 		cmocka_unit_test(a_pointer_that_arrives_in_a_pause_has_a_card),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

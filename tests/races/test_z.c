@@ -489,5 +489,5 @@ int main(void)
 		cmocka_unit_test(four_terabytes_cost_only_what_is_used),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -139,7 +139,7 @@ int run_on_barrier(const char *name, const struct barrier_case *cases, size_t co
 	struct trial trials[count];
 
 	if (!runs_here(name))
-		return cmocka_run_group_tests(absent, NULL, NULL);
+		return run_suite(absent);
 	for (size_t i = 0; i < count; i++) {
 		trials[i] = (struct trial){ .barrier = name, .body = cases[i].body, .run = run };
 		snprintf(trials[i].title, sizeof(trials[i].title), "%s: %s", name, cases[i].title);
@@ -147,7 +147,7 @@ int run_on_barrier(const char *name, const struct barrier_case *cases, size_t co
 						.test_func = run_trial,
 						.initial_state = &trials[i] };
 	}
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }
 
 long page_faults(void)

@@ -349,5 +349,5 @@ int main(void)
 		cmocka_unit_test(the_doctor_names_what_a_filter_must_allow),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

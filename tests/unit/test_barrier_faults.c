@@ -234,5 +234,5 @@ int main(void)
 		cmocka_unit_test(mprotect_gets_by_when_the_program_used_up_the_mappings),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

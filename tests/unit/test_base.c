@@ -250,5 +250,5 @@ int main(void)
 		cmocka_unit_test(filters_agree_with_plain_comparisons),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

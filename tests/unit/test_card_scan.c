@@ -106,5 +106,5 @@ int main(void)
 		cmocka_unit_test(no_reader_eats_the_cards_of_another),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -367,5 +367,5 @@ int main(void)
 		CASE(tables_shrink),
 	};
 
-	return cmocka_run_group_tests_name("cell revival", tests, NULL, NULL);
+	return run_suite(tests);
 }

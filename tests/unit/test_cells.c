@@ -516,5 +516,5 @@ int main(void)
 		cmocka_unit_test(verify_notices_a_lost_card),
 	};
 
-	return cmocka_run_group_tests_name("cells", tests, NULL, NULL);
+	return run_suite(tests);
 }

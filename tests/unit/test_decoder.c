@@ -405,5 +405,5 @@ int main(void)
 		cmocka_unit_test(no_opcode_gets_a_wrong_length),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -453,5 +453,5 @@ int main(void)
 		cmocka_unit_test(any_instruction_of_libc_with_any_registers),
 	};
 
-	return derived_init() != 0 || cmocka_run_group_tests(tests, NULL, NULL);
+	return derived_init() != 0 || run_suite(tests);
 }

@@ -258,5 +258,5 @@ int main(void)
 		cmocka_unit_test(the_heap_fits_a_real_cgroup),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

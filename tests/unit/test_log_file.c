@@ -319,5 +319,5 @@ int main(void)
 		scratch_test(an_idle_log_sleeps),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

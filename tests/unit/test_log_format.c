@@ -358,5 +358,5 @@ int main(void)
 		scratch_test(threads_may_be_stopped_inside_a_note),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

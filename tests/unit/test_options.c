@@ -289,5 +289,5 @@ int main(void)
 		cmocka_unit_test(the_ends_of_each_range_work),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

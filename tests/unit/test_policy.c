@@ -524,5 +524,5 @@ int main(void)
 		cmocka_unit_test(the_overhead_limit_refuses_only_a_leak_that_thrashes),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

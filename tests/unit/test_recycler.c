@@ -224,5 +224,5 @@ int main(void)
 		cmocka_unit_test(a_little_past_the_capacity_keeps_its_memory),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

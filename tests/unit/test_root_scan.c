@@ -590,5 +590,5 @@ int main(void)
 		CHILD_TEST(an_argument_until_its_thread_runs),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -112,5 +112,5 @@ int main(void)
 		CHILD_TEST(a_child_starts_its_own_thread),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -330,5 +330,5 @@ int main(void)
 			    "finalizer-thread=0,young-size=16m,marking-trigger=100," POISONED),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -163,5 +163,5 @@ int main(void)
 		cmocka_unit_test(a_thief_gets_adjacent_slots_of_an_array),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }

@@ -232,5 +232,5 @@ int main(void)
 	for (size_t i = 0; i < STACK_WORDS; i++)
 		stack[i] = random_address(3);
 	elf_version(EV_CURRENT);
-	return unwind_init() != 0 || cmocka_run_group_tests(tests, NULL, NULL);
+	return unwind_init() != 0 || run_suite(tests);
 }

@@ -337,5 +337,5 @@ int main(void)
 		CHILD_TEST(forks_among_stops),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return run_suite(tests);
 }
