@@ -26,7 +26,10 @@ static size_t freed_under_lock; /* bytes, ever */
  * What one thread frees must serve another even if no collection ever comes, so there are shared
  * lists, under the heap lock. The second word of a list's first cell is the next list's complement.
  */
-static uintptr_t shared[CELL_BINS];
+static struct {
+	uintptr_t lists[CELL_BINS];
+	bool is_in_use;
+} shared;
 
 static uintptr_t *links_of(uintptr_t freed_cell)
 {
@@ -82,7 +85,8 @@ static void retire(struct cell_cursor *cursor)
 
 void cell_caches_retire(void)
 {
-	memset(shared, 0, sizeof(shared));
+	if (shared.is_in_use)
+		memset(&shared, 0, sizeof(shared));
 	for (struct cell_cache *cache = caches; cache; cache = cache->next) {
 		for_each_set_bit(bin, cache->in_use, 0, CELL_BINS) {
 			retire(&cache->cursors[bin]);
@@ -235,11 +239,11 @@ void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
 
 static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
 {
-	uintptr_t first = shared[bin];
+	uintptr_t first = shared.lists[bin];
 
 	if (!first)
 		return false;
-	shared[bin] = ~links_of(first)[1];
+	shared.lists[bin] = ~links_of(first)[1];
 	links_of(first)[1] = 0;
 	cursor->freed = first;
 	return true;
@@ -302,10 +306,14 @@ static bool give_back(struct range cell)
 	return cell_cache->surplus > MAX_SURPLUS;
 }
 
-static void share_list(unsigned int bin, uintptr_t first)
+static void share_list(uintptr_t first)
 {
-	links_of(first)[1] = ~shared[bin];
-	shared[bin] = first;
+	const struct cell_page *page = cell_page_of(first);
+	uintptr_t *lists = &shared.lists[page->bin];
+
+	links_of(first)[1] = ~*lists;
+	*lists = first;
+	shared.is_in_use = true;
 }
 
 static void share_surplus(void)
@@ -314,7 +322,7 @@ static void share_surplus(void)
 		struct cell_cursor *cursor = &cell_cache->cursors[bin];
 
 		if (cursor->freed)
-			share_list(bin, cursor->freed);
+			share_list(cursor->freed);
 		cursor->freed = 0;
 	}
 	cell_cache->surplus = 0;
@@ -328,7 +336,7 @@ static void free_under_lock(struct range cell)
 	if (bin_is_cached(page->bin)) {
 		if (recycle(cell, page)) {
 			*links_of(cell.start) = ~(uintptr_t)0;
-			share_list(page->bin, cell.start);
+			share_list(cell.start);
 		}
 	} else if (page->inverse || !cards_are_recorded(&cycle_cards)) {
 		cell_destroy(cell);
