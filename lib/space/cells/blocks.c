@@ -45,9 +45,8 @@ static force_inline void describe(size_t block, size_t count, struct cell_page p
 		bitmap_set(cells.client_blocks, block);
 }
 
-/* Lists adjacent ones, for `bytes` at most unless one is more. Returns false if there is no room.
- */
-static bool make_blocks(unsigned int index, size_t bytes)
+/* Adjacent ones, for `bytes` at most unless one is more; or none. */
+static struct range make_blocks(unsigned int index, size_t bytes)
 {
 	const struct cell_bin *bin = &cells.bins[index];
 	const struct cell_page page = { .granules = bin->granules,
@@ -58,11 +57,9 @@ static bool make_blocks(unsigned int index, size_t bytes)
 	struct range pages = cell_pages_take(bin->scan, bin->pages,
 					     max_size(bytes >> OS_PAGE_SHIFT, bin->pages), false);
 
-	for (size_t end = pages.end; end > pages.start; end -= bin->pages) {
-		describe(end - bin->pages, bin->pages, page);
-		push_block(end - bin->pages, cells.kinds[bin->kind].is_permanent ? 0 : bin->span);
-	}
-	return pages.end;
+	for (size_t block = pages.start; block < pages.end; block += bin->pages)
+		describe(block, bin->pages, page);
+	return pages;
 }
 
 static struct cell_bin *defined_bin(unsigned int index)
@@ -101,13 +98,8 @@ static force_inline size_t claim(size_t block, size_t span)
 	return count;
 }
 
-size_t cell_claim_blocks(unsigned int index, size_t bytes)
+static size_t claim_listed(struct cell_bin *bin, size_t bytes)
 {
-	struct cell_bin *bin = defined_bin(index);
-
-	if (!bin->first_listed && !make_blocks(index, bytes))
-		return 0;
-
 	size_t first = bin->first_listed, last, granules = 0;
 
 	do {
@@ -119,6 +111,29 @@ size_t cell_claim_blocks(unsigned int index, size_t bytes)
 	cell_space.listed = left_of(cell_space.listed, granules * GRANULE);
 	count_allocation(granules, true);
 	return first;
+}
+
+size_t cell_claim_blocks(unsigned int index, size_t bytes)
+{
+	struct cell_bin *bin = defined_bin(index);
+
+	if (bin->first_listed)
+		return claim_listed(bin, bytes);
+
+	struct range pages = make_blocks(index, bytes);
+	size_t granules = 0;
+
+	if (!pages.end)
+		return 0;
+	cell_pages_expect_stores(pages.start);
+	cell_pages_expect_stores(pages.end - 1);
+	for (size_t block = pages.start, next; block < pages.end; block = next) {
+		next = block + bin->pages;
+		granules += claim(block, bin->span);
+		cells.blocks[block].next = next < pages.end ? next : 0;
+	}
+	count_allocation(granules, true);
+	return pages.start;
 }
 
 void cell_unclaim(struct range granules)
@@ -144,8 +159,15 @@ static size_t find_permanent(unsigned int index)
 {
 	struct cell_bin *bin = defined_bin(index);
 
-	for (; bin->first_listed || make_blocks(index, 0); pop_block(bin)) {
-		struct range granules = block_granules(bin->first_listed);
+	for (;; pop_block(bin)) {
+		size_t block = bin->first_listed;
+
+		if (!block && !(block = make_blocks(index, 0).start))
+			return 0;
+		if (!bin->first_listed)
+			push_block(block, 0);
+
+		struct range granules = block_granules(block);
 		size_t first = bitmap_next_clear(cells.used, granules.start, granules.end);
 
 		if (first == granules.end)
@@ -155,7 +177,6 @@ static size_t find_permanent(unsigned int index)
 						   object_at(first + bin->granules) });
 		return first;
 	}
-	return 0;
 }
 
 static size_t pages_for_large(size_t size)
