@@ -12,13 +12,18 @@
 
 _Static_assert(sizeof(struct counters_page) <= OS_PAGE_SIZE, "the counters fit a page");
 
+#define CHECK_FILE_EVERY_NS (100 * NS_PER_MS)
+
 /* Serves this process alone until there is a file, and whenever there can be none. */
 static struct counters_page private_page;
 static struct counters_page *page = &private_page;
 static struct descriptor file;
+static uint64_t file_checked_ns;
 
 /* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
 static struct snapshot latest;
+/* How many of the page's two snapshots differ from `latest` in more than their usage. */
+static unsigned int outdated_snapshots;
 static bool started;
 
 static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
@@ -33,7 +38,12 @@ static void publish(void)
 
 	/* A reader that sees a later store must also see the sequence that retired `next`. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	*next = latest;
+	if (unlikely(outdated_snapshots)) {
+		outdated_snapshots--;
+		*next = latest;
+	}
+	next->heap = latest.heap;
+	memcpy(next->spaces, latest.spaces, sizeof(latest.spaces));
 	store_release(page->sequence, page->sequence + 1);
 }
 
@@ -109,6 +119,7 @@ void counters_start(const struct heap_description *description, const struct hea
 		copy_name(latest.space_names[i], usage->spaces[i].name);
 		latest.space_roles[i] = usage->spaces[i].role;
 	}
+	outdated_snapshots = 2;
 	event_usage(usage);
 	share();
 	store_release(started, true);
@@ -127,21 +138,28 @@ void counters_fork_child(void)
 void counters_pause_begin(const char *cause)
 {
 	copy_name(latest.current_cause, cause);
+	outdated_snapshots = 2;
 	publish();
 }
 
 void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usage *after)
 {
+	uint64_t now = os_now_ns();
+
 	latest.pauses[kind].count++;
 	latest.pauses[kind].ns += ns;
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
 	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
 	copy_name(latest.current_cause, NULL);
+	outdated_snapshots = 2;
 	event_usage(after);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */
-	if (!descriptor_is_ours(&file))
-		share();
+	if (now - file_checked_ns >= CHECK_FILE_EVERY_NS) {
+		file_checked_ns = now;
+		if (!descriptor_is_ours(&file))
+			share();
+	}
 }
 
 void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns)
