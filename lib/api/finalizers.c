@@ -3,7 +3,6 @@
 #include "api/descriptor_pressure.h"
 #include "api/objects.h"
 #include "base/options.h"
-#include "os/os.h"
 #include "thread/service.h"
 
 #include <stdlib.h>

@@ -12,7 +12,6 @@
 #include "api/table.h"
 #include "api/objects.h"
 #include "concurrent/weak_cycle.h"
-#include "os/os.h"
 
 enum { MIN_BUCKET_BITS = 3 };
 

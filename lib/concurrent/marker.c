@@ -5,7 +5,6 @@
 #include "concurrent/marker.h"
 #include "concurrent/weak_cycle.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"

@@ -9,7 +9,6 @@
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "heap/cards.h"
-#include "heap/regions.h"
 #include "os/loader.h"
 #include "os/os.h"
 #include "policy/compaction.h"

@@ -6,7 +6,6 @@
  */
 #include "interpose/interpose.h"
 #include "barrier/barrier.h"
-#include "os/os.h"
 #include "thread/world.h"
 
 enum { LOCK_TRIES = 1000 };

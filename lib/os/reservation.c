@@ -149,8 +149,8 @@ bool reservation_grow(struct reservation *reservation, struct range piece)
 	struct range grown = { min_size(mapped.start, piece.start),
 			       max_size(mapped.end, piece.end) };
 
-	ASSERT(piece.start >= reservation->whole.start && piece.end <= reservation->whole.end &&
-	       (piece.start == mapped.end || piece.end == mapped.start));
+	ASSERT(piece.start >= reservation->whole.start && piece.end <= reservation->whole.end);
+	ASSERT((piece.start == mapped.end || piece.end == mapped.start));
 	if (!os_map_at(piece))
 		return false;
 	if (set_mapped(reservation, grown) && reservation_has_headroom(0))

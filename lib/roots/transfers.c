@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What must not move while the kernel works for a thread that is parked in a call. */
 #include "heap/model.h"
-#include "heap/slots.h"
 #include "roots/scan.h"
 #include "thread/waits.h"
 

@@ -7,7 +7,6 @@
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "heap/slots.h"
-#include "os/os.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
 #include "thread/workers.h"

@@ -16,7 +16,7 @@ const char *each_collector[] = { RESTLESS_STICKY,
 
 static const char *picked_collector;
 static const struct CMUnitTest *running;
-static bool has_run, has_left_out;
+static bool has_matched, has_run, has_left_out;
 
 static bool names_picked_collector(const char *options)
 {
@@ -59,25 +59,34 @@ static void run_case(void **state)
 	}
 }
 
+/* At the end, since a suite may have several lists of cases. */
+static void require_a_match(void)
+{
+	if (has_matched)
+		return;
+	fprintf(stderr, "No case has a name like \"%s\"\n", getenv("SUITE_CASES"));
+	_Exit(2);
+}
+
 int run_cases(const struct CMUnitTest *cases, size_t count)
 {
 	const char *collector = getenv("SUITE_COLLECTOR"), *pattern = getenv("SUITE_CASES");
-	int failed = 0, matched = 0;
+	int failed = 0;
 
 	if (!collector && !pattern)
 		return _cmocka_run_group_tests("tests", cases, count, NULL, NULL);
 	if (collector && !pick_collector(collector))
 		return fprintf(stderr, "There is no collector named \"%s\"\n", collector), 2;
+	if (pattern)
+		atexit(require_a_match);
 	for (running = cases; running < cases + count; running++) {
 		struct CMUnitTest one = *running;
 
 		if (pattern && fnmatch(pattern, one.name, 0))
 			continue;
+		has_matched = true;
 		one.test_func = run_case;
 		failed += _cmocka_run_group_tests(one.name, &one, 1, NULL, NULL);
-		matched++;
 	}
-	if (!matched)
-		return fprintf(stderr, "No case has a name like \"%s\"\n", pattern), 2;
 	return failed;
 }
