@@ -130,7 +130,6 @@ int main(void)
 		cmocka_unit_test(a_shortage_at_the_start_is_not_remembered),
 	};
 
-	return run_suite(tests) +
-	       run_on_barrier("uffd", &rounds, 1, run_reads_case) +
+	return run_suite(tests) + run_on_barrier("uffd", &rounds, 1, run_reads_case) +
 	       run_on_barrier("kmod", &rounds, 1, run_reads_case);
 }
