@@ -18,7 +18,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define LARGE_HEAP (64 * MIB)
 #define BRIEF_SCAN (16 * MIB)
 
 enum { MOST_CYCLES_OFF = 8, MOST_ROUNDS = 4, MOST_AWAITED_SCANS = 32 };
@@ -86,28 +85,6 @@ void relocation_select(void)
 		weak_hold_young(relocation_hold);
 }
 
-static bool is_asked_for_all(void)
-{
-	return options.relocation_limit == 100;
-}
-
-/*
- * A repair splits its huge page for good, which slows the program and every harvest of a large
- * heap. That is too dear for a relocation that the next cycle will end before it has gained a
- * region.
- */
-static bool is_futile(void)
-{
-	struct range first = region_range(relocation_set_first());
-	size_t pages = 0;
-
-	if (cards_tracked_bytes() < LARGE_HEAP || is_asked_for_all())
-		return false;
-	for (uintptr_t slice = first.start; slice < first.end; slice += SLICE_SIZE)
-		pages += min_size(referrers_count(slice), MAX_REFERRERS);
-	return policy_relocation_is_late(&policy, pages);
-}
-
 bool step_remember(void)
 {
 	bool restart = cycle_is_first_slice();
@@ -156,8 +133,6 @@ bool step_relocate(void)
 		pace.planning_began_ns = os_now_ns();
 	if (relocation_is_running() && !catch_up(cycle_is_first_slice()))
 		return false;
-	if (relocation_is_running() && !pace.bytes && is_futile())
-		relocation_cut_short();
 	if (pace.is_cut_short)
 		relocate_abandon();
 
@@ -261,7 +236,7 @@ void relocation_cut_short(void)
 {
 	/* Cycles follow each other too fast for the remembered sets to pay off. */
 	pace.last_cycles_off =
-		pace.bytes < heap.region_size && !is_asked_for_all() ?
+		pace.bytes < heap.region_size && options.relocation_limit < 100 ?
 			clamp_size(2 * (size_t)pace.last_cycles_off, 1, MOST_CYCLES_OFF) :
 			0;
 	pace.cycles_off = pace.last_cycles_off;

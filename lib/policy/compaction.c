@@ -81,11 +81,3 @@ size_t policy_regions_to_give_up(const struct policy *policy, const struct measu
 
 	return free < needed + margin ? REGIONS_AT_A_TIME : 0;
 }
-
-bool policy_relocation_is_late(const struct policy *policy, size_t pages)
-{
-	double ns = 2 * (double)pages * policy->costs.ns_per_relocated_page.mean * REST_FACTOR;
-
-	return policy->pacing.sampled_ns &&
-	       ns * policy->pacing.bytes_per_ns.mean > (double)policy->pacing.bytes_until_cycle;
-}

@@ -30,5 +30,3 @@ void policy_after_relocation(struct policy *policy, size_t pages, uint64_t pause
 uint64_t policy_relocation_rest_ns(uint64_t moving_ns, uint64_t planning_ns);
 /* How many regions of the set should go to the sweep, since promotion needs their room. */
 size_t policy_regions_to_give_up(const struct policy *policy, const struct measurements *now);
-/* Whether a cycle would be due before the steps have written to so many pages. */
-bool policy_relocation_is_late(const struct policy *policy, size_t pages);

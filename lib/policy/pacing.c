@@ -49,9 +49,7 @@ bool policy_needs_cycle(struct policy *policy, const struct measurements *now, s
 
 	/* The next chance comes only after another young collection. */
 	footprint += wanted + policy->sizes.expected_promotion;
-	policy->pacing.bytes_until_cycle =
-		left_of(max_size(policy->pacing.floor, left_of(goal, lead)), footprint);
-	return !policy->pacing.bytes_until_cycle;
+	return footprint >= max_size(policy->pacing.floor, left_of(goal, lead));
 }
 
 bool policy_wants_cycle(struct policy *policy, const struct measurements *now, size_t wanted)

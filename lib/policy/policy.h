@@ -104,7 +104,7 @@ struct policy {
 		uint64_t marking_began_ns, patience_ns;
 		uint64_t measured_ns; /* when the live data last was */
 		uint64_t sampled_ns; /* 0 if memory has been freed since */
-		size_t footprint, bytes_until_cycle; /* as of then */
+		size_t footprint; /* as of then */
 		size_t floor; /* below this a cycle would find too little that the last did not */
 	} pacing;
 };
