@@ -60,7 +60,6 @@ const struct collector cms_collector = {
 		.survivors = SURVIVORS_ELASTIC,
 		.grows_on_demand = true,
 		.throttle = THROTTLE_NEAR_CAPACITY,
-		.cycle_wait_share = 0.25,
 	},
 	.is_parallel = true,
 	.is_concurrent = true,

@@ -107,7 +107,6 @@ const struct collector g1_collector = {
 		.survivors = SURVIVORS_ELASTIC,
 		.grows_on_demand = true,
 		.throttle = THROTTLE_NEAR_CAPACITY,
-		.cycle_wait_share = 0.25,
 	},
 	.is_parallel = true,
 	.is_concurrent = true,

@@ -110,7 +110,6 @@ const struct collector *sticky_collector(const struct collector *like)
 			.marks_cheaply = true,
 			.trusts_growth = true,
 			.checks_small_heaps = true,
-			.cycle_wait_share = 0.6,
 		},
 		.collect = collect,
 	};

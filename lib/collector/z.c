@@ -85,7 +85,6 @@ const struct collector z_collector = {
 		.grows_on_demand = true,
 		.prefaults_at_start = true,
 		.throttle = THROTTLE_NEAR_LIMIT,
-		.cycle_wait_share = 0.25,
 	},
 	.is_parallel = true,
 	.is_concurrent = true,

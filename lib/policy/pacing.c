@@ -16,8 +16,8 @@ enum { PUNCTUAL_TRIES = 4 };
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
 	size_t footprint = now->old_footprint;
-	/* What becomes old during a cycle outlives it, so the more does, the later it starts. */
-	size_t wait = (double)left_of(goal, footprint) * policy->traits.cycle_wait_share;
+	/* What becomes old during a cycle outlives it, so most of the room is used first. */
+	size_t wait = left_of(goal, footprint) / 5 * 3;
 	size_t floor = footprint + max_size(wait, left_of(policy->sizes.capacity, footprint) / 16);
 
 	if (policy->pacing.sampled_ns) {

@@ -46,5 +46,4 @@ struct traits {
 	bool prefaults_at_start;
 
 	enum throttle throttle;
-	double cycle_wait_share; /* of the old generation's room, that is used up before a cycle */
 };

@@ -252,9 +252,9 @@ static void a_cycle_starts_in_time_to_reach_its_goal(void **state)
 	} rows[] = {
 		/* The goal is 250 MiB, and the lead half as much again as a marking takes. */
 		{ "collector=cms,heap-slack=300", 20, 220 },
-		{ "collector=cms,heap-slack=300", 60, 160 },
+		{ "collector=cms,heap-slack=300", 30, 205 },
 		/* However late it is, a share of the room is used first. */
-		{ "collector=cms,heap-slack=300", 500, 138 },
+		{ "collector=cms,heap-slack=300", 500, 190 },
 		{ "collector=sticky,heap-slack=300,young-size=1m", 500, 190 },
 		{ "collector=cms,marking-trigger=50", 20, 512 },
 	};
