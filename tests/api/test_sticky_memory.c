@@ -277,9 +277,13 @@ static void grow_a_service(void)
 
 static void a_growing_service_is_not_stalled(void **unused)
 {
+	const char *options = "heap-max=2g,log=gc.log";
+
 	(void)unused;
 	skip_in_guest();
-	expect_success("heap-max=2g,log=gc.log", grow_a_service);
+	if (!suite_wants(options))
+		return;
+	expect_success(options, grow_a_service);
 
 	const char *log = file_text("gc.log");
 
