@@ -10,7 +10,7 @@ WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I.
 # The collector reads the program's objects as words, whatever their types.
 LIBRARY_FLAGS := -fPIC -fno-plt -fvisibility=hidden -fno-strict-aliasing -ftls-model=initial-exec \
-	-fasynchronous-unwind-tables $(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
+	-fasynchronous-unwind-tables -mpopcnt
 LIBRARY_LIBS := -luring -pthread
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 

@@ -38,14 +38,16 @@ pgc_handle *pgc_handle_new(void *object)
 {
 	if (attach_to_heap(__func__))
 		return NULL;
-	HOLD_HEAP_LOCK;
-	if ((!first_free && !add_chunk()) || check_slot_value(__func__, object))
-		return NULL;
 
-	void **slot = first_free;
+	void **slot = NULL;
 
-	first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
-	SET_SLOT(*slot, object);
+	heap_lock();
+	if ((first_free || add_chunk()) && !check_slot_value(__func__, object)) {
+		slot = first_free;
+		first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
+		SET_SLOT(*slot, object);
+	}
+	heap_unlock();
 	return (pgc_handle *)slot;
 }
 

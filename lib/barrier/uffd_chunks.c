@@ -18,6 +18,8 @@ enum {
 	MAX_BRIDGE = 64, /* chunks that are armed only to join a run, once there are that many */
 };
 
+_Static_assert(4 * MAX_BRIDGE <= 8 * TABLE_MARGIN, "chunk_of needs no bounds check");
+
 /* From MAX_BRIDGE: each has that many neighbours on both sides, within the table's margin. */
 static size_t chunk_of(const pgc_barrier *barrier, uintptr_t address)
 {

@@ -70,11 +70,7 @@ static inline bool range_contains(struct range range, uintptr_t address)
 }
 
 /* The bits above a user address may hold a tag, as in a NaN-boxed pointer. */
-#ifdef __x86_64__
 #define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
-#else
-#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
-#endif
 
 static inline uintptr_t address_of(uintptr_t value)
 {

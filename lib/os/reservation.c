@@ -6,7 +6,7 @@
 #define HEADROOM (4 * MIB)
 
 /* The tables lie below the memory, and take less than one part in so many of its size. */
-enum { TABLES_SHARE = 4, TABLE_MARGIN = 64 };
+enum { TABLES_SHARE = 4 };
 
 /* Valgrind and ThreadSanitizer keep most addresses to themselves, but not those around this one. */
 #define LOW_START (32 * GIB)

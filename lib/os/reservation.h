@@ -13,6 +13,8 @@
 #include "os/spinlock.h"
 
 enum { MAX_SIDE_TABLES = 64 };
+/* So many bytes of a table are mapped on either side of the entries in use. */
+enum { TABLE_MARGIN = 64 };
 
 struct side_table {
 	uintptr_t start; /* of the entry for whole.start, which may not be mapped */

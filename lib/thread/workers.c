@@ -189,7 +189,9 @@ bool workers_walk(struct region_walk *walk)
 
 void workers_each_region(unsigned int kinds, void (*visit)(struct region *region))
 {
-	workers_walk(&(struct region_walk){ heap.regions, kinds, visit });
+	bool is_done = workers_walk(&(struct region_walk){ heap.regions, kinds, visit });
+
+	ASSERT(is_done);
 }
 
 void workers_fork_child(void)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "roots/hidden/code.h"
-
-#ifdef __x86_64__
 #include "os/context.h"
 #include "roots/hidden/decode.h"
 #include "roots/words.h"
@@ -104,4 +102,3 @@ bool code_next(struct range *code, unsigned int base, struct code_facts *facts)
 		note_arithmetic(&in, facts);
 	return true;
 }
-#endif

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#ifdef __x86_64__
 #include "roots/hidden/decode.h"
 
 /*
@@ -326,4 +325,3 @@ bool instruction_decode(struct range code, struct instruction *in)
 	return in->form != 'x' && !in->rest.failed &&
 	       !(in->map == MAP_ONE_BYTE && in->opcode == POP && in->reg);
 }
-#endif

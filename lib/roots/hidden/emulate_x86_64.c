@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "roots/hidden/lookahead.h"
-
-#ifdef __x86_64__
 #include "roots/hidden/decode.h"
 #include "roots/words.h"
 
@@ -306,4 +304,3 @@ void lookahead_emulate(const struct context *context)
 	/* This stack is a root. */
 	explicit_bzero(&m, sizeof(m));
 }
-#endif
