@@ -30,7 +30,7 @@ static inline void segv_leave_block(const uint64_t *signals)
 
 /* Holds the lock from here to the end of the block. */
 #define HOLD_SEGV_LOCK \
-	uint64_t held_signals __attribute__((cleanup(segv_leave_block))) = segv_lock()
+	uint64_t held_signals __attribute__((cleanup(segv_leave_block), unused)) = segv_lock()
 
 /* Under the lock, after changing a protection: a fault that is under way may be out of date. */
 void segv_note_change(void);
