@@ -67,6 +67,7 @@ static void answer(void *argument)
 	PHASE("Find Path", path_search_run(&search));
 	pause_end();
 	background_admit();
+	world_leave_frames(0);
 	query->path = path_search_end(&search, &query->error);
 }
 

@@ -126,6 +126,7 @@ static void collect_and_claim(void *argument)
 	}
 	if (claimed)
 		collector->space->fill(request);
+	world_leave_frames(0);
 }
 
 static void *fail_full(const struct request *request)
@@ -161,17 +162,24 @@ static void stress(void)
 					     .is_unasked = true });
 }
 
+/* The new object is in the frames above this one. */
+static no_inline void poll_cycle(void)
+{
+	world_leave_frames((uintptr_t)__builtin_dwarf_cfa());
+	cycle_poll();
+	world_leave_frames(0);
+}
+
 void *allocate(struct request *request)
 {
 	if (request->cell_size >= policy.first_bounds.max)
 		return fail_full(request);
+	/* The request has no object until this thread holds the lock, and so cannot be stopped. */
+	world_leave_frames(request->callers_sp);
 	if (options.stress)
 		stress();
 	if (policy.traits.throttle != THROTTLE_NEVER)
 		throttle(request->supply, request->starts_old);
-
-	/* The request has no object until this thread holds the lock, and so cannot be stopped. */
-	world_leave_frames(request->callers_sp);
 	heap_lock();
 	world_leave_frames(0);
 
@@ -190,7 +198,7 @@ void *allocate(struct request *request)
 		world_exclusive(collect_and_claim, request);
 		event_stall_end();
 	}
-	cycle_poll();
+	poll_cycle();
 	return request->object ? (void *)request->object : fail_full(request);
 }
 

@@ -128,7 +128,6 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 	job(argument);
 	ASSERT(!stop_in_progress());
 	this_mutator.context = NULL;
-	world_leave_frames(0);
 	context_clear_vectors();
 	heap_unlock();
 	loader_unlock();

@@ -58,7 +58,7 @@ void ranges_unlock(void);
  */
 void world_exclusive(void (*job)(void *argument), void *argument);
 /*
- * The calling thread's frames below `callers_sp` are no roots, until it passes 0 or ends a job: the
+ * The calling thread's frames below `callers_sp` are no roots, until it passes 0: the
  * library's frames have holes, with the words of earlier calls in them. The address is the
  * __builtin_dwarf_cfa() of a function that is never inlined and holds no object.
  */
