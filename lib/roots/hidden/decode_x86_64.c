@@ -35,58 +35,58 @@ static const struct effect {
 	uint8_t action, to, from, width;
 	uint8_t from_width; /* if that is another */
 } effects[INCREMENT + 8] = {
-	[0x00 ... 0x01] = { ADD, OPERAND, REG },
-	[0x02 ... 0x03] = { ADD, REG, OPERAND },
-	[0x04 ... 0x05] = { ADD, RAX, IMMEDIATE },
-	[0x50 ... 0x57] = { MOVE, STACK, NAMED, BITS_64 },
-	[0x58 ... 0x5f] = { MOVE, NAMED, STACK, BITS_64 },
+	[0x00 ... 0x01] = { ADD, OPERAND, .from = REG },
+	[0x02 ... 0x03] = { ADD, REG, .from = OPERAND },
+	[0x04 ... 0x05] = { ADD, RAX, .from = IMMEDIATE },
+	[0x50 ... 0x57] = { MOVE, STACK, NAMED, .width = BITS_64 },
+	[0x58 ... 0x5f] = { MOVE, NAMED, STACK, .width = BITS_64 },
 	[0x63] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_32 },
-	[0x68] = { MOVE, STACK, IMMEDIATE, BITS_64 },
-	[0x6a] = { MOVE, STACK, IMMEDIATE, BITS_64 },
-	[0x69] = { MULTIPLY_BY_IMMEDIATE, REG, OPERAND },
-	[0x6b] = { MULTIPLY_BY_IMMEDIATE, REG, OPERAND },
-	[0x70 ... 0x7f] = { BRANCH, PC, TARGET },
-	[0x80 ... 0x83] = { ADD, OPERAND, IMMEDIATE },
-	[0x84 ... 0x85] = { TEST, OPERAND, REG },
-	[0x86 ... 0x87] = { EXCHANGE, REG, OPERAND },
-	[0x88 ... 0x89] = { MOVE, OPERAND, REG },
-	[0x8a ... 0x8b] = { MOVE, REG, OPERAND },
-	[0x8d] = { MOVE, REG, ADDRESS },
-	[0x91 ... 0x97] = { EXCHANGE, RAX, NAMED, FULL },
+	[0x68] = { MOVE, STACK, IMMEDIATE, .width = BITS_64 },
+	[0x6a] = { MOVE, STACK, IMMEDIATE, .width = BITS_64 },
+	[0x69] = { MULTIPLY_BY_IMMEDIATE, REG, .from = OPERAND },
+	[0x6b] = { MULTIPLY_BY_IMMEDIATE, REG, .from = OPERAND },
+	[0x70 ... 0x7f] = { BRANCH, PC, .from = TARGET },
+	[0x80 ... 0x83] = { ADD, OPERAND, .from = IMMEDIATE },
+	[0x84 ... 0x85] = { TEST, OPERAND, .from = REG },
+	[0x86 ... 0x87] = { EXCHANGE, REG, .from = OPERAND },
+	[0x88 ... 0x89] = { MOVE, OPERAND, .from = REG },
+	[0x8a ... 0x8b] = { MOVE, REG, .from = OPERAND },
+	[0x8d] = { MOVE, REG, .from = ADDRESS },
+	[0x91 ... 0x97] = { EXCHANGE, RAX, NAMED, .width = FULL },
 	[0x98] = { SIGN_EXTEND, RAX, RAX, FULL, HALF },
-	[0xa4 ... 0xa5] = { COPY_STRING },
-	[0xa8 ... 0xa9] = { TEST, RAX, IMMEDIATE },
-	[0xaa ... 0xab] = { FILL_STRING },
-	[0xb0 ... 0xb7] = { MOVE, NAMED, IMMEDIATE, BITS_8 },
-	[0xb8 ... 0xbf] = { MOVE, NAMED, IMMEDIATE, FULL },
-	[0xc0 ... 0xc1] = { ROL, OPERAND, IMMEDIATE },
-	[0xc3] = { MOVE, PC, STACK },
-	[0xc6 ... 0xc7] = { MOVE, OPERAND, IMMEDIATE },
-	[0xc9] = { LEAVE, RBP, STACK, BITS_64 },
-	[0xd0 ... 0xd1] = { ROL, OPERAND, ONE },
-	[0xd2 ... 0xd3] = { ROL, OPERAND, RCX },
-	[0xe8] = { CALL, PC, TARGET },
-	[0xe9] = { MOVE, PC, TARGET },
-	[0xeb] = { MOVE, PC, TARGET },
-	[0xfc ... 0xfd] = { SET_DIRECTION },
-	[TWO_BYTE + 0x05] = { STOP }, /* syscall */
-	[TWO_BYTE + 0x0b] = { STOP }, /* ud2 */
-	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x4f] = { MOVE_IF, REG, OPERAND, FULL },
-	[TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f] = { BRANCH, PC, TARGET },
-	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = { MOVE, OPERAND, CONDITION, BITS_8 },
-	[TWO_BYTE + 0xaf] = { MULTIPLY, REG, OPERAND },
+	[0xa4 ... 0xa5] = { .action = COPY_STRING },
+	[0xa8 ... 0xa9] = { TEST, RAX, .from = IMMEDIATE },
+	[0xaa ... 0xab] = { .action = FILL_STRING },
+	[0xb0 ... 0xb7] = { MOVE, NAMED, IMMEDIATE, .width = BITS_8 },
+	[0xb8 ... 0xbf] = { MOVE, NAMED, IMMEDIATE, .width = FULL },
+	[0xc0 ... 0xc1] = { ROL, OPERAND, .from = IMMEDIATE },
+	[0xc3] = { MOVE, PC, .from = STACK },
+	[0xc6 ... 0xc7] = { MOVE, OPERAND, .from = IMMEDIATE },
+	[0xc9] = { LEAVE, RBP, STACK, .width = BITS_64 },
+	[0xd0 ... 0xd1] = { ROL, OPERAND, .from = ONE },
+	[0xd2 ... 0xd3] = { ROL, OPERAND, .from = RCX },
+	[0xe8] = { CALL, PC, .from = TARGET },
+	[0xe9] = { MOVE, PC, .from = TARGET },
+	[0xeb] = { MOVE, PC, .from = TARGET },
+	[0xfc ... 0xfd] = { .action = SET_DIRECTION },
+	[TWO_BYTE + 0x05] = { .action = STOP }, /* syscall */
+	[TWO_BYTE + 0x0b] = { .action = STOP }, /* ud2 */
+	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x4f] = { MOVE_IF, REG, OPERAND, .width = FULL },
+	[TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f] = { BRANCH, PC, .from = TARGET },
+	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = { MOVE, OPERAND, CONDITION, .width = BITS_8 },
+	[TWO_BYTE + 0xaf] = { MULTIPLY, REG, .from = OPERAND },
 	[TWO_BYTE + 0xb6] = { MOVE, REG, OPERAND, FULL, BITS_8 },
 	[TWO_BYTE + 0xb7] = { MOVE, REG, OPERAND, FULL, BITS_16 },
 	[TWO_BYTE + 0xbe] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_8 },
 	[TWO_BYTE + 0xbf] = { SIGN_EXTEND, REG, OPERAND, FULL, BITS_16 },
-	[UNARY + 0] = { TEST, OPERAND, IMMEDIATE },
-	[UNARY + 2] = { NOT, OPERAND, OPERAND },
-	[UNARY + 3] = { NEGATE, OPERAND, OPERAND },
-	[INCREMENT + 0] = { ADD, OPERAND, ONE },
-	[INCREMENT + 1] = { SUB, OPERAND, ONE },
-	[INCREMENT + 2] = { CALL, PC, OPERAND, BITS_64 },
-	[INCREMENT + 4] = { MOVE, PC, OPERAND, BITS_64 },
-	[INCREMENT + 6] = { MOVE, STACK, OPERAND, BITS_64 },
+	[UNARY + 0] = { TEST, OPERAND, .from = IMMEDIATE },
+	[UNARY + 2] = { NOT, OPERAND, .from = OPERAND },
+	[UNARY + 3] = { NEGATE, OPERAND, .from = OPERAND },
+	[INCREMENT + 0] = { ADD, OPERAND, .from = ONE },
+	[INCREMENT + 1] = { SUB, OPERAND, .from = ONE },
+	[INCREMENT + 2] = { CALL, PC, OPERAND, .width = BITS_64 },
+	[INCREMENT + 4] = { MOVE, PC, OPERAND, .width = BITS_64 },
+	[INCREMENT + 6] = { MOVE, STACK, OPERAND, .width = BITS_64 },
 };
 
 enum { ESCAPE = 0x0f, EVEX = 0x62, VEX2 = 0xc5 };
@@ -268,7 +268,7 @@ static struct effect effect_of(const struct instruction *in)
 	const unsigned int code = in->map << 8 | in->opcode;
 
 	if (in->map > MAP_0F || in->source != NO_REGISTER)
-		return (struct effect){ PASS };
+		return (struct effect){ .action = PASS };
 	if ((code | 1) == GROUP_UNARY || (code | 1) == GROUP_INCREMENT)
 		return effects[((code | 1) == GROUP_UNARY ? UNARY : INCREMENT) + in->reg];
 
@@ -304,7 +304,7 @@ static void note_effect(struct instruction *in, struct effect effect)
 
 bool instruction_decode(struct range code, struct instruction *in)
 {
-	*in = (struct instruction){ .rest = { code.start, code.end },
+	*in = (struct instruction){ .rest = { .at = code.start, .end = code.end },
 				    .vector_size = 16,
 				    .source = NO_REGISTER,
 				    .mode = MODE_REGISTER,
