@@ -63,8 +63,11 @@ static void *allocate_once(struct request *request)
 static void *take(struct request *request)
 {
 	/* A stop that was declined need not wait for a second signal. */
-	if (cursors_are_hidden())
+	if (cursors_are_hidden()) {
+		world_leave_frames(request->callers_sp);
 		stop_if_asked();
+		world_leave_frames(0);
+	}
 	return collector->space->take(request);
 }
 

@@ -29,6 +29,9 @@ void context_capture(struct context *context);
 /* What the machine lacks, or the context does not have, is 0. */
 void context_vectors(const struct context *context, struct vectors *vectors);
 
+/* For its handler: zeroes the gaps by which the kernel aligns a signal's frame. */
+void context_clear_padding(const struct context *context);
+
 /* Whether it was interrupted asleep for a condition, a semaphore or a thread; not for a lock. */
 bool context_awaits_event(const struct context *context);
 

@@ -49,6 +49,31 @@ static const struct _xstate *vector_area(const ucontext_t *signal_frame)
 	return signal_frame ? (const struct _xstate *)signal_frame->uc_mcontext.fpregs : NULL;
 }
 
+/* A frame that a sanitizer has copied, or that is on a stack of its own, has no such gap. */
+reads_any_memory static void clear_gap(uintptr_t from, uintptr_t to)
+{
+	enum { AREA_ALIGNMENT = 64 };
+
+	if (to - from < AREA_ALIGNMENT)
+		for (; from < to; from++)
+			*(volatile char *)from = 0;
+}
+
+/* From below: the kernel's ucontext, siginfo, a gap, the area with a trailer, a gap, the red zone.
+ */
+void context_clear_padding(const struct context *context)
+{
+	const ucontext_t *frame = context->signal_frame;
+	const struct _xstate *area = vector_area(frame);
+
+	if (!area)
+		return;
+	clear_gap((uintptr_t)&frame->uc_sigmask + sizeof(uint64_t) + sizeof(siginfo_t),
+		  (uintptr_t)area);
+	clear_gap((uintptr_t)area + vector_area_size(area) + FP_XSTATE_MAGIC2_SIZE,
+		  context->sp - context_abi.red_zone);
+}
+
 bool context_from_signal_frame(struct context *context, const struct context *handler,
 			       struct range frame)
 {

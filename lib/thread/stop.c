@@ -72,7 +72,11 @@ static void on_stop_signal(void *ucontext)
 	uintptr_t outer_root = self->lowest_root;
 
 	KEEP_ERRNO;
-	/* From the kernel's frame upwards lie all the registers, the red zone and the stack. */
+	/*
+	 * From the kernel's frame upwards lie all the registers, the red zone and the stack. Its
+	 * gaps have the words of earlier calls, which would keep dead objects.
+	 */
+	context_clear_padding(&context);
 	stop_describe(&context, self->transfer, (uintptr_t)ucontext);
 	WRITE_ONCE(stop.last, self->tid);
 	store_release(self->state, MUTATOR_HELD);
