@@ -49,7 +49,7 @@ static const struct _xstate *vector_area(const ucontext_t *signal_frame)
 	return signal_frame ? (const struct _xstate *)signal_frame->uc_mcontext.fpregs : NULL;
 }
 
-/* A frame that a sanitizer has copied, or that is on a stack of its own, has no such gap. */
+/* On a signal stack, the frame is far from the red zone. */
 reads_any_memory static void clear_gap(uintptr_t from, uintptr_t to)
 {
 	enum { AREA_ALIGNMENT = 64 };
@@ -59,14 +59,14 @@ reads_any_memory static void clear_gap(uintptr_t from, uintptr_t to)
 			*(volatile char *)from = 0;
 }
 
-/* From below: the kernel's ucontext, siginfo, a gap, the area with a trailer, a gap, the red zone.
- */
+/* From below: ucontext, siginfo, a gap, the area, its trailer, a gap, the red zone. */
 void context_clear_padding(const struct context *context)
 {
 	const ucontext_t *frame = context->signal_frame;
 	const struct _xstate *area = vector_area(frame);
 
-	if (!area)
+	/* A copy of the frame, as a sanitizer makes, does not have its area beside it. */
+	if ((uintptr_t)area - (uintptr_t)frame > 512)
 		return;
 	clear_gap((uintptr_t)&frame->uc_sigmask + sizeof(uint64_t) + sizeof(siginfo_t),
 		  (uintptr_t)area);

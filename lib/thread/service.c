@@ -3,6 +3,7 @@
 
 #include "os/loader.h"
 #include "os/os.h"
+#include "thread/mutator.h"
 
 /* The thread leaves IDLE for ABSENT by compare-and-swap, so either it wins or a waker does. */
 enum state { ABSENT, IDLE, RESERVED, BUSY };
@@ -47,7 +48,18 @@ static void *serve(void *argument)
 static bool spawn(struct service *service)
 {
 	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
-	return !loader_is_held() && os_spawn(NULL, serve, service, service->stack) == 0;
+	if (loader_is_held())
+		return false;
+
+	uintptr_t callers_sp = this_mutator.callers_sp;
+
+	/* It also calls malloc, which may be the program's, with objects in its frames. */
+	world_leave_frames(0);
+
+	int error = os_spawn(NULL, serve, service, service->stack);
+
+	world_leave_frames(callers_sp);
+	return !error;
 }
 
 bool service_is_busy(const struct service *service)
