@@ -23,9 +23,13 @@ static enum inferred_cells inferred_before_weak(bool covers_old)
 
 void cell_mark_young(cell_root_source *roots, bool roots_revive)
 {
+	static uint64_t since; /* the last pause that left the roots no young cell */
 	struct root_visitor *visitor =
 		cell_trace_start(true, OS_FOREVER, inferred_before_weak(false));
 
+	visitor->since = since;
+	if (!roots_revive)
+		since = roots_epoch();
 	if (binding->scan_cell)
 		PHASE("Mark Procedures", scan_client_cells(visitor));
 	if (roots_revive) {

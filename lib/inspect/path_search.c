@@ -198,6 +198,7 @@ void path_search_run(struct path_search *search)
 	for (void **pair = search->loader_slots; pair; pair = pair[1])
 		seed_slots(search, pair[0], 0, PGC_ROOT_LOADER);
 	for (; seeder.tier < TIER_NONE && !is_over(search); seeder.tier++) {
+		seeder.visitor.is_uncached = true;
 		roots_scan(&seeder.visitor);
 		(seeder.tier == TIER_LASTING ? search_strongly : search_softly)(search);
 	}

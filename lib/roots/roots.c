@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "roots/roots.h"
 
+#include "heap/heap.h"
 #include "os/loader.h"
 #include "os/peek.h"
 #include "os/rebind.h"
 #include "os/sanitizer.h"
+#include "roots/cache.h"
 #include "roots/hidden/derived.h"
 #include "roots/holds.h"
 #include "roots/registry.h"
@@ -190,6 +192,10 @@ bool roots_scan(struct root_visitor *visitor)
 	unwind_refresh();
 	rebind_refresh();
 	visitor->is_incomplete = false;
+	/* A cache holds only what lies in the heap. */
+	visitor->is_uncached |= !range_size(heap_range());
+	if (!visitor->is_uncached)
+		root_caches_begin_scan();
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
 	tree_each(&root_ranges, scan_range, visitor);
@@ -205,6 +211,8 @@ bool roots_scan(struct root_visitor *visitor)
 	/* A scanner that allocates then takes the slow path, which refuses it. */
 	cursors_hide();
 	tree_each(&root_scanners, run_scanner, &(struct pgc_scan){ visitor });
+	if (!visitor->is_uncached)
+		root_caches_report(visitor);
 	/* An owner may be an object, and `source` is a root. */
 	source.owner = 0;
 	return !visitor->is_incomplete;

@@ -15,7 +15,18 @@ struct root_visitor {
 	bool is_incomplete; /* set by the scan, so that roots_scan returns false */
 	/* If set, it is given each piece of static data, and scans what it likes of that. */
 	void (*visit_static)(struct root_visitor *visitor, const char *file, struct range data);
+	/*
+	 * A roots_epoch, or 0. The scan may leave out whatever has not changed since the scans of
+	 * that pause.
+	 */
+	uint64_t since;
+	bool leaves_cached; /* the scan leaves out what roots_replay will report; see cache.h */
+	bool is_uncached; /* it reads every source, so that roots_current works too */
+	bool always_spares_callers; /* so does every scan in this process, and the caches may too */
 };
+
+/* In a pause: its number. That is above 0, and grows with each pause. */
+uint64_t roots_epoch(void);
 
 /*
  * Call with the world stopped; any number of times in one pause. Returns false if some thread may
@@ -25,7 +36,7 @@ bool roots_scan(struct root_visitor *visitor);
 /* Static data alone. A job may call it before it stops the world. */
 void roots_scan_static(struct root_visitor *visitor);
 
-/* For a visitor of roots_scan: where the range that it is given comes from. */
+/* For a visitor that is_uncached: where the range that it is given comes from. */
 struct pgc_root roots_current(void);
 
 /* Calls world_init too, and has the same result. */

@@ -25,7 +25,9 @@ static void record_range(struct root_visitor *visitor, struct range range)
 
 static void record_roots(void)
 {
-	struct root_visitor recorder = { .bounds = heap_range(), .visit = record_range };
+	struct root_visitor recorder = { .bounds = heap_range(),
+					 .visit = record_range,
+					 .is_uncached = true };
 
 	before.ranges.count = 0;
 	before.roots_complete = binding->scan_roots(&recorder, false);

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a scan of one source of roots has reported. While a cache is filled, roots_scan and
+ * roots_replay report from it, and its owner does nothing for that source. The owner's duty is to
+ * fill it anew, or drop it, in the first roots_scan after the source may have changed.
+ *
+ * A cache covers the heap as it was. That is enough: a source that has not changed holds no object
+ * that was made later. Its objects do not move, since every collection that could move one is told.
+ *
+ * A scan whose visitor `is_uncached` reads every source itself, and leaves the caches, and all
+ * notes of what has changed, as they are.
+ */
+#pragma once
+#include "roots/roots.h"
+
+/* All zero is empty. It must not be moved or freed while it is filled. */
+struct root_cache {
+	struct root_cache *older, *newer; /* by `changed_in`; NULL while it is empty */
+	uint64_t changed_in; /* a value of roots_epoch */
+	uintptr_t *entries;
+	uint32_t count;
+	bool is_incomplete;
+};
+
+static inline bool root_cache_is_filled(const struct root_cache *cache)
+{
+	return cache->older;
+}
+
+/*
+ * Within roots_scan: calls `scan` with a recorder, and keeps what it reports in place of the old
+ * contents. For want of memory the cache may be left empty: `visitor` has then been told directly,
+ * the result is false, and the next scan must come here again. Calls do not nest.
+ */
+bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *recorder),
+		     void *source, struct root_visitor *visitor);
+/* Empties it, if it is not. In a pause, or under ranges_lock. */
+void root_cache_drop(struct root_cache *cache);
+
+/*
+ * Reports beside the program what a scan with `leaves_cached` has left out. Take a scan in pause P
+ * with some `since`, its replay, and a later scan whose `since` is P. Together they report all that
+ * the later scan would with the first one's `since`, and perhaps roots that are gone. So the
+ * replay's visitor must not ignore inferred ranges: they do not come again.
+ */
+struct root_replay {
+	struct root_cache place; /* it has yet to report the older ones */
+	uint64_t since;
+};
+
+/* In the pause, after the scan. The replay is all zero, or has been used before. */
+void roots_replay_begin(struct root_replay *replay, uint64_t since);
+/*
+ * Reports some thousands of ranges at most, or one cache, and returns whether that was all. On a
+ * thread that no pause stops and that a fork waits for, or in a pause.
+ */
+bool roots_replay(struct root_replay *replay, struct root_visitor *visitor);
+
+/* For roots_scan, before and after its sources. */
+void root_caches_begin_scan(void);
+void root_caches_report(struct root_visitor *visitor);
