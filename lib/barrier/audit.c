@@ -86,9 +86,9 @@ void audit_compare(pgc_barrier *barrier, struct range pages)
 			sums[card] = CHANGED;
 }
 
-void audit_check(pgc_barrier *barrier, const uint64_t *cards)
+void audit_check(pgc_barrier *barrier, struct range pages, const uint64_t *cards)
 {
-	for_each_audited_card(card, barrier, barrier->range) {
+	for_each_audited_card(card, barrier, pages) {
 		if (barrier->checksums[card] != CHANGED || bitmap_test(cards, card))
 			continue;
 		if (barrier->capabilities & PGC_BARRIER_PLAIN_STORES)

@@ -270,10 +270,10 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
 	return 0;
 }
 
-static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+static int ask_backend(pgc_barrier *barrier, struct range part, uint64_t *cards, unsigned int flags)
 {
 	if (barrier->hot_chunks)
-		return hot_pages_harvest(barrier, cards, flags);
+		return hot_pages_harvest(barrier, part, cards, flags);
 	if (CALL_IF_ANY(barrier, harvest_begin))
 		return -1;
 	for_each_tracked_run(run, barrier, barrier->range)
@@ -282,19 +282,52 @@ static int ask_backend(pgc_barrier *barrier, uint64_t *cards, unsigned int flags
 	return CALL_IF_ANY(barrier, harvest_end, flags);
 }
 
-static void harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+static struct range ask_or_recover(pgc_barrier *barrier, struct range part, uint64_t *cards,
+				   unsigned int flags)
 {
 	if (!barrier->blind) {
-		if (!ask_backend(barrier, cards, flags))
-			return;
+		if (!ask_backend(barrier, part, cards, flags))
+			return part;
 		go_blind(barrier);
 	}
 	/* Watch again first: the caller's visit to every card covers all writes up to then. */
 	if (!CALL_IF_ANY(barrier, recover))
-		barrier->blind = ask_backend(barrier, cards, PGC_HARVEST_REARM) != 0;
+		barrier->blind = ask_backend(barrier, barrier->range, cards, PGC_HARVEST_REARM);
 	for_each_tracked_run(run, barrier, barrier->range)
 		barrier_mark(barrier, cards, run);
 	barrier->counters.blind_harvests++;
+	return barrier->range;
+}
+
+static struct range harvest(pgc_barrier *barrier, struct range part, uint64_t *cards,
+			    unsigned int flags)
+{
+	barrier_notice_fork(barrier);
+	audit_compare(barrier, part);
+
+	KEEP_ERRNO;
+	uint64_t started = os_now_ns();
+
+	part = ask_or_recover(barrier, part, cards, flags);
+	for_each_tracked_run(run, barrier, part)
+		barrier->counters.cards_harvested += bitmap_count(
+			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
+	barrier->counters.harvests += part.end == barrier->range.end;
+	barrier->counters.harvest_ns += os_now_ns() - started;
+	audit_check(barrier, part, cards);
+	audit_remember(barrier, part);
+	return part;
+}
+
+struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint64_t *cards,
+				  bool rearm)
+{
+	ASSERT(!barrier->revoked.count);
+	/* Only a back end with a fault cost harvests a part, or leaves pages open. */
+	if (!barrier->hot_chunks)
+		return harvest(barrier, barrier->range, cards, 0);
+	return harvest(barrier, range_overlap(part, barrier->range), cards,
+		       rearm ? PGC_HARVEST_REARM : PGC_HARVEST_PAUSE);
 }
 
 int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
@@ -306,21 +339,8 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 			    flags);
 	if (reads_refuse_in_round(barrier, "a harvest"))
 		return -1;
-	barrier_notice_fork(barrier);
-	audit_compare(barrier, barrier->range);
-
-	KEEP_ERRNO;
-	uint64_t started = os_now_ns();
-
-	harvest(barrier, cards, flags);
+	harvest(barrier, barrier->range, cards, flags);
 	barrier->paused = flags == PGC_HARVEST_PAUSE;
-	for_each_tracked_run(run, barrier, barrier->range)
-		barrier->counters.cards_harvested += bitmap_count(
-			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
-	barrier->counters.harvests++;
-	barrier->counters.harvest_ns += os_now_ns() - started;
-	audit_check(barrier, cards);
-	audit_remember(barrier, barrier->range);
 	return 0;
 }
 

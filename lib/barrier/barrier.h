@@ -37,6 +37,19 @@ void barrier_expect_revocation(pgc_barrier *barrier, uintptr_t start, size_t siz
 /* Like untracking these pages and tracking them again, but it still knows which of them are hot. */
 void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size);
 
+/* The unit in which pages are left open to writes or watched again. Chunks start at the base. */
+#define BARRIER_CHUNK (2 * MIB)
+
+/*
+ * A harvest of these whole chunks alone, in a pause or beside the program. Without `rearm` their
+ * written pages may stay open, and are then reported again. Returns what it has covered, which is
+ * the whole range if the barrier can do no less.
+ */
+struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint64_t *cards,
+				  bool rearm);
+/* With a fault cost: about how many pages of the chunk at this address take no fault. */
+size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address);
+
 /* No object lies there, and the collector may write to it with no mark. Not beside a harvest. */
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end);
 

@@ -36,8 +36,9 @@ int hot_pages_open(pgc_barrier *barrier);
 /* Before these pages enter barrier->tracked, and after they have left it. */
 void hot_pages_track(pgc_barrier *barrier, struct range pages);
 void hot_pages_untrack(pgc_barrier *barrier, struct range run);
-/* A whole harvest: asks the back end, adds its reports to the cards, and learns from them. */
-int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags);
+/* Asks the back end about whole chunks, adds its reports to the cards, and learns from them. */
+int hot_pages_harvest(pgc_barrier *barrier, struct range within, uint64_t *cards,
+		      unsigned int flags);
 /* These re-arm and drop the reports: where it pays, or in the whole chunks of one run. */
 int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards);
 int hot_pages_watch(pgc_barrier *barrier, struct range run);
@@ -51,4 +52,4 @@ int audit_open(pgc_barrier *barrier);
 void audit_forget(pgc_barrier *barrier, struct range range);
 void audit_remember(pgc_barrier *barrier, struct range pages);
 void audit_compare(pgc_barrier *barrier, struct range pages);
-void audit_check(pgc_barrier *barrier, const uint64_t *cards);
+void audit_check(pgc_barrier *barrier, struct range pages, const uint64_t *cards);

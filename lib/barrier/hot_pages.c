@@ -14,11 +14,11 @@
  *
  * None of this can lose a card: a back end reports a page until it is re-armed.
  */
+#include "barrier/barrier.h"
 #include "barrier/core.h"
 
 enum {
-	CHUNK_PAGES = 512,
-	CHUNK_SIZE = CHUNK_PAGES * OS_PAGE_SIZE,
+	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
 	MAX_STREAK = 4,
 };
@@ -37,7 +37,7 @@ struct hot_chunk {
 int hot_pages_open(pgc_barrier *barrier)
 {
 	barrier->hot_report = barrier_page_bitmap(barrier);
-	barrier->hot_chunks = barrier_table(barrier, 8 * sizeof(struct hot_chunk), CHUNK_SIZE);
+	barrier->hot_chunks = barrier_table(barrier, 8 * sizeof(struct hot_chunk), BARRIER_CHUNK);
 	if (!barrier->hot_report || !barrier->hot_chunks)
 		return fail(ENOMEM, "no address space for the barrier's tables");
 	return 0;
@@ -77,18 +77,24 @@ void hot_pages_untrack(pgc_barrier *barrier, struct range run)
 			barrier->hot_chunks[i] = (struct hot_chunk){ 0 };
 }
 
-/* The first chunk from `index` on that has a tracked page, or SIZE_MAX. */
-static size_t next_chunk(const pgc_barrier *barrier, size_t index)
+/* The first chunk from `index` on that has a tracked page `within`, or SIZE_MAX. */
+static size_t next_chunk(const pgc_barrier *barrier, size_t index, struct range within)
 {
-	uintptr_t from = max_size(barrier->base + index * CHUNK_SIZE, barrier->range.start);
-	uintptr_t page = page_set_next(&barrier->tracked, from, barrier->range.end);
+	uintptr_t from = max_size(barrier->base + index * BARRIER_CHUNK, within.start);
+	uintptr_t page =
+		from < within.end ? page_set_next(&barrier->tracked, from, within.end) : within.end;
 
-	return page < barrier->range.end ? (page - barrier->base) / CHUNK_SIZE : SIZE_MAX;
+	return page < within.end ? (page - barrier->base) / BARRIER_CHUNK : SIZE_MAX;
 }
 
-#define for_each_chunk(index, barrier)                                   \
-	for (size_t index = next_chunk(barrier, 0); (index) != SIZE_MAX; \
-	     (index) = next_chunk(barrier, (index) + 1))
+#define for_each_chunk(index, barrier, within)                                   \
+	for (size_t index = next_chunk(barrier, 0, within); (index) != SIZE_MAX; \
+	     (index) = next_chunk(barrier, (index) + 1, within))
+
+size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address)
+{
+	return barrier->hot_chunks[(address - barrier->base) / BARRIER_CHUNK].open_count;
+}
 
 /* Tracked pages that are set in the caller's bitmap, which may end inside the last chunk. */
 static size_t count_set(const pgc_barrier *barrier, size_t index, const uint64_t *cards)
@@ -204,14 +210,15 @@ static void note_report(pgc_barrier *barrier, struct hot_chunk *chunk, size_t re
 	chunk->open_count = chunk->rearm ? 0 : reported;
 }
 
-int hot_pages_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
+int hot_pages_harvest(pgc_barrier *barrier, struct range within, uint64_t *cards,
+		      unsigned int flags)
 {
-	for_each_chunk(i, barrier)
+	for_each_chunk(i, barrier, within)
 		barrier->hot_chunks[i].rearm =
 			flags ? flags == PGC_HARVEST_REARM : should_rearm(barrier, i, cards);
-	if (ask_backend(barrier, barrier->range, flags, false))
+	if (ask_backend(barrier, within, flags, false))
 		return -1;
-	for_each_chunk(i, barrier) {
+	for_each_chunk(i, barrier, within) {
 		struct hot_chunk *chunk = &barrier->hot_chunks[i];
 		struct tally tally = deliver(barrier, i, cards);
 		/* With nothing to visit here, the end of a pause need not look again. */
@@ -229,7 +236,7 @@ static int rearm(pgc_barrier *barrier, struct range within)
 {
 	if (ask_backend(barrier, within, 0, true))
 		return -1;
-	for_each_chunk(i, barrier) {
+	for_each_chunk(i, barrier, within) {
 		size_t first = i * CHUNK_PAGES, end = first + CHUNK_PAGES;
 
 		if (!barrier->hot_chunks[i].rearm)
@@ -245,7 +252,7 @@ int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
 {
 	struct hot_chunk *chunks = barrier->hot_chunks;
 
-	for_each_chunk(i, barrier)
+	for_each_chunk(i, barrier, barrier->range)
 		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
 	return rearm(barrier, barrier->range);
 }
@@ -254,7 +261,7 @@ int hot_pages_watch(pgc_barrier *barrier, struct range run)
 {
 	size_t first = barrier_page(barrier, run.start), end = barrier_page(barrier, run.end);
 
-	for_each_chunk(i, barrier)
+	for_each_chunk(i, barrier, run)
 		barrier->hot_chunks[i].rearm =
 			i * CHUNK_PAGES >= first && (i + 1) * CHUNK_PAGES <= end;
 	return rearm(barrier, run);

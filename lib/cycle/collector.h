@@ -37,6 +37,7 @@ struct algorithm {
 	void (*abandon_cycle)(void);
 
 	/* These may be NULL. */
+	void (*abandon_young)(void); /* the same, and a full collection follows */
 	void (*begin_pause)(void); /* the world is stopped for both */
 	void (*end_pause)(void);
 	void (*measure)(struct measurements *now); /* adds what only it knows */

@@ -14,13 +14,18 @@
 
 #include <string.h>
 
-static struct {
-	enum step step, held_at;
+/* How far a cycle, or a young collection, has come. */
+static struct progress {
+	enum step step;
 	enum step next; /* where the plan goes on after `step` */
-	uint64_t number;
+	enum step end; /* the first that is not its own */
 	uint32_t reached_at; /* the value of heap.collections when it came to `step` */
-	bool step_has_begun, needs_harvest;
-} cycle;
+	uint64_t began_ns; /* the work of `step`, or 0 */
+} cycle = { .end = STEP_YOUNG_MARK }, young_collection = { .end = STEP_COUNT };
+
+static enum step held_at;
+static uint64_t cycle_number;
+static bool is_first_slice, needs_harvest;
 
 static __thread bool awaits_cycle;
 
@@ -32,15 +37,26 @@ static const struct planned_step *planned(enum step step)
 	return step ? &collector->plan->steps[step] : &none;
 }
 
-/* Goes to this step, or to the plan's first one after it. */
-static void go_to(enum step step)
+static struct progress *current(void)
 {
-	while (step < STEP_COUNT && !planned(step)->name)
+	return READ_ONCE(young_collection.step) ? &young_collection : &cycle;
+}
+
+static enum step current_step(void)
+{
+	return READ_ONCE(current()->step);
+}
+
+/* Goes to this step, or to the plan's first one after it. */
+static void go_to(struct progress *progress, enum step step)
+{
+	while (step < progress->end && !planned(step)->name)
 		step++;
-	cycle.next = step + 1;
-	WRITE_ONCE(cycle.reached_at, heap.collections);
-	cycle.step_has_begun = cycle.needs_harvest = false;
-	WRITE_ONCE(cycle.step, step < STEP_COUNT ? step : STEP_NONE);
+	progress->next = step + 1;
+	WRITE_ONCE(progress->reached_at, heap.collections);
+	progress->began_ns = 0;
+	needs_harvest &= progress != &cycle;
+	WRITE_ONCE(progress->step, step < progress->end ? step : STEP_NONE);
 }
 
 bool cycle_is_due(const struct collection *collection)
@@ -54,17 +70,39 @@ void cycle_begin(void)
 	ASSERT(!cycle.step);
 	event_cycle_begin(collector->plan->name);
 	policy_cycle_begins(&policy, sizing_measure());
-	WRITE_ONCE(cycle.number, cycle.number + 1);
-	go_to(STEP_NONE);
+	WRITE_ONCE(cycle_number, cycle_number + 1);
+	go_to(&cycle, STEP_NONE);
+}
+
+void cycle_begin_young(void)
+{
+	ASSERT(!young_collection.step);
+	event_young_begin();
+	go_to(&young_collection, STEP_YOUNG_MARK);
+}
+
+void cycle_skip_to(enum step step)
+{
+	go_to(step < cycle.end ? &cycle : &young_collection, step);
 }
 
 void cycle_end_step(void)
 {
-	if (cycle.step_has_begun)
+	struct progress *progress = current();
+	bool is_young = progress == &young_collection;
+
+	if (progress->began_ns && is_young)
+		event_young_phase(planned(progress->step)->name, os_now_ns() - progress->began_ns);
+	else if (progress->began_ns)
 		event_concurrent_end();
-	go_to(cycle.next);
-	if (!cycle.step)
-		event_cycle_end();
+	go_to(progress, progress->next);
+	if (!progress->step)
+		(is_young ? event_young_end : event_cycle_end)();
+}
+
+enum step cycle_young_step(void)
+{
+	return READ_ONCE(young_collection.step);
 }
 
 enum step cycle_step(void)
@@ -80,37 +118,37 @@ bool cycle_is_working(void)
 /* The step that may run now. Without a lock, the answer is a hint. */
 static const struct planned_step *ready_step(void)
 {
-	enum step step = cycle_step();
+	enum step step = current_step();
 
-	return planned(step == READ_ONCE(cycle.held_at) ? STEP_NONE : step);
+	return planned(step == READ_ONCE(held_at) ? STEP_NONE : step);
 }
 
 bool cycle_is_held(void)
 {
-	return cycle_step() && !ready_step()->name;
+	return current_step() && !ready_step()->name;
 }
 
 /* A pause waits for one young collection at most: pins can keep eden from ever looking empty. */
 static bool is_timely(const struct planned_step *step)
 {
 	return !step->is_timely ||
-	       (step->pause && READ_ONCE(heap.collections) != READ_ONCE(cycle.reached_at)) ||
+	       (step->pause && READ_ONCE(heap.collections) != READ_ONCE(current()->reached_at)) ||
 	       step->is_timely();
 }
 
 bool cycle_is_first_slice(void)
 {
-	return !cycle.step_has_begun;
+	return is_first_slice;
 }
 
 void cycle_request_harvest(void)
 {
-	cycle.needs_harvest = true;
+	needs_harvest = true;
 }
 
 void cycle_continue_at(enum step step)
 {
-	cycle.next = step;
+	current()->next = step;
 }
 
 static unsigned int concurrent_workers(void)
@@ -123,41 +161,61 @@ static unsigned int concurrent_workers(void)
 
 static void run_slice(void)
 {
-	if (!cycle.step_has_begun)
-		event_concurrent_begin(planned(cycle.step)->name);
+	struct progress *progress = current();
+
+	is_first_slice = !progress->began_ns;
+	if (is_first_slice) {
+		progress->began_ns = os_now_ns();
+		if (progress == &cycle)
+			event_concurrent_begin(planned(cycle.step)->name);
+	}
 	workers_wake(concurrent_workers(), false);
 
-	bool is_done = planned(cycle.step)->work();
+	bool is_done = planned(progress->step)->work();
 
 	workers_dismiss();
-	cycle.step_has_begun = true;
 	if (is_done)
 		cycle_end_step();
 }
 
 void cycle_hurry_step(void)
 {
-	for (enum step step = cycle.step; cycle.step == step;)
+	for (enum step step = current_step(); current_step() == step;)
 		run_slice();
+}
+
+static void end_early(void)
+{
+	current()->next = STEP_COUNT;
+	cycle_end_step();
 }
 
 void cycle_abandon(void)
 {
+	if (young_collection.step) {
+		end_early();
+		collector->algorithm->abandon_young();
+	}
 	if (!cycle.step && !candidates_best())
 		return;
 	if (cycle.step) {
 		event_note("gc,marking", "Concurrent Mark Abort");
-		cycle.next = STEP_COUNT;
-		cycle_end_step();
+		end_early();
 	}
 	collector->algorithm->abandon_cycle();
 }
 
+/* A young collection goes on: all of its state is in memory, and the barrier reports every card. */
 void cycle_fork_child(void)
 {
 	if (cycle.step)
 		collector->algorithm->abandon_cycle();
-	go_to(STEP_COUNT);
+	go_to(&cycle, STEP_COUNT);
+}
+
+static bool awaits_harvest(void)
+{
+	return needs_harvest && !young_collection.step;
 }
 
 /* The heap lock keeps allocating threads away from the barrier, and from half-made regions. */
@@ -165,9 +223,10 @@ static void harvest(void)
 {
 	HOLD_HEAP_LOCK;
 	background_exclude();
-	if (cycle.needs_harvest)
+	if (awaits_harvest()) {
 		cards_harvest_early();
-	cycle.needs_harvest = false;
+		needs_harvest = false;
+	}
 	background_admit();
 }
 
@@ -181,17 +240,17 @@ static void run_slices(struct service *service)
 			step->prepare();
 		(service ? background_enter_elsewhere : background_enter)();
 		step = ready_step();
-		more = step->work && (!service || cycle.step_has_begun || is_timely(step));
-		if (more && !cycle.needs_harvest)
+		more = step->work && (!service || current()->began_ns || is_timely(step));
+		if (more && !awaits_harvest())
 			run_slice();
 
-		bool needs_harvest = more && cycle.needs_harvest;
+		bool must_harvest = more && awaits_harvest();
 
 		/* Inside the slice, so that whoever ends the next pause sees it. */
 		if (!more && service)
 			service_rest(service);
 		background_leave();
-		if (needs_harvest)
+		if (must_harvest)
 			harvest();
 	}
 }
@@ -215,13 +274,13 @@ static void run_slices_here(void)
 }
 
 /* An idle thread ends, or it would keep the process alive after its last pthread_exit. */
-static struct service cycle_thread = { "pagegc-cycle", run_slices, .idle_ns = 100 * NS_PER_MS,
+static struct service cycle_thread = { "pagegc-cycle", run_slices, .idle_ns = 2 * NS_PER_SECOND,
 				       .run_without_thread = run_slices_here };
 
 void cycle_run_pause(void)
 {
-	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, planned(cycle.step)->name, NULL);
-	planned(cycle.step)->pause();
+	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, planned(current_step())->name, NULL);
+	planned(current_step())->pause();
 	pause_end();
 	cycle_end_step();
 }
@@ -260,11 +319,11 @@ void cycle_poll(void)
 
 void cycle_complete(void)
 {
-	uint64_t number = READ_ONCE(cycle.number);
+	uint64_t number = READ_ONCE(cycle_number);
 
 	awaits_cycle = true;
 	for (const struct planned_step *step; (step = ready_step())->name &&
-					      READ_ONCE(cycle.number) == number &&
+					      READ_ONCE(cycle_number) == number &&
 					      binding->allows_collection(false);)
 		if (step->pause)
 			run_pause(step);
@@ -281,6 +340,6 @@ bool cycle_is_awaited_here(void)
 void cycle_hold_at(enum step step)
 {
 	background_enter();
-	WRITE_ONCE(cycle.held_at, step);
+	WRITE_ONCE(held_at, step);
 	background_leave();
 }

@@ -6,6 +6,9 @@
  * program's next thread that allocates, so one that sleeps in a system call gets no signal on
  * account of a cycle alone. The state changes only in a background slice, or while those are
  * excluded.
+ *
+ * A young collection that goes on beside the program has steps in the same plan. They come first:
+ * a cycle stands still for as long as one runs.
  */
 #pragma once
 #include "cycle/collector.h"
@@ -28,6 +31,10 @@ enum step {
 	STEP_RELOCATE,
 	STEP_RELOCATE_START,
 	STEP_SWEEP_REMAINDER,
+	/* Those of a young collection. */
+	STEP_YOUNG_MARK,
+	STEP_YOUNG_REMARK,
+	STEP_YOUNG_SWEEP,
 	STEP_COUNT,
 };
 
@@ -50,19 +57,28 @@ struct cycle_plan {
 enum step cycle_step(void);
 /* Whether that is one that runs beside the program. */
 bool cycle_is_working(void);
+/* The same for a young collection. */
+enum step cycle_young_step(void);
 
 /* These need background slices excluded. */
 
 /* Whether one should begin with this young collection. The pacing learns from each question. */
 bool cycle_is_due(const struct collection *collection);
 void cycle_begin(void);
+/* After a pause that has left a young collection unfinished. */
+void cycle_begin_young(void);
+/* After a pause that has done the work up to this step. */
+void cycle_skip_to(enum step step);
+
+/* The current step is the young collection's, if one is running. */
+
 /* Does the rest of the current step, which must need no harvest, without yielding. */
 void cycle_hurry_step(void);
 /* Ends a step whose work a pause has finished. */
 void cycle_end_step(void);
 /* In world_exclusive: runs the current step, which is a pause. */
 void cycle_run_pause(void);
-/* Forgets the cycle, what it has marked, and the candidates that it has left. */
+/* For a full collection: forgets the cycle, a young collection, and all that they have found. */
 void cycle_abandon(void);
 
 /* For the running step. */
@@ -83,4 +99,5 @@ bool cycle_is_awaited_here(void);
 
 /* For tests: this step neither begins nor goes on. STEP_NONE lifts the hold. */
 void cycle_hold_at(enum step step);
+/* Whether the current step is that one. */
 bool cycle_is_held(void);

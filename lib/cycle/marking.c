@@ -30,11 +30,6 @@ static void complete(bool (*work)(void))
 	ASSERT(is_done);
 }
 
-static bool can_harvest(void)
-{
-	return pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_CONCURRENT;
-}
-
 static double cost_of_young_walk(void)
 {
 	return WALK_NS_PER_BYTE *
@@ -92,15 +87,16 @@ bool step_preclean(void)
 	if (preclean.takes_changes) {
 		size_t count = marker_take_changes();
 
-		preclean.is_last = !can_harvest() || ++preclean.rounds == PRECLEAN_ROUNDS ||
-				   count <= FEW_CARDS || count > preclean.last_count / 4 * 3;
+		preclean.is_last = !cards_are_concurrent() ||
+				   ++preclean.rounds == PRECLEAN_ROUNDS || count <= FEW_CARDS ||
+				   count > preclean.last_count / 4 * 3;
 		preclean.last_count = steady_cards = count;
 	}
 
 	bool has_traced = weak_cycle_trace();
 
 	preclean.takes_changes = has_traced && !preclean.is_last;
-	if (preclean.takes_changes && can_harvest())
+	if (preclean.takes_changes && cards_are_concurrent())
 		cycle_request_harvest();
 	return has_traced && preclean.is_last;
 }
@@ -206,7 +202,7 @@ bool step_clear_references(void)
 	bool is_selective = pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
 
 	if (cycle_is_first_slice())
-		pages_left = can_harvest() && is_selective ? batch : SIZE_MAX;
+		pages_left = cards_are_concurrent() && is_selective ? batch : SIZE_MAX;
 	if (!pages_left) {
 		if (!card_scan_refine(&refined_cards))
 			return false;

@@ -52,7 +52,7 @@ static void collect_young(const struct collection *collection, struct evacuation
 	size_t old = cell_space_old();
 
 	(void)collection;
-	cards_begin_scan();
+	cards_begin_scan(&young_cards);
 	cell_mark_young(pause_scan_roots, roots_revive);
 
 	struct trace_counts counts = cell_trace_counts();

@@ -25,7 +25,7 @@ static uint64_t next_id, pauses_of_process;
 
 static struct pause_record current;
 static struct span cycle, concurrent_phase;
-static uint64_t cycle_id = LOG_NO_ID;
+static uint64_t cycle_id = LOG_NO_ID, young_id = LOG_NO_ID;
 
 static __thread bool runs_pause;
 static __thread uint64_t share_begin_ns, stall_begin_ns;
@@ -74,7 +74,7 @@ void event_heap_ready(const struct heap_description *description, const struct h
 
 void event_fork_child(void)
 {
-	cycle_id = LOG_NO_ID;
+	cycle_id = young_id = LOG_NO_ID;
 	pauses_of_process = 0;
 	cycle = concurrent_phase = (struct span){ 0 };
 	counters_fork_child();
@@ -100,7 +100,8 @@ void event_note(const char *tags, const char *format, ...)
 
 void event_pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
-	uint64_t id = kind == PAUSE_OF_CONCURRENT_CYCLE ? READ_ONCE(cycle_id) : LOG_NO_ID;
+	uint64_t running = young_id == LOG_NO_ID ? READ_ONCE(cycle_id) : young_id;
+	uint64_t id = kind == PAUSE_OF_CONCURRENT_CYCLE ? running : LOG_NO_ID;
 
 	probes_announce();
 	current = (struct pause_record){
@@ -292,4 +293,19 @@ void event_concurrent_end(void)
 {
 	PROBE(concurrent_end, PAGEGC_CONCURRENT_END);
 	end_span(&concurrent_phase, TALLY_CONCURRENT_PHASES, LOG_PHASES, "gc,phases");
+}
+
+void event_young_begin(void)
+{
+	young_id = current.id;
+}
+
+void event_young_phase(const char *name, uint64_t ns)
+{
+	log_now(LOG_PHASES, "gc,phases", young_id, "%s " MS_FORMAT, name, MS(ns));
+}
+
+void event_young_end(void)
+{
+	young_id = LOG_NO_ID;
 }

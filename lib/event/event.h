@@ -100,3 +100,13 @@ void event_cycle_begin(const char *name);
 void event_cycle_end(void);
 void event_concurrent_begin(const char *name);
 void event_concurrent_end(void);
+
+/*
+ * The pause that has just ended has begun a young collection, which goes on beside the program.
+ * Until it ends, pauses of kind PAUSE_OF_CONCURRENT_CYCLE are its own, and have that pause's
+ * number.
+ */
+void event_young_begin(void);
+/* One of its phases is over. No lock is needed. */
+void event_young_phase(const char *name, uint64_t ns);
+void event_young_end(void);

@@ -5,7 +5,7 @@
 /* These cost less than lifting a watch and restoring it. */
 enum { FEW_FAULTS = 8 };
 
-struct card_reader young_cards, cycle_cards;
+struct card_reader young_cards, closed_cards, cycle_cards;
 
 /* All but the young collection, whose cards come first. */
 static struct card_reader *readers;
@@ -17,6 +17,7 @@ static struct card_reader *readers;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static uint64_t *seen; /* what young collections last scanned, to tell which cards repeat */
+static uint64_t *part_report; /* zero between the calls of cards_harvest_part */
 static bool suspended, harvested_early;
 /* So many cards get young pointers that a new page, too, is expected to cost more if watched. */
 static bool mostly_busy;
@@ -41,9 +42,11 @@ void cards_open(void)
 {
 	heap.card_shift = pgc_barrier_card_shift(heap.barrier);
 	seen = heap_table_open(1, card_size());
+	part_report = heap_table_open(1, card_size());
 	cards_subscribe(&young_cards);
 	cards_start(&young_cards);
 	readers = NULL;
+	cards_subscribe(&closed_cards);
 	cards_subscribe(&cycle_cards);
 }
 
@@ -198,12 +201,16 @@ static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
 
 		/* Words may be shared with a neighbour that is not tracked, and so has no bits. */
 		for (size_t word = first / BITS_PER_WORD; word * BITS_PER_WORD < end; word++) {
-			if (!from[word])
+			if (!READ_ONCE(from[word]))
 				continue;
-			count += __builtin_popcountll(from[word]);
-			into[word] |= from[word];
-			if (clear_source)
-				from[word] = 0;
+
+			/* A slice may take cards while an allocating thread notes more. */
+			uint64_t bits = clear_source ? __atomic_exchange_n(&from[word], 0,
+									   __ATOMIC_ACQUIRE) :
+						       from[word];
+
+			count += __builtin_popcountll(bits);
+			into[word] |= bits;
 		}
 	}
 	return count;
@@ -216,10 +223,33 @@ static void note_for_others(uint64_t *harvested)
 			add_table(reader->noted_bits, harvested, false);
 }
 
+void cards_share_remembered(void)
+{
+	note_for_others(young_cards.noted_bits);
+}
+
+struct range cards_harvest_part(struct range part, bool rearm)
+{
+	part = barrier_harvest_part(heap.barrier, part, part_report, rearm);
+
+	size_t end = card_of(part.end);
+
+	for (size_t card = card_of(part.start);
+	     (card = bitmap_next_set(part_report, card, end)) < end;) {
+		size_t word = card / BITS_PER_WORD;
+
+		young_cards.noted_bits[word] |= part_report[word];
+		for_each_other_reader(reader)
+			reader->noted_bits[word] |= part_report[word];
+		part_report[word] = 0;
+	}
+	return part;
+}
+
 void cards_harvest(void)
 {
 	barrier_must(pgc_barrier_harvest(heap.barrier, young_cards.noted_bits, PGC_HARVEST_PAUSE));
-	note_for_others(young_cards.noted_bits);
+	cards_share_remembered();
 	/* Last, since the others have had these. */
 	if (harvested_early)
 		add_table(young_cards.noted_bits, young_cards.queued_bits, true);
@@ -278,11 +308,11 @@ void cards_unwatch_remembered(void)
 		cards_unwatch(run);
 }
 
-void cards_begin_scan(void)
+void cards_begin_scan(struct card_reader *reader)
 {
-	uint64_t *empty = young_cards.queued_bits;
+	uint64_t *empty = reader->queued_bits;
 
-	young_cards.queued_bits = young_cards.noted_bits;
+	reader->queued_bits = young_cards.noted_bits;
 	young_cards.noted_bits = empty;
 }
 

@@ -20,6 +20,8 @@ struct card_reader {
 
 /* The young collection. It always records, and its noted cards are called remembered. */
 extern struct card_reader young_cards;
+/* A young collection that has closed its nursery, and goes on beside the program. */
+extern struct card_reader closed_cards;
 /* The marker, and after it the remembered sets or relocation. They never run together. */
 extern struct card_reader cycle_cards;
 
@@ -37,6 +39,11 @@ static inline size_t card_size(void)
 static inline size_t card_of(uintptr_t address)
 {
 	return (address - heap.base) >> heap.card_shift;
+}
+
+static inline bool cards_are_concurrent(void)
+{
+	return pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_CONCURRENT;
 }
 
 /* A reader that does not record has no cards. */
@@ -107,6 +114,13 @@ void cards_harvest(void);
  * if this were the pause's first harvest.
  */
 void cards_harvest_again(bool (*is_wanted)(uintptr_t card));
+/*
+ * Notes for every reader what the barrier saw in these whole chunks, under the heap lock, in a
+ * pause or beside the program. Without `rearm` the written pages may be reported again. Unlike
+ * cards_harvest it leaves cards_end_pause nothing to do. Returns what it has covered, which may be
+ * more.
+ */
+struct range cards_harvest_part(struct range part, bool rearm);
 /* Before threads resume. The barrier may forget the pause's stores: they set their own cards. */
 void cards_end_pause(void);
 /* While threads run. The young collection's cards are queued, and remembered by the next pause. */
@@ -119,8 +133,10 @@ void cards_harvest_early(void);
 void cards_unwatch(struct range range);
 void cards_unwatch_remembered(void);
 
-/* After a harvest: queues the remembered cards. */
-void cards_begin_scan(void);
+/* After a harvest: queues the remembered cards for this reader, whose queue is empty. */
+void cards_begin_scan(struct card_reader *reader);
+/* Notes the remembered cards for the other readers, as cards_harvest does. */
+void cards_share_remembered(void);
 void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy);
 /* As of then. */
 size_t cards_tracked_bytes(void);

@@ -248,7 +248,7 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 						 max_size(wanted.end, range.end) };
 	}
 	wanted.start = min_size(wanted.start, wanted.end);
-	cards_begin_scan();
+	cards_begin_scan(&young_cards);
 
 	struct gray *gray = gray_begin(wanted);
 	unsigned int kinds = evacuation->is_mixed ? USED_KINDS : USED_KINDS & ~KIND(REGION_OLD);

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Harvests and scans cards beside the program, again and again, until little is left for a pause.
+ * Each round has only what was written during the one before, so they shrink for as long as the
+ * scan is faster than the program's stores. The barrier must be one that cards_are_concurrent.
+ */
+#pragma once
+#include "heap/cards.h"
+
+struct rounds {
+	struct card_reader *reader;
+	/* Empties the reader's queue, and all that follows from it; or yields, and returns false.
+	 */
+	bool (*trace)(void);
+	/*
+	 * May be NULL. Under the heap lock: the first chunk that ends after this address and is
+	 * being allocated in, or UINTPTR_MAX. It stays open, since a fault would split its huge
+	 * page.
+	 */
+	uintptr_t (*next_open_chunk)(uintptr_t address);
+
+	/* The rest starts as zero. */
+	unsigned int count;
+	size_t harvested, part_size; /* the first is an offset in the heap */
+	bool is_tracing;
+	uint64_t began_ns, last_ns;
+};
+
+/* One slice. Returns whether it is time for the pause; a later call then starts anew. */
+bool rounds_run(struct rounds *rounds);
+/* In that pause: queues the cards that are left. Their pages stay open. */
+void rounds_take_rest(struct card_reader *reader);
