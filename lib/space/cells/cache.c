@@ -20,6 +20,9 @@ __thread struct cell_cache *cell_cache;
 /* Only ever added to. One without an owner keeps its holes for the next. */
 static struct cell_cache *caches;
 
+/* Those that have a bin in use, or are orphans. A pause visits no others. */
+static struct cell_cache *used_caches;
+
 static size_t freed_under_lock; /* bytes, ever */
 
 /*
@@ -66,6 +69,22 @@ void cell_cache_abandon(void)
 	cursors_hide();
 }
 
+/* The owner is busy or holds the heap lock, so no pause comes between the steps. */
+static void list_as_used(struct cell_cache *cache)
+{
+	cache->is_listed = true;
+	cache->next_used = READ_ONCE(used_caches);
+	while (!compare_exchange(used_caches, &cache->next_used, cache, __ATOMIC_RELEASE))
+		;
+}
+
+static void use_bin(unsigned int bin)
+{
+	if (unlikely(!cell_cache->is_listed))
+		list_as_used(cell_cache);
+	bitmap_set(cell_cache->in_use, bin);
+}
+
 /* So a stale pointer cannot lead the marker into memory that was never cleared. */
 static void retire(struct cell_cursor *cursor)
 {
@@ -87,7 +106,10 @@ void cell_caches_retire(void)
 {
 	if (shared.is_in_use)
 		memset(&shared, 0, sizeof(shared));
-	for (struct cell_cache *cache = caches; cache; cache = cache->next) {
+	for (; used_caches; used_caches = used_caches->next_used) {
+		struct cell_cache *cache = used_caches;
+
+		cache->is_listed = false;
 		for_each_set_bit(bin, cache->in_use, 0, CELL_BINS) {
 			retire(&cache->cursors[bin]);
 			bitmap_clear(cache->in_use, bin);
@@ -103,8 +125,11 @@ void cell_caches_retire(void)
  */
 void cell_caches_fork_child(void)
 {
-	for (struct cell_cache *cache = caches; cache; cache = cache->next)
+	used_caches = NULL;
+	for (struct cell_cache *cache = caches; cache; cache = cache->next) {
 		cache->is_orphan |= cache != cell_cache && cache->has_owner;
+		list_as_used(cache);
+	}
 }
 
 void cell_count_frees(size_t *freed_bytes, size_t *reused_bytes)
@@ -256,7 +281,7 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 
 	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin]))
 		return true;
-	bitmap_set(cell_cache->in_use, bin);
+	use_bin(bin);
 	if (take_shared(cursor, bin))
 		return true;
 	cursor->block =
@@ -299,7 +324,7 @@ static bool give_back(struct range cell)
 	if (recycle(cell, page)) {
 		*links_of(cell.start) = ~cursor->freed;
 		cursor->freed = cell.start;
-		bitmap_set(cell_cache->in_use, page->bin);
+		use_bin(page->bin);
 		cell_cache->surplus += range_size(cell);
 	}
 	cursors_set_busy(false);

@@ -28,9 +28,10 @@ struct cell_cache {
 	uint64_t in_use[(CELL_BINS + BITS_PER_WORD - 1) / BITS_PER_WORD];
 	bool has_owner;
 	bool is_orphan; /* its owner did not come through a fork */
+	bool is_listed; /* among those that the next pause empties */
 	size_t freed_bytes, reused_bytes; /* ever */
 	size_t surplus; /* bytes that were freed lately, and not used again */
-	struct cell_cache *next;
+	struct cell_cache *next, *next_used;
 };
 
 /* NULL until the thread has adopted one. */
