@@ -39,18 +39,23 @@ static void settle(struct claim *claim)
 }
 
 /* Built with -fexceptions, so that a join that is cancelled settles its claim too. */
-static int let_go(wait_function *next, pthread_t thread, long b, long c, long d)
+static int let_go(wait_function *next, pthread_t thread, void **place, long c, long d)
 {
 	__attribute__((cleanup(settle))) struct claim claim = { handover_claim(thread), ECANCELED };
+	void *result = NULL;
 
-	return claim.error = (int)next(thread, b, c, d, 0, 0, 0);
+	/* `place` may be a slot, to which a parked thread must not write. */
+	claim.error = (int)PARKED(NO_TRANSFER, thread, place ? (long)&result : 0, c, d);
+	if (!claim.error && place)
+		*place = result;
+	return claim.error;
 }
 
-INTERPOSE(EXPORT, pthread_join, let_go(next, a, b, 0, 0))
-INTERPOSE(EXPORT, pthread_tryjoin_np, let_go(next, a, b, 0, 0))
-INTERPOSE(EXPORT, pthread_timedjoin_np, let_go(next, a, b, c, 0))
-INTERPOSE(EXPORT, pthread_clockjoin_np, let_go(next, a, b, c, d))
-INTERPOSE(EXPORT, pthread_detach, let_go(next, a, 0, 0, 0))
+INTERPOSE(EXPORT, pthread_join, let_go(next, a, (void **)b, 0, 0))
+INTERPOSE(EXPORT, pthread_tryjoin_np, let_go(next, a, (void **)b, 0, 0))
+INTERPOSE(EXPORT, pthread_timedjoin_np, let_go(next, a, (void **)b, c, 0))
+INTERPOSE(EXPORT, pthread_clockjoin_np, let_go(next, a, (void **)b, c, d))
+INTERPOSE(EXPORT, pthread_detach, let_go(next, a, NULL, 0, 0))
 
 /* glibc's C11 threads are pthreads, but reach them by inner names. */
 static int c11_status(int error)

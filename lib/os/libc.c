@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
+#include <string.h>
 
 static struct range code, constants;
 
@@ -36,6 +37,11 @@ struct range os_libc_constants(void)
 	return constants;
 }
 
+static bool is_condition_wait(const char *name)
+{
+	return !strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait");
+}
+
 void *os_libc_symbol(void **cache, const char *name)
 {
 	void *symbol = READ_ONCE(*cache);
@@ -43,6 +49,9 @@ void *os_libc_symbol(void **cache, const char *name)
 	if (likely(symbol))
 		return symbol;
 	symbol = dlsym(RTLD_NEXT, name);
+	/* Before glibc 2.36 that finds the oldest version, whose condition variables differ. */
+	if (is_condition_wait(name) && symbol == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+		symbol = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
 	if (!symbol) {
 		/* The C library comes before this one in the search order. */
 		void *libc = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);

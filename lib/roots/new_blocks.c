@@ -9,6 +9,7 @@
 #include "os/loader.h"
 #include "os/peek.h"
 #include "roots/scan.h"
+#include "thread/waits.h"
 
 #include <string.h>
 
@@ -40,9 +41,11 @@ static void scan_top_of(const struct mutator *mutator, struct root_visitor *visi
 	const struct context *context = mutator->context;
 	bool is_in_loader =
 		loader_map_at((void *)context->pc) == loader_map_at((void *)_r_debug.r_ldbase);
-	size_t depth = is_in_loader ? TOP_FRAMES_IN_LOADER : TOP_FRAMES;
 	uintptr_t words[TOP_FRAMES / sizeof(uintptr_t)];
+	size_t depth = is_in_loader ? TOP_FRAMES_IN_LOADER : TOP_FRAMES;
 
+	if (!context->interrupted)
+		depth += PARKING_FRAMES;
 	for (size_t i = 0; i < CONTEXT_REGISTERS; i++)
 		if (may_be_block(mutator, context->registers[i]))
 			scan_block(context->registers[i], visitor);
@@ -55,12 +58,20 @@ static void scan_top_of(const struct mutator *mutator, struct root_visitor *visi
 	explicit_bzero(words, sizeof(words));
 }
 
+/* malloc takes locks, and so does the library before it has added the hold. */
+static bool may_be_starting_thread(const struct mutator *mutator)
+{
+	if (mutator->context->interrupted)
+		return !context_awaits_event(mutator->context);
+	return mutator->transfer && mutator->transfer->form == TRANSFER_LOCK;
+}
+
 void scan_new_blocks(struct root_visitor *visitor)
 {
 	if (!os_cxx_has_threads())
 		return;
 	for_each_mutator(mutator)
-		if (mutator->context->interrupted && !context_awaits_event(mutator->context)) {
+		if (may_be_starting_thread(mutator)) {
 			scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
 			scan_top_of(mutator, visitor);
 		}

@@ -10,11 +10,12 @@
 #include "os/tls.h"
 #include "roots/holds.h"
 #include "roots/scan.h"
+#include "thread/waits.h"
 
 #include <limits.h>
 
-/* More than the frames of realloc and of the loader above it take. */
-#define RESIZE_FRAMES (2 * KIB)
+/* More than the frames of realloc and of the loader above it take, even if it waits. */
+#define RESIZE_FRAMES (2 * KIB + PARKING_FRAMES)
 #define RESIZE_PATIENCE_NS (10 * NS_PER_SECOND)
 
 struct module {

@@ -10,6 +10,7 @@
 struct transfer {
 	enum {
 		TRANSFER_NONE,
+		TRANSFER_LOCK, /* none either, but the caller may be in the middle of a malloc */
 		TRANSFER_BYTES, /* as many as the call returns, and `count` at most */
 		TRANSFER_RECORD, /* `count` bytes */
 		TRANSFER_REQUEST, /* the same, and perhaps more that leads to other buffers */
@@ -30,6 +31,9 @@ struct wait {
 	long arguments[7];
 	struct transfer transfer;
 };
+
+/* More than the frames take by which an interposer parks a thread. */
+#define PARKING_FRAMES KIB
 
 /* Returns the function's result, and leaves its errno. Async-signal-safe. */
 long wait_parked(const struct wait *wait);
