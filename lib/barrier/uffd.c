@@ -160,35 +160,45 @@ static int uffd_harvest_begin(pgc_barrier *barrier)
 	return barrier_descriptor(&barrier->files[PAGEMAP]) < 0 ? -1 : 0;
 }
 
+int uffd_next_written(int pagemap, struct range *range, bool rearm, struct scan_run *runs,
+		      size_t most)
+{
+	/* Asking for this one category alone takes the kernel's fast path. */
+	struct scan_request request = {
+		.size = sizeof(request),
+		.flags = SCAN_REQUIRE_ASYNC | (rearm ? SCAN_PROTECT_MATCHING : 0),
+		.start = range->start,
+		.end = range->end,
+		.runs = (uintptr_t)runs,
+		/* The kernel allocates and clears a buffer of this size. */
+		.run_count = min_size(most, range_size(*range) / OS_PAGE_SIZE / 2 + 1),
+		.required = CATEGORY_WRITTEN,
+		.returned = CATEGORY_WRITTEN,
+	};
+	int count = ioctl(pagemap, SCAN_IOCTL, &request);
+
+	if (count >= 0 && request.walk_end <= range->start) {
+		errno = EIO;
+		return -1;
+	}
+	range->start = request.walk_end;
+	return count;
+}
+
 int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool rearm,
 	      uint64_t *calls)
 {
 	struct uffd *uffd = barrier->state;
 
 	while (range.start < range.end) {
-		/* Asking for this one category alone takes the kernel's fast path. */
-		struct scan_request request = {
-			.size = sizeof(request),
-			.flags = SCAN_REQUIRE_ASYNC | (rearm ? SCAN_PROTECT_MATCHING : 0),
-			.start = range.start,
-			.end = range.end,
-			.runs = (uintptr_t)uffd->runs,
-			/* The kernel allocates and clears a buffer of this size. */
-			.run_count = min_size(ARRAY_SIZE(uffd->runs),
-					      range_size(range) / OS_PAGE_SIZE / 2 + 1),
-			.required = CATEGORY_WRITTEN,
-			.returned = CATEGORY_WRITTEN,
-		};
-		int count = ioctl(barrier->files[PAGEMAP].number, SCAN_IOCTL, &request);
+		int count = uffd_next_written(barrier->files[PAGEMAP].number, &range, rearm,
+					      uffd->runs, ARRAY_SIZE(uffd->runs));
 
 		++*calls;
 		if (count < 0)
 			return barrier_refused("PAGEMAP_SCAN");
-		if (request.walk_end <= range.start)
-			return fail(EIO, "PAGEMAP_SCAN made no progress");
 		for (const struct scan_run *run = uffd->runs; run < uffd->runs + count; run++)
 			barrier_mark(barrier, pages, (struct range){ run->start, run->end });
-		range.start = request.walk_end;
 	}
 	return 0;
 }

@@ -59,6 +59,9 @@ static inline struct uffd *uffd_of(const pgc_barrier *barrier)
 int uffd_recover(pgc_barrier *barrier);
 int uffd_register(int faults, struct range range, uint64_t modes);
 int uffd_unregister(int faults, struct range range);
+/* Lists some runs, and shrinks the range to what is left. Returns how many, or -1 with errno. */
+int uffd_next_written(int pagemap, struct range *range, bool rearm, struct scan_run *runs,
+		      size_t most);
 /* Sets the bits of the written pages, and counts its system calls. */
 int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool rearm,
 	      uint64_t *calls);

@@ -94,6 +94,8 @@ static const struct option table[] = {
 	{ FIELD("barrier", barrier), OPTION_WORD,
 	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
 	  .help = "How writes to old objects are noticed." },
+	{ FIELD("root-cards", root_cards), FLAG, .preset = "1",
+	  .help = "0: roots outside the heap are never write-protected, but read in every pause." },
 	{ FIELD("audit", audit), FLAG, .preset = "0",
 	  .help = "Check each harvest of cards against checksums of the memory." },
 

@@ -3,6 +3,7 @@
 #include "libgc/internal.h"
 #include "os/array.h"
 #include "os/peek.h"
+#include "roots/cache.h"
 #include "roots/scan.h"
 #include "weak/cell_tables.h"
 
@@ -173,7 +174,7 @@ static void scan_static(struct root_visitor *visitor, const char *file, struct r
 bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 {
 	visitor->visit_static = scan_static;
-	visitor->spares_callers = visitor->always_spares_callers = true;
+	visitor->spares_callers = root_caches_spare_callers = true;
 	roots_scan(visitor);
 	for_each_range(range, added)
 		scan_unless_excluded(*range, visitor);

@@ -3,8 +3,11 @@
 
 #include "heap/heap.h"
 #include "os/array.h"
+#include "os/peek.h"
 #include "os/spinlock.h"
+#include "roots/words.h"
 #include "thread/stop.h"
+#include "thread/world.h"
 
 #include <string.h>
 
@@ -13,6 +16,7 @@
 #define INFERRED ((uintptr_t)1 << 62)
 
 enum { ENTRIES_PER_SLICE = 4096 };
+enum { WORDS_PER_PAGE = OS_PAGE_SIZE / WORD, MAX_COPIED_WORDS = 32 };
 /* Arrays of up to 2 to this power entries are cut from chunks, and reused. */
 enum { MAX_POOLED_ORDER = 12, CHUNK_SIZE = 256 * KIB };
 
@@ -22,10 +26,9 @@ static struct root_cache ring = { .older = &ring, .newer = &ring };
 static struct spinlock ring_lock;
 static size_t incomplete_count;
 
-static struct {
-	uint64_t last_scanned; /* the epoch of the last scan */
-	uint64_t stamp; /* for what that scan finds changed */
-} epochs;
+/* ranges_lock guards the rest. */
+static uint64_t last_scanned; /* an epoch */
+static bool is_in_first_scan; /* of a pause */
 
 static struct {
 	uintptr_t *free[MAX_POOLED_ORDER + 1];
@@ -33,6 +36,8 @@ static struct {
 } pool;
 
 static ARRAY_OF(uintptr_t) recorded;
+
+bool root_caches_spare_callers;
 
 struct recorder {
 	struct root_visitor visitor;
@@ -98,11 +103,17 @@ static void unlink_cache(struct root_cache *cache)
 	cache->newer->older = cache->older;
 }
 
+/* What the first scan of a pause has not seen counts as the next pause's. */
+static void link_newest(struct root_cache *cache)
+{
+	cache->changed_in = max_size(roots_epoch() + !is_in_first_scan, ring.older->changed_in);
+	link_before(cache, &ring);
+}
+
 static void add_newest(struct root_cache *cache)
 {
-	cache->changed_in = epochs.stamp;
 	spin_lock(&ring_lock);
-	link_before(cache, &ring);
+	link_newest(cache);
 	incomplete_count += cache->is_incomplete;
 	spin_unlock(&ring_lock);
 }
@@ -113,7 +124,7 @@ void root_cache_drop(struct root_cache *cache)
 	if (root_cache_is_filled(cache)) {
 		unlink_cache(cache);
 		incomplete_count -= cache->is_incomplete;
-		if (cache->count)
+		if (cache->count && !cache->is_in_place)
 			free_entries(cache->entries, cache->count);
 		*cache = (struct root_cache){ 0 };
 	}
@@ -138,9 +149,26 @@ static void report(const uintptr_t *entry, size_t count, struct root_visitor *vi
 	}
 }
 
+reads_any_memory static void report_page(const uintptr_t *words, struct root_visitor *visitor)
+{
+	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
+
+	if (visitor->visit_words) {
+		visitor->visit_words(visitor, words, WORDS_PER_PAGE);
+		return;
+	}
+	for (size_t i = 0; i < WORDS_PER_PAGE; i++) {
+		uintptr_t value = address_of(READ_ONCE(words[i]));
+
+		if (value - low <= size)
+			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+	}
+}
+
 static void give_up(struct recorder *recorder)
 {
-	report(recorded.items, recorded.count, recorder->next);
+	if (recorder->next)
+		report(recorded.items, recorded.count, recorder->next);
 	recorded.count = 0;
 	recorder->has_failed = true;
 }
@@ -152,6 +180,8 @@ static void record(struct root_visitor *visitor, struct range range)
 	if (unlikely(!array_reserve(&recorded.items, &recorded.bytes,
 				    (recorded.count + 2) * sizeof(uintptr_t)))) {
 		give_up(recorder);
+		if (!recorder->next)
+			return;
 		recorder->next->is_inferring = visitor->is_inferring;
 		recorder->next->visit(recorder->next, range);
 		recorder->next->is_inferring = false;
@@ -164,49 +194,109 @@ static void record(struct root_visitor *visitor, struct range range)
 	}
 }
 
+/* Takes an empty cache. */
+static bool keep(struct root_cache *cache, const uintptr_t *entries, size_t count)
+{
+	if (count > UINT32_MAX || (count && !(cache->entries = allocate_entries(count))))
+		return false;
+	if (count)
+		memcpy(cache->entries, entries, count * sizeof(*entries));
+	cache->count = count;
+	return true;
+}
+
 bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *recorder),
 		     void *source, struct root_visitor *visitor)
 {
 	struct recorder recorder = { .visitor = { .bounds = heap_range(),
 						  .visit = record,
-						  .spares_callers =
-							  visitor->always_spares_callers },
+						  .spares_callers = root_caches_spare_callers },
 				     .next = visitor };
 
-	ASSERT(!visitor->is_uncached);
+	ASSERT(!visitor || !visitor->is_uncached);
+	ranges_lock();
 	root_cache_drop(cache);
 	recorded.count = 0;
 	scan(source, &recorder.visitor);
-	if (recorder.has_failed || recorded.count > UINT32_MAX ||
-	    (recorded.count && !(cache->entries = allocate_entries(recorded.count)))) {
+
+	bool is_kept = !recorder.has_failed && keep(cache, recorded.items, recorded.count);
+
+	if (is_kept) {
+		cache->is_incomplete = recorder.visitor.is_incomplete;
+		add_newest(cache);
+	} else if (visitor) {
 		give_up(&recorder);
 		visitor->is_incomplete |= recorder.visitor.is_incomplete;
-		return false;
 	}
-	if (recorded.count)
-		memcpy(cache->entries, recorded.items, recorded.count * sizeof(uintptr_t));
-	cache->count = recorded.count;
-	cache->is_incomplete = recorder.visitor.is_incomplete;
-	add_newest(cache);
-	return true;
+	ranges_unlock();
+	return is_kept;
 }
 
-/* What a pause's second scan finds, its first has not seen. That counts as the next pause's. */
+reads_any_memory void root_cache_fill_page(struct root_cache *cache, uintptr_t page)
+{
+	const struct range bounds = heap_range();
+	uintptr_t found[MAX_COPIED_WORDS + 1];
+	size_t count = 0;
+
+	root_cache_drop(cache);
+	for (uintptr_t at = page; at < page + OS_PAGE_SIZE; at += WORD) {
+		uintptr_t value = address_of(word_at(at));
+
+		if (unlikely(value - bounds.start <= range_size(bounds))) {
+			found[count++] = value;
+			if (count > MAX_COPIED_WORDS)
+				break;
+		}
+	}
+	if (!count)
+		return;
+	if (count > MAX_COPIED_WORDS || !keep(cache, found, count))
+		*cache = (struct root_cache){ .entries = (uintptr_t *)page,
+					      .count = WORDS_PER_PAGE,
+					      .is_in_place = true };
+	add_newest(cache);
+	/* The stack is a root. */
+	explicit_bzero(found, sizeof(found));
+}
+
 void root_caches_begin_scan(void)
 {
-	epochs.stamp = roots_epoch() + (epochs.last_scanned == roots_epoch());
-	epochs.last_scanned = roots_epoch();
+	is_in_first_scan = last_scanned != roots_epoch();
+	last_scanned = roots_epoch();
 }
 
 /* The ring's own `changed_in` is 0, which ends each walk. */
 void root_caches_report(struct root_visitor *visitor)
 {
+	is_in_first_scan = false;
 	visitor->is_incomplete |= incomplete_count != 0;
 	if (visitor->leaves_cached)
 		return;
-	for (struct root_cache *cache = ring.older; cache->changed_in > visitor->since;
-	     cache = cache->older)
-		report(cache->entries, cache->count, visitor);
+	spin_lock(&ring_lock);
+	for (struct root_cache *cache = ring.older, *older; cache->changed_in > visitor->since;
+	     cache = older) {
+		older = cache->older;
+		visitor->wants_again = false;
+		if (cache->is_in_place)
+			report_page(cache->entries, visitor);
+		else
+			report(cache->entries, cache->count, visitor);
+		if (visitor->wants_again) {
+			unlink_cache(cache);
+			link_newest(cache);
+		}
+	}
+	spin_unlock(&ring_lock);
+}
+
+/* Beside the program, dlclose may take the page away. A store to it makes the page's card dirty. */
+static void replay_page(const uintptr_t *page, struct root_visitor *visitor)
+{
+	uintptr_t copy[WORDS_PER_PAGE];
+
+	if (os_peek(copy, (uintptr_t)page, sizeof(copy)) == sizeof(copy))
+		report_page(copy, visitor);
+	explicit_bzero(copy, sizeof(copy));
 }
 
 void roots_replay_begin(struct root_replay *replay, uint64_t since)
@@ -228,7 +318,10 @@ bool roots_replay(struct root_replay *replay, struct root_visitor *visitor)
 
 		if ((is_done = !cache || cache->changed_in <= replay->since))
 			break;
-		report(cache->entries, cache->count, visitor);
+		if (cache->is_in_place)
+			replay_page(cache->entries, visitor);
+		else
+			report(cache->entries, cache->count, visitor);
 		work += cache->count + 4;
 		unlink_cache(place);
 		link_before(place, cache);

@@ -20,7 +20,11 @@ struct root_cache {
 	uintptr_t *entries;
 	uint32_t count;
 	bool is_incomplete;
+	bool is_in_place; /* `entries` is a page of roots itself */
 };
+
+/* For an interface all of whose visitors have `spares_callers`. */
+extern bool root_caches_spare_callers;
 
 static inline bool root_cache_is_filled(const struct root_cache *cache)
 {
@@ -28,12 +32,20 @@ static inline bool root_cache_is_filled(const struct root_cache *cache)
 }
 
 /*
- * Within roots_scan: calls `scan` with a recorder, and keeps what it reports in place of the old
- * contents. For want of memory the cache may be left empty: `visitor` has then been told directly,
- * the result is false, and the next scan must come here again. Calls do not nest.
+ * Calls `scan` with a recorder, and keeps what it reports in place of the old contents. For want of
+ * memory the cache may be left empty: `visitor` has then been told directly, the result is false,
+ * and the next scan must come here again. Calls do not nest.
+ *
+ * Outside roots_scan `visitor` is NULL, and the source counts as changed in the next pause.
  */
 bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *recorder),
 		     void *source, struct root_visitor *visitor);
+/*
+ * The same for a page of plain words, under ranges_lock. It cannot fail, but leaves the cache empty
+ * if no word points into the heap. A page with many is not copied, so it must stay readable for
+ * roots_scan.
+ */
+void root_cache_fill_page(struct root_cache *cache, uintptr_t page);
 /* Empties it, if it is not. In a pause, or under ranges_lock. */
 void root_cache_drop(struct root_cache *cache);
 

@@ -10,6 +10,9 @@ struct root_visitor {
 	struct range bounds; /* what lies outside need not be reported */
 	/* Never empty. Ranges may repeat, overlap, and reach past the bounds. */
 	void (*visit)(struct root_visitor *visitor, struct range range);
+	/* May be NULL. Stands for a visit of each word as a plain one, whatever its tag or value.
+	 */
+	void (*visit_words)(struct root_visitor *visitor, const uintptr_t *words, size_t count);
 	bool is_inferring; /* during a visit: no plain word holds the range; see derived.h */
 	bool spares_callers; /* infer only pieces, unless a signal has interrupted the code */
 	bool is_incomplete; /* set by the scan, so that roots_scan returns false */
@@ -20,9 +23,10 @@ struct root_visitor {
 	 * that pause.
 	 */
 	uint64_t since;
+	bool wants_again; /* a visit may set it: the range then counts as changed after this pause
+			   */
 	bool leaves_cached; /* the scan leaves out what roots_replay will report; see cache.h */
 	bool is_uncached; /* it reads every source, so that roots_current works too */
-	bool always_spares_callers; /* so does every scan in this process, and the caches may too */
 };
 
 /* In a pause: its number. That is above 0, and grows with each pause. */
