@@ -4,7 +4,7 @@
 
 #include "heap/heap.h"
 #include "os/peek.h"
-#include "roots/registry.h"
+#include "roots/fibers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +22,8 @@ static void *add_copy(struct tree *tree, const void *item, size_t size)
 
 	bool is_added = tree_add(tree, memcpy(copy, item, size));
 
+	if (is_added && tree == &fiber_stacks)
+		fiber_enlist(copy);
 	ranges_unlock();
 	if (is_added)
 		return copy;
@@ -37,6 +39,8 @@ static bool remove_copy(struct tree *tree, const void *key)
 	void *copy = tree_remove(tree, key);
 	bool was_there = copy;
 
+	if (copy && tree == &fiber_stacks)
+		fiber_delist(copy);
 	ranges_unlock();
 	free(copy);
 	return was_there;
@@ -133,9 +137,16 @@ static bool is_on_own_stack(uintptr_t sp)
 					   os_is_mapped((struct range){ sp, own.end }));
 }
 
-static void unpark(const struct context ***slot)
+struct parking {
+	struct pgc_stack *stack;
+	const struct context **slot;
+};
+
+static void unpark(const struct parking *parking)
 {
-	WRITE_ONCE(**slot, NULL);
+	if (parking->stack)
+		fiber_begin_change(parking->stack);
+	WRITE_ONCE(*parking->slot, NULL);
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
@@ -155,13 +166,19 @@ int pgc_stack_park(pgc_stack *stack, void (*switch_away)(void *argument), void *
 			    stack ? "that stack" : "the thread's own stack");
 
 	/* Another thread may resume a fiber, so no thread-local is used after the switch. */
-	const struct context **slot __attribute__((cleanup(unpark))) =
-		stack ? &stack->parked : &this_mutator.parked;
+	const struct parking parking __attribute__((
+		cleanup(unpark))) = { stack, stack ? &stack->parked : &this_mutator.parked };
 
 	context_capture(&context);
-	/* A stack that was carved out of the thread's own has live frames below it. */
-	if (stack || !range_contains(this_mutator.inner_stacks, here))
-		store_release(*slot, &context);
+	if (stack) {
+		/* A longjmp may have left the last call. */
+		fiber_begin_change(stack);
+		store_release(stack->parked, &context);
+		fiber_has_parked(stack);
+	} else if (!range_contains(this_mutator.inner_stacks, here)) {
+		/* A stack that was carved out of the thread's own has live frames below it. */
+		store_release(this_mutator.parked, &context);
+	}
 	switch_away(argument);
 	PGC_KEEP_ALIVE(argument);
 	return 0;

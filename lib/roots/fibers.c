@@ -7,12 +7,16 @@
  *   has ended, while the callers' frames do not change;
  * - whole, if neither is known.
  */
+#include "roots/fibers.h"
+
 #include "os/os.h"
 #include "os/peek.h"
 #include "roots/hidden/derived.h"
-#include "roots/registry.h"
 
 enum { BLOCK_SIZE = 512 };
+
+static struct pgc_stack *unsettled; /* under ranges_lock */
+static struct pgc_stack *resumed; /* settled ones that have run; a stack that takes no lock */
 
 /* Asked in each pause, because a stack may grow into its guard pages, or get them late. */
 static uintptr_t end_of_guard(struct range memory)
@@ -70,4 +74,106 @@ void scan_fiber(void *item, void *visitor)
 		derived_scan(NULL, &used, 1, visitor);
 	}
 	stack->has_thread = false;
+}
+
+static void unlink_fiber(struct pgc_stack *stack)
+{
+	if (!stack->link)
+		return;
+	*stack->link = stack->next;
+	if (stack->next)
+		stack->next->link = stack->link;
+	stack->link = NULL;
+}
+
+static void on_change(struct idle_source *source)
+{
+	struct pgc_stack *stack = (void *)((char *)source - offsetof(struct pgc_stack, idle));
+
+	/* It may be about to run, and then must not settle. */
+	if (stack->stillness == IS_SETTLED)
+		stack->stillness = HAS_RUN;
+	fiber_enlist(stack);
+}
+
+void fiber_enlist(struct pgc_stack *stack)
+{
+	if (stack->link)
+		return;
+	stack->idle.on_change = on_change;
+	/* No scan has cleared it while the stack was settled. */
+	stack->has_thread = false;
+	stack->link = &unsettled;
+	stack->next = unsettled;
+	if (unsettled)
+		unsettled->link = &stack->next;
+	unsettled = stack;
+}
+
+void fiber_delist(struct pgc_stack *stack)
+{
+	fibers_unsettle_resumed();
+	idle_forget(&stack->idle);
+	unlink_fiber(stack);
+}
+
+void fiber_announce(struct pgc_stack *stack)
+{
+	WRITE_ONCE(stack->must_announce, false);
+	stack->next_resumed = READ_ONCE(resumed);
+	while (!compare_exchange(resumed, &stack->next_resumed, stack, __ATOMIC_RELEASE))
+		;
+}
+
+void fibers_unsettle_resumed(void)
+{
+	for (struct pgc_stack *stack = __atomic_exchange_n(&resumed, NULL, __ATOMIC_ACQUIRE); stack;
+	     stack = stack->next_resumed) {
+		idle_forget(&stack->idle);
+		fiber_enlist(stack);
+	}
+}
+
+static void clear_has_thread(void *item, void *unused)
+{
+	(void)unused;
+	((struct pgc_stack *)item)->has_thread = false;
+}
+
+void fibers_begin_uncached_scan(void)
+{
+	tree_each(&fiber_stacks, clear_has_thread, NULL);
+}
+
+static void watch_and_scan(void *item, void *visitor)
+{
+	const struct pgc_stack *stack = item;
+
+	if (stack->stillness == WAS_SEEN_STILL && is_parked(stack->parked))
+		idle_watch_frames(stack->parked, stack->parked->sp, stack->memory.end);
+	scan_fiber(item, visitor);
+}
+
+static bool may_settle(const struct pgc_stack *stack)
+{
+	return is_parked(stack->parked) && !stack->has_thread &&
+	       stack->memory.end - stack->parked->sp <= IDLE_FRAMES_LIMIT;
+}
+
+void scan_unsettled_fibers(struct root_visitor *visitor)
+{
+	for (struct pgc_stack *stack = unsettled, *next; stack; stack = next) {
+		next = stack->next;
+		if (next) {
+			prefetch((uintptr_t)next->next);
+			prefetch((uintptr_t)next->parked);
+		}
+		if (stack->stillness == WAS_SEEN_STILL && !may_settle(stack))
+			stack->stillness = HAS_RUN;
+		idle_scan(&stack->idle, &stack->stillness, watch_and_scan, stack, visitor);
+		if (stack->stillness == IS_SETTLED) {
+			stack->must_announce = true;
+			unlink_fiber(stack);
+		}
+	}
 }

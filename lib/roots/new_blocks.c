@@ -66,13 +66,10 @@ static bool may_be_starting_thread(const struct mutator *mutator)
 	return mutator->transfer && mutator->transfer->form == TRANSFER_LOCK;
 }
 
-void scan_new_blocks(struct root_visitor *visitor)
+void scan_new_blocks(const struct mutator *mutator, struct root_visitor *visitor)
 {
-	if (!os_cxx_has_threads())
+	if (!may_be_starting_thread(mutator) || !os_cxx_has_threads())
 		return;
-	for_each_mutator(mutator)
-		if (may_be_starting_thread(mutator)) {
-			scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
-			scan_top_of(mutator, visitor);
-		}
+	scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
+	scan_top_of(mutator, visitor);
 }

@@ -4,6 +4,7 @@
 #include <pagegc/roots.h>
 
 #include "base/tree.h"
+#include "roots/idle.h"
 #include "roots/scan.h"
 
 /* In root_ranges, by its start. */
@@ -19,6 +20,13 @@ struct pgc_stack {
 	/* In the frame of pgc_stack_park, or NULL. Only a thread on the stack changes it. */
 	const struct context *parked;
 	bool has_thread; /* within one roots_scan: a thread's scan has covered it */
+
+	/* See fibers.h. */
+	bool must_announce;
+	enum stillness stillness;
+	struct pgc_stack *next, **link; /* among the unsettled; `link` is NULL if it is not */
+	struct pgc_stack *next_resumed;
+	struct idle_source idle;
 };
 
 /* In root_scanners, by both fields. */

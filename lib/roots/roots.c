@@ -200,14 +200,8 @@ bool roots_scan(struct root_visitor *visitor)
 	roots_scan_static(visitor);
 	tree_each(&root_ranges, scan_range, visitor);
 	scan_holds(visitor);
-	scan_new_blocks(visitor);
-	for_each_mutator(mutator)
-		scan_temporary_buffers(mutator, visitor);
 	scan_environment(visitor);
-	scan_thread_locals(visitor);
-	for_each_mutator(mutator)
-		scan_stacks(mutator, visitor);
-	tree_each(&fiber_stacks, scan_fiber, visitor);
+	scan_threads_and_fibers(visitor);
 	/* A scanner that allocates then takes the slow path, which refuses it. */
 	cursors_hide();
 	tree_each(&root_scanners, run_scanner, &(struct pgc_scan){ visitor });
@@ -223,5 +217,6 @@ int roots_init(void)
 	if (derived_init() != 0 || world_init() != 0)
 		return -1;
 	WRITE_ONCE(mutator_hooks.hold_keys, hold_key_values);
+	WRITE_ONCE(mutator_hooks.forget, forget_thread);
 	return 0;
 }

@@ -14,6 +14,11 @@ struct range scan_words_warily(struct range memory, struct root_visitor *visitor
 /* The same for words that are no roots where they lie, such as saved registers. */
 void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor);
 
+/* Calls those below that take a thread or a fiber, where their last scan cannot be reused. */
+void scan_threads_and_fibers(struct root_visitor *visitor);
+/* For mutator_hooks. */
+void forget_thread(struct mutator *mutator);
+
 /* Registers and stacks. */
 void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor);
 /* For tree_each, after every thread's scan_stacks. */
@@ -27,15 +32,23 @@ bool is_parked(const struct context *context);
 /* The registers and frames of a parked stack that ends at `end`. */
 void scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor);
 
+/* In each scan, before the next three. The result changes with each dlopen and dlclose. */
+uint64_t survey_thread_locals(void);
 /* With the values of pthread keys. */
-void scan_thread_locals(struct root_visitor *visitor);
+void scan_thread_locals(const struct mutator *mutator, struct root_visitor *visitor);
+/* The part of the thread's static ones that some library uses. */
+struct range static_thread_locals(const struct mutator *mutator);
+bool has_dynamic_thread_locals(void);
 /* For mutator_hooks. */
 bool hold_key_values(unsigned int round);
 /* What must not move while the kernel works on a parked thread's call. */
 void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor);
-/* What running threads are about to give to std::thread or std::async. */
-void scan_new_blocks(struct root_visitor *visitor);
+/* Whether that scan reads slots in the heap. */
+bool transfer_reads_slots(const struct transfer *transfer);
+/* What a thread is about to give to std::thread or std::async. */
+void scan_new_blocks(const struct mutator *mutator, struct root_visitor *visitor);
 /* Those of std::stable_sort and its kin. */
 void scan_temporary_buffers(struct mutator *mutator, struct root_visitor *visitor);
+bool has_temporary_buffers(const struct mutator *mutator);
 /* argv and environ. */
 void scan_environment(struct root_visitor *visitor);

@@ -70,3 +70,14 @@ void scan_temporary_buffers(struct mutator *mutator, struct root_visitor *visito
 			WRITE_ONCE(buffer->start, 0);
 	}
 }
+
+bool has_temporary_buffers(const struct mutator *mutator)
+{
+	for (size_t i = 0; i < MAX_TEMPORARIES; i++) {
+		uintptr_t start = READ_ONCE(mutator->temporaries[i].start);
+
+		if (start && !may_point_into_heap(start))
+			return true;
+	}
+	return false;
+}

@@ -9,6 +9,7 @@
 #include "os/peek.h"
 #include "os/tls.h"
 #include "roots/holds.h"
+#include "roots/idle.h"
 #include "roots/scan.h"
 #include "thread/waits.h"
 
@@ -27,9 +28,14 @@ struct survey {
 	struct root_visitor *visitor;
 	struct range loader_code;
 	size_t highest_module;
+	size_t static_size; /* of the blocks of all other modules */
+	uint64_t loads; /* and unloads */
+	size_t skipped, total; /* before this batch, and in all */
 	size_t count;
 	struct module modules[32];
 };
+
+static struct survey first_batch;
 
 /* Returns the vector's length, which is 0 if it is none. */
 static size_t scan_vector(const struct mutator *mutator, uintptr_t vector,
@@ -42,10 +48,12 @@ static size_t scan_vector(const struct mutator *mutator, uintptr_t vector,
 		const struct module *module = &survey->modules[i];
 		const uintptr_t entry = dtv_entry_address(vector, module->number);
 		const uintptr_t block = module->number <= length ? os_peek_word(entry) : 0;
+		const struct range memory = { block, block + module->size };
 
-		if (block && block != DTV_UNALLOCATED && !range_contains(fixed, block))
-			scan_words_warily((struct range){ block, block + module->size },
-					  survey->visitor);
+		if (!block || block == DTV_UNALLOCATED || range_contains(fixed, block))
+			continue;
+		idle_watch_warily(memory);
+		scan_words_warily(memory, survey->visitor);
 	}
 	return length;
 }
@@ -90,69 +98,90 @@ static void scan_running_vector(const struct mutator *mutator, const struct surv
 	}
 }
 
-static void scan_batch(struct survey *survey)
+static void scan_batch(const struct mutator *mutator, const struct survey *survey)
 {
-	for_each_mutator(mutator) {
-		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
-		if (READ_ONCE(mutator->blocking) && !mutator->context->interrupted)
-			scan_running_vector(mutator, survey);
-		else if (scan_vector(mutator, tls_vector(mutator->thread_pointer), survey) <
-			 survey->highest_module)
-			scan_vector_in_flight(mutator, survey);
-	}
-	survey->count = 0;
-}
-
-static int survey_loader(struct dl_phdr_info *object, size_t size, void *data)
-{
-	struct survey *survey = data;
-
-	(void)size;
-	survey->highest_module = max_size(survey->highest_module, object->dlpi_tls_modid);
-	if (object->dlpi_addr == _r_debug.r_ldbase)
-		survey->loader_code = loader_segment(object, PT_LOAD, PF_X);
-	return 0;
+	if (READ_ONCE(mutator->blocking) && !mutator->context->interrupted)
+		scan_running_vector(mutator, survey);
+	else if (scan_vector(mutator, tls_vector(mutator->thread_pointer), survey) <
+		 survey->highest_module)
+		scan_vector_in_flight(mutator, survey);
 }
 
 static int survey_module(struct dl_phdr_info *object, size_t size, void *data)
 {
+	const struct range fixed = tls_static_range(this_mutator.thread_pointer);
+	const uintptr_t block = (uintptr_t)object->dlpi_tls_data;
 	struct survey *survey = data;
 
 	(void)size;
-	/* A block that is static in one thread is static in all. */
-	if (!object->dlpi_tls_modid || range_contains(tls_static_range(this_mutator.thread_pointer),
-						      (uintptr_t)object->dlpi_tls_data))
+	survey->loads = object->dlpi_adds + object->dlpi_subs;
+	survey->highest_module = max_size(survey->highest_module, object->dlpi_tls_modid);
+	if (object->dlpi_addr == _r_debug.r_ldbase)
+		survey->loader_code = loader_segment(object, PT_LOAD, PF_X);
+	if (!object->dlpi_tls_modid)
 		return 0;
-	survey->modules[survey->count++] =
-		(struct module){ object->dlpi_tls_modid,
-				 range_size(loader_segment(object, PT_TLS, 0)) };
-	if (survey->count == ARRAY_SIZE(survey->modules))
-		scan_batch(survey);
+	/* A block that is static in one thread is static in all. */
+	if (range_contains(fixed, block))
+		survey->static_size = max_size(survey->static_size, fixed.end - block);
+	else if (survey->total++ >= survey->skipped && survey->count < ARRAY_SIZE(survey->modules))
+		survey->modules[survey->count++] =
+			(struct module){ object->dlpi_tls_modid,
+					 range_size(loader_segment(object, PT_TLS, 0)) };
 	return 0;
 }
 
-void scan_thread_locals(struct root_visitor *visitor)
+uint64_t survey_thread_locals(void)
 {
-	struct survey survey = { .visitor = visitor };
+	first_batch = (struct survey){ .skipped = 0 };
+	dl_iterate_phdr(survey_module, &first_batch);
+	return first_batch.loads;
+}
 
-	for_each_mutator(mutator) {
-		struct range fixed = tls_static_range(mutator->thread_pointer);
+bool has_dynamic_thread_locals(void)
+{
+	return first_batch.total;
+}
 
-		scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
-		/* The buffer points just past the newest object, and is no reason to keep it. */
-		scan_words((struct range){ fixed.start, (uintptr_t)mutator->buffer }, visitor);
-		scan_words((struct range){ (uintptr_t)(mutator->buffer + 1), fixed.end }, visitor);
-		for (size_t i = 0; i < TLS_KEY_BLOCKS; i++) {
-			struct range values = tls_key_block(mutator->thread_pointer, i);
+struct range static_thread_locals(const struct mutator *mutator)
+{
+	struct range fixed = tls_static_range(mutator->thread_pointer);
 
-			if (values.start)
-				scan_words(values, visitor);
-		}
+	/* One of those modules may have a static block, which this thread has yet to learn of. */
+	if (!has_dynamic_thread_locals())
+		fixed.start = fixed.end - first_batch.static_size;
+	return fixed;
+}
+
+static no_inline void scan_later_batches(const struct mutator *mutator,
+					 struct root_visitor *visitor)
+{
+	for (size_t done = first_batch.count; done < first_batch.total; done += first_batch.count) {
+		struct survey survey = { .visitor = visitor, .skipped = done };
+
+		dl_iterate_phdr(survey_module, &survey);
+		scan_batch(mutator, &survey);
 	}
-	dl_iterate_phdr(survey_loader, &survey);
-	dl_iterate_phdr(survey_module, &survey);
-	if (survey.count)
-		scan_batch(&survey);
+}
+
+void scan_thread_locals(const struct mutator *mutator, struct root_visitor *visitor)
+{
+	struct range fixed = tls_static_range(mutator->thread_pointer);
+
+	scan_enter(PGC_ROOT_THREAD_LOCAL, mutator->tid, 0);
+	/* The buffer points just past the newest object, and is no reason to keep it. */
+	scan_words((struct range){ fixed.start, (uintptr_t)mutator->buffer }, visitor);
+	scan_words((struct range){ (uintptr_t)(mutator->buffer + 1), fixed.end }, visitor);
+	for (size_t i = 0; i < TLS_KEY_BLOCKS; i++) {
+		struct range values = tls_key_block(mutator->thread_pointer, i);
+
+		if (values.start)
+			scan_words(values, visitor);
+	}
+	if (has_dynamic_thread_locals()) {
+		first_batch.visitor = visitor;
+		scan_batch(mutator, &first_batch);
+		scan_later_batches(mutator, visitor);
+	}
 }
 
 /*

@@ -33,12 +33,41 @@ static void pin_incoming(struct transfer_walk *walk)
 	object_model->each_held((struct range){ start, start + 1 }, false, pin_referents, walk);
 }
 
-void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor)
+static void walk_if_moving(struct transfer_walk *walk, const struct transfer *transfer)
 {
-	struct transfer_walk walk = { transfer->is_incoming ? pin_incoming : pin_outgoing, visitor,
-				      .bytes_left = SIZE_MAX };
 	size_t least = transfer->form == TRANSFER_REQUEST ? UNSIZED_REQUEST : 0;
 
 	if (object_model && object_model->can_move)
-		transfer_walk(&walk, transfer, max_size(transfer->count, least));
+		transfer_walk(walk, transfer, max_size(transfer->count, least));
+}
+
+void scan_transfer(const struct transfer *transfer, struct root_visitor *visitor)
+{
+	walk_if_moving(&(struct transfer_walk){ transfer->is_incoming ? pin_incoming : pin_outgoing,
+						visitor, .bytes_left = SIZE_MAX },
+		       transfer);
+}
+
+static void note_slots(uintptr_t object, void *has_slots)
+{
+	*(bool *)has_slots |= header_has_pointers(object_model->header(object));
+}
+
+static void find_slots(struct transfer_walk *walk)
+{
+	uintptr_t start = walk->buffer.start;
+
+	object_model->each_held((struct range){ start, start + 1 }, false, note_slots,
+				walk->argument);
+}
+
+bool transfer_reads_slots(const struct transfer *transfer)
+{
+	bool has_slots = false;
+
+	if (transfer->is_incoming)
+		walk_if_moving(
+			&(struct transfer_walk){ find_slots, &has_slots, .bytes_left = SIZE_MAX },
+			transfer);
+	return has_slots;
 }

@@ -3,6 +3,7 @@
 #include "thread/mutator.h"
 #include "os/signals.h"
 #include "thread/cursors.h"
+#include "thread/stop.h"
 #include "thread/stop_signal.h"
 
 #include <limits.h>
@@ -22,8 +23,19 @@ extern void *__libc_stack_end;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
+static void forget(struct mutator *mutator)
+{
+	ranges_lock();
+	if (READ_ONCE(mutator_hooks.forget))
+		mutator_hooks.forget(mutator);
+	ranges_unlock();
+}
+
 void mutators_keep_only_caller(void)
 {
+	for_each_mutator(mutator)
+		if (mutator != &this_mutator)
+			forget(mutator);
 	mutators = this_mutator.state == MUTATOR_DETACHED ? NULL : &this_mutator;
 	this_mutator.next = this_mutator.previous = NULL;
 	this_mutator.tid = gettid();
@@ -73,6 +85,8 @@ int mutator_detach(void)
 	pgc_thread_buffer = (struct pgc_buffer){ .cursors = empty_cursors };
 	if (mutator_hooks.detach)
 		mutator_hooks.detach();
+	forget(self);
+	stop_set_active(false);
 	*(self->previous ? &self->previous->next : &mutators) = self->next;
 	if (self->next)
 		self->next->previous = self->previous;
@@ -162,6 +176,7 @@ static no_inline int attach(uint64_t held_signals)
 	if (mutators)
 		mutators->previous = self;
 	mutators = self;
+	stop_set_active(true);
 	WRITE_ONCE(self->state, MUTATOR_RUNNING);
 	return 0;
 }

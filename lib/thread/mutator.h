@@ -11,6 +11,15 @@ enum mutator_state {
 	MUTATOR_ASKED, /* to stop; only the thread's own handler ends this */
 	MUTATOR_PARKED, /* its context is saved, and it may run again when it likes */
 	MUTATOR_HELD, /* parked, and must stay so until the world resumes */
+	MUTATOR_IDLE, /* parked, and pauses pass it by: it must become active before it runs */
+};
+
+/* What the scans of roots know of a thread or a fiber. See roots/idle.h. */
+enum stillness {
+	HAS_RUN, /* since the last scan */
+	WAS_SEEN_STILL,
+	IS_SETTLED, /* its scan is recorded */
+	CANNOT_SETTLE, /* until it parks again */
 };
 
 enum { MAX_TEMPORARIES = 4 };
@@ -22,7 +31,9 @@ struct temporary_buffer {
 
 struct mutator {
 	struct mutator *next, *previous;
+	struct mutator *next_active, **active_link; /* the latter is NULL while it is idle */
 	enum mutator_state state;
+	enum stillness stillness; /* each new context resets it */
 	bool declined; /* the last stop signal came at a bad moment */
 	bool blocking;
 	bool in_scanner; /* it runs a function of the program, in a pause */
@@ -53,12 +64,14 @@ struct mutator {
 
 extern __thread struct mutator this_mutator;
 extern struct mutator *mutators; /* under the heap lock */
+extern struct mutator *active_mutators; /* all but the idle ones; it stands still in a pause */
 
 /* For what the layers above keep for each thread. Each sets its hook before it keeps anything. */
 extern struct mutator_hooks {
 	void (*detach)(void); /* on the thread, under the heap lock */
 	/* After a round of key destructors, before a detach. Returns whether it wants another. */
 	bool (*hold_keys)(unsigned int round);
+	void (*forget)(struct mutator *mutator); /* it leaves the list; under the ranges' lock */
 	void (*fork_child)(void); /* under the ranges' lock */
 } mutator_hooks;
 
@@ -67,6 +80,9 @@ extern bool attaches_at_load;
 
 #define for_each_mutator(mutator) \
 	for (struct mutator * (mutator) = mutators; mutator; (mutator) = (mutator)->next)
+#define for_each_active_mutator(mutator)                            \
+	for (struct mutator * (mutator) = active_mutators; mutator; \
+	     (mutator) = (mutator)->next_active)
 
 /*
  * Attaches a thread that has not begun to end, so that it can outlast all its key destructors, and

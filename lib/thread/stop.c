@@ -4,6 +4,7 @@
 #include "os/os.h"
 #include "os/sanitizer.h"
 #include "os/signals.h"
+#include "os/spinlock.h"
 #include "thread/cursors.h"
 #include "thread/stop_signal.h"
 
@@ -24,6 +25,72 @@ static struct {
 	unsigned int cpus;
 } stop cache_aligned;
 
+struct mutator *active_mutators;
+
+/*
+ * The way from idle to active. A stop closes it, and then owns the list and the states of idle
+ * threads. The lock's holder has its signals blocked, or is about to lead a stop.
+ */
+static struct {
+	struct spinlock lock;
+	bool is_closed;
+} gate cache_aligned;
+
+static void add_active(struct mutator *mutator)
+{
+	mutator->active_link = &active_mutators;
+	mutator->next_active = active_mutators;
+	if (active_mutators)
+		active_mutators->active_link = &mutator->next_active;
+	active_mutators = mutator;
+}
+
+static void remove_active(struct mutator *mutator)
+{
+	*mutator->active_link = mutator->next_active;
+	if (mutator->next_active)
+		mutator->next_active->active_link = mutator->active_link;
+	mutator->active_link = NULL;
+}
+
+void stop_set_active(bool is_active)
+{
+	uint64_t mask = os_mask_signals(SIG_BLOCK, stop_signal_blockable());
+
+	spin_lock(&gate.lock);
+	if (is_active)
+		add_active(&this_mutator);
+	else
+		remove_active(&this_mutator);
+	spin_unlock(&gate.lock);
+	os_mask_signals(SIG_SETMASK, mask);
+}
+
+void stop_make_active(struct mutator *mutator)
+{
+	if (mutator->active_link)
+		return;
+	add_active(mutator);
+	WRITE_ONCE(mutator->state, MUTATOR_HELD);
+}
+
+static void pass_gate(void)
+{
+	spin_lock(&gate.lock);
+	if (!load_acquire(gate.is_closed) && READ_ONCE(this_mutator.state) == MUTATOR_IDLE) {
+		add_active(&this_mutator);
+		WRITE_ONCE(this_mutator.state, MUTATOR_PARKED);
+	}
+	spin_unlock(&gate.lock);
+}
+
+static void close_gate(void)
+{
+	spin_lock(&gate.lock);
+	WRITE_ONCE(gate.is_closed, true);
+	spin_unlock(&gate.lock);
+}
+
 static bool change_state(struct mutator *mutator, enum mutator_state from, enum mutator_state to)
 {
 	return __atomic_compare_exchange_n(&mutator->state, &from, to, false, __ATOMIC_SEQ_CST,
@@ -34,7 +101,7 @@ static bool is_parked(void)
 {
 	enum mutator_state state = READ_ONCE(this_mutator.state);
 
-	return state == MUTATOR_PARKED || state == MUTATOR_HELD;
+	return state == MUTATOR_PARKED || state == MUTATOR_HELD || state == MUTATOR_IDLE;
 }
 
 /* With signals blocked. */
@@ -45,6 +112,8 @@ static void sleep_until_resumed(void)
 	for (;;) {
 		uint32_t resumes = __atomic_load_n(&stop.resumes, __ATOMIC_SEQ_CST);
 
+		if (READ_ONCE(this_mutator.state) == MUTATOR_IDLE)
+			pass_gate();
 		if (change_state(&this_mutator, MUTATOR_PARKED, MUTATOR_RUNNING))
 			break;
 		os_futex_wait(&stop.resumes, resumes, OS_FOREVER);
@@ -111,6 +180,7 @@ void stop_describe(const struct context *context, const struct transfer *transfe
 {
 	volatile struct mutator *self = &this_mutator;
 
+	self->stillness = HAS_RUN;
 	self->context = context;
 	self->transfer = transfer;
 	self->lowest_root = lowest_root;
@@ -202,15 +272,20 @@ void stop_run_handler(signal_handler *handler, int number, siginfo_t *info, void
 		handler(number, info, ucontext);
 }
 
-/* Returns whether the thread had to be signalled. */
-static bool ask(struct mutator *mutator, pid_t process)
+/* Returns whether the thread had to be signalled. *process is 0 until one has to be. */
+static bool ask(struct mutator *mutator, pid_t *process)
 {
 	WRITE_ONCE(mutator->declined, false);
-	while (!change_state(mutator, MUTATOR_PARKED, MUTATOR_HELD))
+	while (!change_state(mutator, MUTATOR_PARKED, MUTATOR_HELD)) {
+		if (!*process) {
+			stop_signal_check();
+			*process = getpid();
+		}
 		if (change_state(mutator, MUTATOR_RUNNING, MUTATOR_ASKED)) {
-			send_signal(mutator, process);
+			send_signal(mutator, *process);
 			return true;
 		}
+	}
 	return false;
 }
 
@@ -243,7 +318,8 @@ static void await_threads(pid_t process, bool spare_cpu)
 			stop_signal_check();
 			resent = now;
 		}
-		for_each_mutator(mutator) {
+		for_each_active_mutator(mutator)
+		{
 			if (READ_ONCE(mutator->state) != MUTATOR_ASKED)
 				continue;
 			if (__atomic_exchange_n(&mutator->declined, false, __ATOMIC_RELAXED) ||
@@ -268,16 +344,15 @@ pid_t world_stop(void)
 				    UINT64_MAX;
 	WRITE_ONCE(stop.leader, &this_mutator);
 	WRITE_ONCE(stop.last, 0);
+	close_gate();
 	if (mutators->next) {
 		/* Too high until every thread is asked, so that none takes itself for the last. */
 		uint32_t unasked = INT32_MAX;
-		pid_t process = getpid();
+		pid_t process = 0;
 
-		stop_signal_check();
 		WRITE_ONCE(stop.awaited, unasked);
-		for_each_mutator(mutator)
-			if (mutator != &this_mutator)
-				unasked -= ask(mutator, process);
+		for_each_active_mutator(mutator) if (mutator != &this_mutator) unasked -=
+			ask(mutator, &process);
 		if (__atomic_sub_fetch(&stop.awaited, unasked, __ATOMIC_ACQ_REL))
 			await_threads(process, INT32_MAX - unasked < stop.cpus);
 	}
@@ -285,13 +360,25 @@ pid_t world_stop(void)
 	return READ_ONCE(stop.last);
 }
 
+/* A pause then has nothing to do for it, until it runs or another thread writes to its roots. */
+static bool may_idle(const struct mutator *mutator)
+{
+	return mutator->stillness == IS_SETTLED && !mutator->buffer->end;
+}
+
 void world_resume(void)
 {
 	ASSERT(stop.leader);
 	WRITE_ONCE(stop.leader, NULL);
-	for_each_mutator(mutator)
-		if (mutator != &this_mutator)
-			store_release(mutator->state, MUTATOR_PARKED);
+	for_each_active_mutator(mutator)
+	{
+		if (mutator == &this_mutator)
+			continue;
+		if (may_idle(mutator))
+			remove_active(mutator);
+		store_release(mutator->state, mutator->active_link ? MUTATOR_PARKED : MUTATOR_IDLE);
+	}
+	store_release(gate.is_closed, false);
 	ranges_unlock();
 	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
@@ -302,8 +389,7 @@ void world_resume(void)
 
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))
 {
-	for_each_mutator(mutator)
-		visit(mutator->buffer);
+	for_each_active_mutator(mutator) visit(mutator->buffer);
 }
 
 uint64_t stop_count(void)
@@ -323,6 +409,10 @@ bool stop_has_sleepers(void)
 
 void stop_fork_child(void)
 {
+	spin_unlock(&gate.lock);
+	active_mutators = NULL;
+	if (mutators)
+		add_active(&this_mutator);
 	stop.sleepers = 0;
 	stop.count++;
 }

@@ -22,6 +22,11 @@ void stop_unpark(void);
 void stop_describe(const struct context *context, const struct transfer *transfer,
 		   uintptr_t lowest_root);
 
+/* As the calling thread attaches and detaches, under the heap lock. */
+void stop_set_active(bool is_active);
+/* In a pause: the thread, which may be idle, is to be among the active ones, and held. */
+void stop_make_active(struct mutator *mutator);
+
 typedef void signal_handler(int number, siginfo_t *info, void *ucontext);
 
 /* Runs a handler of the program's, as on a thread that has never parked. */

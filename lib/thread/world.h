@@ -71,7 +71,7 @@ void world_leave_frames(uintptr_t callers_sp);
 pid_t world_stop(void);
 void world_resume(void);
 
-/* Visits each attached thread's allocation buffer. The world is stopped. */
+/* Visits the threads' allocation buffers, but perhaps not empty ones. The world is stopped. */
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer));
 
 /* What the layers above do around a fork. All three run under the heap lock, and in no job. */

@@ -3,7 +3,7 @@
 
 #include "base/options.h"
 #include "roots/roots.h"
-#include "thread/world.h"
+#include "thread/mutator.h"
 
 #define FIRST ((uintptr_t)0x3a5000000000)
 #define SPACING ((uintptr_t)1 << 20)
@@ -94,7 +94,8 @@ static void count_buffer(struct pgc_buffer *buffer)
 void count_buffers(void)
 {
 	buffer_count = 0;
-	world_each_buffer(count_buffer);
+	for_each_mutator(mutator)
+		count_buffer(mutator->buffer);
 }
 
 unsigned int attached_threads(void)

@@ -142,9 +142,17 @@ void lookahead_store(uintptr_t address, const void *from, size_t size)
 	note_access(address, size);
 }
 
+static uint64_t scans;
+
+uint64_t lookahead_count(void)
+{
+	return scans;
+}
+
 void lookahead_scan(const struct context *context, struct stacks stacks,
 		    const struct pieces *pieces)
 {
+	scans++;
 	shadow->steps = STEPS_BETWEEN_CUTS;
 	shadow->pieces = pieces;
 	shadow->stacks = stacks;

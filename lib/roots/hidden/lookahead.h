@@ -17,6 +17,8 @@ int lookahead_init(void);
  */
 void lookahead_scan(const struct context *context, struct stacks stacks,
 		    const struct pieces *pieces);
+/* How often that was called. What it finds depends on the heap, and cannot be cached. */
+uint64_t lookahead_count(void);
 
 /*
  * Each machine has an emulator. It works on a copy of the registers, knows moves, integer
