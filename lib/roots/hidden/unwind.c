@@ -2,6 +2,7 @@
 #include "roots/hidden/unwind.h"
 
 #include "os/os.h"
+#include "roots/words.h"
 
 #include <link.h>
 
@@ -17,7 +18,11 @@ struct index {
 /* What the tables say about one instruction. */
 struct site {
 	bool is_known;
+	bool is_simple; /* the CFA is a register plus an offset, and each value lies below it */
+	bool involves_scratch; /* if it is simple */
 	uint32_t changed; /* the registers that have a rule */
+	size_t depth; /* if it is simple: how far below the CFA the lowest value lies */
+	const struct profile *profile; /* or NULL, until it is needed */
 	struct unwind_function function;
 	struct unwind_row row;
 };
@@ -37,7 +42,7 @@ static void index_clear(struct index *index)
 }
 
 /* Returns whether the key was there already. A full index forgets everything. */
-static bool index_add(struct index *index, uintptr_t key, size_t *number)
+static force_inline bool index_add(struct index *index, uintptr_t key, size_t *number)
 {
 	size_t home = hash_word(key, INDEX_BITS), at = home;
 
@@ -80,6 +85,31 @@ void unwind_refresh(void)
 	dl_iterate_phdr(check_generation, NULL);
 }
 
+uint64_t unwind_generation(void)
+{
+	return cache->unloads;
+}
+
+/* Nearly all of compiled code is simple, and is unwound with one test of the stack's bounds. */
+static void classify(struct site *site)
+{
+	const struct unwind_row *row = &site->row;
+	const uint32_t pc = 1u << site->function.return_column;
+
+	site->is_simple = site->is_known && !site->function.is_signal_return &&
+			  row->cfa.kind == RULE_REGISTER && row->cfa.base != context_abi.pc &&
+			  site->changed & pc && !(site->changed >> context_abi.sp & 1);
+	if (!site->is_simple)
+		return;
+	site->involves_scratch = (site->changed | 1u << row->cfa.base) & context_abi.scratch;
+	for (uint32_t left = site->changed; left; left &= left - 1) {
+		const struct unwind_rule rule = row->registers[__builtin_ctz(left)];
+
+		site->is_simple &= rule.kind == RULE_AT_CFA && rule.offset <= -WORD;
+		site->depth = max_size(site->depth, -(intptr_t)rule.offset);
+	}
+}
+
 static no_inline void read_site(struct site *site, uintptr_t pc)
 {
 	struct unwind_rows rows;
@@ -92,30 +122,36 @@ static no_inline void read_site(struct site *site, uintptr_t pc)
 	site->row = rows.row;
 	for (unsigned int i = 0; i < CONTEXT_REGISTERS; i++)
 		site->changed |= (uint32_t)(site->row.registers[i].kind != RULE_UNCHANGED) << i;
+	classify(site);
 }
 
-static const struct site *site_at(uintptr_t pc)
+static force_inline struct site *site_at(uintptr_t pc)
 {
 	size_t number;
 
-	if (!index_add(&cache->site_index, pc, &number))
+	if (unlikely(!index_add(&cache->site_index, pc, &number)))
 		read_site(&cache->sites[number], pc);
 	return &cache->sites[number];
 }
 
-static const struct profile *profile_of(const struct unwind_function *function)
+static no_inline void find_profile(struct site *site)
 {
+	const size_t count = cache->profile_index.count;
 	size_t number;
 
-	if (!index_add(&cache->profile_index, function->code.start, &number))
-		profile_function(function, &cache->profiles[number]);
-	return &cache->profiles[number];
+	if (!index_add(&cache->profile_index, site->function.code.start, &number))
+		profile_function(&site->function, &cache->profiles[number]);
+	/* The index was full, and has begun again. */
+	if (cache->profile_index.count < count)
+		for (size_t i = 0; i < cache->site_index.count; i++)
+			cache->sites[i].profile = NULL;
+	site->profile = &cache->profiles[number];
 }
 
 struct step {
 	const struct context *context;
 	struct stacks stacks;
-	const struct unwind_function *function;
+	struct frame *frame;
 	uintptr_t cfa;
 	bool failed;
 };
@@ -125,11 +161,14 @@ static uintptr_t load(struct step *step, uintptr_t address)
 	uintptr_t value = 0;
 
 	step->failed |= !stacks_read(step->stacks, address, &value, sizeof(value));
+	step->frame->read.start = min_size(step->frame->read.start, address);
+	step->frame->read.end = max_size(step->frame->read.end, address + sizeof(value));
 	return value;
 }
 
 static uintptr_t register_value(const struct step *step, unsigned int number)
 {
+	step->frame->involves_scratch |= context_abi.scratch >> number & 1;
 	return number == context_abi.pc ? step->context->pc : step->context->registers[number];
 }
 
@@ -149,7 +188,7 @@ enum {
 
 static uintptr_t evaluate(struct step *step, int32_t offset)
 {
-	struct bytes entry = step->function->entry;
+	struct bytes entry = step->frame->function->entry;
 
 	bytes_take(&entry, offset);
 
@@ -202,45 +241,88 @@ static force_inline uintptr_t follow(struct step *step, struct unwind_rule rule)
 	}
 }
 
-enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
-			       struct frame *frame, struct context *caller)
+static no_inline enum unwind_result follow_rules(const struct site *site,
+						 const struct context *context,
+						 struct stacks stacks, struct frame *frame)
 {
-	/* A call may be its function's last instruction. */
-	const struct site *site = site_at(context->pc - !context->interrupted);
-	const struct unwind_function *function = &site->function;
-	struct range above = stacks_from(stacks, context->sp);
+	const unsigned int return_column = site->function.return_column;
+	struct step step = { context, stacks, frame, 0, false };
+	struct context *caller = &frame->caller;
 
-	if (!site->is_known)
-		return UNWIND_LOST;
-	*frame = (struct frame){ function, .end = context->sp };
-	if (function->is_signal_return)
-		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
-									   UNWIND_LOST;
-
-	struct step step = { context, stacks, function, 0, false };
-
+	frame->read = (struct range){ context->sp, context->sp };
+	frame->involves_scratch = site->changed & context_abi.scratch;
 	frame->end = step.cfa = follow(&step, site->row.cfa);
-	frame->saved = site->changed & context_abi.preserved;
-	frame->profile = profile_of(function);
-	if (site->row.registers[function->return_column].kind == RULE_UNDEFINED)
+	if (site->row.registers[return_column].kind == RULE_UNDEFINED)
 		return UNWIND_OUTERMOST;
 
-	*caller = *context;
 	caller->registers[context_abi.sp] = step.cfa;
 	for (uint32_t left = site->changed; left; left &= left - 1) {
 		int number = __builtin_ctz(left);
 
 		caller->registers[number] = follow(&step, site->row.registers[number]);
 	}
-	caller->pc = caller->registers[function->return_column];
+	if (step.failed || !(site->changed >> return_column & 1))
+		return UNWIND_LOST;
+	caller->pc = caller->registers[return_column];
 	caller->sp = caller->registers[context_abi.sp];
-	caller->interrupted = false;
 
 	/* Only an interrupted function can be without a frame, as vfork is. */
 	bool advances = step.cfa > context->sp || (step.cfa == context->sp && context->interrupted);
 
-	return !step.failed && advances && step.cfa <= above.end && caller->sp >= step.cfa &&
-			       site->changed >> function->return_column & 1 ?
+	return advances && step.cfa <= stacks_from(stacks, context->sp).end &&
+			       caller->sp >= step.cfa ?
 		       UNWIND_STEPPED :
 		       UNWIND_LOST;
+}
+
+reads_any_memory enum unwind_result unwind_describe(const struct context *context,
+						    struct stacks stacks, struct frame *frame)
+{
+	/* A call may be its function's last instruction. */
+	struct site *site = site_at(context->pc - !context->interrupted);
+	const struct range above = stacks_from(stacks, context->sp);
+	struct context *caller = &frame->caller;
+
+	if (unlikely(!site->is_known))
+		return UNWIND_LOST;
+	frame->function = &site->function;
+	if (unlikely(site->function.is_signal_return)) {
+		*frame = (struct frame){ &site->function, .end = context->sp };
+		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
+									   UNWIND_LOST;
+	}
+	if (unlikely(!site->profile))
+		find_profile(site);
+	frame->profile = site->profile;
+	frame->saved = site->changed & context_abi.preserved;
+	frame->changed = site->changed | 1u << context_abi.sp;
+	if (unlikely(!site->is_simple))
+		return follow_rules(site, context, stacks, frame);
+
+	const uintptr_t cfa = context->registers[site->row.cfa.base] + site->row.cfa.offset;
+
+	if (unlikely(cfa > above.end || cfa < above.start + site->depth))
+		return follow_rules(site, context, stacks, frame);
+	for (uint32_t left = site->changed; left; left &= left - 1) {
+		int number = __builtin_ctz(left);
+
+		caller->registers[number] = word_at(cfa + site->row.registers[number].offset);
+	}
+	frame->read = (struct range){ context->sp, cfa };
+	frame->involves_scratch = site->involves_scratch;
+	frame->end = caller->sp = caller->registers[context_abi.sp] = cfa;
+	caller->pc = caller->registers[site->function.return_column];
+	return UNWIND_STEPPED;
+}
+
+enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
+			       struct frame *frame, struct context *caller)
+{
+	enum unwind_result result = unwind_describe(context, stacks, frame);
+
+	if (result == UNWIND_STEPPED) {
+		*caller = *context;
+		unwind_leave(caller, frame);
+	}
+	return result;
 }

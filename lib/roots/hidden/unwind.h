@@ -17,6 +17,10 @@ struct frame {
 	uintptr_t end; /* the caller's sp */
 	uint32_t saved; /* the registers that it has put aside for its caller */
 	const struct profile *profile; /* the same; NULL for a signal's frame */
+	struct range read; /* covers the stack that its rules have read */
+	bool involves_scratch; /* its rules read or set a scratch register */
+	uint32_t changed; /* the registers in which the caller differs */
+	struct context caller; /* only those, pc and sp; but all of it for a signal's frame */
 };
 
 enum unwind_result {
@@ -30,7 +34,29 @@ int unwind_init(void);
 /* Call before a walk if an object may have been loaded or unloaded since the last. */
 void unwind_refresh(void);
 
-/* Describes the frame that `context` is in. Only UNWIND_STEPPED fills in `caller`. */
+/* Changes when code is unloaded, which outdates all that was learnt from frames. */
+uint64_t unwind_generation(void);
+
+/* Describes the frame that `context` is in. */
+enum unwind_result unwind_describe(const struct context *context, struct stacks stacks,
+				   struct frame *frame);
+
+/* After UNWIND_STEPPED: turns `context` into the caller's. */
+static force_inline void unwind_leave(struct context *context, const struct frame *frame)
+{
+	if (unlikely(!frame->profile)) {
+		*context = frame->caller;
+		return;
+	}
+	for (uint32_t left = frame->changed; left; left &= left - 1)
+		context->registers[__builtin_ctz(left)] =
+			frame->caller.registers[__builtin_ctz(left)];
+	context->pc = frame->caller.pc;
+	context->sp = frame->caller.sp;
+	context->interrupted = false;
+}
+
+/* Both in one. Only UNWIND_STEPPED fills in `caller`. */
 enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
 			       struct frame *frame, struct context *caller);
 
