@@ -18,11 +18,12 @@ enum {
 
 static struct pairs *pairs;
 static struct pieces *pieces;
-/* Of the thread that is being scanned. Pieces are always joined. */
+/* That of the walk in progress. */
 static bool infers_pairs;
 
 int derived_init(void)
 {
+	ASSERT(__builtin_popcount(context_abi.preserved) <= MAX_PRESERVED_REGISTERS);
 	pairs = pairs ?: os_map(sizeof(*pairs));
 	pieces = pieces ?: os_map(sizeof(*pieces));
 	if (!pairs || !pieces)
@@ -38,7 +39,7 @@ static force_inline void add_value(uintptr_t value)
 }
 
 /* The stack pointer is never a piece, and down a deep stack its low bytes take any value. */
-static void add_registers(const struct context *context, uint32_t set)
+static force_inline void add_registers(const struct context *context, uint32_t set)
 {
 	if (infers_pairs)
 		pairs_add(pairs, context->registers[context_abi.sp]);
@@ -55,7 +56,7 @@ static struct range live_stack(const struct context *context, struct stacks stac
 	return live.end > context->sp ? live : stacks_from(stacks, context->sp);
 }
 
-static void add_slots(const struct frame *frame, struct range live)
+static force_inline void add_slots(const struct frame *frame, struct range live)
 {
 	const struct profile *profile = frame->profile;
 	const struct stacks only = { &live, 1 };
@@ -89,7 +90,7 @@ static uint32_t own_registers(const struct frame *frame)
 	return saves_any || frame->profile->returns ? frame->saved : context_abi.preserved;
 }
 
-static void add_frame(const struct context *context, const struct frame *frame, struct range live,
+static force_inline void add_frame(const struct context *context, const struct frame *frame, struct range live,
 		      bool has_scratch)
 {
 	const struct profile *profile = frame->profile;
@@ -133,56 +134,57 @@ static void add_frameless(const struct context *context, struct range stack)
 			    (struct range){ 0 });
 }
 
-/* Returns the last frame that it reached, which is one of the two `contexts`. */
-static const struct context *add_frames(struct context contexts[2], struct stacks stacks)
+/* Adds the next frame, of any kind, unless it is only to be passed. */
+static void take_step(struct frame_walk *walk, bool adds)
 {
-	uintptr_t callee = 0, callees_object = 0;
-	unsigned int scratch_frames = 0, signal_frames = 0;
+	struct context *context = &walk->context;
+	struct frame frame;
+	enum unwind_result result = unwind_describe(context, walk->stacks, &frame);
+	struct range live = live_stack(context, walk->stacks);
 
-	for (size_t depth = 0;; depth++) {
-		struct context *context = &contexts[depth % 2], *caller = &contexts[!(depth % 2)];
-		struct frame frame;
-		enum unwind_result result = unwind_step(context, stacks, &frame, caller);
-		struct range live = live_stack(context, stacks);
-
-		if (context->interrupted) {
-			infers_pairs = true;
-			lookahead_scan(context, stacks, pieces);
-		}
-		/* Only a signal's frame can lead downwards, and so into a circle. */
-		signal_frames += context->interrupted;
-		if (result == UNWIND_LOST || signal_frames > MAX_SIGNAL_FRAMES) {
-			/*
-			 * With no code to read, the usual scales and offsets are a guess: good for
-			 * keeping objects alive, not for moving others. But below a fiber's first
-			 * function there is no code to read.
-			 */
-			pairs->is_incomplete |=
-				stacks.ranges[0].end - context->sp > FIBER_BASE_BYTES;
+	infers_pairs = walk->infers_pairs |= context->interrupted;
+	if (context->interrupted && adds)
+		lookahead_scan(context, walk->stacks, pieces);
+	/* Only a signal's frame can lead downwards, and so into a circle. */
+	walk->signal_frames += context->interrupted;
+	if (result == UNWIND_LOST || walk->signal_frames > MAX_SIGNAL_FRAMES) {
+		/*
+		 * With no code to read, the usual scales and offsets are a guess: good for keeping
+		 * objects alive, not for moving others. But below a fiber's first function there is
+		 * no code to read.
+		 */
+		pairs->is_incomplete |= walk->stacks.ranges[0].end - context->sp > FIBER_BASE_BYTES;
+		if (adds)
 			add_unknown(context, live, live);
-			return context;
-		}
-		if (!frame.profile)
-			continue;
-
+		walk->has_ended = true;
+		return;
+	}
+	if (frame.profile) {
 		/*
 		 * gcc keeps values in scratch registers across a call if it has compiled the callee
 		 * and seen that they are left alone (-fipa-ra).
 		 */
 		if (context->interrupted)
-			scratch_frames = SCRATCH_FRAMES;
-		else if (frame.function->object != callees_object ||
-			 frame.function->code.start == callee)
-			scratch_frames = 0;
-		else if (scratch_frames)
-			scratch_frames--;
-		callee = frame.function->code.start;
-		callees_object = frame.function->object;
-
-		add_frame(context, &frame, live, scratch_frames);
-		if (result == UNWIND_OUTERMOST)
-			return context;
+			walk->scratch_frames = SCRATCH_FRAMES;
+		else if (frame.function->object != walk->callees_object ||
+			 frame.function->code.start == walk->callee)
+			walk->scratch_frames = 0;
+		else if (walk->scratch_frames)
+			walk->scratch_frames--;
+		walk->callee = frame.function->code.start;
+		walk->callees_object = frame.function->object;
+		if (adds)
+			add_frame(context, &frame, live, walk->scratch_frames);
 	}
+	walk->has_ended = result == UNWIND_OUTERMOST;
+	if (!walk->has_ended)
+		unwind_leave(context, &frame);
+}
+
+static void add_frames(struct frame_walk *walk)
+{
+	while (!walk->has_ended)
+		take_step(walk, true);
 }
 
 /* A stack that no thread is on. Only swapcontext tells where its frames are. */
@@ -192,27 +194,132 @@ static void add_left_stack(const struct context *context, struct range stack)
 	bool has_frames = left;
 
 	for (; left; left = switch_next(stack, left))
-		add_frames((struct context[2]){ *left }, (struct stacks){ &stack, 1 });
+		add_frames(&(struct frame_walk){ *left, { &stack, 1 }, .infers_pairs = infers_pairs });
 	if (!has_frames || pairs->is_incomplete)
 		add_frameless(context, stack);
+}
+
+static void begin_reports(struct root_visitor *visitor)
+{
+	pairs_begin(pairs, visitor);
+	pieces_begin(pieces, visitor);
+}
+
+static void end_reports(struct root_visitor *visitor)
+{
+	visitor->is_incomplete |= !pairs_end(pairs) || visitor->spares_callers;
 }
 
 void derived_scan(const struct context *context, const struct range *stacks, size_t stack_count,
 		  struct root_visitor *visitor)
 {
-	struct context contexts[2] = { context ? *context : (struct context){ 0 } };
-	const struct context *last = contexts;
+	struct frame_walk walk = { .infers_pairs = true, .has_ended = true };
 
-	infers_pairs = !context || !visitor->spares_callers;
-	pairs_begin(pairs, visitor);
-	pieces_begin(pieces, visitor);
+	if (context)
+		walk_begin(&walk, context, (struct stacks){ stacks, stack_count }, visitor);
+	infers_pairs = walk.infers_pairs;
+	begin_reports(visitor);
 	for (size_t i = 0; i < stack_count; i++)
 		pieces_scan_unaligned(pieces, stacks[i]);
-	if (context)
-		last = add_frames(contexts, (struct stacks){ stacks, stack_count });
+	add_frames(&walk);
 	/* The thread has switched away from these. */
 	for (size_t i = context ? 1 : 0; i < stack_count; i++)
-		if (!range_contains(stacks[i], last->sp))
-			add_left_stack(last, stacks[i]);
-	visitor->is_incomplete |= !pairs_end(pairs) || visitor->spares_callers;
+		if (!range_contains(stacks[i], walk.context.sp))
+			add_left_stack(&walk.context, stacks[i]);
+	end_reports(visitor);
+}
+
+void derived_scan_unaligned(struct range memory, struct root_visitor *visitor)
+{
+	pieces_begin(pieces, visitor);
+	pieces_scan_unaligned(pieces, memory);
+}
+
+void walk_begin(struct frame_walk *walk, const struct context *context, struct stacks stacks,
+		const struct root_visitor *visitor)
+{
+	*walk = (struct frame_walk){ *context, stacks, .infers_pairs = !visitor->spares_callers };
+}
+
+static bool must_step(const struct frame_walk *walk, uintptr_t limit)
+{
+	return !walk->has_ended && (walk->context.interrupted || walk->scratch_frames ||
+				    !walk_has_reached(walk, limit));
+}
+
+void walk_scan(struct frame_walk *walk, uintptr_t limit, struct root_visitor *visitor)
+{
+	if (!must_step(walk, limit))
+		return;
+	if (visitor)
+		begin_reports(visitor);
+	while (must_step(walk, limit))
+		take_step(walk, visitor);
+	if (visitor)
+		end_reports(visitor);
+}
+
+uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, struct walk_state *entry,
+			    struct root_visitor *visitor)
+{
+	const uintptr_t stack_end = walk->stacks.ranges[0].end;
+	struct context *context = &walk->context;
+	uintptr_t read_end = part.start;
+	struct frame frame;
+
+	ASSERT(!must_step(walk, part.start) && walk->stacks.count == 1);
+	infers_pairs = walk->infers_pairs |= !visitor->spares_callers;
+	walk_save(walk, entry);
+	begin_reports(visitor);
+	while (!walk_has_reached(walk, part.end) &&
+	       unwind_describe(context, walk->stacks, &frame) == UNWIND_STEPPED && frame.profile &&
+	       !frame.involves_scratch && frame.read.start >= part.start) {
+		size_t arguments = max_size(frame.profile->argument_bytes, STACK_ARGUMENT_BYTES);
+
+		read_end = max_size(read_end, max_size(frame.read.end, frame.end + arguments));
+		add_frame(context, &frame, (struct range){ context->sp, stack_end }, false);
+		unwind_leave(context, &frame);
+	}
+	end_reports(visitor);
+	return min_size(read_end, stack_end);
+}
+
+void walk_save(const struct frame_walk *walk, struct walk_state *state)
+{
+	uintptr_t *to = state->preserved;
+
+	*state = (struct walk_state){ .has_ended = walk->has_ended };
+	if (walk->has_ended)
+		return;
+	state->pc = walk->context.pc;
+	state->sp = walk->context.sp;
+	state->infers_pairs = walk->infers_pairs;
+	for (uint32_t left = context_abi.preserved; left; left &= left - 1)
+		*to++ = walk->context.registers[__builtin_ctz(left)];
+}
+
+bool walk_matches(const struct frame_walk *walk, const struct walk_state *state)
+{
+	struct walk_state own;
+	uintptr_t differences = 0;
+
+	walk_save(walk, &own);
+	for (size_t i = 0; i < MAX_PRESERVED_REGISTERS; i++)
+		differences |= own.preserved[i] ^ state->preserved[i];
+	return !differences && own.pc == state->pc && own.sp == state->sp &&
+	       own.has_ended == state->has_ended && own.infers_pairs <= state->infers_pairs;
+}
+
+void walk_skip_to(struct frame_walk *walk, const struct walk_state *state)
+{
+	struct context *context = &walk->context;
+	const uintptr_t *from = state->preserved;
+
+	if (state->has_ended)
+		return;
+	context->pc = context->registers[context_abi.pc] = state->pc;
+	context->sp = context->registers[context_abi.sp] = state->sp;
+	walk->infers_pairs = state->infers_pairs;
+	for (uint32_t left = context_abi.preserved; left; left &= left - 1)
+		context->registers[__builtin_ctz(left)] = *from++;
 }

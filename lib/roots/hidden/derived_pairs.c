@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "roots/hidden/derived_pairs.h"
 
+#include "base/bitmap.h"
 #include "roots/words.h"
 
 #include <stdlib.h>
@@ -11,43 +12,33 @@
 
 /* Of memory with too many values, only neighbours near its start are paired. */
 enum { WINDOW = 32 * WORD };
+enum { MERGED_BYTES = 512 };
 
-static void flush_ranges(struct pairs *pairs)
+static void report(const struct pairs *pairs, struct range range)
 {
 	pairs->visitor->is_inferring = true;
-	for (size_t i = 0; i < pairs->range_count; i++)
-		pairs->visitor->visit(pairs->visitor, pairs->ranges[i]);
+	pairs->visitor->visit(pairs->visitor, range);
 	pairs->visitor->is_inferring = false;
-	pairs->range_count = 0;
 }
 
-/* Most results overlap, and each report costs the collector a search for objects. */
-static void add_range(struct pairs *pairs, struct range range)
+/*
+ * Most results overlap an earlier one, and each report costs the collector a search for objects.
+ * So a range waits, in a place that its start picks, until one that it does not touch needs that.
+ */
+static force_inline void add_range(struct pairs *pairs, struct range range)
 {
-	struct range *ranges = pairs->ranges;
-	size_t first = 0, count = pairs->range_count;
+	const size_t place = hash_word(range.start / MERGED_BYTES, PAIRS_WAITING_BITS);
+	struct range *waiting = &pairs->waiting[place];
 
-	for (size_t high = count; first < high;) {
-		size_t middle = (first + high) / 2;
-
-		if (ranges[middle].end < range.start)
-			first = middle + 1;
-		else
-			high = middle;
+	if (!(pairs->taken & bit_mask(place))) {
+		pairs->taken |= bit_mask(place);
+	} else if (range.start <= waiting->end && waiting->start <= range.end) {
+		range.start = min_size(range.start, waiting->start);
+		range.end = max_size(range.end, waiting->end);
+	} else {
+		report(pairs, *waiting);
 	}
-
-	size_t after = first;
-
-	for (; after < count && ranges[after].start <= range.end; after++) {
-		range.start = min_size(range.start, ranges[after].start);
-		range.end = max_size(range.end, ranges[after].end);
-	}
-	if (after != first + 1)
-		memmove(&ranges[first + 1], &ranges[after], (count - after) * sizeof(*ranges));
-	ranges[first] = range;
-	pairs->range_count = count + 1 - (after - first);
-	if (pairs->range_count == PAIRS_MAX_RANGES)
-		flush_ranges(pairs);
+	*waiting = range;
 }
 
 /*
@@ -128,7 +119,7 @@ void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 {
 	pairs->visitor = visitor;
 	pairs->is_incomplete = false;
-	pairs->value_count = pairs->range_count = 0;
+	pairs->value_count = pairs->taken = 0;
 }
 
 /* Returns false if there is no room. */
@@ -208,6 +199,7 @@ void pairs_end_group(struct pairs *pairs, const struct profile *profile, bool is
 
 bool pairs_end(struct pairs *pairs)
 {
-	flush_ranges(pairs);
+	for (; pairs->taken; pairs->taken &= pairs->taken - 1)
+		report(pairs, pairs->waiting[__builtin_ctzll(pairs->taken)]);
 	return !pairs->is_incomplete;
 }

@@ -4,15 +4,16 @@
 #include "roots/roots.h"
 #include "roots/hidden/unwind_profile.h"
 
-enum { PAIRS_MAX_VALUES = 512, PAIRS_MAX_RANGES = 128, PAIRS_WINDOWED_SIZE = 32 * KIB };
+enum { PAIRS_MAX_VALUES = 512, PAIRS_WAITING_BITS = 6, PAIRS_WINDOWED_SIZE = 32 * KIB };
 
 /* Holds addresses of objects, so it must lie where no root is looked for. */
 struct pairs {
 	struct root_visitor *visitor;
 	bool is_incomplete; /* some group could not be tried in full */
-	size_t value_count, range_count;
+	size_t value_count;
 	intptr_t values[PAIRS_MAX_VALUES]; /* ascending, distinct */
-	struct range ranges[PAIRS_MAX_RANGES]; /* not yet reported: ascending, disjoint */
+	uint64_t taken; /* a bit for each place of `waiting` */
+	struct range waiting[1 << PAIRS_WAITING_BITS]; /* not yet reported */
 };
 
 void pairs_begin(struct pairs *pairs, struct root_visitor *visitor);

@@ -80,6 +80,7 @@ static void add_offset(struct profile *profile, struct span *near, intptr_t offs
 static void note_slots(struct profile *profile, const struct code_facts *facts, int32_t base_to_end)
 {
 	const intptr_t first = facts->offset - base_to_end;
+	const intptr_t end = first + max_size(facts->vector_size, WORD);
 
 	if (facts->uses_word || facts->loads_half_word)
 		profile->knows_slots &= add_number(
@@ -88,6 +89,9 @@ static void note_slots(struct profile *profile, const struct code_facts *facts, 
 		profile->lacks_vector_slots |=
 			!add_number(&profile->vector_slots, first) ||
 			!add_number(&profile->vector_slots, first + facts->vector_size - WORD);
+	if (end > profile->argument_bytes &&
+	    (facts->uses_word || facts->loads_half_word || facts->vector_size))
+		profile->argument_bytes = end;
 	profile->knows_slots &= !facts->realigns;
 }
 

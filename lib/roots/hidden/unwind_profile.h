@@ -29,6 +29,7 @@ struct profile {
 	bool lacks_scales; /* there were too many */
 	struct span near; /* the small constants that it may add to an address */
 	int32_t stride; /* its largest step, of those up to a page */
+	uint32_t argument_bytes; /* how far above the caller's sp its slots reach */
 	struct numbers scales; /* what it multiplies a word by, to add it to another */
 	struct numbers slots, half_slots, vector_slots; /* offsets from the caller's sp */
 	struct spans far; /* the other constants */
