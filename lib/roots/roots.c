@@ -10,6 +10,7 @@
 #include "roots/hidden/derived.h"
 #include "roots/holds.h"
 #include "roots/registry.h"
+#include "roots/stack_cache.h"
 #include "roots/stale_slots.h"
 #include "roots/words.h"
 #include "thread/cursors.h"
@@ -205,8 +206,10 @@ bool roots_scan(struct root_visitor *visitor)
 	/* A scanner that allocates then takes the slow path, which refuses it. */
 	cursors_hide();
 	tree_each(&root_scanners, run_scanner, &(struct pgc_scan){ visitor });
-	if (!visitor->is_uncached)
+	if (!visitor->is_uncached) {
+		stack_caches_end_scan();
 		root_caches_report(visitor);
+	}
 	/* An owner may be an object, and `source` is a root. */
 	source.owner = 0;
 	return !visitor->is_incomplete;

@@ -6,6 +6,7 @@
 #include "os/tls.h"
 #include "roots/hidden/derived.h"
 #include "roots/registry.h"
+#include "roots/stack_cache.h"
 
 #include <ucontext.h>
 
@@ -119,10 +120,7 @@ bool is_parked(const struct context *context)
 void scan_parked(const struct context *context, uintptr_t end, struct root_visitor *visitor)
 {
 	/* The context, and so the registers, lie in the lowest frame. */
-	struct range frames = { context->sp, end };
-
-	scan_words(frames, visitor);
-	derived_scan(context, &frames, 1, visitor);
+	scan_frames(context, (struct range){ context->sp, end }, visitor);
 }
 
 /* Fails if a signal handler has come on top of the library's frames, since it may hold objects. */
@@ -172,19 +170,20 @@ void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 		fiber->has_thread = true;
 		has_left_own = !is_own_parked;
 		scan_enter(PGC_ROOT_FIBER, mutator->tid, fiber->memory.start);
-		scan_words(stacks[0], visitor);
-		scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
+		if (has_left_own)
+			scan_words(stacks[0], visitor);
 	} else if (!range_contains(own, lowest)) {
 		stacks[0] = scan_other_stack(mutator, visitor);
 	} else {
 		stacks[0] = (struct range){ lowest, own.end };
 		has_left_own = range_contains(mutator->inner_stacks, lowest);
-		if (!has_left_own)
-			scan_words(stacks[0], visitor);
 	}
-	if (has_left_own) {
-		stacks[1] = os_mapped_tail(own);
-		scan_words(stacks[1], visitor);
+	if (!has_left_own) {
+		scan_frames(context, stacks[0], visitor);
+		return;
 	}
-	derived_scan(context, stacks, has_left_own ? 2 : 1, visitor);
+	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
+	stacks[1] = os_mapped_tail(own);
+	scan_words(stacks[1], visitor);
+	derived_scan(context, stacks, 2, visitor);
 }

@@ -216,7 +216,7 @@ void derived_scan(const struct context *context, const struct range *stacks, siz
 	struct frame_walk walk = { .infers_pairs = true, .has_ended = true };
 
 	if (context)
-		walk_begin(&walk, context, (struct stacks){ stacks, stack_count }, visitor);
+		walk_begin(&walk, context, (struct stacks){ stacks, stack_count }, !visitor->spares_callers);
 	infers_pairs = walk.infers_pairs;
 	begin_reports(visitor);
 	for (size_t i = 0; i < stack_count; i++)
@@ -236,9 +236,9 @@ void derived_scan_unaligned(struct range memory, struct root_visitor *visitor)
 }
 
 void walk_begin(struct frame_walk *walk, const struct context *context, struct stacks stacks,
-		const struct root_visitor *visitor)
+		bool wants_pairs)
 {
-	*walk = (struct frame_walk){ *context, stacks, .infers_pairs = !visitor->spares_callers };
+	*walk = (struct frame_walk){ *context, stacks, .infers_pairs = wants_pairs };
 }
 
 static bool must_step(const struct frame_walk *walk, uintptr_t limit)
@@ -259,7 +259,7 @@ void walk_scan(struct frame_walk *walk, uintptr_t limit, struct root_visitor *vi
 		end_reports(visitor);
 }
 
-uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, struct walk_state *entry,
+uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit, struct walk_state *entry,
 			    struct root_visitor *visitor)
 {
 	const uintptr_t stack_end = walk->stacks.ranges[0].end;
@@ -275,13 +275,16 @@ uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, struct w
 	       unwind_describe(context, walk->stacks, &frame) == UNWIND_STEPPED && frame.profile &&
 	       !frame.involves_scratch && frame.read.start >= part.start) {
 		size_t arguments = max_size(frame.profile->argument_bytes, STACK_ARGUMENT_BYTES);
+		uintptr_t end = max_size(frame.read.end, frame.end + arguments);
 
-		read_end = max_size(read_end, max_size(frame.read.end, frame.end + arguments));
+		if (end > limit)
+			break;
+		read_end = max_size(read_end, end);
 		add_frame(context, &frame, (struct range){ context->sp, stack_end }, false);
 		unwind_leave(context, &frame);
 	}
 	end_reports(visitor);
-	return min_size(read_end, stack_end);
+	return read_end;
 }
 
 void walk_save(const struct frame_walk *walk, struct walk_state *state)

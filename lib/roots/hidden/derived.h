@@ -40,7 +40,7 @@ struct walk_state {
 };
 
 void walk_begin(struct frame_walk *walk, const struct context *context, struct stacks stacks,
-		const struct root_visitor *visitor);
+		bool wants_pairs);
 /*
  * Scans the frames below `limit`, and any that follow closely on an interrupted one. With no
  * `visitor` it only passes them, which may be done outside a pause.
@@ -48,10 +48,11 @@ void walk_begin(struct frame_walk *walk, const struct context *context, struct s
 void walk_scan(struct frame_walk *walk, uintptr_t limit, struct root_visitor *visitor);
 /*
  * After walk_scan up to the start of `part`: scans the frames in that, until one is not regular.
- * Regular frames have a caller, wait in a call, and use no scratch register. `entry` is set to the
- * state before them. Returns the end of what it has read; it reads nothing below `part`.
+ * Regular frames have a caller, wait in a call, use no scratch register, and are read only between
+ * the start of `part` and `limit`. `entry` is set to the state before them. Returns the end of what
+ * it has read.
  */
-uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, struct walk_state *entry,
+uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit, struct walk_state *entry,
 			    struct root_visitor *visitor);
 
 static inline bool walk_has_reached(const struct frame_walk *walk, uintptr_t limit)
