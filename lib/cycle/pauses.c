@@ -5,6 +5,7 @@
 #include "cycle/sizing.h"
 #include "heap/cards.h"
 #include "roots/hidden/torn_slots.h"
+#include "roots/stack_cache.h"
 #include "space/young/young.h"
 #include "thread/workers.h"
 #include "thread/world.h"
@@ -46,6 +47,7 @@ void pause_harvest(void)
 void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
 	binding->before_pause();
+	stack_cache_prepare();
 
 	struct heap_usage before = measure_usage();
 	bool is_alone = kind != PAUSE_FULL && !options.workers &&

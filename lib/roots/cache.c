@@ -131,6 +131,16 @@ void root_cache_drop(struct root_cache *cache)
 	spin_unlock(&ring_lock);
 }
 
+void root_cache_renew(struct root_cache *cache)
+{
+	spin_lock(&ring_lock);
+	if (root_cache_is_filled(cache)) {
+		unlink_cache(cache);
+		link_newest(cache);
+	}
+	spin_unlock(&ring_lock);
+}
+
 static void report(const uintptr_t *entry, size_t count, struct root_visitor *visitor)
 {
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);

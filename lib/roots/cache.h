@@ -46,6 +46,11 @@ bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *
  * roots_scan.
  */
 void root_cache_fill_page(struct root_cache *cache, uintptr_t page);
+/*
+ * Has it reported as if it had changed. For a source that was only compared with a copy: a word
+ * that pointed to free memory may have been written anew, and now hold an object there.
+ */
+void root_cache_renew(struct root_cache *cache);
 /* Empties it, if it is not. In a pause, or under ranges_lock. */
 void root_cache_drop(struct root_cache *cache);
 

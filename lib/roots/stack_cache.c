@@ -6,10 +6,13 @@
 #include "os/sanitizer.h"
 #include "roots/cache.h"
 #include "roots/hidden/derived.h"
+#include "roots/idle.h"
 #include "roots/registry.h"
 #include "roots/stack_changes.h"
 #include "roots/stale_slots.h"
 #include "roots/words.h"
+
+_Static_assert((size_t)STACK_CACHE_MIN_DEPTH >= IDLE_FRAMES_LIMIT, "caches do not nest");
 
 /* A stack whose depth swings keeps its tables for so many scans. */
 enum { MAX_UNUSED_SCANS = 16 };
@@ -198,31 +201,34 @@ static bool find_changes(struct stack_cache *cache, bool is_in_pause)
 struct filling {
 	struct segment *segment;
 	struct range memory;
-	uintptr_t top;
+	const struct stack_cache *cache;
 	struct frame_walk *walk;
 };
 
-static void scan_segment(void *argument, void *recorder)
+static void scan_segment(void *argument, void *visitor)
 {
 	const struct filling *filling = argument;
+	const struct stack_cache *cache = filling->cache;
+	struct root_visitor *recorder = visitor;
 	const struct range memory = filling->memory;
 	/* A pointer may lie across its end. */
-	const struct range overlapping = { memory.start, min_size(memory.end + WORD, filling->top) };
+	const struct range overlapping = { memory.start, min_size(memory.end + WORD, cache->top) };
 	struct segment *segment = filling->segment;
 
+	if (!cache->changes.uses_cards)
+		recorder->bounds = cache->changes.bounds;
 	scan_words(memory, recorder);
 	derived_scan_unaligned(overlapping, recorder);
-	segment->read_end = max_size(overlapping.end,
-				     walk_scan_regular(filling->walk, memory, filling->top,
-						       &segment->entry, recorder));
+	segment->read_end =
+		max_size(overlapping.end, walk_scan_regular(filling->walk, memory, cache->top,
+							    &segment->entry, recorder));
 	walk_save(filling->walk, &segment->exit);
 }
 
 static void fill(struct stack_cache *cache, size_t index, struct frame_walk *walk,
 		 struct root_visitor *visitor)
 {
-	struct filling filling = { segment_at(cache, index), memory_of(cache, index), cache->top,
-				   walk };
+	struct filling filling = { segment_at(cache, index), memory_of(cache, index), cache, walk };
 	struct group *group = group_of(cache, index);
 	const uint64_t bit = bit_mask(index);
 
@@ -231,8 +237,8 @@ static void fill(struct stack_cache *cache, size_t index, struct frame_walk *wal
 	group->stale &= ~bit;
 	group->open &= ~bit;
 	if (!root_cache_fill(&filling.segment->roots, scan_segment, &filling, visitor) ||
-	    stack_changes_missed(&cache->changes, (struct range){ filling.memory.start,
-								  filling.segment->read_end }))
+	    stack_changes_missed(&cache->changes,
+				 (struct range){ filling.memory.start, filling.segment->read_end }))
 		group->stale |= bit;
 	if (!walk_has_reached(walk, filling.memory.end))
 		group->open |= bit;

@@ -12,6 +12,8 @@ enum { MIN_WATCHED = 64 * KIB };
 enum { PAUSES_BETWEEN_TRIES = 256 };
 /* Watched of a main stack, as a multiple of its size, if its limit is not above that. */
 enum { ROOM_TO_GROW = 8 };
+/* The heap may grow by so many times its size before a copy is outdated. */
+enum { HEAP_GROWTH = 4 };
 
 /* The last roots_epoch in which the list of mappings was read for a watch, plus one. */
 static uint64_t last_checked;
@@ -159,12 +161,19 @@ bool stack_changes_compare(struct stack_changes *changes, struct range pages, ch
 {
 	const struct range heap_now = heap_range();
 
-	/* A word that lay outside the heap is in no cache, and may have been written anew. */
-	if (!changes->copy.items || range_size(heap_now) != range_size(changes->heap))
+	/* A word that lay outside the bounds is in no cache, and may have been written anew. */
+	if (!changes->copy.items || heap_now.start < changes->bounds.start ||
+	    heap_now.end > changes->bounds.end) {
+		const size_t room = HEAP_GROWTH * range_size(heap_now);
+
+		changes->bounds =
+			(struct range){ max_size(left_of(heap_now.start, room),
+						 heap.memory->whole.start),
+					min_size(heap_now.end + room, heap.memory->whole.end) };
 		visit(pages, argument);
+	}
 	if (!array_reserve(&changes->copy.items, &changes->copy.bytes, range_size(pages)))
 		return false;
-	changes->heap = heap_now;
 	for (uintptr_t page = pages.start; page < pages.end; page += OS_PAGE_SIZE) {
 		if (!memcmp(copy_of(changes, page), (void *)page, OS_PAGE_SIZE))
 			continue;

@@ -13,7 +13,7 @@ struct stack_changes {
 	struct page_watch watch;
 	bool uses_cards; /* or else the copy */
 	uint64_t next_try; /* no watch is started before this roots_epoch */
-	struct range heap; /* as it was at the last comparison */
+	struct range bounds; /* with the copy: a cache must keep what points there */
 	ARRAY_OF(char[OS_PAGE_SIZE]) copy; /* from the last page inwards */
 };
 

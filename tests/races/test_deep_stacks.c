@@ -48,15 +48,16 @@ static bool has_cards(void)
 	return page_watch_is_possible(heap.barrier);
 }
 
-/* A lost young object is overwritten. Returns how many segments the collection has scanned. */
+/* A lost young object is overwritten. Returns how many segments a pause has scanned. */
 static no_inline size_t collect_young(void)
 {
-	const size_t before = stack_cache_fills();
+	const size_t pauses = READ_ONCE(heap.collections), before = stack_cache_fills();
 
 	scrub_stack();
 	pgc_collect_young();
 
-	const size_t fills = stack_cache_fills() - before;
+	const size_t fills =
+		(stack_cache_fills() - before) / (READ_ONCE(heap.collections) - pauses);
 
 	for (size_t i = 0; i < 300; i++)
 		memset(pgc_new_bytes(8 + i % 5 * 8), 0xdd, 8 + i % 5 * 8);
@@ -445,7 +446,9 @@ static void prepare_new_frames(void)
 static void new_frames_are_scanned_before_the_pause(void **state)
 {
 	(void)state;
-	run_both_ways(prepare_new_frames);
+	expect_success("collector=sticky", prepare_new_frames);
+	expect_success("collector=g1,heap-min=256m", prepare_new_frames);
+	expect_success("collector=sticky,root-cards=0", prepare_new_frames);
 }
 
 /* An interpreter whose depth swings, and whose frames end in every way. */
@@ -571,8 +574,8 @@ static void *interpret(void *seed)
 	stack_t other = { malloc(256 * KIB), 0, 256 * KIB };
 
 	CHECK(sigaltstack(&other, NULL) == 0);
-	machine = (typeof(machine)){ (uintptr_t)seed, .target = 2000,
-				     .steps = in_guest() ? 10 : 60 };
+	machine =
+		(typeof(machine)){ (uintptr_t)seed, .target = 2000, .steps = in_guest() ? 10 : 60 };
 	evaluate();
 	CHECK(sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) == 0);
 	free(other.ss_sp);

@@ -23,7 +23,9 @@ static bool infers_pairs;
 
 int derived_init(void)
 {
-	ASSERT(__builtin_popcount(context_abi.preserved) <= MAX_PRESERVED_REGISTERS);
+	const int preserved = __builtin_popcount(context_abi.preserved);
+
+	ASSERT(preserved <= MAX_PRESERVED_REGISTERS);
 	pairs = pairs ?: os_map(sizeof(*pairs));
 	pieces = pieces ?: os_map(sizeof(*pieces));
 	if (!pairs || !pieces)
@@ -90,8 +92,8 @@ static uint32_t own_registers(const struct frame *frame)
 	return saves_any || frame->profile->returns ? frame->saved : context_abi.preserved;
 }
 
-static force_inline void add_frame(const struct context *context, const struct frame *frame, struct range live,
-		      bool has_scratch)
+static force_inline void add_frame(const struct context *context, const struct frame *frame,
+				   struct range live, bool has_scratch)
 {
 	const struct profile *profile = frame->profile;
 	const struct range none = { 0 };
@@ -194,7 +196,8 @@ static void add_left_stack(const struct context *context, struct range stack)
 	bool has_frames = left;
 
 	for (; left; left = switch_next(stack, left))
-		add_frames(&(struct frame_walk){ *left, { &stack, 1 }, .infers_pairs = infers_pairs });
+		add_frames(
+			&(struct frame_walk){ *left, { &stack, 1 }, .infers_pairs = infers_pairs });
 	if (!has_frames || pairs->is_incomplete)
 		add_frameless(context, stack);
 }
@@ -216,7 +219,8 @@ void derived_scan(const struct context *context, const struct range *stacks, siz
 	struct frame_walk walk = { .infers_pairs = true, .has_ended = true };
 
 	if (context)
-		walk_begin(&walk, context, (struct stacks){ stacks, stack_count }, !visitor->spares_callers);
+		walk_begin(&walk, context, (struct stacks){ stacks, stack_count },
+			   !visitor->spares_callers);
 	infers_pairs = walk.infers_pairs;
 	begin_reports(visitor);
 	for (size_t i = 0; i < stack_count; i++)
@@ -241,7 +245,7 @@ void walk_begin(struct frame_walk *walk, const struct context *context, struct s
 	*walk = (struct frame_walk){ *context, stacks, .infers_pairs = wants_pairs };
 }
 
-static bool must_step(const struct frame_walk *walk, uintptr_t limit)
+static bool has_frame_below(const struct frame_walk *walk, uintptr_t limit)
 {
 	return !walk->has_ended && (walk->context.interrupted || walk->scratch_frames ||
 				    !walk_has_reached(walk, limit));
@@ -249,25 +253,25 @@ static bool must_step(const struct frame_walk *walk, uintptr_t limit)
 
 void walk_scan(struct frame_walk *walk, uintptr_t limit, struct root_visitor *visitor)
 {
-	if (!must_step(walk, limit))
+	if (!has_frame_below(walk, limit))
 		return;
 	if (visitor)
 		begin_reports(visitor);
-	while (must_step(walk, limit))
+	while (has_frame_below(walk, limit))
 		take_step(walk, visitor);
 	if (visitor)
 		end_reports(visitor);
 }
 
-uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit, struct walk_state *entry,
-			    struct root_visitor *visitor)
+uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit,
+			    struct walk_state *entry, struct root_visitor *visitor)
 {
 	const uintptr_t stack_end = walk->stacks.ranges[0].end;
 	struct context *context = &walk->context;
 	uintptr_t read_end = part.start;
 	struct frame frame;
 
-	ASSERT(!must_step(walk, part.start) && walk->stacks.count == 1);
+	ASSERT(!has_frame_below(walk, part.start) && walk->stacks.count == 1);
 	infers_pairs = walk->infers_pairs |= !visitor->spares_callers;
 	walk_save(walk, entry);
 	begin_reports(visitor);

@@ -52,8 +52,8 @@ void walk_scan(struct frame_walk *walk, uintptr_t limit, struct root_visitor *vi
  * the start of `part` and `limit`. `entry` is set to the state before them. Returns the end of what
  * it has read.
  */
-uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit, struct walk_state *entry,
-			    struct root_visitor *visitor);
+uintptr_t walk_scan_regular(struct frame_walk *walk, struct range part, uintptr_t limit,
+			    struct walk_state *entry, struct root_visitor *visitor);
 
 static inline bool walk_has_reached(const struct frame_walk *walk, uintptr_t limit)
 {
