@@ -24,9 +24,14 @@
 
 static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 
+bool heap_is_ready(void)
+{
+	return load_acquire(collector);
+}
+
 int require_heap(const char *call)
 {
-	return load_acquire(collector) ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
+	return heap_is_ready() ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
 }
 
 int attach_to_heap(const char *call)

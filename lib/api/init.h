@@ -16,6 +16,8 @@ int init_heap(const char *text, const struct heap_variant *variant);
 /* fail(), for a call that returns a pointer. */
 #define fail_null(...) (fail(__VA_ARGS__), NULL)
 
+/* Whether pgc_init has succeeded. */
+bool heap_is_ready(void);
 /* Returns 0 once pgc_init has succeeded, or else -1 through fail(), naming `call`. */
 int require_heap(const char *call);
 /* The same, and attaches the caller. */

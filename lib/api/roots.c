@@ -2,9 +2,11 @@
 /* Root ranges, fiber stacks and scanners. Built with -fexceptions, for pgc_stack_park. */
 #include <pagegc/roots.h>
 
+#include "api/init.h"
 #include "heap/heap.h"
 #include "os/peek.h"
 #include "roots/fibers.h"
+#include "roots/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,20 +66,37 @@ int pgc_roots_add(void *start, size_t size)
 	if (!os_is_readable(wanted))
 		return fail(EINVAL, "the %zu bytes at %p are not all readable, and cannot be roots",
 			    size, start);
-	if (add_copy(&root_ranges, &(struct root_range){ .memory = wanted },
-		     sizeof(struct root_range)))
+
+	struct root_range *range = malloc(sizeof(*range));
+
+	if (!range)
+		return fail(ENOMEM, "no memory to record a root range");
+	*range = (struct root_range){ .memory = wanted };
+	ranges_lock();
+
+	bool is_added = root_ranges_add(range);
+
+	if (is_added && heap_is_ready())
+		root_ranges_prepare_one(range);
+	ranges_unlock();
+	if (is_added)
 		return 0;
-	if (errno == EEXIST)
-		return fail(EEXIST, "a root range already starts at %p", start);
-	return fail(ENOMEM, "no memory to record a root range");
+	free(range);
+	return fail(EEXIST, "a root range already starts at %p", start);
 }
 
 int pgc_roots_remove(void *start)
 {
 	if (refuse_in_scanner())
 		return -1;
-	if (!remove_copy(&root_ranges, &(struct root_range){ .memory.start = (uintptr_t)start }))
+	ranges_lock();
+
+	struct root_range *range = root_ranges_remove((uintptr_t)start);
+
+	ranges_unlock();
+	if (!range)
 		return fail(ENOENT, "no root range starts at %p", start);
+	free(range);
 	return 0;
 }
 

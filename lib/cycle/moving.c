@@ -20,6 +20,18 @@ enum { BEARABLE_PROMOTION_FAILURES = 2 };
 
 static unsigned int promotion_failures; /* in a row */
 
+/*
+ * The last pause that pinned from roots, or 0. A cached root that held a young object then counts
+ * as changed since, by `wants_again`. Only a full collection makes an old object young.
+ */
+static uint64_t roots_pinned_in;
+
+static bool scan_changed_roots(struct root_visitor *visitor)
+{
+	visitor->since = roots_pinned_in;
+	return pause_scan_all_roots(visitor);
+}
+
 static void empty_buffer(struct pgc_buffer *buffer)
 {
 	buffer->top = buffer->end = 0;
@@ -32,7 +44,10 @@ static void evacuate(const struct collection *collection, struct evacuation *eva
 	/* A cycle finds only old objects dead. */
 	if (collection->scope != SCOPE_CYCLE)
 		evacuation->tenuring_threshold = policy.sizes.tenuring_threshold;
-	PHASE("Scan Roots", evacuate_pin_roots(evacuation, pause_scan_all_roots));
+	if (collection->is_mixed)
+		roots_pinned_in = 0;
+	PHASE("Scan Roots", evacuate_pin_roots(evacuation, scan_changed_roots));
+	roots_pinned_in = roots_epoch();
 	PHASE("Evacuate", evacuate_reachable(evacuation));
 	evacuate_weak(evacuation, weak_process);
 	PHASE("Free Regions", evacuate_finish(evacuation));
@@ -62,6 +77,7 @@ static void collect_full(const struct collection *collection)
 					 .eden_wanted = young.eden_size };
 
 	world_each_buffer(empty_buffer);
+	roots_pinned_in = 0;
 	old_forget_holes();
 	young_begin_collection();
 	PHASE("Suspend Cards", cards_suspend());

@@ -4,6 +4,7 @@
 #include "os/array.h"
 #include "os/peek.h"
 #include "roots/cache.h"
+#include "roots/ranges.h"
 #include "roots/scan.h"
 #include "weak/cell_tables.h"
 
@@ -72,6 +73,8 @@ EXPORT void GC_remove_roots(void *start, void *end)
 		if (range->start < align_down((uintptr_t)start, sizeof(void *)) ||
 		    range->end > align_up((uintptr_t)end, sizeof(void *)))
 			added.items[count++] = *range;
+		else
+			root_ranges_forget_static(*range);
 	added.count = count;
 }
 
@@ -80,6 +83,8 @@ EXPORT void GC_clear_roots(void)
 {
 	GC_init();
 	HOLD_HEAP_LOCK;
+	for_each_range(range, added)
+		root_ranges_forget_static(*range);
 	added.count = 0;
 }
 
@@ -117,7 +122,11 @@ static void scan_included(struct range range, struct root_visitor *visitor)
 	if (was_given_unreadable && !os_is_readable(range))
 		abort_client("GC_add_roots: the roots from %p to %p are not all readable",
 			     (void *)range.start, (void *)range.end);
-	scan_words(range, visitor);
+	/* Caches know nothing of valid offsets. */
+	if (cells.takes_any_offset)
+		scan_static_words(range, visitor);
+	else
+		scan_words(range, visitor);
 }
 
 /* Like the heap, and unlike stacks, this memory holds objects only at the registered offsets. */
@@ -153,14 +162,6 @@ static void ask_filter(struct root_visitor *unused, const char *file, struct ran
 		require_memory(array_append(declined, data));
 }
 
-/* The loader's lock is held from here until the pause ends. */
-void ask_about_static_data(void)
-{
-	declined.count = 0;
-	if (READ_ONCE(has_static_roots))
-		roots_scan_static(&(struct root_visitor){ .visit_static = ask_filter });
-}
-
 static void scan_static(struct root_visitor *visitor, const char *file, struct range data)
 {
 	(void)file;
@@ -171,13 +172,33 @@ static void scan_static(struct root_visitor *visitor, const char *file, struct r
 		scan_unless_excluded(data, visitor);
 }
 
+static void scan_added(struct root_visitor *visitor)
+{
+	for_each_range(range, added)
+		scan_unless_excluded(*range, visitor);
+}
+
+/* The loader's lock is held from here until the pause ends. */
+void ask_about_static_data(void)
+{
+	struct root_visitor declaring = { .visit_static = scan_static };
+
+	declined.count = 0;
+	if (READ_ONCE(has_static_roots))
+		roots_scan_static(&(struct root_visitor){ .visit_static = ask_filter });
+	if (cells.takes_any_offset) {
+		roots_scan_static(&declaring);
+		scan_added(&declaring);
+	}
+	root_ranges_prepare();
+}
+
 bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 {
 	visitor->visit_static = scan_static;
 	visitor->spares_callers = root_caches_spare_callers = true;
+	scan_added(visitor);
 	roots_scan(visitor);
-	for_each_range(range, added)
-		scan_unless_excluded(*range, visitor);
 	scan_words(
 		(struct range){ (uintptr_t)pushed.items, (uintptr_t)(pushed.items + pushed.count) },
 		visitor);

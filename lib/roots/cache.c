@@ -242,13 +242,12 @@ bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *
 	return is_kept;
 }
 
-reads_any_memory void root_cache_fill_page(struct root_cache *cache, uintptr_t page)
+reads_any_memory bool root_cache_fill_page(struct root_cache *cache, uintptr_t page)
 {
 	const struct range bounds = heap_range();
 	uintptr_t found[MAX_COPIED_WORDS + 1];
 	size_t count = 0;
 
-	root_cache_drop(cache);
 	for (uintptr_t at = page; at < page + OS_PAGE_SIZE; at += WORD) {
 		uintptr_t value = address_of(word_at(at));
 
@@ -259,7 +258,7 @@ reads_any_memory void root_cache_fill_page(struct root_cache *cache, uintptr_t p
 		}
 	}
 	if (!count)
-		return;
+		return false;
 	if (count > MAX_COPIED_WORDS || !keep(cache, found, count))
 		*cache = (struct root_cache){ .entries = (uintptr_t *)page,
 					      .count = WORDS_PER_PAGE,
@@ -267,6 +266,7 @@ reads_any_memory void root_cache_fill_page(struct root_cache *cache, uintptr_t p
 	add_newest(cache);
 	/* The stack is a root. */
 	explicit_bzero(found, sizeof(found));
+	return true;
 }
 
 void root_caches_begin_scan(void)

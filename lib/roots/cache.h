@@ -41,11 +41,11 @@ static inline bool root_cache_is_filled(const struct root_cache *cache)
 bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *recorder),
 		     void *source, struct root_visitor *visitor);
 /*
- * The same for a page of plain words, under ranges_lock. It cannot fail, but leaves the cache empty
- * if no word points into the heap. A page with many is not copied, so it must stay readable for
- * roots_scan.
+ * The same for a page of plain words and an empty cache, under ranges_lock. It cannot fail, but
+ * returns false and does not touch the cache if no word points into the heap. A page with many is
+ * not copied, so it must stay readable for roots_scan.
  */
-void root_cache_fill_page(struct root_cache *cache, uintptr_t page);
+bool root_cache_fill_page(struct root_cache *cache, uintptr_t page);
 /*
  * Has it reported as if it had changed. For a source that was only compared with a copy: a word
  * that pointed to free memory may have been written anew, and now hold an object there.

@@ -5,6 +5,7 @@
 #include "os/libc.h"
 #include "os/os.h"
 #include "os/signals.h"
+#include "roots/ranges.h"
 #include "roots/registry.h"
 #include "thread/stop_signal.h"
 
@@ -36,7 +37,7 @@ static void leave(struct handover *handover, unsigned int users)
 	bool is_last = !handover->users;
 
 	if (is_last)
-		tree_remove(&root_ranges, &handover->root);
+		root_ranges_remove(handover->root.memory.start);
 	ranges_unlock();
 	if (is_last)
 		free(handover);
@@ -76,7 +77,7 @@ static struct handover *new_handover(void *value, bool joinable, unsigned int ot
 	ranges_lock();
 	mutator_hooks.fork_child = fork_child;
 
-	bool is_added = tree_add(&root_ranges, &handover->root);
+	bool is_added = root_ranges_add(&handover->root);
 
 	ranges_unlock();
 	if (is_added)

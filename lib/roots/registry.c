@@ -24,6 +24,5 @@ static int compare_scanners(const void *a, const void *b)
 		       compare_words((uintptr_t)first->data, (uintptr_t)second->data);
 }
 
-struct tree root_ranges = { .compare = compare_keys };
 struct tree fiber_stacks = { .compare = compare_stacks };
 struct tree root_scanners = { .compare = compare_scanners };

@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The roots that the program has declared. ranges_lock guards the three trees. */
+/* The stacks and scanners that the program has declared. ranges_lock guards both trees. */
 #pragma once
 #include <pagegc/roots.h>
 
 #include "base/tree.h"
 #include "roots/idle.h"
 #include "roots/scan.h"
-
-/* In root_ranges, by its start. */
-struct root_range {
-	struct tree_node node;
-	struct range memory;
-};
 
 /* In fiber_stacks, where stacks that overlap are equal. An empty one stands for its start. */
 struct pgc_stack {
@@ -40,7 +34,7 @@ struct pgc_scan {
 	struct root_visitor *visitor;
 };
 
-extern struct tree root_ranges, fiber_stacks, root_scanners;
+extern struct tree fiber_stacks, root_scanners;
 
 /* For a tree whose items have their key in the word after the node. */
 int compare_keys(const void *a, const void *b);

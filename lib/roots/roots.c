@@ -9,6 +9,7 @@
 #include "roots/cache.h"
 #include "roots/hidden/derived.h"
 #include "roots/holds.h"
+#include "roots/ranges.h"
 #include "roots/registry.h"
 #include "roots/stack_cache.h"
 #include "roots/stale_slots.h"
@@ -156,7 +157,7 @@ static int scan_static_data(struct dl_phdr_info *object, size_t size, void *argu
 		if (visitor->visit_static)
 			visitor->visit_static(visitor, object->dlpi_name, data);
 		else
-			scan_words(data, visitor);
+			scan_static_words(data, visitor);
 	}
 	return 0;
 }
@@ -165,14 +166,6 @@ void roots_scan_static(struct root_visitor *visitor)
 {
 	/* The job holds the loader's lock, which is recursive. */
 	dl_iterate_phdr(scan_static_data, visitor);
-}
-
-static void scan_range(void *item, void *visitor)
-{
-	const struct root_range *range = item;
-
-	scan_enter(PGC_ROOT_RANGE, 0, range->memory.start);
-	scan_words(range->memory, visitor);
 }
 
 static void run_scanner(void *item, void *scan)
@@ -199,7 +192,7 @@ bool roots_scan(struct root_visitor *visitor)
 		root_caches_begin_scan();
 	scan_enter(PGC_ROOT_STATIC, 0, 0);
 	roots_scan_static(visitor);
-	tree_each(&root_ranges, scan_range, visitor);
+	scan_ranges(visitor);
 	scan_holds(visitor);
 	scan_environment(visitor);
 	scan_threads_and_fibers(visitor);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "trace/binding.h"
+#include "roots/ranges.h"
 
 static bool always(bool is_asked_for)
 {
@@ -16,6 +17,12 @@ static void ignore(void)
 {
 }
 
+static void prepare_roots(void)
+{
+	roots_scan_static(&(struct root_visitor){ .visit = NULL });
+	root_ranges_prepare();
+}
+
 static bool scan_roots(struct root_visitor *visitor, bool only_young)
 {
 	(void)only_young;
@@ -25,7 +32,7 @@ static bool scan_roots(struct root_visitor *visitor, bool only_young)
 static const struct binding native = { .allows_collection = always,
 				       .wants_young = never,
 				       .wants_marking = never,
-				       .before_pause = ignore,
+				       .before_pause = prepare_roots,
 				       .has_stopped = ignore,
 				       .has_swept = ignore,
 				       .after_pause = ignore,

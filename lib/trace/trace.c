@@ -8,10 +8,26 @@ struct pinner {
 	object_visitor *pin, *pin_inferred;
 };
 
+static void pin_with(object_visitor *pin, uintptr_t object, struct pinner *pinner)
+{
+	/* It may still be young after this pause. */
+	pinner->visitor.wants_again |= region_of(object)->collected;
+	pin(object, pinner->gray);
+}
+
+static void pin_plainly(uintptr_t object, void *pinner)
+{
+	pin_with(((struct pinner *)pinner)->pin, object, pinner);
+}
+
+static void pin_as_inferred(uintptr_t object, void *pinner)
+{
+	pin_with(((struct pinner *)pinner)->pin_inferred, object, pinner);
+}
+
 static void pin_range(struct root_visitor *visitor, struct range range)
 {
 	struct pinner *pinner = (struct pinner *)visitor;
-	object_visitor *pin = visitor->is_inferring ? pinner->pin_inferred : pinner->pin;
 
 	/* A word that points to a header is the end of the object before, or a hidden pointer. */
 	if (!visitor->is_inferring && range.end % GRANULE == HEADER_SIZE + 1 &&
@@ -19,10 +35,12 @@ static void pin_range(struct root_visitor *visitor, struct range range)
 		range.end--;
 		if (pinner->pin_inferred)
 			objects_overlapping((struct range){ range.end, range.end + 1 },
-					    pinner->kinds, pinner->pin_inferred, pinner->gray);
+					    pinner->kinds, pin_as_inferred, pinner);
 	}
-	if (pin)
-		objects_overlapping(range, pinner->kinds, pin, pinner->gray);
+	if (!visitor->is_inferring)
+		objects_overlapping(range, pinner->kinds, pin_plainly, pinner);
+	else if (pinner->pin_inferred)
+		objects_overlapping(range, pinner->kinds, pin_as_inferred, pinner);
 }
 
 bool trace_roots(root_source *roots, struct gray *gray, unsigned int kinds, object_visitor *pin,

@@ -2,6 +2,9 @@
 #include "verify/verify.h"
 #include "trace/binding.h"
 #include "verify/census.h"
+#include "verify/root_audit.h"
+
+enum { AUDIT_TRIES = 8 };
 
 struct recorded_range {
 	struct range range;
@@ -36,6 +39,21 @@ static void record_roots(void)
 		binding->scan_queue(&recorder);
 }
 
+static void record_and_audit_roots(void)
+{
+	for (int tries = 1;; tries++) {
+		record_roots();
+
+		uintptr_t missed = root_audit(verify_roots);
+
+		if (!missed)
+			return;
+		if (tries == AUDIT_TRIES)
+			fatal("verify, before collection %u: the cached roots lack %#lx",
+			      heap.collections, missed);
+	}
+}
+
 static void count_in_place(uintptr_t object, void *count)
 {
 	if (set_has(census.objects, object))
@@ -63,7 +81,7 @@ void verify_before(void)
 		.objects = census_set_new(),
 		.roots = census_set_new(),
 	};
-	record_roots();
+	record_and_audit_roots();
 	census.layout->take(false);
 	for (size_t i = 0; i < before.ranges.count; i++)
 		census.layout->add_roots(before.ranges.items[i].range,
