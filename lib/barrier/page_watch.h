@@ -46,5 +46,6 @@ bool page_watch_harvest(const pgc_barrier *barrier, struct range pages,
 /*
  * Whether the kernel or a device may hold pages for long, and write to them past the page tables.
  * Pinning counts as a write, so it is enough to ask after harvests that have reported a page.
+ * It misses the pins that the kernel does not count.
  */
 bool page_watch_may_be_bypassed(void);

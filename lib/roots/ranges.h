@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Root ranges and static data. A range is loose at first, and read in every scan. The loose ones get
- * cards once they have lasted, if together they take long enough to read.
+ * Root ranges and static data. A range is loose at first, and read in every scan. The loose ones
+ * get cards once they have lasted, if together they take long enough to read.
  */
 #pragma once
 #include "base/tree.h"

@@ -62,10 +62,9 @@ static uintptr_t address_in(const struct chunk *chunk, size_t page)
 
 static struct range covered_span(const struct chunk *chunk)
 {
-	return (struct range){
-		address_in(chunk, bitmap_next_set(chunk->covered, 0, CHUNK_PAGES)),
-		address_in(chunk, bitmap_last_set(chunk->covered, 0, CHUNK_PAGES) + 1)
-	};
+	return (struct range){ address_in(chunk, bitmap_next_set(chunk->covered, 0, CHUNK_PAGES)),
+			       address_in(chunk,
+					  bitmap_last_set(chunk->covered, 0, CHUNK_PAGES) + 1) };
 }
 
 uint64_t root_cards_reading_ns(struct range memory)

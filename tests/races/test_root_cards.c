@@ -1,0 +1,525 @@
+// SPDX-License-Identifier: MIT
+/* Cards and caches of root ranges and static data: what they spare, and every way past them. */
+#include "support/chain.h"
+#include "support/child.h"
+#include "support/marks.h"
+
+#include <pagegc/roots.h>
+
+#include "barrier/page_watch.h"
+#include "heap/heap.h"
+#include "os/peek.h"
+#include "roots/cache.h"
+#include "roots/root_cards.h"
+
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/userfaultfd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define OPTIONS "young-size=1m,workers=2"
+#define SIZE (5 * MIB)
+
+enum { SLOTS = SIZE / sizeof(void *), PAGE_SLOTS = OS_PAGE_SIZE / sizeof(void *) };
+enum { PAGES = SLOTS / PAGE_SLOTS, SAMPLES = 64 };
+/* The library's own static data shares the program's cards here. */
+enum { BUSY_PAGES = 128 };
+
+static uint64_t *volatile static_table[SLOTS / 4];
+static uint64_t seed = 1;
+
+static size_t draw(size_t limit)
+{
+	seed = seed * 6364136223846793005 + 1442695040888963407;
+	return (seed >> 33) % limit;
+}
+
+static bool has_cards(void)
+{
+	return page_watch_is_possible(heap.barrier);
+}
+
+static uint64_t *new_number(uint64_t value)
+{
+	uint64_t *number = pgc_new_bytes(2 * sizeof(*number));
+
+	CHECK(number);
+	*number = value;
+	return number;
+}
+
+/* What was lost is then overwritten. */
+static no_inline void collect(void (*collection)(void))
+{
+	scrub_stack();
+	collection();
+	for (int i = 0; i < 4000; i++)
+		new_number(UINT64_MAX);
+}
+
+/* Long enough for new ranges to get cards, and for a short rest to end. */
+static void settle(void)
+{
+	for (int i = 0; i < 10; i++)
+		pgc_collect_young();
+}
+
+static size_t pages_read_by(void (*collection)(void))
+{
+	size_t before = root_cards_read;
+
+	collect(collection);
+	return root_cards_read - before;
+}
+
+static void *map(void *at, int flags, int file)
+{
+	void *memory = mmap(at, SIZE, PROT_READ | PROT_WRITE, flags, file, 0);
+
+	CHECK(memory != MAP_FAILED);
+	return memory;
+}
+
+static uint64_t **watched(void *memory)
+{
+	CHECK(pgc_roots_add(memory, SIZE) == 0);
+	settle();
+	return memory;
+}
+
+static uint64_t **new_table(void)
+{
+	return watched(map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+}
+
+static size_t sample(size_t i)
+{
+	return i * (SLOTS / SAMPLES) + i;
+}
+
+static no_inline void store_samples(uint64_t **table, uint64_t base)
+{
+	for (size_t i = 0; i < SAMPLES; i++)
+		table[sample(i)] = new_number(base + i);
+}
+
+static no_inline void check_samples(uint64_t **table, uint64_t base)
+{
+	for (size_t i = 0; i < SAMPLES; i++)
+		CHECK(*table[sample(i)] == base + i);
+}
+
+/* A pinned object stays young for some collections, though its root does not change again. */
+static void expect_samples_kept(uint64_t **table, uint64_t base)
+{
+	for (int i = 0; i < 6; i++) {
+		collect(i == 3 ? pgc_collect : pgc_collect_young);
+		check_samples(table, base);
+	}
+	collect(pgc_collect_concurrently);
+	check_samples(table, base);
+}
+
+static void only_written_pages_are_read(void)
+{
+	uint64_t **table = new_table();
+
+	for (size_t i = 0; i < 20000; i++)
+		CHECK(pgc_roots_add(calloc(1, 48), 48) == 0);
+	settle();
+	settle();
+	store_samples(table, 100);
+	static_table[77777] = new_number(7);
+
+	size_t read = pages_read_by(pgc_collect_young);
+
+	CHECK(!has_cards() || (read > SAMPLES && read < SAMPLES + BUSY_PAGES));
+	CHECK(pages_read_by(pgc_collect) < BUSY_PAGES);
+	expect_samples_kept(table, 100);
+	CHECK(*static_table[77777] == 7);
+}
+
+static void busy_pages_rest_and_come_back(void)
+{
+	uint64_t **table = new_table();
+
+	for (uint64_t round = 0; round < 12; round++) {
+		memset(table, 0, SIZE);
+		store_samples(table, round);
+		collect(pgc_collect_young);
+		check_samples(table, round);
+	}
+	for (int i = 0; i < 70; i++)
+		pgc_collect_young();
+	CHECK(pages_read_by(pgc_collect_young) < BUSY_PAGES);
+	expect_samples_kept(table, 11);
+}
+
+enum { RANGES = 3000, LONG_RANGES = 6 };
+
+/* A slot holds its own number for as long as some range covers it. */
+static struct {
+	uint64_t **slots;
+	uint16_t *covers;
+	struct range ranges[RANGES]; /* of slots */
+} model;
+
+static void toggle_range(size_t index)
+{
+	struct range *range = &model.ranges[index];
+
+	if (range->end) {
+		for (size_t slot = range->start; slot < range->end; slot++)
+			if (!--model.covers[slot] && model.slots[slot])
+				model.slots[slot] = NULL;
+		CHECK(pgc_roots_remove(model.slots + range->start) == 0);
+		*range = (struct range){ 0 };
+		return;
+	}
+
+	size_t count = 1 + draw(index < LONG_RANGES ? SLOTS / 2 : index % 8 ? 8 : 2 * PAGE_SLOTS);
+	size_t start = draw(SLOTS - count);
+
+	if (pgc_roots_add(model.slots + start, count * sizeof(void *) + draw(8)) != 0)
+		return;
+	*range = (struct range){ start, start + count };
+	for (size_t slot = start; slot < start + count; slot++)
+		model.covers[slot]++;
+}
+
+static no_inline void store_into(struct range range, size_t most)
+{
+	size_t start = range.start + (range.end ? draw(range_size(range)) : 0);
+
+	for (size_t slot = start; slot < min_size(range.end, start + most); slot++)
+		model.slots[slot] = new_number(slot);
+}
+
+static void ranges_come_and_go(void)
+{
+	model.slots = map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	model.covers = calloc(SLOTS, sizeof(*model.covers));
+	for (size_t i = 0; i < RANGES; i++)
+		toggle_range(i);
+	for (int round = 0; round < (in_guest() ? 20 : 80); round++) {
+		for (int i = 0; i < 10; i++) {
+			toggle_range(draw(round % 16 ? RANGES : 3 * LONG_RANGES));
+			store_into(model.ranges[draw(RANGES)], 2);
+		}
+		store_into(model.ranges[draw(LONG_RANGES)], 200);
+		collect(draw(8) ? pgc_collect_young :
+			draw(2) ? pgc_collect :
+				  pgc_collect_concurrently);
+		for (size_t slot = 0; slot < SLOTS; slot++)
+			CHECK(!model.slots[slot] || *model.slots[slot] == slot);
+	}
+}
+
+static no_inline void send_samples(int to)
+{
+	for (size_t i = 0; i < SAMPLES; i++) {
+		uint64_t *number = new_number(i);
+
+		CHECK(pwrite(to, &number, sizeof(number), sample(i) * sizeof(number)) > 0);
+	}
+}
+
+static int new_file(void)
+{
+	int file = memfd_create("roots", 0);
+
+	CHECK(file >= 0 && ftruncate(file, SIZE) == 0);
+	return file;
+}
+
+static void the_kernel_stores(void)
+{
+	uint64_t **table = new_table();
+	int file = new_file();
+
+	send_samples(file);
+	for (size_t i = 0; i < SAMPLES; i++)
+		CHECK(pread(file, table + sample(i), sizeof(void *), sample(i) * sizeof(void *)) >
+		      0);
+	expect_samples_kept(table, 0);
+}
+
+static void files_change_behind_their_mappings(void)
+{
+	for (int flags = MAP_SHARED; flags <= MAP_PRIVATE; flags++) {
+		int file = new_file();
+		uint64_t **table = watched(map(NULL, flags, file));
+
+		send_samples(file);
+		expect_samples_kept(table, 0);
+	}
+}
+
+static void the_mapping_is_replaced(void)
+{
+	uint64_t **table = new_table();
+	int file = new_file();
+
+	CHECK(madvise(table, SIZE, MADV_DONTNEED) == 0);
+	pgc_collect_young();
+	store_samples(table, 100);
+	expect_samples_kept(table, 100);
+	store_samples(map(table, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1), 200);
+	expect_samples_kept(table, 200);
+	settle();
+	map(table, MAP_SHARED | MAP_FIXED, file);
+	settle();
+	settle();
+	send_samples(file);
+	expect_samples_kept(table, 0);
+}
+
+static void a_child_has_cards_of_its_own(void)
+{
+	uint64_t **table = new_table();
+
+	store_samples(table, 100);
+
+	pid_t child = fork();
+
+	if (!child) {
+		expect_samples_kept(table, 100);
+		settle();
+		store_samples(table, 200);
+		expect_samples_kept(table, 200);
+		CHECK(pgc_roots_remove(table) == 0);
+		_exit(0);
+	}
+	await_child(child);
+	expect_samples_kept(table, 100);
+}
+
+static void descriptors_are_closed(void)
+{
+	uint64_t **table = new_table();
+
+	CHECK(close_range(3, ~0U, 0) == 0);
+	store_samples(table, 100);
+	expect_samples_kept(table, 100);
+	settle();
+	store_samples(table, 200);
+	expect_samples_kept(table, 200);
+	CHECK(pages_read_by(pgc_collect_young) < BUSY_PAGES);
+}
+
+static void pin_a_page(void)
+{
+	uint64_t **table = new_table();
+	int ring = syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){ 0 });
+
+	if (!has_cards() || syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS,
+				    &(struct iovec){ table + SLOTS / 2, OS_PAGE_SIZE }, 1) != 0)
+		return;
+	for (int i = 0; i < 20; i++)
+		CHECK(pages_read_by(pgc_collect_young) >= PAGES);
+}
+
+/* Some kernels do not count the pins of a privileged process. */
+static void pinned_pages_are_always_read(void **state)
+{
+	(void)state;
+	expect_success_without_privilege(OPTIONS, pin_a_page);
+}
+
+static bool can_register(void *memory)
+{
+	int faults = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+	struct uffdio_register request = { { (uintptr_t)memory, SIZE },
+					   .mode = UFFDIO_REGISTER_MODE_WP };
+
+	return ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) == 0 &&
+	       ioctl(faults, UFFDIO_REGISTER, &request) == 0;
+}
+
+static void the_program_keeps_its_mappings(void)
+{
+	char *memory = map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+	memset(memory, 0, SIZE);
+	CHECK(pgc_roots_add(memory + MIB, 3 * MIB) == 0);
+	settle();
+	CHECK(pgc_roots_remove(memory + MIB) == 0);
+	CHECK((memory = mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE)) != MAP_FAILED);
+	CHECK(can_register(memory) || !has_cards());
+	store_samples(watched(memory), 100);
+	expect_samples_kept((uint64_t **)memory, 100);
+}
+
+/* Its harvests would take the cards of the heap. */
+static void a_range_lies_in_an_object(void)
+{
+	uint64_t **volatile array = pgc_new_pointers(SLOTS);
+
+	watched(array);
+	CHECK(!has_cards() || pages_read_by(pgc_collect_young) >= PAGES);
+	store_samples(array, 100);
+	expect_samples_kept(array, 100);
+}
+
+static uint64_t **shared_table;
+
+/* Each thread has samples of its own, and moves the only pointer to another page. */
+static void move_samples(unsigned int thread)
+{
+	static __thread size_t page[SAMPLES / 2];
+
+	for (size_t i = 0; i < SAMPLES / 2; i++) {
+		uint64_t *volatile *column = shared_table + 2 * i + thread;
+		uint64_t *number = column[page[i] * PAGE_SLOTS];
+
+		CHECK(*number == 2 * i + thread);
+		column[page[i] * PAGE_SLOTS] = NULL;
+		page[i] = (page[i] + 37 + i) % (PAGES / 40) * 40 % PAGES + i % 3;
+		column[page[i] * PAGE_SLOTS] = page[i] % 7 ? number : new_number(*number);
+		new_number(UINT64_MAX);
+	}
+}
+
+static void threads_move_pointers(void)
+{
+	shared_table = new_table();
+	for (size_t i = 0; i < SAMPLES; i++)
+		shared_table[i] = new_number(i);
+	collect_during(move_samples, 2, in_guest() ? 10 : 40);
+}
+
+static struct {
+	struct root_visitor visitor;
+	struct root_replay replay;
+	uint64_t **table, began_in;
+	size_t visits;
+	uint64_t found; /* a bit for each sample */
+} seen;
+
+static void find_sample(struct root_visitor *visitor, struct range range)
+{
+	seen.visits++;
+	for (size_t i = 0; i < SAMPLES && !visitor->is_inferring; i++)
+		if ((uintptr_t)seen.table[sample(i)] == range.start + 1)
+			seen.found |= UINT64_C(1) << i;
+}
+
+static void begin_replay(void)
+{
+	roots_scan(&(struct root_visitor){
+		.bounds = heap_range(), .visit = find_sample, .leaves_cached = true });
+	roots_replay_begin(&seen.replay, 0);
+	seen.began_in = roots_epoch();
+}
+
+static void scan_changes(void)
+{
+	roots_scan(&(struct root_visitor){
+		.bounds = heap_range(), .visit = find_sample, .since = seen.began_in });
+}
+
+static void a_replay_and_the_changes_cover_all(void)
+{
+	enum { CROWD = 100 };
+	uint64_t **table = seen.table = new_table();
+	size_t slices = 1;
+
+	/* Half of the pages are too full to be copied. */
+	for (size_t i = 0; i < SAMPLES; i += 2)
+		for (size_t j = 1; j <= CROWD; j++)
+			table[sample(i) + j] = new_number(0);
+	store_samples(table, 0);
+	settle();
+	while_stopped(begin_replay);
+	CHECK(!has_cards() || seen.visits < SAMPLES / 2 * CROWD / 4);
+	seen.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = find_sample };
+	for (; !roots_replay(&seen.replay, &seen.visitor); slices++) {
+		size_t changed = draw(SAMPLES);
+
+		table[sample(changed)] = new_number(changed);
+		seen.found &= ~(UINT64_C(1) << changed);
+		pgc_collect_young();
+	}
+	seen.visits = 0;
+	while_stopped(scan_changes);
+	CHECK(seen.found == UINT64_MAX);
+	CHECK(!has_cards() || (slices > 2 && seen.visits < SAMPLES / 2 * CROWD / 2));
+}
+
+static void ignore_written(struct range pages, void *unused)
+{
+	(void)pages, (void)unused;
+}
+
+static void drop_cards(void)
+{
+	uint64_t **table = new_table();
+
+	if (!has_cards())
+		abort();
+	store_samples(table, 0);
+	page_watch_harvest(heap.barrier,
+			   (struct range){ (uintptr_t)table, (uintptr_t)table + SIZE },
+			   ignore_written, NULL);
+	collect(pgc_collect_young);
+}
+
+static void the_verifier_notices_a_dropped_card(void **state)
+{
+	struct outcome outcome = run_child(OPTIONS ",verify=1", drop_cards);
+
+	(void)state;
+	assert_true(WIFSIGNALED(outcome.status));
+	if (!outcome.output[0])
+		skip();
+	assert_non_null(strstr(outcome.output, "the cached roots lack"));
+}
+
+struct run {
+	void (*body)(void);
+	const char *options;
+	bool is_on_each;
+};
+
+static void run(void **state)
+{
+	const struct run *run = *state;
+
+	(run->is_on_each ? expect_success_on_each_collector : expect_success)(run->options,
+									      run->body);
+}
+
+/* clang-format off */
+#define ON_EACH(body) { #body, run, NULL, NULL, &(struct run){ body, OPTIONS, true } }
+#define WITH(body, options) { #body, run, NULL, NULL, &(struct run){ body, options, false } }
+/* clang-format on */
+
+int main(void)
+{
+	const struct CMUnitTest cases[] = {
+		ON_EACH(only_written_pages_are_read),
+		ON_EACH(ranges_come_and_go),
+		ON_EACH(threads_move_pointers),
+		WITH(threads_move_pointers, RESTLESS_STICKY),
+		WITH(threads_move_pointers, RESTLESS_Z),
+		WITH(ranges_come_and_go, OPTIONS ",verify=1"),
+		WITH(busy_pages_rest_and_come_back, OPTIONS),
+		WITH(the_kernel_stores, OPTIONS),
+		WITH(files_change_behind_their_mappings, OPTIONS),
+		WITH(the_mapping_is_replaced, OPTIONS),
+		WITH(a_child_has_cards_of_its_own, OPTIONS),
+		WITH(descriptors_are_closed, OPTIONS),
+		cmocka_unit_test(pinned_pages_are_always_read),
+		WITH(the_program_keeps_its_mappings, OPTIONS),
+		WITH(a_range_lies_in_an_object, OPTIONS),
+		WITH(a_replay_and_the_changes_cover_all, OPTIONS),
+		cmocka_unit_test(the_verifier_notices_a_dropped_card),
+	};
+
+	return run_suite(cases);
+}
