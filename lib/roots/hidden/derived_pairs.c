@@ -41,34 +41,36 @@ static force_inline void add_range(struct pairs *pairs, struct range range)
 	*waiting = range;
 }
 
-/*
- * Finds each a + b * scale + offset, for `count` ascending values of b. One pass does it: as the
- * product grows, the values of a that fit fall.
- */
-static void try_scale(struct pairs *pairs, const intptr_t *b, size_t count, intptr_t scale,
-		      struct span offsets)
+static force_inline void add_sum(struct pairs *pairs, intptr_t sum, struct span offsets)
 {
-	const intptr_t start = min_size(pairs->visitor->bounds.start, VALUE_LIMIT);
-	const intptr_t end = min_size(pairs->visitor->bounds.end, VALUE_LIMIT);
-	const intptr_t low = start - offsets.high, high = end - offsets.low;
-	const intptr_t *values = pairs->values;
-	size_t fitting = pairs->value_count;
+	/* The byte before counts too, as it does for a plain word. */
+	intptr_t first = sum + offsets.low - 1;
 
-	for (size_t i = 0; i < count; i++) {
+	add_range(pairs, (struct range){ first > 0 ? first : 0, sum + offsets.high + 1 });
+}
+
+/*
+ * Finds each a + b * scale + offset. One pass does it: as the product grows, the values of a that
+ * fit fall.
+ */
+static force_inline void try_scale(struct pairs *pairs, intptr_t scale, struct span offsets)
+{
+	const intptr_t low = pairs->start - offsets.high, high = pairs->end - offsets.low;
+	const intptr_t *values = pairs->values, step = scale < 0 ? -1 : 1;
+	size_t fitting = pairs->value_count;
+	const intptr_t *b = scale < 0 ? values + fitting - 1 : values;
+
+	for (size_t left = fitting; left--; b += step) {
 		intptr_t product;
 
-		if (__builtin_mul_overflow(b[scale < 0 ? count - 1 - i : i], scale, &product) ||
+		if (__builtin_mul_overflow(*b, scale, &product) ||
 		    product + 2 * VALUE_LIMIT > 4 * VALUE_LIMIT)
 			continue;
-		while (fitting && values[fitting - 1] + product > high)
-			fitting--;
-		for (size_t a = fitting; a && values[a - 1] + product >= low; a--) {
-			/* The byte before counts too, as it does for a plain word. */
-			intptr_t sum = values[a - 1] + product, first = sum + offsets.low - 1;
-
-			add_range(pairs,
-				  (struct range){ first > 0 ? first : 0, sum + offsets.high + 1 });
-		}
+		while (values[fitting - 1] + product > high)
+			if (!--fitting)
+				return;
+		for (size_t a = fitting; a && values[a - 1] + product >= low; a--)
+			add_sum(pairs, values[a - 1] + product, offsets);
 	}
 }
 
@@ -77,9 +79,13 @@ static struct span add_spans(struct span a, struct span b)
 	return (struct span){ a.low + b.low, a.high + b.high };
 }
 
-static void try_singles(struct pairs *pairs, struct span offsets)
+static force_inline void try_singles(struct pairs *pairs, struct span offsets)
 {
-	try_scale(pairs, &(intptr_t){ 0 }, 1, 0, offsets);
+	const intptr_t low = pairs->start - offsets.high, high = pairs->end - offsets.low;
+
+	for (size_t i = 0; i < pairs->value_count; i++)
+		if (pairs->values[i] >= low && pairs->values[i] <= high)
+			add_sum(pairs, pairs->values[i], offsets);
 }
 
 static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct span offsets)
@@ -88,7 +94,7 @@ static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct 
 		/* The index may be one step short of the object, or one beyond it. */
 		int32_t scale = scales->at[i];
 
-		try_scale(pairs, pairs->values, pairs->value_count, scale,
+		try_scale(pairs, scale,
 			  add_spans(offsets, (struct span){ -abs(scale), abs(scale) }));
 	}
 }
@@ -118,12 +124,14 @@ static void try_group(struct pairs *pairs, const struct profile *profile, bool i
 void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 {
 	pairs->visitor = visitor;
+	pairs->start = min_size(visitor->bounds.start, VALUE_LIMIT);
+	pairs->end = min_size(visitor->bounds.end, VALUE_LIMIT);
 	pairs->is_incomplete = false;
 	pairs->value_count = pairs->taken = 0;
 }
 
 /* Returns false if there is no room. */
-static bool add_value(struct pairs *pairs, intptr_t value)
+static force_inline bool add_value(struct pairs *pairs, intptr_t value)
 {
 	intptr_t *values = pairs->values;
 	size_t at = 0;
@@ -142,9 +150,13 @@ static bool add_value(struct pairs *pairs, intptr_t value)
 	}
 	if (pairs->value_count == PAIRS_MAX_VALUES)
 		return false;
-	for (size_t i = pairs->value_count++; i > at; i--)
-		values[i] = values[i - 1];
-	values[at] = value;
+	/* A frame has few values, so a call of memmove would cost more. */
+	for (size_t count = ++pairs->value_count; at < count; at++) {
+		intptr_t next = values[at];
+
+		values[at] = value;
+		value = next;
+	}
 	return true;
 }
 

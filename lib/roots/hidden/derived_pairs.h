@@ -9,6 +9,7 @@ enum { PAIRS_MAX_VALUES = 512, PAIRS_WAITING_BITS = 6, PAIRS_WINDOWED_SIZE = 32 
 /* Holds addresses of objects, so it must lie where no root is looked for. */
 struct pairs {
 	struct root_visitor *visitor;
+	intptr_t start, end; /* the visitor's bounds */
 	bool is_incomplete; /* some group could not be tried in full */
 	size_t value_count;
 	intptr_t values[PAIRS_MAX_VALUES]; /* ascending, distinct */
