@@ -5,7 +5,7 @@
 #include "cycle/sizing.h"
 #include "heap/cards.h"
 #include "roots/hidden/torn_slots.h"
-#include "roots/stack_cache.h"
+#include "roots/prescan.h"
 #include "space/young/young.h"
 #include "thread/workers.h"
 #include "thread/world.h"
@@ -47,7 +47,7 @@ void pause_harvest(void)
 void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
 	binding->before_pause();
-	stack_cache_prepare();
+	prescan_own_stack();
 
 	struct heap_usage before = measure_usage();
 	bool is_alone = kind != PAUSE_FULL && !options.workers &&
@@ -57,7 +57,7 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	running.kind = kind;
 	running.has_harvested = running.has_rearmed = running.has_verified = false;
 	event_pause_begin(kind, name, cause);
-	event_world_stopped(world_stop(), &before);
+	event_world_stopped(prescan_and_stop(), &before);
 	WRITE_ONCE(heap.is_paused, true);
 	references_set_soft_lifetime(sizing_outlook().soft_lifetime_ms);
 	workers_wake(is_alone ? 1 : workers_count(), true);

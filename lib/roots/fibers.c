@@ -177,3 +177,10 @@ void scan_unsettled_fibers(struct root_visitor *visitor)
 		}
 	}
 }
+
+void fibers_each_unsettled(void (*visit)(const struct pgc_stack *stack))
+{
+	fibers_unsettle_resumed();
+	for (const struct pgc_stack *stack = unsettled; stack; stack = stack->next)
+		visit(stack);
+}

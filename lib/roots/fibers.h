@@ -32,3 +32,5 @@ static inline void fiber_has_parked(struct pgc_stack *stack)
 void fibers_unsettle_resumed(void);
 void fibers_begin_uncached_scan(void);
 void scan_unsettled_fibers(struct root_visitor *visitor);
+/* Under ranges_lock. */
+void fibers_each_unsettled(void (*visit)(const struct pgc_stack *stack));

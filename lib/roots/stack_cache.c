@@ -16,8 +16,6 @@ _Static_assert((size_t)STACK_CACHE_MIN_DEPTH >= IDLE_FRAMES_LIMIT, "caches do no
 
 /* A stack whose depth swings keeps its tables for so many scans. */
 enum { MAX_UNUSED_SCANS = 16 };
-/* Fewer segments are not worth a second harvest. */
-enum { MIN_PREPARED_SEGMENTS = 32 };
 
 struct segment {
 	struct root_cache roots;
@@ -43,7 +41,7 @@ struct stack_cache {
 	size_t count; /* of segments in use; the others are empty */
 	size_t overreach; /* no segment's scan has read further past its end */
 	uint64_t last_scan, code_generation;
-	size_t last_fills; /* by that scan and its preparation */
+	size_t fills, last_fills; /* since the last scan; and from the one before to that */
 	struct stack_changes changes;
 	ARRAY_OF(struct group) groups;
 };
@@ -233,7 +231,7 @@ static void fill(struct stack_cache *cache, size_t index, struct frame_walk *wal
 	const uint64_t bit = bit_mask(index);
 
 	caches.fills++;
-	cache->last_fills++;
+	cache->fills++;
 	group->stale &= ~bit;
 	group->open &= ~bit;
 	if (!root_cache_fill(&filling.segment->roots, scan_segment, &filling, visitor) ||
@@ -327,48 +325,40 @@ void scan_frames(const struct context *context, struct range frames, struct root
 	walk_begin(&walk, context, (struct stacks){ &frames, 1 }, !visitor->spares_callers);
 	update_segments(cache, &walk, visitor);
 	walk_scan(&walk, UINTPTR_MAX, visitor);
+	cache->last_fills = cache->fills;
+	cache->fills = 0;
 }
 
-/* By how it has grown, or by how much of it changed last time. */
-static bool may_have_changed_much(struct range frames)
+size_t stack_cache_growth(struct range frames)
 {
-	struct stack_cache *cache = find_cache(frames.end);
-	size_t expected = range_size(frames) / STACK_SEGMENT_SIZE;
+	if (range_size(frames) <= STACK_CACHE_MIN_DEPTH)
+		return 0;
 
-	if (cache) {
-		expected = max_size(left_of(expected, cache->count), cache->last_fills);
-		cache->last_fills = 0;
-	}
-	return expected >= MIN_PREPARED_SEGMENTS;
+	const struct stack_cache *cache = find_cache(frames.end);
+
+	if (!cache)
+		return range_size(frames);
+	return stack_changes_lacks_cards(&cache->changes) ?
+		       0 :
+		       left_of(cached_memory(cache).start, frames.start);
 }
 
-/* Other threads may write to the frames meanwhile, but the pages are protected before each read. */
-static void prepare_frames(const struct context *context, struct range frames)
+size_t stack_cache_last_scanned(struct range frames)
+{
+	const struct stack_cache *cache = find_cache(frames.end);
+
+	return cache ? cache->last_fills * STACK_SEGMENT_SIZE : 0;
+}
+
+/* The pages are protected before they are read, so the next harvest has every racing write. */
+void stack_cache_fill(const struct context *context, struct range frames)
 {
 	struct stack_cache *cache;
 	struct frame_walk walk;
 
-	if (!may_have_changed_much(frames))
-		return;
 	unwind_refresh();
 	if (!(cache = usable_cache(frames, false)))
 		return;
 	walk_begin(&walk, context, (struct stacks){ &frames, 1 }, false);
 	update_segments(cache, &walk, NULL);
-}
-
-void stack_cache_prepare(void)
-{
-	const struct context *context = this_mutator.context;
-	const struct pgc_stack *fiber;
-	struct range frames = { context->sp, own_stack_end(&this_mutator) };
-
-	KEEP_ERRNO;
-	ranges_lock();
-	if ((fiber = fibers_find(frames.start)))
-		frames.end = fiber->memory.end;
-	if (fiber || (range_contains(this_mutator.stack, frames.start) &&
-		      !range_contains(this_mutator.inner_stacks, frames.start)))
-		prepare_frames(context, frames);
-	ranges_unlock();
 }

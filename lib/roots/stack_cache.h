@@ -23,11 +23,17 @@ void scan_frames(const struct context *context, struct range frames, struct root
 /* For a roots_scan that is not uncached, after all stacks: drops the caches that it did not use. */
 void stack_caches_end_scan(void);
 
+/* These three are for a job, under ranges_lock. */
+
+/* How many bytes of frames lie below the cached ones. 0 if stack_cache_fill is known to fail. */
+size_t stack_cache_growth(struct range frames);
+/* How many the last roots_scan, and the fills before it, had to scan. */
+size_t stack_cache_last_scanned(struct range frames);
 /*
- * For a job that is about to stop the world. If much of its own stack is new, it is scanned now,
- * while the other threads run.
+ * Scans what has changed while threads run, if the stack can have cards. The frames must stay
+ * mapped, but may change in any way, and `context` may be out of date.
  */
-void stack_cache_prepare(void);
+void stack_cache_fill(const struct context *context, struct range frames);
 
 /* For tests: how many segments have been scanned into a cache. */
 size_t stack_cache_fills(void);

@@ -9,6 +9,8 @@
 
 /* Less is compared as fast as it is harvested. */
 enum { MIN_WATCHED = 64 * KIB };
+/* So many frames take longer to scan than the list of mappings does to read. */
+enum { WORTH_A_CHECK = 256 * KIB };
 enum { PAUSES_BETWEEN_TRIES = 256 };
 /* Watched of a main stack, as a multiple of its size, if its limit is not above that. */
 enum { ROOM_TO_GROW = 8 };
@@ -63,9 +65,14 @@ static struct range stack_that_ends_at(uintptr_t end)
 	return (struct range){ 0 };
 }
 
+bool stack_changes_lacks_cards(const struct stack_changes *changes)
+{
+	return roots_epoch() < changes->next_try;
+}
+
 static bool start_watch(struct stack_changes *changes, struct range pages)
 {
-	if (range_size(pages) < MIN_WATCHED || roots_epoch() < changes->next_try ||
+	if (range_size(pages) < MIN_WATCHED || stack_changes_lacks_cards(changes) ||
 	    !page_watch_is_possible(heap.barrier))
 		return false;
 
@@ -92,7 +99,7 @@ static void refuse_watch(struct stack_changes *changes)
 	changes->next_try = roots_epoch() + PAUSES_BETWEEN_TRIES;
 }
 
-/* The check is slow and serves all new watches, so there is one in a pause at most. */
+/* The check is slow and serves all new watches, so lesser stacks share one in each pause. */
 static bool has_usable_watch(struct stack_changes *changes, struct range pages)
 {
 	struct page_watch *watch = &changes->watch;
@@ -102,7 +109,7 @@ static bool has_usable_watch(struct stack_changes *changes, struct range pages)
 		if (!start_watch(changes, pages))
 			return false;
 	}
-	if (!watch->is_checked) {
+	if (!watch->is_checked && range_size(pages) < WORTH_A_CHECK) {
 		if (last_checked == roots_epoch() + 1)
 			return false;
 		last_checked = roots_epoch() + 1;

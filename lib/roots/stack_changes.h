@@ -36,4 +36,7 @@ bool stack_changes_compare(struct stack_changes *changes, struct range pages, ch
  */
 bool stack_changes_missed(const struct stack_changes *changes, struct range memory);
 
+/* Whether it was refused them, and will not ask again yet. */
+bool stack_changes_lacks_cards(const struct stack_changes *changes);
+
 void stack_changes_close(struct stack_changes *changes);

@@ -9,6 +9,7 @@
 
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
+#include "roots/prescan.h"
 #include "roots/stack_cache.h"
 #include "thread/world.h"
 
@@ -420,7 +421,7 @@ static void prepare(void *fills)
 {
 	const size_t before = stack_cache_fills();
 
-	stack_cache_prepare();
+	prescan_own_stack();
 	*(size_t *)fills = stack_cache_fills() - before;
 }
 
@@ -449,6 +450,62 @@ static void new_frames_are_scanned_before_the_pause(void **state)
 	expect_success("collector=sticky", prepare_new_frames);
 	expect_success("collector=g1,heap-min=256m", prepare_new_frames);
 	expect_success("collector=sticky,root-cards=0", prepare_new_frames);
+}
+
+static bool has_descended, may_return;
+
+static void spin(void)
+{
+	store_release(has_descended, true);
+	while (!load_acquire(may_return))
+		;
+}
+
+static void offer_slot_and_spin(void)
+{
+	with_slot = spin;
+	offer_slot();
+}
+
+static void *descend_and_spin(void *unused)
+{
+	below(2 * DEPTH, offer_slot_and_spin);
+	return unused;
+}
+
+static void stop_and_count(void *fills)
+{
+	const size_t before = stack_cache_fills();
+
+	prescan_and_stop();
+	*(size_t *)fills = stack_cache_fills() - before;
+	world_resume();
+}
+
+static void prepare_other_thread(void)
+{
+	pthread_t thread = spawn(descend_and_spin, NULL);
+	size_t fills;
+
+	while (!load_acquire(has_descended))
+		sleep_ms(1);
+	world_exclusive(stop_and_count, &fills);
+	CHECK(has_cards() ? fills > 20 * MOST_FILLS : !fills);
+	store_in_some_way(3);
+	fills = collect_young();
+	/* Its innermost frames were left to the pause. */
+	CHECK(!has_cards() || fills <= 3 * MOST_FILLS);
+	collect_young();
+	check_slot(3);
+	store_release(may_return, true);
+	join(thread);
+}
+
+static void so_are_another_threads(void **state)
+{
+	(void)state;
+	expect_success("collector=sticky", prepare_other_thread);
+	expect_success("collector=g1,heap-min=256m", prepare_other_thread);
 }
 
 /* An interpreter whose depth swings, and whose frames end in every way. */
@@ -537,7 +594,7 @@ static no_inline void turn(void)
 	collect_young();
 	machine.target = --machine.steps <= 0 ? 0 :
 			 draw(8)	      ? machine.depth + draw(400) - 200 :
-						draw(3000);
+						draw(8000);
 	machine.target = machine.target < 1 && machine.steps > 0 ? 1000 : machine.target;
 	if (machine.catcher && !draw(10))
 		siglongjmp(*machine.catcher, 1);
@@ -612,6 +669,7 @@ int main(void)
 		cmocka_unit_test(a_frames_slots_change_far_above_it),
 		cmocka_unit_test(a_pointer_lies_across_segments),
 		cmocka_unit_test(new_frames_are_scanned_before_the_pause),
+		cmocka_unit_test(so_are_another_threads),
 		cmocka_unit_test(the_depth_swings),
 	};
 
