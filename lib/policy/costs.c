@@ -33,13 +33,17 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 	double copied = sample->from_eden + sample->from_survivors + sample->from_old;
 	double tracing = sample->tracing_ns, on_cards = tracing * sample->card_share;
 	double period = now_ns - costs->last_ns, eden = sample->eden;
+	double fixed = sample->pause_ns - sample->tracing_ns + sample->rearming_ns;
 
-	learn_time(&costs->fixed_ns, sample->pause_ns - sample->tracing_ns + sample->rearming_ns);
+	learn_time(&costs->fixed_ns, fixed);
 	learn_rate(&costs->ns_per_copied_byte, tracing - on_cards, copied, costs->telling_bytes);
 	learn_rate(&costs->ns_per_card_byte, on_cards, sample->card_bytes, costs->telling_bytes);
 	costs->least_fixed_ns *= 1.002;
 	if (!costs->least_fixed_ns || costs->least_fixed_ns > costs->fixed_ns.mean)
 		costs->least_fixed_ns = costs->fixed_ns.mean;
+	/* The mean is slow to forget a first scan of roots that later pauses reuse. */
+	if (costs->least_fixed_ns > 2 * fixed)
+		costs->least_fixed_ns = 2 * fixed;
 	forecast_add(&costs->busy_cards_per_ns, (double)sample->busy_cards / period);
 	if (sample->promoted)
 		forecast_add(&costs->pointer_free_share,

@@ -86,9 +86,14 @@ static void unlink_fiber(struct pgc_stack *stack)
 	stack->link = NULL;
 }
 
+static struct pgc_stack *fiber_of(struct idle_source *source)
+{
+	return (struct pgc_stack *)((uintptr_t)source - offsetof(struct pgc_stack, idle));
+}
+
 static void on_change(struct idle_source *source)
 {
-	struct pgc_stack *stack = (void *)((char *)source - offsetof(struct pgc_stack, idle));
+	struct pgc_stack *stack = fiber_of(source);
 
 	/* It may be about to run, and then must not settle. */
 	if (stack->stillness == IS_SETTLED)
@@ -100,7 +105,6 @@ void fiber_enlist(struct pgc_stack *stack)
 {
 	if (stack->link)
 		return;
-	stack->idle.on_change = on_change;
 	/* No scan has cleared it while the stack was settled. */
 	stack->has_thread = false;
 	stack->link = &unsettled;
@@ -145,32 +149,43 @@ void fibers_begin_uncached_scan(void)
 	tree_each(&fiber_stacks, clear_has_thread, NULL);
 }
 
-static void watch_and_scan(void *item, void *visitor)
+static void scan_source(struct idle_source *source, struct root_visitor *visitor)
 {
-	const struct pgc_stack *stack = item;
-
-	if (stack->stillness == WAS_SEEN_STILL && is_parked(stack->parked))
-		idle_watch_frames(stack->parked, stack->parked->sp, stack->memory.end);
-	scan_fiber(item, visitor);
+	scan_fiber(fiber_of(source), visitor);
 }
 
-static bool may_settle(const struct pgc_stack *stack)
+static bool may_settle(struct idle_source *source)
 {
+	const struct pgc_stack *stack = fiber_of(source);
+
 	return is_parked(stack->parked) && !stack->has_thread &&
 	       stack->memory.end - stack->parked->sp <= IDLE_FRAMES_LIMIT;
 }
 
+static void watch_fiber(struct idle_source *source)
+{
+	const struct pgc_stack *stack = fiber_of(source);
+
+	idle_watch_frames(stack->parked, stack->parked->sp, stack->memory.end);
+}
+
+/* The frames of this one, and the record of the one after it. */
+static void prefetch_fiber(const struct pgc_stack *stack)
+{
+	for (size_t at = 0; at < sizeof(*stack) + CACHE_LINE; at += CACHE_LINE)
+		prefetch((uintptr_t)stack->next + at);
+	for (size_t at = 0; stack->parked && at < 2 * sizeof(*stack->parked); at += CACHE_LINE)
+		prefetch((uintptr_t)stack->parked + at - CACHE_LINE);
+}
+
 void scan_unsettled_fibers(struct root_visitor *visitor)
 {
+	static const struct idle_kind fibers = { scan_source, may_settle, watch_fiber, on_change };
+
 	for (struct pgc_stack *stack = unsettled, *next; stack; stack = next) {
-		next = stack->next;
-		if (next) {
-			prefetch((uintptr_t)next->next);
-			prefetch((uintptr_t)next->parked);
-		}
-		if (stack->stillness == WAS_SEEN_STILL && !may_settle(stack))
-			stack->stillness = HAS_RUN;
-		idle_scan(&stack->idle, &stack->stillness, watch_and_scan, stack, visitor);
+		if ((next = stack->next))
+			prefetch_fiber(next);
+		idle_scan(&fibers, &stack->idle, &stack->stillness, visitor);
 		if (stack->stillness == IS_SETTLED) {
 			stack->must_announce = true;
 			unlink_fiber(stack);

@@ -161,7 +161,10 @@ static void forget_spans(struct idle_source *source)
 
 void idle_forget(struct idle_source *source)
 {
-	settled_sources -= source->span_count != 0;
+	if (source->span_count) {
+		source->is_restless = roots_epoch() - source->recorded_in < 2;
+		settled_sources--;
+	}
 	forget_spans(source);
 	if (root_cache_is_filled(&source->cache))
 		root_cache_drop(&source->cache);
@@ -170,8 +173,6 @@ void idle_forget(struct idle_source *source)
 struct tap {
 	struct root_visitor visitor;
 	struct root_visitor *recorder;
-	void (*scan)(void *item, void *visitor);
-	void *item;
 };
 
 static void note_value(struct root_visitor *visitor, struct range range)
@@ -186,32 +187,33 @@ static void note_value(struct root_visitor *visitor, struct range range)
 	recorder->is_inferring = false;
 }
 
-static void scan_through_tap(void *argument, void *recorder)
+static void watch_and_scan(void *item, void *recorder)
 {
-	struct tap *tap = argument;
+	struct idle_source *source = item;
+	struct tap tap = { *(struct root_visitor *)recorder, recorder };
 
-	tap->recorder = recorder;
-	tap->visitor = *tap->recorder;
-	tap->visitor.bounds = covered;
-	tap->visitor.visit = note_value;
-	tap->scan(tap->item, &tap->visitor);
-	tap->recorder->is_incomplete |= tap->visitor.is_incomplete;
+	tap.visitor.bounds = covered;
+	tap.visitor.visit = note_value;
+	source->kind->watch(source);
+	source->kind->scan(source, &tap.visitor);
+	tap.recorder->is_incomplete |= tap.visitor.is_incomplete;
 }
 
 /* After a failure the cache may be filled. It serves this scan, and the owner drops it in the next.
  */
-static bool record(struct idle_source *source, struct tap *tap, struct root_visitor *visitor)
+static bool record(struct idle_source *source, struct root_visitor *visitor)
 {
 	const uint64_t lookaheads = lookahead_count();
 	const size_t first_copy = copies.count;
 
 	source->first_span = spans.count;
+	source->recorded_in = roots_epoch();
 	recording.source = source;
 	recording.has_failed = false;
 	recording.values.count = 0;
 
 	/* The code that a signal has interrupted is emulated on the heap as it is in each pause. */
-	bool is_good = root_cache_fill(&source->cache, scan_through_tap, tap, visitor) &&
+	bool is_good = root_cache_fill(&source->cache, watch_and_scan, source, visitor) &&
 		       lookahead_count() == lookaheads;
 	const uintptr_t values = (uintptr_t)recording.values.items;
 
@@ -226,26 +228,30 @@ static bool record(struct idle_source *source, struct tap *tap, struct root_visi
 	}
 	if (!is_good)
 		forget_spans(source);
+	source->is_restless = !is_good;
 	settled_sources += is_good;
 	return is_good;
 }
 
-void idle_scan(struct idle_source *source, enum stillness *stillness,
-	       void (*scan)(void *item, void *visitor), void *item, struct root_visitor *visitor)
+void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum stillness *stillness,
+	       struct root_visitor *visitor)
 {
 	if (*stillness == IS_SETTLED)
 		return;
 	idle_forget(source);
+	source->kind = kind;
+
+	bool is_due =
+		*stillness == WAS_SEEN_STILL || (*stillness == HAS_RUN && !source->is_restless);
+
 	/* A sanitizer keeps variables in frames of its own. */
-	if (*stillness == WAS_SEEN_STILL && !sanitizer_checks_addresses()) {
-		*stillness = record(source, &(struct tap){ .scan = scan, .item = item }, visitor) ?
-				     IS_SETTLED :
-				     CANNOT_SETTLE;
+	if (is_due && !sanitizer_checks_addresses() && kind->may_settle(source)) {
+		*stillness = record(source, visitor) ? IS_SETTLED : CANNOT_SETTLE;
 		return;
 	}
 	if (*stillness == HAS_RUN)
 		*stillness = WAS_SEEN_STILL;
-	scan(item, visitor);
+	kind->scan(source, visitor);
 }
 
 static void compact(void)
@@ -323,7 +329,7 @@ reads_any_memory void idle_check(struct root_visitor *visitor)
 			continue;
 		if (unlikely(has_heap_grown || !is_unchanged(span, copy))) {
 			idle_forget(source);
-			source->on_change(source);
+			source->kind->on_change(source);
 		} else if (span->kind == SPAN_VALUES && visitor->since) {
 			report_again(copy, span->words, visitor);
 		}

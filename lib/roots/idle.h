@@ -13,22 +13,32 @@
 /* Deeper frames cost less through the stack's own cache. */
 #define IDLE_FRAMES_LIMIT (32 * KIB)
 
-/* All zero is empty. */
-struct idle_source {
-	struct root_cache cache;
-	size_t first_span, span_count;
-	/* It has changed, and was forgotten. Its owner must scan it in this very roots_scan. */
+struct idle_source;
+
+/* Threads, or fibers. */
+struct idle_kind {
+	void (*scan)(struct idle_source *source, struct root_visitor *visitor);
+	/* Whether it is parked, and its scan reads nothing that may change but what is watched. */
+	bool (*may_settle)(struct idle_source *source);
+	void (*watch)(struct idle_source *source);
+	/* Another thread has changed it, and it is forgotten. This very roots_scan must scan it. */
 	void (*on_change)(struct idle_source *source);
 };
 
-/*
- * One step for a source that could be recorded, with `stillness` as its owner keeps it. Scans it,
- * unless it is settled. The first scan that finds it still only notes that; the second records it.
- */
-void idle_scan(struct idle_source *source, enum stillness *stillness,
-	       void (*scan)(void *item, void *visitor), void *item, struct root_visitor *visitor);
+/* All zero is empty. */
+struct idle_source {
+	struct root_cache cache;
+	const struct idle_kind *kind;
+	size_t first_span, span_count;
+	uint64_t recorded_in; /* a value of roots_epoch */
+	bool is_restless; /* its last record was never used, so the next waits for a second scan */
+};
 
-/* For `scan`, before it reads memory that others may write to. Only a recording takes notice. */
+/* Scans the source unless it is settled, and settles it if it can. */
+void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum stillness *stillness,
+	       struct root_visitor *visitor);
+
+/* Before a scan reads memory that others may write to. Only a recording takes notice. */
 void idle_watch(struct range memory);
 /* The same for memory that may go away. */
 void idle_watch_warily(struct range memory);

@@ -19,9 +19,14 @@ static struct idle_source *source_of(const struct mutator *mutator)
 	return (struct idle_source *)((uintptr_t)mutator + source_offset());
 }
 
+static struct mutator *thread_of(struct idle_source *source)
+{
+	return (struct mutator *)((uintptr_t)source - source_offset());
+}
+
 static void on_change(struct idle_source *source)
 {
-	struct mutator *mutator = (struct mutator *)((uintptr_t)source - source_offset());
+	struct mutator *mutator = thread_of(source);
 
 	mutator->stillness = HAS_RUN;
 	stop_make_active(mutator);
@@ -47,9 +52,9 @@ static void watch_except(struct range memory, const struct range *holes, size_t 
 		     count - 1);
 }
 
-static void scan_thread(void *item, void *visitor)
+static void scan_thread(struct idle_source *source, struct root_visitor *visitor)
 {
-	struct mutator *mutator = item;
+	struct mutator *mutator = thread_of(source);
 
 	scan_new_blocks(mutator, visitor);
 	scan_temporary_buffers(mutator, visitor);
@@ -58,20 +63,17 @@ static void scan_thread(void *item, void *visitor)
 }
 
 /* Its registers and the values of its keys have no address that another thread could know. */
-static void watch_and_scan(void *item, void *visitor)
+static void watch_thread(struct idle_source *source)
 {
-	struct mutator *mutator = item;
+	const struct mutator *mutator = thread_of(source);
 	const struct range records[] = {
 		{ (uintptr_t)mutator, (uintptr_t)(mutator + 1) },
 		{ (uintptr_t)mutator->buffer, (uintptr_t)(mutator->buffer + 1) },
-		{ (uintptr_t)source_of(mutator), (uintptr_t)(source_of(mutator) + 1) },
+		{ (uintptr_t)source, (uintptr_t)(source + 1) },
 	};
 
-	if (mutator->stillness == WAS_SEEN_STILL) {
-		idle_watch_frames(mutator->context, mutator->lowest_root, own_stack_end(mutator));
-		watch_except(static_thread_locals(mutator), records, ARRAY_SIZE(records));
-	}
-	scan_thread(mutator, visitor);
+	idle_watch_frames(mutator->context, mutator->lowest_root, own_stack_end(mutator));
+	watch_except(static_thread_locals(mutator), records, ARRAY_SIZE(records));
 }
 
 static bool is_on_own_stack(const struct mutator *mutator)
@@ -83,12 +85,12 @@ static bool is_on_own_stack(const struct mutator *mutator)
 	       !range_contains(mutator->signal_stack, lowest) && !fibers_find(lowest);
 }
 
-/*
- * Whether a scan of it reads nothing that may change, but what it watches. In a blocking region a
- * thread runs, though it may not move pointers. It could still get new blocks of thread-locals.
+/* In a blocking region a thread may not move pointers, but could get new blocks of thread-locals.
  */
-static bool may_settle(const struct mutator *mutator)
+static bool may_settle(struct idle_source *source)
 {
+	const struct mutator *mutator = thread_of(source);
+
 	if (mutator == &this_mutator || mutator->context->interrupted ||
 	    own_stack_end(mutator) - mutator->lowest_root > IDLE_FRAMES_LIMIT ||
 	    !is_on_own_stack(mutator) || has_temporary_buffers(mutator))
@@ -97,15 +99,7 @@ static bool may_settle(const struct mutator *mutator)
 				   !has_dynamic_thread_locals();
 }
 
-static void scan_unless_settled(struct mutator *mutator, struct root_visitor *visitor)
-{
-	struct idle_source *source = source_of(mutator);
-
-	if (mutator->stillness == WAS_SEEN_STILL && !may_settle(mutator))
-		mutator->stillness = HAS_RUN;
-	source->on_change = on_change;
-	idle_scan(source, &mutator->stillness, watch_and_scan, mutator, visitor);
-}
+static const struct idle_kind threads = { scan_thread, may_settle, watch_thread, on_change };
 
 static void unsettle_all(void)
 {
@@ -124,7 +118,7 @@ void scan_threads_and_fibers(struct root_visitor *visitor)
 	if (visitor->is_uncached) {
 		fibers_begin_uncached_scan();
 		for_each_mutator(mutator)
-			scan_thread(mutator, visitor);
+			scan_thread(source_of(mutator), visitor);
 		tree_each(&fiber_stacks, scan_fiber, visitor);
 		return;
 	}
@@ -137,6 +131,7 @@ void scan_threads_and_fibers(struct root_visitor *visitor)
 		forget_thread(mutator);
 	fibers_unsettle_resumed();
 	idle_check(visitor);
-	for_each_active_mutator(mutator) scan_unless_settled(mutator, visitor);
+	for_each_active_mutator(mutator)
+		idle_scan(&threads, source_of(mutator), &mutator->stillness, visitor);
 	scan_unsettled_fibers(visitor);
 }
