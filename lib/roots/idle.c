@@ -7,21 +7,29 @@
 #include "os/sanitizer.h"
 #include "roots/hidden/lookahead.h"
 #include "roots/words.h"
+#include "thread/workers.h"
 
 #include <string.h>
 
-enum { ZERO_BLOCK = 256, SPANS_AHEAD = 24, BYTES_AHEAD = 8 * CACHE_LINE };
+/* In one piece. */
+#define MOST_WATCHED (64 * KIB)
+
+enum { ZERO_BLOCK = 256, SPANS_AHEAD = 24, BYTES_AHEAD = 8 * CACHE_LINE, SPANS_PER_CLAIM = 512 };
+
+enum span_kind {
+	SPAN_COPIED,
+	SPAN_PEEKED,
+	SPAN_ZERO, /* needs no copy: much of a buffer was never written */
+	SPAN_VALUES, /* has no memory, and is a source's last: see report_again */
+	SPAN_CHANGED, /* within idle_check */
+};
 
 struct span_of_roots {
 	struct idle_source *source; /* NULL once it is forgotten */
 	uintptr_t start;
-	uint32_t words;
-	enum {
-		SPAN_COPIED,
-		SPAN_PEEKED,
-		SPAN_ZERO, /* needs no copy: much of a buffer was never written */
-		SPAN_VALUES, /* has no memory, and is a source's last: see report_again */
-	} kind;
+	uint32_t copy; /* an index into `copies` */
+	uint16_t words;
+	uint8_t kind;
 };
 
 /* Dense, and in the same order, so that a check misses the cache only in the program's memory. */
@@ -71,9 +79,10 @@ static no_inline bool peeks_equal(const struct span_of_roots *span, const uintpt
 	return os_peek(now, span->start, size) == size && !memcmp(now, copy, size);
 }
 
-reads_any_memory static force_inline bool is_unchanged(const struct span_of_roots *span,
-						       const uintptr_t *copy)
+reads_any_memory static force_inline bool is_unchanged(const struct span_of_roots *span)
 {
+	const uintptr_t *copy = copies.items + span->copy;
+
 	if (likely(span->kind == SPAN_COPIED))
 		return are_equal((const uintptr_t *)span->start, copy, span->words, 1);
 	if (span->kind == SPAN_ZERO)
@@ -82,15 +91,15 @@ reads_any_memory static force_inline bool is_unchanged(const struct span_of_root
 }
 
 /* Returns where its copy goes, or NULL. */
-static uintptr_t *add_span(int kind, uintptr_t start, size_t words)
+static uintptr_t *add_span(enum span_kind kind, uintptr_t start, size_t words)
 {
 	static size_t most_peeked;
-	const struct span_of_roots span = { recording.source, start, words, kind };
+	const struct span_of_roots span = { recording.source, start, copies.count, words, kind };
 
-	if (kind == SPAN_PEEKED && words <= IDLE_FRAMES_LIMIT / WORD)
-		most_peeked = max_size(most_peeked, words);
+	if (kind == SPAN_PEEKED)
+		most_peeked = max_size(most_peeked, span.words);
 	recording.has_failed |=
-		copied_words(&span) > IDLE_FRAMES_LIMIT / WORD ||
+		words > MOST_WATCHED / WORD || copies.count > UINT32_MAX ||
 		!array_reserve(&copies.items, &copies.bytes,
 			       (copies.count + copied_words(&span) + most_peeked + 1) * WORD);
 	if (recording.has_failed || (recording.has_failed = !array_append(spans, span)))
@@ -100,7 +109,7 @@ static uintptr_t *add_span(int kind, uintptr_t start, size_t words)
 	return copies.items + copies.count - copied_words(&span);
 }
 
-reads_any_memory static void add_copy(int kind, struct range memory)
+reads_any_memory static void add_copy(enum span_kind kind, struct range memory)
 {
 	uintptr_t *copy =
 		range_size(memory) ? add_span(kind, memory.start, range_size(memory) / WORD) : NULL;
@@ -114,7 +123,7 @@ void idle_watch(struct range memory)
 	if (!recording.source)
 		return;
 	memory = whole_words(memory);
-	recording.has_failed |= range_size(memory) > 2 * IDLE_FRAMES_LIMIT;
+	recording.has_failed |= range_size(memory) > MOST_WATCHED;
 	for (uintptr_t at = memory.start; at < memory.end && !recording.has_failed;
 	     at += ZERO_BLOCK) {
 		uintptr_t zeros = at;
@@ -133,7 +142,6 @@ void idle_watch(struct range memory)
 void idle_watch_warily(struct range memory)
 {
 	memory = whole_words(memory);
-	recording.has_failed |= range_size(memory) > IDLE_FRAMES_LIMIT;
 
 	uintptr_t *copy = recording.source ?
 				  add_span(SPAN_PEEKED, memory.start, range_size(memory) / WORD) :
@@ -204,7 +212,6 @@ static void watch_and_scan(void *item, void *recorder)
 static bool record(struct idle_source *source, struct root_visitor *visitor)
 {
 	const uint64_t lookaheads = lookahead_count();
-	const size_t first_copy = copies.count;
 
 	source->first_span = spans.count;
 	source->recorded_in = roots_epoch();
@@ -222,10 +229,8 @@ static bool record(struct idle_source *source, struct root_visitor *visitor)
 	recording.source = NULL;
 
 	/* The kernel may have written between the copy and the scan. */
-	for (size_t i = source->first_span, copy = first_copy; is_good && i < spans.count; i++) {
-		is_good = is_unchanged(&spans.items[i], copies.items + copy);
-		copy += copied_words(&spans.items[i]);
-	}
+	for (size_t i = source->first_span; is_good && i < spans.count; i++)
+		is_good = is_unchanged(&spans.items[i]);
 	if (!is_good)
 		forget_spans(source);
 	source->is_restless = !is_good;
@@ -257,22 +262,22 @@ void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum st
 static void compact(void)
 {
 	const struct idle_source *last = NULL;
-	const uintptr_t *copy = copies.items;
 	const size_t count = spans.count;
 
 	spans.count = copies.count = forgotten_spans = 0;
 	for (size_t i = 0; i < count; i++) {
-		const struct span_of_roots span = spans.items[i];
+		struct span_of_roots span = spans.items[i];
 
-		if (span.source) {
-			if (span.source != last)
-				span.source->first_span = spans.count;
-			last = span.source;
-			spans.items[spans.count++] = span;
-			memmove(copies.items + copies.count, copy, copied_words(&span) * WORD);
-			copies.count += copied_words(&span);
-		}
-		copy += copied_words(&span);
+		if (!span.source)
+			continue;
+		if (span.source != last)
+			span.source->first_span = spans.count;
+		last = span.source;
+		memmove(copies.items + copies.count, copies.items + span.copy,
+			copied_words(&span) * WORD);
+		span.copy = copies.count;
+		copies.count += copied_words(&span);
+		spans.items[spans.count++] = span;
 	}
 }
 
@@ -298,7 +303,32 @@ static force_inline void prefetch_span(const struct span_of_roots *span)
 			prefetch(at);
 }
 
-/* For the same reason the caches must cover the heap. Returns false if it has outgrown them. */
+/* Most of its time goes in walks of page tables, which several CPUs do side by side. */
+reads_any_memory static void compare_spans(unsigned int worker, void *claimed)
+{
+	size_t first;
+
+	(void)worker;
+	while ((first = __atomic_fetch_add((size_t *)claimed, SPANS_PER_CLAIM, __ATOMIC_RELAXED)) <
+	       spans.count) {
+		struct span_of_roots *span = spans.items + first;
+		const struct span_of_roots *end =
+			span + min_size(spans.count - first, SPANS_PER_CLAIM);
+
+		for (const struct span_of_roots *ahead = span; span < end; span++) {
+			for (; ahead < end && ahead < span + SPANS_AHEAD; ahead++)
+				prefetch_span(ahead);
+			if (span->source && span->kind != SPAN_PEEKED &&
+			    unlikely(!is_unchanged(span)))
+				span->kind = SPAN_CHANGED;
+		}
+	}
+}
+
+/*
+ * A stale word may also have pointed beyond the heap, so the caches must cover all of it.
+ * Returns false if it has outgrown them.
+ */
 static bool cover_heap(void)
 {
 	const struct range now = heap_range();
@@ -311,27 +341,29 @@ static bool cover_heap(void)
 	return false;
 }
 
-reads_any_memory void idle_check(struct root_visitor *visitor)
+void idle_check(struct root_visitor *visitor)
 {
 	const bool has_heap_grown = !cover_heap();
+	size_t claimed = 0;
 
 	if (forgotten_spans > spans.count / 4)
 		compact();
-
-	const struct span_of_roots *span = spans.items, *end = span + spans.count;
-
-	for (const uintptr_t *copy = copies.items; span < end; copy += copied_words(span++)) {
+	if (spans.count > 2 * SPANS_PER_CLAIM && workers_awake() > 1)
+		workers_run(compare_spans, &claimed);
+	else
+		compare_spans(0, &claimed);
+	for (size_t i = 0; i < spans.count; i++) {
+		const struct span_of_roots *span = &spans.items[i];
 		struct idle_source *source = span->source;
 
-		if (end - span > SPANS_AHEAD)
-			prefetch_span(span + SPANS_AHEAD);
 		if (!source)
 			continue;
-		if (unlikely(has_heap_grown || !is_unchanged(span, copy))) {
+		if (unlikely(has_heap_grown || span->kind == SPAN_CHANGED ||
+			     (span->kind == SPAN_PEEKED && !is_unchanged(span)))) {
 			idle_forget(source);
 			source->kind->on_change(source);
 		} else if (span->kind == SPAN_VALUES && visitor->since) {
-			report_again(copy, span->words, visitor);
+			report_again(copies.items + span->copy, span->words, visitor);
 		}
 	}
 	reuses += settled_sources;
