@@ -1,0 +1,711 @@
+// SPDX-License-Identifier: MIT
+/* Pauses pass by the threads and fibers that have not run, and miss nothing that others give them.
+ */
+#include <pagegc.h>
+
+#include "support/bystanders.h"
+#include "support/chain.h"
+#include "support/fiber.h"
+#include "support/marks.h"
+#include "support/plugin.h"
+
+#include "heap/heap.h"
+#include "os/os.h"
+#include "roots/idle.h"
+
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <threads.h>
+#include <unistd.h>
+
+enum { SETTLING_PAUSES = 3 };
+
+static struct mutator *waiter;
+static int ends[2];
+
+/* What has died is then overwritten. */
+static no_inline void collect(void (*collection)(void))
+{
+	scrub_stack();
+	collection();
+	for (int i = 0; i < 1000; i++)
+		new_chain(-1);
+}
+
+static void settle(void)
+{
+	for (int i = 0; i < SETTLING_PAUSES; i++)
+		collect(pgc_collect_young);
+}
+
+static bool is_idle(void)
+{
+	return READ_ONCE(waiter->state) == MUTATOR_IDLE;
+}
+
+static bool is_running(void)
+{
+	return !this_mutator.context && this_mutator.active_link;
+}
+
+static void announce(void)
+{
+	store_release(waiter, &this_mutator);
+}
+
+static pthread_t spawn_until_parked(void *(*start)(void *), void *argument)
+{
+	waiter = NULL;
+
+	pthread_t thread = spawn(start, argument);
+
+	while (!load_acquire(waiter) || READ_ONCE(waiter->state) != MUTATOR_PARKED)
+		sched_yield();
+	return thread;
+}
+
+static pthread_t spawn_until_idle(void *(*start)(void *), void *argument)
+{
+	pthread_t thread = spawn_until_parked(start, argument);
+
+	/* The call may still write to its caller's frame on the way in. */
+	for (int tries = 0; !is_idle() || tries == 0; tries++) {
+		CHECK(tries < 100);
+		settle();
+	}
+	return thread;
+}
+
+static void await_byte(void)
+{
+	announce();
+	CHECK(read(ends[0], &(char){ 0 }, 1) == 1 && is_running());
+}
+
+static void send_byte(void)
+{
+	CHECK(write(ends[1], "", 1) == 1);
+}
+
+/* Each wait */
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+static pthread_barrier_t barrier;
+static mtx_t c11_mutex;
+static cnd_t c11_condition;
+static pthread_t joined;
+static uint32_t futex;
+static const struct timespec never = { .tv_sec = INT32_MAX * 2L };
+
+#define WITH_MUTEX(call) ((call) || pthread_mutex_unlock(&mutex))
+#define WITH_RWLOCK(call) ((call) || pthread_rwlock_unlock(&rwlock))
+#define WITH_C11(call) ((call) || mtx_unlock(&c11_mutex))
+
+/* clang-format off */
+/* Each with what makes it wait, and what ends that. All three give 0. */
+#define WAITS(X)										\
+	X(pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex),				\
+	  WITH_MUTEX(pthread_mutex_lock(&mutex)))						\
+	X(pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex),				\
+	  WITH_MUTEX(pthread_mutex_timedlock(&mutex, &never)))					\
+	X(pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex),				\
+	  WITH_MUTEX(pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &never)))			\
+	X(pthread_rwlock_wrlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_rdlock(&rwlock)))						\
+	X(pthread_rwlock_wrlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_timedrdlock(&rwlock, &never)))				\
+	X(pthread_rwlock_wrlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_clockrdlock(&rwlock, CLOCK_MONOTONIC, &never)))		\
+	X(pthread_rwlock_rdlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_wrlock(&rwlock)))						\
+	X(pthread_rwlock_wrlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_timedwrlock(&rwlock, &never)))				\
+	X(pthread_rwlock_rdlock(&rwlock), pthread_rwlock_unlock(&rwlock),			\
+	  WITH_RWLOCK(pthread_rwlock_clockwrlock(&rwlock, CLOCK_MONOTONIC, &never)))		\
+	X(0, signal_condition(),								\
+	  pthread_mutex_lock(&mutex) || WITH_MUTEX(pthread_cond_wait(&condition, &mutex)))	\
+	X(0, signal_condition(), pthread_mutex_lock(&mutex) ||					\
+	  WITH_MUTEX(pthread_cond_timedwait(&condition, &mutex, &never)))			\
+	X(0, signal_condition(), pthread_mutex_lock(&mutex) ||					\
+	  WITH_MUTEX(pthread_cond_clockwait(&condition, &mutex, CLOCK_MONOTONIC, &never)))	\
+	X(mtx_lock(&c11_mutex), mtx_unlock(&c11_mutex), WITH_C11(mtx_lock(&c11_mutex)))		\
+	X(mtx_lock(&c11_mutex), mtx_unlock(&c11_mutex),						\
+	  WITH_C11(mtx_timedlock(&c11_mutex, &never)))						\
+	X(0, signal_c11(), mtx_lock(&c11_mutex) || WITH_C11(cnd_wait(&c11_condition, &c11_mutex)))	\
+	X(0, signal_c11(), mtx_lock(&c11_mutex) ||						\
+	  WITH_C11(cnd_timedwait(&c11_condition, &c11_mutex, &never)))				\
+	X(0, pass_barrier(), pass_barrier())							\
+	X(start_joined(), pass_barrier(), pthread_join(joined, NULL))				\
+	X(start_joined(), pass_barrier(), pthread_timedjoin_np(joined, NULL, &never))		\
+	X(start_joined(), pass_barrier(), thrd_join(joined, NULL))				\
+	X(0, wake_futex(), wait_for_futex())							\
+	X(0, pass_barrier(), pgc_blocking(pass_barrier_in_thread, NULL) != NULL)
+/* clang-format on */
+
+static int signal_condition(void)
+{
+	return pthread_mutex_lock(&mutex) || WITH_MUTEX(pthread_cond_signal(&condition));
+}
+
+static int signal_c11(void)
+{
+	return mtx_lock(&c11_mutex) || WITH_C11(cnd_signal(&c11_condition));
+}
+
+static int pass_barrier(void)
+{
+	int result = pthread_barrier_wait(&barrier);
+
+	return result == PTHREAD_BARRIER_SERIAL_THREAD ? 0 : result;
+}
+
+static void *pass_barrier_in_thread(void *unused)
+{
+	CHECK(pass_barrier() == 0);
+	return unused;
+}
+
+static int start_joined(void)
+{
+	return pthread_create(&joined, NULL, pass_barrier_in_thread, NULL);
+}
+
+static int wake_futex(void)
+{
+	WRITE_ONCE(futex, 1);
+	return syscall(SYS_futex, &futex, FUTEX_WAKE_PRIVATE, 1) < 0;
+}
+
+static int wait_for_futex(void)
+{
+	return syscall(SYS_futex, &futex, FUTEX_WAIT_PRIVATE, 0, NULL) != 0 && errno != EAGAIN;
+}
+
+#define MAKE_WAIT(before, after, wait) \
+	if (left-- == 0)               \
+		CHECK((wait) == 0);
+
+static void *make_wait(void *number)
+{
+	struct chain *chain = new_chain(7);
+	intptr_t left = (intptr_t)number;
+
+	announce();
+	WAITS(MAKE_WAIT)
+	CHECK(is_running());
+	check_chain(chain, 7);
+	return NULL;
+}
+
+static no_inline pthread_t pass_waiter_by(intptr_t number)
+{
+	pthread_t thread = spawn_until_idle(make_wait, (void *)number);
+	uint64_t reuses = idle_reuses();
+
+	collect(pgc_collect);
+	CHECK(is_idle() && !waiter->context->interrupted && idle_reuses() > reuses);
+	return thread;
+}
+
+#define TRY_WAIT(before, after, wait)      \
+	CHECK((before) == 0);              \
+	thread = pass_waiter_by(number++); \
+	CHECK((after) == 0);               \
+	join(thread);
+
+static void pauses_pass_by_each_wait(void)
+{
+	intptr_t number = 0;
+	pthread_t thread;
+
+	CHECK(pthread_barrier_init(&barrier, NULL, 2) == 0);
+	CHECK(mtx_init(&c11_mutex, mtx_timed) == 0 && cnd_init(&c11_condition) == 0);
+	WAITS(TRY_WAIT)
+}
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static void initialize(void)
+{
+	CHECK(is_running());
+	if (!progress++)
+		await_byte();
+	check_chain(new_chain(1), 1);
+}
+
+static void *initialize_once(void *unused)
+{
+	if (progress)
+		announce();
+	CHECK(pthread_once(&once, initialize) == 0 && is_running());
+	return unused;
+}
+
+static void a_waiter_takes_over_from_a_cancelled_initializer(void)
+{
+	CHECK(pipe(ends) == 0);
+
+	pthread_t first = spawn_until_idle(initialize_once, NULL);
+	pthread_t second = spawn_until_idle(initialize_once, NULL);
+
+	CHECK(pthread_cancel(first) == 0 && join(first) == PTHREAD_CANCELED);
+	CHECK(!join(second) && progress == 2);
+}
+
+/* Each way out */
+
+static void leave_condition(void *unused)
+{
+	CHECK(is_running() && pthread_mutex_unlock(&mutex) == 0);
+	advance(unused);
+}
+
+static void *await_condition(void *unused)
+{
+	CHECK(pthread_mutex_lock(&mutex) == 0);
+	pthread_cleanup_push(leave_condition, NULL);
+	announce();
+	CHECK(pthread_cond_wait(&condition, &mutex) == 0);
+	pthread_cleanup_pop(true);
+	return unused;
+}
+
+static void on_signal(int number)
+{
+	(void)number;
+	CHECK(is_running());
+	advance(NULL);
+}
+
+static pthread_t sleeper;
+static enum { BY_RETURN, BY_HANDLER, BY_CANCELLATION, WAYS_OUT } way_out;
+
+static void rouse(void)
+{
+	unsigned long before = READ_ONCE(progress);
+
+	if (way_out == BY_RETURN)
+		CHECK(signal_condition() == 0);
+	else if (way_out == BY_HANDLER)
+		CHECK(pthread_kill(sleeper, SIGUSR1) == 0);
+	else
+		CHECK(pthread_cancel(sleeper) == 0);
+	sleep_ms(20);
+	CHECK(READ_ONCE(progress) == before && is_idle());
+}
+
+static void an_idle_thread_that_wakes_in_a_pause_runs_after_it(void)
+{
+	/* The first cancellation loads the unwinder, which a pause would not let it. */
+	pthread_cancel(sleeper = spawn_until_idle(await_condition, NULL));
+	join(sleeper);
+	signal(SIGUSR1, on_signal);
+	for (way_out = 0; way_out < WAYS_OUT; way_out++) {
+		progress = 0;
+		sleeper = spawn_until_idle(await_condition, NULL);
+		while_stopped(rouse);
+		while (!READ_ONCE(progress))
+			sched_yield();
+		CHECK(signal_condition() == 0);
+		CHECK(join(sleeper) == (way_out == BY_CANCELLATION ? PTHREAD_CANCELED : NULL));
+	}
+}
+
+/* Each place that another thread can store to */
+
+enum { IN_FRAME, IN_ZEROS, UNALIGNED, IN_THREAD_LOCAL, IN_PLUGIN, IN_STATIC_PLUGIN, PLACES };
+
+static __thread void *local;
+static struct plugin plugins[2];
+static void *place;
+
+static void *offer_place(void *which)
+{
+	void *slot = NULL, *zeros[1024] = { 0 };
+	char packed[3 * sizeof(void *)] __attribute__((aligned(8))) = { 0 };
+	void *places[PLACES] = { &slot, &zeros[500], packed + 3, &local };
+	size_t index = (size_t)which;
+	struct chain *chain;
+
+	place = index < IN_PLUGIN ? places[index] : (void *)plugins[index - IN_PLUGIN].local_slot();
+	await_byte();
+	memcpy(&chain, place, sizeof(chain));
+	check_chain(chain, 5);
+	return NULL;
+}
+
+/* On a thread that ends, and so leaves no other copy. */
+static void *fill_place(void *unused)
+{
+	struct chain *chain = new_chain(5);
+
+	memcpy(place, &chain, sizeof(chain));
+	return unused;
+}
+
+static void *fill_place_by_kernel(void *unused)
+{
+	struct chain *chain = new_chain(5);
+	int pair[2];
+
+	CHECK(pipe(pair) == 0 && write(pair[1], &chain, sizeof(chain)) > 0);
+	CHECK(read(pair[0], place, sizeof(chain)) > 0 && !close(pair[0]) && !close(pair[1]));
+	return unused;
+}
+
+static void what_is_stored_into_an_idle_thread_lives(void)
+{
+	CHECK(pipe(ends) == 0);
+	for (size_t i = 0; i < PLACES; i++) {
+		if (i >= IN_PLUGIN)
+			plugins[i - IN_PLUGIN] =
+				load_plugin(i == IN_PLUGIN ? "dynamic" : "initial_exec");
+
+		pthread_t thread = spawn_until_idle(offer_place, (void *)i);
+
+		join(spawn(i == IN_ZEROS ? fill_place_by_kernel : fill_place, NULL));
+		settle();
+		collect_and_overwrite();
+		CHECK(is_idle());
+		send_byte();
+		join(thread);
+	}
+}
+
+static void offer_place_on_fiber(struct fiber *fiber)
+{
+	struct chain *volatile slot = NULL, *own = new_chain(3);
+
+	place = (void *)&slot;
+	fiber_yield(fiber);
+	check_chain(slot, 5);
+	check_chain(own, 3);
+}
+
+static void *resume(void *fiber)
+{
+	fiber_resume(fiber);
+	return NULL;
+}
+
+static void what_is_stored_into_a_parked_fiber_lives(void)
+{
+	struct fiber *fiber = fiber_new(BY_SWAPCONTEXT_PARKING, offer_place_on_fiber, 0);
+
+	join(spawn(resume, fiber));
+	settle();
+
+	uint64_t reuses = idle_reuses();
+
+	collect(pgc_collect_young);
+	CHECK(idle_reuses() > reuses);
+	join(spawn(fill_place, NULL));
+	settle();
+	collect_and_overwrite();
+	fiber_resume(fiber);
+	CHECK(fiber->has_ended);
+}
+
+/* Cells of this size lie at the same places in every page. */
+enum { SIZE = 64, SOME_PAGES = 1024 };
+
+static uintptr_t hidden_address;
+
+static void *make_garbage(void *unused)
+{
+	for (int i = 0; i < SOME_PAGES; i++) {
+		void *garbage = pgc_new_bytes(SIZE - 8);
+
+		hidden_address = i == SOME_PAGES / 2 + 9 ? ~(uintptr_t)garbage : hidden_address;
+	}
+	return unused;
+}
+
+static void *store_dead_address(void *unused)
+{
+	*(uintptr_t *)place = ~hidden_address;
+	return unused;
+}
+
+static void *fill_dead_address(void *unused)
+{
+	for (int i = 0; i < 16 * SOME_PAGES; i++) {
+		void *object = memset(pgc_new_bytes(SIZE - 8), 5, 8);
+
+		if ((uintptr_t)object == ~hidden_address)
+			return *(void *volatile *)place = object, &progress;
+	}
+	return unused;
+}
+
+static void *overwrite_the_dead(void *unused)
+{
+	for (int i = 0; i < 16 * SOME_PAGES; i++)
+		memset(pgc_new_bytes(SIZE - 8), 6, 8);
+	return unused;
+}
+
+static void *only_offer_place(void *unused)
+{
+	void *volatile slot = NULL;
+
+	place = (void *)&slot;
+	await_byte();
+	CHECK(*(char *)slot == 5);
+	return unused;
+}
+
+/* The store changes no bit. */
+static void a_stale_word_is_given_the_object_at_its_address(void)
+{
+	CHECK(pipe(ends) == 0);
+
+	pthread_t thread = spawn_until_idle(only_offer_place, NULL);
+
+	join(spawn(make_garbage, NULL));
+	pgc_collect_young();
+	join(spawn(store_dead_address, NULL));
+	for (int i = 0; i < SETTLING_PAUSES; i++)
+		pgc_collect_young();
+	CHECK(is_idle());
+	CHECK(join(spawn(fill_dead_address, NULL)));
+	pgc_collect_young();
+	join(spawn(overwrite_the_dead, NULL));
+	send_byte();
+	join(thread);
+}
+
+static void equal_words_are_reported_again(void **state)
+{
+	(void)state;
+	expect_success("collector=sticky", a_stale_word_is_given_the_object_at_its_address);
+}
+
+/* What changes only because they have run */
+
+static void *renew_in_register(void *unused)
+{
+	for (int round = 0; round < 3; round++) {
+		struct chain *chain = new_chain(9);
+
+		await_byte();
+		check_chain(chain, 9);
+	}
+	return unused;
+}
+
+static pthread_key_t key;
+
+static void *renew_in_key(void *unused)
+{
+	for (int round = 0; round < 3; round++) {
+		CHECK(pthread_setspecific(key, new_chain(9)) == 0);
+		scrub_stack();
+		await_byte();
+		check_chain(pthread_getspecific(key), 9);
+	}
+	return unused;
+}
+
+static void a_thread_that_waits_again_is_scanned_again(void)
+{
+	CHECK(pipe(ends) == 0 && pthread_key_create(&key, NULL) == 0);
+	for (int i = 0; i < 2; i++) {
+		pthread_t thread = spawn_until_idle(i ? renew_in_key : renew_in_register, NULL);
+
+		for (int round = 0; round < 3; round++) {
+			settle();
+			WRITE_ONCE(waiter, NULL);
+			send_byte();
+			while (round < 2 && !load_acquire(waiter))
+				sched_yield();
+		}
+		join(thread);
+	}
+}
+
+static no_inline void yield_from_below(struct fiber *fiber)
+{
+	volatile char room[16 * KIB];
+
+	room[0] = 1;
+	fiber_yield(fiber);
+	CHECK(room[0]);
+}
+
+static void shrink(struct fiber *fiber)
+{
+	yield_from_below(fiber);
+	fiber_yield(fiber);
+}
+
+static void a_fiber_that_has_run_may_give_up_pages(void)
+{
+	struct fiber *fiber = fiber_new(BY_SWAPCONTEXT_PARKING, shrink, 0);
+
+	fiber_resume(fiber);
+	settle();
+	fiber_resume(fiber);
+	CHECK(mprotect(fiber->memory, FIBER_STACK_SIZE - 8 * KIB, PROT_NONE) == 0);
+	settle();
+	fiber_free(fiber);
+	settle();
+}
+
+static void *fork_from_thread(void *unused)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		/* The new threads get the memory of those that are gone. */
+		CHECK(pipe(ends) == 0);
+		a_thread_that_waits_again_is_scanned_again();
+		_exit(0);
+	}
+	await_child(child);
+	return unused;
+}
+
+static void a_child_forgets_the_idle_threads(void)
+{
+	CHECK(pipe(ends) == 0);
+	for (int i = 0; i < 3; i++)
+		spawn_until_idle(renew_in_register, NULL);
+	join(spawn(fork_from_thread, NULL));
+}
+
+/* Races */
+
+enum { CLIENTS = 24, FIBERS = 700, SERVERS = 2 };
+
+/* On the stack of a client or a fiber. */
+struct request {
+	pthread_mutex_t lock;
+	pthread_cond_t is_answered;
+	struct chain *answer;
+	bool may_go;
+};
+
+static struct request *requests[CLIENTS];
+static struct fiber *fibers[FIBERS];
+static struct chain *volatile *fiber_slots[FIBERS];
+
+static void *ask_again_and_again(void *number)
+{
+	struct request request = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL,
+				   false };
+
+	pthread_mutex_lock(&request.lock);
+	store_release(requests[(size_t)number], &request);
+	for (long round = 0;; round++) {
+		struct chain *own = new_chain(round);
+
+		while (!request.may_go)
+			pthread_cond_wait(&request.is_answered, &request.lock);
+		check_chain(own, round);
+		check_chain(request.answer, (long)number);
+		request.answer = NULL;
+		request.may_go = false;
+	}
+	return NULL;
+}
+
+static void receive_again_and_again(struct fiber *fiber)
+{
+	struct chain *volatile slot = NULL;
+
+	fiber_slots[fiber->number] = &slot;
+	for (long round = 0;; round++) {
+		struct chain *own = new_chain(round);
+
+		fiber_yield(fiber);
+		check_chain(own, round);
+		check_chain(slot, (long)fiber->number);
+		slot = NULL;
+	}
+}
+
+/* A first visit leaves the answer, and a later one wakes its receiver. */
+static void *serve(void *number)
+{
+	unsigned int seed = (uintptr_t)number;
+
+	while (!has_reached(END)) {
+		size_t client = rand_r(&seed) % CLIENTS;
+		size_t fiber =
+			(size_t)rand_r(&seed) % (FIBERS / SERVERS) * SERVERS + (size_t)number;
+		struct request *request = load_acquire(requests[client]);
+
+		if (*fiber_slots[fiber])
+			fiber_resume(fibers[fiber]);
+		else
+			*fiber_slots[fiber] = new_chain((long)fiber);
+		if (rand_r(&seed) % 16 == 0)
+			pgc_collect_young();
+		if (!request || rand_r(&seed) % 4)
+			continue;
+		pthread_mutex_lock(&request->lock);
+		if ((request->may_go = request->answer))
+			pthread_cond_signal(&request->is_answered);
+		else
+			request->answer = new_chain((long)client);
+		pthread_mutex_unlock(&request->lock);
+		advance(NULL);
+	}
+	return NULL;
+}
+
+static void answers_race_with_pauses(void)
+{
+	pthread_t servers[SERVERS];
+
+	for (size_t i = 0; i < FIBERS; i++)
+		fiber_resume(fibers[i] =
+				     fiber_new(BY_SWAPCONTEXT_PARKING, receive_again_and_again, i));
+	for (size_t i = 0; i < CLIENTS; i++)
+		spawn(ask_again_and_again, (void *)i);
+	for (size_t i = 0; i < SERVERS; i++)
+		servers[i] = spawn(serve, (void *)i);
+	while (READ_ONCE(progress) < (in_guest() ? 100 : 1500)) {
+		sleep_ms(10);
+		pgc_collect();
+	}
+	reach_step(END);
+	for (size_t i = 0; i < SERVERS; i++)
+		join(servers[i]);
+	CHECK(idle_reuses() > heap.collections * FIBERS / 2);
+}
+
+/* Without verify=1, which reads every root anew. */
+static void run_on_each_collector(void **body)
+{
+	expect_success_on_each_collector("heap-max=128m", (void (*)(void)) * body);
+}
+
+#define IDLE_TEST(body)                                                  \
+	{                                                                \
+#body, run_on_each_collector, NULL, NULL, (void *)(body) \
+	}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IDLE_TEST(pauses_pass_by_each_wait),
+		IDLE_TEST(a_waiter_takes_over_from_a_cancelled_initializer),
+		IDLE_TEST(an_idle_thread_that_wakes_in_a_pause_runs_after_it),
+		IDLE_TEST(what_is_stored_into_an_idle_thread_lives),
+		IDLE_TEST(what_is_stored_into_a_parked_fiber_lives),
+		cmocka_unit_test(equal_words_are_reported_again),
+		IDLE_TEST(a_thread_that_waits_again_is_scanned_again),
+		IDLE_TEST(a_fiber_that_has_run_may_give_up_pages),
+		IDLE_TEST(a_child_forgets_the_idle_threads),
+		IDLE_TEST(answers_race_with_pauses),
+	};
+
+	return run_suite(tests);
+}
