@@ -50,6 +50,9 @@ struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint6
 /* With a fault cost: about how many pages of the chunk at this address take no fault. */
 size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address);
 
+/* Whether the chunk there is known to be no huge page, so that a fault in it costs only itself. */
+bool barrier_is_split(const pgc_barrier *barrier, uintptr_t address);
+
 /* No object lies there, and the collector may write to it with no mark. Not beside a harvest. */
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end);
 

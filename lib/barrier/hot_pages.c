@@ -31,6 +31,7 @@ struct hot_chunk {
 	uint16_t streak; /* of rests */
 	uint16_t rest; /* harvests left */
 	bool armed; /* as a whole, since the last harvest: the next report covers one cycle */
+	bool is_split; /* some of its pages have been reported without the others */
 	bool rearm; /* the decision of this harvest */
 };
 
@@ -94,6 +95,12 @@ static size_t next_chunk(const pgc_barrier *barrier, size_t index, struct range 
 size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address)
 {
 	return barrier->hot_chunks[(address - barrier->base) / BARRIER_CHUNK].open_count;
+}
+
+bool barrier_is_split(const pgc_barrier *barrier, uintptr_t address)
+{
+	return barrier->hot_chunks &&
+	       barrier->hot_chunks[(address - barrier->base) / BARRIER_CHUNK].is_split;
 }
 
 /* Tracked pages that are set in the caller's bitmap, which may end inside the last chunk. */
@@ -206,6 +213,7 @@ static void note_report(pgc_barrier *barrier, struct hot_chunk *chunk, size_t re
 {
 	if (barrier->backend->silent_faults && reported > chunk->open_count)
 		barrier->counters.faults += reported - chunk->open_count;
+	chunk->is_split |= chunk->armed && reported && reported < CHUNK_PAGES;
 	chunk->armed = chunk->rearm;
 	chunk->open_count = chunk->rearm ? 0 : reported;
 }

@@ -5,6 +5,7 @@
 #include "cycle/moving.h"
 #include "cycle/relocation.h"
 #include "cycle/sizing.h"
+#include "trace/undo.h"
 
 static void select_relocation_set(void)
 {
@@ -42,8 +43,11 @@ static const struct cycle_plan plan = {
 
 static void collect_young(struct collection collection)
 {
-	collection.is_in_place = policy_tenures_in_place(&policy, collection.is_for_allocation &&
-									  !collection.wanted);
+	bool may_tenure = collection.is_for_allocation && !collection.wanted;
+
+	collection.is_in_place = policy_tenures_in_place(&policy, may_tenure);
+	if (may_tenure)
+		collection.copying_ns = policy_copying_ns(&policy, sizing_measure());
 	pause_begin(PAUSE_YOUNG, collection.is_in_place ? "Pause Young (In Place)" : "Pause Young",
 		    collection.cause);
 	pause_collect_young(&collection);
@@ -66,6 +70,11 @@ static enum scope collect(struct collection collection)
 	return collection.scope;
 }
 
+static int start(void)
+{
+	return relocation_open() ?: undo_open(policy_most_copying(&policy));
+}
+
 const struct collector z_collector = {
 	.name = "z",
 	.title = "The Z Garbage Collector",
@@ -78,7 +87,7 @@ const struct collector z_collector = {
 		.small_object = 256 * KIB,
 		.medium_object = 4 * MIB,
 		.adapts = true,
-		.planned_share = 0.4,
+		.planned_share = 0.15,
 		/* Waking a CPU for less gains nothing, and may take milliseconds under a host. */
 		.worth_sharing_ns = 600 * NS_PER_US,
 		.eden_rule = EDEN_FOR_LATENCY,
@@ -91,6 +100,6 @@ const struct collector z_collector = {
 	.reclaims_large = true,
 	.large_name = "Large",
 	.useful_hole = 64,
-	.start = relocation_open,
+	.start = start,
 	.collect = collect,
 };

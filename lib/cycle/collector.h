@@ -22,6 +22,7 @@ struct collection {
 	/* A moving collector may add these. */
 	bool is_mixed; /* young, with the old regions that are flagged as collected */
 	bool is_in_place; /* young, without a trace: all that is young becomes old where it is */
+	uint64_t copying_ns; /* if set, copying that takes longer is undone, in favour of that */
 	bool only_sweeps; /* full, and closes no gap */
 };
 

@@ -39,6 +39,8 @@ static void empty_buffer(struct pgc_buffer *buffer)
 
 static void evacuate(const struct collection *collection, struct evacuation *evacuation)
 {
+	struct copying_limit limit = { collection->copying_ns, policy_least_copying(&policy) };
+
 	evacuation->is_mixed = collection->is_mixed;
 	evacuation->defers_inferred = references_exist(collection->is_mixed);
 	/* A cycle finds only old objects dead. */
@@ -48,7 +50,11 @@ static void evacuate(const struct collection *collection, struct evacuation *eva
 		roots_pinned_in = 0;
 	PHASE("Scan Roots", evacuate_pin_roots(evacuation, scan_changed_roots));
 	roots_pinned_in = roots_epoch();
-	PHASE("Evacuate", evacuate_reachable(evacuation));
+	PHASE("Evacuate", evacuation->was_undone = !evacuate_reachable(evacuation, limit));
+	if (evacuation->was_undone) {
+		PHASE("Undo Evacuation", evacuate_undo());
+		return;
+	}
 	evacuate_weak(evacuation, weak_process);
 	PHASE("Free Regions", evacuate_finish(evacuation));
 	promotion_failures = evacuation->promotion_failed ? promotion_failures + 1 : 0;
@@ -57,10 +63,10 @@ static void evacuate(const struct collection *collection, struct evacuation *eva
 static void collect_young(const struct collection *collection, struct evacuation *found)
 {
 	world_each_buffer(empty_buffer);
-	if (collection->is_in_place)
-		PHASE("Tenure In Place", found->promoted = tenure_in_place());
-	else
+	if (!collection->is_in_place)
 		evacuate(collection, found);
+	if (collection->is_in_place || found->was_undone)
+		PHASE("Tenure In Place", found->promoted = tenure_in_place());
 	weak_settle();
 }
 

@@ -9,6 +9,7 @@
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "heap/cards.h"
+#include "heap/regions.h"
 #include "os/loader.h"
 #include "os/os.h"
 #include "policy/compaction.h"
@@ -73,6 +74,18 @@ int relocation_open(void)
 	return marker_init() ?: relocate_open();
 }
 
+static size_t garbage_to_leave(void)
+{
+	size_t empty = 0;
+
+	/* Whoever waits for the cycle wants room, or wants memory back. */
+	if (cycle_is_awaited_here() || options.stress)
+		return policy_tolerable_garbage(&policy);
+	for_each_region(region, KIND(REGION_OLD))
+		empty += region->live ? 0 : heap.region_size;
+	return policy_garbage_to_leave(&policy, sizing_measure(), empty);
+}
+
 void relocation_select(void)
 {
 	pace.is_cut_short = false;
@@ -81,7 +94,7 @@ void relocation_select(void)
 		pace.cycles_off--;
 		return;
 	}
-	if (relocation_set_choose(policy_tolerable_garbage(&policy)))
+	if (relocation_set_choose(garbage_to_leave()))
 		weak_hold_young(relocation_hold);
 }
 

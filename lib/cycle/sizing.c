@@ -80,7 +80,8 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 {
 	struct young_sample sample = {
 		.is_mixed = collection->is_mixed,
-		.is_in_place = collection->is_in_place,
+		.is_in_place = collection->is_in_place || found->was_undone,
+		.was_undone = found->was_undone,
 		.survivors_overflowed = found->survivors_overflowed,
 		.eden = found->eden_bytes,
 		.survivors = found->survivor_bytes,

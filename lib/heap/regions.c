@@ -24,6 +24,7 @@ static struct {
 	size_t of_kind[REGION_LARGE_TAIL + 1];
 	size_t lowest_free,
 		above_highest_free; /* searches above the origin, and below, start here */
+	bool has_few_stores;
 	bool is_exhausted; /* no mapped region was free, and the heap could not grow */
 	uint32_t exhausted_at; /* a value of heap.collections */
 } pool;
@@ -321,14 +322,38 @@ struct region *region_take_large(size_t size, unsigned int holds, bool is_reclai
 	return first < pool.count ? &heap.regions[first] : NULL;
 }
 
+void regions_expect_few_stores(bool are_few)
+{
+	pool.has_few_stores = are_few;
+}
+
+/* Lifting the watch from small pages, and restoring it, costs as much as dozens of faults. */
+static void spare_faults(const struct region *region)
+{
+	struct range rest = region_range(region);
+	size_t piece =
+		pool.has_few_stores ? min_size(heap.region_size, BARRIER_CHUNK) : heap.region_size;
+
+	for (; range_size(rest); rest.start += piece)
+		if (!pool.has_few_stores || !barrier_is_split(heap.barrier, rest.start))
+			cards_unwatch((struct range){ rest.start, rest.start + piece });
+}
+
 void region_expect_stores(struct region *region)
 {
 	if (!region_is_tracked(region) || READ_ONCE(region->unwatched_until) > heap.collections)
 		return;
 	spin_lock(&pool.lock);
 	WRITE_ONCE(region->unwatched_until, heap.collections + 1);
-	cards_unwatch(region_range(region));
+	spare_faults(region);
 	spin_unlock(&pool.lock);
+}
+
+void region_expect_updates(const struct region *region)
+{
+	if (region->unwatched_until == heap.collections && region_is_tracked(region) &&
+	    cards_count_noted(&young_cards, region_range(region)))
+		spare_faults(region);
 }
 
 void region_watch_large(const struct region *region)

@@ -23,6 +23,13 @@ struct region *region_take_large(size_t size, unsigned int holds, bool is_reclai
 struct region *regions_take_run(size_t count, unsigned int holds);
 /* In a pause that has harvested: objects are about to be copied into this old region. */
 void region_expect_stores(struct region *region);
+/*
+ * In such a pause, before its workers start. What the last one copied into the region may point to
+ * what stayed young, and updating that slot would split the huge page for good.
+ */
+void region_expect_updates(const struct region *region);
+/* Tells both whether the collector is likely to write to only a few pages. */
+void regions_expect_few_stores(bool are_few);
 
 /* Under the heap lock, with slices excluded: no pause is to scan this new, empty large object. */
 void region_watch_large(const struct region *region);

@@ -91,8 +91,10 @@ static void divide_young_generation(struct policy *policy, size_t survivor_used)
 
 	size_t survivors = clamp_size(survivor_used, sizes->survivor_size, sizes->survivor_limit);
 
-	sizes->eden_size = min_size(sizes->young_size - sizes->survivor_size - survivors,
-				    policy->adaptive.eden_wanted);
+	/* One that is not used again gains nothing from the cache. */
+	size_t wanted = policy->eden.tenures_in_place ? SIZE_MAX : policy->adaptive.eden_wanted;
+
+	sizes->eden_size = min_size(sizes->young_size - sizes->survivor_size - survivors, wanted);
 	sizes->expected_promotion =
 		min_size(forecast_high(&policy->capacity.promoted), sizes->young_size);
 }
@@ -215,6 +217,8 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	size_t room = room_beside(policy, now->weight, live, needed);
 
 	policy->capacity.is_growing = is_growing;
+	policy->capacity.copied_last_cycle = policy->capacity.copied;
+	policy->capacity.copied = 0;
 	policy->sizes.traced = traced;
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(policy, now, live, needed, max_size(left_of(live + room, needed), room / 2),
@@ -245,10 +249,14 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 {
 	struct sizes *sizes = &policy->sizes;
 
+	/* How much survived is not known, but the next eden had better be small. */
+	if (sample->was_undone)
+		forecast_add(&policy->costs.eden_survival, 1);
 	if (!sample->is_in_place) {
 		/* An eden that was collected early tells little about a full one. */
 		bool was_eden_full = sample->eden >= sizes->eden_size / 2;
 
+		policy->capacity.copied += sample->promoted;
 		costs_learn(&policy->costs, sample, was_eden_full, now->now_ns);
 		if (adapts(policy))
 			adapt_after_young(policy, now, sample, was_eden_full);

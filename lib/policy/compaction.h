@@ -9,6 +9,13 @@
 /* Less garbage than this is not worth emptying regions for. As G1HeapWastePercent. */
 size_t policy_tolerable_garbage(const struct policy *policy);
 
+/*
+ * The same for relocation, just after a marking that left `empty` bytes of regions without objects.
+ * Holes that promotion will fill as it has done need no closing, unless the heap is to shrink.
+ */
+size_t policy_garbage_to_leave(const struct policy *policy, const struct measurements *now,
+			       size_t empty);
+
 /* The old regions that a mixed collection has taken so far. */
 struct collection_set {
 	size_t count, least_count, room;

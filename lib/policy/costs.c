@@ -86,6 +86,12 @@ static double per_eden_byte(const struct costs *costs)
 	       costs->card_bytes_per_eden_byte.mean * costs_of_cards(costs, 1);
 }
 
+double costs_of_usual_eden_byte(const struct costs *costs)
+{
+	return costs->eden_survival.mean * costs->ns_per_copied_byte.mean +
+	       costs->card_bytes_per_eden_byte.mean * costs_of_cards(costs, 1);
+}
+
 struct pause_cost costs_of_young(const struct costs *costs, size_t eden, size_t survivors)
 {
 	double of_eden = (double)eden * per_eden_byte(costs);

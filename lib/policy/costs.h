@@ -10,6 +10,7 @@ enum { SAMPLED_AGES = 16 };
 struct young_sample {
 	bool is_mixed; /* it collected old regions too */
 	bool is_in_place; /* it traced nothing, and only says what became old */
+	bool was_undone; /* that came after copying had taken too long */
 	bool survivors_overflowed;
 	size_t eden, survivors; /* before it */
 	size_t from_eden, from_survivors, from_old; /* what it copied */
@@ -48,5 +49,7 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 struct pause_cost costs_of_young(const struct costs *costs, size_t eden, size_t survivors);
 double costs_of_copying(const struct costs *costs, size_t bytes);
 double costs_of_cards(const struct costs *costs, size_t bytes);
+/* What a byte of eden adds to a pause on average. The others leave a margin. */
+double costs_of_usual_eden_byte(const struct costs *costs);
 /* The largest eden whose collection is expected to take this long. */
 size_t costs_eden_within(const struct costs *costs, size_t survivors, double ns);

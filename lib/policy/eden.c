@@ -11,16 +11,24 @@
 
 /* If more of eden than this survives, copying it is not worth the time. */
 #define LASTING_SHARE 0.6
+/* Nor if it takes more of the time than this, whatever survives. */
+#define MOST_TRACING_SHARE 0.35
 /*
- * Pauses that follow each other closely delay a request as one long pause would. So when stopping
- * and harvesting alone take more than this share of the time, pauses get longer and fewer.
+ * Pauses that follow each other closely delay a request as one long pause would. So stopping and
+ * harvesting get what tracing leaves of the first share of the time, within the other two. Beyond
+ * that, pauses get longer and fewer.
  */
-#define MOST_FIXED_SHARE 0.15
+#define BEARABLE_SHARE 0.15
+#define LEAST_FIXED_SHARE 0.015
+#define MOST_FIXED_SHARE 0.1
+/* Of pause-target. */
+#define MOST_STRETCH 1.6
 
 enum {
-	MOST_STRETCH = 4,
 	/* A program may change its ways at any moment, and even an eden that survives must do. */
 	MOST_BYTES_PER_NS = 6,
+	/* If it can be tenured in place, which reads only its headers. */
+	MOST_TENURED_BYTES_PER_NS = 16,
 	/* Only copying shows whether objects still last, so one pause copies after so many. */
 	MOST_IN_PLACE = 8,
 };
@@ -31,15 +39,36 @@ static size_t to_amortize(const struct policy *policy, double ns_per_byte)
 	return policy->costs.least_fixed_ns / ns_per_byte;
 }
 
+static double ns_per_eden_byte(const struct costs *costs)
+{
+	return costs->ns_per_eden_byte.mean + 0.01;
+}
+
+static double tracing_share(const struct costs *costs)
+{
+	return costs_of_usual_eden_byte(costs) / ns_per_eden_byte(costs);
+}
+
+static bool is_copying_wasted(const struct costs *costs)
+{
+	double copying = costs->eden_survival.mean * costs->ns_per_copied_byte.mean;
+
+	return costs->eden_survival.mean > LASTING_SHARE ||
+	       copying > MOST_TRACING_SHARE * ns_per_eden_byte(costs);
+}
+
+static bool has_room_to_tenure(const struct policy *policy, size_t free)
+{
+	return adapts(policy) && free > 4 * policy->region_size + policy_last_stretch(policy) / 2;
+}
+
 /* Only copying fills holes, and keeps objects without pointers off the tracked pages. */
 static bool should_tenure_in_place(const struct policy *policy, const struct measurements *now,
 				   size_t free)
 {
-	return adapts(policy) && policy->eden.in_place_in_a_row < MOST_IN_PLACE &&
-	       policy->costs.eden_survival.mean > LASTING_SHARE &&
-	       policy->costs.pointer_free_share.mean < 0.25 &&
-	       now->listed_holes < 2 * policy->region_size + now->old_footprint / 16 &&
-	       free > 4 * policy->region_size + policy_last_stretch(policy) / 2;
+	return has_room_to_tenure(policy, free) && policy->eden.in_place_in_a_row < MOST_IN_PLACE &&
+	       is_copying_wasted(&policy->costs) && policy->costs.pointer_free_share.mean < 0.25 &&
+	       now->listed_holes < 2 * policy->region_size + now->old_footprint / 16;
 }
 
 bool policy_tenures_in_place(struct policy *policy, bool may)
@@ -50,22 +79,49 @@ bool policy_tenures_in_place(struct policy *policy, bool may)
 	return does;
 }
 
+size_t policy_least_copying(const struct policy *policy)
+{
+	return policy->pause_target / 2;
+}
+
+size_t policy_most_copying(const struct policy *policy)
+{
+	return min_size(policy->pause_target * MOST_BYTES_PER_NS, policy->bounds.max);
+}
+
+uint64_t policy_copying_ns(const struct policy *policy, const struct measurements *now)
+{
+	size_t young = now->eden_used + now->survivor_used;
+	double expected = costs_of_young(&policy->costs, now->eden_used, now->survivor_used).shared;
+	double ns = 2 * (double)max_size(policy->pause_target, expected);
+
+	/* Giving up pays only if most of the work may still be ahead. */
+	if (costs_of_copying(&policy->costs, young) < 2 * ns || policy->settings->young_size ||
+	    !has_room_to_tenure(policy, policy_outlook(policy, now).free + young))
+		return 0;
+	return ns;
+}
+
 /* Decides how the next young pause will work, and returns the eden that suits it. */
 static size_t for_latency(struct policy *policy, const struct measurements *now, size_t fitting)
 {
 	const struct costs *costs = &policy->costs;
 	struct outlook outlook = policy_outlook(policy, now);
-	size_t most = policy->pause_target * MOST_BYTES_PER_NS, region = policy->region_size;
+	size_t most = policy->pause_target * MOST_TENURED_BYTES_PER_NS,
+	       region = policy->region_size;
 
+	if (!has_room_to_tenure(policy, left_of(outlook.free, most)))
+		most = policy->pause_target * MOST_BYTES_PER_NS;
 	policy->eden.tenures_in_place = should_tenure_in_place(policy, now, outlook.free);
 	/* Just under whole regions, since the last buffer may overshoot. */
 	if (policy->eden.tenures_in_place)
-		return max_size(align_down(most, region), region) / 64 * 63;
+		return max_size(align_down(most + region / 2, region), region) / 64 * 63;
 
-	size_t amortized =
-		to_amortize(policy, MOST_FIXED_SHARE * (costs->ns_per_eden_byte.mean + 0.01));
-	size_t stretched =
-		costs_eden_within(costs, now->survivor_used, MOST_STRETCH * policy->pause_budget);
+	double fixed_share = clamp_double(BEARABLE_SHARE - tracing_share(costs), LEAST_FIXED_SHARE,
+					  MOST_FIXED_SHARE);
+	size_t amortized = to_amortize(policy, fixed_share * ns_per_eden_byte(costs));
+	size_t stretched = costs_eden_within(costs, now->survivor_used,
+					     MOST_STRETCH * (double)policy->pause_target);
 
 	return clamp_size(outlook.prefers_scans ? most : amortized, fitting,
 			  min_size(stretched, most));

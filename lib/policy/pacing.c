@@ -16,8 +16,11 @@ enum { PUNCTUAL_TRIES = 4 };
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
 	size_t footprint = now->old_footprint;
-	/* What becomes old during a cycle outlives it, so most of the room is used first. */
-	size_t wait = left_of(goal, footprint) / 5 * 3;
+	/*
+	 * What becomes old during a cycle outlives it, so most of the room is used first: unless a
+	 * late cycle would stall the program.
+	 */
+	size_t wait = left_of(goal, footprint) / 5 * (policy_last_stretch(policy) ? 1 : 3);
 	size_t floor = footprint + max_size(wait, left_of(policy->sizes.capacity, footprint) / 16);
 
 	if (policy->pacing.sampled_ns) {

@@ -81,6 +81,8 @@ struct policy {
 		double weight;
 		size_t allocated, patience; /* since then; see capacity_needs_check */
 		struct forecast promoted; /* by each young collection */
+		/* Promoted by copying since the last marking, and between the two before. */
+		size_t copied, copied_last_cycle;
 		size_t old_at_marking, old_at_overdraft;
 		bool is_growing; /* the last cycle found next to no garbage */
 	} capacity;
@@ -136,6 +138,13 @@ void policy_repay(struct policy *policy, size_t old_used);
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now);
 /* At each young collection, if traits say EDEN_FOR_LATENCY. `may` is the collector's consent. */
 bool policy_tenures_in_place(struct policy *policy, bool may);
+/*
+ * If it consents and the pause copies: after how long that gives up and tenures in place, or 0 for
+ * never. It does not before the second has been copied, and always at the third.
+ */
+uint64_t policy_copying_ns(const struct policy *policy, const struct measurements *now);
+size_t policy_least_copying(const struct policy *policy);
+size_t policy_most_copying(const struct policy *policy);
 
 /*
  * A cycle starts in time to end before the old generation reaches its goal. Ask at each young

@@ -15,6 +15,7 @@
 
 /* The marker cannot yield within a step. */
 #define MARKING_STEP (32 * KIB)
+#define LOOKAHEAD (4 * MIB)
 
 /* A constant in each copy of the scan. */
 enum purpose { FOR_EVACUATION, FOR_MARKING, FOR_RELOCATION, FOR_REFINEMENT };
@@ -200,6 +201,15 @@ static bool begin_next_region(struct card_scanner *scanner)
 	return false;
 }
 
+/* Scattered cards come one to a batch. Returns a guess at the next to be scanned, or the same. */
+static uintptr_t card_after_batch(const struct card_scanner *scanner, uintptr_t card)
+{
+	struct range ahead = { card + card_size(), min_size(card + LOOKAHEAD, heap_range().end) };
+	struct range next = cards_next_queued(scanner->reader, ahead);
+
+	return range_size(next) ? next.start : card;
+}
+
 /* One batch, so that its slots are still in the cache when they are visited. */
 static force_inline bool step(struct card_scanner *scanner, struct gray *gray, enum purpose purpose)
 {
@@ -217,6 +227,9 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray, e
 	while (batch.bits) {
 		uintptr_t next, card = card_batch_pop(&batch, &next);
 
+		if (!batch.bits)
+			next = card_after_batch(scanner, card);
+		fetch_bit(heap.starts, next);
 		scan_card(scanner, gray, card, next - card, purpose);
 	}
 	return true;

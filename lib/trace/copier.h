@@ -3,6 +3,7 @@
 #pragma once
 #include "space/old/recycler.h"
 #include "trace/evacuate.h"
+#include "trace/undo.h"
 
 /*
  * The first two are also the HOLDS_ flags of their pools. The two after them are for objects
@@ -28,6 +29,8 @@ struct copy_buffer {
 struct copier {
 	struct copy_buffer buffers[DESTINATIONS];
 	struct claimant claimant;
+	bool is_undoable;
+	struct undo_writer undo;
 	struct evacuation totals, *sum;
 };
 

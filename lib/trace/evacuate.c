@@ -22,6 +22,10 @@ enum { POPULAR = 256 };
 enum { LONG_RUN = 8, TELLING_CLAIMS = 1024 };
 static bool has_long_runs;
 
+/* Promoting fewer bytes with pointers than this is expected to take few faults. */
+enum { LITTLE_PROMOTION = 32 * KIB };
+static bool promoted_little;
+
 /* The caller has set HEADER_KEPT. */
 static void note_kept(uintptr_t object)
 {
@@ -74,6 +78,8 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	/* It was updated through another entry, or its target is old and lies among the young. */
 	if (unlikely(!source->collected))
 		return (struct reached){ 0 };
+	if (copier->is_undoable && !undo_note(&copier->undo, slot, value))
+		return (struct reached){ 0 };
 
 	uint64_t header = load_acquire(*header_of(object));
 
@@ -100,6 +106,8 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 		if (!claim_header(&copier->claimant, way, object, &header, copy | HEADER_FORWARDED))
 			break;
 		buffer->top += size;
+		if (copier->is_undoable)
+			undo_charge(&copier->undo, size);
 		prefetch(copy + 8 * CACHE_LINE);
 		copier->totals.copied_from[source->kind] += size;
 		if (buffer == &copier->buffers[TO_SURVIVOR]) {
@@ -161,7 +169,9 @@ static void evacuate_job(unsigned int worker, void *argument)
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
 
-	for (uint64_t since = started; card_scan_for_evacuation(&scanner, gray);
+	copier.is_undoable = evacuation->is_undoable;
+	for (uint64_t since = started; !(copier.is_undoable && undo_is_exhausted()) &&
+				       card_scan_for_evacuation(&scanner, gray);
 	     since = os_now_ns()) {
 		scanner.counts.card_work_ns += os_now_ns() - since;
 		drain(gray, &copier, evacuation->way);
@@ -171,6 +181,7 @@ static void evacuate_job(unsigned int worker, void *argument)
 	while (gray_find_work(gray));
 	scanner.counts.work_ns = os_now_ns() - started;
 	trace_counts_add(&evacuation->counts, &scanner.counts);
+	undo_finish(&copier.undo);
 	copier_finish(&copier);
 }
 
@@ -235,9 +246,11 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 	struct range wanted = { UINTPTR_MAX, 0 };
 
 	young_begin_collection();
+	regions_expect_few_stores(promoted_little && !evacuation->is_mixed);
 	for_each_region(region, USED_KINDS) {
 		struct range range = region_range(region);
 
+		region_expect_updates(region);
 		region->collected |= region_is(region, YOUNG_KINDS) || region->is_reclaim_candidate;
 		if (region->is_reclaim_candidate) {
 			*header_of(large_object_of(region)) |= HEADER_KEPT;
@@ -261,7 +274,7 @@ void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots)
 				pin_from_ambiguous(region_range(region), gray);
 }
 
-void evacuate_reachable(struct evacuation *evacuation)
+bool evacuate_reachable(struct evacuation *evacuation, struct copying_limit limit)
 {
 	uint64_t started = os_now_ns();
 
@@ -272,10 +285,43 @@ void evacuate_reachable(struct evacuation *evacuation)
 	if (options.stress && evacuation->way != CLAIM_ALONE)
 		evacuation->way = heap.collections % 2 ? CLAIM_BY_PAGE : CLAIM_BY_OBJECT;
 	evacuation->next_card_region = heap.regions;
+	evacuation->is_undoable = limit.ns;
+	if (limit.ns)
+		undo_begin(limit.least_bytes, started + limit.ns);
 	workers_run(evacuate_job, evacuation);
+	evacuation->is_undoable = false;
 	if (evacuation->claims >= TELLING_CLAIMS)
 		has_long_runs = evacuation->claims > LONG_RUN * evacuation->runs;
 	evacuation->counts.elapsed_ns = os_now_ns() - started;
+	return !limit.ns || !undo_is_exhausted();
+}
+
+static void unpin_all(struct region *region)
+{
+	struct range granules = region_granules(region);
+
+	for_each_set_bit(granule, heap.marks, granules.start, granules.end)
+		*header_of(object_at(granule)) &= ~(HEADER_KEPT | HEADER_UNREACHED);
+	bitmap_clear_range(heap.marks, granules.start, granules.end);
+}
+
+void evacuate_undo(void)
+{
+	undo_all();
+	for_each_region(region, USED_KINDS) {
+		bool has_only_copies = region->kind == REGION_SURVIVOR && !region->collected;
+
+		if (region_is_tracked(region))
+			cards_unqueue(&young_cards, region_range(region));
+		if (region->has_pins)
+			unpin_all(region);
+		if (region->kind == REGION_LARGE && region->collected)
+			*header_of(large_object_of(region)) &= ~HEADER_KEPT;
+		region->collected = region->has_pins = false;
+		region->references = 0;
+		if (has_only_copies)
+			region_free(region);
+	}
 }
 
 static uintptr_t survivor(uintptr_t object)
@@ -394,6 +440,9 @@ static void settle(struct region *region)
 
 void evacuate_finish(struct evacuation *evacuation)
 {
+	promoted_little =
+		evacuation->promoted - evacuation->promoted_pointer_free < LITTLE_PROMOTION;
+	regions_expect_few_stores(false);
 	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
 	cards_end_scan(evacuation->counts.cards_scanned, evacuation->counts.cards_with_pointers,
 		       evacuation->counts.busy_cards);

@@ -20,17 +20,29 @@ struct evacuation {
 	size_t promoted_pointer_free;
 	size_t copied_from[REGION_OLD + 1]; /* by the kind of region */
 	struct trace_counts counts;
-	bool survivors_overflowed, promotion_failed;
+	bool survivors_overflowed, promotion_failed, was_undone;
 
 	enum claim_way way;
 	size_t claims, runs; /* as in struct claimant */
-	bool moving;
+	bool moving, is_undoable;
 	struct region *next_card_region;
+};
+
+/* Copying stops after so long, but not before so many bytes. No limit if `ns` is 0. */
+struct copying_limit {
+	uint64_t ns;
+	size_t least_bytes;
 };
 
 /* Cards have been harvested. */
 void evacuate_pin_roots(struct evacuation *evacuation, root_source *roots);
-void evacuate_reachable(struct evacuation *evacuation);
+/* Returns false if it has given up at the limit, which needs undo_open and no old region. */
+bool evacuate_reachable(struct evacuation *evacuation, struct copying_limit limit);
+/*
+ * Then this takes the place of the rest. Every object is where it was, and no card is left to tell
+ * of the pointers to young ones: so the pause must leave nothing young.
+ */
+void evacuate_undo(void);
 /* Processes references, in a phase of its own. */
 void evacuate_weak(struct evacuation *evacuation, weak_processor *process);
 /* Frees the collected regions, and settles those in which objects stayed. */

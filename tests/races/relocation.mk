@@ -1,3 +1,5 @@
 # SPDX-License-Identifier: MIT
 $(O)/tests/races/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
 $(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
+$(O)/tests/races/test_undo: LDLIBS += \
+	-Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying

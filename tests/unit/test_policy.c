@@ -173,9 +173,10 @@ static void eden_settles_where_its_costs_say(void **state)
 		{ "or 90%", "collector=sticky", 0.5, 2000, .eden = 32000000 },
 		{ "its size may be fixed", "collector=sticky,young-size=3m", 0.5, 10,
 		  .eden = 3 * MIB },
-		{ "short pauses keep it small", "collector=z", 0.5, 10, .eden = 780000 },
-		{ "but not if they are mostly overhead", "collector=z", 0.5, 500, .eden = 1876000 },
-		{ "survivors stay in place", "collector=z", 0.9, 10, 8 * MIB / 64 * 63, true },
+		{ "short pauses keep it small", "collector=z", 0.05, 5, .eden = 2900000 },
+		{ "but not if they are mostly overhead", "collector=z", 0.1, 120, .eden = 1534000 },
+		{ "or tracing takes much of the time", "collector=z", 0.4, 50, .eden = 2330000 },
+		{ "survivors stay in place", "collector=z", 0.9, 10, 16 * MIB / 64 * 63, true },
 	};
 
 	(void)state;
@@ -394,13 +395,33 @@ static void a_relocation_step_fits_its_pause(void **state)
 
 	(void)state;
 	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
-		start_with("collector=z", 100 * MIB);
+		/* Pauses then plan for 400 us. */
+		start_with("collector=z,pause-target=2667us", 100 * MIB);
 		EXPECT("at first", policy_relocation_pages(&model), 80);
 		policy_after_relocation(&model, row->pages, row->pause_us * NS_PER_US,
 					row->post_pause_us * NS_PER_US);
 		EXPECT(row->name, policy_relocation_pages(&model), row->next_pages);
 	}
 	EXPECT("rest", policy_relocation_rest_ns(1000, 2000), 30000);
+}
+
+static void relocation_leaves_the_holes_that_promotion_will_fill(void **state)
+{
+	(void)state;
+	start_with("collector=z", 400 * MIB);
+	for (size_t promoted = 0; promoted < 200 * MIB;) {
+		promoted += model.sizes.eden_size / 4;
+		collect_young(0.25, 1, NS_PER_US);
+	}
+	policy_after_marking(&model, &now, 400 * MIB, 400 * MIB);
+	EXPECT("in a steady state", policy_garbage_to_leave(&model, &now, 0), 200 * MIB);
+	policy_after_marking(&model, &now, 400 * MIB, 400 * MIB);
+	EXPECT("without promotion", policy_garbage_to_leave(&model, &now, 0), GIB / 20);
+	for (int i = 0; i < 100; i++)
+		collect_young(0.25, 1, NS_PER_US);
+	policy_after_marking(&model, &now, 40 * MIB, 40 * MIB);
+	EXPECT("in a heap that shrinks", policy_garbage_to_leave(&model, &now, 0),
+	       policy_tolerable_garbage(&model));
 }
 
 /* Promotion needs 32 MiB, and as much again to spare unless there are holes for it. */
@@ -518,6 +539,7 @@ int main(void)
 		cmocka_unit_test(each_try_at_ending_a_marking_gets_more_time),
 		cmocka_unit_test(a_mixed_collection_takes_what_fits),
 		cmocka_unit_test(a_relocation_step_fits_its_pause),
+		cmocka_unit_test(relocation_leaves_the_holes_that_promotion_will_fill),
 		cmocka_unit_test(relocation_gives_up_regions_in_a_full_heap),
 		cmocka_unit_test(an_overdraft_covers_what_inferred_pointers_keep),
 		cmocka_unit_test(later_wishes_only_narrow_the_bounds),
