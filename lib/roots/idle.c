@@ -336,7 +336,7 @@ static bool cover_heap(void)
 
 	if (covered.start <= now.start && now.end <= covered.end)
 		return true;
-	covered = range_overlap(heap.memory->whole,
+	covered = range_overlap(heap.memory ? heap.memory->whole : now,
 				(struct range){ left_of(now.start, margin), now.end + margin });
 	return false;
 }

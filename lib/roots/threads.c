@@ -127,8 +127,9 @@ void scan_threads_and_fibers(struct root_visitor *visitor)
 	if (libraries != settled_with)
 		unsettle_all();
 	settled_with = libraries;
-	for_each_active_mutator(mutator) if (mutator->stillness != IS_SETTLED)
-		forget_thread(mutator);
+	for_each_active_mutator(mutator)
+		if (mutator->stillness != IS_SETTLED)
+			forget_thread(mutator);
 	fibers_unsettle_resumed();
 	idle_check(visitor);
 	for_each_active_mutator(mutator)

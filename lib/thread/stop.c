@@ -318,8 +318,7 @@ static void await_threads(pid_t process, bool spare_cpu)
 			stop_signal_check();
 			resent = now;
 		}
-		for_each_active_mutator(mutator)
-		{
+		for_each_active_mutator(mutator) {
 			if (READ_ONCE(mutator->state) != MUTATOR_ASKED)
 				continue;
 			if (__atomic_exchange_n(&mutator->declined, false, __ATOMIC_RELAXED) ||
@@ -351,8 +350,9 @@ pid_t world_stop(void)
 		pid_t process = 0;
 
 		WRITE_ONCE(stop.awaited, unasked);
-		for_each_active_mutator(mutator) if (mutator != &this_mutator) unasked -=
-			ask(mutator, &process);
+		for_each_active_mutator(mutator)
+			if (mutator != &this_mutator)
+				unasked -= ask(mutator, &process);
 		if (__atomic_sub_fetch(&stop.awaited, unasked, __ATOMIC_ACQ_REL))
 			await_threads(process, INT32_MAX - unasked < stop.cpus);
 	}
@@ -370,8 +370,7 @@ void world_resume(void)
 {
 	ASSERT(stop.leader);
 	WRITE_ONCE(stop.leader, NULL);
-	for_each_active_mutator(mutator)
-	{
+	for_each_active_mutator(mutator) {
 		if (mutator == &this_mutator)
 			continue;
 		if (may_idle(mutator))
@@ -389,7 +388,8 @@ void world_resume(void)
 
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))
 {
-	for_each_active_mutator(mutator) visit(mutator->buffer);
+	for_each_active_mutator(mutator)
+		visit(mutator->buffer);
 }
 
 uint64_t stop_count(void)

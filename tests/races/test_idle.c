@@ -56,14 +56,19 @@ static void announce(void)
 	store_release(waiter, &this_mutator);
 }
 
+static void await_parking(void)
+{
+	while (!load_acquire(waiter) || (READ_ONCE(waiter->state) != MUTATOR_PARKED && !is_idle()))
+		sched_yield();
+}
+
 static pthread_t spawn_until_parked(void *(*start)(void *), void *argument)
 {
 	waiter = NULL;
 
 	pthread_t thread = spawn(start, argument);
 
-	while (!load_acquire(waiter) || READ_ONCE(waiter->state) != MUTATOR_PARKED)
-		sched_yield();
+	await_parking();
 	return thread;
 }
 
@@ -501,13 +506,23 @@ static void *renew_in_register(void *unused)
 
 static pthread_key_t key;
 
+static no_inline bool renew_key(void)
+{
+	static int rounds;
+	struct chain *chain = pthread_getspecific(key);
+
+	if (chain)
+		check_chain(chain, 9);
+	CHECK(pthread_setspecific(key, new_chain(9)) == 0);
+	return ++rounds % 4;
+}
+
+/* Its frames and thread-locals are the same each time. */
 static void *renew_in_key(void *unused)
 {
-	for (int round = 0; round < 3; round++) {
-		CHECK(pthread_setspecific(key, new_chain(9)) == 0);
+	while (renew_key()) {
 		scrub_stack();
 		await_byte();
-		check_chain(pthread_getspecific(key), 9);
 	}
 	return unused;
 }
@@ -519,11 +534,11 @@ static void a_thread_that_waits_again_is_scanned_again(void)
 		pthread_t thread = spawn_until_idle(i ? renew_in_key : renew_in_register, NULL);
 
 		for (int round = 0; round < 3; round++) {
-			settle();
+			collect_and_overwrite();
 			WRITE_ONCE(waiter, NULL);
 			send_byte();
-			while (round < 2 && !load_acquire(waiter))
-				sched_yield();
+			if (round < 2)
+				await_parking();
 		}
 		join(thread);
 	}
@@ -531,7 +546,7 @@ static void a_thread_that_waits_again_is_scanned_again(void)
 
 static no_inline void yield_from_below(struct fiber *fiber)
 {
-	volatile char room[16 * KIB];
+	volatile char room[24 * KIB];
 
 	room[0] = 1;
 	fiber_yield(fiber);
@@ -551,8 +566,9 @@ static void a_fiber_that_has_run_may_give_up_pages(void)
 	fiber_resume(fiber);
 	settle();
 	fiber_resume(fiber);
-	CHECK(mprotect(fiber->memory, FIBER_STACK_SIZE - 8 * KIB, PROT_NONE) == 0);
+	CHECK(mprotect(fiber->memory, FIBER_STACK_SIZE - 4 * KIB, PROT_NONE) == 0);
 	settle();
+	CHECK(mprotect(fiber->memory, FIBER_STACK_SIZE, PROT_READ | PROT_WRITE) == 0);
 	fiber_free(fiber);
 	settle();
 }
