@@ -11,6 +11,7 @@
 #include "heap/heap.h"
 #include "roots/prescan.h"
 #include "roots/stack_cache.h"
+#include "thread/stop.h"
 #include "thread/world.h"
 
 #include <signal.h>
@@ -49,16 +50,47 @@ static bool has_cards(void)
 	return page_watch_is_possible(heap.barrier);
 }
 
+/* The next scan must report it, though that may leave out what has not changed since. */
+static struct {
+	uintptr_t disguised;
+	uint64_t since;
+} expected;
+
+/* Among neighbours that no sum in a frame comes near. */
+static no_inline struct chain *new_expected_chain(uint64_t seed)
+{
+	const struct chain *chain = new_chain(seed);
+	struct chain *middle = (struct chain *)pgc_new_untyped(256 * KIB) + 4096;
+
+	*middle = *chain;
+	expected = (typeof(expected)){ disguise((uintptr_t)middle), stop_count() };
+	return middle;
+}
+
+static void note_range(struct root_visitor *visitor, struct range range)
+{
+	(void)visitor;
+	if (range_contains(range, disguise(expected.disguised)))
+		expected.disguised = 0;
+}
+
+static void scan_changes(void)
+{
+	roots_scan(&(struct root_visitor){ heap_range(), note_range, .since = expected.since });
+	CHECK(!expected.disguised);
+}
+
 /* A lost young object is overwritten. Returns how many segments a pause has scanned. */
 static no_inline size_t collect_young(void)
 {
-	const size_t pauses = READ_ONCE(heap.collections), before = stack_cache_fills();
+	const size_t pauses = stop_count(), before = stack_cache_fills();
 
 	scrub_stack();
+	if (expected.disguised)
+		while_stopped(scan_changes);
 	pgc_collect_young();
 
-	const size_t fills =
-		(stack_cache_fills() - before) / (READ_ONCE(heap.collections) - pauses);
+	const size_t fills = (stack_cache_fills() - before) / (stop_count() - pauses);
 
 	for (size_t i = 0; i < 300; i++)
 		memset(pgc_new_bytes(8 + i % 5 * 8), 0xdd, 8 + i % 5 * 8);
@@ -173,13 +205,13 @@ static no_inline void offer_slot(void)
 
 static void *store_new(void *seed)
 {
-	*slot = new_chain((uintptr_t)seed);
+	*slot = new_expected_chain((uintptr_t)seed);
 	return NULL;
 }
 
 static no_inline void store_by_kernel(uintptr_t seed)
 {
-	struct chain *chain = new_chain(seed);
+	struct chain *chain = new_expected_chain(seed);
 	int ends[2];
 
 	CHECK(pipe(ends) == 0);
@@ -301,7 +333,7 @@ static void so_is_one_that_changes_no_byte(void **state)
 
 static no_inline uintptr_t hidden_chain(uint64_t seed)
 {
-	return (uintptr_t)new_chain(seed) - 8 * INDEX;
+	return (uintptr_t)new_expected_chain(seed) - 8 * INDEX;
 }
 
 static no_inline void check_hidden(uintptr_t base, uint64_t seed)
@@ -312,24 +344,31 @@ static no_inline void check_hidden(uintptr_t base, uint64_t seed)
 /* It saves no register, so its caller's values reach the unwinder from far below. */
 static no_inline void collect_far_below(void)
 {
-	volatile char room[12 * STACK_SEGMENT_SIZE];
+	volatile uintptr_t room[12 * KIB];
 
-	room[0] = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(room); i++)
+		room[i] = 0;
 	collect_young();
 	room[0]++;
 }
 
 static no_inline void hide_in_registers(void)
 {
+	enum { SCALE = 1001 }; /* of no callee, in which the registers may linger */
+
 	for (uint64_t seed = 1; seed < 10; seed++) {
-		uintptr_t base = hidden_chain(seed), index = INDEX;
+		uintptr_t base = hidden_chain(seed) - (SCALE - 8) * INDEX, index = INDEX;
 
 		opaque(base);
 		opaque(index);
+#ifdef __x86_64__
+		/* The callee's padding would show a change. */
+		__asm__ volatile("movq $0, -16(%%rsp); movq $0, -24(%%rsp)" ::: "memory");
+#endif
 		collect_far_below();
 		opaque(base);
 		opaque(index);
-		check_chain((struct chain *)(base + 8 * index), seed);
+		check_chain((struct chain *)(base + SCALE * index), seed);
 	}
 }
 
@@ -383,9 +422,49 @@ static void a_frames_slots_change_far_above_it(void **state)
 	run_both_ways(hide_deep_in_large_frame);
 }
 
+static void expect_in_each_pause(void)
+{
+	const uintptr_t disguised = expected.disguised;
+
+	for (int i = 0; i < 5; i++) {
+		expected.disguised = disguised;
+		CHECK(collect_young() <= MOST_FILLS || !i);
+	}
+}
+
+static void descend_in_handler(int number)
+{
+	(void)number;
+	below(DEPTH, expect_in_each_pause);
+}
+
+static no_inline void hide_across_signal(void)
+{
+	uintptr_t base = hidden_chain(1), index = INDEX;
+
+	opaque(base);
+	opaque(index);
+	raise(SIGUSR1);
+	opaque(base);
+	opaque(index);
+	check_chain((struct chain *)(base + 8 * index), 1);
+}
+
+static void take_signal_deep(void)
+{
+	CHECK(signal(SIGUSR1, descend_in_handler) != SIG_ERR);
+	below(DEPTH, hide_across_signal);
+}
+
+static void a_signal_lies_in_the_middle(void **state)
+{
+	(void)state;
+	run_both_ways(take_signal_deep);
+}
+
 static no_inline void store_unaligned(char *at, uint64_t seed)
 {
-	struct chain *chain = new_chain(seed);
+	struct chain *chain = new_expected_chain(seed);
 
 	memcpy(at, &chain, sizeof(chain));
 }
@@ -561,9 +640,14 @@ static no_inline void evaluate_and_catch(void)
 	machine.scope = saved.scope;
 }
 
+static no_inline uintptr_t hidden_small_chain(uint64_t seed)
+{
+	return (uintptr_t)new_chain(seed) - 8 * INDEX;
+}
+
 static no_inline void evaluate_hiding(void)
 {
-	uintptr_t seed = draw(1000), base = hidden_chain(seed), index = INDEX;
+	uintptr_t seed = draw(1000), base = hidden_small_chain(seed), index = INDEX;
 
 	opaque(base);
 	opaque(index);
@@ -667,6 +751,7 @@ int main(void)
 		cmocka_unit_test(so_is_one_that_changes_no_byte),
 		cmocka_unit_test(a_frames_registers_change_alone),
 		cmocka_unit_test(a_frames_slots_change_far_above_it),
+		cmocka_unit_test(a_signal_lies_in_the_middle),
 		cmocka_unit_test(a_pointer_lies_across_segments),
 		cmocka_unit_test(new_frames_are_scanned_before_the_pause),
 		cmocka_unit_test(so_are_another_threads),
