@@ -242,6 +242,21 @@ bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *
 	return is_kept;
 }
 
+static struct root_cache in_place(uintptr_t page)
+{
+	return (struct root_cache){ .entries = (uintptr_t *)page,
+				    .count = WORDS_PER_PAGE,
+				    .is_in_place = true };
+}
+
+void root_cache_leave_page(struct root_cache *cache, uintptr_t page)
+{
+	root_cache_drop(cache);
+	*cache = in_place(page);
+	cache->is_only_replayed = true;
+	add_newest(cache);
+}
+
 reads_any_memory bool root_cache_fill_page(struct root_cache *cache, uintptr_t page)
 {
 	const struct range bounds = heap_range();
@@ -260,9 +275,7 @@ reads_any_memory bool root_cache_fill_page(struct root_cache *cache, uintptr_t p
 	if (!count)
 		return false;
 	if (count > MAX_COPIED_WORDS || !keep(cache, found, count))
-		*cache = (struct root_cache){ .entries = (uintptr_t *)page,
-					      .count = WORDS_PER_PAGE,
-					      .is_in_place = true };
+		*cache = in_place(page);
 	add_newest(cache);
 	/* The stack is a root. */
 	explicit_bzero(found, sizeof(found));
@@ -286,6 +299,8 @@ void root_caches_report(struct root_visitor *visitor)
 	for (struct root_cache *cache = ring.older, *older; cache->changed_in > visitor->since;
 	     cache = older) {
 		older = cache->older;
+		if (cache->is_only_replayed)
+			continue;
 		visitor->wants_again = false;
 		if (cache->is_in_place)
 			report_page(cache->entries, visitor);

@@ -21,6 +21,7 @@ struct root_cache {
 	uint32_t count;
 	bool is_incomplete;
 	bool is_in_place; /* `entries` is a page of roots itself */
+	bool is_only_replayed;
 };
 
 /* For an interface all of whose visitors have `spares_callers`. */
@@ -46,6 +47,11 @@ bool root_cache_fill(struct root_cache *cache, void (*scan)(void *source, void *
  * not copied, so it must stay readable for roots_scan.
  */
 bool root_cache_fill_page(struct root_cache *cache, uintptr_t page);
+/*
+ * For a page that every scan reads, but for the running one, which has `leaves_cached`. Its replay
+ * reads the page instead. No scan reports from this cache.
+ */
+void root_cache_leave_page(struct root_cache *cache, uintptr_t page);
 /*
  * Has it reported as if it had changed. For a source that was only compared with a copy: a word
  * that pointed to free memory may have been written anew, and now hold an object there.

@@ -7,9 +7,11 @@
 #include "roots/words.h"
 #include "thread/world.h"
 
-/* Below the first, a harvest costs more than it saves. Above the second, ranges need not last. */
+/* What ranges take to read. Below this, a harvest costs more than it saves. */
 #define WORTH_CARDS_NS (16 * NS_PER_US)
-#define URGENT_NS (500 * NS_PER_US)
+/* Above these, they wait neither until they have lasted, nor even for a pause. */
+#define URGENT_NS (100 * NS_PER_US)
+#define IMMEDIATE_NS (500 * NS_PER_US)
 
 enum { LASTING_PAUSES = 2, MIN_STATIC_SIZE = 256 * KIB };
 
@@ -81,7 +83,7 @@ struct root_range *root_ranges_remove(uintptr_t start)
 /* Static data beside it may be gone without notice, so the chunks that it shares must wait. */
 void root_ranges_prepare_one(struct root_range *range)
 {
-	if (root_cards_reading_ns(range->memory) < URGENT_NS ||
+	if (root_cards_reading_ns(range->memory) < IMMEDIATE_NS ||
 	    !page_watch_is_possible(heap.barrier))
 		return;
 	give_cards(range);

@@ -200,10 +200,14 @@ static void scan_page(struct chunk *chunk, size_t page, struct root_visitor *vis
 {
 	uintptr_t start = address_in(chunk, page);
 
-	if (chunk->whole_ranges[page])
-		scan_words((struct range){ start, start + OS_PAGE_SIZE }, visitor);
-	else
+	if (!chunk->whole_ranges[page]) {
 		scan_pieces(chunk->pieces[page], visitor);
+	} else if (visitor->leaves_cached) {
+		root_cache_leave_page(&chunk->caches[page], start);
+		bitmap_set(chunk->cached, page);
+	} else {
+		scan_words((struct range){ start, start + OS_PAGE_SIZE }, visitor);
+	}
 }
 
 /* Returns false if the page must be read again. `visitor` is as for root_cache_fill. */

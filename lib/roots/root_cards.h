@@ -4,7 +4,7 @@
  * page has been written. A page is protected before it is read, so no write can fall in between.
  *
  * Pages are handled in chunks, each that of one page table. A chunk that cannot be watched, or is
- * cheaper to read, has no caches and is read in every scan. ranges_lock guards all of it.
+ * cheaper to read, is read in every scan, or in its replay. ranges_lock guards all of it.
  */
 #pragma once
 #include "roots/roots.h"

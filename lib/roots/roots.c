@@ -20,7 +20,7 @@
 /* Two words, as four halves: every machine has vectors that can compare those. */
 typedef int32_t halves __attribute__((vector_size(16)));
 
-enum { BATCH_WORDS = 16 };
+enum { BATCH_WORDS = 16, RUN_WORDS = 8 * BATCH_WORDS };
 
 static struct {
 	enum pgc_root_kind kind;
@@ -85,8 +85,15 @@ reads_any_memory static void scan_plain_words(struct range memory, struct root_v
 		for (int i = 0; i < BATCH_WORDS; i += 2)
 			near |= (halves)((*(const word_pair *)(word + i) & ADDRESS_MASK) - low) <
 				limit;
-		if (unlikely(((word_pair)near)[0] | ((word_pair)near)[1]))
+		if (likely(!(((word_pair)near)[0] | ((word_pair)near)[1])))
+			continue;
+		/* Pointers mostly come in crowds. */
+		if (visitor->visit_words && end - word >= RUN_WORDS && !stale_slots.count) {
+			visitor->visit_words(visitor, word, RUN_WORDS);
+			word += RUN_WORDS - BATCH_WORDS;
+		} else {
 			scan_each(word, word + BATCH_WORDS, visitor);
+		}
 	}
 	scan_each(word, end, visitor);
 }

@@ -348,6 +348,24 @@ static void visit_root(struct root_visitor *visitor, struct range range)
 		cell_model.each_held(range, visitor->is_inferring, keep_held, NULL);
 }
 
+reads_any_memory static void visit_words(struct root_visitor *visitor, const uintptr_t *words,
+					 size_t count)
+{
+	struct tracer tracer = tracer_for(marker.own);
+
+	(void)visitor;
+	tracer.is_plain = tracer.gathers = true;
+	for (size_t i = 0; i < count; i++) {
+		size_t offset = address_of(READ_ONCE(words[i])) - tracer.base;
+
+		if (unlikely(tracer.may_be_filled))
+			reach_cell_before(&tracer, offset);
+		if (is_unreached(&tracer, offset))
+			reach_offset(&tracer, offset);
+	}
+	flush_marks(&tracer);
+}
+
 /* It has all young cells, and the address just past each. */
 static struct range young_span(size_t limit)
 {
@@ -372,6 +390,7 @@ struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
 	/* Its bounds are roots too, so they lie clear of every cell. */
 	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
 	marker.visitor.bounds.end = min_size(page_address(limit) + GRANULE, heap_range().end);
+	marker.visitor.visit_words = visit_words;
 	return &marker.visitor;
 }
 
