@@ -184,6 +184,7 @@ void root_ranges_prepare(void)
 	remove_undeclared();
 	if (loose_ns >= WORTH_CARDS_NS)
 		give_cards_to_lasting();
+	root_cards_refine();
 	root_cards_arm((struct range){ 0, UINTPTR_MAX });
 	ranges_unlock();
 }

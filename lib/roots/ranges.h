@@ -35,7 +35,7 @@ void root_ranges_forget_static(struct range memory);
 void scan_ranges(struct root_visitor *visitor);
 
 /*
- * For a job, before it stops the world and after it has declared all static data: makes the first
- * reading of new cards, which would otherwise lengthen the pause.
+ * For a job, before it stops the world and after it has declared all static data: reads new and
+ * written cards, which would otherwise lengthen the pause.
  */
 void root_ranges_prepare(void);

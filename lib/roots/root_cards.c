@@ -13,11 +13,13 @@
 enum { CHUNK_PAGES = CHUNK_SIZE / OS_PAGE_SIZE, CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD };
 
 /* To read a page of numbers; more for one with pointers, and for each piece; and to watch. */
-enum { PAGE_NS = PAGE_SCAN_NS, POINTERS_NS = 600, PIECE_NS = 10 };
+enum { PAGE_NS = PAGE_SCAN_NS, POINTERS_NS = 300, PIECE_NS = 10 };
 enum { FAULT_NS = 1000, WORTH_WATCHING_NS = 4000 };
 
-/* A chunk with some heat rests for 2 to half that power pauses. */
-enum { HEAT_STEP = 2, RESTING_HEAT = 3, MAX_HEAT = 16 };
+/* A chunk with some heat rests for up to 2 to half that power pauses. */
+enum { HEAT_STEP = 4, RESTING_HEAT = 5, MAX_HEAT = 16 };
+/* For so many scans after a write, a chunk is harvested before the pause too. */
+enum { RECENT_SCANS = 8 };
 
 struct chunk {
 	struct tree_node node; /* in `chunks` */
@@ -26,7 +28,8 @@ struct chunk {
 	bool is_armed; /* then each covered page is protected and cached, or stale */
 	unsigned int heat;
 	uint64_t rests_until; /* a roots_epoch */
-	size_t written; /* pages, in the running scan */
+	size_t written; /* pages, since the last scan */
+	unsigned int recent_scans;
 	size_t covered_count, piece_count;
 	struct chunk *next_armed;
 	uint64_t covered[CHUNK_WORDS], stale[CHUNK_WORDS], cached[CHUNK_WORDS];
@@ -234,7 +237,7 @@ static void cache_stale_pages(struct chunk *chunk, struct root_visitor *visitor)
 	for_each_set_bit(page, chunk->stale, 0, CHUNK_PAGES) {
 		bool is_covered = bitmap_test(chunk->covered, page);
 
-		root_cards_read += is_covered && visitor;
+		root_cards_read += is_covered;
 		if (!is_covered || cache_page(chunk, page, visitor))
 			bitmap_clear(chunk->stale, page);
 	}
@@ -249,7 +252,6 @@ struct chunk_list {
 static void append(struct chunk_list *list, struct chunk *chunk)
 {
 	chunk->next_armed = NULL;
-	chunk->written = 0;
 	*list->end = chunk;
 	list->end = &chunk->next_armed;
 }
@@ -326,7 +328,29 @@ void root_cards_arm(struct range bounds)
 		if (chunk->is_armed) {
 			bitmap_set_range(chunk->stale, 0, CHUNK_PAGES);
 			cache_stale_pages(chunk, NULL);
+			chunk->written = 0;
+			chunk->recent_scans = RECENT_SCANS;
 		}
+}
+
+static void list_if_recent(void *item, void *list)
+{
+	const struct chunk *chunk = item;
+
+	if (chunk->is_armed && chunk->recent_scans)
+		append(list, item);
+}
+
+/* In the pause, each page table with a write would also cost an interrupt of the workers' CPUs. */
+void root_cards_refine(void)
+{
+	struct chunk_list recent = { .end = &recent.first };
+
+	tree_each(&chunks, list_if_recent, &recent);
+	harvest(recent.first);
+	for (struct chunk *chunk = recent.first; chunk; chunk = chunk->next_armed)
+		if (chunk->is_armed)
+			cache_stale_pages(chunk, NULL);
 }
 
 /* Whether the faults have cost more than reading the other pages would. */
@@ -356,6 +380,8 @@ static void scan_chunk(void *item, void *visitor)
 	} else if (chunk->is_armed && chunk->heat) {
 		chunk->heat--;
 	}
+	chunk->recent_scans = chunk->written ? RECENT_SCANS : left_of(chunk->recent_scans, 1);
+	chunk->written = 0;
 	if (chunk->is_armed) {
 		cache_stale_pages(chunk, visitor);
 		return;

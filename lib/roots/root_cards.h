@@ -44,8 +44,10 @@ void root_cards_remove(struct range memory, struct root_piece ends[2]);
  * All ranges there must be readable.
  */
 void root_cards_arm(struct range bounds);
+/* The same for the pages that were written, in the chunks where that is likely. */
+void root_cards_refine(void);
 /* For roots_scan, unless the visitor is_uncached. */
 void root_cards_scan(struct root_visitor *visitor);
 
-/* For tests: how many pages root_cards_scan has read. */
+/* For tests: how many pages have been read. */
 extern size_t root_cards_read;

@@ -348,20 +348,39 @@ static void visit_root(struct root_visitor *visitor, struct range range)
 		cell_model.each_held(range, visitor->is_inferring, keep_held, NULL);
 }
 
+/* Tests the granule at that offset and the next, in one load. */
+reads_any_memory static force_inline bool is_near_unreached(const uint64_t *unreached,
+							    size_t offset)
+{
+	typedef uint16_t bit_window __attribute__((aligned(1), may_alias));
+	size_t granule = offset / GRANULE;
+
+	return *(const bit_window *)((const char *)unreached + granule / 8) >> granule % 8 & 3;
+}
+
+static no_inline void reach_root(struct tracer *tracer, size_t offset)
+{
+	if (tracer->may_be_filled)
+		reach_cell_before(tracer, offset);
+	if (is_unreached(tracer, offset))
+		reach_offset(tracer, offset);
+}
+
 reads_any_memory static void visit_words(struct root_visitor *visitor, const uintptr_t *words,
 					 size_t count)
 {
 	struct tracer tracer = tracer_for(marker.own);
+	const size_t base = tracer.base + 1, low = left_of(tracer.low, 1), span = tracer.span;
+	const uint64_t *unreached = tracer.unreached;
 
 	(void)visitor;
 	tracer.is_plain = tracer.gathers = true;
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
-		size_t offset = address_of(READ_ONCE(words[i])) - tracer.base;
+		size_t before = address_of(READ_ONCE(words[i])) - base;
 
-		if (unlikely(tracer.may_be_filled))
-			reach_cell_before(&tracer, offset);
-		if (is_unreached(&tracer, offset))
-			reach_offset(&tracer, offset);
+		if (before - low <= span && unlikely(is_near_unreached(unreached, before)))
+			reach_root(&tracer, before + 1);
 	}
 	flush_marks(&tracer);
 }
