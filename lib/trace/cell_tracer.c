@@ -360,8 +360,8 @@ reads_any_memory static force_inline bool is_near_unreached(const uint64_t *unre
 
 static no_inline void reach_root(struct tracer *tracer, size_t offset)
 {
-	if (tracer->may_be_filled)
-		reach_cell_before(tracer, offset);
+	if (is_unreached(tracer, offset - 1) && filled_cell_before(tracer->base + offset))
+		reach_offset(tracer, offset - 1);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
 }
