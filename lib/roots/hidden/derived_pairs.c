@@ -2,6 +2,7 @@
 #include "roots/hidden/derived_pairs.h"
 
 #include "base/bitmap.h"
+#include "heap/object.h"
 #include "roots/words.h"
 
 #include <stdlib.h>
@@ -24,6 +25,7 @@ static void report(const struct pairs *pairs, struct range range)
 /*
  * Most results overlap an earlier one, and each report costs the collector a search for objects.
  * So a range waits, in a place that its start picks, until one that it does not touch needs that.
+ * No object fits in a gap of less than a granule.
  */
 static force_inline void add_range(struct pairs *pairs, struct range range)
 {
@@ -32,7 +34,7 @@ static force_inline void add_range(struct pairs *pairs, struct range range)
 
 	if (!(pairs->taken & bit_mask(place))) {
 		pairs->taken |= bit_mask(place);
-	} else if (range.start <= waiting->end && waiting->start <= range.end) {
+	} else if (range.start < waiting->end + GRANULE && waiting->start < range.end + GRANULE) {
 		range.start = min_size(range.start, waiting->start);
 		range.end = max_size(range.end, waiting->end);
 	} else {
