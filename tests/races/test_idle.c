@@ -537,8 +537,10 @@ static void a_thread_that_waits_again_is_scanned_again(void)
 			collect_and_overwrite();
 			WRITE_ONCE(waiter, NULL);
 			send_byte();
-			if (round < 2)
-				await_parking();
+			if (round == 2)
+				break;
+			await_parking();
+			CHECK(waiter->stillness == HAS_RUN);
 		}
 		join(thread);
 	}
