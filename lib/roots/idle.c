@@ -6,6 +6,7 @@
 #include "os/peek.h"
 #include "os/sanitizer.h"
 #include "roots/hidden/lookahead.h"
+#include "roots/scan.h"
 #include "roots/words.h"
 #include "thread/workers.h"
 
@@ -257,6 +258,20 @@ void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum st
 	if (*stillness == HAS_RUN)
 		*stillness = WAS_SEEN_STILL;
 	kind->scan(source, visitor);
+}
+
+void idle_guess(struct idle_source *source, bool is_settled,
+		void (*scan)(struct idle_source *source, struct root_visitor *visitor),
+		struct root_visitor *visitor)
+{
+	if (!is_settled) {
+		scan(source, visitor);
+		source->guesses = recording.source ? recording.values.count : 0;
+	} else if (source->guesses) {
+		size_t values = spans.items[source->first_span + source->span_count - 1].copy;
+
+		scan_values(copies.items + values, source->guesses, visitor);
+	}
 }
 
 static void compact(void)

@@ -30,6 +30,7 @@ struct idle_source {
 	struct root_cache cache;
 	const struct idle_kind *kind;
 	size_t first_span, span_count;
+	size_t guesses; /* how many of its first words idle_guess has reported */
 	uint64_t recorded_in; /* a value of roots_epoch */
 	bool is_restless; /* its last record was never used, so the next waits for a second scan */
 };
@@ -44,6 +45,14 @@ void idle_watch(struct range memory);
 void idle_watch_warily(struct range memory);
 /* The frames from `lowest` up, without the library's own `context` if that lies at their start. */
 void idle_watch_frames(const struct context *context, uintptr_t lowest, uintptr_t end);
+
+/*
+ * First in a scan, for memory that is a root only if nobody but the source knows it. That is not
+ * watched, and so an uncached scan of a settled source repeats what was recorded.
+ */
+void idle_guess(struct idle_source *source, bool is_settled,
+		void (*scan)(struct idle_source *source, struct root_visitor *visitor),
+		struct root_visitor *visitor);
 
 /* Before the source is scanned in any other way, or its memory goes. */
 void idle_forget(struct idle_source *source);

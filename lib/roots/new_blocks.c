@@ -68,8 +68,6 @@ static bool may_be_starting_thread(const struct mutator *mutator)
 
 void scan_new_blocks(const struct mutator *mutator, struct root_visitor *visitor)
 {
-	if (!may_be_starting_thread(mutator) || !os_cxx_has_threads())
-		return;
-	scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
-	scan_top_of(mutator, visitor);
+	if (may_be_starting_thread(mutator) && os_cxx_has_threads())
+		scan_top_of(mutator, visitor);
 }

@@ -52,11 +52,17 @@ static void watch_except(struct range memory, const struct range *holes, size_t 
 		     count - 1);
 }
 
+static void guess_new_blocks(struct idle_source *source, struct root_visitor *visitor)
+{
+	scan_new_blocks(thread_of(source), visitor);
+}
+
 static void scan_thread(struct idle_source *source, struct root_visitor *visitor)
 {
 	struct mutator *mutator = thread_of(source);
 
-	scan_new_blocks(mutator, visitor);
+	scan_enter(PGC_ROOT_RUNTIME, mutator->tid, 0);
+	idle_guess(source, mutator->stillness == IS_SETTLED, guess_new_blocks, visitor);
 	scan_temporary_buffers(mutator, visitor);
 	scan_thread_locals(mutator, visitor);
 	scan_stacks(mutator, visitor);

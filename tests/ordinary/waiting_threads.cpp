@@ -52,7 +52,7 @@ int main()
 
 	start();
 
-	auto *door = new (new_pointers(sizeof(monitor) / sizeof(void *))) monitor;
+	auto *door = new (new_bytes(sizeof(monitor))) monitor;
 	std::timed_mutex mutex;
 	std::shared_mutex shared;
 	std::promise<void> promise;
