@@ -16,6 +16,7 @@
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "thread/world.h"
+#include "trace/binding.h"
 #include "trace/gray.h"
 #include "weak/finalizer_calls.h"
 
@@ -130,6 +131,8 @@ static int start(const char *text, const struct heap_variant *variant)
 		atexit(show_heap_to_leak_check);
 	object_model = chosen->space->model;
 	define_own_types();
+	if (variant)
+		binding = variant->binding;
 	sizing_start();
 	heap_lock();
 	if (variant)

@@ -6,6 +6,7 @@
 
 /* For libgc's interface. Its objects never move. */
 struct heap_variant {
+	const struct binding *binding;
 	void (*set_defaults)(struct options *into, const struct limits *limits);
 	void (*adopt)(void); /* the heap is open, and still empty */
 };

@@ -16,6 +16,7 @@ struct options {
 	size_t heap_min, heap_max, heap_slack;
 	size_t moving;
 	size_t workers, concurrent_workers;
+	char concurrent_young[OPTION_WORD_SIZE];
 	size_t pause_target; /* in nanoseconds */
 	char relocation[OPTION_WORD_SIZE];
 	size_t relocation_limit;

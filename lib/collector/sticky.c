@@ -5,8 +5,7 @@
  */
 #include "base/options.h"
 #include "collector/collectors.h"
-#include "cycle/allocate.h"
-#include "cycle/cycle.h"
+#include "cycle/cell_young.h"
 #include "cycle/nonmoving.h"
 #include "cycle/sizing.h"
 #include "os/os.h"
@@ -14,76 +13,155 @@
 
 /* The heap is at its limit, where ending the cycle costs less than a full collection. */
 static bool must_end_cycle;
+/* For a young collection's last pause, when it does not come by the plan. */
+static bool must_end_young, is_helping_young;
 
-static uint64_t deadline_in(uint64_t ns)
+/* For which a pause may whiten or sweep. */
+static uint64_t time_for_tables(void)
 {
-	return must_end_cycle ? OS_FOREVER : os_now_ns() + ns;
+	return must_end_cycle || binding->needs_whole_pauses ? OS_FOREVER :
+							       policy_table_work_ns(&policy);
 }
 
 static bool mark(void)
 {
-	return cell_mark_and_preclean(OS_FOREVER);
+	return cell_cycle_mark(OS_FOREVER);
 }
 
 /* If the program has moved much behind the marker, that is left to another round beside it. */
 static void remark(void)
 {
-	pause_collect_young(NULL);
-	if (!cell_finish_marking(deadline_in(policy_cell_remark_ns(&policy, pause_length()))))
-		cycle_continue_at(STEP_MARK);
+	cycle_continue_at(cell_cycle_remark(must_end_cycle, time_for_tables()));
+}
+
+static void remark_young(void)
+{
+	if (!cell_young_remark(must_end_young, is_helping_young))
+		cycle_continue_at(STEP_YOUNG_MARK);
 }
 
 static const struct cycle_plan plan = {
 	"Concurrent Cycle",
+	.steps[STEP_CLEAR_MARKS] = { "Concurrent Clear Marks", .work = cell_cycle_whiten },
+	.steps[STEP_MARK_START] = { "Pause Mark Start", .pause = cell_cycle_mark_start,
+				    .is_brief = true },
 	.steps[STEP_MARK] = { "Concurrent Mark", .work = mark },
+	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = cell_cycle_preclean },
 	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
+	.steps[STEP_SWEEP] = { "Concurrent Sweep", .work = cell_cycle_sweep },
+
+	.steps[STEP_YOUNG_MARK] = { "Concurrent Mark Young", .work = cell_young_mark },
+	.steps[STEP_YOUNG_REMARK] = { "Pause Remark Young", .pause = remark_young,
+				      .is_brief = true },
+	.steps[STEP_YOUNG_SWEEP] = { "Concurrent Sweep Young", .work = cell_young_sweep },
 };
 
-static void start_cycle(const char *cause)
+static void go_on_young_at(enum step step)
 {
-	pause_begin(PAUSE_YOUNG, "Pause Young (Concurrent Start)", cause);
-	pause_collect_young(NULL);
-	cell_start_marking();
-	pause_end();
-	must_end_cycle = false;
-	cycle_begin();
+	if (!step)
+		return;
+	cycle_begin_young();
+	cycle_skip_to(step);
 }
 
-static bool is_at_limit(const struct collection *collection)
+static uint64_t time_for_young(const struct collection *collection)
 {
-	return collection->is_for_allocation && !cell_young_is_due();
+	uint64_t ns = collection->may_overlap ? policy.sizes.young_pause_ns : OS_FOREVER;
+
+	if (!ns)
+		pause_next_alone();
+	return ns;
+}
+
+static void start_cycle(const struct collection *collection)
+{
+	uint64_t ns = time_for_young(collection);
+
+	must_end_cycle = false;
+	pause_begin(PAUSE_YOUNG, "Pause Young (Concurrent Start)", collection->cause);
+
+	enum step young_step = cell_young_begin(ns);
+	enum step step = cell_cycle_begin(young_step ? 0 : time_for_tables());
+
+	pause_end();
+	cycle_begin();
+	cycle_skip_to(step);
+	go_on_young_at(young_step);
 }
 
 /* No thread is ever put to sleep: one that outruns the marker helps it, in its young pauses. */
 static void collect_young(const struct collection *collection)
 {
-	bool is_marking = cycle_step() && !cycle_is_held(), has_caught_up = false;
+	uint64_t ns = time_for_young(collection);
+	bool may_assist = cycle_step() == STEP_MARK && !cycle_is_held() && ns == OS_FOREVER;
+	bool has_caught_up = false;
 
-	must_end_cycle |= is_marking && is_at_limit(collection);
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
-	pause_collect_young(NULL);
-	if (is_marking && cycle_is_working() && (must_end_cycle || sizing_outlook().is_past_plan))
-		PHASE("Assist Marking", has_caught_up = cell_mark_and_preclean(deadline_in(
-						policy_assist_ns(&policy, pause_length()))));
+
+	enum step young_step = cell_young_begin(ns);
+
+	if (may_assist && sizing_outlook().is_past_plan)
+		PHASE("Assist Marking",
+		      has_caught_up = cell_cycle_mark(policy_assist_ns(&policy, pause_length())));
 	pause_end();
 	if (has_caught_up)
 		cycle_end_step();
-	if (is_marking && must_end_cycle && !cycle_is_held())
+	go_on_young_at(young_step);
+}
+
+static void end_cycle_now(void)
+{
+	must_end_cycle = true;
+	if (cycle_step() == STEP_CLEAR_MARKS)
+		cycle_hurry_step();
+	if (cycle_step() == STEP_SWEEP) {
+		cycle_hurry_step();
+		return;
+	}
+	cycle_skip_to(STEP_REMARK);
+	cycle_run_pause();
+}
+
+/* The program has outrun the running young collection. Returns whether that has ended. */
+static bool help_young(const struct collection *collection)
+{
+	must_end_young = !collection->may_overlap;
+	if (cycle_young_step() != STEP_YOUNG_SWEEP && (must_end_young || !cycle_is_held())) {
+		is_helping_young = true;
+		cycle_skip_to(STEP_YOUNG_REMARK);
 		cycle_run_pause();
+	}
+	must_end_young = is_helping_young = false;
+	if (cycle_young_step() != STEP_YOUNG_SWEEP) {
+		cell_young_raise_limit();
+		return false;
+	}
+	if (collection->may_overlap && collection->is_for_allocation && !cell_young_is_due())
+		return false;
+	cycle_hurry_step();
+	return true;
 }
 
 static enum scope collect(struct collection collection)
 {
 	bool is_asked_to_mark = collection.scope == SCOPE_CYCLE;
+	bool is_at_limit = collection.is_for_allocation && !cell_young_is_due();
 
 	if (collection.scope >= SCOPE_FULL)
 		return pause_full(&collection);
-	if (cycle_step() ||
-	    !(binding->wants_marking() || cycle_is_due(&collection) || sizing_is_overdue())) {
+	collection.may_overlap &= !is_at_limit;
+	if (cycle_young_step() && !help_young(&collection))
+		return collection.scope;
+	if (cycle_step()) {
 		collect_young(&collection);
-	} else if (collector->is_concurrent && !is_at_limit(&collection) &&
+		if (is_at_limit && !cycle_is_held())
+			end_cycle_now();
+	} else if (!(binding->wants_marking() || cycle_is_due(&collection) ||
+		     sizing_is_overdue())) {
+		collect_young(&collection);
+	} else if (collector->is_concurrent && !is_at_limit &&
 		   (is_asked_to_mark || options.marking_trigger || !sizing_outlook().is_tiny)) {
-		start_cycle(collection.cause);
+		start_cycle(&collection);
 	} else {
 		collection.cause = is_asked_to_mark ? collection.cause : "Ergonomics";
 		return pause_full(&collection);
@@ -106,6 +184,7 @@ const struct collector *sticky_collector(const struct collector *like)
 			.eden_rule = EDEN_FITS_PAUSE,
 			.survivors = SURVIVORS_NONE,
 			.has_eden_floor = true,
+			.overlaps_young = true,
 			.grows_on_demand = true,
 			.marks_cheaply = true,
 			.trusts_growth = true,

@@ -16,69 +16,81 @@ static void scan_client_cells(struct root_visitor *visitor)
 	each_old_cell(cells.client_blocks, scan_if_reached, visitor);
 }
 
-static enum inferred_cells inferred_before_weak(bool covers_old)
+static struct root_visitor *start(struct cell_marking *marking, enum inferred_cells inferred)
 {
-	return references_exist(covers_old) ? INFERRED_WAIT : INFERRED_ARE_KEPT;
+	marking->mode.inferred = inferred;
+
+	struct root_visitor *visitor = cell_trace_start(marking->mode);
+
+	marking->mode.is_first = false;
+	visitor->since = marking->since;
+	return visitor;
 }
 
-void cell_mark_young(cell_root_source *roots, bool roots_revive)
+static enum inferred_cells inferred_before_weak(const struct cell_marking *marking)
 {
-	static uint64_t since; /* the last pause that left the roots no young cell */
-	struct root_visitor *visitor =
-		cell_trace_start(true, OS_FOREVER, inferred_before_weak(false));
-
-	visitor->since = since;
-	if (!roots_revive)
-		since = roots_epoch();
-	if (binding->scan_cell)
-		PHASE("Mark Procedures", scan_client_cells(visitor));
-	if (roots_revive) {
-		PHASE("Mark Young", cell_trace());
-		cell_revival_begin(true);
-	}
-	PHASE("Scan Roots", roots(visitor, true));
-	PHASE("Mark Young", cell_trace());
+	return references_exist(!marking->mode.only_young) ? INFERRED_WAIT : INFERRED_ARE_KEPT;
 }
 
-void cell_mark_roots(cell_root_source *roots)
+void cell_mark_roots(struct cell_marking *marking, cell_root_source *roots)
 {
-	struct root_visitor *visitor = cell_trace_start(false, 0, INFERRED_ARE_LEFT);
+	struct root_visitor *visitor = start(marking, INFERRED_ARE_LEFT);
 
+	/* What it leaves out comes again in the last pause, or with the replay. */
 	visitor->spares_callers = true;
-	roots(visitor, false);
+	visitor->leaves_cached = marking->is_replaying = !binding->needs_whole_pauses;
+	roots(visitor, marking->mode.only_young);
+	if (marking->is_replaying) {
+		roots_replay_begin(&marking->replay, marking->since);
+		marking->since = roots_epoch();
+	}
 	/* A head start: they often hold a runtime's stacks. */
 	scan_client_cells(visitor);
+	cell_trace_allow(0);
 	cell_trace_stack();
 }
 
-static bool trace_white(void)
+static bool trace(struct cell_marking *marking, struct root_visitor *visitor)
 {
-	struct range pages = { heap.base, page_address(READ_ONCE(cells.page_limit)) };
-
-	return cell_trace() && !cards_any_queued(&cycle_cards, pages);
+	while (marking->is_replaying && !cell_trace_must_stop()) {
+		marking->is_replaying = !roots_replay(&marking->replay, visitor);
+		cell_trace_stack();
+	}
+	return cell_trace() && !marking->is_replaying;
 }
 
-bool cell_mark_more(uint64_t deadline)
+bool cell_mark_more(struct cell_marking *marking, uint64_t ns)
 {
-	cell_trace_start(false, deadline, INFERRED_ARE_LEFT);
-	return trace_white();
+	struct root_visitor *visitor = start(marking, inferred_before_weak(marking));
+
+	cell_trace_allow(ns);
+	return trace(marking, visitor);
 }
 
-bool cell_mark_rest(cell_root_source *roots, uint64_t deadline)
+bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint64_t ns,
+		    bool roots_revive)
 {
-	struct root_visitor *visitor = cell_trace_start(
-		false, deadline,
-		deadline == OS_FOREVER ? INFERRED_ARE_MEASURED : inferred_before_weak(true));
-	struct reachability trace = cell_reachability();
+	bool only_young = marking->mode.only_young, is_complete;
+	struct root_visitor *visitor =
+		start(marking, !only_young && ns == OS_FOREVER ? INFERRED_ARE_MEASURED :
+								 inferred_before_weak(marking));
+	struct reachability reachability = cell_reachability();
+	const char *phase = only_young ? "Mark Young" : "Mark Old";
 
-	scan_client_cells(visitor);
-	roots(visitor, false);
-	cards_take(&cycle_cards);
-	if (!trace_white())
-		return false;
+	if (binding->scan_cell)
+		PHASE("Mark Procedures", scan_client_cells(visitor));
+	if (roots_revive) {
+		PHASE(phase, cell_trace());
+		cell_revival_begin(true);
+	}
+	PHASE("Scan Roots", roots(visitor, only_young));
+	if (!binding->needs_whole_pauses || (only_young && !roots_revive))
+		marking->since = roots_epoch();
+	cell_trace_allow(ns);
+	PHASE(phase, is_complete = trace(marking, visitor));
 	/* What soft references and ephemerons keep may be much, and can be left to the marker. */
-	if (deadline != OS_FOREVER && references_keep_due(&trace) && !trace_white())
-		return false;
-	cell_trace_lift_deadline();
-	return true;
+	if (is_complete && ns != OS_FOREVER && references_keep_due(&reachability))
+		is_complete = cell_trace();
+	cell_trace_allow(OS_FOREVER);
+	return is_complete;
 }

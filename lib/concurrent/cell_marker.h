@@ -1,18 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Marks cells: the young ones in a pause, and the white ones in a pause or beside the program.
- * Reaching a cell clears its bits, so what survives one collection is old from then on.
+ * Marks cells, in pauses or beside the program: the closed ones for a young collection, and the
+ * white ones for a cycle. Reaching a cell clears its bits, so what survives one collection is old.
  *
- * Two invariants hold between pauses, for every word that cards cover:
+ * Three invariants hold between pauses and slices, for every word that cards cover. A card is
+ * pending for a reader if it is queued, noted or yet to be harvested.
  *
- *  1. If an old cell points to a young one, its card is remembered or yet to be harvested.
- *  2. If an old cell that is not white points to a white one, its card is queued, noted or yet
- *     to be harvested.
+ *  1. If an old cell points to a young one, its card is pending for young_cards.
+ *  2. If an old or young cell points to a closed one, its card is pending for closed_cards.
+ *  3. If an old cell that is not white points to a white one, its card is pending for cycle_cards.
  *
- * A young pause leaves no young cell, which restores the first. It keeps the second, because all
- * that was stored in a survivor was stored since the pause before, so its cards are in this pause's
- * harvest, and that is noted for the marker too. The last pause of a marking follows a young
- * collection, and scans all such cards and all roots, so nothing reachable stays white.
+ * Closing the nursery leaves no young cell, and hands the cards of the first to the second. All
+ * that points to a later cell is stored later, and each harvest is remembered, whoever else scans
+ * it. The last pause of a marking scans its pending cards and the roots, so it leaves nothing
+ * reachable closed, or white.
+ *
+ * A survivor keeps the third, because all that was stored in it was stored while it was young. So
+ * its cards were remembered or yet to be harvested when it was closed, and are then noted for the
+ * cycle, which stands still until the young collection has ended. A cycle's last pause must also
+ * see to the young cells. Either it collects them first, or the marker covers them: it takes on the
+ * remembered cards, and from then on keeps the third invariant for young cells too.
  *
  * Cells that the program scans have no cards, as it may read any memory. They are scanned only in
  * pauses: every old one in a young collection, and every one that is not white in the last pause.
@@ -20,31 +27,37 @@
  *
  * Cells that are kept only for finalizers are young once more: see space/cells/revival.h.
  *
- * A reference's referent is no slot, so a program that reads one during marking gets a white cell.
- * It then holds that in a root or stores it, like any pointer that moves behind the marker.
+ * A reference's referent is no slot, so a program that reads one during marking gets an unreached
+ * cell. It then holds that in a root or stores it, like any pointer that moves behind the marker.
  *
  * Between slices the marker has no state but the tables: it turns its stacks into queued cards.
  */
 #pragma once
+#include "roots/cache.h"
 #include "trace/cell_tracer.h"
 
 /* The binding's scan_roots, or something that stands in for it. */
 typedef bool cell_root_source(struct root_visitor *visitor, bool only_young);
 
-/* All but cell_mark_more run in a pause that has harvested, and has retired the caches. */
+struct cell_marking {
+	struct cell_trace_mode mode;
+	/* What the roots held in this pause, and still do, is reached or comes with the replay. */
+	uint64_t since;
+	bool is_replaying;
+	struct root_replay replay;
+};
 
 /*
- * Reaches the young cells, from roots and the queued young_cards. With `roots_revive`,
- * what only roots lead to counts as revived.
+ * In a pause: reaches the cells that some roots hold, and leaves the rest for later. Both calls
+ * that take roots need the caches retired.
  */
-void cell_mark_young(cell_root_source *roots, bool roots_revive);
-
-/* After cell_whiten: reaches the cells that roots hold, and leaves the rest for later. */
-void cell_mark_roots(cell_root_source *roots);
+void cell_mark_roots(struct cell_marking *marking, cell_root_source *roots);
+/* In a slice, or a pause. Returns false if it had to yield, or has run for so long. */
+bool cell_mark_more(struct cell_marking *marking, uint64_t ns);
 /*
- * Traces from the queued cards. Returns false if it had to yield, or in a pause if os_now_ns has
- * passed the deadline.
+ * The same from the roots too, in a pause that has queued all pending cards. The time counts from
+ * the end of the roots. If it returns true, weak processing comes next. With `roots_revive`, what
+ * only roots lead to counts as revived.
  */
-bool cell_mark_more(uint64_t deadline);
-/* The same, from roots and noted cards too. If it returns true, weak processing comes next. */
-bool cell_mark_rest(cell_root_source *roots, uint64_t deadline);
+bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint64_t ns,
+		    bool roots_revive);

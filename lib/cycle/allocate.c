@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/allocate.h"
 #include "base/options.h"
-#include "cycle/cycle.h"
+#include "cycle/cell_young.h"
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "cycle/throttle.h"
@@ -92,7 +92,8 @@ static void collect_and_claim(void *argument)
 	struct request *request = argument;
 	struct collection collection = { .cause = "Allocation Failure",
 					 .wanted = request->starts_old ? request->cell_size : 0,
-					 .is_for_allocation = true };
+					 .is_for_allocation = true,
+					 .may_overlap = true };
 	bool may_collect = binding->allows_collection(false);
 	bool is_judged = overhead_is_suspected(&overhead) && !request->is_optional;
 	/* Another thread may have collected while this one waited. */
@@ -111,6 +112,11 @@ static void collect_and_claim(void *argument)
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
 		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
+		/* The room may be in a nursery that is still being collected. */
+		if (cycle_young_step() && collection.may_overlap) {
+			collection.may_overlap = false;
+			continue;
+		}
 		collection.scope = covered < SCOPE_FULL ? SCOPE_FULL : SCOPE_THOROUGH;
 		collection.is_last_resort = collection.scope == SCOPE_THOROUGH;
 		if (collection.is_last_resort) {
@@ -159,7 +165,7 @@ static void stress(void)
 
 	if (++allocations % options.stress == 0)
 		collect_for((struct demand){ stress_scope(allocations / options.stress), "Stress",
-					     .is_unasked = true });
+					     .is_unasked = true, .may_overlap = true });
 }
 
 /* The new object is in the frames above this one. */
@@ -210,6 +216,7 @@ static void meet_demand(void *argument)
 	if (!demand->is_met)
 		return;
 	collect(&(struct collection){ demand->scope, demand->cause,
+				      .may_overlap = demand->may_overlap,
 				      .is_last_resort = demand->is_last_resort });
 	if (demand->sequel)
 		demand->sequel(demand->argument);
@@ -226,12 +233,6 @@ bool collect_for(struct demand demand)
 bool collect_now(enum scope scope, const char *cause)
 {
 	return collect_for((struct demand){ scope, .cause = cause });
-}
-
-bool cell_young_is_due(void)
-{
-	return READ_ONCE(young.eden_used) >= READ_ONCE(young.eden_size) || binding->wants_young() ||
-	       (!cycle_step() && sizing_is_overdue());
 }
 
 static void collect_young_and_run(const char *cause, void (*job)(void *unused))

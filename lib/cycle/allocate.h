@@ -8,8 +8,6 @@
 
 /* Reserves the heap, as sizing_choose has said. Returns 0, or -1 through fail(). */
 int open_space(const struct collector *chosen);
-/* Whether a heap of cells is due for a young collection. A hint without the heap lock. */
-bool cell_young_is_due(void);
 
 /* For a request that the space's `take` has not served. Returns NULL through fail(). */
 void *allocate(struct request *request);
@@ -19,6 +17,7 @@ struct demand {
 	enum scope scope;
 	const char *cause;
 	bool is_unasked; /* by the program */
+	bool may_overlap; /* as in struct collection */
 	bool is_last_resort; /* it keeps nothing for soft references */
 	void (*sequel)(void *argument); /* if set, runs next, before anything is allocated */
 	void *argument;

@@ -17,6 +17,7 @@ struct collection {
 	const char *cause;
 	size_t wanted; /* bytes that an allocation is waiting for in the old generation */
 	bool is_for_allocation;
+	bool may_overlap; /* the caller does not need it to have ended */
 	bool is_last_resort; /* a call fails unless this makes room */
 
 	/* A moving collector may add these. */
@@ -31,7 +32,8 @@ struct measurements;
 
 /* How the objects of a space are traced and freed, for the pauses of cycle/pauses.h. */
 struct algorithm {
-	/* The cards are harvested. It reports what it found, on top of what eden held. */
+	/* For pause_collect_young, which has harvested the cards. It reports what it found, on top
+	 * of what eden held. */
 	void (*collect_young)(const struct collection *collection, struct evacuation *found);
 	void (*collect_full)(const struct collection *collection);
 	/* Under the heap lock, with slices excluded, at any step. */

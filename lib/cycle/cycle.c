@@ -81,11 +81,6 @@ void cycle_begin_young(void)
 	go_to(&young_collection, STEP_YOUNG_MARK);
 }
 
-void cycle_skip_to(enum step step)
-{
-	go_to(step < cycle.end ? &cycle : &young_collection, step);
-}
-
 void cycle_end_step(void)
 {
 	struct progress *progress = current();
@@ -184,23 +179,23 @@ void cycle_hurry_step(void)
 		run_slice();
 }
 
-static void end_early(void)
+void cycle_skip_to(enum step step)
 {
-	current()->next = STEP_COUNT;
+	cycle_continue_at(step);
 	cycle_end_step();
 }
 
 void cycle_abandon(void)
 {
 	if (young_collection.step) {
-		end_early();
+		cycle_skip_to(STEP_COUNT);
 		collector->algorithm->abandon_young();
 	}
 	if (!cycle.step && !candidates_best())
 		return;
 	if (cycle.step) {
 		event_note("gc,marking", "Concurrent Mark Abort");
-		end_early();
+		cycle_skip_to(STEP_COUNT);
 	}
 	collector->algorithm->abandon_cycle();
 }
@@ -289,8 +284,11 @@ static void pause_job(void *expected)
 {
 	background_exclude();
 	/* Another thread may have been here first. */
-	if (ready_step() == expected && binding->allows_collection(false))
+	if (ready_step() == expected && binding->allows_collection(false)) {
+		if (ready_step()->is_brief)
+			pause_next_alone();
 		cycle_run_pause();
+	}
 	background_admit();
 }
 

@@ -45,6 +45,7 @@ struct planned_step {
 	void (*pause)(void); /* runs with the world stopped */
 	/* If set, the step waits for this, asked with no lock; a pause only until the next one. */
 	bool (*is_timely)(void);
+	bool is_brief; /* a pause that has little to do unless it is forced: see pause_next_alone */
 	void (*prepare)(void); /* if set, runs before most slices of `work`, with no lock */
 };
 
@@ -67,8 +68,6 @@ bool cycle_is_due(const struct collection *collection);
 void cycle_begin(void);
 /* After a pause that has left a young collection unfinished. */
 void cycle_begin_young(void);
-/* After a pause that has done the work up to this step. */
-void cycle_skip_to(enum step step);
 
 /* The current step is the young collection's, if one is running. */
 
@@ -76,6 +75,8 @@ void cycle_skip_to(enum step step);
 void cycle_hurry_step(void);
 /* Ends a step whose work a pause has finished. */
 void cycle_end_step(void);
+/* The same, and this one follows it. */
+void cycle_skip_to(enum step step);
 /* In world_exclusive: runs the current step, which is a pause. */
 void cycle_run_pause(void);
 /* For a full collection: forgets the cycle, a young collection, and all that they have found. */

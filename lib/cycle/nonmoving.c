@@ -1,141 +1,202 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/nonmoving.h"
 #include "concurrent/cell_marker.h"
+#include "concurrent/rounds.h"
+#include "cycle/cell_young.h"
 #include "cycle/sizing.h"
-#include "heap/cards.h"
 #include "space/cells/blocks.h"
-#include "space/cells/cache.h"
+#include "space/cells/pages.h"
 #include "space/cells/revival.h"
-#include "trace/evacuate.h"
-#include "weak/finalizer_calls.h"
+#include "space/cells/sweep.h"
+#include "space/cells/whiten.h"
+#include "thread/background.h"
 #include "weak/weak.h"
 
-enum { MAX_SPARING_PAUSES = 16, MAX_PRECLEAN_ROUNDS = 3 };
+enum { MAX_PRECLEAN_ROUNDS = 3, STEPS_PER_CHECK = 4 };
 
-static bool roots_revive; /* in the running pause */
+static struct cell_marking marking;
 
 static struct {
-	size_t whitened_bytes;
-	unsigned int rounds; /* of precleaning */
-	uint32_t round_began_at; /* a value of heap.collections */
-} marking;
+	unsigned int count; /* of the rounds that take what young pauses have harvested */
+	uint32_t began_at; /* a value of heap.collections */
+	struct rounds rounds; /* those that harvest */
+} preclean;
+
+bool cell_work_for(bool (*step)(size_t pages), uint64_t ns)
+{
+	if (ns == OS_FOREVER)
+		return step(SIZE_MAX);
+	for (uint64_t end = os_now_ns() + ns; os_now_ns() < end;)
+		if (step(STEPS_PER_CHECK * SWEEP_STEP_PAGES))
+			return true;
+	return false;
+}
+
+bool cell_work_under_lock(bool (*step)(size_t pages))
+{
+	bool is_done = false;
+
+	while (!is_done && !background_should_yield() && background_lock_heap()) {
+		is_done = step(SWEEP_STEP_PAGES);
+		background_unlock_heap();
+	}
+	return is_done;
+}
+
+bool cell_cycle_trace(void)
+{
+	return cell_mark_more(&marking, OS_FOREVER);
+}
+
+static void begin_whitening(void)
+{
+	cell_begin_whitening();
+	marking.mode = (struct cell_trace_mode){ .skips_young = true, .is_first = true };
+	marking.since = 0;
+	marking.is_replaying = false;
+	preclean =
+		(typeof(preclean)){ .rounds = { &cycle_cards, cell_cycle_trace,
+						.next_open_chunk = cell_pages_next_filled_chunk } };
+}
+
+enum step cell_cycle_begin(uint64_t ns)
+{
+	bool is_white = false;
+
+	begin_whitening();
+	if (ns)
+		PHASE("Clear Marks", is_white = cell_work_for(cell_whiten, ns));
+	if (!is_white)
+		return STEP_CLEAR_MARKS;
+	cell_cycle_mark_start();
+	return STEP_MARK;
+}
+
+bool cell_cycle_whiten(void)
+{
+	while (!background_should_yield())
+		if (cell_whiten(SWEEP_STEP_PAGES))
+			return true;
+	return false;
+}
+
+void cell_cycle_mark_start(void)
+{
+	PHASE("Mark Roots", cell_mark_roots(&marking, pause_scan_roots));
+}
 
 /*
- * A running finalizer's stack must not make its object old. Stacks are not told apart, so all that
- * only roots hold is then traced again in the next pause, and that must not go on for ever.
+ * When nothing is queued, a round takes the cards that young collections have harvested. If no
+ * pause comes before its end, only what was written since the last one is left.
  */
-static bool must_roots_revive(void)
+bool cell_cycle_mark(uint64_t ns)
 {
-	static unsigned int in_a_row;
-	bool is_wanted = cell_revival_has_expired() && finalizers_are_running();
+	uint64_t began = os_now_ns();
 
-	in_a_row = is_wanted && in_a_row < MAX_SPARING_PAUSES ? in_a_row + 1 : 0;
-	return in_a_row;
+	while (cell_mark_more(&marking, ns == OS_FOREVER ? ns : left_of(ns, os_now_ns() - began))) {
+		if (preclean.count == MAX_PRECLEAN_ROUNDS ||
+		    (preclean.count && preclean.began_at == heap.collections)) {
+			preclean.count = 0;
+			return true;
+		}
+		cards_take(&cycle_cards);
+		preclean.count++;
+		preclean.began_at = heap.collections;
+	}
+	return false;
 }
 
-static void begin_pause(void)
+/* Where young collections are single pauses, the last pause begins with one instead. */
+bool cell_cycle_preclean(void)
 {
-	cell_caches_retire();
-	cell_revival_expire();
-	roots_revive = must_roots_revive();
+	if (marking.mode.skips_young) {
+		if (READ_ONCE(policy.sizes.young_pause_ns) == OS_FOREVER)
+			return true;
+		if (!background_lock_heap())
+			return false;
+		cards_share_remembered();
+		background_unlock_heap();
+		marking.mode.skips_young = false;
+	}
+	return rounds_run(&preclean.rounds);
 }
 
-static void process_weak(void)
+static void end_marking(bool thorough)
 {
 	struct reachability trace = cell_reachability();
 
-	weak_process(&trace, trace.covers_old);
-}
-
-static void collect_young(const struct collection *collection, struct evacuation *found)
-{
-	size_t old = cell_space_old();
-
-	(void)collection;
-	cards_begin_scan(&young_cards);
-	cell_mark_young(pause_scan_roots, roots_revive);
-
-	struct trace_counts counts = cell_trace_counts();
-
-	process_weak();
-	PHASE("Sweep Young", cell_sweep_young());
+	weak_process(&trace, true);
 	weak_settle();
-	cards_end_scan(counts.cards_scanned, counts.cards_with_pointers, 0);
-	found->promoted = found->copied_from[REGION_EDEN] = left_of(cell_space.used, old);
-	found->counts = counts;
-}
-
-static void whiten(void)
-{
-	cards_start(&cycle_cards);
-	PHASE("Clear Marks", cell_whiten());
-	marking = (typeof(marking)){ .whitened_bytes = cell_space.used };
-}
-
-static void sweep(bool thorough)
-{
-	process_weak();
 	cards_stop(&cycle_cards);
-	PHASE("Sweep", cell_sweep_white(thorough));
-	weak_settle();
+	cell_begin_white_sweep(thorough);
+}
+
+static void end_cycle(void)
+{
+	sizing_after_marking(left_of(cell_whitened_bytes(), cell_white_freed()),
+			     sizing_old_footprint());
+}
+
+enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns)
+{
+	bool is_done;
+
+	if (marking.mode.skips_young) {
+		cell_young_begin(OS_FOREVER);
+		cards_take(&cycle_cards);
+	} else {
+		rounds_take_rest(&cycle_cards);
+	}
+
+	uint64_t marking_ns =
+		must_end ? OS_FOREVER : policy_cell_remark_ns(&policy, pause_length());
+
+	PHASE("Finalize Marking",
+	      is_done = cell_mark_rest(&marking, pause_scan_roots, marking_ns, false));
+	if (!is_done)
+		return STEP_MARK;
+	end_marking(false);
+	PHASE("Sweep", is_done = cell_work_for(cell_sweep_white, sweeping_ns));
+	if (!is_done)
+		return STEP_SWEEP;
+	end_cycle();
+	return STEP_COUNT;
+}
+
+bool cell_cycle_sweep(void)
+{
+	if (!cell_work_under_lock(cell_sweep_white) || !background_lock_heap())
+		return false;
+	end_cycle();
+	background_unlock_heap();
+	return true;
 }
 
 static void collect_full(const struct collection *collection)
 {
 	/* Only a young collection can tell what a running finalizer holds. */
-	if (roots_revive)
-		pause_collect_young(NULL);
+	if (cell_young_must_revive())
+		cell_young_begin(OS_FOREVER);
 	pause_harvest();
 	cards_forget_remembered();
-	whiten();
-	PHASE("Marking Phase", cell_mark_rest(pause_scan_roots, OS_FOREVER));
-	sweep(collection->scope == SCOPE_THOROUGH || collection->is_for_allocation);
+	cell_promote_all();
+	begin_whitening();
+	PHASE("Clear Marks", cell_whiten(SIZE_MAX));
+	PHASE("Marking Phase", cell_mark_rest(&marking, pause_scan_roots, OS_FOREVER, false));
+	end_marking(collection->scope == SCOPE_THOROUGH || collection->is_for_allocation);
+	PHASE("Sweep", cell_sweep_white(SIZE_MAX));
+}
+
+static void abandon_cycle(void)
+{
+	cell_sweep_white(SIZE_MAX);
+	cell_unwhiten();
 }
 
 const struct algorithm nonmoving_algorithm = {
-	.collect_young = collect_young,
 	.collect_full = collect_full,
-	.abandon_cycle = cell_unwhiten,
-	.begin_pause = begin_pause,
+	.abandon_cycle = abandon_cycle,
+	.abandon_young = cell_young_abandon,
+	.begin_pause = cell_young_begin_pause,
 	.end_pause = cell_revival_note_stores,
 };
-
-void cell_start_marking(void)
-{
-	whiten();
-	PHASE("Mark Roots", cell_mark_roots(pause_scan_roots));
-}
-
-/*
- * When nothing is pending, a round of precleaning takes the cards that young pauses have changed.
- * If no pause comes before its end, only what was written since the last one is left.
- */
-bool cell_mark_and_preclean(uint64_t deadline)
-{
-	while (cell_mark_more(deadline)) {
-		if (marking.rounds == MAX_PRECLEAN_ROUNDS ||
-		    (marking.rounds && marking.round_began_at == heap.collections)) {
-			marking.rounds = 0;
-			return true;
-		}
-		cards_take(&cycle_cards);
-		marking.rounds++;
-		marking.round_began_at = heap.collections;
-	}
-	return false;
-}
-
-bool cell_finish_marking(uint64_t deadline)
-{
-	bool is_complete;
-
-	PHASE("Finalize Marking", is_complete = cell_mark_rest(pause_scan_roots, deadline));
-	if (!is_complete)
-		return false;
-
-	size_t newcomers = left_of(cell_space.used, marking.whitened_bytes);
-
-	sweep(false);
-	sizing_after_marking(left_of(cell_space.used, newcomers), sizing_old_footprint());
-	return true;
-}

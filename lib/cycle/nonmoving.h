@@ -1,15 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-/* For cells: marking with sticky marks, and sweeping. No collection leaves a young cell. */
+/* For cells: the marking and sweeping of the whole heap. cell_young.h has young collections. */
 #pragma once
+#include "cycle/cycle.h"
 #include "cycle/pauses.h"
 
 extern const struct algorithm nonmoving_algorithm;
 
-/* The parts of a cycle. The first and the last run in a pause, after a young collection. */
+/*
+ * In a pause. It may whiten for so long, if no young collection is running. Returns the step at
+ * which the cycle goes on.
+ */
+enum step cell_cycle_begin(uint64_t ns);
 
-/* Makes all cells white, and reaches those that roots hold. */
-void cell_start_marking(void);
-/* The marker's work. Returns false if it must yield, or the deadline has come. */
-bool cell_mark_and_preclean(uint64_t deadline);
-/* Frees the unreachable cells. Returns false, and frees none, if marking takes too long. */
-bool cell_finish_marking(uint64_t deadline);
+/* The steps of a cycle. */
+bool cell_cycle_whiten(void);
+void cell_cycle_mark_start(void);
+/* Also for a pause: it returns false if it must yield, or has marked for so long. */
+bool cell_cycle_mark(uint64_t ns);
+bool cell_cycle_preclean(void);
+/* Unless it `must_end`, it gives up if marking takes long. Returns the step that follows. */
+enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns);
+bool cell_cycle_sweep(void);
+/* A part of those that mark: empties the queue of cards, or returns false to yield. */
+bool cell_cycle_trace(void);
+
+/*
+ * Both call `step` with a number of pages until it returns true, and then do so too. The first is
+ * for a pause, and gives up after so long. The second is for a slice, and gives up to yield.
+ */
+bool cell_work_for(bool (*step)(size_t pages), uint64_t ns);
+bool cell_work_under_lock(bool (*step)(size_t pages));

@@ -20,8 +20,10 @@ enum { RELEASED_BYTES_PER_NS = 16 };
 static struct {
 	enum pause_kind kind;
 	uint64_t started_ns, last_rearming_ns;
-	bool has_harvested, has_rearmed, has_verified;
+	bool has_harvested, has_rearmed, has_verified, next_is_alone;
 } running;
+
+static const struct collection incidental = { .scope = SCOPE_YOUNG };
 
 struct heap_usage measure_usage(void)
 {
@@ -51,11 +53,13 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 
 	struct heap_usage before = measure_usage();
 	bool is_alone = kind != PAUSE_FULL && !options.workers &&
-			sizing_next_pause().shared < (double)policy.traits.worth_sharing_ns;
+			(running.next_is_alone ||
+			 sizing_next_pause().shared < (double)policy.traits.worth_sharing_ns);
 
 	running.started_ns = os_now_ns();
 	running.kind = kind;
-	running.has_harvested = running.has_rearmed = running.has_verified = false;
+	running.has_harvested = running.has_rearmed = running.has_verified = running.next_is_alone =
+		false;
 	event_pause_begin(kind, name, cause);
 	event_world_stopped(prescan_and_stop(), &before);
 	WRITE_ONCE(heap.is_paused, true);
@@ -70,6 +74,11 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 		PHASE("Verify Before", verify_before());
 		running.started_ns = os_now_ns();
 	}
+}
+
+void pause_next_alone(void)
+{
+	running.next_is_alone = true;
 }
 
 void pause_verify(void)
@@ -133,7 +142,6 @@ uint64_t pause_length(void)
 
 bool pause_collect_young(const struct collection *collection)
 {
-	static const struct collection incidental = { .scope = SCOPE_YOUNG };
 	struct evacuation found = { .eden_bytes = young.eden_used,
 				    .survivor_bytes = young.survivor_used };
 
@@ -145,6 +153,11 @@ bool pause_collect_young(const struct collection *collection)
 	if (found.promotion_failed && collector->is_concurrent)
 		event_note("gc", "To-space exhausted");
 	return !found.promotion_failed;
+}
+
+void pause_learn_young(const struct evacuation *found, uint64_t pause_ns)
+{
+	sizing_after_young(&incidental, found, pause_ns, running.last_rearming_ns);
 }
 
 bool pause_young(const struct collection *collection)

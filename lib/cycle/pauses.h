@@ -7,12 +7,17 @@
 /* Stop and resume the world. */
 void pause_begin(enum pause_kind kind, const char *name, const char *cause);
 void pause_end(void);
+/* The next pause has so little to do that it wakes no helper. */
+void pause_next_alone(void);
 
 /*
  * Between those: collects the young generation, and sizes it anew. Without a `collection`, it is
  * part of other work. Returns whether every survivor found room.
  */
 bool pause_collect_young(const struct collection *collection);
+
+/* The last step of that, for a young collection that is run otherwise. No pause need be running. */
+void pause_learn_young(const struct evacuation *found, uint64_t pause_ns);
 
 /* Whole pauses. The second abandons the cycle, and returns the scope that it covered. */
 bool pause_young(const struct collection *collection);

@@ -4,6 +4,8 @@
 #include "heap/regions.h"
 #include "os/os.h"
 #include "space/young/young.h"
+#include "thread/workers.h"
+#include "trace/binding.h"
 #include "trace/evacuate.h"
 #include "trace/reachability.h"
 
@@ -16,6 +18,13 @@ int sizing_choose(const struct collector *choice, const struct limits *limits)
 {
 	chosen = choice;
 	return policy_init(&policy, &choice->traits, &options, limits);
+}
+
+/* Without a selective barrier, no round of cards would be shorter than the first. */
+static bool can_overlap(void)
+{
+	return chosen->is_concurrent && !binding->needs_whole_pauses && cards_are_concurrent() &&
+	       pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
 }
 
 struct measurements *sizing_measure(void)
@@ -33,6 +42,8 @@ struct measurements *sizing_measure(void)
 		.survivor_used = young.survivor_used,
 		.young_residents = young.resident_bytes,
 		.inferred = inferred_bytes,
+		.can_overlap = can_overlap(),
+		.workers = workers_count(),
 		.fault_ns = barrier_fault_cost(heap.barrier) * PAGE_SCAN_NS,
 		.scan_ns = cards_tracked_bytes() / OS_PAGE_SIZE * PAGE_SCAN_NS,
 	};
@@ -96,6 +107,8 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.busy_cards = found->counts.busy_cards,
 		.pause_ns = pause_ns,
 		.tracing_ns = found->counts.elapsed_ns,
+		.work_ns = found->counts.work_ns,
+		.helps = found->helps,
 		.rearming_ns = rearming_ns,
 		.card_share =
 			(double)found->counts.card_work_ns / (double)(found->counts.work_ns + 1),

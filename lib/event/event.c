@@ -74,7 +74,7 @@ void event_heap_ready(const struct heap_description *description, const struct h
 
 void event_fork_child(void)
 {
-	cycle_id = young_id = LOG_NO_ID;
+	cycle_id = LOG_NO_ID;
 	pauses_of_process = 0;
 	cycle = concurrent_phase = (struct span){ 0 };
 	counters_fork_child();
@@ -100,8 +100,8 @@ void event_note(const char *tags, const char *format, ...)
 
 void event_pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
-	uint64_t running = young_id == LOG_NO_ID ? READ_ONCE(cycle_id) : young_id;
-	uint64_t id = kind == PAUSE_OF_CONCURRENT_CYCLE ? running : LOG_NO_ID;
+	bool is_of_cycle = kind == PAUSE_OF_CONCURRENT_CYCLE && young_id == LOG_NO_ID;
+	uint64_t id = is_of_cycle ? READ_ONCE(cycle_id) : LOG_NO_ID;
 
 	probes_announce();
 	current = (struct pause_record){

@@ -103,8 +103,7 @@ void event_concurrent_end(void);
 
 /*
  * The pause that has just ended has begun a young collection, which goes on beside the program.
- * Until it ends, pauses of kind PAUSE_OF_CONCURRENT_CYCLE are its own, and have that pause's
- * number.
+ * Its phases have that pause's number. Until it ends, no pause is a cycle's.
  */
 void event_young_begin(void);
 /* One of its phases is over. No lock is needed. */

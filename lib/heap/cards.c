@@ -296,6 +296,20 @@ void cards_unwatch(struct range range)
 		barrier_unwatch(heap.barrier, (void *)range.start, range_size(range));
 }
 
+/* The barrier may forget what it has seen there. */
+void cards_expect_stores(struct range range)
+{
+	for (uintptr_t at = range.start; at < range.end; at = region_range(region_of(at)).end) {
+		struct range part = range_overlap(range, region_range(region_of(at)));
+
+		if (region_is_tracked(region_of(at))) {
+			cards_note(&young_cards, part);
+			cards_note_arrival(part);
+		}
+	}
+	cards_unwatch(range);
+}
+
 static bool expects_many_faults(const struct region *region)
 {
 	return region_is_tracked(region) &&

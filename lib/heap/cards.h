@@ -132,6 +132,8 @@ void cards_harvest_early(void);
  */
 void cards_unwatch(struct range range);
 void cards_unwatch_remembered(void);
+/* The same for the program's stores, under the heap lock. The tracked part is noted for all. */
+void cards_expect_stores(struct range range);
 
 /* After a harvest: queues the remembered cards for this reader, whose queue is empty. */
 void cards_begin_scan(struct card_reader *reader);

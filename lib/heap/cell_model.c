@@ -15,7 +15,7 @@ static struct pgc_type_head plan(uint64_t header, size_t object_size)
 
 static uintptr_t used_cell_around(uintptr_t address)
 {
-	return cell_bit(cells.used, address) ? cell_around(address).start : 0;
+	return cell_exists(address) ? cell_around(address).start : 0;
 }
 
 /* Programs pass what they like. */
@@ -32,11 +32,6 @@ static size_t find_size(uintptr_t cell)
 static size_t spare_bytes(size_t size)
 {
 	return cell_size_for(size) - size;
-}
-
-static bool is_young(uintptr_t cell)
-{
-	return cell_bit(cells.young, cell);
 }
 
 static void each_held(struct range range, bool is_inferred, object_visitor *visit, void *argument)
@@ -59,7 +54,8 @@ static void each_held(struct range range, bool is_inferred, object_visitor *visi
 	while ((at = bitmap_next_set(cells.used, at, end)) < end) {
 		struct range cell = cell_around(object_at(at));
 
-		visit(cell.start, argument);
+		if (cell_exists(cell.start))
+			visit(cell.start, argument);
 		at = cell_granule(cell.end);
 	}
 }
@@ -72,7 +68,7 @@ const struct object_model cell_model = {
 	.header = find_header,
 	.size = find_size,
 	.spare_bytes = spare_bytes,
-	.is_young = is_young,
+	.is_young = cell_is_young,
 	.around = used_cell_around,
 	.ending_at = filled_cell_before,
 	.each_held = each_held,

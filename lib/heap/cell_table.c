@@ -86,11 +86,13 @@ void cell_table_open(void)
 	/* These tables have the same scale, and go back to the kernel with their regions. */
 	cells.used = heap.starts;
 	cells.young = heap.marks;
+	cells.closed = heap.finalizable;
 	cells.pages = heap_table_open(8 * sizeof(*cells.pages), OS_PAGE_SIZE);
 	cells.blocks = heap_table_open(8 * sizeof(*cells.blocks), OS_PAGE_SIZE);
 	cells.bins = os_map(BINS_SIZE);
 	heap.lacks_table |= !cells.bins;
 	cells.young_pages = cell_page_bitmap();
+	cells.closed_pages = cell_page_bitmap();
 	cells.filled_pages = cell_page_bitmap();
 	cells.listed_blocks = cell_page_bitmap();
 	cells.permanent_blocks = cell_page_bitmap();
@@ -133,7 +135,7 @@ void cells_stop_filling(void)
 
 uintptr_t filled_cell_before(uintptr_t address)
 {
-	if (address % GRANULE || !cell_bit(cells.used, address - 1) ||
+	if (address % GRANULE || !cell_exists(address - 1) ||
 	    (!READ_ONCE(cells.max_filled) &&
 	     !bitmap_test(cells.filled_pages, page_number(address - 1))))
 		return 0;
@@ -171,7 +173,7 @@ void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void
 		struct range all = block_granules(block);
 
 		for (size_t at = all.start; at < all.end; at += step)
-			if (bitmap_test(cells.used, at) && !bitmap_test(cells.young, at))
+			if (cell_exists(object_at(at)) && !bitmap_test(cells.young, at))
 				visit((struct range){ object_at(at), object_at(at + step) },
 				      argument);
 		block += step ? block_pages(&cells.pages[block]) : 1;

@@ -8,7 +8,11 @@
  *
  *   used         the cell is allocated, or lies in a block that a thread is allocating from
  *   young        and no collection has seen it yet; in a pause, see space/cells/revival.h too
+ *   closed       it was young when the running young collection began, and has not been reached
  *   heap.white   while the whole heap is being marked: it is old, and has not been reached
+ *
+ * Once a trace has ended, the cells that it did not reach are dead. They keep their bits until they
+ * are swept.
  *
  * A bin is a kind and a size class, or a type that has become busy. Where a bin's cells differ in
  * type, each has a shape: those of small cells are an array at the end of their block.
@@ -89,18 +93,23 @@ struct cell_page {
 };
 
 /* By its first page. */
-union cell_block {
-	uint32_t next; /* small cells: in its bin's list, or among those that a cursor has */
-	uint32_t shape; /* of a large cell */
+struct cell_block {
+	union {
+		uint32_t next; /* small cells: in its bin's list, or among a cursor's */
+		uint32_t shape; /* of a large cell */
+	};
+	/* A thread has yet to hand out some of its young cells, and those may hold anything. */
+	bool is_claimed;
 };
 
 struct cells {
-	uint64_t *used, *young;
+	uint64_t *used, *young, *closed;
+	bool closed_are_dead, white_are_dead;
 	struct cell_page *pages;
-	union cell_block *blocks;
+	struct cell_block *blocks;
 	struct cell_bin *bins;
 	size_t page_limit; /* no later page has ever been in a block */
-	uint64_t *young_pages; /* those of each block that may have young cells */
+	uint64_t *young_pages, *closed_pages; /* those of each block that may have such cells */
 	/* A bit at each first page. */
 	uint64_t *listed_blocks, *permanent_blocks, *client_blocks;
 	uintptr_t address_mask; /* for a word that is no slot */
@@ -193,6 +202,19 @@ static inline struct range cell_granules(struct range memory)
 static inline bool cell_bit(const uint64_t *table, uintptr_t address)
 {
 	return range_contains(heap_range(), address) && bitmap_test(table, cell_granule(address));
+}
+
+/* It is allocated, and not known to be dead. A sweep clears `used` first, so that is read last. */
+static inline bool cell_exists(uintptr_t address)
+{
+	return !(READ_ONCE(cells.closed_are_dead) && cell_bit(cells.closed, address)) &&
+	       !(READ_ONCE(cells.white_are_dead) && cell_bit(heap.white, address)) &&
+	       cell_bit(cells.used, address);
+}
+
+static inline bool cell_is_young(uintptr_t address)
+{
+	return cell_bit(cells.young, address) || cell_bit(cells.closed, address);
 }
 
 static inline const struct cell_page *cell_page_of(uintptr_t address)

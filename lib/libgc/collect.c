@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starting and forbidding collections, and what the program hears of them. */
 #include "cycle/allocate.h"
-#include "cycle/cycle.h"
+#include "cycle/cell_young.h"
 #include "libgc/internal.h"
 #include "os/os.h"
 #include "space/cells/pages.h"
@@ -111,6 +111,7 @@ static bool allows_collection(bool is_asked_for)
 }
 
 const struct binding libgc_binding = {
+	.needs_whole_pauses = true,
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
 	.wants_marking = wants_marking,

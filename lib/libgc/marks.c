@@ -45,7 +45,7 @@ EXPORT int GC_is_marked(const void *object)
 		return false;
 	if (is_gathering_roots())
 		return cells.kinds[cell_page_of(cell)->kind].is_permanent;
-	return pushing_to ? !cell_is_unreached(cell) : !cell_bit(cells.young, cell);
+	return pushing_to ? !cell_is_unreached(cell) : !cell_is_young(cell);
 }
 
 static void change_mark(const void *object, bool is_marked)

@@ -126,7 +126,6 @@ static void adopt_heap(void)
 	/* Programs hide pointers in the upper bits. extra_bytes takes care of an object's end. */
 	cells.address_mask = UINTPTR_MAX;
 	cells_stop_filling();
-	binding = &libgc_binding;
 	define_own_kinds();
 	apply_variables();
 }
@@ -140,7 +139,7 @@ static void make_executable(void)
 
 static void start(void)
 {
-	static const struct heap_variant variant = { set_defaults, adopt_heap };
+	static const struct heap_variant variant = { &libgc_binding, set_defaults, adopt_heap };
 	KEEP_ERRNO;
 
 	WRITE_ONCE(is_starting, true);

@@ -49,6 +49,15 @@ static size_t young_needs(const struct policy *policy, size_t most)
 	return min_size(2 * policy->eden.most + policy->capacity.planned / 16, most);
 }
 
+/* In a tight heap the young generation gives way, so that promotion still has room. */
+size_t capacity_young_share(const struct policy *policy, size_t old)
+{
+	size_t capacity = policy->sizes.capacity;
+
+	return min_size(capacity / (policy->settings->young_ratio + 1),
+			left_of(capacity, old) / 5 * 3);
+}
+
 static void size_young_generation(struct policy *policy, size_t old)
 {
 	struct sizes *sizes = &policy->sizes;
@@ -66,14 +75,12 @@ static void size_young_generation(struct policy *policy, size_t old)
 		sizes->capacity = clamp_size(old + room, policy->capacity.planned, limit);
 	}
 
-	/* In a tight heap the young generation gives way, so that promotion still has room. */
-	size_t unused = left_of(sizes->capacity, old);
-	size_t share =
-		min_size(sizes->capacity / (policy->settings->young_ratio + 1), unused / 5 * 3);
+	size_t unused = left_of(sizes->capacity, old), share = capacity_young_share(policy, old);
 	size_t most = (double)policy->eden.most / (1 - 2 * policy->adaptive.survivor_share);
 	size_t size = fixed ? min_size(fixed, unused / 10 * 9) : min_size(share, most);
 
 	sizes->young_size = max_size(size, max_size(least, MIN_YOUNG_SIZE));
+	sizes->young_room = share;
 	/* Objects that start old get as much, before a heap that grows on demand looks again. */
 	sizes->old_limit = policy->traits.grows_on_demand ?
 				   old + share :
@@ -93,8 +100,14 @@ static void divide_young_generation(struct policy *policy, size_t survivor_used)
 
 	/* One that is not used again gains nothing from the cache. */
 	size_t wanted = policy->eden.tenures_in_place ? SIZE_MAX : policy->adaptive.eden_wanted;
+	size_t room = sizes->young_size - sizes->survivor_size - survivors;
 
-	sizes->eden_size = min_size(sizes->young_size - sizes->survivor_size - survivors, wanted);
+	/* The next nursery begins to fill before this one is free. */
+	if (always_overlaps(policy) && !policy->settings->young_size)
+		room = room / 4 * 3;
+	sizes->eden_size = min_size(room, wanted);
+	sizes->overlap =
+		max_size(sizes->eden_size / 2, left_of(sizes->young_room, sizes->eden_size));
 	sizes->expected_promotion =
 		min_size(forecast_high(&policy->capacity.promoted), sizes->young_size);
 }
@@ -230,6 +243,7 @@ void policy_start(struct policy *policy, const struct measurements *now)
 	policy->sizes.tenuring_threshold = policy->settings->tenuring_threshold;
 	policy->capacity.patience = MIN_PATIENCE;
 	adapt_start(policy);
+	overlap_start(policy, now);
 	capacity_after_full(policy, now, 0);
 }
 
@@ -258,6 +272,7 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 
 		policy->capacity.copied += sample->promoted;
 		costs_learn(&policy->costs, sample, was_eden_full, now->now_ns);
+		overlap_after_young(policy, now, sample, was_eden_full);
 		if (adapts(policy))
 			adapt_after_young(policy, now, sample, was_eden_full);
 	}

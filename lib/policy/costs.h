@@ -18,6 +18,8 @@ struct young_sample {
 	const size_t *bytes_by_age; /* now in the survivor space */
 	size_t card_bytes, repeated_card_bytes, busy_cards;
 	uint64_t pause_ns, tracing_ns; /* so far, and the part of that which workers shared */
+	uint64_t work_ns; /* of tracing, for all workers together */
+	unsigned int helps; /* pauses in which the program had to help it beside the program */
 	uint64_t rearming_ns; /* that the pause is expected to take after that */
 	double card_share; /* of the tracing */
 };

@@ -148,6 +148,8 @@ void eden_choose_range(struct policy *policy, const struct measurements *now)
 					   policy->pause_budget / (now->has_candidates ? 3 : 1));
 
 	policy->eden.least = policy->traits.has_eden_floor ? floor_within(policy, fitting) : 0;
+	if (always_overlaps(policy))
+		return;
 	policy->eden.most = policy->traits.eden_rule == EDEN_FOR_LATENCY ?
 				    for_latency(policy, now, fitting) :
 				    fitting;

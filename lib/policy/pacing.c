@@ -69,6 +69,7 @@ void policy_cycle_begins(struct policy *policy, const struct measurements *now)
 {
 	policy->pacing.marking_began_ns = now->now_ns;
 	policy->pacing.patience_ns = policy->pause_target / 4;
+	policy->pacing.remarks = 0;
 	policy->pacing.sampled_ns = 0;
 	policy->capacity.old_at_marking = now->old_used;
 }
@@ -86,10 +87,12 @@ uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns)
 	return max_size(take_patience(policy), left_of(policy->pause_budget, spent_ns));
 }
 
-/* The roots and cards of the young collection are scanned again, however long one waits. */
+/* After a young collection, its roots and cards are scanned again, however long one waits. */
 uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns)
 {
-	return take_patience(policy) + spent_ns;
+	if (policy->sizes.young_pause_ns == UINT64_MAX)
+		return take_patience(policy) + spent_ns;
+	return policy_short_pause_ns(policy->pacing.remarks++);
 }
 
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,

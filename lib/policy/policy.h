@@ -24,6 +24,8 @@ struct measurements {
 	size_t eden_used, survivor_used, young_residents;
 	size_t inferred; /* that only inferred pointers kept in the last full collection */
 	double weight; /* if live data was just counted: what a byte of it costs, from 0 to 1 */
+	unsigned int workers;
+	bool can_overlap; /* collector and barrier let a young collection run beside the program */
 	bool has_candidates; /* for mixed collections */
 	uint64_t fault_ns, scan_ns; /* of one store to a watched page, and of scanning all pages */
 };
@@ -37,8 +39,12 @@ struct bounds {
 /* The decisions that stand until the model is told more. */
 struct sizes {
 	size_t capacity, young_size, eden_size;
+	size_t young_room; /* that the capacity has for it, if pauses set no bound */
 	size_t survivor_size, survivor_limit; /* the second is larger if they may overflow */
 	unsigned int tenuring_threshold;
+	/* For which a young pause may trace, before the rest goes on beside the program. */
+	uint64_t young_pause_ns; /* 0, a short time, or UINT64_MAX */
+	size_t overlap; /* that the program may allocate meanwhile, before it has to help */
 	size_t traced; /* the live data that the last marking or full collection found */
 	size_t old_limit; /* a larger footprint takes a collection first */
 	size_t overdraft; /* beyond heap-max: see policy_overdraw */
@@ -92,6 +98,12 @@ struct policy {
 		unsigned int in_place_in_a_row;
 	} eden;
 	struct {
+		struct forecast work_share, fault_share;
+		unsigned int retry_in, retry_interval; /* young collections until the next try */
+		bool wants_all_room; /* for eden */
+		uint64_t last_ns;
+	} overlap;
+	struct {
 		double growth; /* multiplies the room that live data gets; 1 at least */
 		size_t eden_wanted; /* eden leaves the rest of its share unused */
 		double survivor_share; /* of the young generation, for each survivor space */
@@ -104,6 +116,7 @@ struct policy {
 		struct forecast bytes_per_ns; /* by which the old generation grows */
 		struct forecast marking_ns;
 		uint64_t marking_began_ns, patience_ns;
+		unsigned int remarks; /* short ones, in this cycle */
 		uint64_t measured_ns; /* when the live data last was */
 		uint64_t sampled_ns; /* 0 if memory has been freed since */
 		size_t footprint; /* as of then */
@@ -162,6 +175,11 @@ uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns);
 uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns);
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
 			  unsigned int failed_tries);
+
+/* The same for the last pause of a young collection that has run beside the program. */
+uint64_t policy_short_pause_ns(unsigned int failed_tries);
+/* For which a pause may whiten or sweep, before that goes on beside the program. */
+uint64_t policy_table_work_ns(const struct policy *policy);
 
 /* The rest are hints that any thread may ask for. `footprint` is the old generation's. */
 

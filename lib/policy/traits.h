@@ -37,6 +37,7 @@ struct traits {
 
 	enum eden_rule eden_rule;
 	enum survivor_spaces survivors;
+	bool overlaps_young; /* a young collection can go on beside the program */
 	bool has_eden_floor; /* the heap grows for an eden that pays for its pauses */
 
 	bool grows_on_demand; /* the capacity follows the old generation between its collections */

@@ -7,6 +7,8 @@
 #include "roots/roots.h"
 
 struct binding {
+	/* It sees marks and free cells between pauses, so only a cycle's marking is concurrent. */
+	bool needs_whole_pauses;
 	/* Whether a collection may start now. */
 	bool (*allows_collection)(bool is_asked_for);
 	/* Whether it wants a young collection, or a marking, sooner than the heap's size asks. */

@@ -116,13 +116,29 @@ void cell_scan_words(struct gray *gray, struct range part)
 			   &near);
 }
 
-/* The granules of one word of the tables whose cells count as sources. */
+/* The granules of one word of the tables whose cells count as sources, if they can be read. */
 static force_inline uint64_t sources(const uint64_t *unreached, size_t word)
 {
 	/* Acquire: see claim() in space/cells/blocks.c. */
 	uint64_t used = load_acquire(cells.used[word]);
 
-	return used & ~READ_ONCE(cells.young[word]) & ~READ_ONCE(unreached[word]);
+	if (unlikely(cells.white_are_dead))
+		used &= ~heap.white[word];
+	if (cell_scan.skips_young)
+		used &= ~READ_ONCE(cells.young[word]);
+	return used & ~READ_ONCE(unreached[word]);
+}
+
+/* Those of a claimed block's young cells that are yet to be handed out may hold anything. */
+static force_inline uint64_t readable(uint64_t bits, size_t word, uintptr_t card)
+{
+	uint64_t young_bits = heap.is_paused ? 0 : bits & READ_ONCE(cells.young[word]);
+	size_t page = word / PAGE_WORDS;
+
+	if (!young_bits || !load_acquire(cells.blocks[page - cells.pages[page].back].is_claimed))
+		return bits;
+	cards_note(cell_scan.cards, (struct range){ card, card + 1 });
+	return bits & ~young_bits;
 }
 
 static force_inline void prefetch_sources(const uint64_t *unreached, size_t word)
@@ -152,7 +168,8 @@ static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintpt
 	bool is_useful = false;
 
 	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
-		uint64_t bits = sources(tracer->unreached, first + i) & part;
+		uint64_t bits =
+			readable(sources(tracer->unreached, first + i) & part, first + i, card);
 
 		if (part == ALL_BITS)
 			prefetch_sources(tracer->unreached, ahead + i);

@@ -9,6 +9,8 @@
 /* Of the running trace. */
 extern struct cell_scan_state {
 	uint64_t *unreached;
+	struct card_reader *cards;
+	bool skips_young; /* or else they are sources, like the marked cells */
 	struct reach_listener *listener; /* may be NULL */
 } cell_scan;
 
@@ -16,7 +18,10 @@ extern struct cell_scan_state {
 void cell_scan_described(struct gray *gray, struct range cell, struct range part);
 /* All of its words are alike. */
 void cell_scan_words(struct gray *gray, struct range part);
-/* The marked cells on these cards. Returns how many cards led to work. */
+/*
+ * The sources on these cards. Returns how many cards led to work. A card with young cells that may
+ * not be read yet is noted again.
+ */
 size_t cell_scan_cards(struct gray *gray, struct card_batch batch);
 
 /* Whether a word with this offset holds the cell at that granule. If so, it tells the listener. */
@@ -26,7 +31,7 @@ bool cell_scan_accepts(size_t offset, size_t first);
 struct tracer {
 	uintptr_t base, address_mask;
 	size_t low, span; /* the offsets at which unreached cells may lie */
-	const uint64_t *young_pages; /* NULL unless they are the young ones */
+	const uint64_t *closed_pages; /* NULL unless they are the closed ones */
 	uint64_t *unreached;
 	const struct cell_page *pages;
 	bool is_shared, is_plain, may_be_filled;
@@ -48,9 +53,9 @@ static force_inline struct tracer tracer_for(struct gray *gray)
 	return (struct tracer){ .base = heap.base,
 				.address_mask = cells.address_mask,
 				.low = gray->wanted.start - heap.base,
-				.young_pages = cell_scan.unreached == cells.young ?
-						       cells.young_pages :
-						       NULL,
+				.closed_pages = cell_scan.unreached == cells.closed ?
+							cells.closed_pages :
+							NULL,
 				.span = range_size(gray->wanted),
 				.unreached = cell_scan.unreached,
 				.pages = cells.pages,
@@ -157,8 +162,8 @@ static force_inline bool is_unreached(const struct tracer *tracer, size_t offset
 {
 	if (offset - tracer->low >= tracer->span)
 		return false;
-	if (tracer->young_pages)
-		offset &= -(size_t)bitmap_test(tracer->young_pages, offset >> OS_PAGE_SHIFT);
+	if (tracer->closed_pages)
+		offset &= -(size_t)bitmap_test(tracer->closed_pages, offset >> OS_PAGE_SHIFT);
 	return bitmap_test(tracer->unreached, offset / GRANULE);
 }
 

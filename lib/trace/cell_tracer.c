@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "trace/cell_tracer.h"
-#include "heap/model.h"
 #include "os/array.h"
 #include "thread/background.h"
 #include "trace/cell_scan.h"
@@ -22,6 +21,7 @@ enum { ENTRIES_PER_CHECK = 32 };
 static struct {
 	uint64_t deadline;
 	enum inferred_cells inferred;
+	bool counts_repeats;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
 	struct root_visitor visitor;
 } marker;
@@ -37,8 +37,8 @@ static struct {
 static ARRAY_OF(uintptr_t) deferred;
 static struct spinlock deferred_lock;
 
-/* Only the pausing thread reports roots. */
-static ARRAY_OF(uintptr_t) waiting_inferred;
+/* For the white trace and the young one. Only the thread of `marker.own` reports roots. */
+static ARRAY_OF(uintptr_t) waiting_inferred[2];
 
 /* For all the words of a cell that has a bit for each. */
 static force_inline bool has_room(const struct tracer *tracer)
@@ -53,7 +53,7 @@ static force_inline void reach_value(struct tracer *tracer, uintptr_t value, boo
 
 	if (offset - tracer->low >= tracer->span || (is_slot && offset & 1))
 		return;
-	if (!tracer->young_pages && likely(*tracer->top < tracer->gray->entries + GRAY_CAPACITY)) {
+	if (!tracer->closed_pages && likely(*tracer->top < tracer->gray->entries + GRAY_CAPACITY)) {
 		*(*tracer->top)++ = (tracer->base + offset) | EDGE | (may_end ? EDGE_MAY_END : 0);
 		return;
 	}
@@ -65,13 +65,13 @@ static force_inline void reach_value(struct tracer *tracer, uintptr_t value, boo
 
 static bool is_young_trace(void)
 {
-	return cell_scan.unreached == cells.young;
+	return cell_scan.unreached == cells.closed;
 }
 
 static bool must_stop(void)
 {
 	return background_should_yield() ||
-	       (marker.deadline != OS_FOREVER && os_now_ns() > marker.deadline);
+	       (marker.deadline != OS_FOREVER && os_now_ns() >= marker.deadline);
 }
 
 /* The last pause scans the program's own cells anyway. */
@@ -87,7 +87,7 @@ static no_inline void leave_entry(uintptr_t entry)
 		bitmap_clear_range(cell_scan.unreached, granules.start, granules.end);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (cell_page_of(entry)->scan != SCAN_BY_CLIENT)
-		cards_queue(&cycle_cards, rest);
+		cards_queue(cell_scan.cards, rest);
 	WRITE_ONCE(progress.has_left_work, true);
 }
 
@@ -217,7 +217,7 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, struct pusher *pusher,
 				    uintptr_t entry)
 {
-	if (!tracer->young_pages && entry & EDGE) {
+	if (!tracer->closed_pages && entry & EDGE) {
 		size_t offset = target_of_entry(entry) - tracer->base;
 
 		if (entry & EDGE_MAY_END)
@@ -276,7 +276,7 @@ static no_inline void drain_young(struct gray *gray)
 {
 	struct tracer tracer = tracer_for(gray);
 
-	if (!tracer.young_pages)
+	if (!tracer.closed_pages)
 		__builtin_unreachable();
 	tracer.gathers = true;
 	trace_loop(gray, target_of_entry, fetch_young, follow_cell, NULL, &tracer, MISS_COST);
@@ -287,7 +287,7 @@ static no_inline void drain_white(struct gray *gray)
 {
 	struct tracer tracer = tracer_for(gray);
 
-	tracer.young_pages = NULL;
+	tracer.closed_pages = NULL;
 	tracer.low = 0;
 	tracer.gathers = true;
 	trace_loop(gray, target_of_entry, fetch_white, follow_cell, NULL, &tracer, MISS_COST);
@@ -306,14 +306,20 @@ static void drain_and_steal(struct gray *gray)
 	while (gray_find_work(gray));
 }
 
-static void trace_job(unsigned int worker, void *reader)
+static void trace_job(unsigned int worker, void *unused)
 {
 	struct trace_counts counts = { 0 };
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
 
-	while (!must_stop()) {
-		struct card_batch batch = cards_claim(reader, &progress.next_card,
+	(void)unused;
+	for (;;) {
+		if (must_stop()) {
+			WRITE_ONCE(progress.has_left_work, true);
+			break;
+		}
+
+		struct card_batch batch = cards_claim(cell_scan.cards, &progress.next_card,
 						      page_address(READ_ONCE(cells.page_limit)));
 		uint64_t since = os_now_ns();
 
@@ -322,6 +328,8 @@ static void trace_job(unsigned int worker, void *reader)
 		counts.cards_with_pointers += cell_scan_cards(gray, batch);
 		counts.card_work_ns += os_now_ns() - since;
 		counts.cards_scanned += __builtin_popcountll(batch.bits);
+		if (marker.counts_repeats)
+			counts.repeated_cards += cards_count_repeated(batch);
 		/* A marked young cell is a source, so its card would be scanned for nothing. */
 		if (!is_young_trace() || gray->top - gray->bottom > GRAY_CAPACITY / 2)
 			drain(gray);
@@ -331,21 +339,36 @@ static void trace_job(unsigned int worker, void *reader)
 	trace_counts_add(&progress.counts, &counts);
 }
 
-static void keep_held(uintptr_t cell, void *unused)
+static void keep_inferred(struct range range)
 {
-	(void)unused;
-	/* A cell that cannot wait is kept at once, which only puts off clearing its references. */
-	if (!marker.visitor.is_inferring || marker.inferred == INFERRED_ARE_KEPT ||
-	    (marker.inferred != INFERRED_ARE_LEFT && cell_is_unreached(cell) &&
-	     !array_append(waiting_inferred, cell)))
-		cell_keep(cell);
+	uintptr_t limit = page_address(READ_ONCE(cells.page_limit));
+	size_t at = cell_granule(clamp_size(range.start, heap.base, limit));
+	size_t end = cell_granule(align_up(clamp_size(range.end, heap.base, limit), GRANULE));
+
+	while ((at = bitmap_next_set(cell_scan.unreached, at, end)) < end) {
+		struct range cell = cell_around(object_at(at));
+
+		/* One that cannot wait is kept at once, which only puts off clearing references. */
+		if (marker.inferred == INFERRED_ARE_KEPT ||
+		    !array_append(waiting_inferred[is_young_trace()], cell.start))
+			cell_keep(cell.start);
+		at = cell_granule(cell.end);
+	}
 }
 
+/* It looks only at unreached cells, so the program may be allocating meanwhile. */
 static void visit_root(struct root_visitor *visitor, struct range range)
 {
-	if (visitor->is_inferring || cell_is_unreached(range.start) ||
-	    cell_is_unreached(range.start + 1))
-		cell_model.each_held(range, visitor->is_inferring, keep_held, NULL);
+	uintptr_t value = range.start + 1;
+
+	if (visitor->is_inferring) {
+		if (marker.inferred != INFERRED_ARE_LEFT)
+			keep_inferred(range);
+		return;
+	}
+	cell_keep(value);
+	if (cell_is_unreached(value - 1) && filled_cell_before(value))
+		cell_keep(value - 1);
 }
 
 /* Tests the granule at that offset and the next, in one load. */
@@ -385,26 +408,30 @@ reads_any_memory static void visit_words(struct root_visitor *visitor, const uin
 	flush_marks(&tracer);
 }
 
-/* It has all young cells, and the address just past each. */
-static struct range young_span(size_t limit)
+/* It has all closed cells, and the address just past each. */
+static struct range closed_span(size_t limit)
 {
-	size_t first = bitmap_next_set(cells.young_pages, 0, limit);
-	size_t end = first < limit ? bitmap_last_set(cells.young_pages, 0, limit) + 2 : first;
+	size_t first = bitmap_next_set(cells.closed_pages, 0, limit);
+	size_t end = first < limit ? bitmap_last_set(cells.closed_pages, 0, limit) + 2 : first;
 
 	return (struct range){ page_address(first), page_address(end) };
 }
 
-struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
-				      enum inferred_cells inferred)
+struct root_visitor *cell_trace_start(struct cell_trace_mode mode)
 {
 	size_t limit = READ_ONCE(cells.page_limit);
 
-	cell_scan.unreached = only_young ? cells.young : heap.white;
-	marker.deadline = deadline;
-	marker.inferred = inferred;
+	cell_scan.unreached = mode.only_young ? cells.closed : heap.white;
+	cell_scan.cards = mode.only_young ? &closed_cards : &cycle_cards;
+	cell_scan.skips_young = mode.skips_young;
+	marker.deadline = OS_FOREVER;
+	marker.inferred = mode.inferred;
+	marker.counts_repeats = mode.counts_repeats;
 	progress = (typeof(progress)){ 0 };
-	waiting_inferred.count = 0;
-	marker.own = gray_begin(only_young ? young_span(limit) :
+	if (mode.is_first)
+		waiting_inferred[mode.only_young].count = 0;
+	marker.own =
+		gray_begin(mode.only_young ? closed_span(limit) :
 					     (struct range){ heap.base, page_address(limit + 1) });
 	/* Its bounds are roots too, so they lie clear of every cell. */
 	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
@@ -421,16 +448,21 @@ bool cell_trace(void)
 	do {
 		while (deferred.count)
 			gray_push(marker.own, deferred.items[--deferred.count]);
-		workers_run(trace_job, is_young_trace() ? &young_cards : &cycle_cards);
+		workers_run(trace_job, NULL);
 		gray_rejoin();
 	} while (deferred.count);
 	progress.counts.elapsed_ns += os_now_ns() - started;
 	return !progress.has_left_work;
 }
 
-void cell_trace_lift_deadline(void)
+void cell_trace_allow(uint64_t ns)
 {
-	marker.deadline = OS_FOREVER;
+	marker.deadline = ns == OS_FOREVER ? OS_FOREVER : os_now_ns() + ns;
+}
+
+bool cell_trace_must_stop(void)
+{
+	return must_stop();
 }
 
 struct trace_counts cell_trace_counts(void)
@@ -511,8 +543,8 @@ static void reach_inferred(void *unused)
 	size_t before = is_measured ? white_bytes() : 0;
 
 	(void)unused;
-	while (waiting_inferred.count)
-		cell_keep(waiting_inferred.items[--waiting_inferred.count]);
+	for (typeof(*waiting_inferred) *list = &waiting_inferred[is_young_trace()]; list->count;)
+		cell_keep(list->items[--list->count]);
 	drain_for_weak(NULL, NULL);
 	if (is_measured)
 		inferred_bytes = before - white_bytes();

@@ -13,18 +13,25 @@ enum inferred_cells {
 	INFERRED_ARE_LEFT,
 };
 
+struct cell_trace_mode {
+	bool only_young; /* the closed cells from closed_cards; or the white ones, from cycle_cards
+			  */
+	bool skips_young; /* or else young cells on those cards are sources too */
+	bool is_first; /* of its collection, so no inferred cell waits */
+	bool counts_repeats; /* see cards_count_repeated */
+	enum inferred_cells inferred;
+};
+
+/* Reaching a cell clears its closed or white bits. Returns where to report roots. */
+struct root_visitor *cell_trace_start(struct cell_trace_mode mode);
+/* It must stop after so long from now on, which may be OS_FOREVER; and when a slice must yield. */
+void cell_trace_allow(uint64_t ns);
+bool cell_trace_must_stop(void);
 /*
- * A trace of the young cells from the queue of young_cards, or else of the white ones from that of
- * cycle_cards. Reaching a cell clears its young or white bits. Returns where to report roots.
- */
-struct root_visitor *cell_trace_start(bool only_young, uint64_t deadline,
-				      enum inferred_cells inferred);
-/*
- * Empties that queue and all stacks, or if it must stop turns the stacks into queued cards. The
- * deadline holds until cell_trace_lift_deadline. Returns false if the trace has had to stop.
+ * Empties the reader's queue and all stacks, or if it must stop turns the stacks into queued cards.
+ * Returns false if the trace has had to stop.
  */
 bool cell_trace(void);
-void cell_trace_lift_deadline(void);
 /* The same for the caller's stack alone. */
 void cell_trace_stack(void);
 

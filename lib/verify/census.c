@@ -44,14 +44,18 @@ bool census_has_object(uintptr_t address)
 	       set_has(census.objects, address);
 }
 
+static bool is_pending(const struct card_reader *reader, uintptr_t slot)
+{
+	return cards_are_recorded(reader) && (cards_count_noted(reader, slot_range(slot)) ||
+					      cards_any_queued(reader, slot_range(slot)));
+}
+
 /* What is wrong with an old slot whose card is not remembered, or NULL. */
 static const char *missing_card(uintptr_t object, uintptr_t slot, uintptr_t target)
 {
 	if (object_model->is_young(target))
-		return "is young, but the card is clean";
-	if (cards_are_recorded(&cycle_cards) &&
-	    (cards_count_noted(&cycle_cards, slot_range(slot)) ||
-	     cards_any_queued(&cycle_cards, slot_range(slot))))
+		return is_pending(&closed_cards, slot) ? NULL : "is young, but the card is clean";
+	if (is_pending(&cycle_cards, slot))
 		return NULL;
 	if (heap.stage != STAGE_WHITENS && is_white(heap_range(), target) &&
 	    !is_white(heap_range(), object) && !bitmap_test(deferred, granule_of(slot)))

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the verifier checks only of cells. The caches are retired. */
+#include "heap/cards.h"
 #include "heap/cell_layout.h"
 #include "space/cells/blocks.h"
 #include "space/cells/revival.h"
@@ -16,8 +17,8 @@ static uint64_t *stale, *stale_before;
 
 static void find_address(uintptr_t value, bool is_in_old_cell)
 {
-	if (!cell_bit(cells.used, value) ||
-	    (is_in_old_cell && cell_bit(cells.young, value) && cell_bit(stale, value)))
+	if (!cell_exists(value) ||
+	    (is_in_old_cell && cell_is_young(value) && cell_bit(stale, value)))
 		return;
 
 	struct range cell = cell_around(value);
@@ -51,7 +52,7 @@ static void follow_ambiguous(uintptr_t object)
 	struct range cell = cell_around(object);
 
 	if (has_ambiguous_cards(object))
-		cell_each_value(cell, cell, find_value, &(bool){ !cell_bit(cells.young, object) });
+		cell_each_value(cell, cell, find_value, &(bool){ !cell_is_young(object) });
 	else if (cell_page_of(object)->scan == SCAN_BY_CLIENT)
 		binding->scan_cell(cell, &(struct root_visitor){ .bounds = heap_range(),
 								 .visit = find_reported });
@@ -67,7 +68,7 @@ static bool can_be_freed_at_once(uintptr_t address)
 static void note_if_stale(uintptr_t value, void *is_in_revived_cell)
 {
 	if (range_contains(heap_range(), value) &&
-	    (!cell_bit(cells.used, value) || can_be_freed_at_once(value) ||
+	    (!cell_exists(value) || can_be_freed_at_once(value) ||
 	     (!*(bool *)is_in_revived_cell && cell_is_revived(value) &&
 	      cell_bit(stale_before, value))))
 		bitmap_set(stale, cell_granule(value));
@@ -90,10 +91,15 @@ static void note_stale_words(struct range cell, void *unused)
 
 static void check_after_pause(size_t granules)
 {
-	if (bitmap_count(cells.young, 0, granules))
-		fatal("verify: an object is still young after a pause");
+	if (bitmap_count(cells.young, 0, granules) * GRANULE != young.eden_used)
+		fatal("verify: the young objects after a pause are not those that are counted");
+	if (!cards_are_recorded(&closed_cards) && !cells.closed_are_dead &&
+	    bitmap_count(cells.closed, 0, granules))
+		fatal("verify: an object is still closed after a young collection");
 	memcpy(stale_before, stale, granules / 8);
-	memset(stale, 0, granules / 8);
+	/* A cell that was made there has yet to meet the end of a collection. */
+	for (size_t word = 0; word < granules / BITS_PER_WORD; word++)
+		stale[word] &= cells.young[word] | cells.closed[word];
 	each_old_cell(NULL, note_stale_words, NULL);
 }
 
@@ -129,7 +135,8 @@ static void take(bool is_after)
 
 		if (cell.start != object_at(at))
 			fatal("verify: %p is in use, and starts no object", (void *)object_at(at));
-		add_cell(cell);
+		if (cell_exists(cell.start))
+			add_cell(cell);
 		bytes += range_size(cell);
 		at = cell_granule(cell.end);
 	}

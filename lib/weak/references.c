@@ -255,7 +255,7 @@ bool references_keep_due(const struct reachability *trace)
 {
 	struct closure closure = { .trace = trace };
 
-	for (size_t i = 0; i < list->count; i++)
+	for (size_t i = trace->covers_old ? 0 : list->old_count; i < list->count; i++)
 		follow_if_due(&closure, ref_at(list->entries[i].object), list->entries[i].object);
 	return closure.has_kept;
 }

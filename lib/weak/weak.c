@@ -26,13 +26,16 @@ static void retire(size_t index)
 	weak_list_remove_old(&loaders, index);
 }
 
-/* Young loaders are cells, so those that survive are old. */
+/* Young loaders are cells. One that survives is old, unless it was made during the collection. */
 static void unload(const struct reachability *trace, size_t first)
 {
 	loaders.old_count = loaders.count;
 	for (size_t i = loaders.count; i-- > first;)
 		if (!trace->survivor(loaders.entries[i].object))
 			retire(i);
+	for (size_t i = loaders.count; i-- > first;)
+		if (object_model->is_young(loaders.entries[i].object))
+			weak_list_make_young(&loaders, i);
 }
 
 static bool is_gone(uintptr_t object)

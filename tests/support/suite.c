@@ -7,6 +7,7 @@
 #include <string.h>
 
 const char *each_collector[] = { RESTLESS_STICKY,
+				 OVERLAPPING_STICKY,
 				 "collector=serial",
 				 "collector=parallel,workers=3",
 				 "collector=cms,workers=2,marking-trigger=1",
@@ -39,14 +40,14 @@ bool suite_wants(const char *options)
 
 static bool pick_collector(const char *name)
 {
+	size_t count = 0;
+
 	picked_collector = name;
 	for (const char **options = each_collector; *options; options++)
-		if (names_picked_collector(*options)) {
-			each_collector[0] = *options;
-			each_collector[1] = NULL;
-			return true;
-		}
-	return false;
+		if (names_picked_collector(*options))
+			each_collector[count++] = *options;
+	each_collector[count] = NULL;
+	return count;
 }
 
 static void run_case(void **state)

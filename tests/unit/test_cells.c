@@ -5,6 +5,7 @@
  */
 #include "support/cells.h"
 
+#include "cycle/nonmoving.h"
 #include "trace/gray.h"
 
 #include <stdio.h>
@@ -181,7 +182,7 @@ static void store_at_end_of_marking(int event)
 	if (event != MARK_END)
 		return;
 	/* As when the pause has assisted the marker, which so has used up the pause's cards. */
-	CHECK(cell_mark_more(OS_FOREVER));
+	CHECK(cell_cycle_trace());
 	apart(store_white);
 }
 
@@ -212,7 +213,7 @@ static void *store_when_told(GC_word *object, void *top, void *limit, GC_word ar
 static void mark_all_that_is_pending(int event)
 {
 	if (event == MARK_END)
-		CHECK(cell_mark_more(OS_FOREVER));
+		CHECK(cell_cycle_trace());
 }
 
 /* The holder's page is clean. A neighbour is not, so the barrier watches both anew afterwards. */

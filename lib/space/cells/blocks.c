@@ -1,22 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/blocks.h"
-#include "base/options.h"
-#include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
 
 #include <string.h>
 
-/*
- * A block is used again if one part in so many of it is free. Each young collection scans the old
- * cells of the blocks that were allocated from, unless they have no pointers.
- */
-enum { USEFUL_SHARE = 4, USEFUL_POINTER_FREE_SHARE = 8, ANY_SHARE = 1 << 30 };
-
 struct cell_space cell_space;
 
-static void push_block(size_t block, size_t free_granules)
+void cell_list_block(size_t block, size_t free_granules)
 {
 	struct cell_bin *bin = &cells.bins[cells.pages[block].bin];
 
@@ -77,14 +69,15 @@ static void count_allocation(size_t granules, bool is_young)
 }
 
 /*
- * The marker reads `used` and then `young`, and scans what is only the first. So with this order it
- * never takes a cell for old whose memory has yet to be cleared. Returns how many granules it took.
+ * The marker reads `used`, and then `young` and `is_claimed`. So with this order it never scans a
+ * cell whose memory has yet to be cleared. Returns how many granules it took.
  */
 static force_inline size_t claim(size_t block, size_t span)
 {
 	uint64_t *used = &cells.used[block * PAGE_WORDS], *fresh = &cells.young[block * PAGE_WORDS];
 	size_t count = 0;
 
+	WRITE_ONCE(cells.blocks[block].is_claimed, true);
 	for (size_t word = 0; word * BITS_PER_WORD < span; word++) {
 		uint64_t free = ~used[word];
 
@@ -103,7 +96,8 @@ static size_t claim_listed(struct cell_bin *bin, size_t bytes)
 	size_t first = bin->first_listed, last, granules = 0;
 
 	do {
-		cell_pages_expect_stores(bin->first_listed);
+		cell_pages_expect_stores(
+			(struct range){ bin->first_listed, bin->first_listed + bin->pages });
 		last = pop_block(bin);
 		granules += claim(last, bin->span);
 	} while (bin->first_listed && granules * GRANULE < bytes);
@@ -125,8 +119,7 @@ size_t cell_claim_blocks(unsigned int index, size_t bytes)
 
 	if (!pages.end)
 		return 0;
-	cell_pages_expect_stores(pages.start);
-	cell_pages_expect_stores(pages.end - 1);
+	cell_pages_expect_stores(pages);
 	for (size_t block = pages.start, next; block < pages.end; block = next) {
 		next = block + bin->pages;
 		granules += claim(block, bin->span);
@@ -165,7 +158,7 @@ static size_t find_permanent(unsigned int index)
 		if (!block && !(block = make_blocks(index, 0).start))
 			return 0;
 		if (!bin->first_listed)
-			push_block(block, 0);
+			cell_list_block(block, 0);
 
 		struct range granules = block_granules(block);
 		size_t first = bitmap_next_clear(cells.used, granules.start, granules.end);
@@ -239,14 +232,16 @@ static void forget(struct range memory)
 {
 	struct range granules = cell_granules(memory);
 
-	if (bitmap_test(cells.young, granules.start)) {
+	if (bitmap_test(cells.young, granules.start))
 		WRITE_ONCE(young.eden_used, left_of(young.eden_used, range_size(memory)));
-		bitmap_clear_range(cells.young_pages, page_number(memory.start),
-				   page_number(memory.end));
-	}
+	if (bitmap_test(cells.closed, granules.start))
+		WRITE_ONCE(cell_space.closed, left_of(cell_space.closed, range_size(memory)));
+	bitmap_clear_range(cells.young_pages, page_number(memory.start), page_number(memory.end));
+	bitmap_clear_range(cells.closed_pages, page_number(memory.start), page_number(memory.end));
 	WRITE_ONCE(cell_space.used, cell_space.used - range_size(memory));
 	bitmap_clear_range(cells.used, granules.start, granules.end);
 	bitmap_clear_range(cells.young, granules.start, granules.end);
+	bitmap_clear_range(cells.closed, granules.start, granules.end);
 	bitmap_clear_range(heap.white, granules.start, granules.end);
 	poison(memory);
 }
@@ -261,7 +256,7 @@ void cell_destroy(struct range cell)
 	if (!page->inverse)
 		cell_pages_free(page->scan, (struct range){ block, page_number(cell.end) });
 	else if (!bitmap_test(cells.listed_blocks, block))
-		push_block(block, 0);
+		cell_list_block(block, 0);
 }
 
 bool cell_resize(struct range cell, size_t size)
@@ -270,6 +265,8 @@ bool cell_resize(struct range cell, size_t size)
 	size_t block = page_number(cell.start), count = pages_for_large(size);
 	size_t old_end = page_number(cell.end), end = block + count;
 
+	if (cell_bit(cells.closed, cell.start))
+		return false;
 	if (end < old_end) {
 		forget((struct range){ page_address(end), cell.end });
 		cell_pages_free(page.scan, (struct range){ end, old_end });
@@ -291,162 +288,44 @@ bool cell_resize(struct range cell, size_t size)
 	return true;
 }
 
-static no_inline void poison_cells(const uint64_t *table, struct range granules)
+static void swap_tables(uint64_t **one, uint64_t **other)
 {
-	for_each_set_run(run, table, granules.start, granules.end)
-		poison((struct range){ object_at(run.start), object_at(run.end) });
+	uint64_t *first = *one;
+
+	*one = *other;
+	*other = first;
 }
 
-/* A sweep goes from the top down, which leaves the lists in address order. */
-struct sweep {
-	uint64_t *dead;
-	size_t scarce_share; /* if it is larger, it stands for the useful share */
-	bool unwatches; /* what becomes a place to allocate is about to be written again */
-	size_t freed; /* granules */
-	struct range emptied; /* adjacent pages, which are yet to be freed */
-	enum cell_scan emptied_scan;
-};
-
-static void unwatch(const struct sweep *sweep, enum cell_scan scan, struct range pages)
+void cell_close_nursery(void)
 {
-	if (sweep->unwatches && scan_has_cards(scan))
-		cards_note(&young_cards, memory_of_pages(pages));
-}
-
-static void free_emptied(struct sweep *sweep)
-{
-	if (!sweep->emptied.end)
-		return;
-	unwatch(sweep, sweep->emptied_scan, sweep->emptied);
-	cell_pages_free(sweep->emptied_scan, sweep->emptied);
-	sweep->emptied = (struct range){ 0 };
-}
-
-/* Near its limit the heap needs smaller holes too: unused ones take half of the room at most. */
-static size_t scarce_share(void)
-{
-	size_t limit = cell_pages_allowed();
-
-	return min_size(2 * limit / (left_of(limit, cell_space_old()) + 1), ANY_SHARE);
-}
-
-static bool is_useful(const struct sweep *sweep, const struct cell_page *page, size_t free)
-{
-	size_t share = page->scan == SCAN_NONE ? USEFUL_POINTER_FREE_SHARE : USEFUL_SHARE;
-
-	if (cells.kinds[page->kind].is_permanent)
-		return free;
-	return free * max_size(share, sweep->scarce_share) >= cells.bins[page->bin].span;
-}
-
-static force_inline void sweep_block(struct sweep *sweep, size_t block)
-{
-	const struct cell_page *page = &cells.pages[block];
-	struct range pages = { block, block + block_pages(page) };
-	size_t left = 0, freed = 0;
-
-	if (unlikely(options.stress))
-		poison_cells(sweep->dead, block_granules(block));
-	for (size_t word = pages.start * PAGE_WORDS; word < pages.end * PAGE_WORDS; word++) {
-		uint64_t dead = sweep->dead[word];
-
-		freed += __builtin_popcountll(dead);
-		left += __builtin_popcountll(cells.used[word] &= ~dead);
-		/* A revived cell can be both young and white. */
-		if (cards_are_recorded(&cycle_cards) && heap.white[word])
-			heap.white[word] &= ~dead;
-		sweep->dead[word] = 0;
-	}
-	sweep->freed += freed;
-	/* It was swept for its revived cells alone. */
-	if (unlikely(bitmap_test(cells.listed_blocks, block)))
-		return;
-	if (!left) {
-		if (pages.end != sweep->emptied.start || page->scan != sweep->emptied_scan) {
-			free_emptied(sweep);
-			sweep->emptied.end = pages.end;
-			sweep->emptied_scan = page->scan;
-		}
-		sweep->emptied.start = block;
-	} else if (page->inverse && is_useful(sweep, page, cells.bins[page->bin].span - left)) {
-		push_block(block, cells.bins[page->bin].span - left);
-		unwatch(sweep, page->scan, pages);
-	}
-}
-
-static void end_sweep(struct sweep *sweep)
-{
-	free_emptied(sweep);
-	WRITE_ONCE(cell_space.used, cell_space.used - sweep->freed * GRANULE);
-	cell_space.reclaimed += sweep->freed * GRANULE;
-}
-
-void cell_sweep_young(void)
-{
-	struct sweep sweep = { cells.young, scarce_share(),
-			       .unwatches = barrier_fault_cost(heap.barrier) };
-
-	for (size_t word = bitmap_bytes(cells.page_limit) / sizeof(uint64_t); word--;)
-		for (uint64_t *pages = &cells.young_pages[word]; *pages;) {
-			size_t page = word * BITS_PER_WORD + floor_log2(*pages);
-
-			*pages &= ~bit_mask(page);
-			if (!cells.pages[page].back)
-				sweep_block(&sweep, page);
-		}
-	end_sweep(&sweep);
+	ASSERT(!cells.closed_are_dead);
+	swap_tables(&cells.young, &cells.closed);
+	swap_tables(&cells.young_pages, &cells.closed_pages);
+	WRITE_ONCE(cell_space.closed, young.eden_used);
 	WRITE_ONCE(young.eden_used, 0);
 }
 
-void cell_whiten(void)
+void cell_reopen_nursery(void)
+{
+	for_each_set_bit(page, cells.closed_pages, 0, cells.page_limit) {
+		bitmap_clear(cells.closed_pages, page);
+		bitmap_set(cells.young_pages, page);
+		for (size_t word = page * PAGE_WORDS; word < (page + 1) * PAGE_WORDS; word++) {
+			cells.young[word] |= cells.closed[word];
+			WRITE_ONCE(young.eden_used,
+				   young.eden_used +
+					   GRANULE * __builtin_popcountll(cells.closed[word]));
+			cells.closed[word] = 0;
+		}
+	}
+	WRITE_ONCE(cell_space.closed, 0);
+}
+
+void cell_promote_all(void)
 {
 	for_each_set_bit(page, cells.young_pages, 0, cells.page_limit) {
 		bitmap_clear(cells.young_pages, page);
 		memset(&cells.young[page * PAGE_WORDS], 0, PAGE_WORDS * sizeof(uint64_t));
 	}
 	WRITE_ONCE(young.eden_used, 0);
-	for_each_region(region, KIND(REGION_OLD)) {
-		struct range words = region_words(region);
-
-		/* Writes only what changes, so that the tables of free pages cost no memory. */
-		for (size_t word = words.start; word < words.end; word++)
-			if (cells.used[word])
-				heap.white[word] = cells.used[word];
-	}
-	for_each_set_bit(block, cells.permanent_blocks, 0, cells.page_limit) {
-		struct range granules = block_granules(block);
-
-		bitmap_clear_range(heap.white, granules.start, granules.end);
-		if (cells.pages[block].scan != SCAN_NONE)
-			cards_queue(&cycle_cards, (struct range){ object_at(granules.start),
-								  object_at(granules.end) });
-	}
-}
-
-void cell_unwhiten(void)
-{
-	if (cards_are_recorded(&cycle_cards))
-		bitmap_clear_range(heap.white, 0, cells.page_limit * PAGE_GRANULES);
-	cards_stop(&cycle_cards);
-}
-
-void cell_sweep_white(bool thorough)
-{
-	struct sweep sweep = { heap.white, .scarce_share = thorough ? ANY_SHARE : scarce_share() };
-
-	for (size_t bin = 0; bin < CELL_BINS; bin++)
-		if (cells.bins[bin].first_listed)
-			cells.bins[bin].first_listed = 0;
-	bitmap_clear_range(cells.listed_blocks, 0, cells.page_limit);
-	cell_space.listed = cell_space.large_pointer_free = 0;
-	for (size_t page = cells.page_limit; page--;) {
-		page -= cells.pages[page].back;
-		if (!cells.pages[page].granules)
-			continue;
-		sweep_block(&sweep, page);
-		if (!cells.pages[page].inverse && cells.pages[page].scan == SCAN_NONE &&
-		    bitmap_test(cells.used, page * PAGE_GRANULES))
-			cell_space.large_pointer_free += cells.pages[page].granules * GRANULE;
-	}
-	end_sweep(&sweep);
 }

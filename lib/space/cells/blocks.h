@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Hands out cells, and takes back the dead ones. Callers hold the heap lock. */
+/* Hands out cells, and takes back those that the program frees. Callers hold the heap lock. */
 #pragma once
 #include "heap/cell_table.h"
 #include "space/young/young.h"
@@ -10,6 +10,7 @@
  */
 struct cell_space {
 	size_t used;
+	size_t closed; /* of those: what the running young collection has yet to free or promote */
 	size_t listed; /* free, in the blocks that allocation will come to */
 	size_t large_pointer_free; /* that the last marking left */
 	size_t allocated, reclaimed; /* ever */
@@ -19,7 +20,8 @@ extern struct cell_space cell_space;
 
 static inline size_t cell_space_old(void)
 {
-	return left_of(READ_ONCE(cell_space.used), READ_ONCE(young.eden_used));
+	return left_of(READ_ONCE(cell_space.used),
+		       READ_ONCE(young.eden_used) + READ_ONCE(cell_space.closed));
 }
 
 /*
@@ -37,14 +39,12 @@ void cell_destroy(struct range cell);
 /* Gives a large cell the pages for this size, zeroed where they are new; or returns false. */
 bool cell_resize(struct range cell, size_t size);
 
-/* These three run in a pause, with no block claimed by a thread. */
+/* Allocation may come to this block of small cells, which no thread has claimed. */
+void cell_list_block(size_t block, size_t free_granules);
 
-/* Frees the cells that are still young. */
-void cell_sweep_young(void);
-/* Makes all cells old and white, and queues the cards of the permanent ones for the marker. */
-void cell_whiten(void);
-/* Frees the white cells. Unless it is `thorough`, nearly full blocks are left unused. */
-void cell_sweep_white(bool thorough);
-
-/* Gives up a marking, while no marker is running. */
-void cell_unwhiten(void);
+/* In a pause, with no block claimed: the young cells become closed. None may be closed yet. */
+void cell_close_nursery(void);
+/* While no trace runs: those that have not been reached are young again. */
+void cell_reopen_nursery(void);
+/* In a pause, with no block claimed: the young cells become old. */
+void cell_promote_all(void);

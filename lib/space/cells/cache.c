@@ -98,6 +98,7 @@ static void retire(struct cell_cursor *cursor)
 
 		rest.start += searched;
 		cell_unclaim(rest);
+		cells.blocks[block].is_claimed = false;
 	}
 	*cursor = (struct cell_cursor){ 0 };
 }
@@ -187,6 +188,8 @@ static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell
 			struct cell_cursor next = { .block = cells.blocks[cursor->block].next,
 						    .claims = cursor->claims };
 
+			/* Release: all of its cells are cleared, and the marker may scan them. */
+			store_release(cells.blocks[cursor->block].is_claimed, false);
 			/* In one store, or a fork could pair the new block with the old search. */
 			store_release(cursor->place, next.place);
 			continue;
@@ -290,6 +293,11 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 	return cursor->block;
 }
 
+static bool is_marking(void)
+{
+	return cards_are_recorded(&cycle_cards) || cards_are_recorded(&closed_cards);
+}
+
 /*
  * The cell keeps its bits, and so its age: what is not used again before the next pause is garbage
  * like any other. The marker may be reading an old cell, which therefore stays as it is. Returns
@@ -302,7 +310,7 @@ static bool recycle(struct range cell, const struct cell_page *page)
 		memset(heap_memory(cell.start), 0, range_size(cell));
 		return false;
 	}
-	if (cards_are_recorded(&cycle_cards) && !cell_bit(cells.young, cell.start))
+	if (is_marking() && !cell_bit(cells.young, cell.start))
 		return false;
 	if (options.stress && page->scan <= SCAN_ALL) {
 		poison(cell);
@@ -363,7 +371,7 @@ static void free_under_lock(struct range cell)
 			*links_of(cell.start) = ~(uintptr_t)0;
 			share_list(cell.start);
 		}
-	} else if (page->inverse || !cards_are_recorded(&cycle_cards)) {
+	} else if (page->inverse || !is_marking()) {
 		cell_destroy(cell);
 	} else if (cells.kinds[page->kind].is_permanent || cell_bit(cells.young, cell.start)) {
 		/* It is not white, so nothing leads the marker there once its slice has ended. */

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* The space of the collector that moves nothing. */
+#include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/cells/bins.h"
 #include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
+#include "space/cells/sweep.h"
 #include "space/space.h"
 #include "thread/background.h"
 #include "thread/mutator.h"
@@ -80,12 +82,10 @@ static void *take(struct request *request)
 	return cell_cache_take(request->bin, shape_of_header(request->header));
 }
 
-static bool claim(struct request *request, bool insist)
+static bool claim_swept(struct request *request)
 {
 	size_t most = young.eden_size / CLAIMS_PER_EDEN;
 
-	if (!insist && policy.young_is_due())
-		return false;
 	/* Another thread may have made the first untyped object since `take`. */
 	if (request->is_native)
 		choose_bin(request);
@@ -100,6 +100,30 @@ static bool claim(struct request *request, bool insist)
 		most = 0;
 	}
 	return cell_cache_adopt() && cell_cache_supply(request->bin, most);
+}
+
+/* Returns whether there was any to do. A young trace may be reading what a sweep would change. */
+static bool sweep(size_t pages)
+{
+	if (cells.closed_are_dead)
+		cell_sweep_young(pages);
+	else if (cells.white_are_dead && !cards_are_recorded(&closed_cards))
+		cell_sweep_white(pages);
+	else
+		return false;
+	return true;
+}
+
+/* Allocation sweeps faster than it takes, so the heap does not grow for want of a CPU. */
+static bool claim(struct request *request, bool insist)
+{
+	if (!insist && policy.young_is_due())
+		return false;
+	sweep(SWEEP_STEP_PAGES + 8 * (request->cell_size >> OS_PAGE_SHIFT));
+	while (!claim_swept(request))
+		if (!sweep(SWEEP_STEP_PAGES))
+			return false;
+	return true;
 }
 
 static void fill(struct request *request)
@@ -149,8 +173,9 @@ static void measure(struct heap_usage *usage)
 
 static size_t old_footprint(void)
 {
-	return left_of(READ_ONCE(cell_pages.bytes),
-		       READ_ONCE(cell_space.listed) + READ_ONCE(young.eden_used));
+	return left_of(READ_ONCE(cell_pages.bytes), READ_ONCE(cell_space.listed) +
+							    READ_ONCE(young.eden_used) +
+							    READ_ONCE(cell_space.closed));
 }
 
 /* Data without pointers counts half, and in large cells a sixth. */

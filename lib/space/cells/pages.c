@@ -8,7 +8,12 @@
 /* Fewer idle bytes are not worth a search and a system call. */
 #define FEW_IDLE (256 * KIB)
 
-enum { HINTS = 256 };
+enum {
+	HINTS = 256,
+	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
+	FILLED_CHUNKS = 3,
+	FILLING_PAGES = 64, /* a chunk is no longer being filled after so many from others */
+};
 
 struct cell_pages cell_pages = { .limit = SIZE_MAX };
 
@@ -19,6 +24,15 @@ static struct pool {
 	uint32_t hints[HINTS + 1]; /* no run of that length starts earlier, unless it includes */
 	size_t lowest_freed; /* this page, or a later one that was freed since */
 } pools[2]; /* the second has no cards */
+
+/* The barrier's chunks that have been allocated from most lately, since the last pause. */
+static struct {
+	struct filled_chunk {
+		size_t index, until; /* the second is a value of `pages` */
+	} chunks[FILLED_CHUNKS];
+	size_t pages;
+	uint32_t since_collection;
+} filling;
 
 /* Pages that have been in a block since the kernel last had them. The others are zero. */
 static uint64_t *touched;
@@ -171,10 +185,7 @@ static bool grow(struct pool *pool, size_t pages)
 static void zero_touched(struct range pages)
 {
 	for_each_set_run(run, touched, pages.start, pages.end) {
-		for (size_t page = run.start; page < run.end;
-		     page += heap.region_size >> OS_PAGE_SHIFT)
-			cell_pages_expect_stores(page);
-		cell_pages_expect_stores(run.end - 1);
+		cell_pages_expect_stores(run);
 		cells_zero(memory_of_pages(run));
 	}
 }
@@ -251,24 +262,58 @@ void cell_pages_free(enum cell_scan scan, struct range pages)
 	add_idle(bytes);
 }
 
-/* A region that is not watched must be scanned whole, which costs less than a fault a page. */
-void cell_pages_expect_stores(size_t page)
+/* Returns whether it was being filled already. */
+static bool note_filling(size_t chunk, size_t pages)
 {
-	struct region *region = region_of(page_address(page));
+	struct filled_chunk *found = filling.chunks;
 
-	if (!region_is_tracked(region) || region->unwatched_until > heap.collections ||
-	    !barrier_fault_cost(heap.barrier))
-		return;
+	if (filling.since_collection != heap.collections)
+		filling = (typeof(filling)){ .since_collection = heap.collections };
+	for (size_t i = 0; i < FILLED_CHUNKS && found->index != chunk; i++)
+		if (filling.chunks[i].index == chunk || filling.chunks[i].until < found->until)
+			found = &filling.chunks[i];
 
-	struct range pages = pages_of(region);
+	bool was_filled = found->index == chunk && found->until > filling.pages;
+
+	filling.pages += pages;
+	*found = (struct filled_chunk){ chunk, filling.pages + FILLING_PAGES };
+	return was_filled;
+}
+
+uintptr_t cell_pages_next_filled_chunk(uintptr_t address)
+{
+	uintptr_t first = UINTPTR_MAX;
+
+	for (size_t i = 0; i < FILLED_CHUNKS && filling.since_collection == heap.collections; i++) {
+		uintptr_t start = page_address(filling.chunks[i].index * CHUNK_PAGES);
+
+		if (filling.chunks[i].until > filling.pages && start >= address)
+			first = min_size(first, start);
+	}
+	return first;
+}
+
+/* A chunk that is not watched must be scanned whole, which costs less than a fault a page. */
+static void unwatch_if_roomy(size_t first)
+{
+	struct range pages = { first, min_size(first + CHUNK_PAGES, cells.page_limit) };
 	size_t usable = bitmap_count(pools[0].free, pages.start, pages.end) +
 			bitmap_count(cells.listed_blocks, pages.start, pages.end);
 
-	if (usable * 4 >= range_size(pages) &&
-	    cards_count_noted(&young_cards, region_range(region)) < usable / 2) {
-		/* The barrier may forget what it has seen there. */
-		cards_note(&young_cards, region_range(region));
-		region_expect_stores(region);
+	if (usable * 4 * OS_PAGE_SIZE >= min_size(heap.region_size, BARRIER_CHUNK) &&
+	    barrier_open_pages(heap.barrier, page_address(first)) < usable / 2)
+		cards_expect_stores(memory_of_pages(pages));
+}
+
+void cell_pages_expect_stores(struct range pages)
+{
+	if (!region_is_tracked(region_of(page_address(pages.start))) ||
+	    !barrier_fault_cost(heap.barrier))
+		return;
+	for (size_t chunk = pages.start / CHUNK_PAGES; chunk * CHUNK_PAGES < pages.end; chunk++) {
+		struct range whole = { chunk * CHUNK_PAGES, (chunk + 1) * CHUNK_PAGES };
+
+		if (!note_filling(chunk, range_size(range_overlap(pages, whole))))
+			unwatch_if_roomy(whole.start);
 	}
-	region->unwatched_until = heap.collections + 1;
 }

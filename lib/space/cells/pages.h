@@ -43,8 +43,10 @@ bool cell_pages_take_at(enum cell_scan scan, struct range pages);
 /* They are in no block any more, and no marker is running. */
 void cell_pages_free(enum cell_scan scan, struct range pages);
 
-/* A thread is about to allocate on this page: spares it the barrier's faults, if that pays. */
-void cell_pages_expect_stores(size_t page);
+/* A thread is about to allocate on these pages: spares it the barrier's faults, if that pays. */
+void cell_pages_expect_stores(struct range pages);
+/* The first of the barrier's chunks, from this address on, where threads do so; or UINTPTR_MAX. */
+uintptr_t cell_pages_next_filled_chunk(uintptr_t address);
 
 /* Gives back idle pages until the heap is no larger than `size`, but about `most` bytes at most. */
 void cell_pages_release(size_t size, size_t most);

@@ -82,9 +82,9 @@ static void add_block(size_t block, const uint64_t *unreached)
 void cell_revival_begin(bool only_young)
 {
 	if (only_young) {
-		for_each_set_bit(page, cells.young_pages, 0, cells.page_limit)
+		for_each_set_bit(page, cells.closed_pages, 0, cells.page_limit)
 			if (!cells.pages[page].back)
-				add_block(page, cells.young);
+				add_block(page, cells.closed);
 		return;
 	}
 	for (size_t page = 0; page < cells.page_limit; page++)
@@ -94,7 +94,7 @@ void cell_revival_begin(bool only_young)
 
 bool cell_revival_end(bool only_young)
 {
-	const uint64_t *dead = only_young ? cells.young : heap.white;
+	const uint64_t *dead = only_young ? cells.closed : heap.white;
 	bool is_needed = false;
 
 	for_each_set_bit(block, blocks, 0, cells.page_limit) {

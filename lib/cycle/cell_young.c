@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: MIT
+#include "cycle/cell_young.h"
+#include "concurrent/cell_marker.h"
+#include "concurrent/rounds.h"
+#include "cycle/nonmoving.h"
+#include "cycle/sizing.h"
+#include "space/cells/blocks.h"
+#include "space/cells/cache.h"
+#include "space/cells/pages.h"
+#include "space/cells/revival.h"
+#include "space/cells/sweep.h"
+#include "thread/background.h"
+#include "thread/workers.h"
+#include "trace/evacuate.h"
+#include "weak/finalizer_calls.h"
+#include "weak/weak.h"
+
+enum { MAX_SPARING_PAUSES = 16, RAISES_PER_EDEN = 8 };
+
+static bool roots_revive; /* in the running pause */
+static struct cell_marking marking;
+
+static struct {
+	struct evacuation found;
+	struct rounds rounds;
+	size_t limit; /* for the new nursery */
+	uint64_t since; /* the roots of this pause held only cells that it closed, or old ones */
+	uint64_t fixed_ns; /* what one pause takes besides tracing */
+	unsigned int failed_tries;
+} running;
+
+/*
+ * A running finalizer's stack must not make its object old. Stacks are not told apart, so all that
+ * only roots hold is then traced again in the next pause, and that must not go on for ever.
+ */
+static bool must_roots_revive(void)
+{
+	static unsigned int in_a_row;
+	bool is_wanted = cell_revival_has_expired() && finalizers_are_running();
+
+	in_a_row = is_wanted && in_a_row < MAX_SPARING_PAUSES ? in_a_row + 1 : 0;
+	return in_a_row;
+}
+
+void cell_young_begin_pause(void)
+{
+	cell_caches_retire();
+	cell_revival_expire();
+	roots_revive = must_roots_revive();
+}
+
+bool cell_young_must_revive(void)
+{
+	return roots_revive;
+}
+
+/* Only the first scan of the cards tells what a single pause would have found. */
+static bool count(bool is_complete)
+{
+	struct trace_counts counts = cell_trace_counts();
+
+	if (!marking.mode.counts_repeats)
+		counts = (struct trace_counts){ .work_ns = counts.work_ns };
+	else if (!heap.is_paused)
+		counts.elapsed_ns = counts.work_ns / workers_count();
+	trace_counts_add(&running.found.counts, &counts);
+	running.found.counts.elapsed_ns += counts.elapsed_ns;
+	marking.mode.counts_repeats &= !is_complete;
+	return is_complete;
+}
+
+static bool trace_slice(void)
+{
+	return count(cell_mark_more(&marking, OS_FOREVER));
+}
+
+static void end_marking(void)
+{
+	struct reachability trace = cell_reachability();
+
+	cards_stop(&closed_cards);
+	weak_process(&trace, false);
+	weak_settle();
+	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
+		       0);
+	cell_begin_young_sweep();
+	marking.since = running.since;
+}
+
+static void end(void)
+{
+	struct evacuation *found = &running.found;
+
+	found->promoted = found->copied_from[REGION_EDEN] = cell_space.closed;
+	found->counts.busy_cards = found->counts.cards_with_pointers;
+	WRITE_ONCE(cell_space.closed, 0);
+	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);
+}
+
+enum step cell_young_begin(uint64_t ns)
+{
+	bool is_complete = false;
+
+	running = (typeof(running)){
+		.found.eden_bytes = young.eden_used,
+		.rounds = { &closed_cards, trace_slice,
+			    .next_open_chunk = cell_pages_next_filled_chunk },
+		.limit = policy.sizes.overlap,
+	};
+	marking.mode = (struct cell_trace_mode){ .only_young = true,
+						 .is_first = true,
+						 .counts_repeats = true };
+	marking.is_replaying = false;
+	(ns ? pause_harvest : cards_share_remembered)();
+	cell_close_nursery();
+	cards_begin_scan(&closed_cards);
+	if (ns)
+		is_complete = count(cell_mark_rest(&marking, pause_scan_roots, ns, roots_revive));
+	else
+		PHASE("Scan Roots", cell_mark_roots(&marking, pause_scan_roots));
+	running.since = marking.since;
+	if (is_complete) {
+		end_marking();
+		PHASE("Sweep Young", is_complete = cell_work_for(cell_sweep_young, ns));
+	} else {
+		cards_start(&closed_cards);
+	}
+	running.fixed_ns = left_of(pause_length(), running.found.counts.elapsed_ns);
+	if (!is_complete)
+		return cells.closed_are_dead ? STEP_YOUNG_SWEEP : STEP_YOUNG_MARK;
+	end();
+	return STEP_NONE;
+}
+
+bool cell_young_mark(void)
+{
+	return rounds_run(&running.rounds);
+}
+
+bool cell_young_remark(bool must_end, bool is_helping)
+{
+	uint64_t ns = must_end ? OS_FOREVER : policy_short_pause_ns(running.failed_tries);
+
+	running.found.helps += is_helping;
+	rounds_take_rest(&closed_cards);
+	if (!count(cell_mark_rest(&marking, pause_scan_roots, ns, false))) {
+		running.failed_tries++;
+		return false;
+	}
+	end_marking();
+	return true;
+}
+
+bool cell_young_sweep(void)
+{
+	if (!cell_work_under_lock(cell_sweep_young) || !background_lock_heap())
+		return false;
+	end();
+	background_unlock_heap();
+	workers_prefault();
+	return true;
+}
+
+bool cell_young_is_due(void)
+{
+	if (cards_are_recorded(&closed_cards))
+		return READ_ONCE(young.eden_used) >= READ_ONCE(running.limit);
+	return READ_ONCE(young.eden_used) >= READ_ONCE(young.eden_size) || binding->wants_young() ||
+	       (!cycle_step() && sizing_is_overdue());
+}
+
+void cell_young_raise_limit(void)
+{
+	WRITE_ONCE(running.limit,
+		   max_size(running.limit, young.eden_used + young.eden_size / RAISES_PER_EDEN));
+}
+
+/* The cards that were queued are gone, so the verifier must find all remembered. */
+void cell_young_abandon(void)
+{
+	cell_sweep_young(SIZE_MAX);
+	cell_reopen_nursery();
+	cards_stop(&closed_cards);
+	cards_note_all(&young_cards);
+}

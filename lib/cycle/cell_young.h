@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A young collection of cells. A pause closes the nursery, and collects it as far as its time
+ * allows. The rest goes on beside the program, in the steps that cycle.h has for it.
+ */
+#pragma once
+#include "cycle/cycle.h"
+
+/*
+ * In a pause, while no young collection is running. It may mark for so long, and sweep for as long
+ * again. Returns the step at which the collection must go on, or STEP_NONE.
+ */
+enum step cell_young_begin(uint64_t ns);
+
+/* The steps. The pause returns false if marking has taken too long, unless it `must_end`. */
+bool cell_young_mark(void);
+bool cell_young_remark(bool must_end, bool is_helping);
+bool cell_young_sweep(void);
+
+/* While it marks, the new nursery has a limit of its own. Any thread may ask. */
+bool cell_young_is_due(void);
+/* The program has helped, or cannot: it may allocate a little more. */
+void cell_young_raise_limit(void);
+
+/* For struct algorithm. */
+void cell_young_abandon(void);
+void cell_young_begin_pause(void);
+/* Whether this pause must begin with a young collection, for a running finalizer's sake. */
+bool cell_young_must_revive(void);

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Whether young collections run beside the program. That frees eden's size from the pause, and the
+ * program from waiting. But every written page must then be watched again, also those that a single
+ * pause would leave open, and one thread must keep up with all that allocate.
+ */
+#include "os/os.h"
+#include "policy/parts.h"
+
+#include <string.h>
+
+/* Tracing that takes longer is better done beside the program. */
+#define SHORT_PAUSE_NS (400 * NS_PER_US)
+#define TABLE_WORK_NS (100 * NS_PER_US)
+/* Two nurseries leave twice as many blocks half used, which a heap with less room cannot spare. */
+#define LEAST_ROOM (16 * MIB)
+#define LONGEST_PAUSE_NS (3600 * NS_PER_SECOND)
+
+/* Of the program's time: for one thread's marking, and for the added faults beyond what it saves.
+ */
+#define MOST_WORK_SHARE 0.5
+#define MOST_FAULT_SHARE 0.05
+/* A page that is always written faults once between two collections, and now and then in rounds. */
+#define FAULTS_PER_HOT_PAGE 1.5
+/* A program that allocates more slowly gains nothing from an eden that stays in the cache. */
+#define SLOW_NS_PER_BYTE 1.0
+
+enum { MOST_HELPS = 2, FIRST_RETRY = 2, LAST_RETRY = 256 };
+
+static bool is_set_to(const struct policy *policy, const char *word)
+{
+	return !strcmp(policy->settings->concurrent_young, word);
+}
+
+static bool may_overlap(const struct policy *policy, const struct measurements *now)
+{
+	size_t limit = capacity_hard_limit(policy);
+	bool has_room = left_of(limit, now->old_footprint) >= min_size(limit / 2, LEAST_ROOM);
+
+	return policy->traits.overlaps_young && now->can_overlap && has_room &&
+	       (is_set_to(policy, "auto") ? now->workers > 1 : is_set_to(policy, "always"));
+}
+
+static uint64_t without_measurements(const struct policy *policy, const struct measurements *now)
+{
+	if (!may_overlap(policy, now))
+		return UINT64_MAX;
+	return is_set_to(policy, "always") ? 0 : SHORT_PAUSE_NS;
+}
+
+void overlap_start(struct policy *policy, const struct measurements *now)
+{
+	policy->overlap.last_ns = now->now_ns;
+	policy->sizes.young_pause_ns = without_measurements(policy, now);
+}
+
+/* Returns whether it has fallen behind lately. It is tried again, less often each time. */
+static bool must_wait(struct policy *policy, const struct young_sample *sample)
+{
+	unsigned int *interval = &policy->overlap.retry_interval;
+
+	if (policy->overlap.retry_in)
+		return --policy->overlap.retry_in;
+	if (sample->helps > MOST_HELPS)
+		policy->overlap.retry_in = *interval =
+			clamp_size(2 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
+	else if (always_overlaps(policy))
+		*interval /= 2;
+	return policy->overlap.retry_in;
+}
+
+/* Both shares are estimates for the largest eden, which is what it would get. */
+static void learn(struct policy *policy, const struct measurements *now,
+		  const struct young_sample *sample, double program_ns)
+{
+	double growth =
+		clamp_double((double)policy->sizes.young_room / (double)sample->eden, 1, 64);
+	double repeated = (double)sample->repeated_card_bytes / OS_PAGE_SIZE;
+	double hot_pages = clamp_double((double)sample->busy_cards * growth, 0, repeated);
+	double fault_ns = FAULTS_PER_HOT_PAGE * hot_pages * (double)now->fault_ns;
+
+	/* Less survives in a larger one, but seldom in proportion. */
+	forecast_add(&policy->overlap.work_share,
+		     (double)sample->work_ns / program_ns / (1 + (growth - 1) / 4));
+	forecast_add(&policy->overlap.fault_share,
+		     (fault_ns - (double)sample->tracing_ns) / program_ns / growth);
+}
+
+void overlap_after_young(struct policy *policy, const struct measurements *now,
+			 const struct young_sample *sample, bool was_eden_full)
+{
+	uint64_t period = now->now_ns - policy->overlap.last_ns;
+	uint64_t paused = always_overlaps(policy) ? 0 : min_size(sample->pause_ns, period / 4 * 3);
+	double program_ns = (double)(period - paused + 1);
+
+	policy->overlap.last_ns = now->now_ns;
+	if (!may_overlap(policy, now) || is_set_to(policy, "always")) {
+		WRITE_ONCE(policy->sizes.young_pause_ns, without_measurements(policy, now));
+		policy->overlap.wants_all_room = false;
+		return;
+	}
+	if (!was_eden_full)
+		return;
+	learn(policy, now, sample, program_ns);
+	if (must_wait(policy, sample) || policy->overlap.work_share.mean > MOST_WORK_SHARE ||
+	    policy->overlap.fault_share.mean > MOST_FAULT_SHARE)
+		WRITE_ONCE(policy->sizes.young_pause_ns, UINT64_MAX);
+	else
+		WRITE_ONCE(policy->sizes.young_pause_ns,
+			   sample->tracing_ns > SHORT_PAUSE_NS / 4 * 3 ? 0 : SHORT_PAUSE_NS);
+	policy->overlap.wants_all_room =
+		always_overlaps(policy) && program_ns > SLOW_NS_PER_BYTE * (double)sample->eden;
+}
+
+uint64_t policy_short_pause_ns(unsigned int failed_tries)
+{
+	uint64_t ns = SHORT_PAUSE_NS;
+
+	while (failed_tries-- && ns < LONGEST_PAUSE_NS)
+		ns += ns / 4;
+	return ns;
+}
+
+uint64_t policy_table_work_ns(const struct policy *policy)
+{
+	return is_set_to(policy, "always") ? 0 : TABLE_WORK_NS;
+}
