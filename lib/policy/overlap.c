@@ -13,7 +13,7 @@
 #define SHORT_PAUSE_NS (400 * NS_PER_US)
 #define TABLE_WORK_NS (100 * NS_PER_US)
 /* Two nurseries leave twice as many blocks half used, which a heap with less room cannot spare. */
-#define LEAST_ROOM (16 * MIB)
+#define LEAST_ROOM (4 * MIB)
 #define LONGEST_PAUSE_NS (3600 * NS_PER_SECOND)
 
 /* Of the program's time: for one thread's marking, and for the added faults beyond what it saves.
@@ -34,8 +34,7 @@ static bool is_set_to(const struct policy *policy, const char *word)
 
 static bool may_overlap(const struct policy *policy, const struct measurements *now)
 {
-	size_t limit = capacity_hard_limit(policy);
-	bool has_room = left_of(limit, now->old_footprint) >= min_size(limit / 2, LEAST_ROOM);
+	bool has_room = capacity_hard_limit(policy) >= now->old_footprint + LEAST_ROOM;
 
 	return policy->traits.overlaps_young && now->can_overlap && has_room &&
 	       (is_set_to(policy, "auto") ? now->workers > 1 : is_set_to(policy, "always"));

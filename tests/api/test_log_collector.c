@@ -100,7 +100,8 @@ static void assert_log_agrees_with_sample(const char *collector, pid_t process, 
 	assert_holds(text, ") Metaspace: ");
 	if (strstr(collector, "sticky")) {
 		assert_holds(text, ") Mark Young ");
-		assert_holds(text, ") Sweep Young ");
+		assert_holds(text, strstr(collector, "always") ? ") Concurrent Sweep Young " :
+								 ") Sweep Young ");
 		assert_holds(text, ") Old: ");
 	} else {
 		assert_holds(text, ") Evacuate ");
