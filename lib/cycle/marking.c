@@ -15,8 +15,9 @@
 
 /* For small objects, which cost the most. */
 #define WALK_NS_PER_BYTE 0.15
+#define RECENT_HARVEST_NS (3 * NS_PER_MS)
 
-enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64 };
+enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64, TRIES_WITHOUT_HARVEST = 2 };
 
 static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
@@ -73,6 +74,16 @@ bool step_scan_root_regions(void)
 	return marker_shade_from_survivors(cycle_is_first_slice());
 }
 
+/*
+ * Young pauses that follow each other closely harvest often enough, and re-arming beside the
+ * program interrupts it for each chunk. After tries have failed, they evidently do not.
+ */
+static bool needs_harvest(void)
+{
+	return cards_are_concurrent() && (failed_tries >= TRIES_WITHOUT_HARVEST ||
+					  os_now_ns() - policy.costs.last_ns > RECENT_HARVEST_NS);
+}
+
 /* Rescans what has changed, for as long as that leaves clearly less to the next round. */
 bool step_preclean(void)
 {
@@ -96,7 +107,7 @@ bool step_preclean(void)
 	bool has_traced = weak_cycle_trace();
 
 	preclean.takes_changes = has_traced && !preclean.is_last;
-	if (preclean.takes_changes && cards_are_concurrent())
+	if (preclean.takes_changes && needs_harvest())
 		cycle_request_harvest();
 	return has_traced && preclean.is_last;
 }

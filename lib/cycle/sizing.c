@@ -120,7 +120,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		event_ages(policy.sizes.tenuring_threshold, options.tenuring_threshold,
 			   young.survivor_size / 2, found->bytes_by_age);
 	if (found->promoted)
-		chosen->space->expect_growth(policy.sizes.expected_promotion);
+		chosen->space->expect_growth(policy_growth_to_prepare(&policy, sizing_measure()));
 }
 
 void sizing_after_marking(size_t traced, size_t old_live)

@@ -286,6 +286,21 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 	sizes->tenuring_threshold = choose_tenuring_threshold(policy, sample->bytes_by_age);
 }
 
+/*
+ * A thread that touches fresh memory holds up each pause's flushes of the TLB. So with short pauses
+ * that is got over with: an old generation on its way to heap-min is prepared to double.
+ */
+size_t policy_growth_to_prepare(struct policy *policy, const struct measurements *now)
+{
+	size_t expected = policy->sizes.expected_promotion;
+
+	if (!policy->traits.prefaults_at_start || now->old_regions <= policy->capacity.prepared_at)
+		return expected;
+	policy->capacity.prepared_at = now->old_regions;
+	return max_size(expected, min_size(now->old_regions,
+					   left_of(policy->settings->heap_min, now->used_regions)));
+}
+
 void policy_rebound(struct policy *policy, const struct measurements *now, struct bounds wish)
 {
 	const struct bounds *first = &policy->first_bounds, *last = &policy->bounds;

@@ -8,7 +8,7 @@
 /* A marking takes about a nanosecond for each byte, so these take 4% of a CPU at most. */
 #define PERIOD_NS_PER_BYTE 25
 /* For cards that are full of pointers. */
-#define RESCAN_NS_PER_BYTE 0.2
+#define RESCAN_NS_PER_BYTE 0.3
 #define MOST_PATIENCE_NS (3600 * NS_PER_SECOND)
 
 enum { PUNCTUAL_TRIES = 4 };
@@ -98,7 +98,8 @@ uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns)
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
 			  unsigned int failed_tries)
 {
-	uint64_t budget = policy->pause_budget;
+	/* Another try costs another pause, so a very brief one is no gain. */
+	uint64_t budget = max_size(policy->pause_budget, policy->pause_target / 5 * 2);
 	/* Where the rest of the pause is long anyway, as without a barrier, haste gains little. */
 	uint64_t ns = max_size(left_of(budget, spent_ns), max_size(budget, spent_ns) / 2);
 

@@ -89,6 +89,8 @@ struct policy {
 		struct forecast promoted; /* by each young collection */
 		/* Promoted by copying since the last marking, and between the two before. */
 		size_t copied, copied_last_cycle;
+		size_t prepared_at; /* the old regions when policy_growth_to_prepare last looked far
+				     */
 		size_t old_at_marking, old_at_overdraft;
 		bool is_growing; /* the last cycle found next to no garbage */
 	} capacity;
@@ -147,6 +149,9 @@ void policy_rebound(struct policy *policy, const struct measurements *now, struc
 bool policy_overdraw(struct policy *policy, const struct measurements *now, size_t wanted);
 /* Before memory is claimed: takes back what may no longer be due. */
 void policy_repay(struct policy *policy, size_t old_used);
+
+/* After a young collection: for how many more old bytes the memory should be touched ahead. */
+size_t policy_growth_to_prepare(struct policy *policy, const struct measurements *now);
 
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now);
 /* At each young collection, if traits say EDEN_FOR_LATENCY. `may` is the collector's consent. */
