@@ -143,6 +143,7 @@ struct pgc_barrier {
 	uint32_t *checksums; /* NULL without the audit */
 	size_t audit_warnings;
 	bool spares_scans;
+	bool may_defer, has_deferred; /* see barrier_allow_deferring */
 	bool blind, paused, on_trial;
 	pid_t server; /* the last thread that asked for an awaited page in this round, or 0 */
 	pgc_barrier_counters logged;

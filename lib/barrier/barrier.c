@@ -399,6 +399,11 @@ void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size)
 		go_blind(barrier);
 }
 
+void barrier_allow_deferring(pgc_barrier *barrier, bool allows)
+{
+	barrier->may_defer = allows && barrier->capabilities & PGC_BARRIER_CONCURRENT;
+}
+
 void barrier_spare_scans(pgc_barrier *barrier, bool spares)
 {
 	barrier->spares_scans = spares;

@@ -53,6 +53,13 @@ size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address);
 /* Whether the chunk there is known to be no huge page, so that a fault in it costs only itself. */
 bool barrier_is_split(const pgc_barrier *barrier, uintptr_t address);
 
+/*
+ * While this is allowed, resuming may leave chunks with few written pages open, for the caller to
+ * re-arm by harvesting them. The second spans the first few of those from an address on, or none.
+ */
+void barrier_allow_deferring(pgc_barrier *barrier, bool allows);
+struct range barrier_next_deferred(const pgc_barrier *barrier, uintptr_t from);
+
 /* No object lies there, and the collector may write to it with no mark. Not beside a harvest. */
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end);
 

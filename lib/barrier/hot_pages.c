@@ -21,6 +21,10 @@ enum {
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
 	MAX_STREAK = 4,
+	/* A deferred page is scanned again, and a few chunks take no time to re-arm. */
+	MOST_DEFERRED_PAGES = 32,
+	LEAST_DEFERRED_CHUNKS = 8,
+	DEFERRED_AT_ONCE = 16,
 };
 
 struct hot_chunk {
@@ -32,6 +36,7 @@ struct hot_chunk {
 	uint16_t rest; /* harvests left */
 	bool armed; /* as a whole, since the last harvest: the next report covers one cycle */
 	bool is_split; /* some of its pages have been reported without the others */
+	bool is_deferred; /* the last pause has left it to a harvest to re-arm */
 	bool rearm; /* the decision of this harvest */
 };
 
@@ -214,6 +219,7 @@ static void note_report(pgc_barrier *barrier, struct hot_chunk *chunk, size_t re
 	if (barrier->backend->silent_faults && reported > chunk->open_count)
 		barrier->counters.faults += reported - chunk->open_count;
 	chunk->is_split |= chunk->armed && reported && reported < CHUNK_PAGES;
+	chunk->is_deferred = false;
 	chunk->armed = chunk->rearm;
 	chunk->open_count = chunk->rearm ? 0 : reported;
 }
@@ -256,12 +262,55 @@ static int rearm(pgc_barrier *barrier, struct range within)
 	return 0;
 }
 
-int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
+static bool suits_deferring(const struct hot_chunk *chunk)
+{
+	return chunk->rearm && chunk->is_split && chunk->open_count <= MOST_DEFERRED_PAGES;
+}
+
+static void defer_rearming(pgc_barrier *barrier)
 {
 	struct hot_chunk *chunks = barrier->hot_chunks;
 
-	for_each_chunk(i, barrier, barrier->range)
+	for_each_chunk(i, barrier, barrier->range) {
+		chunks[i].is_deferred = suits_deferring(&chunks[i]);
+		chunks[i].rearm &= !chunks[i].is_deferred;
+	}
+}
+
+struct range barrier_next_deferred(const pgc_barrier *barrier, uintptr_t from)
+{
+	struct range within = range_overlap((struct range){ from, UINTPTR_MAX }, barrier->range);
+	const struct hot_chunk *chunks = barrier->hot_chunks;
+	struct range run = { 0 };
+	size_t count = 0;
+
+	if (!barrier->has_deferred)
+		return run;
+	for_each_chunk(i, barrier, within) {
+		uintptr_t start = barrier->base + i * BARRIER_CHUNK;
+
+		/* One that is open on purpose must stay so. */
+		if (count == DEFERRED_AT_ONCE ||
+		    (count && !chunks[i].is_deferred && !chunks[i].armed))
+			break;
+		if (chunks[i].is_deferred)
+			run = (struct range){ count++ ? run.start : start, start + BARRIER_CHUNK };
+	}
+	return run;
+}
+
+int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
+{
+	struct hot_chunk *chunks = barrier->hot_chunks;
+	size_t suited = 0;
+
+	for_each_chunk(i, barrier, barrier->range) {
 		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
+		suited += suits_deferring(&chunks[i]);
+	}
+	barrier->has_deferred = barrier->may_defer && suited >= LEAST_DEFERRED_CHUNKS;
+	if (barrier->has_deferred)
+		defer_rearming(barrier);
 	return rearm(barrier, barrier->range);
 }
 

@@ -5,6 +5,8 @@
 #include "cycle/moving.h"
 #include "cycle/relocation.h"
 #include "cycle/sizing.h"
+#include "thread/mutator.h"
+#include "trace/refine.h"
 #include "trace/undo.h"
 
 static void select_relocation_set(void)
@@ -41,7 +43,15 @@ static const struct cycle_plan plan = {
 	.steps[STEP_SWEEP_REMAINDER] = { "Concurrent Sweep Remainder", .work = step_sweep },
 };
 
-static void collect_young(struct collection collection)
+/* Re-arming outside a pause interrupts every other thread that is running. */
+static bool defers_rearming(const struct collection *collection)
+{
+	return collection->is_for_allocation && !cycle_step() &&
+	       !(active_mutators && active_mutators->next_active) &&
+	       policy_has_brief_pause(&policy, sizing_measure());
+}
+
+static void collect_young(struct collection collection, bool may_defer)
 {
 	bool may_tenure = collection.is_for_allocation && !collection.wanted;
 
@@ -52,21 +62,29 @@ static void collect_young(struct collection collection)
 		    collection.cause);
 	pause_collect_young(&collection);
 	barrier_spare_scans(heap.barrier, !sizing_outlook().prefers_scans);
+	barrier_allow_deferring(heap.barrier, may_defer);
 	pause_end();
+	barrier_allow_deferring(heap.barrier, false);
 }
 
 static enum scope collect(struct collection collection)
 {
+	uint64_t refining_ns;
+	bool has_kept_up = !refine_end(&refining_ns);
+
+	policy_after_refining(&policy, refining_ns);
 	relocation_make_room();
 	/* A stalled thread asks for a cycle just when the heap looks too full for one. */
 	if (collection.scope != SCOPE_CYCLE && needs_full_collection(&collection))
 		return pause_full(&collection);
-	collect_young(collection);
+	collect_young(collection, has_kept_up && defers_rearming(&collection));
 	if (cycle_is_due(&collection))
 		cycle_begin();
 	else if (cycle_step() && relocation_is_running() &&
 		 policy_needs_cycle(&policy, sizing_measure(), collection.wanted))
 		relocation_cut_short();
+	if (!cycle_step())
+		refine_begin();
 	return collection.scope;
 }
 
@@ -87,7 +105,7 @@ const struct collector z_collector = {
 		.small_object = 256 * KIB,
 		.medium_object = 4 * MIB,
 		.adapts = true,
-		.planned_share = 0.15,
+		.planned_share = 0.08,
 		/* Waking a CPU for less gains nothing, and may take milliseconds under a host. */
 		.worth_sharing_ns = 600 * NS_PER_US,
 		.eden_rule = EDEN_FOR_LATENCY,

@@ -16,6 +16,7 @@
 #include "thread/workers.h"
 #include "thread/world.h"
 #include "trace/binding.h"
+#include "trace/refine.h"
 
 #include <errno.h>
 
@@ -188,6 +189,7 @@ void *allocate(struct request *request)
 		throttle(request->supply, request->starts_old);
 	heap_lock();
 	world_leave_frames(0);
+	refine_step();
 
 	bool claimed = !request->is_refused && claim(request, !binding->allows_collection(false));
 

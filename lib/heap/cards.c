@@ -228,7 +228,7 @@ void cards_share_remembered(void)
 	note_for_others(young_cards.noted_bits);
 }
 
-struct range cards_harvest_part(struct range part, bool rearm)
+static struct range harvest_part(struct range part, bool rearm, uint64_t *for_young)
 {
 	part = barrier_harvest_part(heap.barrier, part, part_report, rearm);
 
@@ -238,12 +238,27 @@ struct range cards_harvest_part(struct range part, bool rearm)
 	     (card = bitmap_next_set(part_report, card, end)) < end;) {
 		size_t word = card / BITS_PER_WORD;
 
-		young_cards.noted_bits[word] |= part_report[word];
+		for_young[word] |= part_report[word];
 		for_each_other_reader(reader)
 			reader->noted_bits[word] |= part_report[word];
 		part_report[word] = 0;
 	}
 	return part;
+}
+
+struct range cards_harvest_part(struct range part, bool rearm)
+{
+	return harvest_part(part, rearm, young_cards.noted_bits);
+}
+
+struct range cards_rearm_next(uintptr_t from)
+{
+	struct range part = barrier_next_deferred(heap.barrier, from);
+
+	if (!range_size(part))
+		return part;
+	harvested_early = true;
+	return harvest_part(part, true, young_cards.queued_bits);
 }
 
 void cards_harvest(void)

@@ -125,6 +125,8 @@ struct range cards_harvest_part(struct range part, bool rearm);
 void cards_end_pause(void);
 /* While threads run. The young collection's cards are queued, and remembered by the next pause. */
 void cards_harvest_early(void);
+/* The same for the next few chunks that the last pause has left open. Returns them, or nothing. */
+struct range cards_rearm_next(uintptr_t from);
 
 /*
  * After a pause's harvest, and for the rest of that pause: spares the collector's stores their

@@ -69,6 +69,7 @@ struct region {
 	bool has_finalizable; /* it has bits in heap.finalizable */
 	bool is_reclaim_candidate; /* large: young collections trace it, and may free it */
 	bool expects_revocation; /* the barrier has been told so */
+	uint8_t brief_unwatches; /* how often its watch was lifted for only a few stores */
 	uint8_t group; /* a candidate's bit in heap.groups, or 0; see concurrent/candidates.h */
 
 	uint32_t relocation; /* its place in the relocation set, from 1; or 0 */

@@ -327,15 +327,24 @@ void regions_expect_few_stores(bool are_few)
 	pool.has_few_stores = are_few;
 }
 
-/* Lifting the watch from small pages, and restoring it, costs as much as dozens of faults. */
-static void spare_faults(const struct region *region)
+/*
+ * Lifting the watch from small pages, and restoring it, costs as much as dozens of faults. A huge
+ * page is worth keeping, but not in pause after pause for a few stores.
+ */
+static void spare_faults(struct region *region)
 {
 	struct range rest = region_range(region);
-	size_t piece =
-		pool.has_few_stores ? min_size(heap.region_size, BARRIER_CHUNK) : heap.region_size;
+	size_t piece = min_size(heap.region_size, BARRIER_CHUNK);
 
+	if (!pool.has_few_stores) {
+		cards_unwatch(rest);
+		return;
+	}
+	if (region->brief_unwatches == UINT8_MAX)
+		return;
+	region->brief_unwatches++;
 	for (; range_size(rest); rest.start += piece)
-		if (!pool.has_few_stores || !barrier_is_split(heap.barrier, rest.start))
+		if (!barrier_is_split(heap.barrier, rest.start))
 			cards_unwatch((struct range){ rest.start, rest.start + piece });
 }
 
@@ -349,7 +358,7 @@ void region_expect_stores(struct region *region)
 	spin_unlock(&pool.lock);
 }
 
-void region_expect_updates(const struct region *region)
+void region_expect_updates(struct region *region)
 {
 	if (region->unwatched_until == heap.collections && region_is_tracked(region) &&
 	    cards_count_noted(&young_cards, region_range(region)))

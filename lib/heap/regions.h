@@ -27,7 +27,7 @@ void region_expect_stores(struct region *region);
  * In such a pause, before its workers start. What the last one copied into the region may point to
  * what stayed young, and updating that slot would split the huge page for good.
  */
-void region_expect_updates(const struct region *region);
+void region_expect_updates(struct region *region);
 /* Tells both whether the collector is likely to write to only a few pages. */
 void regions_expect_few_stores(bool are_few);
 

@@ -31,6 +31,7 @@ struct costs {
 	struct forecast eden_survival, pointer_free_share; /* the second is of promoted bytes */
 	struct forecast ns_per_eden_byte; /* that the program and the pauses take together */
 	struct forecast busy_cards_per_ns;
+	struct forecast refining_ns; /* that the program spends on a pause's work after it */
 	struct forecast ns_per_relocated_page; /* in the pause, or after it if that is worse */
 	double least_fixed_ns; /* what a pause takes besides tracing, on an idle machine */
 	double telling_bytes; /* less work says more about its overhead than about its rate */

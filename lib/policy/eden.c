@@ -36,7 +36,7 @@ enum {
 /* The smallest eden at which the fixed cost of a pause is only so much for each byte. */
 static size_t to_amortize(const struct policy *policy, double ns_per_byte)
 {
-	return policy->costs.least_fixed_ns / ns_per_byte;
+	return (policy->costs.least_fixed_ns + policy->costs.refining_ns.mean) / ns_per_byte;
 }
 
 static double ns_per_eden_byte(const struct costs *costs)
@@ -100,6 +100,20 @@ uint64_t policy_copying_ns(const struct policy *policy, const struct measurement
 	    !has_room_to_tenure(policy, policy_outlook(policy, now).free + young))
 		return 0;
 	return ns;
+}
+
+bool policy_has_brief_pause(const struct policy *policy, const struct measurements *now)
+{
+	double ns = costs_of_young(&policy->costs, now->eden_used, now->survivor_used).total;
+
+	return !policy->eden.tenures_in_place && ns < (double)policy->pause_target / 2 &&
+	       tracing_share(&policy->costs) < BEARABLE_SHARE / 2;
+}
+
+void policy_after_refining(struct policy *policy, uint64_t ns)
+{
+	/* A thread that lost its CPU meanwhile says nothing of the cost. */
+	forecast_add(&policy->costs.refining_ns, min_size(ns, 3 * policy->costs.least_fixed_ns));
 }
 
 /* Decides how the next young pause will work, and returns the eden that suits it. */

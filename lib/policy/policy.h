@@ -163,6 +163,10 @@ bool policy_tenures_in_place(struct policy *policy, bool may);
 uint64_t policy_copying_ns(const struct policy *policy, const struct measurements *now);
 size_t policy_least_copying(const struct policy *policy);
 size_t policy_most_copying(const struct policy *policy);
+/* Whether the program has time to spare, so that extra work is worth a briefer young pause. */
+bool policy_has_brief_pause(const struct policy *policy, const struct measurements *now);
+/* Before each: the time that the program has since spent on what the last one left to it. */
+void policy_after_refining(struct policy *policy, uint64_t ns);
 
 /*
  * A cycle starts in time to end before the old generation reaches its goal. Ask at each young

@@ -3,3 +3,4 @@ $(O)/tests/races/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap
 $(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
 $(O)/tests/races/test_undo: LDLIBS += \
 	-Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying
+$(O)/tests/races/test_refine: LDLIBS += -Wl,--wrap=cards_rearm_next,--wrap=policy_has_brief_pause

@@ -173,7 +173,7 @@ static void eden_settles_where_its_costs_say(void **state)
 		{ "or 90%", "collector=sticky", 0.5, 2000, .eden = 32000000 },
 		{ "its size may be fixed", "collector=sticky,young-size=3m", 0.5, 10,
 		  .eden = 3 * MIB },
-		{ "short pauses keep it small", "collector=z", 0.05, 5, .eden = 2900000 },
+		{ "short pauses keep it small", "collector=z", 0.05, 5, .eden = 1500000 },
 		{ "but not if they are mostly overhead", "collector=z", 0.1, 120, .eden = 1534000 },
 		{ "or tracing takes much of the time", "collector=z", 0.4, 50, .eden = 2330000 },
 		{ "survivors stay in place", "collector=z", 0.9, 10, 16 * MIB / 64 * 63, true },
@@ -325,7 +325,7 @@ static void each_try_at_ending_a_marking_gets_more_time(void **state)
 		unsigned int failed_tries;
 		uint64_t spent_us, rescanned, assist_us, cell_remark_us, remark_us;
 	} rows[] = {
-		{ 0, 2000, 0, 16000, 7000, 16000 },  { 0, 2000, 10000000, 16000, 7000, 18000 },
+		{ 0, 2000, 0, 16000, 7000, 16000 },  { 0, 2000, 10000000, 16000, 7000, 19000 },
 		{ 0, 40000, 0, 5000, 45000, 20000 }, { 3, 2000, 0, 16875, 18875, 16000 },
 		{ 5, 2000, 0, 37969, 39969, 36000 },
 	};
@@ -396,7 +396,7 @@ static void a_relocation_step_fits_its_pause(void **state)
 	(void)state;
 	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
 		/* Pauses then plan for 400 us. */
-		start_with("collector=z,pause-target=2667us", 100 * MIB);
+		start_with("collector=z,pause-target=5ms", 100 * MIB);
 		EXPECT("at first", policy_relocation_pages(&model), 80);
 		policy_after_relocation(&model, row->pages, row->pause_us * NS_PER_US,
 					row->post_pause_us * NS_PER_US);

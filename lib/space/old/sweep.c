@@ -4,6 +4,7 @@
 #include "heap/regions.h"
 #include "space/gaps.h"
 #include "space/old/pool.h"
+#include "thread/background.h"
 #include "thread/workers.h"
 
 #include <string.h>
@@ -24,15 +25,18 @@ static void add_small_hole(const struct region *region, struct range gap, bool i
 	bitmap_set_range(heap.small_holes, granule_of(gap.start), granule_of(gap.end));
 }
 
-void old_sweep(struct region *region)
+/* With `may_yield` it may return false, having listed nothing. */
+static bool sweep(struct region *region, bool may_yield)
 {
 	struct pool *pool = &old_pools[region->holds];
 	size_t least = options.stress ? GRANULE : smallest_hole(region->holds), small_bytes = 0;
 	struct holes found = { 0 };
 
 	if (region->dormant_bytes)
-		return;
+		return true;
 	for_each_gap(gap, region, least) {
+		if (may_yield && background_should_yield())
+			return false;
 		barrier_excuse(heap.barrier, gap.start, gap.end);
 		poison(gap);
 		if (releases_gaps && range_size(gap) >= WIDE_GAP)
@@ -50,6 +54,12 @@ void old_sweep(struct region *region)
 	region->small_hole_bytes = 0;
 	pool_add_small_holes(region, small_bytes, region_cells(region).start);
 	spin_unlock(&pool->lock);
+	return true;
+}
+
+void old_sweep(struct region *region)
+{
+	sweep(region, false);
 }
 
 void old_forget_holes(void)
@@ -110,6 +120,22 @@ void pool_sweep_one(struct pool *pool)
 	spin_lock(&pool->lock);
 }
 
+static void sweep_or_free(struct region *region);
+
+static struct region_walk walk = { .kinds = KIND(REGION_OLD), .visit = sweep_or_free };
+
+/* No pause waits for a whole region, but the second try is seen through, so that sweeps end. */
+static void sweep_or_put_back(struct region *region)
+{
+	static bool has_yielded;
+
+	has_yielded = !sweep(region, !has_yielded);
+	if (has_yielded) {
+		old_sweep_later(region);
+		walk.next = region;
+	}
+}
+
 static void sweep_or_free(struct region *region)
 {
 	if (!claim(region))
@@ -120,7 +146,7 @@ static void sweep_or_free(struct region *region)
 	} else if (!(region->holds & HOLDS_FIXED) && region->live > heap.region_size / 32 * 31) {
 		old_count_as_idle(region, 0); /* compaction may close its few gaps */
 	} else {
-		old_sweep(region);
+		sweep_or_put_back(region);
 	}
 }
 
@@ -133,8 +159,6 @@ void old_free_empty_regions(void)
 
 bool old_sweep_rest(bool restart)
 {
-	static struct region_walk walk = { .kinds = KIND(REGION_OLD), .visit = sweep_or_free };
-
 	if (restart)
 		walk.next = heap.regions;
 	return region_walk_alone(&walk);
