@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* One case: the shadow model, and between its turns keepsakes, forks and short-lived threads. */
-#include "cycle/collector.h"
+/* One case: the shadow model, and between its turns keepsakes, holders, forks and visitors. */
+#include "cycle/cycle.h"
 #include "heap/heap.h"
 #include "soak/soak.h"
 #include "support/child.h"
@@ -42,6 +42,12 @@ static bool try_again(size_t size, void *unused)
 	pgc_run_finalizers();
 	faults_spare_thread(refusals_in_a_row >= MOST_REFUSALS_IN_A_ROW / 2);
 	return ++refusals_in_a_row < MOST_REFUSALS_IN_A_ROW;
+}
+
+void case_end_shortage(void)
+{
+	refusals_in_a_row = 0;
+	faults_spare_thread(false);
 }
 
 /* A sanitizer's, if the soak was built with one. */
@@ -111,6 +117,7 @@ static void fork_and_wait(uint64_t *random)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		shadow_resume(threads, STEPS_AFTER_FORK);
 		keepsakes_check();
+		holders_check();
 		_exit(0);
 	}
 	WRITE_ONCE(tally->forked, child);
@@ -131,14 +138,15 @@ static bool after_turn(uint64_t *random)
 	faults_inject(plan);
 	for (int i = 0; i < KEEPSAKE_STEPS_PER_TURN; i++)
 		keepsakes_step(random);
+	holders_step(random);
 	if (!plan->is_solo && !random_below(random, TURNS_PER_VISITOR))
 		receive_visitor(random);
 	if (plan->turns_per_fork && !random_below(random, plan->turns_per_fork) &&
 	    !READ_ONCE(tally->time_is_up))
 		fork_and_wait(random);
-	refusals_in_a_row = 0;
-	faults_spare_thread(false);
+	case_end_shortage();
 	count_up(COUNT_TURNS, 1);
+	count_up(COUNT_TURNS_BESIDE_YOUNG, cycle_young_step() != STEP_NONE);
 	return !READ_ONCE(tally->time_is_up);
 }
 
@@ -169,12 +177,14 @@ void case_run(const struct plan *chosen)
 		__sanitizer_symbolize_pc((void *)case_run, "%m", (char[256]){ 0 }, 256);
 	start_heap();
 	keepsakes_open(plan);
+	holders_open(plan);
 	shadow_run(&(struct shadow_run){ .after_turn = after_turn,
 					 .seed = plan->seed,
 					 .threads = plan->threads,
 					 .steps = plan->steps,
 					 .turns_per_cycle = plan->turns_per_cycle });
 	keepsakes_check();
+	holders_check();
 	count_collections();
 	_exit(0);
 }

@@ -188,6 +188,8 @@ static void describe(const struct plan *plan)
 
 	printf("Case %" PRIu64 ": %u threads%s, %s\n", plan->seed, plan->threads,
 	       plan->is_unprivileged ? " without privilege" : "", plan->options);
+	printf("  %u idle threads and %u fibers%s, a root range of %zu KiB\n", plan->idle_threads,
+	       plan->fibers, plan->has_deep_stacks ? ", some deep" : "", plan->range_size / KIB);
 	printf("  calls for each failure%s: mmap %u, mremap %u, madvise %u, ioctl %u, malloc %u, threads %u\n",
 	       plan->has_faults_at_start ? ", also in pgc_init" : "", rates[FAULT_MMAP],
 	       rates[FAULT_MREMAP], rates[FAULT_MADVISE], rates[FAULT_IOCTL], rates[FAULT_MALLOC],

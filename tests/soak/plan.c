@@ -97,6 +97,14 @@ static void draw_faults(struct plan *plan, uint64_t *random)
 	plan->calls_per_fault[FAULT_MREMAP] = min_size(plan->calls_per_fault[FAULT_MREMAP], 3);
 }
 
+static void draw_holders(struct plan *plan, uint64_t *random)
+{
+	plan->idle_threads = ONE_OF(unsigned int, random, 0, 0, 1, 3, 10, MOST_IDLE_THREADS);
+	plan->fibers = ONE_OF(unsigned int, random, 0, 0, 0, 2, 20, MOST_FIBERS);
+	plan->range_size = ONE_OF(size_t, random, 0, 0, 64 * KIB, MIB, 8 * MIB);
+	plan->has_deep_stacks = random_below(random, 2);
+}
+
 struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 {
 	struct plan plan = { .seed = seed,
@@ -115,6 +123,14 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 	if (strstr(plan.options, "moving=0"))
 		plan.collector = "sticky";
 	draw_faults(&plan, &random);
+	append(&plan, ",concurrent-young=%s",
+	       ONE_OF(const char *, &random, "always", "always", "always", "auto", "auto",
+		      "never"));
+	draw_holders(&plan, &random);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+	/* They must be told of each switch. */
+	plan.fibers = 0;
+#endif
 #ifdef __SANITIZE_ADDRESS__
 	/* A child inherits ASan's locks, and the red zones on the stacks of the lost threads. */
 	plan.turns_per_fork = 0;
@@ -122,6 +138,7 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 	if (is_solo) {
 		plan.is_solo = true;
 		plan.threads = 1;
+		plan.idle_threads = 0;
 		plan.steps = steps;
 		plan.turns_per_fork = 0;
 		append(&plan, ",finalizer-thread=0");

@@ -16,6 +16,8 @@ enum fault {
 	FAULT_KINDS
 };
 
+enum { MOST_IDLE_THREADS = 40, MOST_FIBERS = 200 };
+
 struct plan {
 	uint64_t seed;
 	const char *collector, *barrier;
@@ -23,6 +25,9 @@ struct plan {
 	unsigned int threads, steps; /* steps of each thread */
 	unsigned int turns_per_cycle, turns_per_fork; /* 0: never */
 	unsigned int chain_length; /* the longest that a keepsake has */
+	unsigned int idle_threads, fibers;
+	size_t range_size; /* 0: no large root ranges */
+	bool has_deep_stacks;
 	unsigned int calls_per_fault[FAULT_KINDS]; /* 0: none */
 	bool is_solo, has_faults_at_start, is_unprivileged, forbids_system_calls;
 };
@@ -31,6 +36,7 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo);
 
 enum count {
 	COUNT_TURNS,
+	COUNT_TURNS_BESIDE_YOUNG,
 	COUNT_YOUNG,
 	COUNT_FULL,
 	COUNT_CYCLES,
@@ -40,6 +46,9 @@ enum count {
 	COUNT_STALLS,
 	COUNT_FORKS,
 	COUNT_VISITORS,
+	COUNT_WAKEUPS,
+	COUNT_FIBER_TURNS,
+	COUNT_ROOT_STORES,
 	COUNT_SYSTEM_CALLS,
 	COUNT_CLEARED,
 	COUNT_TAKEN_BACK,
@@ -66,6 +75,8 @@ static inline void count_up(enum count count, uint64_t amount)
 
 /* Does not return: the process ends with status 0 if all was well. */
 __attribute__((noreturn)) void case_run(const struct plan *plan);
+/* The calling thread has got the memory that it needed. */
+void case_end_shortage(void);
 
 /* From now on the library's calls fail as planned; with NULL, no longer. */
 void faults_inject(const struct plan *plan);
@@ -75,6 +86,11 @@ void faults_spare_thread(bool spared);
 void keepsakes_open(const struct plan *plan);
 void keepsakes_step(uint64_t *random);
 void keepsakes_check(void);
+
+/* Idle threads, parked fibers and large ranges, which hold objects. The check comes last. */
+void holders_open(const struct plan *plan);
+void holders_step(uint64_t *random);
+void holders_check(void);
 
 void summary_add(const struct plan *plan);
 void summary_print(void);

@@ -17,6 +17,7 @@ static unsigned int fewest_threads = UINT32_MAX, most_threads;
 
 static const char *const names[COUNTS] = {
 	[COUNT_TURNS] = "turns of 100 steps",
+	[COUNT_TURNS_BESIDE_YOUNG] = "turns that ended during a young collection",
 	[COUNT_YOUNG] = "young collections",
 	[COUNT_FULL] = "full collections",
 	[COUNT_CYCLES] = "concurrent cycles",
@@ -26,6 +27,9 @@ static const char *const names[COUNTS] = {
 	[COUNT_STALLS] = "allocations that waited for a collection",
 	[COUNT_FORKS] = "forked children",
 	[COUNT_VISITORS] = "short-lived threads",
+	[COUNT_WAKEUPS] = "idle threads woken",
+	[COUNT_FIBER_TURNS] = "fibers resumed",
+	[COUNT_ROOT_STORES] = "stores in their frames, and in large root ranges",
 	[COUNT_SYSTEM_CALLS] = "pointers that the kernel stored",
 	[COUNT_CLEARED] = "references found cleared",
 	[COUNT_TAKEN_BACK] = "objects taken back through a reference",
