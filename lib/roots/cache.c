@@ -5,6 +5,7 @@
 #include "os/array.h"
 #include "os/peek.h"
 #include "os/spinlock.h"
+#include "roots/sift.h"
 #include "roots/words.h"
 #include "thread/stop.h"
 #include "thread/world.h"
@@ -302,10 +303,10 @@ void root_caches_report(struct root_visitor *visitor)
 		if (cache->is_only_replayed)
 			continue;
 		visitor->wants_again = false;
-		if (cache->is_in_place)
-			report_page(cache->entries, visitor);
-		else
+		if (!cache->is_in_place)
 			report(cache->entries, cache->count, visitor);
+		else if (!sift_later((uintptr_t)cache->entries, visitor))
+			report_page(cache->entries, visitor);
 		if (visitor->wants_again) {
 			unlink_cache(cache);
 			link_newest(cache);

@@ -6,6 +6,7 @@
 #include "heap/heap.h"
 #include "roots/cache.h"
 #include "roots/registry.h"
+#include "roots/sift.h"
 #include "roots/words.h"
 
 #define CHUNK_SIZE OS_HUGE_PAGE_SIZE
@@ -208,7 +209,7 @@ static void scan_page(struct chunk *chunk, size_t page, struct root_visitor *vis
 	} else if (visitor->leaves_cached) {
 		root_cache_leave_page(&chunk->caches[page], start);
 		bitmap_set(chunk->cached, page);
-	} else {
+	} else if (!sift_later(start, visitor)) {
 		scan_words((struct range){ start, start + OS_PAGE_SIZE }, visitor);
 	}
 }

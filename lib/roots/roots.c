@@ -12,15 +12,13 @@
 #include "roots/ranges.h"
 #include "roots/registry.h"
 #include "roots/stack_cache.h"
+#include "roots/sift.h"
 #include "roots/stale_slots.h"
 #include "roots/words.h"
 #include "thread/cursors.h"
 #include "thread/stop.h"
 
-/* Two words, as four halves: every machine has vectors that can compare those. */
-typedef int32_t halves __attribute__((vector_size(16)));
-
-enum { BATCH_WORDS = 16, RUN_WORDS = 8 * BATCH_WORDS };
+enum { RUN_WORDS = 8 * BATCH_WORDS };
 
 static struct {
 	enum pgc_root_kind kind;
@@ -69,23 +67,10 @@ reads_any_memory static void scan_plain_words(struct range memory, struct root_v
 {
 	const uintptr_t *word = (const uintptr_t *)align_up(memory.start, sizeof(*word));
 	const uintptr_t *end = (const uintptr_t *)align_down(memory.end, sizeof(*word));
-	/*
-	 * A batch is passed over if each word lies too far above the bounds' start, by the upper
-	 * half of that distance. The bias makes a signed comparison an unsigned one, and no lower
-	 * half is below INT32_MIN.
-	 */
-	const uint64_t bias = (uint64_t)1 << 63, low = visitor->bounds.start + bias;
-	const uint64_t far = align_down(range_size(visitor->bounds), 4 * GIB) + 4 * GIB + bias;
-	const halves limit = (halves)((word_pair){ far, far } | (uint32_t)INT32_MIN);
+	const struct nearness nearness = nearness_to(visitor->bounds);
 
-	for (; end - word >= BATCH_WORDS && far != bias; word += BATCH_WORDS) {
-		halves near = { 0 };
-
-#pragma GCC unroll 8
-		for (int i = 0; i < BATCH_WORDS; i += 2)
-			near |= (halves)((*(const word_pair *)(word + i) & ADDRESS_MASK) - low) <
-				limit;
-		if (likely(!(((word_pair)near)[0] | ((word_pair)near)[1])))
+	for (; end - word >= BATCH_WORDS; word += BATCH_WORDS) {
+		if (likely(!is_batch_near(word, nearness)))
 			continue;
 		/* Pointers mostly come in crowds. */
 		if (visitor->visit_words && end - word >= RUN_WORDS && !stale_slots.count) {
@@ -209,6 +194,7 @@ bool roots_scan(struct root_visitor *visitor)
 	if (!visitor->is_uncached) {
 		stack_caches_end_scan();
 		root_caches_report(visitor);
+		sift_finish(visitor);
 	}
 	/* An owner may be an object, and `source` is a root. */
 	source.owner = 0;

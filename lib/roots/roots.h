@@ -5,6 +5,8 @@
 
 #include "base/base.h"
 
+enum { CACHE_LINE_WORDS = CACHE_LINE / sizeof(uintptr_t) };
+
 /* Every object that overlaps a reported range is alive, and must not move. */
 struct root_visitor {
 	struct range bounds; /* what lies outside need not be reported */
@@ -13,6 +15,8 @@ struct root_visitor {
 	/* May be NULL. Stands for a visit of each word as a plain one, whatever its tag or value.
 	 */
 	void (*visit_words)(struct root_visitor *visitor, const uintptr_t *words, size_t count);
+	/* May be NULL. On any worker: a bit for each line of a page that visit_words must get. */
+	uint64_t (*sift_page)(const uintptr_t *words);
 	bool is_inferring; /* during a visit: no plain word holds the range; see derived.h */
 	bool spares_callers; /* infer only pieces, unless a signal has interrupted the code */
 	bool is_incomplete; /* set by the scan, so that roots_scan returns false */
@@ -23,7 +27,7 @@ struct root_visitor {
 	 * that pause.
 	 */
 	uint64_t since;
-	bool wants_again; /* a visit may set it: the range then counts as changed after this pause
+	bool wants_again; /* `visit` may set it: the range then counts as changed after this pause
 			   */
 	bool leaves_cached; /* the scan leaves out what roots_replay will report; see cache.h */
 	bool is_uncached; /* it reads every source, so that roots_current works too */

@@ -371,19 +371,54 @@ static void visit_root(struct root_visitor *visitor, struct range range)
 		cell_keep(value - 1);
 }
 
-/* Tests the granule at that offset and the next, in one load. */
-reads_any_memory static force_inline bool is_near_unreached(const uint64_t *unreached,
-							    size_t offset)
+/* For crowds of roots, in a form that stays in registers. */
+struct root_filter {
+	size_t base, low, span;
+	const char *unreached;
+};
+
+static force_inline struct root_filter root_filter(void)
+{
+	const struct range wanted = marker.own->wanted;
+
+	return (struct root_filter){ heap.base + 1, left_of(wanted.start - heap.base, 1),
+				     range_size(wanted), (const char *)cell_scan.unreached };
+}
+
+/* Tests the granule of the byte before the word's target, and the next one, in one load. */
+reads_any_memory static force_inline bool may_hold_unreached(struct root_filter filter,
+							     uintptr_t word)
 {
 	typedef uint16_t bit_window __attribute__((aligned(1), may_alias));
-	size_t granule = offset / GRANULE;
+	size_t before = address_of(word) - filter.base, granule = before / GRANULE;
 
-	return *(const bit_window *)((const char *)unreached + granule / 8) >> granule % 8 & 3;
+	return before - filter.low <= filter.span &&
+	       *(const bit_window *)(filter.unreached + granule / 8) >> granule % 8 & 3;
+}
+
+reads_any_memory static uint64_t sift_page(const uintptr_t *words)
+{
+	const struct root_filter filter = root_filter();
+	uint64_t lines = 0;
+
+	for (size_t line = 0; line < BITS_PER_WORD; line++, words += CACHE_LINE_WORDS)
+#pragma GCC unroll 8
+		for (size_t i = 0; i < CACHE_LINE_WORDS; i++)
+			if (unlikely(may_hold_unreached(filter, READ_ONCE(words[i])))) {
+				lines |= bit_mask(line);
+				break;
+			}
+	return lines;
 }
 
 static no_inline void reach_root(struct tracer *tracer, size_t offset)
 {
-	if (is_unreached(tracer, offset - 1) && filled_cell_before(tracer->base + offset))
+	const size_t before = (offset - 1) / GRANULE;
+	bool has_taken = before / BITS_PER_WORD == tracer->gathered_word &&
+			 tracer->gathered & bit_mask(before);
+
+	if (!has_taken && is_unreached(tracer, offset - 1) &&
+	    filled_cell_before(tracer->base + offset))
 		reach_offset(tracer, offset - 1);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
@@ -392,18 +427,17 @@ static no_inline void reach_root(struct tracer *tracer, size_t offset)
 reads_any_memory static void visit_words(struct root_visitor *visitor, const uintptr_t *words,
 					 size_t count)
 {
+	const struct root_filter filter = root_filter();
 	struct tracer tracer = tracer_for(marker.own);
-	const size_t base = tracer.base + 1, low = left_of(tracer.low, 1), span = tracer.span;
-	const uint64_t *unreached = tracer.unreached;
 
 	(void)visitor;
 	tracer.is_plain = tracer.gathers = true;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
-		size_t before = address_of(READ_ONCE(words[i])) - base;
+		uintptr_t word = READ_ONCE(words[i]);
 
-		if (before - low <= span && unlikely(is_near_unreached(unreached, before)))
-			reach_root(&tracer, before + 1);
+		if (unlikely(may_hold_unreached(filter, word)))
+			reach_root(&tracer, address_of(word) - tracer.base);
 	}
 	flush_marks(&tracer);
 }
@@ -437,6 +471,7 @@ struct root_visitor *cell_trace_start(struct cell_trace_mode mode)
 	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
 	marker.visitor.bounds.end = min_size(page_address(limit) + GRANULE, heap_range().end);
 	marker.visitor.visit_words = visit_words;
+	marker.visitor.sift_page = sift_page;
 	return &marker.visitor;
 }
 

@@ -381,3 +381,26 @@ CASE(objects_are_kept_by_their_mark_bits)
 	expect_kept(new_batch(.slots = pushed[0][0]));
 	expect_kept(new_batch(.slots = pushed[1], .allocate = GC_malloc_atomic));
 }
+
+/* Such roots have cards, after a few collections. */
+CASE(large_roots_are_followed_as_they_change)
+{
+	enum { COUNT = 4 * MIB / sizeof(void *) };
+	static void *table[COUNT];
+	void **added = calloc(COUNT, sizeof(void *)), **gap = added + COUNT / 4;
+
+	CHECK(added);
+	GC_add_roots(added, added + COUNT);
+	for (int i = 0; i < 4; i++)
+		GC_gcollect();
+	expect_kept(new_batch(.slots = table + COUNT / 2));
+
+	struct batch *batch = new_batch(.slots = added + COUNT / 2);
+
+	expect_kept(batch);
+	GC_exclude_static_roots(gap, gap + BATCH);
+	expect_dropped(new_batch(.slots = gap));
+	expect_kept(batch);
+	GC_remove_roots(added, added + COUNT);
+	expect_dropped(batch);
+}
