@@ -88,8 +88,11 @@ static void drop_cache(struct chunk *chunk, size_t page)
 	bitmap_clear(chunk->cached, page);
 }
 
+/* The caches of a chunk that is not armed are a replay's, and never out of date. */
 static void disarm(struct chunk *chunk)
 {
+	if (!chunk->is_armed)
+		return;
 	for_each_set_bit(page, chunk->cached, 0, CHUNK_PAGES)
 		drop_cache(chunk, page);
 	chunk->is_armed = false;

@@ -160,6 +160,29 @@ static void busy_pages_rest_and_come_back(void)
 	expect_samples_kept(table, 11);
 }
 
+static no_inline void store_ends(char **table, size_t step)
+{
+	for (size_t slot = 0; slot < SLOTS / 4; slot += step) {
+		table[slot] = (char *)new_number(slot) + 2 * sizeof(uint64_t);
+		table[slot] += (uintptr_t)(slot % 2 * 0xfff8) << 48;
+		new_number(UINT64_MAX);
+	}
+}
+
+/* Dense pages are sifted by the workers, and visited in batches. */
+static void crowds_hold_by_ends_and_with_tags(void)
+{
+	char **table = (char **)new_table();
+
+	for (size_t step = 1; step < 5000; step = 7 * step + 2) {
+		store_ends(table, step);
+		collect(pgc_collect_young);
+		collect(step % 2 ? pgc_collect : pgc_collect_concurrently);
+		for (size_t slot = 0; slot < SLOTS / 4; slot++)
+			CHECK(((uint64_t *)address_of((uintptr_t)table[slot]))[-2] == slot);
+	}
+}
+
 enum { RANGES = 3000, LONG_RANGES = 6 };
 
 /* A slot holds its own number for as long as some range covers it. */
@@ -423,6 +446,17 @@ static void scan_changes(void)
 		.bounds = heap_range(), .visit = find_sample, .since = seen.began_in });
 }
 
+static void a_replay_reads_what_has_no_cards(void)
+{
+	store_samples(seen.table = watched(map(NULL, MAP_SHARED, new_file())), 0);
+	while_stopped(begin_replay);
+	CHECK(!has_cards() || __builtin_popcountll(seen.found) < SAMPLES / 2);
+	seen.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = find_sample };
+	while (!roots_replay(&seen.replay, &seen.visitor))
+		pgc_collect_young();
+	CHECK(seen.found == UINT64_MAX);
+}
+
 static void a_replay_and_the_changes_cover_all(void)
 {
 	enum { CROWD = 100 };
@@ -517,6 +551,9 @@ int main(void)
 		cmocka_unit_test(pinned_pages_are_always_read),
 		WITH(the_program_keeps_its_mappings, OPTIONS),
 		WITH(a_range_lies_in_an_object, OPTIONS),
+		WITH(a_replay_reads_what_has_no_cards, OPTIONS),
+		WITH(crowds_hold_by_ends_and_with_tags, OPTIONS),
+		WITH(crowds_hold_by_ends_and_with_tags, "workers=1"),
 		WITH(a_replay_and_the_changes_cover_all, OPTIONS),
 		cmocka_unit_test(the_verifier_notices_a_dropped_card),
 	};
