@@ -83,7 +83,15 @@ bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint6
 		PHASE(phase, cell_trace());
 		cell_revival_begin(true);
 	}
+	/* A scan knows no deadline, but a replay does. */
+	visitor->leaves_cached = ns != OS_FOREVER && !binding->needs_whole_pauses &&
+				 !roots_revive && !marking->is_replaying &&
+				 roots_have_backlog(marking->since);
 	PHASE("Scan Roots", roots(visitor, only_young));
+	if (visitor->leaves_cached) {
+		roots_replay_begin(&marking->replay, marking->since);
+		marking->is_replaying = true;
+	}
 	if (!binding->needs_whole_pauses || (only_young && !roots_revive))
 		marking->since = roots_epoch();
 	cell_trace_allow(ns);

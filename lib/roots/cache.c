@@ -16,7 +16,7 @@
 #define RANGE ((uintptr_t)1 << 63)
 #define INFERRED ((uintptr_t)1 << 62)
 
-enum { ENTRIES_PER_SLICE = 4096 };
+enum { ENTRIES_PER_SLICE = 4096, BACKLOG_ENTRIES = 16 * ENTRIES_PER_SLICE };
 enum { WORDS_PER_PAGE = OS_PAGE_SIZE / WORD, MAX_COPIED_WORDS = 32 };
 /* Arrays of up to 2 to this power entries are cut from chunks, and reused. */
 enum { MAX_POOLED_ORDER = 12, CHUNK_SIZE = 256 * KIB };
@@ -323,6 +323,18 @@ static void replay_page(const uintptr_t *page, struct root_visitor *visitor)
 	if (os_peek(copy, (uintptr_t)page, sizeof(copy)) == sizeof(copy))
 		report_page(copy, visitor);
 	explicit_bzero(copy, sizeof(copy));
+}
+
+bool roots_have_backlog(uint64_t since)
+{
+	size_t count = 0;
+
+	spin_lock(&ring_lock);
+	for (const struct root_cache *cache = ring.older;
+	     cache->changed_in > since && count < BACKLOG_ENTRIES; cache = cache->older)
+		count += cache->is_in_place ? 0 : cache->count;
+	spin_unlock(&ring_lock);
+	return count >= BACKLOG_ENTRIES;
 }
 
 void roots_replay_begin(struct root_replay *replay, uint64_t since)

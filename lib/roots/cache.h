@@ -71,6 +71,8 @@ struct root_replay {
 	uint64_t since;
 };
 
+/* Before a scan: whether it would take long to report the caches that have changed already. */
+bool roots_have_backlog(uint64_t since);
 /* In the pause, after the scan. The replay is all zero, or has been used before. */
 void roots_replay_begin(struct root_replay *replay, uint64_t since);
 /*
