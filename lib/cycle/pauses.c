@@ -61,7 +61,7 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	running.has_harvested = running.has_rearmed = running.has_verified = running.next_is_alone =
 		false;
 	event_pause_begin(kind, name, cause);
-	event_world_stopped(prescan_and_stop(), &before);
+	event_world_stopped(prescan_and_stop(&running.started_ns), &before);
 	WRITE_ONCE(heap.is_paused, true);
 	references_set_soft_lifetime(sizing_outlook().soft_lifetime_ms);
 	workers_wake(is_alone ? 1 : workers_count(), true);

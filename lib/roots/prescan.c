@@ -4,6 +4,7 @@
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "os/array.h"
+#include "os/peek.h"
 #include "roots/fibers.h"
 #include "roots/hidden/derived.h"
 #include "roots/stack_cache.h"
@@ -28,9 +29,14 @@ static struct range frames_of(const struct mutator *mutator)
 
 	if (fiber)
 		return (struct range){ sp, fiber->memory.end };
-	if (!range_contains(mutator->stack, sp) || range_contains(mutator->inner_stacks, sp))
-		return (struct range){ sp, sp };
-	return (struct range){ sp, max_size(sp, own_stack_end(mutator)) };
+
+	const struct range frames = { sp, max_size(sp, own_stack_end(mutator)) };
+	/* The kernel leaves a gap below the main stack, however far that has grown. */
+	const bool is_own = range_contains(mutator->stack, sp) ||
+			    (mutator->is_main && range_size(frames) && os_is_mapped(frames));
+
+	return is_own && !range_contains(mutator->inner_stacks, sp) ? frames :
+								      (struct range){ sp, sp };
 }
 
 void prescan_own_stack(void)
@@ -71,7 +77,7 @@ static void note_fiber(const struct pgc_stack *stack)
 	note_parked(stack->parked, stack->memory.end);
 }
 
-pid_t prescan_and_stop(void)
+pid_t prescan_and_stop(uint64_t *started_ns)
 {
 	const pid_t last = world_stop();
 
@@ -95,5 +101,6 @@ pid_t prescan_and_stop(void)
 	for (const struct grown_stack *stack = grown.items; grown.count; grown.count--, stack++)
 		stack_cache_fill(&stack->context, (struct range){ stack->context.sp, stack->end });
 	ranges_unlock();
+	*started_ns = os_now_ns();
 	return world_stop();
 }

@@ -12,8 +12,8 @@ enum { MIN_WATCHED = 64 * KIB };
 /* So many frames take longer to scan than the list of mappings does to read. */
 enum { WORTH_A_CHECK = 256 * KIB };
 enum { PAUSES_BETWEEN_TRIES = 256 };
-/* Watched of a main stack, as a multiple of its size, if its limit is not above that. */
-enum { ROOM_TO_GROW = 8 };
+/* The watch of a main stack covers so much of the gap below, or so many times its size. */
+enum { LEAST_ROOM = 128 * MIB, ROOM_TO_GROW = 8 };
 /* The heap may grow by so many times its size before a copy is outdated. */
 enum { HEAP_GROWTH = 4 };
 
@@ -41,10 +41,10 @@ static bool note_mapping(const struct mapping *mapping, void *argument)
  * The whole mapping, which keeps its registration as it grows. If it were split, the kernel would
  * apply the stack's limit to the lower part alone, and glibc would report only the upper.
  */
-static struct range main_stack(const struct mutator *mutator, uintptr_t end)
+static struct range main_stack(uintptr_t end)
 {
 	struct surroundings around = { os_mapped_tail((struct range){ 0, end }), 0 };
-	size_t room = max_size(range_size(mutator->stack), ROOM_TO_GROW * range_size(around.stack));
+	size_t room = max_size(LEAST_ROOM, ROOM_TO_GROW * range_size(around.stack));
 
 	if (!os_each_mapping(note_mapping, &around))
 		return (struct range){ 0 };
@@ -60,7 +60,7 @@ static struct range stack_that_ends_at(uintptr_t end)
 		return fiber->memory;
 	for_each_mutator(mutator)
 		if (own_stack_end(mutator) == end)
-			return mutator->is_main ? main_stack(mutator, end) :
+			return mutator->is_main ? main_stack(end) :
 						  (struct range){ mutator->stack.start, end };
 	return (struct range){ 0 };
 }

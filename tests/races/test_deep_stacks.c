@@ -556,7 +556,7 @@ static void stop_and_count(void *fills)
 {
 	const size_t before = stack_cache_fills();
 
-	prescan_and_stop();
+	prescan_and_stop(&(uint64_t){ 0 });
 	*(size_t *)fills = stack_cache_fills() - before;
 	world_resume();
 }
