@@ -16,7 +16,7 @@
 #define RANGE ((uintptr_t)1 << 63)
 #define INFERRED ((uintptr_t)1 << 62)
 
-enum { ENTRIES_PER_SLICE = 4096, BACKLOG_ENTRIES = 16 * ENTRIES_PER_SLICE };
+enum { MIN_BATCH = 32, ENTRIES_PER_SLICE = 4096, BACKLOG_ENTRIES = 16 * ENTRIES_PER_SLICE };
 enum { WORDS_PER_PAGE = OS_PAGE_SIZE / WORD, MAX_COPIED_WORDS = 32 };
 /* Arrays of up to 2 to this power entries are cut from chunks, and reused. */
 enum { MAX_POOLED_ORDER = 12, CHUNK_SIZE = 256 * KIB };
@@ -145,8 +145,17 @@ void root_cache_renew(struct root_cache *cache)
 static void report(const uintptr_t *entry, size_t count, struct root_visitor *visitor)
 {
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
+	const uintptr_t *end = entry + count;
 
-	for (const uintptr_t *end = entry + count; entry < end; entry++) {
+	/* A scan of frames begins with their plain words. */
+	if (visitor->visit_words && count >= MIN_BATCH) {
+		const uintptr_t *first = entry;
+
+		while (entry < end && !(*entry & RANGE))
+			entry++;
+		visitor->visit_words(visitor, first, entry - first);
+	}
+	for (; entry < end; entry++) {
 		if (*entry - low <= size) {
 			visitor->visit(visitor, (struct range){ *entry - 1, *entry + 1 });
 		} else if (unlikely(*entry & RANGE)) {

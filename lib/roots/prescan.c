@@ -84,8 +84,7 @@ pid_t prescan_and_stop(uint64_t *started_ns)
 	if (!page_watch_is_possible(heap.barrier))
 		return last;
 	KEEP_ERRNO;
-	for_each_active_mutator(mutator)
-	{
+	for_each_active_mutator(mutator) {
 		if (mutator->parked)
 			note_parked(mutator->parked, own_stack_end(mutator));
 		if (mutator != &this_mutator)
