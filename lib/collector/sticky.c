@@ -13,8 +13,8 @@
 
 /* The heap is at its limit, where ending the cycle costs less than a full collection. */
 static bool must_end_cycle;
-/* For a young collection's last pause, when it does not come by the plan. */
-static bool must_end_young, is_helping_young;
+/* The caller of the running pause cannot go on before the young collection has ended. */
+static bool must_end_young;
 
 /* For which a pause may whiten or sweep. */
 static uint64_t time_for_tables(void)
@@ -36,7 +36,7 @@ static void remark(void)
 
 static void remark_young(void)
 {
-	if (!cell_young_remark(must_end_young, is_helping_young))
+	if (!cell_young_remark(must_end_young))
 		cycle_continue_at(STEP_YOUNG_MARK);
 }
 
@@ -89,7 +89,7 @@ static void start_cycle(const struct collection *collection)
 	go_on_young_at(young_step);
 }
 
-/* No thread is ever put to sleep: one that outruns the marker helps it, in its young pauses. */
+/* No thread is ever put to sleep: one that outruns the marker helps it, in long young pauses. */
 static void collect_young(const struct collection *collection)
 {
 	uint64_t ns = time_for_young(collection);
@@ -125,15 +125,23 @@ static void end_cycle_now(void)
 /* The program has outrun the running young collection. Returns whether that has ended. */
 static bool help_young(const struct collection *collection)
 {
-	must_end_young = !collection->may_overlap;
-	if (cycle_young_step() != STEP_YOUNG_SWEEP && (must_end_young || !cycle_is_held())) {
-		is_helping_young = true;
+	uint64_t began = os_now_ns();
+
+	if (!collection->may_overlap && cycle_young_step() != STEP_YOUNG_SWEEP) {
+		must_end_young = true;
 		cycle_skip_to(STEP_YOUNG_REMARK);
 		cycle_run_pause();
+		must_end_young = false;
 	}
-	must_end_young = is_helping_young = false;
+	if (cycle_young_step() == STEP_YOUNG_MARK && !cycle_is_held())
+		cycle_help(POLICY_HELP_NS);
+
+	uint64_t helped_ns = os_now_ns() - began;
+
+	if (cycle_young_step() == STEP_YOUNG_REMARK && !cycle_is_held())
+		cycle_run_pause();
 	if (cycle_young_step() != STEP_YOUNG_SWEEP) {
-		cell_young_raise_limit();
+		cell_young_raise_limit(helped_ns);
 		return false;
 	}
 	if (collection->may_overlap && collection->is_for_allocation && !cell_young_is_due())

@@ -49,7 +49,7 @@ static bool harvest(struct rounds *rounds)
 static bool is_last(const struct rounds *rounds, uint64_t ns)
 {
 	return ns <= SHORT_ROUND_NS || rounds->count == MOST_ROUNDS ||
-	       (ns > rounds->last_ns / 5 * 4 && ns < rounds->last_ns / 2 * 3);
+	       (rounds->count > 1 && ns > rounds->last_ns / 5 * 4 && ns < rounds->last_ns / 2 * 3);
 }
 
 bool rounds_run(struct rounds *rounds)
@@ -75,7 +75,7 @@ bool rounds_run(struct rounds *rounds)
 	}
 	event_note("gc,marking", "Rescanned cards in %u rounds, the last of %.3fms", rounds->count,
 		   (double)rounds->last_ns / NS_PER_MS);
-	rounds->count = rounds->last_ns = 0;
+	rounds->count = 0;
 	return true;
 }
 

@@ -23,7 +23,8 @@ struct rounds {
 	unsigned int count;
 	size_t harvested, part_size; /* the first is an offset in the heap */
 	bool is_tracing;
-	uint64_t began_ns, last_ns;
+	uint64_t began_ns;
+	uint64_t last_ns; /* that the last round took: the pause will have about as much to do */
 };
 
 /* One slice. Returns whether it is time for the pause; a later call then starts anew. */

@@ -15,7 +15,7 @@
 #include "weak/finalizer_calls.h"
 #include "weak/weak.h"
 
-enum { MAX_SPARING_PAUSES = 16, RAISES_PER_EDEN = 8 };
+enum { MAX_SPARING_PAUSES = 16 };
 
 static bool roots_revive; /* in the running pause */
 static struct cell_marking marking;
@@ -26,7 +26,8 @@ static struct {
 	size_t limit; /* for the new nursery */
 	uint64_t since; /* the roots of this pause held only cells that it closed, or old ones */
 	uint64_t fixed_ns; /* what one pause takes besides tracing */
-	unsigned int failed_tries;
+	uint64_t faults_before; /* it went on beside the program */
+	unsigned int failed_tries, helps;
 } running;
 
 /*
@@ -54,15 +55,23 @@ bool cell_young_must_revive(void)
 	return roots_revive;
 }
 
+static uint64_t faults_so_far(void)
+{
+	return pgc_barrier_read_counters(heap.barrier).faults;
+}
+
 /* Only the first scan of the cards tells what a single pause would have found. */
 static bool count(bool is_complete)
 {
 	struct trace_counts counts = cell_trace_counts();
 
 	if (!marking.mode.counts_repeats)
-		counts = (struct trace_counts){ .work_ns = counts.work_ns };
+		counts = (struct trace_counts){ 0 };
 	else if (!heap.is_paused)
 		counts.elapsed_ns = counts.work_ns / workers_count();
+	/* The first harvest has shown the faults of all the time before. */
+	if (marking.mode.counts_repeats)
+		running.faults_before = faults_so_far();
 	trace_counts_add(&running.found.counts, &counts);
 	running.found.counts.elapsed_ns += counts.elapsed_ns;
 	marking.mode.counts_repeats &= !is_complete;
@@ -137,16 +146,21 @@ bool cell_young_mark(void)
 	return rounds_run(&running.rounds);
 }
 
-bool cell_young_remark(bool must_end, bool is_helping)
+bool cell_young_remark(bool must_end)
 {
-	uint64_t ns = must_end ? OS_FOREVER : policy_short_pause_ns(running.failed_tries);
+	uint64_t ns = must_end ? OS_FOREVER :
+				 policy_short_pause_ns(&policy, running.rounds.last_ns,
+						       running.failed_tries);
 
-	running.found.helps += is_helping;
 	rounds_take_rest(&closed_cards);
-	if (!count(cell_mark_rest(&marking, pause_scan_roots, ns, false))) {
-		running.failed_tries++;
+
+	bool is_complete = count(cell_mark_rest(&marking, pause_scan_roots, ns, false));
+
+	running.found.burden_ns += pause_length();
+	running.failed_tries += !is_complete;
+	if (!is_complete)
 		return false;
-	}
+	running.found.faults = faults_so_far() - running.faults_before;
 	end_marking();
 	return true;
 }
@@ -169,10 +183,12 @@ bool cell_young_is_due(void)
 	       (!cycle_step() && sizing_is_overdue());
 }
 
-void cell_young_raise_limit(void)
+void cell_young_raise_limit(uint64_t helped_ns)
 {
+	running.found.burden_ns += helped_ns;
 	WRITE_ONCE(running.limit,
-		   max_size(running.limit, young.eden_used + young.eden_size / RAISES_PER_EDEN));
+		   max_size(running.limit,
+			    young.eden_used + policy_bytes_per_help(&policy, running.helps++)));
 }
 
 /* The cards that were queued are gone, so the verifier must find all remembered. */

@@ -14,13 +14,13 @@ enum step cell_young_begin(uint64_t ns);
 
 /* The steps. The pause returns false if marking has taken too long, unless it `must_end`. */
 bool cell_young_mark(void);
-bool cell_young_remark(bool must_end, bool is_helping);
+bool cell_young_remark(bool must_end);
 bool cell_young_sweep(void);
 
 /* While it marks, the new nursery has a limit of its own. Any thread may ask. */
 bool cell_young_is_due(void);
-/* The program has helped, or cannot: it may allocate a little more. */
-void cell_young_raise_limit(void);
+/* The program has helped for so long: it may allocate a little more, and less each time. */
+void cell_young_raise_limit(uint64_t helped_ns);
 
 /* For struct algorithm. */
 void cell_young_abandon(void);

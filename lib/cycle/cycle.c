@@ -154,7 +154,7 @@ static unsigned int concurrent_workers(void)
 	return clamp_size(count, 1, workers_count());
 }
 
-static void run_slice(void)
+static void run_slice(unsigned int workers)
 {
 	struct progress *progress = current();
 
@@ -164,7 +164,7 @@ static void run_slice(void)
 		if (progress == &cycle)
 			event_concurrent_begin(planned(cycle.step)->name);
 	}
-	workers_wake(concurrent_workers(), false);
+	workers_wake(workers, false);
 
 	bool is_done = planned(progress->step)->work();
 
@@ -176,7 +176,16 @@ static void run_slice(void)
 void cycle_hurry_step(void)
 {
 	for (enum step step = current_step(); current_step() == step;)
-		run_slice();
+		run_slice(concurrent_workers());
+}
+
+void cycle_help(uint64_t ns)
+{
+	event_slowdown_begin();
+	background_allow(ns);
+	run_slice(workers_count());
+	background_allow(OS_FOREVER);
+	event_slowdown_end();
 }
 
 void cycle_skip_to(enum step step)
@@ -237,7 +246,7 @@ static void run_slices(struct service *service)
 		step = ready_step();
 		more = step->work && (!service || current()->began_ns || is_timely(step));
 		if (more && !awaits_harvest())
-			run_slice();
+			run_slice(concurrent_workers());
 
 		bool must_harvest = more && awaits_harvest();
 

@@ -73,6 +73,8 @@ void cycle_begin_young(void);
 
 /* Does the rest of the current step, which must need no harvest, without yielding. */
 void cycle_hurry_step(void);
+/* The same for so long at most, with all workers. The program goes on, but for this thread. */
+void cycle_help(uint64_t ns);
 /* Ends a step whose work a pause has finished. */
 void cycle_end_step(void);
 /* The same, and this one follows it. */

@@ -20,13 +20,14 @@ static struct {
 	unsigned int count; /* of the rounds that take what young pauses have harvested */
 	uint32_t began_at; /* a value of heap.collections */
 	struct rounds rounds; /* those that harvest */
+	unsigned int failed_tries; /* of a pause that followed them */
 } preclean;
 
 bool cell_work_for(bool (*step)(size_t pages), uint64_t ns)
 {
 	if (ns == OS_FOREVER)
 		return step(SIZE_MAX);
-	for (uint64_t end = os_now_ns() + ns; os_now_ns() < end;)
+	for (uint64_t began = os_now_ns(), spent = 0; spent < ns; spent = os_now_ns() - began)
 		if (step(STEPS_PER_CHECK * SWEEP_STEP_PAGES))
 			return true;
 	return false;
@@ -148,8 +149,11 @@ enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns)
 		rounds_take_rest(&cycle_cards);
 	}
 
-	uint64_t marking_ns =
-		must_end ? OS_FOREVER : policy_cell_remark_ns(&policy, pause_length());
+	uint64_t marking_ns = must_end ? OS_FOREVER :
+			      marking.mode.skips_young ?
+					 policy_cell_remark_ns(&policy, pause_length()) :
+					 policy_short_pause_ns(&policy, preclean.rounds.last_ns,
+							       preclean.failed_tries++);
 
 	PHASE("Finalize Marking",
 	      is_done = cell_mark_rest(&marking, pause_scan_roots, marking_ns, false));

@@ -108,7 +108,8 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.pause_ns = pause_ns,
 		.tracing_ns = found->counts.elapsed_ns,
 		.work_ns = found->counts.work_ns,
-		.helps = found->helps,
+		.burden_ns = found->burden_ns,
+		.faults = found->faults,
 		.rearming_ns = rearming_ns,
 		.card_share =
 			(double)found->counts.card_work_ns / (double)(found->counts.work_ns + 1),

@@ -77,7 +77,7 @@ static void adapt_eden(struct policy *policy, const struct measurements *now,
 		(pause_ns + later_ns) / (double)(now->now_ns - policy->adaptive.last_young_ns);
 
 	forecast_add(young_share, share);
-	if (policy->overlap.wants_all_room)
+	if (always_overlaps(policy))
 		policy->adaptive.eden_wanted = SIZE_MAX;
 	else if (young_share->mean > GROWING_SHARE)
 		policy->adaptive.eden_wanted = max_size(2 * policy->sizes.eden_size, CACHED_EDEN);

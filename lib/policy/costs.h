@@ -19,7 +19,8 @@ struct young_sample {
 	size_t card_bytes, repeated_card_bytes, busy_cards;
 	uint64_t pause_ns, tracing_ns; /* so far, and the part of that which workers shared */
 	uint64_t work_ns; /* of tracing, for all workers together */
-	unsigned int helps; /* pauses in which the program had to help it beside the program */
+	/* While it went on beside the program: further pauses and stalls, and write faults. */
+	uint64_t burden_ns, faults;
 	uint64_t rearming_ns; /* that the pause is expected to take after that */
 	double card_share; /* of the tracing */
 };

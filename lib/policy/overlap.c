@@ -18,14 +18,14 @@
 
 /* Of the program's time: for one thread's marking, and for the added faults beyond what it saves.
  */
-#define MOST_WORK_SHARE 0.5
+#define MOST_WORK_SHARE 0.7
 #define MOST_FAULT_SHARE 0.05
 /* A page that is always written faults once between two collections, and now and then in rounds. */
 #define FAULTS_PER_HOT_PAGE 1.5
-/* A program that allocates more slowly gains nothing from an eden that stays in the cache. */
-#define SLOW_NS_PER_BYTE 1.0
+/* New objects must be scanned several times as fast as the program makes them. */
+#define LEAST_NS_PER_BYTE 0.4
 
-enum { MOST_HELPS = 2, FIRST_RETRY = 2, LAST_RETRY = 256 };
+enum { FIRST_RETRY = 8, LAST_RETRY = 512 };
 
 static bool is_set_to(const struct policy *policy, const char *word)
 {
@@ -53,17 +53,21 @@ void overlap_start(struct policy *policy, const struct measurements *now)
 	policy->sizes.young_pause_ns = without_measurements(policy, now);
 }
 
-/* Returns whether it has fallen behind lately. It is tried again, less often each time. */
-static bool must_wait(struct policy *policy, const struct young_sample *sample)
+/* Returns whether it has cost too much lately. It is tried again, less often each time. */
+static bool must_wait(struct policy *policy, const struct measurements *now,
+		      const struct young_sample *sample, double program_ns)
 {
 	unsigned int *interval = &policy->overlap.retry_interval;
+	double burden_ns = (double)(sample->burden_ns + sample->faults * now->fault_ns);
 
 	if (policy->overlap.retry_in)
 		return --policy->overlap.retry_in;
-	if (sample->helps > MOST_HELPS)
+	if (!always_overlaps(policy))
+		return false;
+	if (burden_ns > (double)sample->tracing_ns + MOST_FAULT_SHARE * program_ns)
 		policy->overlap.retry_in = *interval =
-			clamp_size(2 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
-	else if (always_overlaps(policy))
+			clamp_size(4 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
+	else
 		*interval /= 2;
 	return policy->overlap.retry_in;
 }
@@ -95,32 +99,44 @@ void overlap_after_young(struct policy *policy, const struct measurements *now,
 	policy->overlap.last_ns = now->now_ns;
 	if (!may_overlap(policy, now) || is_set_to(policy, "always")) {
 		WRITE_ONCE(policy->sizes.young_pause_ns, without_measurements(policy, now));
-		policy->overlap.wants_all_room = false;
 		return;
 	}
 	if (!was_eden_full)
 		return;
 	learn(policy, now, sample, program_ns);
-	if (must_wait(policy, sample) || policy->overlap.work_share.mean > MOST_WORK_SHARE ||
+	if (must_wait(policy, now, sample, program_ns) ||
+	    program_ns < LEAST_NS_PER_BYTE * (double)sample->eden ||
+	    policy->overlap.work_share.mean > MOST_WORK_SHARE ||
 	    policy->overlap.fault_share.mean > MOST_FAULT_SHARE)
 		WRITE_ONCE(policy->sizes.young_pause_ns, UINT64_MAX);
 	else
 		WRITE_ONCE(policy->sizes.young_pause_ns,
 			   sample->tracing_ns > SHORT_PAUSE_NS / 4 * 3 ? 0 : SHORT_PAUSE_NS);
-	policy->overlap.wants_all_room =
-		always_overlaps(policy) && program_ns > SLOW_NS_PER_BYTE * (double)sample->eden;
 }
 
-uint64_t policy_short_pause_ns(unsigned int failed_tries)
+uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
+			       unsigned int failed_tries)
 {
-	uint64_t ns = SHORT_PAUSE_NS;
+	/* No other try would find fewer cards than the rounds have come to. */
+	uint64_t ns =
+		max_size(SHORT_PAUSE_NS, min_size(round_ns / 4 * 5, policy->pause_target / 4));
 
 	while (failed_tries-- && ns < LONGEST_PAUSE_NS)
 		ns += ns / 4;
 	return ns;
 }
 
+/* All together they come to little more than half of eden. */
+size_t policy_bytes_per_help(const struct policy *policy, unsigned int earlier_helps)
+{
+	size_t bytes = policy->sizes.eden_size / 16;
+
+	while (earlier_helps-- && bytes >= OS_PAGE_SIZE)
+		bytes -= bytes / 8;
+	return bytes + 1;
+}
+
 uint64_t policy_table_work_ns(const struct policy *policy)
 {
-	return is_set_to(policy, "always") ? 0 : TABLE_WORK_NS;
+	return is_set_to(policy, "always") && always_overlaps(policy) ? 0 : TABLE_WORK_NS;
 }

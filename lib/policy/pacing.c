@@ -69,7 +69,6 @@ void policy_cycle_begins(struct policy *policy, const struct measurements *now)
 {
 	policy->pacing.marking_began_ns = now->now_ns;
 	policy->pacing.patience_ns = policy->pause_target / 4;
-	policy->pacing.remarks = 0;
 	policy->pacing.sampled_ns = 0;
 	policy->capacity.old_at_marking = now->old_used;
 }
@@ -90,9 +89,7 @@ uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns)
 /* After a young collection, its roots and cards are scanned again, however long one waits. */
 uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns)
 {
-	if (policy->sizes.young_pause_ns == UINT64_MAX)
-		return take_patience(policy) + spent_ns;
-	return policy_short_pause_ns(policy->pacing.remarks++);
+	return take_patience(policy) + spent_ns;
 }
 
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,

@@ -102,7 +102,6 @@ struct policy {
 	struct {
 		struct forecast work_share, fault_share;
 		unsigned int retry_in, retry_interval; /* young collections until the next try */
-		bool wants_all_room; /* for eden */
 		uint64_t last_ns;
 	} overlap;
 	struct {
@@ -118,7 +117,6 @@ struct policy {
 		struct forecast bytes_per_ns; /* by which the old generation grows */
 		struct forecast marking_ns;
 		uint64_t marking_began_ns, patience_ns;
-		unsigned int remarks; /* short ones, in this cycle */
 		uint64_t measured_ns; /* when the live data last was */
 		uint64_t sampled_ns; /* 0 if memory has been freed since */
 		size_t footprint; /* as of then */
@@ -185,8 +183,12 @@ uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns);
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
 			  unsigned int failed_tries);
 
-/* The same for the last pause of a young collection that has run beside the program. */
-uint64_t policy_short_pause_ns(unsigned int failed_tries);
+/* The same for a pause that follows rounds of cards, the last of which took `round_ns`. */
+uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
+			       unsigned int failed_tries);
+/* A thread that outruns a young collection helps for so long, and may then allocate so much. */
+#define POLICY_HELP_NS (400 * NS_PER_US)
+size_t policy_bytes_per_help(const struct policy *policy, unsigned int earlier_helps);
 /* For which a pause may whiten or sweep, before that goes on beside the program. */
 uint64_t policy_table_work_ns(const struct policy *policy);
 

@@ -15,12 +15,13 @@ static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t slice = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static bool is_excluded; /* under `slice` */
 
+static bool has_heap_lock;
 static int wakers_cpu = -1;
 
 void background_enter(void)
 {
 	/* The slice would end at once, again and again, while the thread that asks has no CPU. */
-	for (unsigned int steps = 0; background_should_yield();)
+	for (unsigned int steps = 0; READ_ONCE(background_request.yield);)
 		os_spin(&steps);
 	pthread_mutex_lock(&turnstile);
 	pthread_mutex_lock(&slice);
@@ -58,6 +59,7 @@ bool background_lock_heap(void)
 			return false;
 		os_spin(&steps);
 	}
+	WRITE_ONCE(has_heap_lock, !is_excluded);
 	return true;
 }
 
@@ -65,6 +67,17 @@ void background_unlock_heap(void)
 {
 	if (!is_excluded)
 		heap_unlock();
+	WRITE_ONCE(has_heap_lock, false);
+}
+
+bool background_has_heap_lock(void)
+{
+	return READ_ONCE(has_heap_lock);
+}
+
+void background_allow(uint64_t ns)
+{
+	WRITE_ONCE(background_request.deadline, ns == OS_FOREVER ? 0 : os_now_ns() + ns);
 }
 
 void background_exclude(void)

@@ -4,6 +4,7 @@
  * slice soon after it is asked to, with all of its state in memory.
  */
 #pragma once
+#include "os/os.h"
 #include "thread/service.h"
 
 /* Around a slice. The caller holds no lock, and waits for none but spinlocks in between. */
@@ -15,12 +16,15 @@ void background_note_waker(void);
 
 extern struct background_request {
 	bool yield;
+	uint64_t deadline; /* if set, of a slice that a thread of the program runs */
 } cache_aligned background_request;
 
 /* Always false in a pause. */
 static inline bool background_should_yield(void)
 {
-	return READ_ONCE(background_request.yield);
+	uint64_t deadline = READ_ONCE(background_request.deadline);
+
+	return READ_ONCE(background_request.yield) || (deadline && os_now_ns() >= deadline);
 }
 
 /*
@@ -33,6 +37,10 @@ void background_unlock_heap(void);
 /* Under the heap lock: ends the running slice, and allows none until background_admit. */
 void background_exclude(void);
 void background_admit(void);
+/* In between: slices of the caller's own must yield after so long, or with OS_FOREVER never. */
+void background_allow(uint64_t ns);
+/* Whether a slice has the heap lock, which it will soon give back. A hint. */
+bool background_has_heap_lock(void);
 
 /*
  * Work that a pause leaves to a thread of the library, and that the program may be waiting for. It

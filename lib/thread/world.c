@@ -7,6 +7,7 @@
 #include "os/rebind.h"
 #include "os/signals.h"
 #include "os/tls.h"
+#include "thread/background.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 #include "thread/waits.h"
@@ -14,6 +15,7 @@
 #include <ucontext.h>
 
 #define COURTESY_NS NS_PER_MS
+#define SLICE_PATIENCE_NS (100 * NS_PER_US)
 #define HEAP_LOCK_PATIENCE_NS (10 * NS_PER_MS)
 
 static pthread_mutex_t heap_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
@@ -26,6 +28,16 @@ static __thread unsigned int ranges_depth;
 __attribute__((used)) static void *const interposers[] = { pthread_create, sigaction, vfork,
 							   swapcontext };
 
+/* A slice holds it for less time than a sleeping thread takes to wake. */
+static bool outwait_slice(void)
+{
+	for (uint64_t end = os_now_ns() + SLICE_PATIENCE_NS;
+	     background_has_heap_lock() && os_now_ns() < end;)
+		if (pthread_mutex_trylock(&heap_mutex) == 0)
+			return true;
+	return false;
+}
+
 static bool await_heap_lock(uint64_t deadline)
 {
 	struct timespec until = { deadline / NS_PER_SECOND, deadline % NS_PER_SECOND };
@@ -33,9 +45,10 @@ static bool await_heap_lock(uint64_t deadline)
 	__atomic_add_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
 	stop_if_asked();
 
-	int error = deadline == OS_FOREVER ?
-			    pthread_mutex_lock(&heap_mutex) :
-			    pthread_mutex_clocklock(&heap_mutex, CLOCK_MONOTONIC, &until);
+	int error = outwait_slice() ? 0 :
+		    deadline == OS_FOREVER ?
+				      pthread_mutex_lock(&heap_mutex) :
+				      pthread_mutex_clocklock(&heap_mutex, CLOCK_MONOTONIC, &until);
 
 	__atomic_sub_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
 	return !error;
