@@ -185,8 +185,9 @@ int pgc_stack_park(pgc_stack *stack, void (*switch_away)(void *argument), void *
 			    stack ? "that stack" : "the thread's own stack");
 
 	/* Another thread may resume a fiber, so no thread-local is used after the switch. */
-	const struct parking parking __attribute__((
-		cleanup(unpark))) = { stack, stack ? &stack->parked : &this_mutator.parked };
+	const struct parking parking
+		__attribute__((cleanup(unpark), unused)) = { stack, stack ? &stack->parked :
+									    &this_mutator.parked };
 
 	context_capture(&context);
 	if (stack) {

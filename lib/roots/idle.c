@@ -208,9 +208,8 @@ static void watch_and_scan(void *item, void *recorder)
 	tap.recorder->is_incomplete |= tap.visitor.is_incomplete;
 }
 
-/* After a failure the cache may be filled. It serves this scan, and the owner drops it in the next.
- */
-static bool record(struct idle_source *source, struct root_visitor *visitor)
+/* A record that fails may leave the cache filled: that serves this scan, and the next drops it. */
+static enum stillness record(struct idle_source *source, struct root_visitor *visitor)
 {
 	const uint64_t lookaheads = lookahead_count();
 
@@ -229,14 +228,18 @@ static bool record(struct idle_source *source, struct root_visitor *visitor)
 	is_good &= !recording.has_failed && source->span_count;
 	recording.source = NULL;
 
+	enum stillness outcome = is_good ? IS_SETTLED : CANNOT_SETTLE;
+
 	/* The kernel may have written between the copy and the scan. */
-	for (size_t i = source->first_span; is_good && i < spans.count; i++)
-		is_good = is_unchanged(&spans.items[i]);
-	if (!is_good)
+	for (size_t i = source->first_span; outcome == IS_SETTLED && i < spans.count; i++)
+		if (!is_unchanged(&spans.items[i]))
+			outcome = HAS_RUN;
+	source->is_restless = outcome != IS_SETTLED;
+	if (outcome == IS_SETTLED)
+		settled_sources++;
+	else
 		forget_spans(source);
-	source->is_restless = !is_good;
-	settled_sources += is_good;
-	return is_good;
+	return outcome;
 }
 
 void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum stillness *stillness,
@@ -252,7 +255,7 @@ void idle_scan(const struct idle_kind *kind, struct idle_source *source, enum st
 
 	/* A sanitizer keeps variables in frames of its own. */
 	if (is_due && !sanitizer_checks_addresses() && kind->may_settle(source)) {
-		*stillness = record(source, visitor) ? IS_SETTLED : CANNOT_SETTLE;
+		*stillness = record(source, visitor);
 		return;
 	}
 	if (*stillness == HAS_RUN)

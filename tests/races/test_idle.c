@@ -201,6 +201,7 @@ static void *make_wait(void *number)
 	intptr_t left = (intptr_t)number;
 
 	announce();
+	/* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions): one wait is the point */
 	WAITS(MAKE_WAIT)
 	CHECK(is_running());
 	check_chain(chain, 7);
@@ -283,6 +284,7 @@ static void *await_condition(void *unused)
 static void on_signal(int number)
 {
 	(void)number;
+	/* NOLINTNEXTLINE(bugprone-signal-handler): a failure ends the process */
 	CHECK(is_running());
 	advance(NULL);
 }
@@ -339,7 +341,7 @@ static void *offer_place(void *which)
 
 	place = index < IN_PLUGIN ? places[index] : (void *)plugins[index - IN_PLUGIN].local_slot();
 	await_byte();
-	memcpy(&chain, place, sizeof(chain));
+	memcpy(&chain, place, sizeof(void *));
 	check_chain(chain, 5);
 	return NULL;
 }
@@ -349,7 +351,7 @@ static void *fill_place(void *unused)
 {
 	struct chain *chain = new_chain(5);
 
-	memcpy(place, &chain, sizeof(chain));
+	memcpy(place, &chain, sizeof(void *));
 	return unused;
 }
 
@@ -358,8 +360,8 @@ static void *fill_place_by_kernel(void *unused)
 	struct chain *chain = new_chain(5);
 	int pair[2];
 
-	CHECK(pipe(pair) == 0 && write(pair[1], &chain, sizeof(chain)) > 0);
-	CHECK(read(pair[0], place, sizeof(chain)) > 0 && !close(pair[0]) && !close(pair[1]));
+	CHECK(pipe(pair) == 0 && write(pair[1], &chain, sizeof(void *)) > 0);
+	CHECK(read(pair[0], place, sizeof(void *)) > 0 && !close(pair[0]) && !close(pair[1]));
 	return unused;
 }
 
@@ -461,7 +463,7 @@ static void *only_offer_place(void *unused)
 
 	place = (void *)&slot;
 	await_byte();
-	CHECK(*(char *)slot == 5);
+	CHECK(slot && *(char *)slot == 5);
 	return unused;
 }
 
