@@ -51,7 +51,7 @@ static struct {
 	struct stack_cache *first;
 	uint64_t scan;
 	size_t fills;
-} caches = { .by_end = { compare_keys }, .scan = 1 };
+} caches = { .by_end = { .compare = compare_keys }, .scan = 1 };
 
 size_t stack_cache_fills(void)
 {

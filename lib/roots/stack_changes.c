@@ -196,7 +196,7 @@ bool stack_changes_missed(const struct stack_changes *changes, struct range memo
 		return false;
 	for (uintptr_t page = memory.start; page < memory.end; page += OS_PAGE_SIZE)
 		if (memcmp(copy_of(changes, page), (void *)page,
-			   min_size(memory.end - page, OS_PAGE_SIZE)))
+			   min_size(memory.end - page, OS_PAGE_SIZE)) != 0)
 			return true;
 	return false;
 }

@@ -215,8 +215,8 @@ static no_inline void store_by_kernel(uintptr_t seed)
 	int ends[2];
 
 	CHECK(pipe(ends) == 0);
-	CHECK(write(ends[1], &chain, sizeof(chain)) == sizeof(chain));
-	CHECK(read(ends[0], (void *)slot, sizeof(chain)) == sizeof(chain));
+	CHECK(write(ends[1], &chain, sizeof(void *)) == sizeof(void *));
+	CHECK(read(ends[0], (void *)slot, sizeof(void *)) == sizeof(void *));
 	close(ends[0]);
 	close(ends[1]);
 }
@@ -452,7 +452,8 @@ static no_inline void hide_across_signal(void)
 
 static void take_signal_deep(void)
 {
-	CHECK(signal(SIGUSR1, descend_in_handler) != SIG_ERR);
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = descend_in_handler }, NULL) ==
+	      0);
 	below(DEPTH, hide_across_signal);
 }
 
@@ -466,14 +467,14 @@ static no_inline void store_unaligned(char *at, uint64_t seed)
 {
 	struct chain *chain = new_expected_chain(seed);
 
-	memcpy(at, &chain, sizeof(chain));
+	memcpy(at, &chain, sizeof(void *));
 }
 
 static no_inline void check_unaligned(const char *at, uint64_t seed)
 {
 	struct chain *chain;
 
-	memcpy(&chain, at, sizeof(chain));
+	memcpy(&chain, at, sizeof(void *));
 	check_chain(chain, seed);
 }
 
@@ -585,6 +586,31 @@ static void so_are_another_threads(void **state)
 	(void)state;
 	expect_success("collector=sticky", prepare_other_thread);
 	expect_success("collector=g1,heap-min=256m", prepare_other_thread);
+}
+
+static no_inline void descend_lightly(long depth)
+{
+	long *volatile number = pgc_new_bytes(sizeof(long));
+
+	*number = depth;
+	if (depth)
+		descend_lightly(depth - 1);
+	for (size_t left = depth ? 0 : 24 * MIB; left; left -= PGC_GRANULE)
+		*(long *)pgc_new_bytes(sizeof(long)) = -1;
+	CHECK(*number == depth);
+}
+
+static void descend_within_one_nursery(void)
+{
+	descend_lightly(80000);
+}
+
+static void their_objects_are_marked_beside_the_program(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success("collector=sticky,workers=2", descend_within_one_nursery);
+	expect_success("collector=sticky,workers=2,verify=1", descend_within_one_nursery);
 }
 
 /* An interpreter whose depth swings, and whose frames end in every way. */
@@ -740,6 +766,7 @@ static void the_depth_swings(void **state)
 {
 	(void)state;
 	run_both_ways(interpret_on_two_threads);
+	expect_success("collector=sticky,verify=1", interpret_on_two_threads);
 }
 
 int main(void)
@@ -755,6 +782,7 @@ int main(void)
 		cmocka_unit_test(a_pointer_lies_across_segments),
 		cmocka_unit_test(new_frames_are_scanned_before_the_pause),
 		cmocka_unit_test(so_are_another_threads),
+		cmocka_unit_test(their_objects_are_marked_beside_the_program),
 		cmocka_unit_test(the_depth_swings),
 	};
 
