@@ -42,7 +42,7 @@ struct chunk {
 
 static struct tree chunks = { .compare = compare_keys };
 
-size_t root_cards_read;
+struct root_cards_probe root_cards_probe;
 
 static struct chunk *chunk_at(uintptr_t address)
 {
@@ -197,6 +197,12 @@ void root_cards_remove(struct range memory, struct root_piece ends[2])
 	cover_range(memory, ends, -1);
 }
 
+static void count_reads(const struct chunk *chunk, size_t pages)
+{
+	if (range_contains(root_cards_probe.chunks, chunk->start))
+		root_cards_probe.pages_read += pages;
+}
+
 static void scan_pieces(void *first, void *visitor)
 {
 	for (const struct root_piece *piece = first; piece; piece = piece->next)
@@ -241,7 +247,7 @@ static void cache_stale_pages(struct chunk *chunk, struct root_visitor *visitor)
 	for_each_set_bit(page, chunk->stale, 0, CHUNK_PAGES) {
 		bool is_covered = bitmap_test(chunk->covered, page);
 
-		root_cards_read += is_covered;
+		count_reads(chunk, is_covered);
 		if (!is_covered || cache_page(chunk, page, visitor))
 			bitmap_clear(chunk->stale, page);
 	}
@@ -392,7 +398,7 @@ static void scan_chunk(void *item, void *visitor)
 	}
 	for_each_set_bit(page, chunk->covered, 0, CHUNK_PAGES)
 		scan_page(chunk, page, visitor);
-	root_cards_read += chunk->covered_count;
+	count_reads(chunk, chunk->covered_count);
 }
 
 void root_cards_scan(struct root_visitor *visitor)

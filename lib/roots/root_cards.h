@@ -49,5 +49,8 @@ void root_cards_refine(void);
 /* For roots_scan, unless the visitor is_uncached. */
 void root_cards_scan(struct root_visitor *visitor);
 
-/* For tests: how many pages have been read. */
-extern size_t root_cards_read;
+/* For tests: it counts in the chunks that start within that range. */
+extern struct root_cards_probe {
+	struct range chunks;
+	size_t pages_read;
+} root_cards_probe;

@@ -24,13 +24,12 @@
 
 #define OPTIONS "young-size=1m,workers=2"
 #define SIZE (5 * MIB)
+#define CHUNK OS_HUGE_PAGE_SIZE
 
 enum { SLOTS = SIZE / sizeof(void *), PAGE_SLOTS = OS_PAGE_SIZE / sizeof(void *) };
 enum { PAGES = SLOTS / PAGE_SLOTS, SAMPLES = 64 };
-/* The library's own static data shares the program's cards here. */
-enum { BUSY_PAGES = 128 };
 
-static uint64_t *volatile static_table[SLOTS / 4];
+static uint64_t *volatile static_table[SLOTS];
 static uint64_t seed = 1;
 
 static size_t draw(size_t limit)
@@ -69,17 +68,32 @@ static void settle(void)
 		pgc_collect_young();
 }
 
-static size_t pages_read_by(void (*collection)(void))
+static void count_pages_read(const volatile void *start, size_t size)
 {
-	size_t before = root_cards_read;
+	root_cards_probe =
+		(struct root_cards_probe){ { (uintptr_t)start, (uintptr_t)start + size }, 0 };
+}
 
-	collect(collection);
-	return root_cards_read - before;
+static size_t pages_read_next(const void *table)
+{
+	count_pages_read(table, SIZE);
+	collect(pgc_collect_young);
+	return root_cards_probe.pages_read;
+}
+
+/* A few pages at the edge of a chunk would get no cards. */
+static void *aligned_place(void)
+{
+	void *place = os_map_aligned(3 * CHUNK, CHUNK);
+
+	CHECK(place);
+	return place;
 }
 
 static void *map(void *at, int flags, int file)
 {
-	void *memory = mmap(at, SIZE, PROT_READ | PROT_WRITE, flags, file, 0);
+	void *memory = mmap(at ?: aligned_place(), SIZE, PROT_READ | PROT_WRITE, flags | MAP_FIXED,
+			    file, 0);
 
 	CHECK(memory != MAP_FAILED);
 	return memory;
@@ -125,23 +139,34 @@ static void expect_samples_kept(uint64_t **table, uint64_t base)
 	check_samples(table, base);
 }
 
+static void expect_pages_read(size_t count)
+{
+	collect(pgc_collect_young);
+	collect(pgc_collect);
+	CHECK(root_cards_probe.pages_read == (has_cards() ? count : 0));
+}
+
 static void only_written_pages_are_read(void)
 {
-	uint64_t **table = new_table();
+	enum { SMALL_RANGES = 20000, SPACING = 8 };
+	uint64_t *volatile *statics = (void *)align_up((uintptr_t)static_table, CHUNK);
+	uint64_t **table = new_table(), **small = aligned_place();
 
-	for (size_t i = 0; i < 20000; i++)
-		CHECK(pgc_roots_add(calloc(1, 48), 48) == 0);
+	for (size_t i = 0; i < SMALL_RANGES; i++)
+		CHECK(pgc_roots_add(small + i * SPACING, 3 * sizeof(void *)) == 0);
 	settle();
-	settle();
+	/* A cycle's pause may come at any time, so the count begins before each store. */
+	count_pages_read(table, SIZE);
 	store_samples(table, 100);
-	static_table[77777] = new_number(7);
-
-	size_t read = pages_read_by(pgc_collect_young);
-
-	CHECK(!has_cards() || (read > SAMPLES && read < SAMPLES + BUSY_PAGES));
-	CHECK(pages_read_by(pgc_collect) < BUSY_PAGES);
+	expect_pages_read(SAMPLES);
+	count_pages_read(statics, CHUNK);
+	statics[77777] = new_number(7);
+	expect_pages_read(1);
+	count_pages_read(small, CHUNK);
+	small[7777 * SPACING] = new_number(8);
+	expect_pages_read(1);
 	expect_samples_kept(table, 100);
-	CHECK(*static_table[77777] == 7);
+	CHECK(*statics[77777] == 7 && *small[7777 * SPACING] == 8);
 }
 
 static void busy_pages_rest_and_come_back(void)
@@ -154,9 +179,9 @@ static void busy_pages_rest_and_come_back(void)
 		collect(pgc_collect_young);
 		check_samples(table, round);
 	}
-	for (int i = 0; i < 70; i++)
+	for (int i = 0; i < 256; i++)
 		pgc_collect_young();
-	CHECK(pages_read_by(pgc_collect_young) < BUSY_PAGES);
+	CHECK(pages_read_next(table) == 0);
 	expect_samples_kept(table, 11);
 }
 
@@ -181,6 +206,32 @@ static void crowds_hold_by_ends_and_with_tags(void)
 		for (size_t slot = 0; slot < SLOTS / 4; slot++)
 			CHECK(((uint64_t *)address_of((uintptr_t)table[slot]))[-2] == slot);
 	}
+}
+
+static no_inline void store_samples_among_others(uint64_t **table, uint64_t **others, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		others[i] = new_number(i);
+		if (i % (count / SAMPLES) == 0)
+			table[sample(i / (count / SAMPLES))] = new_number(i / (count / SAMPLES));
+	}
+}
+
+/* Mixed collections and relocation then empty their regions, and must be told of every pin. */
+static void unchanged_roots_pin_old_objects(void)
+{
+	enum { OTHERS = 4096 * SAMPLES };
+	uint64_t **table = new_table(), **others = pgc_new_pointers(OTHERS);
+
+	store_samples_among_others(table, others, OTHERS);
+	pgc_collect();
+	for (int i = 0; i < 20; i++)
+		pgc_collect_young();
+	memset(others, 0, OTHERS * sizeof(*others));
+	collect(pgc_collect_concurrently);
+	for (int i = 0; i < 2 * OTHERS; i++)
+		others[i % OTHERS] = new_number(UINT64_MAX);
+	check_samples(table, 0);
 }
 
 enum { RANGES = 3000, LONG_RANGES = 6 };
@@ -292,10 +343,10 @@ static void the_mapping_is_replaced(void)
 	pgc_collect_young();
 	store_samples(table, 100);
 	expect_samples_kept(table, 100);
-	store_samples(map(table, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1), 200);
+	store_samples(map(table, MAP_PRIVATE | MAP_ANONYMOUS, -1), 200);
 	expect_samples_kept(table, 200);
 	settle();
-	map(table, MAP_SHARED | MAP_FIXED, file);
+	map(table, MAP_SHARED, file);
 	settle();
 	settle();
 	send_samples(file);
@@ -332,7 +383,7 @@ static void descriptors_are_closed(void)
 	settle();
 	store_samples(table, 200);
 	expect_samples_kept(table, 200);
-	CHECK(pages_read_by(pgc_collect_young) < BUSY_PAGES);
+	CHECK(pages_read_next(table) == 0);
 }
 
 static void pin_a_page(void)
@@ -344,7 +395,7 @@ static void pin_a_page(void)
 				    &(struct iovec){ table + SLOTS / 2, OS_PAGE_SIZE }, 1) != 0)
 		return;
 	for (int i = 0; i < 20; i++)
-		CHECK(pages_read_by(pgc_collect_young) >= PAGES);
+		CHECK(pages_read_next(table) >= PAGES);
 }
 
 /* Some kernels do not count the pins of a privileged process. */
@@ -384,7 +435,7 @@ static void a_range_lies_in_an_object(void)
 	uint64_t **volatile array = pgc_new_pointers(SLOTS);
 
 	watched(array);
-	CHECK(!has_cards() || pages_read_by(pgc_collect_young) >= PAGES);
+	CHECK(!has_cards() || pages_read_next(array) >= PAGES / 2);
 	store_samples(array, 100);
 	expect_samples_kept(array, 100);
 }
@@ -537,6 +588,7 @@ int main(void)
 {
 	const struct CMUnitTest cases[] = {
 		ON_EACH(only_written_pages_are_read),
+		ON_EACH(unchanged_roots_pin_old_objects),
 		ON_EACH(ranges_come_and_go),
 		ON_EACH(threads_move_pointers),
 		WITH(threads_move_pointers, RESTLESS_STICKY),
