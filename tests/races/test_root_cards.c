@@ -8,9 +8,10 @@
 
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
-#include "os/peek.h"
+#include "heap/model.h"
 #include "roots/cache.h"
 #include "roots/root_cards.h"
+#include "thread/world.h"
 
 #include <fcntl.h>
 #include <linux/io_uring.h>
@@ -208,13 +209,14 @@ static void crowds_hold_by_ends_and_with_tags(void)
 	}
 }
 
-static no_inline void store_samples_among_others(uint64_t **table, uint64_t **others, size_t count)
+/* A pinned object would stay young, so they are old before they get their roots. */
+static no_inline void store_old_samples(uint64_t **table, uint64_t **others, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		others[i] = new_number(i);
-		if (i % (count / SAMPLES) == 0)
-			table[sample(i / (count / SAMPLES))] = new_number(i / (count / SAMPLES));
-	}
+	for (size_t i = 0; i < count; i++)
+		others[i] = new_number(i / (count / SAMPLES));
+	pgc_collect();
+	for (size_t i = 0; i < SAMPLES; i++)
+		table[sample(i)] = others[i * (count / SAMPLES) + 1];
 }
 
 /* Mixed collections and relocation then empty their regions, and must be told of every pin. */
@@ -223,15 +225,20 @@ static void unchanged_roots_pin_old_objects(void)
 	enum { OTHERS = 4096 * SAMPLES };
 	uint64_t **table = new_table(), **others = pgc_new_pointers(OTHERS);
 
-	store_samples_among_others(table, others, OTHERS);
-	pgc_collect();
-	for (int i = 0; i < 20; i++)
-		pgc_collect_young();
-	memset(others, 0, OTHERS * sizeof(*others));
+	store_old_samples(table, others, OTHERS);
+	settle();
+	for (size_t i = 0; i < OTHERS; i++)
+		if (i % 4)
+			others[i] = NULL;
 	collect(pgc_collect_concurrently);
 	for (int i = 0; i < 2 * OTHERS; i++)
-		others[i % OTHERS] = new_number(UINT64_MAX);
+		new_number(UINT64_MAX);
+	for (size_t i = 0; i < SAMPLES; i++) {
+		HOLD_HEAP_LOCK;
+		CHECK(object_model->around((uintptr_t)table[sample(i)]));
+	}
 	check_samples(table, 0);
+	PGC_KEEP_ALIVE(others);
 }
 
 enum { RANGES = 3000, LONG_RANGES = 6 };
