@@ -111,7 +111,7 @@ enum step cell_young_begin(uint64_t ns)
 	bool is_complete = false;
 
 	running = (typeof(running)){
-		.found.eden_bytes = young.eden_used,
+		.found = { .eden_bytes = young.eden_used, .began_ns = os_now_ns() },
 		.rounds = { &closed_cards, trace_slice,
 			    .next_open_chunk = cell_pages_next_filled_chunk },
 		.limit = policy.sizes.overlap,
@@ -134,7 +134,8 @@ enum step cell_young_begin(uint64_t ns)
 	} else {
 		cards_start(&closed_cards);
 	}
-	running.fixed_ns = left_of(pause_length(), running.found.counts.elapsed_ns);
+	running.found.burden_ns = pause_length();
+	running.fixed_ns = left_of(running.found.burden_ns, running.found.counts.elapsed_ns);
 	if (!is_complete)
 		return cells.closed_are_dead ? STEP_YOUNG_SWEEP : STEP_YOUNG_MARK;
 	end();

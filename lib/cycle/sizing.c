@@ -108,6 +108,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.pause_ns = pause_ns,
 		.tracing_ns = found->counts.elapsed_ns,
 		.work_ns = found->counts.work_ns,
+		.began_ns = found->began_ns,
 		.burden_ns = found->burden_ns,
 		.faults = found->faults,
 		.rearming_ns = rearming_ns,

@@ -92,11 +92,13 @@ static void learn(struct policy *policy, const struct measurements *now,
 void overlap_after_young(struct policy *policy, const struct measurements *now,
 			 const struct young_sample *sample, bool was_eden_full)
 {
-	uint64_t period = now->now_ns - policy->overlap.last_ns;
-	uint64_t paused = always_overlaps(policy) ? 0 : min_size(sample->pause_ns, period / 4 * 3);
-	double program_ns = (double)(period - paused + 1);
+	/* The next nursery has begun to fill, and tells the rate of allocation as well. */
+	double ns_per_byte =
+		(double)(left_of(now->now_ns, policy->overlap.last_ns + sample->burden_ns) + 1) /
+		(double)(sample->eden + now->eden_used + 1);
+	double program_ns = ns_per_byte * (double)sample->eden;
 
-	policy->overlap.last_ns = now->now_ns;
+	policy->overlap.last_ns = sample->began_ns + sample->burden_ns;
 	if (!may_overlap(policy, now) || is_set_to(policy, "always")) {
 		WRITE_ONCE(policy->sizes.young_pause_ns, without_measurements(policy, now));
 		return;
@@ -104,8 +106,7 @@ void overlap_after_young(struct policy *policy, const struct measurements *now,
 	if (!was_eden_full)
 		return;
 	learn(policy, now, sample, program_ns);
-	if (must_wait(policy, now, sample, program_ns) ||
-	    program_ns < LEAST_NS_PER_BYTE * (double)sample->eden ||
+	if (must_wait(policy, now, sample, program_ns) || ns_per_byte < LEAST_NS_PER_BYTE ||
 	    policy->overlap.work_share.mean > MOST_WORK_SHARE ||
 	    policy->overlap.fault_share.mean > MOST_FAULT_SHARE)
 		WRITE_ONCE(policy->sizes.young_pause_ns, UINT64_MAX);

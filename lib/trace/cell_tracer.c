@@ -15,7 +15,7 @@
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
-enum { ENTRIES_PER_CHECK = 32 };
+enum { ENTRIES_PER_CHECK = 32, SHORT_BACKLOG = 256 };
 
 /* Static data is a root, so it holds no address of a cell. */
 static struct {
@@ -306,11 +306,24 @@ static void drain_and_steal(struct gray *gray)
 	while (gray_find_work(gray));
 }
 
+/*
+ * A marked young cell is a source, so its card would be scanned for nothing: cards come first. But
+ * a trace that must soon stop would only turn its stack into cards again.
+ */
+static ptrdiff_t tolerable_backlog(void)
+{
+	if (!is_young_trace())
+		return 0;
+	return marker.deadline == OS_FOREVER && !background_request.deadline ? GRAY_CAPACITY / 2 :
+									       SHORT_BACKLOG;
+}
+
 static void trace_job(unsigned int worker, void *unused)
 {
 	struct trace_counts counts = { 0 };
 	struct gray *gray = gray_join(worker);
 	uint64_t started = os_now_ns();
+	ptrdiff_t backlog = tolerable_backlog();
 
 	(void)unused;
 	for (;;) {
@@ -330,8 +343,7 @@ static void trace_job(unsigned int worker, void *unused)
 		counts.cards_scanned += __builtin_popcountll(batch.bits);
 		if (marker.counts_repeats)
 			counts.repeated_cards += cards_count_repeated(batch);
-		/* A marked young cell is a source, so its card would be scanned for nothing. */
-		if (!is_young_trace() || gray->top - gray->bottom > GRAY_CAPACITY / 2)
+		if (gray->top - gray->bottom > backlog)
 			drain(gray);
 	}
 	drain_and_steal(gray);
