@@ -16,6 +16,12 @@ static bool must_end_cycle;
 /* The caller of the running pause cannot go on before the young collection has ended. */
 static bool must_end_young;
 
+/* For how long the program has yet to help the cycle, before the next young collection. */
+static struct {
+	bool is_known;
+	uint64_t ns;
+} debt;
+
 /* For which a pause may whiten or sweep. */
 static uint64_t time_for_tables(void)
 {
@@ -40,11 +46,16 @@ static void remark_young(void)
 		cycle_continue_at(STEP_YOUNG_MARK);
 }
 
+static bool always(void)
+{
+	return true;
+}
+
 static const struct cycle_plan plan = {
 	"Concurrent Cycle",
 	.steps[STEP_CLEAR_MARKS] = { "Concurrent Clear Marks", .work = cell_cycle_whiten },
 	.steps[STEP_MARK_START] = { "Pause Mark Start", .pause = cell_cycle_mark_start,
-				    .is_brief = true },
+				    .is_brief = always },
 	.steps[STEP_MARK] = { "Concurrent Mark", .work = mark },
 	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = cell_cycle_preclean },
 	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
@@ -52,7 +63,7 @@ static const struct cycle_plan plan = {
 
 	.steps[STEP_YOUNG_MARK] = { "Concurrent Mark Young", .work = cell_young_mark },
 	.steps[STEP_YOUNG_REMARK] = { "Pause Remark Young", .pause = remark_young,
-				      .is_brief = true },
+				      .is_brief = cell_young_remark_is_brief },
 	.steps[STEP_YOUNG_SWEEP] = { "Concurrent Sweep Young", .work = cell_young_sweep },
 };
 
@@ -77,7 +88,7 @@ static void start_cycle(const struct collection *collection)
 {
 	uint64_t ns = time_for_young(collection);
 
-	must_end_cycle = false;
+	must_end_cycle = debt.is_known = false;
 	pause_begin(PAUSE_YOUNG, "Pause Young (Concurrent Start)", collection->cause);
 
 	enum step young_step = cell_young_begin(ns);
@@ -89,24 +100,41 @@ static void start_cycle(const struct collection *collection)
 	go_on_young_at(young_step);
 }
 
-/* No thread is ever put to sleep: one that outruns the marker helps it, in long young pauses. */
 static void collect_young(const struct collection *collection)
 {
 	uint64_t ns = time_for_young(collection);
-	bool may_assist = cycle_step() == STEP_MARK && !cycle_is_held() && ns == OS_FOREVER;
-	bool has_caught_up = false;
 
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
 
 	enum step young_step = cell_young_begin(ns);
 
-	if (may_assist && sizing_outlook().is_past_plan)
-		PHASE("Assist Marking",
-		      has_caught_up = cell_cycle_mark(policy_assist_ns(&policy, pause_length())));
 	pause_end();
-	if (has_caught_up)
-		cycle_end_step();
 	go_on_young_at(young_step);
+	debt.is_known = false;
+}
+
+/*
+ * No thread is ever put to sleep. One that outruns the cycle helps it before each young collection,
+ * in short stalls. Returns whether it has more to do, and may allocate a little first.
+ */
+static bool help_cycle(void)
+{
+	if (!debt.is_known)
+		debt = (typeof(debt)){ true, sizing_outlook().is_past_plan ?
+						     policy_assist_ns(&policy) :
+						     cell_young_owed_to_cycle() };
+	if (!debt.ns || !cycle_is_working() || cycle_is_held())
+		return false;
+
+	/* Such a binding may not let the program allocate. */
+	uint64_t ns = binding->needs_whole_pauses ? debt.ns : min_size(debt.ns, POLICY_HELP_NS);
+
+	cycle_help(ns);
+	debt.ns -= ns;
+	if (!debt.ns || !cycle_step())
+		return false;
+	cell_young_raise_limit(0);
+	return true;
 }
 
 static void end_cycle_now(void)
@@ -159,6 +187,8 @@ static enum scope collect(struct collection collection)
 		return pause_full(&collection);
 	collection.may_overlap &= !is_at_limit;
 	if (cycle_young_step() && !help_young(&collection))
+		return collection.scope;
+	if (cycle_step() && collection.may_overlap && help_cycle())
 		return collection.scope;
 	if (cycle_step()) {
 		collect_young(&collection);

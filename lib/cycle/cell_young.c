@@ -15,6 +15,9 @@
 #include "weak/finalizer_calls.h"
 #include "weak/weak.h"
 
+/* Waking a helper takes about half as long. */
+#define WORTH_SHARING_NS (150 * NS_PER_US)
+
 enum { MAX_SPARING_PAUSES = 16 };
 
 static bool roots_revive; /* in the running pause */
@@ -26,6 +29,7 @@ static struct {
 	size_t limit; /* for the new nursery */
 	uint64_t since; /* the roots of this pause held only cells that it closed, or old ones */
 	uint64_t fixed_ns; /* what one pause takes besides tracing */
+	uint64_t ended_ns; /* if that was beside the program */
 	uint64_t faults_before; /* it went on beside the program */
 	unsigned int failed_tries, helps;
 } running;
@@ -93,6 +97,8 @@ static void end_marking(void)
 	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
 		       0);
 	cell_begin_young_sweep();
+	WRITE_ONCE(running.limit, 0);
+	running.helps = 0;
 	marking.since = running.since;
 }
 
@@ -103,6 +109,7 @@ static void end(void)
 	found->promoted = found->copied_from[REGION_EDEN] = cell_space.closed;
 	found->counts.busy_cards = found->counts.cards_with_pointers;
 	WRITE_ONCE(cell_space.closed, 0);
+	running.ended_ns = heap.is_paused ? 0 : os_now_ns();
 	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);
 }
 
@@ -166,6 +173,11 @@ bool cell_young_remark(bool must_end)
 	return true;
 }
 
+bool cell_young_remark_is_brief(void)
+{
+	return running.rounds.last_ns < WORTH_SHARING_NS;
+}
+
 bool cell_young_sweep(void)
 {
 	if (!cell_work_under_lock(cell_sweep_young) || !background_lock_heap())
@@ -180,8 +192,9 @@ bool cell_young_is_due(void)
 {
 	if (cards_are_recorded(&closed_cards))
 		return READ_ONCE(young.eden_used) >= READ_ONCE(running.limit);
-	return READ_ONCE(young.eden_used) >= READ_ONCE(young.eden_size) || binding->wants_young() ||
-	       (!cycle_step() && sizing_is_overdue());
+	return READ_ONCE(young.eden_used) >=
+		       max_size(READ_ONCE(young.eden_size), READ_ONCE(running.limit)) ||
+	       binding->wants_young() || (!cycle_step() && sizing_is_overdue());
 }
 
 void cell_young_raise_limit(uint64_t helped_ns)
@@ -192,11 +205,19 @@ void cell_young_raise_limit(uint64_t helped_ns)
 			    young.eden_used + policy_bytes_per_help(&policy, running.helps++)));
 }
 
+uint64_t cell_young_owed_to_cycle(void)
+{
+	return running.ended_ns ?
+		       left_of(running.found.counts.work_ns / 2, os_now_ns() - running.ended_ns) :
+		       0;
+}
+
 /* The cards that were queued are gone, so the verifier must find all remembered. */
 void cell_young_abandon(void)
 {
 	cell_sweep_young(SIZE_MAX);
 	cell_reopen_nursery();
+	WRITE_ONCE(running.limit, 0);
 	cards_stop(&closed_cards);
 	cards_note_all(&young_cards);
 }

@@ -16,11 +16,14 @@ enum step cell_young_begin(uint64_t ns);
 bool cell_young_mark(void);
 bool cell_young_remark(bool must_end);
 bool cell_young_sweep(void);
+bool cell_young_remark_is_brief(void);
 
-/* While it marks, the new nursery has a limit of its own. Any thread may ask. */
+/* While it marks, or the program helps, the nursery has a limit of its own. Any thread may ask. */
 bool cell_young_is_due(void);
 /* The program has helped for so long: it may allocate a little more, and less each time. */
 void cell_young_raise_limit(uint64_t helped_ns);
+/* How much longer the cycle should run before the next one, to have its share of the thread. */
+uint64_t cell_young_owed_to_cycle(void);
 
 /* For struct algorithm. */
 void cell_young_abandon(void);

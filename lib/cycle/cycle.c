@@ -20,11 +20,11 @@ static struct progress {
 	enum step next; /* where the plan goes on after `step` */
 	enum step end; /* the first that is not its own */
 	uint32_t reached_at; /* the value of heap.collections when it came to `step` */
+	uint64_t ends; /* ever */
 	uint64_t began_ns; /* the work of `step`, or 0 */
 } cycle = { .end = STEP_YOUNG_MARK }, young_collection = { .end = STEP_COUNT };
 
 static enum step held_at;
-static uint64_t cycle_number;
 static bool is_first_slice, needs_harvest;
 
 static __thread bool awaits_cycle;
@@ -70,7 +70,6 @@ void cycle_begin(void)
 	ASSERT(!cycle.step);
 	event_cycle_begin(collector->plan->name);
 	policy_cycle_begins(&policy, sizing_measure());
-	WRITE_ONCE(cycle_number, cycle_number + 1);
 	go_to(&cycle, STEP_NONE);
 }
 
@@ -91,8 +90,10 @@ void cycle_end_step(void)
 	else if (progress->began_ns)
 		event_concurrent_end();
 	go_to(progress, progress->next);
-	if (!progress->step)
-		(is_young ? event_young_end : event_cycle_end)();
+	if (progress->step)
+		return;
+	WRITE_ONCE(progress->ends, progress->ends + 1);
+	(is_young ? event_young_end : event_cycle_end)();
 }
 
 enum step cycle_young_step(void)
@@ -294,7 +295,7 @@ static void pause_job(void *expected)
 	background_exclude();
 	/* Another thread may have been here first. */
 	if (ready_step() == expected && binding->allows_collection(false)) {
-		if (ready_step()->is_brief)
+		if (ready_step()->is_brief && ready_step()->is_brief())
 			pause_next_alone();
 		cycle_run_pause();
 	}
@@ -326,12 +327,13 @@ void cycle_poll(void)
 
 void cycle_complete(void)
 {
-	uint64_t number = READ_ONCE(cycle_number);
+	const struct progress *awaited = cycle_step() ? &cycle : &young_collection;
+	uint64_t ends = READ_ONCE(awaited->ends);
 
 	awaits_cycle = true;
-	for (const struct planned_step *step; (step = ready_step())->name &&
-					      READ_ONCE(cycle_number) == number &&
-					      binding->allows_collection(false);)
+	for (const struct planned_step *step;
+	     (step = ready_step())->name && READ_ONCE(awaited->step) &&
+	     READ_ONCE(awaited->ends) == ends && binding->allows_collection(false);)
 		if (step->pause)
 			run_pause(step);
 		else

@@ -45,7 +45,7 @@ struct planned_step {
 	void (*pause)(void); /* runs with the world stopped */
 	/* If set, the step waits for this, asked with no lock; a pause only until the next one. */
 	bool (*is_timely)(void);
-	bool is_brief; /* a pause that has little to do unless it is forced: see pause_next_alone */
+	bool (*is_brief)(void); /* if set: whether the pause is better off without helpers */
 	void (*prepare)(void); /* if set, runs before most slices of `work`, with no lock */
 };
 
@@ -95,7 +95,8 @@ void cycle_fork_child(void);
 
 /* The caller is attached and holds no lock. Runs a pause that is due, and wakes the threads. */
 void cycle_poll(void);
-/* The same caller works on the running cycle until it ends or is held. */
+/* The same caller works on the running cycle, or else young collection, until it ends or is held.
+ */
 void cycle_complete(void);
 /* Whether this thread is in that call. */
 bool cycle_is_awaited_here(void);

@@ -25,7 +25,7 @@
 /* New objects must be scanned several times as fast as the program makes them. */
 #define LEAST_NS_PER_BYTE 0.4
 
-enum { FIRST_RETRY = 8, LAST_RETRY = 512 };
+enum { MOST_CREDITS = 4, PUNCTUAL_TRIES = 4, FIRST_RETRY = 8, LAST_RETRY = 512 };
 
 static bool is_set_to(const struct policy *policy, const char *word)
 {
@@ -64,7 +64,13 @@ static bool must_wait(struct policy *policy, const struct measurements *now,
 		return --policy->overlap.retry_in;
 	if (!always_overlaps(policy))
 		return false;
-	if (burden_ns > (double)sample->tracing_ns + MOST_FAULT_SHARE * program_ns)
+
+	double saved_ns = (double)sample->tracing_ns + MOST_FAULT_SHARE * program_ns;
+
+	/* One collection that lost its CPU must not outweigh many that have paid. */
+	policy->overlap.credit_ns = clamp_double(policy->overlap.credit_ns + saved_ns - burden_ns,
+						 0, MOST_CREDITS * saved_ns);
+	if (!policy->overlap.credit_ns)
 		policy->overlap.retry_in = *interval =
 			clamp_size(4 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
 	else
@@ -107,7 +113,7 @@ void overlap_after_young(struct policy *policy, const struct measurements *now,
 		return;
 	learn(policy, now, sample, program_ns);
 	if (must_wait(policy, now, sample, program_ns) || ns_per_byte < LEAST_NS_PER_BYTE ||
-	    policy->overlap.work_share.mean > MOST_WORK_SHARE ||
+	    (!always_overlaps(policy) && policy->overlap.work_share.mean > MOST_WORK_SHARE) ||
 	    policy->overlap.fault_share.mean > MOST_FAULT_SHARE)
 		WRITE_ONCE(policy->sizes.young_pause_ns, UINT64_MAX);
 	else
@@ -122,7 +128,7 @@ uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
 	uint64_t ns =
 		max_size(SHORT_PAUSE_NS, min_size(round_ns / 4 * 5, policy->pause_target / 4));
 
-	while (failed_tries-- && ns < LONGEST_PAUSE_NS)
+	while (failed_tries-- > PUNCTUAL_TRIES && ns < LONGEST_PAUSE_NS)
 		ns += ns / 4;
 	return ns;
 }

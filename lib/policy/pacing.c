@@ -81,9 +81,9 @@ static uint64_t take_patience(struct policy *policy)
 	return ns;
 }
 
-uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns)
+uint64_t policy_assist_ns(struct policy *policy)
 {
-	return max_size(take_patience(policy), left_of(policy->pause_budget, spent_ns));
+	return max_size(take_patience(policy), policy->pause_budget);
 }
 
 /* After a young collection, its roots and cards are scanned again, however long one waits. */

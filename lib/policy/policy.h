@@ -101,6 +101,7 @@ struct policy {
 	} eden;
 	struct {
 		struct forecast work_share, fault_share;
+		double credit_ns; /* what it has saved the program lately */
 		unsigned int retry_in, retry_interval; /* young collections until the next try */
 		uint64_t last_ns;
 	} overlap;
@@ -174,11 +175,12 @@ bool policy_wants_cycle(struct policy *policy, const struct measurements *now, s
 bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted);
 void policy_cycle_begins(struct policy *policy, const struct measurements *now);
 /*
- * How much longer a pause that has taken `spent_ns` may mark: to help the marker of cells, to end
- * its marking, or to end that of old regions, where `rescanned` bytes of cards change all the time.
+ * For how long the program helps the marker of cells before a young collection; and how much longer
+ * a pause that has taken `spent_ns` may mark, to end the marking of cells, or that of old regions,
+ * where `rescanned` bytes of cards change all the time.
  * The time grows with each try of a cycle, so that every cycle ends.
  */
-uint64_t policy_assist_ns(struct policy *policy, uint64_t spent_ns);
+uint64_t policy_assist_ns(struct policy *policy);
 uint64_t policy_cell_remark_ns(struct policy *policy, uint64_t spent_ns);
 uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t rescanned,
 			  unsigned int failed_tries);
