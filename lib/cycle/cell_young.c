@@ -79,6 +79,7 @@ static bool count(bool is_complete)
 	trace_counts_add(&running.found.counts, &counts);
 	running.found.counts.elapsed_ns += counts.elapsed_ns;
 	marking.mode.counts_repeats &= !is_complete;
+	marking.mode.was_interrupted |= !is_complete;
 	return is_complete;
 }
 
@@ -104,10 +105,16 @@ static void end_marking(void)
 
 static void end(void)
 {
+	static uint64_t faults_at_last_end;
 	struct evacuation *found = &running.found;
 
 	found->promoted = found->copied_from[REGION_EDEN] = cell_space.closed;
 	found->counts.busy_cards = found->counts.cards_with_pointers;
+	/* Its own gray cells were on cards too. But it has watched all pages, so faults tell. */
+	if (marking.mode.was_interrupted || running.rounds.last_ns)
+		found->counts.busy_cards =
+			min_size(found->counts.busy_cards, faults_so_far() - faults_at_last_end);
+	faults_at_last_end = faults_so_far();
 	WRITE_ONCE(cell_space.closed, 0);
 	running.ended_ns = heap.is_paused ? 0 : os_now_ns();
 	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);

@@ -21,7 +21,7 @@ enum { ENTRIES_PER_CHECK = 32, SHORT_BACKLOG = 256 };
 static struct {
 	uint64_t deadline;
 	enum inferred_cells inferred;
-	bool counts_repeats;
+	bool counts_repeats, was_interrupted;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
 	struct root_visitor visitor;
 } marker;
@@ -314,8 +314,10 @@ static ptrdiff_t tolerable_backlog(void)
 {
 	if (!is_young_trace())
 		return 0;
-	return marker.deadline == OS_FOREVER && !background_request.deadline ? GRAY_CAPACITY / 2 :
-									       SHORT_BACKLOG;
+	return marker.deadline == OS_FOREVER && !background_request.deadline &&
+			       !marker.was_interrupted ?
+		       GRAY_CAPACITY / 2 :
+		       SHORT_BACKLOG;
 }
 
 static void trace_job(unsigned int worker, void *unused)
@@ -473,6 +475,7 @@ struct root_visitor *cell_trace_start(struct cell_trace_mode mode)
 	marker.deadline = OS_FOREVER;
 	marker.inferred = mode.inferred;
 	marker.counts_repeats = mode.counts_repeats;
+	marker.was_interrupted = mode.was_interrupted;
 	progress = (typeof(progress)){ 0 };
 	if (mode.is_first)
 		waiting_inferred[mode.only_young].count = 0;

@@ -18,6 +18,7 @@ struct cell_trace_mode {
 			  */
 	bool skips_young; /* or else young cells on those cards are sources too */
 	bool is_first; /* of its collection, so no inferred cell waits */
+	bool was_interrupted; /* and may well be again */
 	bool counts_repeats; /* see cards_count_repeated */
 	enum inferred_cells inferred;
 };

@@ -325,8 +325,8 @@ static void each_try_at_ending_a_marking_gets_more_time(void **state)
 		unsigned int failed_tries;
 		uint64_t spent_us, rescanned, assist_us, cell_remark_us, remark_us;
 	} rows[] = {
-		{ 0, 2000, 0, 16000, 7000, 16000 },  { 0, 2000, 10000000, 16000, 7000, 19000 },
-		{ 0, 40000, 0, 5000, 45000, 20000 }, { 3, 2000, 0, 16875, 18875, 16000 },
+		{ 0, 2000, 0, 18000, 7000, 16000 },   { 0, 2000, 10000000, 18000, 7000, 19000 },
+		{ 0, 40000, 0, 18000, 45000, 20000 }, { 3, 2000, 0, 18000, 18875, 16000 },
 		{ 5, 2000, 0, 37969, 39969, 36000 },
 	};
 
@@ -341,7 +341,7 @@ static void each_try_at_ending_a_marking_gets_more_time(void **state)
 
 		struct policy twin = model;
 
-		EXPECT("assist", policy_assist_ns(&twin, spent), row->assist_us * NS_PER_US);
+		EXPECT("assist", policy_assist_ns(&twin), row->assist_us * NS_PER_US);
 		EXPECT("cells", policy_cell_remark_ns(&model, spent),
 		       row->cell_remark_us * NS_PER_US);
 		EXPECT("regions",
