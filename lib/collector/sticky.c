@@ -77,7 +77,8 @@ static void go_on_young_at(enum step step)
 
 static uint64_t time_for_young(const struct collection *collection)
 {
-	uint64_t ns = collection->may_overlap ? policy.sizes.young_pause_ns : OS_FOREVER;
+	uint64_t ns = collection->may_overlap ? policy_young_pause_ns(&policy, sizing_measure()) :
+						OS_FOREVER;
 
 	if (!ns)
 		pause_next_alone();

@@ -38,25 +38,38 @@ static bool harvest(struct rounds *rounds)
 
 		rounds->harvested =
 			max_size(rounds->harvested, align_down(offsets.start, BARRIER_CHUNK));
-		harvest_part(rounds);
+		/* A library with software cards may have taken that away since. */
+		if (cards_are_concurrent())
+			harvest_part(rounds);
+		else
+			rounds->harvested = offsets.end;
 		background_unlock_heap();
 		if (rounds->harvested >= offsets.end)
 			return true;
 	}
 }
 
-/* A round that is much longer than the last has lost its CPU, and has left a backlog. */
+/*
+ * A round that is much longer than the last has lost its CPU, and one with a pause in it has stood
+ * still for a young collection. Both have left a backlog.
+ */
 static bool is_last(const struct rounds *rounds, uint64_t ns)
 {
-	return ns <= SHORT_ROUND_NS || rounds->count == MOST_ROUNDS ||
-	       (rounds->count > 1 && ns > rounds->last_ns / 5 * 4 && ns < rounds->last_ns / 2 * 3);
+	bool is_like_last =
+		rounds->count > 1 && ns > rounds->last_ns / 5 * 4 && ns < rounds->last_ns / 2 * 3;
+
+	return rounds->count == MOST_ROUNDS ||
+	       (rounds->began_at == heap.collections && (ns <= SHORT_ROUND_NS || is_like_last));
 }
 
 bool rounds_run(struct rounds *rounds)
 {
 	for (bool is_done = false; !is_done;) {
 		if (!rounds->is_tracing) {
-			rounds->began_ns = rounds->harvested ? rounds->began_ns : os_now_ns();
+			if (!rounds->harvested) {
+				rounds->began_ns = os_now_ns();
+				rounds->began_at = heap.collections;
+			}
 			if (!harvest(rounds))
 				return false;
 			cards_take(rounds->reader);

@@ -2,7 +2,7 @@
 /*
  * Harvests and scans cards beside the program, again and again, until little is left for a pause.
  * Each round has only what was written during the one before, so they shrink for as long as the
- * scan is faster than the program's stores. The barrier must be one that cards_are_concurrent.
+ * scan is faster than the program's stores.
  */
 #pragma once
 #include "heap/cards.h"
@@ -24,6 +24,7 @@ struct rounds {
 	size_t harvested, part_size; /* the first is an offset in the heap */
 	bool is_tracing;
 	uint64_t began_ns;
+	uint32_t began_at; /* a value of heap.collections */
 	uint64_t last_ns; /* that the last round took: the pause will have about as much to do */
 };
 

@@ -59,6 +59,12 @@ bool cell_young_must_revive(void)
 	return roots_revive;
 }
 
+/* Before heap-max. */
+static size_t room_left(void)
+{
+	return left_of(cell_pages_allowed() + cell_space.listed, cell_pages.bytes);
+}
+
 static uint64_t faults_so_far(void)
 {
 	return pgc_barrier_read_counters(heap.barrier).faults;
@@ -128,7 +134,7 @@ enum step cell_young_begin(uint64_t ns)
 		.found = { .eden_bytes = young.eden_used, .began_ns = os_now_ns() },
 		.rounds = { &closed_cards, trace_slice,
 			    .next_open_chunk = cell_pages_next_filled_chunk },
-		.limit = policy.sizes.overlap,
+		.limit = min_size(policy.sizes.overlap, room_left() / 2 + 1),
 	};
 	marking.mode = (struct cell_trace_mode){ .only_young = true,
 						 .is_first = true,
@@ -209,7 +215,8 @@ void cell_young_raise_limit(uint64_t helped_ns)
 	running.found.burden_ns += helped_ns;
 	WRITE_ONCE(running.limit,
 		   max_size(running.limit,
-			    young.eden_used + policy_bytes_per_help(&policy, running.helps++)));
+			    young.eden_used +
+				    policy_bytes_per_help(&policy, room_left(), running.helps++)));
 }
 
 uint64_t cell_young_owed_to_cycle(void)

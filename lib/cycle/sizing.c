@@ -20,11 +20,17 @@ int sizing_choose(const struct collector *choice, const struct limits *limits)
 	return policy_init(&policy, &choice->traits, &options, limits);
 }
 
-/* Without a selective barrier, no round of cards would be shorter than the first. */
+/*
+ * Without a selective barrier, no round of cards would be shorter than the first. An audit of
+ * software cards must not run beside the zeroing of cells.
+ */
 static bool can_overlap(void)
 {
-	return chosen->is_concurrent && !binding->needs_whole_pauses && cards_are_concurrent() &&
-	       pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
+	unsigned int needed = PGC_BARRIER_CONCURRENT | PGC_BARRIER_SELECTIVE |
+			      (options.audit ? PGC_BARRIER_PLAIN_STORES : 0);
+
+	return chosen->is_concurrent && !binding->needs_whole_pauses &&
+	       (pgc_barrier_capabilities(heap.barrier) & needed) == needed;
 }
 
 struct measurements *sizing_measure(void)

@@ -11,6 +11,8 @@
 
 /* Tracing that takes longer is better done beside the program. */
 #define SHORT_PAUSE_NS (400 * NS_PER_US)
+/* The first pause also touches every table for the first time. */
+#define FIRST_PAUSE_NS (100 * NS_PER_US)
 #define TABLE_WORK_NS (100 * NS_PER_US)
 /* Two nurseries leave twice as many blocks half used, which a heap with less room cannot spare. */
 #define LEAST_ROOM (4 * MIB)
@@ -25,7 +27,10 @@
 /* New objects must be scanned several times as fast as the program makes them. */
 #define LEAST_NS_PER_BYTE 0.4
 
-enum { MOST_CREDITS = 4, PUNCTUAL_TRIES = 4, FIRST_RETRY = 8, LAST_RETRY = 512 };
+/* Of the time, for tries that prove to cost more than they save. */
+#define MOST_RETRY_SHARE 0.01
+
+enum { MOST_CREDITS = 4, PUNCTUAL_TRIES = 4 };
 
 static bool is_set_to(const struct policy *policy, const char *word)
 {
@@ -44,7 +49,7 @@ static uint64_t without_measurements(const struct policy *policy, const struct m
 {
 	if (!may_overlap(policy, now))
 		return UINT64_MAX;
-	return is_set_to(policy, "always") ? 0 : SHORT_PAUSE_NS;
+	return is_set_to(policy, "always") ? 0 : FIRST_PAUSE_NS;
 }
 
 void overlap_start(struct policy *policy, const struct measurements *now)
@@ -53,72 +58,92 @@ void overlap_start(struct policy *policy, const struct measurements *now)
 	policy->sizes.young_pause_ns = without_measurements(policy, now);
 }
 
-/* Returns whether it has cost too much lately. It is tried again, less often each time. */
-static bool must_wait(struct policy *policy, const struct measurements *now,
-		      const struct young_sample *sample, double program_ns)
+/* After a loss it is tried again only when that is a small part of the time since. */
+static void weigh_burden(struct policy *policy, const struct measurements *now,
+			 const struct young_sample *sample, double ns_per_byte)
 {
-	unsigned int *interval = &policy->overlap.retry_interval;
 	double burden_ns = (double)(sample->burden_ns + sample->faults * now->fault_ns);
-
-	if (policy->overlap.retry_in)
-		return --policy->overlap.retry_in;
-	if (!always_overlaps(policy))
-		return false;
-
-	double saved_ns = (double)sample->tracing_ns + MOST_FAULT_SHARE * program_ns;
+	double saved_ns =
+		(double)sample->tracing_ns + MOST_FAULT_SHARE * ns_per_byte * (double)sample->eden;
+	double credit_ns = policy->overlap.credit_ns + saved_ns - burden_ns;
 
 	/* One collection that lost its CPU must not outweigh many that have paid. */
-	policy->overlap.credit_ns = clamp_double(policy->overlap.credit_ns + saved_ns - burden_ns,
-						 0, MOST_CREDITS * saved_ns);
-	if (!policy->overlap.credit_ns)
-		policy->overlap.retry_in = *interval =
-			clamp_size(4 * (size_t)*interval, FIRST_RETRY, LAST_RETRY);
-	else
-		*interval /= 2;
-	return policy->overlap.retry_in;
+	policy->overlap.credit_ns = clamp_double(credit_ns, 0, MOST_CREDITS * saved_ns);
+	if (credit_ns < 0)
+		policy->overlap.retry_ns = now->now_ns + (uint64_t)(burden_ns / MOST_RETRY_SHARE);
 }
 
-/* Both shares are estimates for the largest eden, which is what it would get. */
+/* These are estimates for the largest eden, which is what it would get. */
 static void learn(struct policy *policy, const struct measurements *now,
-		  const struct young_sample *sample, double program_ns)
+		  const struct young_sample *sample)
 {
 	double growth =
 		clamp_double((double)policy->sizes.young_room / (double)sample->eden, 1, 64);
 	double repeated = (double)sample->repeated_card_bytes / OS_PAGE_SIZE;
 	double hot_pages = clamp_double((double)sample->busy_cards * growth, 0, repeated);
-	double fault_ns = FAULTS_PER_HOT_PAGE * hot_pages * (double)now->fault_ns;
 
 	/* Less survives in a larger one, but seldom in proportion. */
-	forecast_add(&policy->overlap.work_share,
-		     (double)sample->work_ns / program_ns / (1 + (growth - 1) / 4));
-	forecast_add(&policy->overlap.fault_share,
-		     (fault_ns - (double)sample->tracing_ns) / program_ns / growth);
+	forecast_add(&policy->overlap.work_ns_per_byte,
+		     (double)sample->work_ns / (double)sample->eden / (1 + (growth - 1) / 4));
+	forecast_add(&policy->overlap.added_ns,
+		     FAULTS_PER_HOT_PAGE * hot_pages * (double)now->fault_ns -
+			     (double)sample->tracing_ns);
+	policy->overlap.is_long = sample->tracing_ns > SHORT_PAUSE_NS / 4 * 3;
+}
+
+static uint64_t choose(const struct policy *policy, const struct measurements *now,
+		       double ns_per_byte)
+{
+	double period_ns =
+		ns_per_byte * (double)max_size(policy->sizes.young_room, policy->sizes.eden_size);
+	/* Once it runs, the burden tells better. */
+	bool keeps_up = always_overlaps(policy) ||
+			policy->overlap.work_ns_per_byte.mean <= MOST_WORK_SHARE * ns_per_byte;
+
+	if (now->now_ns < policy->overlap.retry_ns || ns_per_byte < LEAST_NS_PER_BYTE ||
+	    !keeps_up || policy->overlap.added_ns.mean > MOST_FAULT_SHARE * period_ns)
+		return UINT64_MAX;
+	return policy->overlap.is_long ? 0 : SHORT_PAUSE_NS;
+}
+
+/* That the program has taken, since the last collection began. */
+static double pace(const struct policy *policy, const struct measurements *now, size_t bytes,
+		   uint64_t burden_ns)
+{
+	return (double)(left_of(now->now_ns, policy->overlap.last_ns + burden_ns) + 1) /
+	       (double)(bytes + 1);
+}
+
+static bool is_by_choice(const struct policy *policy, const struct measurements *now)
+{
+	return may_overlap(policy, now) && !is_set_to(policy, "always");
 }
 
 void overlap_after_young(struct policy *policy, const struct measurements *now,
 			 const struct young_sample *sample, bool was_eden_full)
 {
 	/* The next nursery has begun to fill, and tells the rate of allocation as well. */
-	double ns_per_byte =
-		(double)(left_of(now->now_ns, policy->overlap.last_ns + sample->burden_ns) + 1) /
-		(double)(sample->eden + now->eden_used + 1);
-	double program_ns = ns_per_byte * (double)sample->eden;
+	double ns_per_byte = pace(policy, now, sample->eden + now->eden_used, sample->burden_ns);
 
 	policy->overlap.last_ns = sample->began_ns + sample->burden_ns;
-	if (!may_overlap(policy, now) || is_set_to(policy, "always")) {
+	if (!is_by_choice(policy, now)) {
 		WRITE_ONCE(policy->sizes.young_pause_ns, without_measurements(policy, now));
-		return;
+	} else if (was_eden_full) {
+		if (always_overlaps(policy))
+			weigh_burden(policy, now, sample, ns_per_byte);
+		learn(policy, now, sample);
+		WRITE_ONCE(policy->sizes.young_pause_ns, choose(policy, now, ns_per_byte));
 	}
-	if (!was_eden_full)
-		return;
-	learn(policy, now, sample, program_ns);
-	if (must_wait(policy, now, sample, program_ns) || ns_per_byte < LEAST_NS_PER_BYTE ||
-	    (!always_overlaps(policy) && policy->overlap.work_share.mean > MOST_WORK_SHARE) ||
-	    policy->overlap.fault_share.mean > MOST_FAULT_SHARE)
-		WRITE_ONCE(policy->sizes.young_pause_ns, UINT64_MAX);
-	else
+}
+
+/* The other way round is too late: eden may have outgrown a single pause. */
+uint64_t policy_young_pause_ns(struct policy *policy, const struct measurements *now)
+{
+	if (policy->sizes.young_pause_ns == UINT64_MAX && is_by_choice(policy, now) &&
+	    now->eden_used >= policy->sizes.eden_size / 2)
 		WRITE_ONCE(policy->sizes.young_pause_ns,
-			   sample->tracing_ns > SHORT_PAUSE_NS / 4 * 3 ? 0 : SHORT_PAUSE_NS);
+			   choose(policy, now, pace(policy, now, now->eden_used, 0)));
+	return policy->sizes.young_pause_ns;
 }
 
 uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
@@ -134,13 +159,13 @@ uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
 }
 
 /* All together they come to little more than half of eden. */
-size_t policy_bytes_per_help(const struct policy *policy, unsigned int earlier_helps)
+size_t policy_bytes_per_help(const struct policy *policy, size_t room, unsigned int earlier_helps)
 {
 	size_t bytes = policy->sizes.eden_size / 16;
 
 	while (earlier_helps-- && bytes >= OS_PAGE_SIZE)
 		bytes -= bytes / 8;
-	return bytes + 1;
+	return min_size(bytes, room / 16) + 1;
 }
 
 uint64_t policy_table_work_ns(const struct policy *policy)

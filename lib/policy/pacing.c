@@ -39,6 +39,9 @@ bool policy_needs_cycle(struct policy *policy, const struct measurements *now, s
 	size_t footprint = now->old_footprint, goal = policy->sizes.old_goal;
 	size_t stretch = policy_last_stretch(policy);
 
+	/* Eden has no other bound, and the cycle shares its thread with young collections. */
+	if (always_overlaps(policy))
+		goal = min_size(goal, (policy->sizes.capacity + policy->sizes.traced) / 2);
 	if (stretch)
 		goal = min_size(goal,
 				left_of(footprint + policy_headroom(policy, footprint), stretch));

@@ -100,9 +100,11 @@ struct policy {
 		unsigned int in_place_in_a_row;
 	} eden;
 	struct {
-		struct forecast work_share, fault_share;
+		struct forecast work_ns_per_byte,
+			added_ns; /* the second by faults, less the pause */
+		bool is_long; /* the last one's tracing */
 		double credit_ns; /* what it has saved the program lately */
-		unsigned int retry_in, retry_interval; /* young collections until the next try */
+		uint64_t retry_ns; /* it is not tried before */
 		uint64_t last_ns;
 	} overlap;
 	struct {
@@ -153,6 +155,8 @@ void policy_repay(struct policy *policy, size_t old_used);
 size_t policy_growth_to_prepare(struct policy *policy, const struct measurements *now);
 
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now);
+/* Before each young collection, if traits say overlaps_young: sizes.young_pause_ns, up to date. */
+uint64_t policy_young_pause_ns(struct policy *policy, const struct measurements *now);
 /* At each young collection, if traits say EDEN_FOR_LATENCY. `may` is the collector's consent. */
 bool policy_tenures_in_place(struct policy *policy, bool may);
 /*
@@ -188,9 +192,10 @@ uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t
 /* The same for a pause that follows rounds of cards, the last of which took `round_ns`. */
 uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
 			       unsigned int failed_tries);
-/* A thread that outruns a young collection helps for so long, and may then allocate so much. */
+/* A thread that outruns a young collection helps for so long, and may then take so much of `room`.
+ */
 #define POLICY_HELP_NS (400 * NS_PER_US)
-size_t policy_bytes_per_help(const struct policy *policy, unsigned int earlier_helps);
+size_t policy_bytes_per_help(const struct policy *policy, size_t room, unsigned int earlier_helps);
 /* For which a pause may whiten or sweep, before that goes on beside the program. */
 uint64_t policy_table_work_ns(const struct policy *policy);
 

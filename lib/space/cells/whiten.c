@@ -24,13 +24,11 @@ static size_t whiten_page(size_t page)
 
 		if (!old)
 			continue;
-		if (unlikely(cells.kinds[cells.pages[page].kind].is_permanent)) {
-			if (cells.pages[page].scan != SCAN_NONE)
-				cards_queue(&cycle_cards,
-					    memory_of_pages((struct range){ page, page + 1 }));
-			return 0;
-		}
-		heap.white[word] = old;
+		if (likely(!cells.kinds[cells.pages[page].kind].is_permanent))
+			heap.white[word] = old;
+		else if (cells.pages[page].scan != SCAN_NONE)
+			cards_queue(&cycle_cards,
+				    memory_of_pages((struct range){ page, page + 1 }));
 		granules += __builtin_popcountll(old);
 	}
 	return granules;

@@ -11,7 +11,7 @@
 void cell_begin_whitening(void);
 /* Returns whether it is done. It queues the cards of the permanent cells for the marker. */
 bool cell_whiten(size_t pages);
-/* How many bytes it has made white. */
+/* The bytes of the old cells that it has come by, the permanent ones too. */
 size_t cell_whitened_bytes(void);
 
 /* Gives up a marking, under the heap lock and while no marker is running. */
