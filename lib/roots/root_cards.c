@@ -13,9 +13,10 @@
 
 enum { CHUNK_PAGES = CHUNK_SIZE / OS_PAGE_SIZE, CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD };
 
-/* To read a page of numbers; more for one with pointers, and for each piece; and to watch. */
+/* To read a page of numbers; more for one with pointers, and for each piece. */
 enum { PAGE_NS = PAGE_SCAN_NS, POINTERS_NS = 300, PIECE_NS = 10 };
-enum { FAULT_NS = 1000, WORTH_WATCHING_NS = 4000 };
+/* A fault, with the protecting and caching that follow it. */
+enum { FAULT_NS = 1800, WORTH_WATCHING_NS = 4000 };
 
 /* A chunk with some heat rests for up to 2 to half that power pauses. */
 enum { HEAT_STEP = 4, RESTING_HEAT = 5, MAX_HEAT = 16 };
