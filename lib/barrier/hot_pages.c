@@ -84,13 +84,24 @@ void hot_pages_untrack(pgc_barrier *barrier, struct range run)
 }
 
 /* The first chunk from `index` on that has a tracked page `within`, or SIZE_MAX. */
-static size_t next_chunk(const pgc_barrier *barrier, size_t index, struct range within)
+static no_inline size_t search_chunk(const pgc_barrier *barrier, size_t index, struct range within)
 {
 	uintptr_t from = max_size(barrier->base + index * BARRIER_CHUNK, within.start);
 	uintptr_t page =
 		from < within.end ? page_set_next(&barrier->tracked, from, within.end) : within.end;
 
 	return page < within.end ? (page - barrier->base) / BARRIER_CHUNK : SIZE_MAX;
+}
+
+/* The same. Every pause makes several passes, and tracked chunks mostly follow each other. */
+static inline size_t next_chunk(const pgc_barrier *barrier, size_t index, struct range within)
+{
+	uintptr_t start = barrier->base + index * BARRIER_CHUNK;
+
+	if (range_contains(within, start) &&
+	    bitmap_test(barrier->tracked.levels[0], index * CHUNK_PAGES))
+		return index;
+	return search_chunk(barrier, index, within);
 }
 
 #define for_each_chunk(index, barrier, within)                                   \
@@ -115,7 +126,9 @@ static size_t count_set(const pgc_barrier *barrier, size_t index, const uint64_t
 	size_t count = 0;
 
 	for (size_t word = index * CHUNK_WORDS; word < (index + 1) * CHUNK_WORDS; word++)
-		count += tracked[word] ? __builtin_popcountll(cards[word] & tracked[word]) : 0;
+		count += tracked[word] && cards[word] ?
+				 __builtin_popcountll(cards[word] & tracked[word]) :
+				 0;
 	return count;
 }
 
@@ -171,12 +184,23 @@ struct tally {
 	size_t preset;
 };
 
+static bool is_blank(const uint64_t *words)
+{
+	uint64_t any = 0;
+
+	for (size_t i = 0; i < CHUNK_WORDS; i++)
+		any |= words[i];
+	return !any;
+}
+
 /* Moves a chunk's report to the caller's bitmap. */
 static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 {
 	struct hot_chunk *chunk = &barrier->hot_chunks[index];
 	struct tally tally = { 0 };
 
+	if (!chunk->written_count && is_blank(&barrier->hot_report[index * CHUNK_WORDS]))
+		return tally;
 	for (size_t i = 0, word = index * CHUNK_WORDS; i < CHUNK_WORDS; i++, word++) {
 		uint64_t report = barrier->hot_report[word] & barrier->tracked.levels[0][word];
 
@@ -302,16 +326,17 @@ struct range barrier_next_deferred(const pgc_barrier *barrier, uintptr_t from)
 int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
 {
 	struct hot_chunk *chunks = barrier->hot_chunks;
-	size_t suited = 0;
+	size_t chosen = 0, suited = 0;
 
 	for_each_chunk(i, barrier, barrier->range) {
 		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
+		chosen += chunks[i].rearm;
 		suited += suits_deferring(&chunks[i]);
 	}
 	barrier->has_deferred = barrier->may_defer && suited >= LEAST_DEFERRED_CHUNKS;
 	if (barrier->has_deferred)
 		defer_rearming(barrier);
-	return rearm(barrier, barrier->range);
+	return chosen ? rearm(barrier, barrier->range) : 0;
 }
 
 int hot_pages_watch(pgc_barrier *barrier, struct range run)

@@ -443,7 +443,9 @@ void evacuate_finish(struct evacuation *evacuation)
 	promoted_little =
 		evacuation->promoted - evacuation->promoted_pointer_free < LITTLE_PROMOTION;
 	regions_expect_few_stores(false);
-	workers_each_region(USED_KINDS & ~KIND(REGION_LARGE_TAIL), settle);
+	workers_each_region(YOUNG_KINDS | KIND(REGION_LARGE) |
+				    (evacuation->is_mixed ? KIND(REGION_OLD) : 0),
+			    settle);
 	cards_end_scan(evacuation->counts.cards_scanned, evacuation->counts.cards_with_pointers,
 		       evacuation->counts.busy_cards);
 }
