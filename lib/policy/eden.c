@@ -21,8 +21,9 @@
 #define BEARABLE_SHARE 0.15
 #define LEAST_FIXED_SHARE 0.015
 #define MOST_FIXED_SHARE 0.1
-/* Of pause-target. */
-#define MOST_STRETCH 1.6
+/* Of pause-target. The second is for pauses that scan all pages, to spare the program faults. */
+#define MOST_STRETCH 0.9
+#define MOST_STRETCH_FOR_SCANS 1.6
 
 enum {
 	/* A program may change its ways at any moment, and even an eden that survives must do. */
@@ -134,8 +135,9 @@ static size_t for_latency(struct policy *policy, const struct measurements *now,
 	double fixed_share = clamp_double(BEARABLE_SHARE - tracing_share(costs), LEAST_FIXED_SHARE,
 					  MOST_FIXED_SHARE);
 	size_t amortized = to_amortize(policy, fixed_share * ns_per_eden_byte(costs));
+	double stretch = outlook.prefers_scans ? MOST_STRETCH_FOR_SCANS : MOST_STRETCH;
 	size_t stretched = costs_eden_within(costs, now->survivor_used,
-					     MOST_STRETCH * (double)policy->pause_target);
+					     stretch * (double)policy->pause_target);
 
 	return clamp_size(outlook.prefers_scans ? most : amortized, fitting,
 			  min_size(stretched, most));

@@ -175,7 +175,7 @@ static void eden_settles_where_its_costs_say(void **state)
 		  .eden = 3 * MIB },
 		{ "short pauses keep it small", "collector=z", 0.05, 5, .eden = 1500000 },
 		{ "but not if they are mostly overhead", "collector=z", 0.1, 120, .eden = 1534000 },
-		{ "or tracing takes much of the time", "collector=z", 0.4, 50, .eden = 2330000 },
+		{ "or tracing takes much of the time", "collector=z", 0.4, 30, .eden = 1408000 },
 		{ "survivors stay in place", "collector=z", 0.9, 10, 16 * MIB / 64 * 63, true },
 	};
 
