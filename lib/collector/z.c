@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* After HotSpot's generational ZGC: short pauses, and all else beside the program. */
 #include "collector/collectors.h"
+#include "concurrent/recent.h"
 #include "cycle/marking.h"
 #include "cycle/moving.h"
 #include "cycle/relocation.h"
@@ -12,7 +13,8 @@
 static void select_relocation_set(void)
 {
 	finish_marking();
-	PHASE("Select Relocation Set", relocation_select());
+	if (!marking_is_partial())
+		PHASE("Select Relocation Set", relocation_select());
 }
 
 static const struct cycle_plan plan = {
@@ -67,6 +69,22 @@ static void collect_young(struct collection collection, bool may_defer)
 	barrier_allow_deferring(heap.barrier, false);
 }
 
+static void begin_cycle(const struct collection *collection)
+{
+	enum cycle_extent extent =
+		collection->is_for_allocation && !collection->wanted ?
+			policy_choose_extent(&policy, sizing_measure(), recent_bytes()) :
+			EXTENT_WHOLE;
+
+	if (extent == EXTENT_NOT_YET)
+		return;
+	marking_set_partial(extent == EXTENT_RECENT);
+	cycle_begin();
+	if (marking_is_partial())
+		event_note("gc,marking", "Marking only the %zuM that were tenured in place",
+			   recent_bytes() / MIB);
+}
+
 static enum scope collect(struct collection collection)
 {
 	uint64_t refining_ns;
@@ -79,7 +97,7 @@ static enum scope collect(struct collection collection)
 		return pause_full(&collection);
 	collect_young(collection, has_kept_up && defers_rearming(&collection));
 	if (cycle_is_due(&collection))
-		cycle_begin();
+		begin_cycle(&collection);
 	else if (cycle_step() && relocation_is_running() &&
 		 policy_needs_cycle(&policy, sizing_measure(), collection.wanted))
 		relocation_cut_short();
@@ -90,7 +108,7 @@ static enum scope collect(struct collection collection)
 
 static int start(void)
 {
-	return relocation_open() ?: undo_open(policy_most_copying(&policy));
+	return relocation_open() ?: recent_open() ?: undo_open(policy_most_copying(&policy));
 }
 
 const struct collector z_collector = {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/white.h"
+#include "concurrent/recent.h"
 #include "heap/cards.h"
 #include "heap/object.h"
 #include "heap/regions.h"
@@ -29,12 +30,26 @@ static void whiten(struct region *region)
 			white[word] = READ_ONCE(starts[word]);
 }
 
-void white_begin(void)
+static void whiten_if_chosen(struct region *region)
+{
+	region->marked = 0;
+	if (!region->was_whitened)
+		return;
+	/* First: all that it holds by now turns white, and so is scanned whole if it is reached. */
+	cards_unnote(&cycle_cards, region_range(region));
+	whiten(region);
+}
+
+void white_begin(bool only_recent)
 {
 	ASSERT(heap.stage == STAGE_IDLE);
 	cards_start(&cycle_cards);
 	WRITE_ONCE(heap.stage, STAGE_WHITENS);
-	painting = (struct region_walk){ heap.regions, HEAD_KINDS, whiten };
+	if (only_recent)
+		recent_hand_over();
+	recent_forget();
+	painting = (struct region_walk){ heap.regions, HEAD_KINDS,
+					 only_recent ? whiten_if_chosen : whiten };
 }
 
 bool white_paint(void)
@@ -80,6 +95,8 @@ static void remove_start_bits(const struct region *region)
 static void disarm(struct region *region)
 {
 	forget_finalizable(region);
+	if (!region->was_whitened)
+		return;
 	if (region->kind == REGION_OLD) {
 		remove_start_bits(region);
 		__atomic_fetch_add(&region->live, region->marked, __ATOMIC_RELAXED);

@@ -13,8 +13,8 @@
 #pragma once
 #include "base/base.h"
 
-/* From STAGE_IDLE to STAGE_WHITENS. */
-void white_begin(void);
+/* From STAGE_IDLE to STAGE_WHITENS. For `only_recent`, see concurrent/recent.h. */
+void white_begin(bool only_recent);
 bool white_paint(void);
 
 /* Finalizable objects become like any others that are marked. */

@@ -21,6 +21,7 @@ enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64, TRIES_WITHOUT_HARVEST = 2 };
 
 static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
+static bool is_partial, lacks_counts;
 static size_t identities_left, loaders_left;
 
 /* Where no slice can be asked to yield, one call does all of a step's work. */
@@ -37,10 +38,25 @@ static double cost_of_young_walk(void)
 	       (double)(READ_ONCE(young.eden_used) + READ_ONCE(young.survivor_used));
 }
 
+void marking_set_partial(bool only_recent)
+{
+	is_partial = only_recent && !lacks_counts;
+}
+
+void marking_forget_counts(void)
+{
+	lacks_counts = true;
+}
+
+bool marking_is_partial(void)
+{
+	return is_partial;
+}
+
 bool step_whiten(void)
 {
 	if (cycle_is_first_slice())
-		white_begin();
+		white_begin(is_partial);
 	return white_paint();
 }
 
@@ -65,7 +81,7 @@ void step_mark_start(void)
 
 void start_marking(unsigned int young_kinds)
 {
-	PHASE("Clear Marks", white_begin(); complete(white_paint));
+	PHASE("Clear Marks", white_begin(false); complete(white_paint));
 	shade_first(young_kinds);
 }
 
@@ -238,14 +254,22 @@ bool step_remove_dead(void)
 
 void finish_marking(void)
 {
-	size_t live = regions_bytes_of(LARGE_KINDS), traced = live;
+	size_t live = regions_bytes_of(LARGE_KINDS), traced = live, whitened = 0;
 
 	ASSERT(heap.stage == STAGE_IDLE);
 	old_begin_sweep();
 	for_each_region(region, KIND(REGION_OLD)) {
 		live += region->live;
 		traced += region->marked;
+		whitened += region->was_whitened ? heap.region_size : 0;
 	}
+	/* It has not measured the live data. */
+	if (is_partial) {
+		policy_after_partial_marking(&policy, whitened,
+					     traced - regions_bytes_of(LARGE_KINDS));
+		return;
+	}
+	lacks_counts = false;
 	sizing_after_marking(traced, live);
 	old_sweeps_release_gaps(sizing_outlook().holds_idle_memory);
 }
@@ -288,6 +312,7 @@ void abandon_marking(void)
 		marker_reset();
 		weak_cycle_end_waits();
 		white_abandon();
+		marking_forget_counts();
 		WRITE_ONCE(heap.stage, STAGE_IDLE);
 	}
 }

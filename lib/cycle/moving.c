@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cycle/moving.h"
 #include "concurrent/candidates.h"
+#include "concurrent/recent.h"
 #include "concurrent/relocate.h"
 #include "cycle/marking.h"
 #include "cycle/sizing.h"
@@ -63,7 +64,11 @@ static void evacuate(const struct collection *collection, struct evacuation *eva
 static void collect_young(const struct collection *collection, struct evacuation *found)
 {
 	world_each_buffer(empty_buffer);
-	if (!collection->is_in_place)
+	/* An evacuation uses up the remembered cards, so what one that is undone leaves is not
+	 * recent. */
+	if (collection->is_in_place)
+		recent_add_young();
+	else
 		evacuate(collection, found);
 	if (collection->is_in_place || found->was_undone)
 		PHASE("Tenure In Place", found->promoted = tenure_in_place());
@@ -84,6 +89,8 @@ static void collect_full(const struct collection *collection)
 
 	world_each_buffer(empty_buffer);
 	roots_pinned_in = 0;
+	recent_forget();
+	marking_forget_counts();
 	old_forget_holes();
 	young_begin_collection();
 	PHASE("Suspend Cards", cards_suspend());

@@ -3,6 +3,7 @@
 #include "barrier/barrier.h"
 #include "base/options.h"
 #include "concurrent/marker.h"
+#include "concurrent/recent.h"
 #include "concurrent/referrers.h"
 #include "concurrent/relocate.h"
 #include "concurrent/relocation_set.h"
@@ -219,6 +220,7 @@ void step_relocate_start(void)
 	struct relocation_step step;
 
 	pause_collect_young(NULL);
+	recent_forget();
 
 	uint64_t started = os_now_ns();
 	bool has_post_pause_task = revokes() && service_reserve(&post_pause);

@@ -406,6 +406,12 @@ void cards_hand_over(struct card_reader *from, struct card_reader *to)
 	add_table(to->noted_bits, from->noted_bits, true);
 }
 
+void cards_hand_over_all(struct card_reader *from, struct card_reader *to)
+{
+	cards_hand_over(from, to);
+	add_table(to->noted_bits, from->queued_bits, true);
+}
+
 void cards_forget_remembered(void)
 {
 	for_each_tracked(run)

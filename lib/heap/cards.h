@@ -156,6 +156,8 @@ size_t cards_take(struct card_reader *reader);
 void cards_take_copy(struct card_reader *reader);
 /* Another reader will do this one's work for the cards that it has noted. */
 void cards_hand_over(struct card_reader *from, struct card_reader *to);
+/* And for those that are queued, as an early harvest does to the cards of every reader. */
+void cards_hand_over_all(struct card_reader *from, struct card_reader *to);
 
 /* After a harvest, in a pause that leaves nothing young. */
 void cards_forget_remembered(void);

@@ -66,6 +66,7 @@ struct region {
 
 	bool unswept; /* a cycle has found its dead objects, but not listed their holes */
 	bool was_whitened; /* if not, it has no bits in heap.white */
+	bool is_recent; /* see concurrent/recent.h */
 	bool has_finalizable; /* it has bits in heap.finalizable */
 	bool is_reclaim_candidate; /* large: young collections trace it, and may free it */
 	bool expects_revocation; /* the barrier has been told so */

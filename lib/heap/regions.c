@@ -353,15 +353,24 @@ void region_expect_stores(struct region *region)
 	if (!region_is_tracked(region) || READ_ONCE(region->unwatched_until) > heap.collections)
 		return;
 	spin_lock(&pool.lock);
+	if (region->unwatched_until <= heap.collections)
+		spare_faults(region);
+	/* Only now, or another worker would store to it too early. */
 	WRITE_ONCE(region->unwatched_until, heap.collections + 1);
-	spare_faults(region);
 	spin_unlock(&pool.lock);
 }
 
 void region_expect_updates(struct region *region)
 {
-	if (region->unwatched_until == heap.collections && region_is_tracked(region) &&
-	    cards_count_noted(&young_cards, region_range(region)))
+	if (!region->unwatched_until || heap.collections - region->unwatched_until > MAX_AGE ||
+	    !region_is_tracked(region) ||
+	    barrier_is_split(heap.barrier, region_range(region).start))
+		return;
+
+	size_t cards = cards_count_noted(&young_cards, region_range(region));
+
+	/* With all of them, it is open anyway. */
+	if (cards && cards < heap.region_size / card_size())
 		spare_faults(region);
 }
 

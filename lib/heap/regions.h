@@ -24,7 +24,7 @@ struct region *regions_take_run(size_t count, unsigned int holds);
 /* In a pause that has harvested: objects are about to be copied into this old region. */
 void region_expect_stores(struct region *region);
 /*
- * In such a pause, before its workers start. What the last one copied into the region may point to
+ * In such a pause, before its workers start. What the last few copied into the region may point to
  * what stayed young, and updating that slot would split the huge page for good.
  */
 void region_expect_updates(struct region *region);

@@ -230,8 +230,8 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	size_t room = room_beside(policy, now->weight, live, needed);
 
 	policy->capacity.is_growing = is_growing;
-	policy->capacity.copied_last_cycle = policy->capacity.copied;
-	policy->capacity.copied = 0;
+	policy->capacity.tenured_last_cycle = policy->capacity.tenured;
+	policy->capacity.tenured = 0;
 	policy->sizes.traced = traced;
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(policy, now, live, needed, max_size(left_of(live + room, needed), room / 2),
@@ -270,7 +270,6 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 		/* An eden that was collected early tells little about a full one. */
 		bool was_eden_full = sample->eden >= sizes->eden_size / 2;
 
-		policy->capacity.copied += sample->promoted;
 		costs_learn(&policy->costs, sample, was_eden_full, now->now_ns);
 		overlap_after_young(policy, now, sample, was_eden_full);
 		if (adapts(policy))
@@ -278,6 +277,7 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 	}
 	forecast_add(&policy->capacity.promoted, left_of(sample->promoted, sample->from_old));
 	policy->capacity.allocated += sample->eden;
+	policy->capacity.tenured += sample->promoted;
 	if (policy->traits.grows_on_demand) {
 		eden_choose_range(policy, now);
 		size_young_generation(policy, now->old_footprint + wanted);

@@ -4,6 +4,7 @@
 
 /* For the sweep, and for a program that speeds up. */
 #define SAFETY 1.5
+#define FIRST_MARKING_NS_PER_BYTE 0.15
 #define LEAST_PERIOD_NS (10 * NS_PER_SECOND)
 /* A marking takes about a nanosecond for each byte, so these take 4% of a CPU at most. */
 #define PERIOD_NS_PER_BYTE 25
@@ -11,7 +12,7 @@
 #define RESCAN_NS_PER_BYTE 0.3
 #define MOST_PATIENCE_NS (3600 * NS_PER_SECOND)
 
-enum { PUNCTUAL_TRIES = 4 };
+enum { PUNCTUAL_TRIES = 4, MOST_WHOLE_CYCLES = 8 };
 
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
@@ -34,24 +35,31 @@ static void sample(struct policy *policy, const struct measurements *now, size_t
 	policy->pacing.footprint = footprint;
 }
 
+static size_t goal_without_stalls(const struct policy *policy, size_t footprint)
+{
+	size_t stretch = policy_last_stretch(policy),
+	       limit = footprint + policy_headroom(policy, footprint);
+
+	return min_size(policy->sizes.old_goal, stretch ? left_of(limit, stretch) : SIZE_MAX);
+}
+
 bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted)
 {
-	size_t footprint = now->old_footprint, goal = policy->sizes.old_goal;
-	size_t stretch = policy_last_stretch(policy);
+	size_t footprint = now->old_footprint, goal = goal_without_stalls(policy, footprint);
 
 	/* Eden has no other bound, and the cycle shares its thread with young collections. */
 	if (always_overlaps(policy))
 		goal = min_size(goal, (policy->sizes.capacity + policy->sizes.traced) / 2);
-	if (stretch)
-		goal = min_size(goal,
-				left_of(footprint + policy_headroom(policy, footprint), stretch));
 	if (capacity_needs_check(policy, now))
 		return true;
 	sample(policy, now, goal);
 
-	size_t lead = clamp_double(SAFETY * forecast_high(&policy->pacing.bytes_per_ns) *
-					   forecast_high(&policy->pacing.marking_ns),
-				   0, (double)goal);
+	/* The first cycle, too, should end before threads stall. */
+	double ns = policy->pacing.marking_ns.has_samples || !policy_last_stretch(policy) ?
+			    forecast_high(&policy->pacing.marking_ns) :
+			    FIRST_MARKING_NS_PER_BYTE * (double)footprint;
+	size_t lead = clamp_double(SAFETY * forecast_high(&policy->pacing.bytes_per_ns) * ns, 0,
+				   (double)goal);
 
 	/* The next chance comes only after another young collection. */
 	footprint += wanted + policy->sizes.expected_promotion;
@@ -66,6 +74,35 @@ bool policy_wants_cycle(struct policy *policy, const struct measurements *now, s
 		return policy_needs_cycle(policy, now, wanted);
 	return capacity_needs_check(policy, now) ||
 	       now->old_footprint + wanted >= policy->bounds.max / 100 * percent;
+}
+
+enum cycle_extent policy_choose_extent(struct policy *policy, const struct measurements *now,
+				       size_t recent)
+{
+	size_t live = policy->sizes.traced, growth = left_of(now->old_footprint, live);
+	size_t room = left_of(goal_without_stalls(policy, now->old_footprint), live);
+	bool is_tenuring = policy->eden.tenures_in_place || policy->eden.in_place_in_a_row;
+
+	if (policy->pacing.whole_cycles_due) {
+		policy->pacing.whole_cycles_due--;
+		return EXTENT_WHOLE;
+	}
+	/* A whole cycle costs little more, or is needed for what the partial ones have left. */
+	if (live < room / 8 || left_of(growth, recent) > room / 2 ||
+	    policy->settings->marking_trigger || capacity_needs_check(policy, now))
+		return EXTENT_WHOLE;
+	/* It takes little time, and whatever is alive just then outlasts it. */
+	if (is_tenuring && recent < room / 3 && growth < room / 4 * 3)
+		return EXTENT_NOT_YET;
+	return recent > room / 6 ? EXTENT_RECENT : EXTENT_WHOLE;
+}
+
+void policy_after_partial_marking(struct policy *policy, size_t recent, size_t traced)
+{
+	unsigned int *last = &policy->pacing.last_whole_cycles;
+
+	*last = traced > recent / 2 ? clamp_size(2 * (size_t)*last, 1, MOST_WHOLE_CYCLES) : 0;
+	policy->pacing.whole_cycles_due = *last;
 }
 
 void policy_cycle_begins(struct policy *policy, const struct measurements *now)

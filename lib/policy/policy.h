@@ -87,8 +87,8 @@ struct policy {
 		double weight;
 		size_t allocated, patience; /* since then; see capacity_needs_check */
 		struct forecast promoted; /* by each young collection */
-		/* Promoted by copying since the last marking, and between the two before. */
-		size_t copied, copied_last_cycle;
+		/* Promoted since the last marking, and between the two before. */
+		size_t tenured, tenured_last_cycle;
 		size_t prepared_at; /* the old regions when policy_growth_to_prepare last looked far
 				     */
 		size_t old_at_marking, old_at_overdraft;
@@ -123,6 +123,7 @@ struct policy {
 		uint64_t measured_ns; /* when the live data last was */
 		uint64_t sampled_ns; /* 0 if memory has been freed since */
 		size_t footprint; /* as of then */
+		unsigned int whole_cycles_due, last_whole_cycles; /* before the next partial one */
 		size_t floor; /* below this a cycle would find too little that the last did not */
 	} pacing;
 };
@@ -177,6 +178,12 @@ void policy_after_refining(struct policy *policy, uint64_t ns);
  */
 bool policy_wants_cycle(struct policy *policy, const struct measurements *now, size_t wanted);
 bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted);
+/* When one is due: what it should mark, if `recent` bytes were tenured in place since the last. */
+enum cycle_extent { EXTENT_NOT_YET, EXTENT_RECENT, EXTENT_WHOLE };
+enum cycle_extent policy_choose_extent(struct policy *policy, const struct measurements *now,
+				       size_t recent);
+/* In place of policy_after_marking, if it marked only those. */
+void policy_after_partial_marking(struct policy *policy, size_t recent, size_t traced);
 void policy_cycle_begins(struct policy *policy, const struct measurements *now);
 /*
  * For how long the program helps the marker of cells before a young collection; and how much longer
