@@ -21,7 +21,7 @@ size_t policy_garbage_to_leave(const struct policy *policy, const struct measure
 	bool must_shrink = left_of(now->old_regions, empty) > policy->sizes.capacity;
 
 	return max_size(policy_tolerable_garbage(policy),
-			must_shrink ? 0 : policy->capacity.tenured_last_cycle);
+			must_shrink ? 0 : 2 * policy->capacity.tenured_last_cycle);
 }
 
 struct collection_set policy_empty_set(const struct policy *policy, const struct measurements *now,

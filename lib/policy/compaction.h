@@ -11,7 +11,7 @@ size_t policy_tolerable_garbage(const struct policy *policy);
 
 /*
  * The same for relocation, just after a marking that left `empty` bytes of regions without objects.
- * Holes that promotion will fill as it has done need no closing, unless the heap is to shrink.
+ * Holes that promotion will fill within two cycles need no closing, unless the heap is to shrink.
  */
 size_t policy_garbage_to_leave(const struct policy *policy, const struct measurements *now,
 			       size_t empty);

@@ -14,14 +14,19 @@
 
 enum { PUNCTUAL_TRIES = 4, MOST_WHOLE_CYCLES = 8 };
 
+static bool is_tenuring(const struct policy *policy)
+{
+	return policy->eden.tenures_in_place || policy->eden.in_place_in_a_row;
+}
+
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
 	size_t footprint = now->old_footprint;
 	/*
-	 * What becomes old during a cycle outlives it, so most of the room is used first: unless a
-	 * late cycle would stall the program.
+	 * What becomes old during a cycle outlives it, so most of the room is used first: unless
+	 * all of eden does, which would leave a late cycle no time.
 	 */
-	size_t wait = left_of(goal, footprint) / 5 * (policy_last_stretch(policy) ? 1 : 3);
+	size_t wait = left_of(goal, footprint) / 5 * (is_tenuring(policy) ? 1 : 3);
 	size_t floor = footprint + max_size(wait, left_of(policy->sizes.capacity, footprint) / 16);
 
 	if (policy->pacing.sampled_ns) {
@@ -81,7 +86,6 @@ enum cycle_extent policy_choose_extent(struct policy *policy, const struct measu
 {
 	size_t live = policy->sizes.traced, growth = left_of(now->old_footprint, live);
 	size_t room = left_of(goal_without_stalls(policy, now->old_footprint), live);
-	bool is_tenuring = policy->eden.tenures_in_place || policy->eden.in_place_in_a_row;
 
 	if (policy->pacing.whole_cycles_due) {
 		policy->pacing.whole_cycles_due--;
@@ -92,7 +96,7 @@ enum cycle_extent policy_choose_extent(struct policy *policy, const struct measu
 	    policy->settings->marking_trigger || capacity_needs_check(policy, now))
 		return EXTENT_WHOLE;
 	/* It takes little time, and whatever is alive just then outlasts it. */
-	if (is_tenuring && recent < room / 3 && growth < room / 4 * 3)
+	if (is_tenuring(policy) && recent < room / 3 && growth < room / 4 * 3)
 		return EXTENT_NOT_YET;
 	return recent > room / 6 ? EXTENT_RECENT : EXTENT_WHOLE;
 }
