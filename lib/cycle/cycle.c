@@ -182,11 +182,12 @@ void cycle_hurry_step(void)
 
 void cycle_help(uint64_t ns)
 {
-	event_slowdown_begin();
+	uint64_t began = os_now_ns();
+
 	background_allow(ns);
 	run_slice(workers_count());
 	background_allow(OS_FOREVER);
-	event_slowdown_end();
+	event_assisted(os_now_ns() - began);
 }
 
 void cycle_skip_to(enum step step)

@@ -115,6 +115,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.tracing_ns = found->counts.elapsed_ns,
 		.work_ns = found->counts.work_ns,
 		.began_ns = found->began_ns,
+		.repeated_bytes = found->repeated_cards * card_size(),
 		.burden_ns = found->burden_ns,
 		.faults = found->faults,
 		.rearming_ns = rearming_ns,

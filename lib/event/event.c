@@ -241,6 +241,11 @@ void event_slowdown_end(void)
 	end_stall(LOG_BASIC, "gc");
 }
 
+void event_assisted(uint64_t ns)
+{
+	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Assist Marking (%d) " MS_FORMAT, gettid(), MS(ns));
+}
+
 void event_relocated(size_t bytes, bool concurrently)
 {
 	counters_tally(concurrently ? TALLY_BYTES_MOVED_CONCURRENTLY : TALLY_BYTES_MOVED_IN_PAUSES,

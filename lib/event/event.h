@@ -84,6 +84,8 @@ void event_stall_end(void);
 /* The same, for a thread that is held back because it outran the collector. Always logged. */
 void event_slowdown_begin(void);
 void event_slowdown_end(void);
+/* Within a stall: the thread has done the concurrent work for so long. */
+void event_assisted(uint64_t ns);
 
 /* From any thread, without the lock: objects have moved, beside the program or in a pause. */
 void event_relocated(size_t bytes, bool concurrently);

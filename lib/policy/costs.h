@@ -22,6 +22,7 @@ struct young_sample {
 	/* If it could go on beside the program: all of its pauses and stalls, and faults meanwhile.
 	 */
 	uint64_t began_ns, burden_ns, faults;
+	size_t repeated_bytes; /* of its cards, eden's included */
 	uint64_t rearming_ns; /* that the pause is expected to take after that */
 	double card_share; /* of the tracing */
 };

@@ -100,7 +100,7 @@ static void retire(struct cell_cursor *cursor)
 		cell_unclaim(rest);
 		cells.blocks[block].is_claimed = false;
 	}
-	*cursor = (struct cell_cursor){ 0 };
+	*cursor = (struct cell_cursor){ .claims = left_of(cursor->claims, 2) };
 }
 
 void cell_caches_retire(void)
@@ -277,7 +277,8 @@ static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
 	return true;
 }
 
-/* Claims start small after each pause, so that idle threads and rare bins waste little of eden. */
+/* Claims start small, and shrink at each pause, so that idle threads and rare bins waste little of
+ * eden. */
 bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 {
 	struct cell_cursor *cursor = &cell_cache->cursors[bin];

@@ -15,7 +15,7 @@ struct cell_cursor {
 		struct {
 			uint32_t block; /* it links the others */
 			uint16_t searched; /* later young cells are holes too; in granules */
-			uint16_t claims; /* since the last pause; each doubles the size */
+			uint16_t claims; /* lately; each doubles the size */
 		};
 		uint64_t place;
 	};

@@ -114,12 +114,16 @@ static bool sweep(size_t pages)
 	return true;
 }
 
-/* Allocation sweeps faster than it takes, so the heap does not grow for want of a CPU. */
+/* If nobody else sweeps, allocation does so faster than it takes, or the heap would grow. */
 static bool claim(struct request *request, bool insist)
 {
+	static size_t left_at_last_claim;
+
 	if (!insist && policy.young_is_due())
 		return false;
-	sweep(SWEEP_STEP_PAGES + 8 * (request->cell_size >> OS_PAGE_SHIFT));
+	if (cell_sweep_left() == left_at_last_claim || !bin_is_cached(request->bin))
+		sweep(SWEEP_STEP_PAGES + 8 * (request->cell_size >> OS_PAGE_SHIFT));
+	left_at_last_claim = cell_sweep_left();
 	while (!claim_swept(request))
 		if (!sweep(SWEEP_STEP_PAGES))
 			return false;

@@ -183,6 +183,11 @@ bool cell_sweep_white(size_t pages)
 	return !white_end;
 }
 
+size_t cell_sweep_left(void)
+{
+	return young_end + white_end;
+}
+
 size_t cell_white_freed(void)
 {
 	return white_freed;

@@ -18,5 +18,7 @@ enum { SWEEP_STEP_PAGES = 256 };
 bool cell_sweep_young(size_t pages);
 bool cell_sweep_white(size_t pages);
 
+/* The pages that they have yet to come by. */
+size_t cell_sweep_left(void);
 /* What the last sweep of white cells has freed, in bytes. */
 size_t cell_white_freed(void);
