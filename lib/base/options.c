@@ -51,7 +51,7 @@ static const struct option table[] = {
 	  .help = "Whether a young collection goes on beside the program. auto: if that pays." },
 	{ FIELD("pause-target", pause_target), OPTION_TIME,
 	  "a time from 100us to 60s, with its unit", 100 * NS_PER_US, 60 * NS_PER_SECOND,
-	  .otherwise = "20ms, and 1ms for z",
+	  .otherwise = "10ms for sticky, 1ms for z, else 20ms",
 	  .help = "The length that sticky, g1 and z keep their pauses under, and cms its remark." },
 	{ FIELD("relocation", relocation), OPTION_WORD, "auto, concurrent, pauses",
 	  .preset = "auto",

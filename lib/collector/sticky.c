@@ -216,10 +216,10 @@ const struct collector *sticky_collector(const struct collector *like)
 		.algorithm = &nonmoving_algorithm,
 		.plan = &plan,
 		.traits = {
-			.pause_target = 20 * NS_PER_MS,
+			.pause_target = 10 * NS_PER_MS,
 			.slack_percent = 100,
 			.adapts = true,
-			.planned_share = 0.9,
+			.planned_share = 0.7,
 			.eden_rule = EDEN_FITS_PAUSE,
 			.survivors = SURVIVORS_NONE,
 			.has_eden_floor = true,

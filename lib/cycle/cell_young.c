@@ -127,6 +127,9 @@ static void end(void)
 	WRITE_ONCE(cell_space.closed, 0);
 	running.ended_ns = heap.is_paused ? 0 : os_now_ns();
 	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);
+	/* Pages that are left open lengthen the pause, which may be what bounds eden. */
+	barrier_spare_scans(heap.barrier,
+			    (double)found->counts.elapsed_ns > policy.pause_budget / 2);
 }
 
 enum step cell_young_begin(uint64_t ns)

@@ -48,6 +48,8 @@ void pause_harvest(void)
 
 void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
+	/* For the sizing model, roots that are read ahead of the stop are a part of it. */
+	running.started_ns = os_now_ns();
 	binding->before_pause();
 	prescan_own_stack();
 
@@ -56,7 +58,6 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 			(running.next_is_alone ||
 			 sizing_next_pause().shared < (double)policy.traits.worth_sharing_ns);
 
-	running.started_ns = os_now_ns();
 	running.kind = kind;
 	running.has_harvested = running.has_rearmed = running.has_verified = running.next_is_alone =
 		false;

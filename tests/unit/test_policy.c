@@ -318,14 +318,14 @@ static void the_delay_grows_as_the_room_shrinks(void **state)
 	}
 }
 
-/* The target is 20 ms. */
+/* The target is 10 ms. */
 static void each_try_at_ending_a_marking_gets_more_time(void **state)
 {
 	static const struct {
 		unsigned int failed_tries;
 		uint64_t spent_us, rescanned, assist_us, cell_remark_us, remark_us;
 	} rows[] = {
-		{ 0, 2000, 0, 18000, 7000, 16000 },   { 0, 2000, 10000000, 18000, 7000, 19000 },
+		{ 0, 2000, 0, 14000, 7000, 12000 },   { 0, 2000, 10000000, 18000, 7000, 19000 },
 		{ 0, 40000, 0, 18000, 45000, 20000 }, { 3, 2000, 0, 18000, 18875, 16000 },
 		{ 5, 2000, 0, 37969, 39969, 36000 },
 	};
@@ -334,7 +334,7 @@ static void each_try_at_ending_a_marking_gets_more_time(void **state)
 	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
 		uint64_t spent = row->spent_us * NS_PER_US;
 
-		start_with("collector=sticky", 100 * MIB);
+		start_with("collector=sticky,pause-target=20ms", 100 * MIB);
 		policy_cycle_begins(&model, &now);
 		for (unsigned int i = 0; i < row->failed_tries; i++)
 			policy_cell_remark_ns(&model, spent);
