@@ -225,6 +225,7 @@ const struct collector *sticky_collector(const struct collector *like)
 			.has_eden_floor = true,
 			.overlaps_young = true,
 			.grows_on_demand = true,
+			.sweeps_before_sizing = true,
 			.marks_cheaply = true,
 			.trusts_growth = true,
 			.checks_small_heaps = true,

@@ -217,7 +217,7 @@ void policy_repay(struct policy *policy, size_t old_used)
 	set_overdraft(policy, left_of(policy->sizes.overdraft, freed), old_used);
 }
 
-/* The young generation keeps its size until the sweep has shown what is free. */
+/* Unless the sweep has shown what is free, the young generation keeps its size. */
 void capacity_after_marking(struct policy *policy, const struct measurements *now, size_t traced,
 			    size_t old_live)
 {
@@ -236,6 +236,10 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(policy, now, live, needed, max_size(left_of(live + room, needed), room / 2),
 		  capacity_hard_limit(policy));
+	if (!policy->traits.sweeps_before_sizing)
+		return;
+	size_young_generation(policy, now->old_footprint);
+	divide_young_generation(policy, now->survivor_used);
 }
 
 void policy_start(struct policy *policy, const struct measurements *now)

@@ -60,6 +60,7 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 			learn_time(&costs->ns_per_eden_byte, period / eden);
 		costs->last_eden_bytes = sample->eden;
 	}
+	costs->samples++;
 	costs->last_ns = now_ns;
 }
 

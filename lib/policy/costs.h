@@ -38,7 +38,7 @@ struct costs {
 	struct forecast ns_per_relocated_page; /* in the pause, or after it if that is worse */
 	double least_fixed_ns; /* what a pause takes besides tracing, on an idle machine */
 	double telling_bytes; /* less work says more about its overhead than about its rate */
-	size_t last_eden_bytes;
+	size_t samples, last_eden_bytes;
 	uint64_t last_ns;
 };
 

@@ -6,7 +6,7 @@
 #define UNBOUNDED (SIZE_MAX / 8)
 
 /* The fixed cost of pauses that the floor allows for each byte of eden, and its largest value. */
-#define FLOOR_NS_PER_BYTE (1.0 / 32)
+#define FLOOR_NS_PER_BYTE (1.0 / 16)
 #define MOST_EDEN_FLOOR (48 * MIB)
 
 /* If more of eden than this survives, copying it is not worth the time. */
@@ -26,6 +26,8 @@
 #define MOST_STRETCH_FOR_SCANS 1.6
 
 enum {
+	/* The first pauses read roots that later ones have cached. */
+	SETTLING_PAUSES = 4,
 	/* A program may change its ways at any moment, and even an eden that survives must do. */
 	MOST_BYTES_PER_NS = 6,
 	/* If it can be tenured in place, which reads only its headers. */
@@ -146,12 +148,8 @@ static size_t for_latency(struct policy *policy, const struct measurements *now,
 /* Stopping threads and scanning roots cost as much for a small eden, however small the heap. */
 static size_t floor_within(const struct policy *policy, size_t fitting)
 {
-	const struct forecast *fixed = &policy->costs.fixed_ns;
-	/* A cost that has risen and is steady is not due to a busy machine. */
-	size_t steady = clamp_double(fixed->mean - 2 * fixed->deviation, 0, fixed->mean) /
-			FLOOR_NS_PER_BYTE;
-	size_t amortized =
-		adapts(policy) ? max_size(to_amortize(policy, FLOOR_NS_PER_BYTE), steady) : 0;
+	bool is_known = adapts(policy) && policy->costs.samples >= SETTLING_PAUSES;
+	size_t amortized = is_known ? to_amortize(policy, FLOOR_NS_PER_BYTE) : 0;
 	/* A program that sets a low heap-min wants its heap to shrink that far. */
 	size_t least = min_size(FIRST_EDEN_SIZE, policy->settings->heap_min / 2 ?: SIZE_MAX);
 

@@ -41,6 +41,7 @@ struct traits {
 	bool has_eden_floor; /* the heap grows for an eden that pays for its pauses */
 
 	bool grows_on_demand; /* the capacity follows the old generation between its collections */
+	bool sweeps_before_sizing; /* a cycle reports its live data when all else is free */
 	bool marks_cheaply; /* so time in pauses earns the heap no more room */
 	bool trusts_growth; /* one cycle that finds next to no garbage is enough to plan for more */
 	bool checks_small_heaps; /* even those are marked now and then, for old finalizers' sake */

@@ -170,7 +170,7 @@ static void eden_settles_where_its_costs_say(void **state)
 		{ "dear ones give it its whole share", "collector=parallel", 0.5, 10,
 		  .eden = 312 * MIB },
 		{ "or what fits 60% of the target", "collector=g1", 0.5, 2000, .eden = 20000000 },
-		{ "or 90%", "collector=sticky", 0.5, 2000, .eden = 32000000 },
+		{ "or 70%", "collector=sticky,pause-target=20ms", 0.4, 200, .eden = 34500000 },
 		{ "its size may be fixed", "collector=sticky,young-size=3m", 0.5, 10,
 		  .eden = 3 * MIB },
 		{ "short pauses keep it small", "collector=z", 0.05, 5, .eden = 1500000 },
@@ -325,16 +325,16 @@ static void each_try_at_ending_a_marking_gets_more_time(void **state)
 		unsigned int failed_tries;
 		uint64_t spent_us, rescanned, assist_us, cell_remark_us, remark_us;
 	} rows[] = {
-		{ 0, 2000, 0, 14000, 7000, 12000 },   { 0, 2000, 10000000, 18000, 7000, 19000 },
-		{ 0, 40000, 0, 18000, 45000, 20000 }, { 3, 2000, 0, 18000, 18875, 16000 },
-		{ 5, 2000, 0, 37969, 39969, 36000 },
+		{ 0, 2000, 0, 7000, 4500, 5000 },    { 0, 2000, 10000000, 7000, 4500, 8000 },
+		{ 0, 40000, 0, 7000, 42500, 20000 }, { 3, 2000, 0, 8438, 10438, 5000 },
+		{ 5, 2000, 0, 18984, 20984, 11250 },
 	};
 
 	(void)state;
 	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
 		uint64_t spent = row->spent_us * NS_PER_US;
 
-		start_with("collector=sticky,pause-target=20ms", 100 * MIB);
+		start_with("collector=sticky", 100 * MIB);
 		policy_cycle_begins(&model, &now);
 		for (unsigned int i = 0; i < row->failed_tries; i++)
 			policy_cell_remark_ns(&model, spent);
