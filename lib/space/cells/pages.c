@@ -2,6 +2,7 @@
 #include "space/cells/pages.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
+#include "space/cells/blocks.h"
 
 #include <string.h>
 
@@ -190,6 +191,15 @@ static void zero_touched(struct range pages)
 	}
 }
 
+/* Eden may be of other bins than the listed holes, and would then lose its pages in every round. */
+static size_t capacity_with_holes(void)
+{
+	size_t capacity = cell_pages.budget.capacity;
+
+	return min_size(capacity + min_size(cell_space.listed + FEW_IDLE, capacity / 8),
+			max_size(capacity, cell_pages.budget.comfortable));
+}
+
 static void occupy(struct pool *pool, struct range pages, bool zeroes)
 {
 	size_t reused = bitmap_count(touched, pages.start, pages.end);
@@ -205,7 +215,7 @@ static void occupy(struct pool *pool, struct range pages, bool zeroes)
 	bitmap_set_range(touched, pages.start, pages.end);
 	/* Past the capacity, fresh pages take the place of idle ones that did not serve. */
 	if (cell_pages.idle > max_size(FEW_IDLE, cell_pages.budget.capacity / 32))
-		cell_pages_release(cell_pages.budget.capacity, SIZE_MAX);
+		cell_pages_release(capacity_with_holes(), SIZE_MAX);
 }
 
 static size_t pages_left(void)
