@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * pauses MIB THREADS DEPTH: builds a table with that much live data, and serves requests from it
- * until relocation has run for two seconds, which takes a marking-trigger. The other threads wait,
- * DEPTH frames deep, with a pointer in each frame. The pauses are in the log.
+ * pauses MIB THREADS DEPTH [SECONDS]: builds a table with that much live data, and serves requests
+ * from it for so long, or else until relocation has run for two seconds, which takes a
+ * marking-trigger. The other threads wait, DEPTH frames deep, with a pointer in each frame. The
+ * pauses are in the log.
  */
 #include "workloads/workload.h"
 
@@ -71,9 +72,9 @@ static uint64_t relocated(void)
 	return stats.relocated_concurrently + stats.relocated_in_pauses;
 }
 
-static void serve_until_relocation(long entries)
+static void serve_for(long entries, uint64_t seconds)
 {
-	uint64_t before = relocated(), end = UINT64_MAX;
+	uint64_t before = relocated(), end = seconds ? now_ns() + seconds * 1000000000 : UINT64_MAX;
 
 	for (uint64_t due = now_ns(); due < end; due += REQUEST_NS) {
 		while (now_ns() < due)
@@ -105,6 +106,6 @@ int main(int argc, char **argv)
 	for (long key = 0; key < entries / 4; key++)
 		if (key % 8)
 			put(key);
-	serve_until_relocation(entries);
+	serve_for(entries, argc > 4 ? argument(argc, argv, 4, 1, 3600) : 0);
 	return 0;
 }
