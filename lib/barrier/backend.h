@@ -53,6 +53,8 @@ struct barrier_backend {
 	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
 	 */
 	unsigned int fault_cost;
+	bool reports_in_parallel; /* without `rearm`, `harvest` may run for several chunks at once
+				   */
 	bool silent_faults; /* it never hears of them, so the core infers their number */
 
 	/*
@@ -143,6 +145,7 @@ struct pgc_barrier {
 	uint32_t *checksums; /* NULL without the audit */
 	size_t audit_warnings;
 	bool spares_scans;
+	void (*share)(void (*job)(unsigned int worker, void *argument), void *argument);
 	bool may_defer, has_deferred; /* see barrier_allow_deferring */
 	bool blind, paused, on_trial;
 	pid_t server; /* the last thread that asked for an awaited page in this round, or 0 */

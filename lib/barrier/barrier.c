@@ -404,6 +404,18 @@ void barrier_allow_deferring(pgc_barrier *barrier, bool allows)
 	barrier->may_defer = allows && barrier->capabilities & PGC_BARRIER_CONCURRENT;
 }
 
+void barrier_share_harvests(pgc_barrier *barrier,
+			    void (*share)(void (*job)(unsigned int worker, void *argument),
+					  void *argument))
+{
+	barrier->share = share;
+}
+
+size_t barrier_tracked_bytes(const pgc_barrier *barrier)
+{
+	return barrier->tracked.count << OS_PAGE_SHIFT;
+}
+
 void barrier_spare_scans(pgc_barrier *barrier, bool spares)
 {
 	barrier->spares_scans = spares;

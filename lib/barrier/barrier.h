@@ -47,6 +47,14 @@ void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size);
  */
 struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint64_t *cards,
 				  bool rearm);
+/*
+ * A large harvest that re-arms nothing is shared through this, until it is NULL again. It is as
+ * workers_run.
+ */
+void barrier_share_harvests(pgc_barrier *barrier,
+			    void (*share)(void (*job)(unsigned int worker, void *argument),
+					  void *argument));
+size_t barrier_tracked_bytes(const pgc_barrier *barrier);
 /* With a fault cost: about how many pages of the chunk at this address take no fault. */
 size_t barrier_open_pages(const pgc_barrier *barrier, uintptr_t address);
 

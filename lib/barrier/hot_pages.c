@@ -21,6 +21,8 @@ enum {
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
 	MAX_STREAK = 4,
+	SHARE_SIZE = 32 * BARRIER_CHUNK,
+	LEAST_SHARED_PAGES = 4 * SHARE_SIZE / OS_PAGE_SIZE,
 	/* A deferred page is scanned again, and a few chunks take no time to re-arm. */
 	MOST_DEFERRED_PAGES = 32,
 	LEAST_DEFERRED_CHUNKS = 8,
@@ -167,14 +169,55 @@ static int harvest_run(pgc_barrier *barrier, struct range run, bool only_to_rear
 	return 0;
 }
 
+struct shared_harvest {
+	pgc_barrier *barrier;
+	struct range rest;
+	bool has_failed;
+};
+
+static void harvest_shares(unsigned int worker, void *argument)
+{
+	struct shared_harvest *harvest = argument;
+	pgc_barrier *barrier = harvest->barrier;
+
+	(void)worker;
+	for (uintptr_t start; (start = __atomic_fetch_add(&harvest->rest.start, SHARE_SIZE,
+							  __ATOMIC_RELAXED)) < harvest->rest.end;) {
+		struct range share =
+			range_overlap((struct range){ start, start + SHARE_SIZE }, barrier->range);
+
+		for_each_tracked_run(run, barrier, share)
+			if (harvest_run(barrier, run, false))
+				WRITE_ONCE(harvest->has_failed, true);
+	}
+}
+
+/* It re-arms nothing, so after a failure it can be done again, by a thread that tells why. */
+static bool try_sharing(pgc_barrier *barrier, struct range within, unsigned int flags)
+{
+	struct shared_harvest harvest = {
+		barrier,
+		.rest = { barrier->base + align_down(within.start - barrier->base, BARRIER_CHUNK),
+			  within.end }
+	};
+
+	if (!barrier->share || !barrier->backend->reports_in_parallel ||
+	    flags != PGC_HARVEST_PAUSE || within.end != barrier->range.end ||
+	    barrier->tracked.count < LEAST_SHARED_PAGES)
+		return false;
+	barrier->share(harvest_shares, &harvest);
+	return !harvest.has_failed;
+}
+
 static int ask_backend(pgc_barrier *barrier, struct range within, unsigned int flags,
 		       bool only_to_rearm)
 {
 	if (CALL_IF_ANY(barrier, harvest_begin))
 		return -1;
-	for_each_tracked_run(run, barrier, within)
-		if (harvest_run(barrier, run, only_to_rearm))
-			return -1;
+	if (!try_sharing(barrier, within, flags))
+		for_each_tracked_run(run, barrier, within)
+			if (harvest_run(barrier, run, only_to_rearm))
+				return -1;
 	return CALL_IF_ANY(barrier, harvest_end, flags);
 }
 

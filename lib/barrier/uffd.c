@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -189,18 +190,24 @@ int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool re
 	      uint64_t *calls)
 {
 	struct uffd *uffd = barrier->state;
+	/* For a worker that finds the large buffer taken. */
+	struct scan_run few[32];
+	bool is_taken = __atomic_exchange_n(&uffd->runs_are_taken, true, __ATOMIC_ACQUIRE);
+	struct scan_run *runs = is_taken ? few : uffd->runs;
+	int count = 0;
 
-	while (range.start < range.end) {
-		int count = uffd_next_written(barrier->files[PAGEMAP].number, &range, rearm,
-					      uffd->runs, ARRAY_SIZE(uffd->runs));
-
-		++*calls;
-		if (count < 0)
-			return barrier_refused("PAGEMAP_SCAN");
-		for (const struct scan_run *run = uffd->runs; run < uffd->runs + count; run++)
-			barrier_mark(barrier, pages, (struct range){ run->start, run->end });
+	while (range.start < range.end && count >= 0) {
+		count = uffd_next_written(barrier->files[PAGEMAP].number, &range, rearm, runs,
+					  is_taken ? ARRAY_SIZE(few) : ARRAY_SIZE(uffd->runs));
+		__atomic_fetch_add(calls, 1, __ATOMIC_RELAXED);
+		for (int i = 0; i < count; i++)
+			barrier_mark(barrier, pages, (struct range){ runs[i].start, runs[i].end });
 	}
-	return 0;
+	if (is_taken)
+		explicit_bzero(few, sizeof(few));
+	else
+		store_release(uffd->runs_are_taken, false);
+	return count < 0 ? barrier_refused("PAGEMAP_SCAN") : 0;
 }
 
 static int uffd_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
@@ -214,6 +221,7 @@ const struct barrier_backend uffd_backend = {
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES |
 			PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,
 	.fault_cost = 8,
+	.reports_in_parallel = true,
 	.silent_faults = true,
 	.open = connect_range,
 	.close = uffd_close,

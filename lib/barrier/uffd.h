@@ -41,6 +41,7 @@ struct keeper {
 
 struct uffd {
 	struct scan_run runs[512];
+	bool runs_are_taken;
 
 	/* The read barrier's. */
 	struct armed_chunks armed;

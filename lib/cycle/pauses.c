@@ -67,6 +67,7 @@ void pause_begin(enum pause_kind kind, const char *name, const char *cause)
 	references_set_soft_lifetime(sizing_outlook().soft_lifetime_ms);
 	workers_wake(is_alone ? 1 : workers_count(), true);
 	event_workers(workers_awake());
+	barrier_share_harvests(heap.barrier, workers_awake() > 1 ? workers_run : NULL);
 	if (collector->algorithm->begin_pause)
 		collector->algorithm->begin_pause();
 	binding->has_stopped();
@@ -96,6 +97,7 @@ void pause_rearm(void)
 	if (running.has_rearmed)
 		return;
 	/* Each flush of the TLB waits for every CPU that is running a thread of the process. */
+	barrier_share_harvests(heap.barrier, NULL);
 	workers_dismiss();
 	cards_end_pause();
 	running.has_rearmed = true;

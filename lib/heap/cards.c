@@ -196,22 +196,18 @@ static size_t add_table(uint64_t *into, uint64_t *from, bool clear_source)
 {
 	size_t count = 0;
 
-	for_each_tracked(run) {
-		size_t first = card_of(run.start), end = card_of(run.end);
+	/* Only tracked regions have bits, but the table is far smaller than theirs. */
+	for (size_t card = card_of(heap_range().start), end = card_of(heap_range().end);
+	     (card = bitmap_next_set(from, card, end)) < end;
+	     card = align_up(card + 1, BITS_PER_WORD)) {
+		size_t word = card / BITS_PER_WORD;
+		/* A slice may take cards while an allocating thread notes more. */
+		uint64_t bits = clear_source ?
+					__atomic_exchange_n(&from[word], 0, __ATOMIC_ACQUIRE) :
+					from[word];
 
-		/* Words may be shared with a neighbour that is not tracked, and so has no bits. */
-		for (size_t word = first / BITS_PER_WORD; word * BITS_PER_WORD < end; word++) {
-			if (!READ_ONCE(from[word]))
-				continue;
-
-			/* A slice may take cards while an allocating thread notes more. */
-			uint64_t bits = clear_source ? __atomic_exchange_n(&from[word], 0,
-									   __ATOMIC_ACQUIRE) :
-						       from[word];
-
-			count += __builtin_popcountll(bits);
-			into[word] |= bits;
-		}
+		count += __builtin_popcountll(bits);
+		into[word] |= bits;
 	}
 	return count;
 }
@@ -356,10 +352,8 @@ void cards_end_pause(void)
 
 void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy)
 {
-	size_t bytes = 0;
+	size_t bytes = barrier_tracked_bytes(heap.barrier);
 
-	for_each_tracked(run)
-		bytes += range_size(run);
 	if (scanned)
 		mostly_busy = busy * barrier_fault_cost(heap.barrier) > 2 * (bytes / card_size());
 	last_scan = (typeof(last_scan)){ true, scanned, with_pointers, bytes };
@@ -375,13 +369,18 @@ void cards_start(struct card_reader *reader)
 	reader->is_recording = true;
 }
 
+static void clear_table(uint64_t *table)
+{
+	for_each_set_run(run, table, card_of(heap_range().start), card_of(heap_range().end))
+		bitmap_clear_range(table, run.start, run.end);
+}
+
 void cards_stop(struct card_reader *reader)
 {
-	if (reader->is_recording)
-		for_each_tracked(run) {
-			cards_unnote(reader, run);
-			cards_unqueue(reader, run);
-		}
+	if (reader->is_recording) {
+		clear_table(reader->noted_bits);
+		clear_table(reader->queued_bits);
+	}
 	reader->is_recording = false;
 }
 
