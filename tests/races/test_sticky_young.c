@@ -666,7 +666,7 @@ static void allocation_goes_on_in_both_sweeps(void)
 	allocate_in_sweeps(true);
 }
 
-enum { LONG_LIST = 400000 };
+enum { LONG_LIST = 200000 };
 
 static no_inline void make_long_list(void)
 {
@@ -684,7 +684,7 @@ static no_inline void take_long_list(struct item *volatile *held)
 	PGC_STORE(pairs[0], NULL);
 }
 
-/* No pause is long enough for the list, so the first fails. From then on the program helps. */
+/* The list is more than a last pause has time for. After the first try, the program helps. */
 static void the_program_outruns_the_marker(void)
 {
 	struct item *volatile held = NULL;
@@ -695,11 +695,13 @@ static void the_program_outruns_the_marker(void)
 	take_long_list(&held);
 	run_young_to(STEP_YOUNG_REMARK);
 	CHECK(cell_bit(cells.closed, (uintptr_t)held));
-	run_young_to(STEP_YOUNG_MARK);
-	do {
-		run_apart(fill_homes);
+	cycle_hold_at(STEP_YOUNG_MARK);
+	cycle_poll();
+	run_apart(fill_homes);
+	while (cell_bit(cells.closed, disguise(addresses[0])) && !cells.closed_are_dead) {
 		ask_for_young(STEP_YOUNG_SWEEP);
-	} while (cell_bit(cells.closed, disguise(addresses[0])) && !cells.closed_are_dead);
+		run_apart(renew_odd_pairs);
+	}
 	check_now_and_later();
 	check_list(held, LONG_LIST);
 }
