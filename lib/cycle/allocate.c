@@ -103,6 +103,7 @@ static void collect_and_claim(void *argument)
 	if (is_judged || request->is_refused)
 		collection.scope = SCOPE_FULL;
 	for (; may_collect && !claimed; is_judged = false) {
+		uint32_t before = heap.collections;
 		enum scope covered = collect_and_time(&collection);
 
 		if (request->is_refused)
@@ -113,8 +114,8 @@ static void collect_and_claim(void *argument)
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
 		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
-		/* The room may be in a nursery that is still being collected. */
-		if (cycle_young_step() && collection.may_overlap) {
+		/* The room may be in a nursery whose collection has not ended, or was put off. */
+		if (collection.may_overlap && (cycle_young_step() || heap.collections == before)) {
 			collection.may_overlap = false;
 			continue;
 		}

@@ -104,8 +104,7 @@ static void end_marking(void)
 	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
 		       0);
 	cell_begin_young_sweep();
-	WRITE_ONCE(running.limit, 0);
-	running.helps = 0;
+	cell_young_reset_limit();
 	marking.since = running.since;
 }
 
@@ -225,6 +224,12 @@ void cell_young_raise_limit(uint64_t helped_ns)
 				    policy_bytes_per_help(&policy, room_left(), running.helps++)));
 }
 
+void cell_young_reset_limit(void)
+{
+	WRITE_ONCE(running.limit, 0);
+	running.helps = 0;
+}
+
 uint64_t cell_young_owed_to_cycle(void)
 {
 	return running.ended_ns ?
@@ -237,7 +242,6 @@ void cell_young_abandon(void)
 {
 	cell_sweep_young(SIZE_MAX);
 	cell_reopen_nursery();
-	WRITE_ONCE(running.limit, 0);
 	cards_stop(&closed_cards);
 	cards_note_all(&young_cards);
 }

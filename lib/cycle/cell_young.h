@@ -22,6 +22,7 @@ bool cell_young_remark_is_brief(void);
 bool cell_young_is_due(void);
 /* The program has helped for so long: it may allocate a little more, and less each time. */
 void cell_young_raise_limit(uint64_t helped_ns);
+void cell_young_reset_limit(void);
 /* How much longer the cycle should run before the next one, to have its share of the thread. */
 uint64_t cell_young_owed_to_cycle(void);
 

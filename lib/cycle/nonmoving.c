@@ -184,6 +184,7 @@ static void collect_full(const struct collection *collection)
 	pause_harvest();
 	cards_forget_remembered();
 	cell_promote_all();
+	cell_young_reset_limit();
 	begin_whitening();
 	PHASE("Clear Marks", cell_whiten(SIZE_MAX));
 	PHASE("Marking Phase", cell_mark_rest(&marking, pause_scan_roots, OS_FOREVER, false));
