@@ -407,6 +407,9 @@ static no_inline void resize_with_pairs(struct link **array, size_t count,
 	for (size_t i = 0; i < COUNT / 2; i++)
 		PGC_STORE(array[i], held[i]);
 	CHECK((array = pgc_realloc(array, count * sizeof(void *))));
+	/* Or a pointer to its end would not keep its start. */
+	CHECK(cell_bit(cells.closed, (uintptr_t)array) ==
+	      cell_bit(cells.closed, (uintptr_t)&array[count - 1]));
 	for (size_t i = 0; i < COUNT; i++) {
 		homes[i] = i < COUNT / 2 ? &array[i] : &array[count - COUNT + i];
 		if (i >= COUNT / 2)
@@ -415,19 +418,27 @@ static no_inline void resize_with_pairs(struct link **array, size_t count,
 	}
 }
 
+static struct link ***keeper;
+
+/* In a frame of its own, so that no root leads the marker to it. */
+static no_inline void keep_new_array(size_t count)
+{
+	PGC_STORE(*keeper, pgc_new_pointers(count));
+}
+
 static void resize(size_t from, size_t to, enum age age, enum step step)
 {
 	struct link *volatile held[COUNT] = { NULL };
-	static struct link ***keeper;
 	struct link **volatile array = NULL;
 
+	memset(homes, 0, sizeof(homes));
 	keeper = pgc_new_pointers(1);
 	if (age == OLD)
-		PGC_STORE(*keeper, pgc_new_pointers(from));
+		keep_new_array(from);
 	start_afresh();
 	run_apart(fill_pairs);
 	if (age == SURVIVING)
-		PGC_STORE(*keeper, pgc_new_pointers(from));
+		keep_new_array(from);
 	run_young_to(STEP_YOUNG_MARK);
 	array = age == NEW ? pgc_new_pointers(from) : *keeper;
 	PGC_STORE(*keeper, NULL);
