@@ -171,7 +171,9 @@ static bool watch(pid_t child)
 	while (poll(&end, 1, POLL_MS) <= 0) {
 		uint64_t now = os_now_ns(), before = turns;
 
-		turns = READ_ONCE(tally->counts[COUNT_TURNS]);
+		/* A refusal is an answer too, and a thread that gets too many fails the case. */
+		turns = READ_ONCE(tally->counts[COUNT_TURNS]) +
+			READ_ONCE(tally->counts[COUNT_REFUSED_ALLOCATIONS]);
 		if (turns != before)
 			progressed = now;
 		if (now - progressed > settings.hang_seconds * NS_PER_SECOND)
