@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # The workloads: plain, with software cards, on libgc, and in Java. compare asks for those it needs.
-WORKLOADS := trees cache history splay startup workers two_cpus
+WORKLOADS := trees cache history splay shapes startup workers two_cpus
 PLAIN_WORKLOADS := $(WORKLOADS:%=$(O)/bench/%)
 CARD_WORKLOADS := $(WORKLOADS:%=$(O)/bench/cards/%)
 BOEHM_WORKLOADS := $(WORKLOADS:%=$(O)/bench/boehm/%)
@@ -49,7 +49,7 @@ else
 endif
 
 test-all: test-compare
-test-compare: $(PLAIN_WORKLOADS)
+test-compare: $(PLAIN_WORKLOADS) $(O)/bench/pauses
 	+tests/bench/test_compare.py '$(O)'
 
 # make bench ARGS='--cases splay --runs 3 pagegc:collector=serial jvm-g1'

@@ -39,6 +39,10 @@ class Case:
     live_mib: float = 0
     checksum: int | None = None  # None: the first run's, which the others must then match
     limit_s: int = 180
+    subcommand: str = ""  # goes before the arguments
+
+    def words(self) -> list[str]:
+        return [*self.subcommand.split(), *map(str, self.arguments)]
 
 
 def is_pagegc(contender: str) -> bool:
@@ -102,7 +106,7 @@ def measure(contender: str, case: Case, build: Path) -> Outcome:
     environment = {key: value for key, value in os.environ.items() if not SETTINGS.fullmatch(key)}
     started = time.monotonic()
     process = subprocess.Popen(["timeout", "--foreground", "-s", "KILL", str(case.limit_s),
-                                *command, *map(str, case.arguments)],
+                                *command, *case.words()],
                                env=environment | settings, stdout=subprocess.PIPE, text=True)
     assert process.stdout
     output = process.stdout.read()
@@ -119,7 +123,7 @@ def measure(contender: str, case: Case, build: Path) -> Outcome:
     if case.checksum is None:
         case.checksum = int(result[1])
     if int(result[1]) != case.checksum:
-        sys.exit(f"compare: {case.program} {' '.join(map(str, case.arguments))}: the checksum "
+        sys.exit(f"compare: {case.program} {' '.join(case.words())}: the checksum "
                  f"on {contender} is {result[1]}, not {case.checksum}")
     printed = {key: float(value) for key, value in re.findall(r"(\w+)=(\S+)", result[2])}
     used = {"cpu_s": usage.ru_utime + usage.ru_stime, "rss_mib": usage.ru_maxrss / 1024}

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""The comparison's arithmetic, and one small run of it. The argument is the build directory."""
+"""The comparison's arithmetic, and small runs. The argument is the build directory."""
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -54,6 +55,28 @@ class Compare(unittest.TestCase):
             for chart in ("limits", "defaults-time", "defaults-memory", "heaps"):
                 texts = minidom.parse(f"{out}/{chart}.svg").getElementsByTagName("text")
                 self.assertIn(odd, [text.childNodes[0].nodeValue for text in texts])
+
+    def test_shapes(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            done = compare("--out", folder, "--cases", "small", "--runs", "1", "--parts", "shapes",
+                           "boehm", "pagegc")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        text = " ".join(done.stdout.split())
+        # The larger size has a time, a delay and a peak; the usual size a time; the shape a ratio.
+        for label, tables in (("nothing", 3), ("threads 10", 3), ("threads 1", 1), ("threads", 1)):
+            self.assertEqual(len(re.findall(rf"\| {label}( \| [\d,.]+){{2}} \|", text)), tables)
+        self.assertRegex(text, r"\| fibers \| - \| [\d,.]+ \|")
+        self.assertEqual(len(re.findall(r"on boehm: [\d.]+ s", done.stderr)), 13)
+
+    def test_the_table_of_pauses(self) -> None:
+        output = subprocess.check_output(
+            [str(Path(__file__).with_name("z")), "--build", BUILD, "--collector", "sticky",
+             "--parts", "live", "--live", "16", "--seconds", "1", "--runs", "2"], text=True)
+        heading, _, row = (line.strip("|").split("|") for line in output.splitlines())
+        cells = dict(zip(map(str.strip, heading), map(str.strip, row), strict=True))
+        self.assertGreater(float(cells["Longest, ms"]), 0)
+        self.assertIn("Assists", cells)
+        self.assertFalse({"Privilege", "Traps"} & set(cells))
 
     def test_a_failed_run_fails_the_comparison(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

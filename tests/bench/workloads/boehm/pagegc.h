@@ -52,3 +52,9 @@ static inline void *pgc_new_bytes(size_t size)
 
 	return bytes ? memset(bytes, 0, size) : NULL;
 }
+
+static inline int pgc_roots_add(void *start, size_t size)
+{
+	GC_add_roots(start, (char *)start + size);
+	return 0;
+}
