@@ -3,17 +3,18 @@
  * Notices writes to the program's own memory, by any thread or system call, through the descriptors
  * of a uffd barrier. With another back end, or none, every watch is refused.
  *
- * No two calls may overlap: callers hold ranges_lock. All may be made in a pause.
+ * Callers hold ranges_lock, except for the interposers. All calls may be made in a pause.
  */
 #pragma once
 #include "barrier/barrier.h"
 #include "base/tree.h"
+#include "os/remap.h"
 
 /* All zero while it is not started. */
 struct page_watch {
 	struct tree_node node;
 	struct range pages;
-	bool is_checked, is_private;
+	bool is_checked, is_private, is_splitting;
 };
 
 bool page_watch_is_possible(const pgc_barrier *barrier);
@@ -46,6 +47,20 @@ bool page_watch_harvest(const pgc_barrier *barrier, struct range pages,
 /*
  * Whether the kernel or a device may hold pages for long, and write to them past the page tables.
  * Pinning counts as a write, so it is enough to ask after harvests that have reported a page.
- * It misses the pins that the kernel does not count.
+ * It is also true if finding out would take longer than reading so many pages.
  */
-bool page_watch_may_be_bypassed(void);
+bool page_watch_may_be_bypassed(size_t pages);
+
+/* The rest is for the interposers: on any thread, under any lock, and in a signal handler. */
+
+/* They see the program's calls. Until then no watch is possible. */
+void page_watch_allow(void);
+/* If this has changed during a call that may pin pages briefly, redirty what that has written. */
+extern uint64_t page_watch_harvests;
+void page_watch_redirty(struct range memory);
+/* Ends all watching for good: later harvests fail. */
+void page_watch_retire(void);
+/* After that: frees these pages of a registration that has grown with its mapping. */
+void page_watch_vacate(struct range pages);
+/* mremap, as if no watch had ever split a mapping. */
+long page_watch_remap(const struct remap *request);

@@ -8,6 +8,8 @@
  */
 #include "barrier/uffd.h"
 
+#include "os/system_call.h"
+
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <string.h>
@@ -42,7 +44,10 @@ int uffd_register(int faults, struct range range, uint64_t modes)
 	struct uffdio_register request = { .range = { range.start, range_size(range) },
 					   .mode = modes };
 
-	return UFFD_CALL(faults, UFFDIO_REGISTER, &request);
+	/* Past the interposer, which would take it for the program's. */
+	return os_system_call(SYS_ioctl, faults, UFFDIO_REGISTER, (long)&request, 0, 0, 0) ?
+		       barrier_refused("UFFDIO_REGISTER") :
+		       0;
 }
 
 int uffd_unregister(int faults, struct range range)

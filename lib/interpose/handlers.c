@@ -8,6 +8,7 @@
  * in.
  */
 #include "interpose/interpose.h"
+#include "barrier/page_watch.h"
 #include "barrier/segv.h"
 #include "os/signals.h"
 #include "thread/stop.h"
@@ -163,6 +164,8 @@ __attribute__((constructor)) static void try_interposing(void)
 	struct sigaction action;
 
 	was_called = false;
-	if (programs && programs(SIGUSR1, NULL, &action) == 0 && READ_ONCE(was_called))
+	if (programs && programs(SIGUSR1, NULL, &action) == 0 && READ_ONCE(was_called)) {
 		WRITE_ONCE(waits_are_enabled, true);
+		page_watch_allow();
+	}
 }

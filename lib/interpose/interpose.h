@@ -39,6 +39,9 @@
 
 const sigset_t *without_our_signals(const sigset_t *set, sigset_t *copy);
 
+/* Makes way for a userfaultfd of the program's. */
+void before_ioctl(unsigned int command, uintptr_t argument);
+
 /* The system call rt_sigaction, as syscall() makes it. */
 long change_action_by_number(int number, const void *action, void *former, size_t mask_size);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls that a signal can cut short, so that a thread is parked in them and needs none. */
 #include "interpose/interpose.h"
+#include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "os/system_call.h"
 
@@ -21,7 +22,7 @@
 	X(poll, NONE) X(select, NONE) X(epoll_wait, EPOLL_EVENTS(b, c))			\
 	X(wait4, NONE) X(waitid, NONE)							\
 	X(open, NONE) X(openat, NONE) X(creat, NONE) X(close, NONE)			\
-	X(fcntl, NONE) X(flock, NONE) X(ioctl, REQUEST) X(fallocate, NONE)		\
+	X(fcntl, NONE) X(flock, NONE) X(fallocate, NONE)				\
 	X(read, BYTES) X(pread64, BYTES) X(write, NONE) X(pwrite64, NONE)		\
 	X(readv, VECTOR(INCOMING)) X(preadv, VECTOR(INCOMING))				\
 	X(preadv2, VECTOR(INCOMING)) X(writev, VECTOR(OUTGOING))			\
@@ -73,6 +74,7 @@
 
 SYSTEM_WAITS(WAIT)
 LIBRARY_WAITS(WAIT)
+INTERPOSE(WEAK_EXPORT, ioctl, (before_ioctl(b, c), PARKED(REQUEST, a, b, c, d, e, f, g)))
 
 /*
  * In FUTEX_WAKE_OP and the PI calls the kernel does not wait for a page that userfaultfd has
@@ -106,6 +108,17 @@ __attribute__((used)) long call_by_number(long number, long a, long b, long c, l
 	switch (number) {
 		SYSTEM_WAITS(CASE)
 		KERNEL_WAITS(CASE)
+	case SYS_ioctl:
+		before_ioctl(b, c);
+		transfer = REQUEST;
+		break;
+	case SYS_mremap:
+		return page_watch_remap(&(struct remap){ a, b, c, (int)d, e });
+	case SYS_io_setup:
+	case SYS_io_uring_setup:
+		/* Their transfers can outlast every descriptor. */
+		page_watch_retire();
+		return os_system_call(number, a, b, c, d, e, f);
 	case SYS_rt_sigaction:
 		return change_action_by_number((int)a, (void *)b, (void *)c, d);
 	default:

@@ -116,6 +116,8 @@ static bool parse_mapping(const char *line, void *argument)
 
 	mapping.range.start = strtoul(line, &rest, 16);
 	mapping.range.end = strtoul(rest + 1, &rest, 16);
+	mapping.protection = (rest[1] == 'r' ? PROT_READ : 0) | (rest[2] == 'w' ? PROT_WRITE : 0) |
+			     (rest[3] == 'x' ? PROT_EXEC : 0);
 	mapping.is_shared = rest[4] != 'p';
 	mapping.has_file = !strstr(rest, " 00:00 0 ");
 	return walk->visit(&mapping, walk->argument);
@@ -153,7 +155,7 @@ static bool find_pinned(const char *line, void *may_have_some)
 	return false;
 }
 
-bool os_may_have_pinned_pages(void)
+bool os_counts_pinned_pages(void)
 {
 	bool may_have_some = true;
 

@@ -18,13 +18,14 @@ struct range os_mapped_tail(struct range range);
 
 struct mapping {
 	struct range range;
+	int protection;
 	bool is_shared, has_file;
 };
 
 /* In ascending order, until `visit` returns false. Returns false if /proc cannot be read. */
 bool os_each_mapping(bool (*visit)(const struct mapping *mapping, void *argument), void *argument);
 /* Whether the kernel counts any as pinned, as for io_uring's buffers or RDMA, or does not say. */
-bool os_may_have_pinned_pages(void);
+bool os_counts_pinned_pages(void);
 
 /* Where the mapping that holds `address` ends, or UINTPTR_MAX if /proc cannot be read. */
 uintptr_t os_mapping_end(uintptr_t address);

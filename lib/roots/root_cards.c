@@ -42,6 +42,7 @@ struct chunk {
 };
 
 static struct tree chunks = { .compare = compare_keys };
+static size_t covered_pages; /* in all of them */
 
 struct root_cards_probe root_cards_probe;
 
@@ -138,6 +139,7 @@ static void cover(struct chunk *chunk, struct range part, struct root_piece *pie
 
 	bool is_covered = change > 0 || chunk->whole_ranges[page] || chunk->pieces[page];
 
+	covered_pages += is_covered - bitmap_test(chunk->covered, page);
 	chunk->covered_count += is_covered - bitmap_test(chunk->covered, page);
 	(is_covered ? bitmap_set : bitmap_clear)(chunk->covered, page);
 }
@@ -300,7 +302,7 @@ static void harvest(struct chunk *list)
 			for (struct chunk *chunk = first; chunk != end; chunk = chunk->next_armed)
 				give_up_watch(chunk);
 	}
-	if (last_written && page_watch_may_be_bypassed())
+	if (last_written && page_watch_may_be_bypassed(covered_pages))
 		for (struct chunk *chunk = list; chunk; chunk = chunk->next_armed)
 			give_up_watch(chunk);
 }

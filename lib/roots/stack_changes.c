@@ -80,7 +80,8 @@ static bool start_watch(struct stack_changes *changes, struct range pages)
 
 	stack = (struct range){ align_up(stack.start, OS_PAGE_SIZE),
 				align_down(stack.end, OS_PAGE_SIZE) };
-	if (stack.start <= pages.start && stack.end >= pages.end && !page_watch_may_be_bypassed() &&
+	if (stack.start <= pages.start && stack.end >= pages.end &&
+	    !page_watch_may_be_bypassed(range_size(pages) / OS_PAGE_SIZE) &&
 	    page_watch_start(heap.barrier, &changes->watch, stack))
 		return true;
 	changes->next_try = roots_epoch() + PAUSES_BETWEEN_TRIES;
@@ -146,7 +147,7 @@ bool stack_changes_harvest(struct stack_changes *changes, struct range pages, ch
 		(changes->uses_cards ? stop_watch : refuse_watch)(changes);
 		return false;
 	}
-	if (harvest.has_reported && page_watch_may_be_bypassed()) {
+	if (harvest.has_reported && page_watch_may_be_bypassed(range_size(pages) / OS_PAGE_SIZE)) {
 		refuse_watch(changes);
 		return false;
 	}

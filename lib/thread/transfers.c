@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the kernel does with the heap for a thread that is parked in a call. */
+#include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "os/os.h"
 #include "os/peek.h"
@@ -15,6 +16,8 @@ static void walk_buffer(struct transfer_walk *walk, uintptr_t start, size_t size
 {
 	size = min_size(size, walk->bytes_left);
 	walk->bytes_left -= walk->bytes_left == SIZE_MAX ? 0 : size;
+	if (size && walk->visit_outside && !range_contains(heap_range(), start))
+		walk->visit_outside((struct range){ start, start + size });
 	if (!size || !range_contains(heap_range(), start))
 		return;
 	walk->buffer = (struct range){ start, start + min_size(size, heap_range().end - start) };
@@ -69,6 +72,7 @@ static void redirty(struct transfer_walk *walk)
 /*
  * A barrier may forget what is written during a pause, and a program may send itself a pointer
  * through a pipe. Something else keeps that object until the call returns, so now is soon enough.
+ * A watch misses a read that pins its buffer, as one from FUSE or 9p may without O_DIRECT.
  */
 void transfer_redirty(const struct transfer *transfer, long result)
 {
@@ -81,6 +85,8 @@ void transfer_redirty(const struct transfer *transfer, long result)
 	size_t count = transfer->form == TRANSFER_MESSAGES ? (size_t)received : transfer->count;
 
 	KEEP_ERRNO;
+	if (counts_bytes && READ_ONCE(page_watch_harvests))
+		walk.visit_outside = page_watch_redirty;
 	if (transfer->is_incoming && received >= 0)
 		transfer_walk(&walk, transfer, count);
 }

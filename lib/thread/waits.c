@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/waits.h"
 
+#include "barrier/page_watch.h"
 #include "os/libc.h"
 #include "os/system_call.h"
 #include "thread/stop.h"
@@ -19,7 +20,7 @@ static force_inline long call(const struct wait *wait)
 /* The arguments are roots, because the caller's frame holds them. */
 __attribute__((used)) long park_and_call(const struct wait *wait)
 {
-	uint64_t stops = stop_count();
+	uint64_t stops = stop_count(), harvests = load_acquire(page_watch_harvests);
 	struct context context;
 
 	context_capture(&context);
@@ -28,7 +29,7 @@ __attribute__((used)) long park_and_call(const struct wait *wait)
 	long result = call(wait);
 
 	stop_unpark();
-	if (unlikely(stop_count() != stops))
+	if (unlikely(stop_count() != stops || READ_ONCE(page_watch_harvests) != harvests))
 		transfer_redirty(&wait->transfer, result);
 	return result;
 }

@@ -52,9 +52,11 @@ struct transfer_walk {
 	void *argument;
 	size_t bytes_left; /* or SIZE_MAX */
 	struct range buffer; /* that is being visited */
+	void (*visit_outside)(struct range buffer); /* of the heap; may be NULL */
 };
 
 /* Visits the buffers that begin in the heap, with `count` in place of the transfer's own. */
 void transfer_walk(struct transfer_walk *walk, const struct transfer *transfer, size_t count);
-/* After a call that overlapped a pause: lets the barrier see the pages that the kernel wrote. */
+/* After a call that overlapped a pause or a harvest: lets the barrier see the pages that the kernel
+ * wrote. */
 void transfer_redirty(const struct transfer *transfer, long result);

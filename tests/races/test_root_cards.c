@@ -3,18 +3,21 @@
 #include "support/chain.h"
 #include "support/child.h"
 #include "support/marks.h"
+#include "support/steps.h"
 
 #include <pagegc/roots.h>
 
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "heap/model.h"
+#include "os/peek.h"
+#include "os/system_call.h"
 #include "roots/cache.h"
 #include "roots/root_cards.h"
 #include "thread/world.h"
 
 #include <fcntl.h>
-#include <linux/io_uring.h>
+#include <liburing.h>
 #include <linux/userfaultfd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -241,6 +244,50 @@ static void unchanged_roots_pin_old_objects(void)
 	PGC_KEEP_ALIVE(others);
 }
 
+enum { FILLERS = 29 * KIB, FILLERS_PER_PIN = 64 };
+
+static no_inline void fill_heap_and_pin(uint64_t **table, uint64_t **fillers)
+{
+	for (size_t i = 0; i < FILLERS; i++) {
+		CHECK((fillers[i] = pgc_new_bytes(1000)));
+		*fillers[i] = i;
+	}
+	pgc_collect();
+	for (size_t i = 0; i < FILLERS; i += FILLERS_PER_PIN)
+		table[i] = fillers[i];
+}
+
+static size_t count_young_pins(uint64_t **table)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < FILLERS; i += FILLERS_PER_PIN)
+		count += object_model->is_young((uintptr_t)table[i]);
+	return count;
+}
+
+/* With too few free regions, a full collection makes eden of old ones, around their pins. */
+static void old_objects_turn_young_again(void)
+{
+	uint64_t **table = new_table(), **fillers = pgc_new_pointers(FILLERS);
+
+	fill_heap_and_pin(table, fillers);
+	for (size_t i = 0; i < FILLERS; i++)
+		fillers[i] = NULL;
+	collect(pgc_collect);
+	for (int i = 0; i < 20; i++)
+		pgc_collect_young();
+
+	const size_t young = count_young_pins(table);
+
+	collect(pgc_collect);
+	CHECK(count_young_pins(table) > young);
+	for (size_t i = 0; i < 4 * FILLERS; i++)
+		memset(pgc_new_bytes(1000), 0xdd, 1000);
+	for (size_t i = 0; i < FILLERS; i += FILLERS_PER_PIN)
+		CHECK(*table[i] == i);
+}
+
 enum { RANGES = 3000, LONG_RANGES = 6 };
 
 /* A slot holds its own number for as long as some range covers it. */
@@ -393,10 +440,16 @@ static void descriptors_are_closed(void)
 	CHECK(pages_read_next(table) == 0);
 }
 
+static int new_ring(struct io_uring_params *parameters)
+{
+	/* As liburing does, past the interposer. */
+	return os_system_call(SYS_io_uring_setup, 1, (long)parameters, 0, 0, 0, 0);
+}
+
 static void pin_a_page(void)
 {
 	uint64_t **table = new_table();
-	int ring = syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){ 0 });
+	int ring = new_ring(&(struct io_uring_params){ 0 });
 
 	if (!has_cards() || syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS,
 				    &(struct iovec){ table + SLOTS / 2, OS_PAGE_SIZE }, 1) != 0)
@@ -412,28 +465,148 @@ static void pinned_pages_are_always_read(void **state)
 	expect_success_without_privilege(OPTIONS, pin_a_page);
 }
 
-static bool can_register(void *memory)
+static no_inline void read_fixed(struct io_uring *ring, int file, uint64_t **slot, size_t i)
 {
-	int faults = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
-	struct uffdio_register request = { { (uintptr_t)memory, SIZE },
-					   .mode = UFFDIO_REGISTER_MODE_WP };
+	struct io_uring_cqe *completion;
 
-	return ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) == 0 &&
-	       ioctl(faults, UFFDIO_REGISTER, &request) == 0;
+	io_uring_prep_read_fixed(io_uring_get_sqe(ring), file, slot, sizeof(*slot),
+				 sample(i) * sizeof(*slot), 0);
+	CHECK(io_uring_submit(ring) == 1 && io_uring_wait_cqe(ring, &completion) == 0);
+	CHECK(completion->res == sizeof(*slot));
+	io_uring_cqe_seen(ring, completion);
+}
+
+static void a_ring_stores_through_pins(void)
+{
+	uint64_t **table = new_table();
+	int file = new_file();
+	struct io_uring ring;
+
+	if (io_uring_queue_init(1, &ring, 0) != 0 ||
+	    io_uring_register_buffers(&ring, &(struct iovec){ table, SIZE }, 1) != 0)
+		return;
+	settle();
+	settle();
+	send_samples(file);
+	for (size_t i = 0; i < SAMPLES; i++)
+		read_fixed(&ring, file, table + sample(i), i);
+	expect_samples_kept(table, 0);
+}
+
+static void expect_no_cards_while_open(uint64_t **table, int descriptor)
+{
+	if (descriptor < 0 || !has_cards())
+		return;
+	/* As pinning does. */
+	table[SLOTS / 2] = NULL;
+	for (int i = 0; i < 5; i++)
+		CHECK(pages_read_next(table) >= CHUNK / OS_PAGE_SIZE);
+	close(descriptor);
+	for (int i = 0; i < 256; i++)
+		pgc_collect_young();
+	CHECK(pages_read_next(table) == 0);
+}
+
+static void descriptors_that_pin_end_the_watch(void)
+{
+	uint64_t **table = new_table();
+
+	expect_no_cards_while_open(table, open("/proc/self/exe", O_RDONLY | O_DIRECT));
+	expect_no_cards_while_open(table, new_ring(&(struct io_uring_params){ 0 }));
+}
+
+static void so_does_asynchronous_io(void)
+{
+	uint64_t **table = new_table();
+
+	syscall(SYS_io_setup, 1, &(unsigned long){ 0 });
+	CHECK(!has_cards());
+	store_samples(table, 100);
+	expect_samples_kept(table, 100);
+}
+
+/* Its protection is of our kind, so a harvest would work, and take its bits. */
+static void the_program_has_a_userfaultfd(void)
+{
+	enum { ASYNC_AND_UNPOPULATED = 1 << 15 | 1 << 13 };
+	uint64_t **table = new_table();
+	const struct uffdio_range pages = { (uintptr_t)table, SIZE };
+	int faults = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+
+	if (!has_cards())
+		return;
+	CHECK(ioctl(faults, UFFDIO_API,
+		    &(struct uffdio_api){ .api = UFFD_API, .features = ASYNC_AND_UNPOPULATED }) ==
+	      0);
+	CHECK(ioctl(faults, UFFDIO_REGISTER,
+		    &(struct uffdio_register){ pages, .mode = UFFDIO_REGISTER_MODE_WP }) == 0);
+	store_samples(table, 100);
+	CHECK(ioctl(faults, UFFDIO_WRITEPROTECT,
+		    &(struct uffdio_writeprotect){ pages, UFFDIO_WRITEPROTECT_MODE_WP }) == 0);
+	expect_samples_kept(table, 100);
+}
+
+static void check_bytes(const char *memory, size_t size)
+{
+	CHECK(memory != MAP_FAILED);
+	for (size_t at = 0; at < size; at += OS_PAGE_SIZE)
+		CHECK(memory[at] == (char)(at / OS_PAGE_SIZE % 251));
+}
+
+/* Its pieces are first written apart, so the kernel never joins them again. */
+static char *split_mapping(void)
+{
+	char *memory = map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+	CHECK(pgc_roots_add(memory + MIB, 3 * MIB) == 0);
+	settle();
+	for (size_t at = 0; at < SIZE; at += OS_PAGE_SIZE)
+		memory[at] = (char)(at / OS_PAGE_SIZE % 251);
+	return memory;
+}
+
+static void remap_in_each_way(char *memory)
+{
+	char *place = aligned_place();
+
+	CHECK(munmap(memory + SIZE, OS_PAGE_SIZE) == 0);
+	CHECK(mremap(memory, SIZE, SIZE + OS_PAGE_SIZE, 0) == memory);
+	CHECK(mremap(memory, SIZE, 2 * SIZE, 0) == MAP_FAILED && errno == ENOMEM);
+	CHECK(pgc_roots_remove(memory + MIB) == 0);
+	check_bytes(memory = mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE), SIZE);
+	CHECK(!memory[2 * SIZE - 1]);
+	CHECK(syscall(SYS_mremap, memory, 2 * SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, place) ==
+	      (long)place);
+	check_bytes(place, SIZE);
+	CHECK(!os_is_mapped(
+		(struct range){ (uintptr_t)memory + SIZE, (uintptr_t)memory + SIZE + 1 }));
+	CHECK(mprotect(place, MIB, PROT_READ) == 0);
+	CHECK(mremap(place, SIZE, 2 * SIZE, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
+	CHECK(mprotect(place, MIB, PROT_READ | PROT_WRITE) == 0);
+	store_samples(watched(place), 100);
+	expect_samples_kept((uint64_t **)place, 100);
 }
 
 static void the_program_keeps_its_mappings(void)
 {
-	char *memory = map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	char *memory = split_mapping();
+	pid_t child = fork();
 
-	memset(memory, 0, SIZE);
-	CHECK(pgc_roots_add(memory + MIB, 3 * MIB) == 0);
-	settle();
-	CHECK(pgc_roots_remove(memory + MIB) == 0);
-	CHECK((memory = mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE)) != MAP_FAILED);
-	CHECK(can_register(memory) || !has_cards());
-	store_samples(watched(memory), 100);
-	expect_samples_kept((uint64_t **)memory, 100);
+	remap_in_each_way(memory);
+	if (!child)
+		_exit(0);
+	await_child(child);
+}
+
+static void realloc_follows_a_watch(void)
+{
+	uint64_t **table = watched(calloc(1, 2 * SIZE));
+
+	table[SLOTS + 1] = (void *)1;
+	CHECK(pgc_roots_remove(table) == 0);
+	CHECK((table = realloc(table, 8 * SIZE)) && table[SLOTS + 1] == (void *)1);
+	store_samples(watched(table), 100);
+	expect_samples_kept(table, 100);
 }
 
 /* Its harvests would take the cards of the heap. */
@@ -548,6 +721,45 @@ static void ignore_written(struct range pages, void *unused)
 	(void)pages, (void)unused;
 }
 
+static int pipe_ends[2];
+
+static void *receive(void *slot)
+{
+	CHECK(read(pipe_ends[0], slot, sizeof(void *)) == sizeof(void *));
+	return NULL;
+}
+
+/* The page ends up protected with its card gone, as if the read had pinned it before. */
+static void send_past_the_watch(void)
+{
+	const uintptr_t page = (uintptr_t)(seen.table + SLOTS / 2);
+
+	CHECK(write(pipe_ends[1], seen.table, sizeof(void *)) == sizeof(void *));
+	while (!READ_ONCE(seen.table[SLOTS / 2]))
+		sleep_ms(1);
+	page_watch_harvest(heap.barrier, (struct range){ page, page + OS_PAGE_SIZE },
+			   ignore_written, NULL);
+}
+
+static void a_read_pins_its_buffer(void)
+{
+	uint64_t **table = seen.table = new_table();
+
+	CHECK(pipe(pipe_ends) == 0);
+
+	pthread_t thread = spawn(receive, table + SLOTS / 2);
+
+	table[0] = new_number(7);
+	sleep_ms(100);
+	settle();
+	if (!has_cards())
+		return;
+	while_stopped(send_past_the_watch);
+	join(thread);
+	count_pages_read(table, SIZE);
+	expect_pages_read(1);
+}
+
 static void drop_cards(void)
 {
 	uint64_t **table = new_table();
@@ -609,6 +821,14 @@ int main(void)
 		WITH(descriptors_are_closed, OPTIONS),
 		cmocka_unit_test(pinned_pages_are_always_read),
 		WITH(the_program_keeps_its_mappings, OPTIONS),
+		WITH(a_ring_stores_through_pins, OPTIONS),
+		WITH(descriptors_that_pin_end_the_watch, OPTIONS),
+		WITH(a_read_pins_its_buffer, OPTIONS),
+		WITH(so_does_asynchronous_io, OPTIONS),
+		WITH(the_program_has_a_userfaultfd, OPTIONS),
+		WITH(realloc_follows_a_watch, OPTIONS),
+		WITH(old_objects_turn_young_again,
+		     "collector=serial,heap-min=32m,heap-max=32m,young-size=12m"),
 		WITH(a_range_lies_in_an_object, OPTIONS),
 		WITH(a_replay_reads_what_has_no_cards, OPTIONS),
 		WITH(crowds_hold_by_ends_and_with_tags, OPTIONS),
