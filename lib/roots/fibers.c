@@ -12,6 +12,7 @@
 #include "os/os.h"
 #include "os/peek.h"
 #include "roots/hidden/derived.h"
+#include "roots/stack_cache.h"
 
 enum { BLOCK_SIZE = 512 };
 
@@ -118,6 +119,7 @@ void fiber_delist(struct pgc_stack *stack)
 {
 	fibers_unsettle_resumed();
 	idle_forget(&stack->idle);
+	stack_cache_forget(stack->memory.end);
 	unlink_fiber(stack);
 }
 

@@ -201,11 +201,17 @@ bool roots_scan(struct root_visitor *visitor)
 	return !visitor->is_incomplete;
 }
 
+static void on_detach(struct mutator *mutator)
+{
+	forget_thread(mutator);
+	stack_cache_forget(own_stack_end(mutator));
+}
+
 int roots_init(void)
 {
 	if (derived_init() != 0 || world_init() != 0)
 		return -1;
 	WRITE_ONCE(mutator_hooks.hold_keys, hold_key_values);
-	WRITE_ONCE(mutator_hooks.forget, forget_thread);
+	WRITE_ONCE(mutator_hooks.forget, on_detach);
 	return 0;
 }

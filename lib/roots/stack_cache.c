@@ -148,6 +148,18 @@ static void destroy(struct stack_cache **link)
 	os_unmap(cache, sizeof(*cache));
 }
 
+void stack_cache_forget(uintptr_t end)
+{
+	const struct stack_cache *cache = find_cache(end);
+	struct stack_cache **link = &caches.first;
+
+	if (!cache)
+		return;
+	while (*link != cache)
+		link = &(*link)->next;
+	destroy(link);
+}
+
 void stack_caches_end_scan(void)
 {
 	for (struct stack_cache **link = &caches.first, *cache; (cache = *link);) {

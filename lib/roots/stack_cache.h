@@ -22,6 +22,8 @@ enum {
 void scan_frames(const struct context *context, struct range frames, struct root_visitor *visitor);
 /* For a roots_scan that is not uncached, after all stacks: drops the caches that it did not use. */
 void stack_caches_end_scan(void);
+/* Under ranges_lock: the stack whose frames end there may be reused or unmapped from now on. */
+void stack_cache_forget(uintptr_t end);
 
 /* These three are for a job, under ranges_lock. */
 

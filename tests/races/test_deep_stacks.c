@@ -10,6 +10,7 @@
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "roots/prescan.h"
+#include "roots/scan.h"
 #include "roots/stack_cache.h"
 #include "thread/stop.h"
 #include "thread/world.h"
@@ -118,9 +119,23 @@ static void expect_few_fills(void)
 	collect_and_overwrite();
 }
 
+static struct range last_frames;
+
+static bool has_cache(struct range frames)
+{
+	ranges_lock();
+
+	const bool has_one = stack_cache_growth(frames) != range_size(frames);
+
+	ranges_unlock();
+	return has_one;
+}
+
 static void *rest_deep(void *unused)
 {
+	last_frames = (struct range){ this_mutator.stack.start, own_stack_end(&this_mutator) };
 	below(DEPTH, expect_few_fills);
+	CHECK(has_cache(last_frames));
 	return unused;
 }
 
@@ -149,6 +164,7 @@ static void rest_on_each_thread(void)
 	below(DEPTH, rest_and_grow);
 	CHECK(reported_stack_size() == size);
 	join(spawn(rest_deep, NULL));
+	CHECK(!has_cache(last_frames));
 	join(spawn(rest_deep, NULL));
 }
 
