@@ -91,6 +91,9 @@ static enum scope collect(struct collection collection)
 	bool has_kept_up = !refine_end(&refining_ns);
 
 	policy_after_refining(&policy, refining_ns);
+	/* Whoever asks for a cycle has waited for the last, but another may have begun since. */
+	if (collection.scope == SCOPE_CYCLE && cycle_step() && marking_is_partial())
+		cycle_abandon();
 	relocation_make_room();
 	/* A stalled thread asks for a cycle just when the heap looks too full for one. */
 	if (collection.scope != SCOPE_CYCLE && needs_full_collection(&collection))

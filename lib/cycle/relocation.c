@@ -156,8 +156,11 @@ bool step_relocate(void)
 	if (result == PLAN_SET_IS_DONE && pace.bytes)
 		event_note("gc,reloc", "Relocated %zuK%s", pace.bytes / KIB,
 			   pace.is_cut_short ? ", and left the rest to the sweep" : "");
-	if (result == PLAN_SET_IS_DONE)
+	if (result == PLAN_SET_IS_DONE) {
+		/* A partial cycle comes here without relocation_select. */
+		pace.bytes = 0;
 		cycle_continue_at(STEP_SWEEP_REMAINDER);
+	}
 	if (result == PLAN_MADE && will_revoke)
 		WRITE_ONCE(post_pause.is_expected, true);
 	pace.planning_ns = os_now_ns() - pace.planning_began_ns;

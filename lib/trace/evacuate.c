@@ -308,6 +308,7 @@ static void unpin_all(struct region *region)
 void evacuate_undo(void)
 {
 	undo_all();
+	regions_expect_few_stores(false);
 	for_each_region(region, USED_KINDS) {
 		bool has_only_copies = region->kind == REGION_SURVIVOR && !region->collected;
 

@@ -7,6 +7,7 @@
 #include "support/suite.h"
 
 #include "concurrent/recent.h"
+#include "cycle/marking.h"
 #include "heap/regions.h"
 #include "policy/policy.h"
 
@@ -132,6 +133,53 @@ static void no_region_is_recent_once_objects_have_moved(void **state)
 	expect_success(ROOMY ",relocation-limit=100", move_old_objects);
 }
 
+static no_inline pgc_ref *drop_old_object(void)
+{
+	struct link **holder = new_old_pairs(1);
+	pgc_ref *weak = pgc_weak_new(holder[0], NULL, NULL);
+
+	pgc_collect();
+	/* The first marking after a full collection is whole. */
+	provoke_cycle();
+	holder[0] = NULL;
+	return weak;
+}
+
+/* The hold stands for another thread, which begins a cycle just after the caller saw none. */
+static void ask_during_partial_cycles(void)
+{
+	struct link **pairs = new_old_pairs(PAIRS);
+
+	in_place_odds = 8;
+	for (enum step step = STEP_CLEAR_MARKS; step <= STEP_SWEEP_REMAINDER; step++) {
+		if (!collector->plan->steps[step].name || step == STEP_RELOCATE_START)
+			continue;
+
+		pgc_ref *weak = drop_old_object();
+
+		for (size_t i = 0; i < PAIRS; i++)
+			pairs[i] = new_pair(i);
+		cycle_hold_at(step);
+		for (cycle_odds = 8; !cycle_step();)
+			make_garbage(KIB);
+		cycle_odds = 0;
+		run_cycle_to(step);
+		CHECK(marking_is_partial());
+		pgc_collect_concurrently();
+		run_cycle_to(STEP_NONE);
+		CHECK(!pgc_ref_get(weak));
+		for (size_t i = 0; i < PAIRS; i++)
+			check_pair(pairs[i], i);
+	}
+}
+
+static void a_request_gets_a_whole_cycle(void **state)
+{
+	(void)state;
+	expect_success("collector=z,heap-max=64m,young-size=2m,verify=1",
+		       ask_during_partial_cycles);
+}
+
 static bool add_garbage(uint64_t *random)
 {
 	(void)random;
@@ -162,6 +210,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(old_slots_keep_recent_objects),
 		cmocka_unit_test(no_region_is_recent_once_objects_have_moved),
+		cmocka_unit_test(a_request_gets_a_whole_cycle),
 		cmocka_unit_test(graphs_match_their_shadows),
 	};
 
