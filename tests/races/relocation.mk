@@ -6,3 +6,6 @@ $(O)/tests/races/test_undo: LDLIBS += \
 $(O)/tests/races/test_refine: LDLIBS += -Wl,--wrap=cards_rearm_next,--wrap=policy_has_brief_pause
 $(O)/tests/races/test_partial_cycles: LDLIBS += -Wl,--wrap=recent_hand_over \
 	-Wl,--wrap=policy_tenures_in_place,--wrap=policy_wants_cycle,--wrap=policy_choose_extent
+$(O)/tests/races/test_z_choices: LDLIBS += -Wl,--wrap=recent_hand_over,--wrap=evacuate_undo \
+	-Wl,--wrap=policy_tenures_in_place,--wrap=policy_wants_cycle,--wrap=policy_choose_extent \
+	-Wl,--wrap=policy_copying_ns,--wrap=policy_least_copying,--wrap=policy_has_brief_pause
