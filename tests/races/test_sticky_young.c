@@ -717,6 +717,57 @@ static void the_program_outruns_the_marker(void)
 	check_list(held, LONG_LIST);
 }
 
+static unsigned int tries_without_time;
+
+uint64_t __real_policy_short_pause_ns(const void *model, uint64_t round_ns, unsigned int tries);
+
+uint64_t __wrap_policy_short_pause_ns(const void *model, uint64_t round_ns, unsigned int tries)
+{
+	if (!tries_without_time)
+		return __real_policy_short_pause_ns(model, round_ns, tries);
+	tries_without_time--;
+	return 0;
+}
+
+/* The pause marks the head of the list, and must leave the rest to be found. */
+static void a_last_pause_runs_out_of_time(void)
+{
+	struct item *volatile held = NULL;
+
+	prepare_homes(POINTERS, OLD);
+	run_apart(make_long_list);
+	run_young_to(STEP_YOUNG_MARK);
+	take_long_list(&held);
+	run_young_to(STEP_YOUNG_REMARK);
+	tries_without_time = 1;
+	cycle_hold_at(STEP_YOUNG_MARK);
+	cycle_poll();
+	CHECK(!tries_without_time && cycle_young_step() == STEP_YOUNG_MARK);
+	CHECK(!cell_bit(cells.closed, (uintptr_t)held));
+	CHECK(cell_bit(cells.closed, disguise(addresses[0])));
+	run_apart(fill_homes);
+	tries_without_time = 3;
+	check_now_and_later();
+	CHECK(!tries_without_time);
+	check_list(held, LONG_LIST);
+}
+
+/* Its new pages would not be closed, so a pointer into those would not keep it. */
+static void a_closed_cell_keeps_its_pages(void)
+{
+	keeper = pgc_new_pointers(1);
+	start_afresh();
+	keep_new_array(LARGE_COUNT);
+	run_young_to(STEP_YOUNG_MARK);
+
+	struct range cell = cell_around((uintptr_t)*keeper);
+
+	CHECK(cell_bit(cells.closed, cell.start));
+	CHECK(!cell_page_of(cell.end)->granules);
+	CHECK(pgc_realloc(*keeper, range_size(cell) + OS_PAGE_SIZE) != (void *)cell.start);
+	end_young();
+}
+
 #define OVERLAPPING \
 	"concurrent-young=always,finalizer-thread=0,young-size=8m,stress=1000000000,log=/dev/null"
 
@@ -774,6 +825,8 @@ int main(void)
 		RACE(objects_are_promoted_behind_the_whitening),
 		RACE(allocation_goes_on_in_both_sweeps),
 		RACE(the_program_outruns_the_marker),
+		RACE(a_last_pause_runs_out_of_time),
+		RACE(a_closed_cell_keeps_its_pages),
 		cmocka_unit_test(a_dropped_card_is_noticed),
 	};
 
