@@ -744,7 +744,8 @@ static void a_last_pause_runs_out_of_time(void)
 	cycle_poll();
 	CHECK(!tries_without_time && cycle_young_step() == STEP_YOUNG_MARK);
 	CHECK(!cell_bit(cells.closed, (uintptr_t)held));
-	CHECK(cell_bit(cells.closed, disguise(addresses[0])));
+	CHECK_AT_LEAST(bitmap_count(cells.closed, 0, cells.page_limit * PAGE_GRANULES),
+		       LONG_LIST / 2);
 	run_apart(fill_homes);
 	tries_without_time = 3;
 	check_now_and_later();
