@@ -8,15 +8,19 @@
 #include "thread/mutator.h"
 #include "thread/stop.h"
 
-/* Bits of glibc's. They are only hints, but for the first. */
-enum { MUTEX_HAS_CEILING = 64 };
+/* Bits of glibc's. They are only hints, but for those of a mutex. */
+enum { MUTEX_IS_ROBUST = 16, MUTEX_HAS_CEILING = 64 };
 enum { RWLOCK_IN_WRITE_PHASE = 1, RWLOCK_HAS_WRITER = 2 };
 enum { ONCE_IN_PROGRESS = 1 };
 
-/* To change its priority a thread may call malloc, which may be the program's. */
+/*
+ * To change its priority a thread may call malloc, which may be the program's. A robust mutex is
+ * linked by pointers to its holder's other ones.
+ */
 reads_any_memory static force_inline bool is_plain(long mutex)
 {
-	return !(READ_ONCE(((pthread_mutex_t *)mutex)->__data.__kind) & MUTEX_HAS_CEILING);
+	return !(READ_ONCE(((pthread_mutex_t *)mutex)->__data.__kind) &
+		 (MUTEX_IS_ROBUST | MUTEX_HAS_CEILING));
 }
 
 reads_any_memory static force_inline bool is_taken(long mutex)
@@ -118,3 +122,11 @@ INTERPOSE_CONDITION(pthread_cond_timedwait)
 INTERPOSE_CONDITION(pthread_cond_clockwait)
 INTERPOSE_CONDITION(cnd_wait)
 INTERPOSE_CONDITION(cnd_timedwait)
+
+/* A library that names no version would get those first ones here, and our waits. */
+#define FORWARD_CONDITION(name) INTERPOSE(WEAK_EXPORT, name, next(a, b, 0, 0, 0, 0, 0))
+
+FORWARD_CONDITION(pthread_cond_init)
+FORWARD_CONDITION(pthread_cond_destroy)
+FORWARD_CONDITION(pthread_cond_signal)
+FORWARD_CONDITION(pthread_cond_broadcast)

@@ -4,6 +4,7 @@
 #include "roots/handover.h"
 #include "thread/world.h"
 
+#include <stdlib.h>
 #include <threads.h>
 
 int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
@@ -43,9 +44,12 @@ static int let_go(wait_function *next, pthread_t thread, void **place, long c, l
 {
 	__attribute__((cleanup(settle))) struct claim claim = { handover_claim(thread), ECANCELED };
 	void *result = NULL;
-
 	/* `place` may be a slot, to which a parked thread must not write. */
-	claim.error = (int)PARKED(NO_TRANSFER, thread, place ? (long)&result : 0, c, d);
+	const long b = place ? (long)&result : 0;
+
+	/* The call may free memory, and a parked thread must run nothing of the program's. */
+	claim.error = (int)(os_is_in_libc((uintptr_t)free) ? PARKED(NO_TRANSFER, thread, b, c, d) :
+							     next(thread, b, c, d, 0, 0, 0));
 	if (!claim.error && place)
 		*place = result;
 	return claim.error;

@@ -37,9 +37,12 @@ struct range os_libc_constants(void)
 	return constants;
 }
 
-static bool is_condition_wait(const char *name)
+static bool has_two_layouts(const char *name)
 {
-	return !strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait");
+	static const char prefix[] = "pthread_cond_";
+
+	return !strncmp(name, prefix, sizeof(prefix) - 1) &&
+	       strcmp(name, "pthread_cond_clockwait") != 0;
 }
 
 void *os_libc_symbol(void **cache, const char *name)
@@ -50,7 +53,7 @@ void *os_libc_symbol(void **cache, const char *name)
 		return symbol;
 	symbol = dlsym(RTLD_NEXT, name);
 	/* Before glibc 2.36 that finds the oldest version, whose condition variables differ. */
-	if (is_condition_wait(name) && symbol == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+	if (has_two_layouts(name) && symbol == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
 		symbol = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
 	if (!symbol) {
 		/* The C library comes before this one in the search order. */

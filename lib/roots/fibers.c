@@ -11,8 +11,10 @@
 
 #include "os/os.h"
 #include "os/peek.h"
+#include "os/signals.h"
 #include "roots/hidden/derived.h"
 #include "roots/stack_cache.h"
+#include "thread/stop_signal.h"
 
 enum { BLOCK_SIZE = 512 };
 
@@ -123,12 +125,20 @@ void fiber_delist(struct pgc_stack *stack)
 	unlink_fiber(stack);
 }
 
+/* A handler that preempts the fiber parks it too, and must find it either listed or untouched. */
 void fiber_announce(struct pgc_stack *stack)
 {
-	WRITE_ONCE(stack->must_announce, false);
-	stack->next_resumed = READ_ONCE(resumed);
-	while (!compare_exchange(resumed, &stack->next_resumed, stack, __ATOMIC_RELEASE))
-		;
+	const uint64_t faults = OS_URGENT_SIGNALS | os_signal_bit(SIGTRAP);
+	const uint64_t mask =
+		os_mask_signals(SIG_BLOCK, stop_signal_spare(stop_signal_blockable() & ~faults));
+
+	if (READ_ONCE(stack->must_announce)) {
+		WRITE_ONCE(stack->must_announce, false);
+		stack->next_resumed = READ_ONCE(resumed);
+		while (!compare_exchange(resumed, &stack->next_resumed, stack, __ATOMIC_RELEASE))
+			;
+	}
+	os_mask_signals(SIG_SETMASK, mask);
 }
 
 void fibers_unsettle_resumed(void)

@@ -413,6 +413,8 @@ void stop_fork_child(void)
 	active_mutators = NULL;
 	if (mutators)
 		add_active(&this_mutator);
+	/* It has forked in a blocking region, and must not join the list a second time. */
+	change_state(&this_mutator, MUTATOR_IDLE, MUTATOR_PARKED);
 	stop.sleepers = 0;
 	stop.count++;
 }

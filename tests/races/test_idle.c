@@ -12,6 +12,7 @@
 #include "heap/heap.h"
 #include "os/os.h"
 #include "roots/idle.h"
+#include "roots/registry.h"
 
 #include <linux/futex.h>
 #include <stdlib.h>
@@ -599,6 +600,145 @@ static void a_child_forgets_the_idle_threads(void)
 	join(spawn(fork_from_thread, NULL));
 }
 
+static void *fork_when_idle(void *child)
+{
+	announce();
+	while (!is_idle())
+		sched_yield();
+	*(pid_t *)child = fork();
+	return NULL;
+}
+
+static void *fork_in_region(void *unused)
+{
+	pid_t child;
+
+	pgc_blocking(fork_when_idle, &child);
+	if (!child) {
+		CHECK(active_mutators == &this_mutator && !this_mutator.next_active);
+		settle();
+		_exit(0);
+	}
+	await_child(child);
+	advance(NULL);
+	return unused;
+}
+
+static void an_idle_thread_may_fork(void)
+{
+	pthread_t thread = spawn_until_parked(fork_in_region, NULL);
+
+	while (!READ_ONCE(progress)) {
+		pgc_collect_young();
+		sleep_ms(1);
+	}
+	join(thread);
+}
+
+static void *take_mutex(void *unused)
+{
+	CHECK(!WITH_MUTEX(pthread_mutex_lock(&mutex)));
+	return unused;
+}
+
+static void release_mutex(void)
+{
+	CHECK(pthread_mutex_unlock(&mutex) == 0);
+	sleep_ms(20);
+	CHECK(!READ_ONCE(mutex.__data.__owner));
+}
+
+/* Its holder links it to its other mutexes, which may be objects. */
+static void a_robust_mutex_is_not_taken_in_a_pause(void)
+{
+	pthread_mutexattr_t robust;
+
+	CHECK(pthread_mutexattr_init(&robust) == 0);
+	CHECK(pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST) == 0);
+	CHECK(pthread_mutex_init(&mutex, &robust) == 0 && pthread_mutex_lock(&mutex) == 0);
+
+	pthread_t thread = spawn(take_mutex, NULL);
+
+	while (!(READ_ONCE(mutex.__data.__lock) & FUTEX_WAITERS))
+		sched_yield();
+	while_stopped(release_mutex);
+	join(thread);
+}
+
+#ifdef __x86_64__
+/* A scheduler's signal, at each instruction by which a settled fiber comes back */
+
+enum { TRAP_FLAG = 0x100 };
+
+static struct fiber *preempted;
+static volatile long steps_left;
+static volatile bool is_back, has_stepped_through;
+
+static void preempt(int number)
+{
+	struct chain *chain = new_chain(4);
+
+	(void)number;
+	fiber_yield(preempted);
+	check_chain(chain, 4);
+}
+
+static void on_step(int number, siginfo_t *info, void *ucontext)
+{
+	(void)number, (void)info;
+	if (steps_left-- && !is_back)
+		return;
+	has_stepped_through = is_back;
+	((ucontext_t *)ucontext)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+	raise(SIGUSR1);
+}
+
+static no_inline void set_trap_flag(void)
+{
+	__asm__ volatile("pushfq; orq %0, (%%rsp); popfq" : : "i"(TRAP_FLAG) : "memory", "cc");
+}
+
+static void leave_and_step(void *unused)
+{
+	ucontext_t *own = &preempted->own.context;
+
+	(void)unused;
+	CHECK(swapcontext(own, &preempted->resumer.context) == 0);
+	set_trap_flag();
+}
+
+static void come_back_in_steps(struct fiber *fiber)
+{
+	pgc_stack_park(fiber->own.stack, leave_and_step, NULL);
+	is_back = true;
+}
+
+static void a_fiber_may_be_preempted_as_it_resumes(void)
+{
+	struct sigaction action = { .sa_sigaction = on_step, .sa_flags = SA_SIGINFO };
+
+	CHECK(sigaddset(&action.sa_mask, SIGUSR1) == 0 && sigaction(SIGTRAP, &action, NULL) == 0);
+	signal(SIGUSR1, preempt);
+	for (long step = 0; !has_stepped_through; step++) {
+		for (int pauses = 0; pauses < 2; pauses++) {
+			steps_left = step;
+			is_back = false;
+			preempted = fiber_new(BY_SWAPCONTEXT_PARKING, come_back_in_steps, 0);
+			fiber_resume(preempted);
+			pgc_collect_young();
+			CHECK(preempted->own.stack->stillness == IS_SETTLED);
+			fiber_resume(preempted);
+			if (pauses)
+				collect(pgc_collect);
+			fiber_resume(preempted);
+			CHECK(preempted->has_ended &&
+			      preempted->own.stack->next_resumed != preempted->own.stack);
+			fiber_free(preempted);
+		}
+	}
+}
+#endif
+
 /* Races */
 
 enum { CLIENTS = 24, FIBERS = 700, SERVERS = 2 };
@@ -724,6 +864,11 @@ int main(void)
 		IDLE_TEST(a_thread_that_waits_again_is_scanned_again),
 		IDLE_TEST(a_fiber_that_has_run_may_give_up_pages),
 		IDLE_TEST(a_child_forgets_the_idle_threads),
+		IDLE_TEST(an_idle_thread_may_fork),
+		IDLE_TEST(a_robust_mutex_is_not_taken_in_a_pause),
+#ifdef __x86_64__
+		IDLE_TEST(a_fiber_may_be_preempted_as_it_resumes),
+#endif
 		IDLE_TEST(answers_race_with_pauses),
 	};
 
