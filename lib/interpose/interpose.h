@@ -10,6 +10,7 @@
 /*
  * Defines the C library's `name` anew, for a function that takes only integers and pointers. In
  * `result`, the arguments are the longs a to g, and `next` is the function that it replaces.
+ * A tail call with seven arguments would write to the place of g, which may be the caller's data.
  */
 #define INTERPOSE(binding, name, result)                                               \
 	USES_LIBC(name)                                                                \

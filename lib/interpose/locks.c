@@ -112,10 +112,15 @@ INTERPOSE_LOCK(call_once, is_in_progress, once_parked)
 
 INTERPOSE(WEAK_EXPORT, pthread_barrier_wait, PARKED(NO_TRANSFER, a))
 
+static force_inline long forward(void *next, long a, long b, long c, long d)
+{
+	return ((long (*)(long, long, long, long))next)(a, b, c, d);
+}
+
 /* lib/exports.map leaves the callers of glibc's first condition variables to glibc. */
 #define INTERPOSE_CONDITION(name)    \
 	INTERPOSE(WEAK_EXPORT, name, \
-		  is_plain(b) ? PARKED(NO_TRANSFER, a, b, c, d) : next(a, b, c, d, 0, 0, 0))
+		  is_plain(b) ? PARKED(NO_TRANSFER, a, b, c, d) : forward(next, a, b, c, d))
 
 INTERPOSE_CONDITION(pthread_cond_wait)
 INTERPOSE_CONDITION(pthread_cond_timedwait)
@@ -124,7 +129,7 @@ INTERPOSE_CONDITION(cnd_wait)
 INTERPOSE_CONDITION(cnd_timedwait)
 
 /* A library that names no version would get those first ones here, and our waits. */
-#define FORWARD_CONDITION(name) INTERPOSE(WEAK_EXPORT, name, next(a, b, 0, 0, 0, 0, 0))
+#define FORWARD_CONDITION(name) INTERPOSE(WEAK_EXPORT, name, forward(next, a, b, 0, 0))
 
 FORWARD_CONDITION(pthread_cond_init)
 FORWARD_CONDITION(pthread_cond_destroy)

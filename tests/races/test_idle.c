@@ -666,6 +666,25 @@ static void a_robust_mutex_is_not_taken_in_a_pause(void)
 }
 
 #ifdef __x86_64__
+/* Returns what has become of the lowest word of its own frame, which was -1. */
+long call_below_word(void *a, void *b, void *function);
+__asm__(".pushsection .text\n"
+	"call_below_word: push $-1; call *%rdx; pop %rax; ret\n"
+	".popsection");
+
+static void a_call_that_does_not_park_spares_its_callers_frame(void)
+{
+	pthread_mutexattr_t ceiling;
+
+	CHECK(pthread_mutexattr_init(&ceiling) == 0);
+	CHECK(pthread_mutexattr_setprotocol(&ceiling, PTHREAD_PRIO_PROTECT) == 0);
+	CHECK(pthread_mutexattr_settype(&ceiling, PTHREAD_MUTEX_ERRORCHECK) == 0);
+	CHECK(pthread_mutex_init(&mutex, &ceiling) == 0);
+	/* It fails at once, since the mutex is not held. */
+	CHECK(call_below_word(&condition, &mutex, pthread_cond_wait) == -1);
+	CHECK(call_below_word(&condition, NULL, pthread_cond_signal) == -1);
+}
+
 /* A scheduler's signal, at each instruction by which a settled fiber comes back */
 
 enum { TRAP_FLAG = 0x100 };
@@ -867,6 +886,7 @@ int main(void)
 		IDLE_TEST(an_idle_thread_may_fork),
 		IDLE_TEST(a_robust_mutex_is_not_taken_in_a_pause),
 #ifdef __x86_64__
+		IDLE_TEST(a_call_that_does_not_park_spares_its_callers_frame),
 		IDLE_TEST(a_fiber_may_be_preempted_as_it_resumes),
 #endif
 		IDLE_TEST(answers_race_with_pauses),
