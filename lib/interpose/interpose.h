@@ -10,7 +10,6 @@
 /*
  * Defines the C library's `name` anew, for a function that takes only integers and pointers. In
  * `result`, the arguments are the longs a to g, and `next` is the function that it replaces.
- * A tail call with seven arguments would write to the place of g, which may be the caller's data.
  */
 #define INTERPOSE(binding, name, result)                                               \
 	USES_LIBC(name)                                                                \
@@ -22,6 +21,13 @@
 		(void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g;         \
 		return result;                                                         \
 	}
+
+/* A tail call with seven arguments would write to the place of g, which may be the caller's data.
+ */
+static force_inline long forward(void *next, long a, long b, long c, long d)
+{
+	return ((long (*)(long, long, long, long))next)(a, b, c, d);
+}
 
 /* Transfers. A count is cut to the width that the call declares. */
 #define NO_TRANSFER ((struct transfer){ TRANSFER_NONE, false, 0, 0 })

@@ -112,11 +112,6 @@ INTERPOSE_LOCK(call_once, is_in_progress, once_parked)
 
 INTERPOSE(WEAK_EXPORT, pthread_barrier_wait, PARKED(NO_TRANSFER, a))
 
-static force_inline long forward(void *next, long a, long b, long c, long d)
-{
-	return ((long (*)(long, long, long, long))next)(a, b, c, d);
-}
-
 /* lib/exports.map leaves the callers of glibc's first condition variables to glibc. */
 #define INTERPOSE_CONDITION(name)    \
 	INTERPOSE(WEAK_EXPORT, name, \

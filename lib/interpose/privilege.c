@@ -29,7 +29,7 @@ static void open_barrier_files(void)
 static long give_up(wait_function *next, long a, long b, long c)
 {
 	open_barrier_files();
-	return next(a, b, c, 0, 0, 0, 0);
+	return forward(next, a, b, c, 0);
 }
 
 INTERPOSE(EXPORT, setuid, give_up(next, a, 0, 0))
