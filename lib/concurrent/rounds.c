@@ -84,7 +84,7 @@ bool rounds_run(struct rounds *rounds)
 		rounds->is_tracing = false;
 		rounds->count++;
 		is_done = is_last(rounds, ns);
-		rounds->last_ns = ns;
+		rounds->last_ns = rounds->began_at == heap.collections ? ns : 0;
 	}
 	event_note("gc,marking", "Rescanned cards in %u rounds, the last of %.3fms", rounds->count,
 		   (double)rounds->last_ns / NS_PER_MS);

@@ -25,7 +25,7 @@ struct rounds {
 	bool is_tracing;
 	uint64_t began_ns;
 	uint32_t began_at; /* a value of heap.collections */
-	uint64_t last_ns; /* that the last round took: the pause will have about as much to do */
+	uint64_t last_ns; /* that the last round took, if no pause came in it */
 };
 
 /* One slice. Returns whether it is time for the pause; a later call then starts anew. */

@@ -25,12 +25,12 @@
 /* A page that is always written faults once between two collections, and now and then in rounds. */
 #define FAULTS_PER_HOT_PAGE 1.5
 /* New objects must be scanned several times as fast as the program makes them. */
-#define LEAST_NS_PER_BYTE 0.4
+#define LEAST_NS_PER_BYTE 0.3
 
 /* Of the time, for tries that prove to cost more than they save. */
 #define MOST_RETRY_SHARE 0.01
 
-enum { MOST_CREDITS = 4, PUNCTUAL_TRIES = 4 };
+enum { MOST_CREDITS = 4, HOPEFUL_TRIES = 2, PUNCTUAL_TRIES = 4 };
 
 static bool is_set_to(const struct policy *policy, const char *word)
 {
@@ -149,9 +149,10 @@ uint64_t policy_young_pause_ns(struct policy *policy, const struct measurements 
 uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
 			       unsigned int failed_tries)
 {
-	/* No other try would find fewer cards than the rounds have come to. */
-	uint64_t ns =
-		max_size(SHORT_PAUSE_NS, min_size(round_ns / 4 * 5, policy->pause_target / 4));
+	uint64_t most =
+		failed_tries < HOPEFUL_TRIES ? SHORT_PAUSE_NS / 4 * 7 : policy->pause_target / 4;
+	/* The pause has about as much to do as the last round, and other tries may find no less. */
+	uint64_t ns = max_size(SHORT_PAUSE_NS, min_size(round_ns / 4 * 5, most));
 
 	while (failed_tries-- > PUNCTUAL_TRIES && ns < LONGEST_PAUSE_NS)
 		ns += ns / 4;
