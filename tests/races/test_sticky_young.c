@@ -695,16 +695,21 @@ static no_inline void take_long_list(struct item *volatile *held)
 	PGC_STORE(pairs[0], NULL);
 }
 
+static void hide_long_list(struct item *volatile *held)
+{
+	prepare_homes(POINTERS, OLD);
+	run_apart(make_long_list);
+	run_young_to(STEP_YOUNG_MARK);
+	take_long_list(held);
+	run_young_to(STEP_YOUNG_REMARK);
+}
+
 /* The list is more than a last pause has time for. After the first try, the program helps. */
 static void the_program_outruns_the_marker(void)
 {
 	struct item *volatile held = NULL;
 
-	prepare_homes(POINTERS, OLD);
-	run_apart(make_long_list);
-	run_young_to(STEP_YOUNG_MARK);
-	take_long_list(&held);
-	run_young_to(STEP_YOUNG_REMARK);
+	hide_long_list(&held);
 	CHECK(cell_bit(cells.closed, (uintptr_t)held));
 	cycle_hold_at(STEP_YOUNG_MARK);
 	cycle_poll();
@@ -734,11 +739,7 @@ static void a_last_pause_runs_out_of_time(void)
 {
 	struct item *volatile held = NULL;
 
-	prepare_homes(POINTERS, OLD);
-	run_apart(make_long_list);
-	run_young_to(STEP_YOUNG_MARK);
-	take_long_list(&held);
-	run_young_to(STEP_YOUNG_REMARK);
+	hide_long_list(&held);
 	tries_without_time = 1;
 	cycle_hold_at(STEP_YOUNG_MARK);
 	cycle_poll();
