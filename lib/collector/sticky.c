@@ -124,8 +124,13 @@ static bool help_cycle(void)
 		debt = (typeof(debt)){ true, sizing_outlook().is_past_plan ?
 						     policy_assist_ns(&policy) :
 						     cell_young_owed_to_cycle() };
-	if (!debt.ns || !cycle_is_working() || cycle_is_held())
+	if (!debt.ns || cycle_is_held())
 		return false;
+	/* Between young collections that follow each other at once, no other thread comes to it. */
+	if (!cycle_is_working()) {
+		cycle_run_pause();
+		return false;
+	}
 
 	/* Such a binding may not let the program allocate. */
 	uint64_t ns = binding->needs_whole_pauses ? debt.ns : min_size(debt.ns, POLICY_HELP_NS);

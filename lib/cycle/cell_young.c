@@ -232,9 +232,9 @@ void cell_young_reset_limit(void)
 
 uint64_t cell_young_owed_to_cycle(void)
 {
-	return running.ended_ns ?
-		       left_of(running.found.counts.work_ns / 2, os_now_ns() - running.ended_ns) :
-		       0;
+	uint64_t turn = max_size(running.found.counts.work_ns / 2, POLICY_HELP_NS);
+
+	return running.ended_ns ? left_of(turn, os_now_ns() - running.ended_ns) : 0;
 }
 
 /* The cards that were queued are gone, so the verifier must find all remembered. */

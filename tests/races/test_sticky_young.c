@@ -7,6 +7,7 @@
 #include "support/cycles.h"
 #include "support/sticky.h"
 
+#include "cycle/allocate.h"
 #include "space/cells/whiten.h"
 #include "thread/background.h"
 #include "thread/world.h"
@@ -754,6 +755,30 @@ static void a_last_pause_runs_out_of_time(void)
 	check_list(held, LONG_LIST);
 }
 
+static void ask_until_the_cycle_ends(void *unused)
+{
+	(void)unused;
+	background_exclude();
+	for (int i = 0; cycle_step(); i++) {
+		CHECK_AT_MOST(i, 100000);
+		collector->collect((struct collection){ SCOPE_YOUNG, "Test", .may_overlap = true });
+	}
+	background_admit();
+}
+
+/* As when the cycle's thread gets no CPU: it has no slice, and nobody polls. */
+static void young_collections_leave_the_cycle_its_turn(void)
+{
+	prepare_homes(POINTERS, OLD);
+	run_apart(fill_homes);
+	cycle_hold_at(STEP_CLEAR_MARKS);
+	collect_now(SCOPE_CYCLE, "Test");
+	CHECK(cycle_step() == STEP_CLEAR_MARKS);
+	cycle_hold_at(STEP_NONE);
+	world_exclusive(ask_until_the_cycle_ends, NULL);
+	check_now_and_later();
+}
+
 /* Its new pages would not be closed, so a pointer into those would not keep it. */
 static void a_closed_cell_keeps_its_pages(void)
 {
@@ -828,6 +853,7 @@ int main(void)
 		RACE(allocation_goes_on_in_both_sweeps),
 		RACE(the_program_outruns_the_marker),
 		RACE(a_last_pause_runs_out_of_time),
+		RACE(young_collections_leave_the_cycle_its_turn),
 		RACE(a_closed_cell_keeps_its_pages),
 		cmocka_unit_test(a_dropped_card_is_noticed),
 	};
