@@ -40,7 +40,7 @@ test-one-cpu: test-programs
 test-guests: $(GUEST_RUNS)
 
 $(GUEST_RUNS): test-guest-%: test-programs
-	scripts/guest --kernel $* scripts/run-suites $(SUITES)
+	scripts/guest --kernel $* --timeout 1200 scripts/run-suites $(SUITES)
 
 # One at a time: a guest's CPUs spin for each other, and crawl when they must share.
 test:
