@@ -107,7 +107,9 @@ static void settle(void)
 static void run_both_ways(void (*body)(void))
 {
 	expect_success_on_each_collector("heap-min=64m", body);
-	expect_success_on_each_collector("heap-min=64m,root-cards=0", body);
+	/* That needs nothing of the kernel, so a guest would only repeat it. */
+	if (!in_guest())
+		expect_success_on_each_collector("heap-min=64m,root-cards=0", body);
 }
 
 static void expect_few_fills(void)
