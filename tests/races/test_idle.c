@@ -737,7 +737,9 @@ static void a_fiber_may_be_preempted_as_it_resumes(void)
 	struct sigaction action = { .sa_sigaction = on_step, .sa_flags = SA_SIGINFO };
 
 	CHECK(sigaddset(&action.sa_mask, SIGUSR1) == 0 && sigaction(SIGTRAP, &action, NULL) == 0);
-	signal(SIGUSR1, preempt);
+	CHECK(sigaction(SIGUSR1,
+			&(struct sigaction){ .sa_handler = preempt, .sa_flags = SA_RESTART },
+			NULL) == 0);
 	for (long step = 0; !has_stepped_through; step++) {
 		for (int pauses = 0; pauses < 2; pauses++) {
 			steps_left = step;

@@ -198,7 +198,7 @@ static void *work(void *index)
 
 static void run(void)
 {
-	pthread_t others[4];
+	pthread_t others[4] = { 0 };
 
 	for (uintptr_t i = 1; i < threads; i++)
 		CHECK(!pthread_create(&others[i], NULL, work, (void *)i));

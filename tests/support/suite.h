@@ -19,7 +19,7 @@ int run_cases(const struct CMUnitTest *cases, size_t count);
 #define RESTLESS_STICKY "collector=sticky,workers=3,concurrent-workers=2,marking-trigger=1"
 
 /* The same, and no young collection, whitening or sweep that can go on ends in its first pause. */
-#define OVERLAPPING_STICKY RESTLESS_STICKY ",concurrent-young=always"
+#define OVERLAPPING_STICKY (RESTLESS_STICKY ",concurrent-young=always")
 
 /* The options for each collector that is picked, up to a NULL. */
 extern const char *each_collector[];

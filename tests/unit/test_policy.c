@@ -417,7 +417,7 @@ static void relocation_leaves_the_holes_that_promotion_will_fill(void **state)
 	policy_after_marking(&model, &now, 400 * MIB, 400 * MIB);
 	EXPECT("in a steady state", policy_garbage_to_leave(&model, &now, 0), 400 * MIB);
 	policy_after_marking(&model, &now, 400 * MIB, 400 * MIB);
-	EXPECT("without promotion", policy_garbage_to_leave(&model, &now, 0), GIB / 20);
+	EXPECT("without promotion", policy_garbage_to_leave(&model, &now, 0), GIB / 20.0);
 	for (int i = 0; i < 100; i++)
 		collect_young(0.25, 1, NS_PER_US);
 	policy_after_marking(&model, &now, 40 * MIB, 40 * MIB);
