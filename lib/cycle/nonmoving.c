@@ -10,6 +10,7 @@
 #include "space/cells/sweep.h"
 #include "space/cells/whiten.h"
 #include "thread/background.h"
+#include "thread/workers.h"
 #include "weak/weak.h"
 
 enum { MAX_PRECLEAN_ROUNDS = 3, STEPS_PER_CHECK = 4 };
@@ -173,6 +174,7 @@ bool cell_cycle_sweep(void)
 		return false;
 	end_cycle();
 	background_unlock_heap();
+	workers_prefault();
 	return true;
 }
 

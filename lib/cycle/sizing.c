@@ -136,6 +136,8 @@ void sizing_after_marking(size_t traced, size_t old_live)
 {
 	policy_after_marking(&policy, weigh(), traced, old_live);
 	apply();
+	if (policy.traits.sweeps_before_sizing)
+		chosen->space->expect_growth(policy.sizes.expected_promotion);
 }
 
 void sizing_after_full(const struct collection *collection, uint64_t pause_ns)

@@ -29,6 +29,7 @@
 
 /* Of the time, for tries that prove to cost more than they save. */
 #define MOST_RETRY_SHARE 0.01
+#define LONGEST_WAIT_NS (5 * NS_PER_SECOND)
 
 enum { MOST_CREDITS = 4, HOPEFUL_TRIES = 2, PUNCTUAL_TRIES = 4 };
 
@@ -69,8 +70,11 @@ static void weigh_burden(struct policy *policy, const struct measurements *now,
 
 	/* One collection that lost its CPU must not outweigh many that have paid. */
 	policy->overlap.credit_ns = clamp_double(credit_ns, 0, MOST_CREDITS * saved_ns);
-	if (credit_ns < 0)
-		policy->overlap.retry_ns = now->now_ns + (uint64_t)(burden_ns / MOST_RETRY_SHARE);
+	if (credit_ns >= 0)
+		return;
+	policy->overlap.retry_ns =
+		now->now_ns + min_size(burden_ns / MOST_RETRY_SHARE, LONGEST_WAIT_NS);
+	policy->overlap.losing_ns_per_byte = ns_per_byte;
 }
 
 /* These are estimates for the largest eden, which is what it would get. */
@@ -96,12 +100,15 @@ static uint64_t choose(const struct policy *policy, const struct measurements *n
 {
 	double period_ns =
 		ns_per_byte * (double)max_size(policy->sizes.young_room, policy->sizes.eden_size);
+	/* A loss says nothing of a program that has since slowed down, as after its start. */
+	bool must_wait = now->now_ns < policy->overlap.retry_ns &&
+			 ns_per_byte < 2 * policy->overlap.losing_ns_per_byte;
 	/* Once it runs, the burden tells better. */
 	bool keeps_up = always_overlaps(policy) ||
 			policy->overlap.work_ns_per_byte.mean <= MOST_WORK_SHARE * ns_per_byte;
 
-	if (now->now_ns < policy->overlap.retry_ns || ns_per_byte < LEAST_NS_PER_BYTE ||
-	    !keeps_up || policy->overlap.added_ns.mean > MOST_FAULT_SHARE * period_ns)
+	if (must_wait || ns_per_byte < LEAST_NS_PER_BYTE || !keeps_up ||
+	    policy->overlap.added_ns.mean > MOST_FAULT_SHARE * period_ns)
 		return UINT64_MAX;
 	return policy->overlap.is_long ? 0 : SHORT_PAUSE_NS;
 }

@@ -104,7 +104,8 @@ struct policy {
 			added_ns; /* the second by faults, less the pause */
 		bool is_long; /* the last one's tracing */
 		double credit_ns; /* what it has saved the program lately */
-		uint64_t retry_ns; /* it is not tried before */
+		uint64_t retry_ns; /* it is not tried before, after a loss at this pace: */
+		double losing_ns_per_byte;
 		uint64_t last_ns;
 	} overlap;
 	struct {

@@ -197,14 +197,13 @@ static void set_budget(const struct space_budget *budget)
 }
 
 /*
- * Eden uses the memory that is there first, and meanwhile a worker touches what it will lack. Only
- * up to heap-min: beyond that, a wrong guess would raise the peak.
+ * Eden uses the memory that is there first, and meanwhile a worker touches what it will lack. Holes
+ * may be of other bins. Only up to heap-min: beyond that, a wrong guess would raise the peak.
  */
 static void expect_growth(size_t promoted)
 {
-	size_t lacking =
-		min_size(left_of(young.eden_size + promoted, cell_pages.idle + cell_space.listed),
-			 left_of(options.heap_min, cell_pages.bytes + cell_pages.idle));
+	size_t lacking = min_size(left_of(young.eden_size + promoted, cell_pages.idle),
+				  left_of(options.heap_min, cell_pages.bytes + cell_pages.idle));
 
 	if (lacking && workers_count() > 1)
 		regions_expect_growth((lacking >> heap.region_shift) + 1, 0);
