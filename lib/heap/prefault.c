@@ -52,6 +52,21 @@ static void populate(const void *start, const void *end)
 	os_populate((void *)first, (uintptr_t)end - first);
 }
 
+/*
+ * A hypervisor may back a populated page only at the first store. The region may be in use by now,
+ * so no value changes, and no store may trap.
+ */
+reads_any_memory static void touch(struct range memory)
+{
+	unsigned int capabilities = pgc_barrier_capabilities(heap.barrier);
+
+	if (!(capabilities & PGC_BARRIER_SYSTEM_CALLS) || capabilities & PGC_BARRIER_READS)
+		return;
+	for (uintptr_t at = memory.start; at < memory.end && !READ_ONCE(heap.is_paused);
+	     at += OS_PAGE_SIZE)
+		__atomic_fetch_or((volatile char *)at, 0, __ATOMIC_RELAXED);
+}
+
 /* Gives up during a pause, whose every flush of the TLB would wait for this CPU. */
 static bool prefault(size_t index)
 {
@@ -62,6 +77,7 @@ static bool prefault(size_t index)
 		if (READ_ONCE(heap.is_paused))
 			return false;
 		populate((void *)at, (void *)min_size(at + OS_HUGE_PAGE_SIZE, range.end));
+		touch((struct range){ at, min_size(at + OS_HUGE_PAGE_SIZE, range.end) });
 	}
 	/* The side tables that promotion writes to. */
 	populate(&heap.starts[from / GRANULE / BITS_PER_WORD],
