@@ -110,6 +110,29 @@ static void assert_log_agrees_with_sample(const char *collector, pid_t process, 
 	assert_holds(text, ", last thread: ");
 }
 
+static bool is_spinning;
+
+static void *spin(void *unused)
+{
+	WRITE_ONCE(is_spinning, true);
+	while (READ_ONCE(is_spinning))
+		;
+	return unused;
+}
+
+/* The log names only a thread that had to be stopped, and one that waits for a lock is parked. */
+static void stop_a_running_thread(void)
+{
+	pthread_t thread;
+
+	CHECK(pthread_create(&thread, NULL, spin, NULL) == 0);
+	while (!READ_ONCE(is_spinning))
+		sched_yield();
+	pgc_collect_young();
+	WRITE_ONCE(is_spinning, false);
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
 static void fork_while_collecting(void)
 {
 	char ids[32];
@@ -121,11 +144,13 @@ static void fork_while_collecting(void)
 	pid_t child = fork();
 
 	if (!child) {
+		stop_a_running_thread();
 		collect_and_sample();
 		exit(0);
 	}
 	finish_allocating();
 	await_child(child);
+	stop_a_running_thread();
 	collect_and_sample();
 	snprintf(ids, sizeof(ids), "parent %d child %d", getpid(), child);
 	write_text("ids", ids);
