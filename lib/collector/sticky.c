@@ -29,11 +29,6 @@ static uint64_t time_for_tables(void)
 							       policy_table_work_ns(&policy);
 }
 
-static bool mark(void)
-{
-	return cell_cycle_mark(OS_FOREVER);
-}
-
 /* If the program has moved much behind the marker, that is left to another round beside it. */
 static void remark(void)
 {
@@ -56,7 +51,7 @@ static const struct cycle_plan plan = {
 	.steps[STEP_CLEAR_MARKS] = { "Concurrent Clear Marks", .work = cell_cycle_whiten },
 	.steps[STEP_MARK_START] = { "Pause Mark Start", .pause = cell_cycle_mark_start,
 				    .is_brief = always },
-	.steps[STEP_MARK] = { "Concurrent Mark", .work = mark },
+	.steps[STEP_MARK] = { "Concurrent Mark", .work = cell_cycle_mark },
 	.steps[STEP_PRECLEAN] = { "Concurrent Preclean", .work = cell_cycle_preclean },
 	.steps[STEP_REMARK] = { "Pause Remark", .pause = remark },
 	.steps[STEP_SWEEP] = { "Concurrent Sweep", .work = cell_cycle_sweep },

@@ -91,11 +91,9 @@ void cell_cycle_mark_start(void)
  * When nothing is queued, a round takes the cards that young collections have harvested. If no
  * pause comes before its end, only what was written since the last one is left.
  */
-bool cell_cycle_mark(uint64_t ns)
+bool cell_cycle_mark(void)
 {
-	uint64_t began = os_now_ns();
-
-	while (cell_mark_more(&marking, ns == OS_FOREVER ? ns : left_of(ns, os_now_ns() - began))) {
+	while (cell_cycle_trace()) {
 		if (preclean.count == MAX_PRECLEAN_ROUNDS ||
 		    (preclean.count && preclean.began_at == heap.collections)) {
 			preclean.count = 0;

@@ -15,8 +15,7 @@ enum step cell_cycle_begin(uint64_t ns);
 /* The steps of a cycle. */
 bool cell_cycle_whiten(void);
 void cell_cycle_mark_start(void);
-/* Also for a pause: it returns false if it must yield, or has marked for so long. */
-bool cell_cycle_mark(uint64_t ns);
+bool cell_cycle_mark(void);
 bool cell_cycle_preclean(void);
 /* Unless it `must_end`, it gives up if marking takes long. Returns the step that follows. */
 enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns);

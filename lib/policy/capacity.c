@@ -50,7 +50,7 @@ static size_t young_needs(const struct policy *policy, size_t most)
 }
 
 /* In a tight heap the young generation gives way, so that promotion still has room. */
-size_t capacity_young_share(const struct policy *policy, size_t old)
+static size_t young_share(const struct policy *policy, size_t old)
 {
 	size_t capacity = policy->sizes.capacity;
 
@@ -75,7 +75,7 @@ static void size_young_generation(struct policy *policy, size_t old)
 		sizes->capacity = clamp_size(old + room, policy->capacity.planned, limit);
 	}
 
-	size_t unused = left_of(sizes->capacity, old), share = capacity_young_share(policy, old);
+	size_t unused = left_of(sizes->capacity, old), share = young_share(policy, old);
 	size_t most = (double)policy->eden.most / (1 - 2 * policy->adaptive.survivor_share);
 	size_t size = fixed ? min_size(fixed, unused / 10 * 9) : min_size(share, most);
 

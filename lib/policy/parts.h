@@ -18,9 +18,6 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 			    size_t old_live);
 void capacity_after_full(struct policy *policy, const struct measurements *now, size_t wanted);
 
-/* The most that the young generation can have beside so large an old one. */
-size_t capacity_young_share(const struct policy *policy, size_t old);
-
 static inline bool always_overlaps(const struct policy *policy)
 {
 	return !policy->sizes.young_pause_ns;
