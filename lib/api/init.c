@@ -24,6 +24,7 @@
 #include <string.h>
 
 static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool has_narrow_file;
 
 bool heap_is_ready(void)
 {
@@ -33,6 +34,26 @@ bool heap_is_ready(void)
 int require_heap(const char *call)
 {
 	return heap_is_ready() ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
+}
+
+__attribute__((visibility("default"))) void pgc_narrow_start(void);
+
+/* Too late for a heap that is open: then require_narrow refuses the file's calls. */
+void pgc_narrow_start(void)
+{
+	WRITE_ONCE(has_narrow_file, true);
+}
+
+int require_narrow(const char *call)
+{
+	if (require_heap(call))
+		return -1;
+	if (heap.is_narrow)
+		return 0;
+	return fail(
+		ENOTSUP,
+		"%s was called from a file built with -DPGC_NARROW that was loaded after pgc_init: start the heap with the option narrow=1",
+		call);
 }
 
 int attach_to_heap(const char *call)
@@ -50,6 +71,7 @@ static int read_options(const char *text, const struct heap_variant *variant,
 		return -1;
 	if (options_parse(&options, secure_getenv("PAGEGC_OPTIONS")) != 0)
 		return fail(EINVAL, "PAGEGC_OPTIONS: %s", last_failure());
+	options.narrow = !variant && (options.narrow || READ_ONCE(has_narrow_file));
 	return 0;
 }
 

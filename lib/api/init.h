@@ -21,5 +21,7 @@ int init_heap(const char *text, const struct heap_variant *variant);
 bool heap_is_ready(void);
 /* Returns 0 once pgc_init has succeeded, or else -1 through fail(), naming `call`. */
 int require_heap(const char *call);
-/* The same, and attaches the caller. */
+/* The same if the heap also takes narrow references. */
+int require_narrow(const char *call);
+/* As require_heap, and attaches the caller. */
 int attach_to_heap(const char *call);

@@ -77,6 +77,10 @@ static inline uintptr_t address_of(uintptr_t value)
 	return value & ADDRESS_MASK;
 }
 
+/* A narrow reference is an address, shifted so far that it has 32 bits. */
+#define NARROW_SHIFT 3
+#define NARROW_REACH (32 * GIB)
+
 static inline size_t min_size(size_t a, size_t b)
 {
 	return a < b ? a : b;

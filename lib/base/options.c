@@ -40,6 +40,8 @@ static const struct option table[] = {
 	  .help = "The room beside the live data, in percent of it. Under a moving collector, costly collections may double it." },
 	{ FIELD("moving", moving), FLAG, .preset = "1",
 	  .help = "0: sticky, with the threads that the named collector would have." },
+	{ FIELD("narrow", narrow), FLAG, .otherwise = "1 if a file was built with -DPGC_NARROW",
+	  .help = "1: the heap takes narrow references, as a plug-in that is loaded later may need." },
 	{ FIELD("workers", workers), COUNT(1, 256),
 	  .otherwise = "the usable CPUs up to 8, and 5/8 of the rest",
 	  .help = "Threads that share the work of a pause. The serial collector has one." },

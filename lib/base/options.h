@@ -14,7 +14,7 @@ enum { MIN_REGIONS = 16 };
 struct options {
 	char collector[OPTION_WORD_SIZE];
 	size_t heap_min, heap_max, heap_slack;
-	size_t moving;
+	size_t moving, narrow;
 	size_t workers, concurrent_workers;
 	char concurrent_young[OPTION_WORD_SIZE];
 	size_t pause_target; /* in nanoseconds */

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "heap/cards.h"
 #include "heap/object.h"
+#include "heap/reach.h"
 #include "heap/regions.h"
 #include "os/os.h"
 
@@ -72,18 +73,26 @@ static int fail_to_map(size_t size)
 	return -1;
 }
 
+static bool reserve(struct sides most, struct sides first, size_t limit)
+{
+	if (heap.is_narrow)
+		return reach_reserve(heap.memory, in_units(most), in_units(first), limit,
+				     growth_unit());
+	return reservation_open(heap.memory, in_units(most), in_units(first), growth_unit());
+}
+
 int heap_open(struct sides most, size_t limit, size_t region_size)
 {
 	size_t size = max_size(LEAST_STEP, options.heap_min), below = most.below ? size / 2 : 0;
 
+	heap.is_narrow = options.narrow;
 	heap.filter = filter_choose();
+	heap.narrow_filter = narrow_filter_choose();
 	heap.region_size = region_size;
 	heap.region_shift = floor_log2(region_size);
 	heap.max_regions = limit / region_size;
 	heap.memory = os_map(sizeof(*heap.memory));
-	if (!heap.memory ||
-	    !reservation_open(heap.memory, in_units(most),
-			      in_units((struct sides){ below, size - below }), growth_unit()))
+	if (!heap.memory || !reserve(most, (struct sides){ below, size - below }, limit))
 		return fail_to_map(size);
 	heap.base = heap.memory->whole.start;
 	heap.mapped = heap.memory->mapped;

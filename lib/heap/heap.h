@@ -101,6 +101,7 @@ struct heap {
 	uintptr_t base; /* of the reservation: tables are indexed from here */
 	struct range mapped;
 	struct reservation *memory;
+	bool is_narrow; /* it lies within NARROW_REACH, and ambiguous words count in both widths */
 	bool is_executable;
 	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
@@ -125,6 +126,7 @@ struct heap {
 
 	pgc_barrier *barrier;
 	word_filter *filter;
+	narrow_filter *narrow_filter;
 	size_t max_regions, used_regions, dormant_bytes;
 	uint32_t collections;
 	bool is_paused;

@@ -11,5 +11,11 @@ typedef uint64_t word_filter(const uintptr_t *words, size_t count, struct range 
 
 uint64_t filter_words_portable(const uintptr_t *words, size_t count, struct range wanted);
 
+/* The same for the addresses that narrow values stand for. `count` is a multiple of 8. */
+typedef uint64_t narrow_filter(const uint32_t *values, size_t count, struct range wanted);
+
+uint64_t filter_narrow_portable(const uint32_t *values, size_t count, struct range wanted);
+
 /* The fastest that this CPU runs. */
 word_filter *filter_choose(void);
+narrow_filter *narrow_filter_choose(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "os/reservation.h"
 #include "os/os.h"
+#include "os/sanitizer.h"
 
 /* What growth leaves of a limit: a stack must be able to grow, and the program to report. */
 #define HEADROOM (4 * MIB)
@@ -45,6 +46,7 @@ static bool open_at(struct reservation *reservation, uintptr_t origin, struct si
 	reservation->whole = (struct range){ origin - most.below, origin + most.above };
 	reservation->mapped = mapped;
 	reservation->origin = origin;
+	reservation->tables_end = reservation->whole.start - OS_PAGE_SIZE;
 	return true;
 }
 
@@ -63,6 +65,18 @@ bool reservation_open(struct reservation *reservation, struct sides most, struct
 	most.below = min_size(most.below, LOW_SIZE / 2);
 	most.above = min_size(most.above, LOW_SIZE - most.below);
 	return open_at(reservation, align_up(LOW_START + most.below, alignment), most, first);
+}
+
+bool reservation_open_low(struct reservation *reservation, uintptr_t origin, struct sides most,
+			  struct sides first)
+{
+	if (!open_at(reservation, origin, most, first))
+		return false;
+	reservation->tables_end =
+		sanitizer_checks_addresses() ?
+			align_down(quiet_address((uintptr_t)reservation), OS_PAGE_SIZE) :
+			LOW_START + LOW_SIZE;
+	return true;
 }
 
 static void unmap(struct range range)
@@ -171,10 +185,10 @@ void reservation_shrink(struct reservation *reservation, struct range piece)
 	unmap(piece);
 }
 
-/* The highest place below the memory that no other table may grow into. */
+/* The highest place that no other table may grow into. */
 static uintptr_t place_table(const struct reservation *reservation, size_t size)
 {
-	uintptr_t start = reservation->whole.start - OS_PAGE_SIZE - size;
+	uintptr_t start = reservation->tables_end - size;
 
 	for (size_t i = 0; i < reservation->table_count;) {
 		const struct side_table *other = &reservation->tables[i++];

@@ -24,7 +24,7 @@ struct side_table {
 
 struct reservation {
 	struct range whole, mapped;
-	uintptr_t origin;
+	uintptr_t origin, tables_end;
 	struct spinlock lock; /* for `mapped` and the tables */
 	size_t table_count;
 	struct side_table tables[MAX_SIDE_TABLES];
@@ -42,6 +42,9 @@ struct sides {
  */
 bool reservation_open(struct reservation *reservation, struct sides most, struct sides first,
 		      size_t alignment);
+/* The same for a place below 32 GiB that the caller has chosen. The tables lie above that. */
+bool reservation_open_low(struct reservation *reservation, uintptr_t origin, struct sides most,
+			  struct sides first);
 /* Unmaps it, with the tables that are left. */
 void reservation_close(struct reservation *reservation);
 /* For tables over memory that someone else has mapped, all of it. It needs no closing. */

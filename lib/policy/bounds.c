@@ -4,6 +4,8 @@
 #include "os/os.h"
 
 #define DEFAULT_HEAP_MIN (16 * MIB)
+/* A larger heap would have to start among common numbers: see heap/reach.h. */
+#define MOST_NARROW_DEFAULT (12 * GIB)
 #define MAX_RESERVED (16 * TIB)
 /* Partly filled regions, and the library's own memory. */
 #define FIXED_OVERHEAD (16 * MIB)
@@ -14,11 +16,14 @@ enum {
 	ADDRESS_SLACK = 16, /* for an overdraft, and for large objects to find adjacent regions */
 };
 
-static size_t default_heap_max(const struct limits *limits, size_t heap_min)
+static size_t default_heap_max(const struct limits *limits, const struct options *settings)
 {
 	size_t share = min_size(limits->ram / 4, limits->cgroup_memory / 2);
 
-	return max_size(min_size(share, limits->address_space / 4), max_size(heap_min, MIB));
+	if (settings->narrow)
+		share = min_size(share, MOST_NARROW_DEFAULT);
+	return max_size(min_size(share, limits->address_space / 4),
+			max_size(settings->heap_min, MIB));
 }
 
 static size_t default_region_size(size_t max, size_t medium_object)
@@ -32,10 +37,15 @@ static size_t default_region_size(size_t max, size_t medium_object)
 int policy_init(struct policy *policy, const struct traits *traits, const struct options *settings,
 		const struct limits *limits)
 {
-	size_t max = settings->heap_max ?: default_heap_max(limits, settings->heap_min);
+	size_t max = settings->heap_max ?: default_heap_max(limits, settings);
 	size_t region_size =
 		settings->region_size ?: default_region_size(max, traits->medium_object);
 
+	if (settings->narrow && max > NARROW_REACH)
+		return fail(EINVAL,
+			    "option %s (%zum) is beyond the %zug that narrow references reach",
+			    settings->heap_max ? "heap-max" : "heap-min", align_up(max, MIB) / MIB,
+			    NARROW_REACH / GIB);
 	if (settings->heap_min > max)
 		return fail(EINVAL, "option heap-min (%zuk) must not be over heap-max (%zuk)",
 			    settings->heap_min / KIB, max / KIB);
