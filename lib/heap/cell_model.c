@@ -26,7 +26,7 @@ static uint64_t find_header(uintptr_t cell)
 
 static size_t find_size(uintptr_t cell)
 {
-	return cell_page_of(cell)->granules * GRANULE;
+	return cell_page_of(cell)->granules * CELL_GRANULE;
 }
 
 static size_t spare_bytes(size_t size)
@@ -49,10 +49,10 @@ static void each_held(struct range range, bool is_inferred, object_visitor *visi
 
 	uintptr_t limit = page_address(cells.page_limit);
 	size_t at = cell_granule(clamp_size(range.start, heap.base, limit));
-	size_t end = cell_granule(align_up(clamp_size(range.end, heap.base, limit), GRANULE));
+	size_t end = cell_granule(align_up(clamp_size(range.end, heap.base, limit), CELL_GRANULE));
 
 	while ((at = bitmap_next_set(cells.used, at, end)) < end) {
-		struct range cell = cell_around(object_at(at));
+		struct range cell = cell_around(granule_address(at));
 
 		if (cell_exists(cell.start))
 			visit(cell.start, argument);

@@ -37,7 +37,7 @@ static void make_classes(void)
 		while (granules <= most)
 			cells.class_of[granules++] = i;
 	}
-	ASSERT(most == MAX_SMALL_GRANULES);
+	ASSERT(most * GRANULE == MAX_SMALL_CELL);
 }
 
 /* The shortest block that wastes little, or else the one that wastes least. */
@@ -59,9 +59,9 @@ static size_t pages_for(size_t stride)
 void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_class)
 {
 	const struct cell_kind *from = &cells.kinds[kind];
-	size_t granules = cells.class_size[size_class] / GRANULE;
-	size_t stride = granules * GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
-	size_t pages = pages_for(stride), words = granules * GRANULE / SLOT_SIZE;
+	size_t granules = cells.class_size[size_class] / CELL_GRANULE;
+	size_t stride = granules * CELL_GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
+	size_t pages = pages_for(stride), words = granules * CELL_GRANULE / SLOT_SIZE;
 	bool are_alike = from->scan == SCAN_ALL || from->scan == SCAN_SLOTS;
 
 	cells.bins[bin] =
@@ -111,13 +111,13 @@ struct range cell_around(uintptr_t address)
 		return (struct range){ 0 };
 
 	const struct cell_page *page = cell_page_of(address);
-	size_t first = cell_first_granule(page, cell_granule(address));
+	size_t first = cell_first_granule(page, cell_granule(address), heap.granule_shift);
 	size_t end = first + page->granules;
 	size_t block = page_number(address) - page->back;
 
 	if (first == end || end > block_granules(block).end)
 		return (struct range){ 0 };
-	return (struct range){ object_at(first), object_at(end) };
+	return (struct range){ granule_address(first), granule_address(end) };
 }
 
 void cells_stop_filling(void)
@@ -125,7 +125,7 @@ void cells_stop_filling(void)
 	size_t count = 0;
 
 	for (size_t page = 0; page < cells.page_limit; page++)
-		if (cells.pages[page].granules - 1 < MAX_FILLED_CELL / GRANULE) {
+		if (cells.pages[page].granules - 1 < MAX_FILLED_CELL / CELL_GRANULE) {
 			bitmap_set(cells.filled_pages, page);
 			count++;
 		}
@@ -135,7 +135,7 @@ void cells_stop_filling(void)
 
 uintptr_t filled_cell_before(uintptr_t address)
 {
-	if (address % GRANULE || !cell_exists(address - 1) ||
+	if (address % CELL_GRANULE || !cell_exists(address - 1) ||
 	    (!READ_ONCE(cells.max_filled) &&
 	     !bitmap_test(cells.filled_pages, page_number(address - 1))))
 		return 0;
@@ -173,8 +173,9 @@ void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void
 		struct range all = block_granules(block);
 
 		for (size_t at = all.start; at < all.end; at += step)
-			if (cell_exists(object_at(at)) && !bitmap_test(cells.young, at))
-				visit((struct range){ object_at(at), object_at(at + step) },
+			if (cell_exists(granule_address(at)) && !bitmap_test(cells.young, at))
+				visit((struct range){ granule_address(at),
+						      granule_address(at + step) },
 				      argument);
 		block += step ? block_pages(&cells.pages[block]) : 1;
 	}

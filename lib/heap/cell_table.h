@@ -4,7 +4,8 @@
  *
  * A block is a run of pages, with the small cells of one bin or with one large cell. Every granule
  * of a cell has its bit in the tables below, so one bit tells whether any address, interior ones
- * too, leads to a cell of interest. The heap's first page and last region are in no block.
+ * too, leads to a cell of interest. A granule has 16 bytes, or in a process with narrow references
+ * 8. The heap's first page and last region are in no block.
  *
  *   used         the cell is allocated, or lies in a block that a thread is allocating from
  *   young        and no collection has seen it yet; in a pause, see space/cells/revival.h too
@@ -27,13 +28,17 @@ enum {
 	CELL_CLASSES = 69, /* 0 is for large cells */
 	CELL_BINS = CELL_KINDS * CELL_CLASSES,
 	CELL_CURSOR_SIZE = 32, /* a thread has one for each bin */
-	PAGE_GRANULES = OS_PAGE_SIZE / GRANULE,
-	PAGE_WORDS = PAGE_GRANULES / BITS_PER_WORD, /* of a table of granules */
-	MAX_SMALL_GRANULES = 4 * PAGE_GRANULES,
 	INVERSE_SHIFT = 31,
 };
 
-#define MAX_SMALL_CELL (MAX_SMALL_GRANULES * GRANULE)
+/* The values of heap.granule_shift. Hot loops are compiled once for each. */
+enum { WIDE_GRANULE_SHIFT = 4, NARROW_GRANULE_SHIFT = 3 };
+
+#define CELL_GRANULE ((size_t)1 << heap.granule_shift)
+#define PAGE_GRANULES ((size_t)1 << (OS_PAGE_SHIFT - heap.granule_shift))
+#define PAGE_WORDS (PAGE_GRANULES / BITS_PER_WORD) /* of a table of granules */
+
+#define MAX_SMALL_CELL ((size_t)4 * OS_PAGE_SIZE)
 #define MAX_CELL (64 * GIB - OS_PAGE_SIZE)
 /*
  * A pointer just past an object that fills its cell also points to the next, and must keep both.
@@ -119,7 +124,7 @@ struct cells {
 	size_t filled_page_count;
 	bool takes_any_offset; /* or else a word of a cell counts only with one of these: */
 	uint64_t offsets[OS_PAGE_SIZE / BITS_PER_WORD];
-	uint8_t class_of[MAX_SMALL_GRANULES + 1];
+	uint8_t class_of[MAX_SMALL_CELL / GRANULE + 1];
 	uint16_t class_size[CELL_CLASSES];
 	struct cell_kind kinds[CELL_KINDS];
 };
@@ -191,7 +196,12 @@ static inline uintptr_t page_address(size_t page)
 
 static inline size_t cell_granule(uintptr_t address)
 {
-	return (address - heap.base) / GRANULE;
+	return (address - heap.base) >> heap.granule_shift;
+}
+
+static inline uintptr_t granule_address(size_t granule)
+{
+	return heap.base + (granule << heap.granule_shift);
 }
 
 static inline struct range cell_granules(struct range memory)
@@ -222,18 +232,25 @@ static inline const struct cell_page *cell_page_of(uintptr_t address)
 	return &cells.pages[page_number(address)];
 }
 
-/* The place in its block of the cell that has this granule. */
-static force_inline size_t cell_index(const struct cell_page *page, size_t granule)
+/* The place in its block of the cell that has this granule. `shift` is heap.granule_shift. */
+static force_inline size_t cell_index(const struct cell_page *page, size_t granule,
+				      unsigned int shift)
 {
-	return (granule % PAGE_GRANULES + (size_t)page->back * PAGE_GRANULES) * page->inverse >>
+	const unsigned int page_shift = OS_PAGE_SHIFT - shift;
+
+	return (granule % bit_mask(page_shift) + ((size_t)page->back << page_shift)) *
+		       page->inverse >>
 	       INVERSE_SHIFT;
 }
 
 /* The first granule of that cell. */
-static force_inline size_t cell_first_granule(const struct cell_page *page, size_t granule)
+static force_inline size_t cell_first_granule(const struct cell_page *page, size_t granule,
+					      unsigned int shift)
 {
-	return (granule / PAGE_GRANULES - page->back) * PAGE_GRANULES +
-	       cell_index(page, granule) * page->granules;
+	const unsigned int page_shift = OS_PAGE_SHIFT - shift;
+
+	return (((granule >> page_shift) - page->back) << page_shift) +
+	       cell_index(page, granule, shift) * page->granules;
 }
 
 static inline size_t block_pages(const struct cell_page *page)
@@ -264,8 +281,9 @@ static force_inline uint32_t *cell_shape(uintptr_t cell)
 
 	if (!page->inverse)
 		return &cells.blocks[block].shape;
-	return (uint32_t *)heap_memory(page_address(block) + cells.bins[page->bin].span * GRANULE) +
-	       cell_index(page, cell_granule(cell));
+	return (uint32_t *)heap_memory(page_address(block) +
+				       cells.bins[page->bin].span * CELL_GRANULE) +
+	       cell_index(page, cell_granule(cell), heap.granule_shift);
 }
 
 /* What an allocated cell's header would be, if it had one. */

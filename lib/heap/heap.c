@@ -19,14 +19,23 @@ struct heap heap;
 
 static const struct {
 	void *pointer;
-	size_t heap_bytes_per_byte;
+	size_t heap_bytes_per_byte; /* 0 for a bit a granule */
 } tables[] = {
-	{ &heap.starts, 8 * GRANULE },	     { &heap.marks, 8 * GRANULE },
-	{ &heap.white, 8 * GRANULE },	     { &heap.finalizable, 8 * GRANULE },
-	{ &heap.small_holes, 8 * GRANULE },  { &heap.wide_holes, WIDE_HOLE / sizeof(struct hole) },
-	{ &heap.groups, OS_PAGE_SIZE },	     { &heap.overflow, 8 * SLOT_SIZE },
-	{ &heap.destinations, 8 * GRANULE },
+	{ &heap.starts, 0 },
+	{ &heap.marks, 0 },
+	{ &heap.white, 0 },
+	{ &heap.finalizable, 0 },
+	{ &heap.small_holes, 0 },
+	{ &heap.wide_holes, WIDE_HOLE / sizeof(struct hole) },
+	{ &heap.groups, OS_PAGE_SIZE },
+	{ &heap.overflow, 8 * SLOT_SIZE },
+	{ &heap.destinations, 0 },
 };
+
+static size_t scale_of(size_t index)
+{
+	return tables[index].heap_bytes_per_byte ?: (size_t)8 << heap.granule_shift;
+}
 
 static char **table(size_t index)
 {
@@ -81,13 +90,14 @@ static bool reserve(struct sides most, struct sides first, size_t limit)
 	return reservation_open(heap.memory, in_units(most), in_units(first), growth_unit());
 }
 
-int heap_open(struct sides most, size_t limit, size_t region_size)
+int heap_open(struct sides most, size_t limit, size_t region_size, size_t granule)
 {
 	size_t size = max_size(LEAST_STEP, options.heap_min), below = most.below ? size / 2 : 0;
 
 	heap.is_narrow = options.narrow;
 	heap.filter = filter_choose();
 	heap.narrow_filter = narrow_filter_choose();
+	heap.granule_shift = floor_log2(granule);
 	heap.region_size = region_size;
 	heap.region_shift = floor_log2(region_size);
 	heap.max_regions = limit / region_size;
@@ -97,7 +107,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size)
 	heap.base = heap.memory->whole.start;
 	heap.mapped = heap.memory->mapped;
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		*table(i) = heap_table_open(8, tables[i].heap_bytes_per_byte);
+		*table(i) = heap_table_open(8, scale_of(i));
 	regions_open();
 	if (heap.lacks_table)
 		return fail_to_map(size);
@@ -188,7 +198,7 @@ bool heap_grow(struct range needed)
 void heap_discard_tables(struct range range)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		size_t scale = tables[i].heap_bytes_per_byte;
+		size_t scale = scale_of(i);
 		uintptr_t start = align_up((range.start - heap.base) / scale, OS_PAGE_SIZE);
 		uintptr_t end = align_down((range.end - heap.base) / scale, OS_PAGE_SIZE);
 

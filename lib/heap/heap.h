@@ -106,6 +106,7 @@ struct heap {
 	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
 	unsigned int region_shift, card_shift;
+	unsigned int granule_shift; /* objects are aligned to so many bits, which tables resolve */
 	size_t region_size;
 	struct region *regions;
 
@@ -141,7 +142,7 @@ extern struct heap heap;
  * Chooses a place for the heap, `limit` bytes of it usable at a time, and opens the barrier.
  * Returns 0, or -1 through fail().
  */
-int heap_open(struct sides most, size_t limit, size_t region_size);
+int heap_open(struct sides most, size_t limit, size_t region_size, size_t granule);
 void heap_close(void);
 
 /* For heap/regions.c, under its lock: maps the heap out to this part. Keeps errno. */

@@ -159,8 +159,8 @@ static inline bool points_into(struct range range, uintptr_t value)
 /* Takes any value: a racing reader may see a pointer that is half written. */
 static inline bool is_white(struct range whole_heap, uintptr_t value)
 {
-	return range_contains(whole_heap, value) && !(value % GRANULE) &&
-	       bitmap_test(heap.white, (value - heap.base) / GRANULE);
+	return range_contains(whole_heap, value) && !(value % bit_mask(heap.granule_shift)) &&
+	       bitmap_test(heap.white, (value - heap.base) >> heap.granule_shift);
 }
 
 static inline bool is_finalizable(uintptr_t object)

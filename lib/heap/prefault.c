@@ -80,8 +80,8 @@ static bool prefault(size_t index)
 		touch((struct range){ at, min_size(at + OS_HUGE_PAGE_SIZE, range.end) });
 	}
 	/* The side tables that promotion writes to. */
-	populate(&heap.starts[from / GRANULE / BITS_PER_WORD],
-		 &heap.starts[to / GRANULE / BITS_PER_WORD]);
+	populate(&heap.starts[(from >> heap.granule_shift) / BITS_PER_WORD],
+		 &heap.starts[(to >> heap.granule_shift) / BITS_PER_WORD]);
 	populate(&heap.wide_holes[from / WIDE_HOLE], &heap.wide_holes[to / WIDE_HOLE]);
 	prefault_cancel(index, 1);
 	return true;

@@ -398,14 +398,15 @@ void region_convert(struct region *region, enum region_kind kind)
 void region_free(struct region *region)
 {
 	size_t index = region - heap.regions;
-	struct range range = region_range(region), granules = region_granules(region);
+	struct range range = region_range(region);
 
 	if (region_is_tracked(region)) {
 		spin_lock(&pool.lock);
 		cards_untrack(range);
 		spin_unlock(&pool.lock);
 	}
-	bitmap_clear_range(heap.starts, granules.start, granules.end);
+	bitmap_clear_range(heap.starts, (range.start - heap.base) >> heap.granule_shift,
+			   (range.end - heap.base) >> heap.granule_shift);
 	poison(range);
 
 	spin_lock(&pool.lock);

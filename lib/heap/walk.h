@@ -10,15 +10,31 @@
 #include "heap/model.h"
 #include "os/array.h"
 
-/* A set of objects is a table from heap_table_open(1, GRANULE). */
+/* A set of objects is a table of the heap, with a bit for each granule. NULL without memory. */
+static inline uint64_t *set_open(void)
+{
+	return heap_table_open(1, (size_t)1 << heap.granule_shift);
+}
+
+/* That of the nearest address at which an object can start. */
+static inline size_t set_bit_of(uintptr_t address)
+{
+	return (((address - heap.base) >> (heap.granule_shift - 1)) + 1) / 2;
+}
+
+static inline uintptr_t set_object_at(size_t bit)
+{
+	return heap.base + (bit << heap.granule_shift);
+}
+
 static inline bool set_has(const uint64_t *set, uintptr_t object)
 {
-	return bitmap_test(set, granule_of(object));
+	return bitmap_test(set, set_bit_of(object));
 }
 
 static inline void set_add(uint64_t *set, uintptr_t object)
 {
-	bitmap_set(set, granule_of(object));
+	bitmap_set(set, set_bit_of(object));
 }
 
 /* How an object was first reached. The walk itself reads only `object`. */
@@ -38,7 +54,7 @@ struct walk {
 
 static inline struct walk walk_begin(void)
 {
-	uint64_t *seen = heap_table_open(1, GRANULE);
+	uint64_t *seen = set_open();
 
 	return (struct walk){ .seen = seen, .lacks_memory = !seen };
 }

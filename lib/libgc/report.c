@@ -84,7 +84,8 @@ EXPORT void GC_dump_regions(void)
 				  (void *)page_address(block), page->kind,
 				  bitmap_count(cells.used, granules.start, granules.end) /
 					  page->granules,
-				  range_size(granules) / page->granules, page->granules * GRANULE);
+				  range_size(granules) / page->granules,
+				  page->granules * CELL_GRANULE);
 	}
 }
 

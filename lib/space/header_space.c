@@ -30,7 +30,7 @@ static int open_space(const struct space_policy *chosen)
 	if (old_open(&policy))
 		return -1;
 	return heap_open((struct sides){ policy.reserved / 2, policy.reserved / 2 }, policy.max,
-			 policy.region_size);
+			 policy.region_size, GRANULE);
 }
 
 static void *take(struct request *request)

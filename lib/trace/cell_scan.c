@@ -2,16 +2,17 @@
 #include "trace/cell_scan.h"
 #include "heap/cell_layout.h"
 
-enum { CHUNK_WORDS = 64, CHUNK_GRANULES = 32, FEW_GRANULES = 4 };
+/* A chunk is what one call of a filter reads. */
+enum { CHUNK_SLOTS = BITS_PER_WORD, FEW_SLOTS = 8 };
 
 struct cell_scan_state cell_scan;
 
 bool cell_scan_accepts(size_t offset, size_t first)
 {
-	if (!is_valid_offset(offset - first * GRANULE))
+	if (!is_valid_offset(offset - first * CELL_GRANULE))
 		return false;
 	if (cell_scan.listener)
-		cell_scan.listener->note(cell_scan.listener, object_at(first));
+		cell_scan.listener->note(cell_scan.listener, granule_address(first));
 	return true;
 }
 
@@ -25,7 +26,7 @@ static force_inline void reach(uintptr_t address, void *argument)
 
 no_inline void cell_scan_described(struct gray *gray, struct range cell, struct range part)
 {
-	struct tracer tracer = tracer_for(gray);
+	struct tracer tracer = tracer_for(gray, heap.granule_shift);
 
 	cell_each_value(cell, part, reach, &tracer);
 }
@@ -36,8 +37,9 @@ static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word,
 	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
 
 	if (page->scan == SCAN_BY_BIN) {
-		size_t first = cell_first_granule(page, (word - tracer->base) / GRANULE);
-		size_t index = (word - tracer->base - first * GRANULE) / SLOT_SIZE;
+		size_t first = cell_first_granule(page, (word - tracer->base) >> tracer->shift,
+						  tracer->shift);
+		size_t index = (word - tracer->base - (first << tracer->shift)) / SLOT_SIZE;
 
 		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
 			return;
@@ -61,32 +63,28 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 	if (after == granule)
 		return (struct range){ 0 };
 	/* Its very start would be just past a cell that may be unreached. */
-	return (struct range){ object_at(before < granule ? before + 1 : from) + 1,
-			       object_at(after) };
+	return (struct range){ granule_address(before < granule ? before + 1 : from) + 1,
+			       granule_address(after) };
 }
 
 /*
- * Scans some granules of the chunk that starts at `first`, where few words lead to work. Cells that
- * survived together lie together, and mostly point to each other. So vector compares drop the words
- * that point into *near, and with them most of the look-ups. Returns whether a word was left that
- * points to an unreached cell.
+ * Scans these words of a chunk, where few lead to work. Cells that survived together lie together,
+ * and mostly point to each other. So vector compares drop the words that point into *near, and with
+ * them most of the look-ups. Returns whether a word was left that points to an unreached cell.
  */
-static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_t granules,
+static force_inline bool scan_chunk(struct tracer *tracer, uintptr_t start, uint64_t hits,
 				    struct range *near)
 {
-	const uintptr_t start = object_at(first);
-	uint64_t hits = bits_doubled(granules);
-	bool may_end =
-		tracer->may_be_filled && tracer->pages[first / PAGE_GRANULES].scan == SCAN_ALL;
+	bool may_end = tracer->may_be_filled && cell_page_of(start)->scan == SCAN_ALL;
 	bool is_useful = false;
 
-	if (__builtin_popcount(granules) > FEW_GRANULES) {
-		size_t own = first + __builtin_ctz(granules);
+	if (__builtin_popcountll(hits) > FEW_SLOTS) {
+		uintptr_t own = start + __builtin_ctzll(hits) * SLOT_SIZE;
 
-		if (!range_contains(*near, object_at(own) + 1))
-			*near = reached_around(tracer->unreached, own);
-		hits &= slots_filter(start, CHUNK_WORDS, tracer->gray->wanted) &
-			~slots_filter(start, CHUNK_WORDS, *near);
+		if (!range_contains(*near, own + 1))
+			*near = reached_around(tracer->unreached, cell_granule(own));
+		hits &= slots_filter(start, CHUNK_SLOTS, tracer->gray->wanted) &
+			~slots_filter(start, CHUNK_SLOTS, *near);
 	}
 	for (; hits; hits &= hits - 1) {
 		uintptr_t word = start + __builtin_ctzll(hits) * SLOT_SIZE;
@@ -102,18 +100,37 @@ static force_inline bool scan_chunk(struct tracer *tracer, size_t first, uint32_
 	return is_useful;
 }
 
-void cell_scan_words(struct gray *gray, struct range part)
+/* Scans the granules that have these bits in one word of the tables. */
+static force_inline bool scan_granules(struct tracer *tracer, size_t word, uint64_t bits,
+				       struct range *near)
 {
-	struct tracer tracer = tracer_for(gray);
+	uintptr_t start = tracer->base + (word * BITS_PER_WORD << tracer->shift);
+	bool is_useful = false;
+
+	if (bit_mask(tracer->shift) == SLOT_SIZE)
+		return bits && scan_chunk(tracer, start, bits, near);
+	for (; bits; bits >>= CHUNK_SLOTS / 2, start += CHUNK_SLOTS * SLOT_SIZE)
+		is_useful |= scan_chunk(tracer, start, bits_doubled(bits), near);
+	return is_useful;
+}
+
+static force_inline void scan_part(struct gray *gray, struct range part, unsigned int shift)
+{
+	struct tracer tracer = tracer_for(gray, shift);
 	struct range near = { 0 };
 	struct range granules = cell_granules(part);
 
-	for (size_t at = align_down(granules.start, CHUNK_GRANULES); at < granules.end;
-	     at += CHUNK_GRANULES)
-		scan_chunk(&tracer, at,
-			   UINT32_MAX << left_of(granules.start, at) &
-				   UINT32_MAX >> left_of(at + CHUNK_GRANULES, granules.end),
-			   &near);
+	for (size_t at = align_down(granules.start, BITS_PER_WORD); at < granules.end;
+	     at += BITS_PER_WORD)
+		scan_granules(&tracer, at / BITS_PER_WORD,
+			      ALL_BITS << left_of(granules.start, at) &
+				      ALL_BITS >> left_of(at + BITS_PER_WORD, granules.end),
+			      &near);
+}
+
+void cell_scan_words(struct gray *gray, struct range part)
+{
+	WITH_GRANULE_SHIFT(scan_part, gray, part);
 }
 
 /* The granules of one word of the tables whose cells count as sources, if they can be read. */
@@ -133,7 +150,7 @@ static force_inline uint64_t sources(const uint64_t *unreached, size_t word)
 static force_inline uint64_t readable(uint64_t bits, size_t word, uintptr_t card)
 {
 	uint64_t young_bits = heap.is_paused ? 0 : bits & READ_ONCE(cells.young[word]);
-	size_t page = word / PAGE_WORDS;
+	size_t page = page_number(card);
 
 	if (!young_bits || !load_acquire(cells.blocks[page - cells.pages[page].back].is_claimed))
 		return bits;
@@ -141,16 +158,19 @@ static force_inline uint64_t readable(uint64_t bits, size_t word, uintptr_t card
 	return bits & ~young_bits;
 }
 
-static force_inline void prefetch_sources(const uint64_t *unreached, size_t word)
+static force_inline void prefetch_sources(const struct tracer *tracer, size_t word)
 {
-	const size_t line_granules = CACHE_LINE / GRANULE;
-	uint64_t bits = sources(unreached, word);
+	const size_t span = 8 * CACHE_LINE, granules = span >> tracer->shift;
+	uint64_t bits = sources(tracer->unreached, word);
 
-	for (size_t half = 0; half < BITS_PER_WORD; half += CHUNK_GRANULES)
-		if ((uint32_t)(bits >> half)) {
+	for (size_t at = 0; at < BITS_PER_WORD; at += granules)
+		if (bits >> at << (BITS_PER_WORD - granules)) {
+			uintptr_t start =
+				tracer->base + ((word * BITS_PER_WORD + at) << tracer->shift);
+
 #pragma GCC unroll 8
-			for (size_t at = half; at < half + CHUNK_GRANULES; at += line_granules)
-				prefetch(object_at(word * BITS_PER_WORD + at));
+			for (size_t line = 0; line < span; line += CACHE_LINE)
+				prefetch(start + line);
 		}
 }
 
@@ -158,7 +178,7 @@ static force_inline void prefetch_sources(const uint64_t *unreached, size_t word
 static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintptr_t next,
 				   struct range *near)
 {
-	const size_t granules = card_size() / GRANULE;
+	const size_t granules = card_size() >> tracer->shift;
 	const size_t first = cell_granule(card) / BITS_PER_WORD,
 		     ahead = cell_granule(next) / BITS_PER_WORD;
 	const uint64_t part = granules >= BITS_PER_WORD ?
@@ -172,18 +192,16 @@ static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintpt
 			readable(sources(tracer->unreached, first + i) & part, first + i, card);
 
 		if (part == ALL_BITS)
-			prefetch_sources(tracer->unreached, ahead + i);
-		for (size_t at = (first + i) * BITS_PER_WORD; bits; at += CHUNK_GRANULES) {
-			is_useful |= scan_chunk(tracer, at, bits, near);
-			bits >>= CHUNK_GRANULES;
-		}
+			prefetch_sources(tracer, ahead + i);
+		is_useful |= scan_granules(tracer, first + i, bits, near);
 	}
 	return is_useful;
 }
 
-size_t cell_scan_cards(struct gray *gray, struct card_batch batch)
+static force_inline size_t scan_cards(struct gray *gray, struct card_batch batch,
+				      unsigned int shift)
 {
-	struct tracer tracer = tracer_for(gray);
+	struct tracer tracer = tracer_for(gray, shift);
 	struct range near = { 0 };
 	size_t useful = 0;
 
@@ -193,4 +211,9 @@ size_t cell_scan_cards(struct gray *gray, struct card_batch batch)
 		useful += scan_card(&tracer, card, next, &near);
 	}
 	return useful;
+}
+
+size_t cell_scan_cards(struct gray *gray, struct card_batch batch)
+{
+	return WITH_GRANULE_SHIFT(scan_cards, gray, batch);
 }

@@ -14,6 +14,11 @@ extern struct cell_scan_state {
 	struct reach_listener *listener; /* may be NULL */
 } cell_scan;
 
+static inline bool is_young_trace(void)
+{
+	return cell_scan.unreached == cells.closed;
+}
+
 /* Each pushes the cells that it reaches. The first two take a part of one cell. */
 void cell_scan_described(struct gray *gray, struct range cell, struct range part);
 /* All of its words are alike. */
@@ -29,6 +34,7 @@ bool cell_scan_accepts(size_t offset, size_t first);
 
 /* One worker's state, for the compiler to keep in registers. */
 struct tracer {
+	unsigned int shift; /* heap.granule_shift, as a constant where speed matters */
 	uintptr_t base, address_mask;
 	size_t low, span; /* the offsets at which unreached cells may lie */
 	const uint64_t *closed_pages; /* NULL unless they are the closed ones */
@@ -48,14 +54,18 @@ struct tracer {
 	uintptr_t **top; /* its own, or the tracing loop's copy */
 };
 
-static force_inline struct tracer tracer_for(struct gray *gray)
+/* Calls an inline function with one more argument: heap.granule_shift, as a constant. */
+#define WITH_GRANULE_SHIFT(function, ...)                                                       \
+	(heap.granule_shift == WIDE_GRANULE_SHIFT ? function(__VA_ARGS__, WIDE_GRANULE_SHIFT) : \
+						    function(__VA_ARGS__, NARROW_GRANULE_SHIFT))
+
+static force_inline struct tracer tracer_for(struct gray *gray, unsigned int shift)
 {
-	return (struct tracer){ .base = heap.base,
+	return (struct tracer){ .shift = shift,
+				.base = heap.base,
 				.address_mask = cells.address_mask,
 				.low = gray->wanted.start - heap.base,
-				.closed_pages = cell_scan.unreached == cells.closed ?
-							cells.closed_pages :
-							NULL,
+				.closed_pages = is_young_trace() ? cells.closed_pages : NULL,
 				.span = range_size(gray->wanted),
 				.unreached = cell_scan.unreached,
 				.pages = cells.pages,
@@ -137,13 +147,14 @@ static force_inline void push(struct tracer *tracer, uintptr_t entry)
 static force_inline uintptr_t mark(struct tracer *tracer, size_t offset)
 {
 	const struct cell_page *page = &tracer->pages[offset >> OS_PAGE_SHIFT];
-	size_t first = predicted(offset / GRANULE, cell_first_granule(page, offset / GRANULE));
+	size_t granule = offset >> tracer->shift;
+	size_t first = predicted(granule, cell_first_granule(page, granule, tracer->shift));
 
 	if (unlikely(!tracer->is_plain) && !cell_scan_accepts(offset, first))
 		return 0;
 	if (!take(tracer, first, page->granules) || page->scan == SCAN_NONE)
 		return 0;
-	return tracer->base + first * GRANULE;
+	return tracer->base + (first << tracer->shift);
 }
 
 static force_inline void reach_offset(struct tracer *tracer, size_t offset)
@@ -164,7 +175,7 @@ static force_inline bool is_unreached(const struct tracer *tracer, size_t offset
 		return false;
 	if (tracer->closed_pages)
 		offset &= -(size_t)bitmap_test(tracer->closed_pages, offset >> OS_PAGE_SHIFT);
-	return bitmap_test(tracer->unreached, offset / GRANULE);
+	return bitmap_test(tracer->unreached, offset >> tracer->shift);
 }
 
 /* For a word of an untyped cell, which may point just past an older one. */

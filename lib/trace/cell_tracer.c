@@ -2,6 +2,7 @@
 #include "trace/cell_tracer.h"
 #include "os/array.h"
 #include "thread/background.h"
+#include "trace/cell_roots.h"
 #include "trace/cell_scan.h"
 
 /*
@@ -23,7 +24,7 @@ static struct {
 	enum inferred_cells inferred;
 	bool counts_repeats, was_interrupted;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
-	struct root_visitor visitor;
+	struct root_visitor *visitor;
 } marker;
 
 /* What workers write. */
@@ -36,9 +37,6 @@ static struct {
 /* Cells that a helper has reached, and that the program must scan on the pausing thread. */
 static ARRAY_OF(uintptr_t) deferred;
 static struct spinlock deferred_lock;
-
-/* For the white trace and the young one. Only the thread of `marker.own` reports roots. */
-static ARRAY_OF(uintptr_t) waiting_inferred[2];
 
 /* For all the words of a cell that has a bit for each. */
 static force_inline bool has_room(const struct tracer *tracer)
@@ -61,11 +59,6 @@ static force_inline void reach_value(struct tracer *tracer, uintptr_t value, boo
 		reach_cell_before(tracer, offset);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
-}
-
-static bool is_young_trace(void)
-{
-	return cell_scan.unreached == cells.closed;
 }
 
 static bool must_stop(void)
@@ -106,7 +99,7 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 
 	if (scan == SCAN_BY_CLIENT) {
 		if (heap.is_paused && gray == marker.own)
-			binding->scan_cell(cell, &marker.visitor);
+			binding->scan_cell(cell, marker.visitor);
 		else if (heap.is_paused)
 			defer(entry);
 		return;
@@ -134,15 +127,25 @@ static force_inline uintptr_t target_of_entry(uintptr_t entry)
 static force_inline void fetch_young(uintptr_t cell)
 {
 	prefetch(cell);
-	prefetch(cell + 2 * GRANULE);
+	prefetch(cell + CACHE_LINE / 2);
 }
 
-static force_inline void fetch_white(uintptr_t address)
+static force_inline void fetch_white(uintptr_t address, unsigned int shift)
 {
-	fetch_bit(heap.white, address);
+	prefetch((uintptr_t)heap.white + ((address - heap.base) >> shift) / 8);
 	prefetch((uintptr_t)cell_page_of(address));
 	if (!(region_of(address)->holds & HOLDS_NO_POINTERS))
 		fetch_young(address);
+}
+
+static force_inline void fetch_white_wide(uintptr_t address)
+{
+	fetch_white(address, WIDE_GRANULE_SHIFT);
+}
+
+static force_inline void fetch_white_narrow(uintptr_t address)
+{
+	fetch_white(address, NARROW_GRANULE_SHIFT);
 }
 
 /* A bit for each word of a small cell that may be a pointer, or 0 if it takes more to tell. */
@@ -181,6 +184,7 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 {
 	const uintptr_t start = align_down(cell, OS_PAGE_SIZE), base = tracer->base;
 	const uint32_t granules = page->granules, inverse = page->inverse;
+	const unsigned int shift = tracer->shift;
 	const bool is_slot = page->scan != SCAN_ALL;
 
 	for (;;) {
@@ -190,15 +194,15 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 			unsigned int word = floor_log2(left);
 			uintptr_t value = slot_load_at(cell, word);
 			/* Rotated, so that one test is of its range and of its alignment. */
-			size_t place = (value - start) / GRANULE | (value - start) << 60;
+			size_t place = (value - start) >> shift | (value - start) << (64 - shift);
 
 			left ^= bit_mask(word);
-			if (place - 1 >= PAGE_GRANULES - 1 ||
+			if (place - 1 >= (OS_PAGE_SIZE >> shift) - 1 ||
 			    ((uint32_t)place * inverse & INT32_MAX) >= inverse) {
 				if (value)
 					reach_value(tracer, value, is_slot);
-			} else if (bitmap_test(tracer->unreached, (value - base) / GRANULE) &&
-				   take(tracer, (value - base) / GRANULE, granules)) {
+			} else if (bitmap_test(tracer->unreached, (value - base) >> shift) &&
+				   take(tracer, (value - base) >> shift, granules)) {
 				*pusher->top++ = value;
 			}
 		}
@@ -222,7 +226,7 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 
 		if (entry & EDGE_MAY_END)
 			reach_cell_before(tracer, offset);
-		if (!bitmap_test(tracer->unreached, offset / GRANULE) ||
+		if (!bitmap_test(tracer->unreached, offset >> tracer->shift) ||
 		    !(entry = mark(tracer, offset)))
 			return;
 	}
@@ -272,9 +276,9 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 	tracer->top = NULL;
 }
 
-static no_inline void drain_young(struct gray *gray)
+static force_inline void follow_closed(struct gray *gray, unsigned int shift)
 {
-	struct tracer tracer = tracer_for(gray);
+	struct tracer tracer = tracer_for(gray, shift);
 
 	if (!tracer.closed_pages)
 		__builtin_unreachable();
@@ -283,15 +287,27 @@ static no_inline void drain_young(struct gray *gray)
 	flush_marks(&tracer);
 }
 
-static no_inline void drain_white(struct gray *gray)
+static force_inline void follow_white(struct gray *gray, unsigned int shift)
 {
-	struct tracer tracer = tracer_for(gray);
+	struct tracer tracer = tracer_for(gray, shift);
 
 	tracer.closed_pages = NULL;
 	tracer.low = 0;
 	tracer.gathers = true;
-	trace_loop(gray, target_of_entry, fetch_white, follow_cell, NULL, &tracer, MISS_COST);
+	trace_loop(gray, target_of_entry,
+		   shift == WIDE_GRANULE_SHIFT ? fetch_white_wide : fetch_white_narrow, follow_cell,
+		   NULL, &tracer, MISS_COST);
 	flush_marks(&tracer);
+}
+
+static no_inline void drain_young(struct gray *gray)
+{
+	WITH_GRANULE_SHIFT(follow_closed, gray);
+}
+
+static no_inline void drain_white(struct gray *gray)
+{
+	WITH_GRANULE_SHIFT(follow_white, gray);
 }
 
 static void drain(struct gray *gray)
@@ -353,109 +369,6 @@ static void trace_job(unsigned int worker, void *unused)
 	trace_counts_add(&progress.counts, &counts);
 }
 
-static void keep_inferred(struct range range)
-{
-	uintptr_t limit = page_address(READ_ONCE(cells.page_limit));
-	size_t at = cell_granule(clamp_size(range.start, heap.base, limit));
-	size_t end = cell_granule(align_up(clamp_size(range.end, heap.base, limit), GRANULE));
-
-	while ((at = bitmap_next_set(cell_scan.unreached, at, end)) < end) {
-		struct range cell = cell_around(object_at(at));
-
-		/* One that cannot wait is kept at once, which only puts off clearing references. */
-		if (marker.inferred == INFERRED_ARE_KEPT ||
-		    !array_append(waiting_inferred[is_young_trace()], cell.start))
-			cell_keep(cell.start);
-		at = cell_granule(cell.end);
-	}
-}
-
-/* It looks only at unreached cells, so the program may be allocating meanwhile. */
-static void visit_root(struct root_visitor *visitor, struct range range)
-{
-	uintptr_t value = range.start + 1;
-
-	if (visitor->is_inferring) {
-		if (marker.inferred != INFERRED_ARE_LEFT)
-			keep_inferred(range);
-		return;
-	}
-	cell_keep(value);
-	if (cell_is_unreached(value - 1) && filled_cell_before(value))
-		cell_keep(value - 1);
-}
-
-/* For crowds of roots, in a form that stays in registers. */
-struct root_filter {
-	size_t base, low, span;
-	const char *unreached;
-};
-
-static force_inline struct root_filter root_filter(void)
-{
-	const struct range wanted = marker.own->wanted;
-
-	return (struct root_filter){ heap.base + 1, left_of(wanted.start - heap.base, 1),
-				     range_size(wanted), (const char *)cell_scan.unreached };
-}
-
-/* Tests the granule of the byte before the word's target, and the next one, in one load. */
-reads_any_memory static force_inline bool may_hold_unreached(struct root_filter filter,
-							     uintptr_t word)
-{
-	typedef uint16_t bit_window __attribute__((aligned(1), may_alias));
-	size_t before = address_of(word) - filter.base, granule = before / GRANULE;
-
-	return before - filter.low <= filter.span &&
-	       *(const bit_window *)(filter.unreached + granule / 8) >> granule % 8 & 3;
-}
-
-reads_any_memory static uint64_t sift_page(const uintptr_t *words)
-{
-	const struct root_filter filter = root_filter();
-	uint64_t lines = 0;
-
-	for (size_t line = 0; line < BITS_PER_WORD; line++, words += CACHE_LINE_WORDS)
-#pragma GCC unroll 8
-		for (size_t i = 0; i < CACHE_LINE_WORDS; i++)
-			if (unlikely(may_hold_unreached(filter, READ_ONCE(words[i])))) {
-				lines |= bit_mask(line);
-				break;
-			}
-	return lines;
-}
-
-static no_inline void reach_root(struct tracer *tracer, size_t offset)
-{
-	const size_t before = (offset - 1) / GRANULE;
-	bool has_taken = before / BITS_PER_WORD == tracer->gathered_word &&
-			 tracer->gathered & bit_mask(before);
-
-	if (!has_taken && is_unreached(tracer, offset - 1) &&
-	    filled_cell_before(tracer->base + offset))
-		reach_offset(tracer, offset - 1);
-	if (is_unreached(tracer, offset))
-		reach_offset(tracer, offset);
-}
-
-reads_any_memory static void visit_words(struct root_visitor *visitor, const uintptr_t *words,
-					 size_t count)
-{
-	const struct root_filter filter = root_filter();
-	struct tracer tracer = tracer_for(marker.own);
-
-	(void)visitor;
-	tracer.is_plain = tracer.gathers = true;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++) {
-		uintptr_t word = READ_ONCE(words[i]);
-
-		if (unlikely(may_hold_unreached(filter, word)))
-			reach_root(&tracer, address_of(word) - tracer.base);
-	}
-	flush_marks(&tracer);
-}
-
 /* It has all closed cells, and the address just past each. */
 static struct range closed_span(size_t limit)
 {
@@ -477,17 +390,10 @@ struct root_visitor *cell_trace_start(struct cell_trace_mode mode)
 	marker.counts_repeats = mode.counts_repeats;
 	marker.was_interrupted = mode.was_interrupted;
 	progress = (typeof(progress)){ 0 };
-	if (mode.is_first)
-		waiting_inferred[mode.only_young].count = 0;
 	marker.own =
 		gray_begin(mode.only_young ? closed_span(limit) :
 					     (struct range){ heap.base, page_address(limit + 1) });
-	/* Its bounds are roots too, so they lie clear of every cell. */
-	marker.visitor = (struct root_visitor){ .bounds = heap_range(), .visit = visit_root };
-	marker.visitor.bounds.end = min_size(page_address(limit) + GRANULE, heap_range().end);
-	marker.visitor.visit_words = visit_words;
-	marker.visitor.sift_page = sift_page;
-	return &marker.visitor;
+	return marker.visitor = cell_roots_start(marker.own, mode, limit);
 }
 
 bool cell_trace(void)
@@ -536,7 +442,7 @@ void cell_keep(uintptr_t address)
 	if (!cell_is_unreached(address))
 		return;
 
-	struct tracer tracer = tracer_for(marker.own);
+	struct tracer tracer = tracer_for(marker.own, heap.granule_shift);
 
 	tracer.is_plain = true;
 	reach_offset(&tracer, address - heap.base);
@@ -552,7 +458,7 @@ void cell_keep_contents(struct range cell, bool ignores_own_address)
 	if (ignores_own_address)
 		bitmap_clear_range(cell_scan.unreached, granules.start, granules.end);
 	if (scan == SCAN_BY_CLIENT)
-		binding->scan_cell(cell, &marker.visitor);
+		binding->scan_cell(cell, marker.visitor);
 	else
 		cell_scan_described(marker.own, cell, cell);
 	if (ignores_own_address)
@@ -584,7 +490,7 @@ static void drain_for_weak(const struct reachability *trace, struct reach_listen
 
 static size_t white_bytes(void)
 {
-	return GRANULE * bitmap_count(heap.white, 0, cells.page_limit * PAGE_GRANULES);
+	return CELL_GRANULE * bitmap_count(heap.white, 0, cells.page_limit * PAGE_GRANULES);
 }
 
 static void reach_inferred(void *unused)
@@ -593,8 +499,7 @@ static void reach_inferred(void *unused)
 	size_t before = is_measured ? white_bytes() : 0;
 
 	(void)unused;
-	for (typeof(*waiting_inferred) *list = &waiting_inferred[is_young_trace()]; list->count;)
-		cell_keep(list->items[--list->count]);
+	cell_roots_keep_waiting();
 	drain_for_weak(NULL, NULL);
 	if (is_measured)
 		inferred_bytes = before - white_bytes();

@@ -12,7 +12,7 @@ static uint64_t *deferred; /* the granules of slots that the concurrent marker h
 
 uint64_t *census_set_new(void)
 {
-	uint64_t *set = heap_table_open(1, GRANULE);
+	uint64_t *set = set_open();
 
 	if (!set)
 		fatal("verify: no memory for a bitmap");
@@ -22,10 +22,10 @@ uint64_t *census_set_new(void)
 void census_each(const uint64_t *set, object_visitor *visit, void *argument)
 {
 	for_each_region(region, USED_KINDS & ~KIND(REGION_LARGE_TAIL)) {
-		struct range granules = region_granules(region);
+		struct range range = region_range(region);
 
-		for_each_set_bit(granule, set, granules.start, granules.end)
-			visit(object_at(granule), argument);
+		for_each_set_bit(bit, set, set_bit_of(range.start), set_bit_of(range.end))
+			visit(set_object_at(bit), argument);
 	}
 }
 
@@ -40,8 +40,8 @@ void census_fault(uintptr_t object, const char *what)
 
 bool census_has_object(uintptr_t address)
 {
-	return range_contains(heap_range(), address) && !(address % GRANULE) &&
-	       set_has(census.objects, address);
+	return range_contains(heap_range(), address) &&
+	       set_object_at(set_bit_of(address)) == address && set_has(census.objects, address);
 }
 
 static bool is_pending(const struct card_reader *reader, uintptr_t slot)
@@ -58,7 +58,7 @@ static const char *missing_card(uintptr_t object, uintptr_t slot, uintptr_t targ
 	if (is_pending(&cycle_cards, slot))
 		return NULL;
 	if (heap.stage != STAGE_WHITENS && is_white(heap_range(), target) &&
-	    !is_white(heap_range(), object) && !bitmap_test(deferred, granule_of(slot)))
+	    !is_white(heap_range(), object) && !bitmap_test(deferred, set_bit_of(slot)))
 		return "is unmarked under a marked object, but the card is clean";
 	if (region_of(target)->group & ~heap.groups[(slot - heap.base) / OS_PAGE_SIZE])
 		return "is in a candidate, but not in its remembered set";
@@ -128,7 +128,7 @@ void census_check_slots(void)
 
 	deferred = census_set_new();
 	for (size_t i = 0; i < count; i++)
-		bitmap_set(deferred, granule_of(slots[i]));
+		bitmap_set(deferred, set_bit_of(slots[i]));
 	census_each(census.objects, check_object, NULL);
 	heap_table_close(deferred);
 }

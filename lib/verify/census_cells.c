@@ -91,7 +91,7 @@ static void note_stale_words(struct range cell, void *unused)
 
 static void check_after_pause(size_t granules)
 {
-	if (bitmap_count(cells.young, 0, granules) * GRANULE != young.eden_used)
+	if (bitmap_count(cells.young, 0, granules) * CELL_GRANULE != young.eden_used)
 		fatal("verify: the young objects after a pause are not those that are counted");
 	if (!cards_are_recorded(&closed_cards) && !cells.closed_are_dead &&
 	    bitmap_count(cells.closed, 0, granules))
@@ -131,10 +131,11 @@ static void take(bool is_after)
 		stale_before = census_set_new();
 	}
 	for (size_t at = 0; (at = bitmap_next_set(cells.used, at, granules)) < granules;) {
-		struct range cell = cell_around(object_at(at));
+		struct range cell = cell_around(granule_address(at));
 
-		if (cell.start != object_at(at))
-			fatal("verify: %p is in use, and starts no object", (void *)object_at(at));
+		if (cell.start != granule_address(at))
+			fatal("verify: %p is in use, and starts no object",
+			      (void *)granule_address(at));
 		if (cell_exists(cell.start))
 			add_cell(cell);
 		bytes += range_size(cell);

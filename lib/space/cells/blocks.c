@@ -15,7 +15,7 @@ void cell_list_block(size_t block, size_t free_granules)
 	bitmap_set(cells.listed_blocks, block);
 	cells.blocks[block].next = bin->first_listed;
 	bin->first_listed = block;
-	cell_space.listed += free_granules * GRANULE;
+	cell_space.listed += free_granules * CELL_GRANULE;
 }
 
 static size_t pop_block(struct cell_bin *bin)
@@ -63,9 +63,9 @@ static struct cell_bin *defined_bin(unsigned int index)
 
 static void count_allocation(size_t granules, bool is_young)
 {
-	WRITE_ONCE(cell_space.used, cell_space.used + granules * GRANULE);
-	WRITE_ONCE(cell_space.allocated, cell_space.allocated + granules * GRANULE);
-	WRITE_ONCE(young.eden_used, young.eden_used + (is_young ? granules * GRANULE : 0));
+	WRITE_ONCE(cell_space.used, cell_space.used + granules * CELL_GRANULE);
+	WRITE_ONCE(cell_space.allocated, cell_space.allocated + granules * CELL_GRANULE);
+	WRITE_ONCE(young.eden_used, young.eden_used + (is_young ? granules * CELL_GRANULE : 0));
 }
 
 /*
@@ -100,9 +100,9 @@ static size_t claim_listed(struct cell_bin *bin, size_t bytes)
 			(struct range){ bin->first_listed, bin->first_listed + bin->pages });
 		last = pop_block(bin);
 		granules += claim(last, bin->span);
-	} while (bin->first_listed && granules * GRANULE < bytes);
+	} while (bin->first_listed && granules * CELL_GRANULE < bytes);
 	cells.blocks[last].next = 0;
-	cell_space.listed = left_of(cell_space.listed, granules * GRANULE);
+	cell_space.listed = left_of(cell_space.listed, granules * CELL_GRANULE);
 	count_allocation(granules, true);
 	return first;
 }
@@ -143,8 +143,8 @@ void cell_unclaim(struct range granules)
 		cells.used[word] &= ~bits;
 		count += __builtin_popcountll(bits);
 	}
-	WRITE_ONCE(cell_space.used, cell_space.used - count * GRANULE);
-	WRITE_ONCE(young.eden_used, left_of(young.eden_used, count * GRANULE));
+	WRITE_ONCE(cell_space.used, cell_space.used - count * CELL_GRANULE);
+	WRITE_ONCE(young.eden_used, left_of(young.eden_used, count * CELL_GRANULE));
 }
 
 /* Its first granule, or 0. */
@@ -166,8 +166,8 @@ static size_t find_permanent(unsigned int index)
 		if (first == granules.end)
 			continue;
 		if (cells.kinds[bin->kind].is_cleared)
-			cells_zero((struct range){ object_at(first),
-						   object_at(first + bin->granules) });
+			cells_zero((struct range){ granule_address(first),
+						   granule_address(first + bin->granules) });
 		return first;
 	}
 }
@@ -225,7 +225,7 @@ uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
 	use_granules((struct range){ first, first + granules }, is_young);
 	if (is_young)
 		block_note_young(first / PAGE_GRANULES);
-	return object_at(first);
+	return granule_address(first);
 }
 
 static void forget(struct range memory)
@@ -314,7 +314,7 @@ void cell_reopen_nursery(void)
 			cells.young[word] |= cells.closed[word];
 			WRITE_ONCE(young.eden_used,
 				   young.eden_used +
-					   GRANULE * __builtin_popcountll(cells.closed[word]));
+					   CELL_GRANULE * __builtin_popcountll(cells.closed[word]));
 			cells.closed[word] = 0;
 		}
 	}

@@ -163,21 +163,22 @@ static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
 
 static force_inline void zero_hole(uintptr_t start, size_t size)
 {
-	typedef uint64_t granule __attribute__((vector_size(GRANULE)));
+	typedef uint64_t pair __attribute__((vector_size(16), aligned(8)));
 
 	if (size > SHORT_HOLE || unlikely(options.audit)) {
 		cells_zero((struct range){ start, start + size });
 		return;
 	}
 	/* Volatile, or the compiler would call memset after all. */
-	for (uintptr_t at = start; at < start + size; at += GRANULE)
-		*(volatile granule *)heap_memory(at) = (granule){ 0 };
+	for (uintptr_t at = start + size % sizeof(pair); at < start + size; at += sizeof(pair))
+		*(volatile pair *)heap_memory(at) = (pair){ 0 };
+	*(uint64_t *)heap_memory(start) = 0;
 }
 
 static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin)
 {
 	if (unlikely(cursor->freed)) {
-		reuse_freed(cursor, bin->granules * GRANULE);
+		reuse_freed(cursor, bin->granules * CELL_GRANULE);
 		return true;
 	}
 	while (cursor->block) {
@@ -199,11 +200,11 @@ static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell
 		size_t end = unlikely(options.stress) ?
 				     first + bin->granules :
 				     bitmap_next_bit(claimed, first, bin->span, ALL_BITS);
-		uintptr_t top = page_address(cursor->block) + first * GRANULE;
+		uintptr_t top = page_address(cursor->block) + first * CELL_GRANULE;
 
 		if (cells.kinds[bin->kind].is_cleared)
-			zero_hole(top, (end - first) * GRANULE);
-		set_hole(cursor, top, (end - first) * GRANULE);
+			zero_hole(top, (end - first) * CELL_GRANULE);
+		set_hole(cursor, top, (end - first) * CELL_GRANULE);
 		store_release(cursor->searched, end);
 		return true;
 	}
@@ -222,7 +223,7 @@ static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape)
 
 	if (bin->has_shapes)
 		WRITE_ONCE(*cell_shape(cell), shape);
-	store_release(cursor->hole.top, cell + bin->granules * GRANULE);
+	store_release(cursor->hole.top, cell + bin->granules * CELL_GRANULE);
 	return cell;
 }
 
@@ -247,7 +248,7 @@ void *cell_cache_take(unsigned int bin, uint32_t shape)
 void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
 {
 	struct cell_cursor *cursor = &cell_cache->cursors[bin];
-	size_t size = cells.bins[bin].granules * GRANULE;
+	size_t size = cells.bins[bin].granules * CELL_GRANULE;
 
 	cursors_set_busy(true);
 	while (bytes &&

@@ -30,8 +30,11 @@ static void close_space(void)
 /* Pages count against heap-max, so regions may fill the reservation. */
 static int open_space(const struct space_policy *chosen)
 {
+	const size_t granule = bit_mask(options.narrow ? NARROW_GRANULE_SHIFT : WIDE_GRANULE_SHIFT);
+
 	policy = *chosen;
-	if (heap_open((struct sides){ .above = policy.reserved }, policy.max, policy.region_size))
+	if (heap_open((struct sides){ .above = policy.reserved }, policy.max, policy.region_size,
+		      granule))
 		return -1;
 	heap.max_regions = range_size(heap.memory->whole) >> heap.region_shift;
 	mutator_hooks.detach = cell_cache_abandon;

@@ -9,7 +9,7 @@ static bool has_expired;
 
 void cell_revival_open(void)
 {
-	revived = heap_table_open(1, GRANULE);
+	revived = heap_table_open(1, CELL_GRANULE);
 	blocks = cell_page_bitmap();
 }
 
@@ -119,11 +119,14 @@ static bool leads_to_revived(uintptr_t card)
 
 	if (!scan_has_cards(cell_page_of(card)->scan))
 		return false;
-	for_each_set_bit(granule, cells.used, first, first + PAGE_GRANULES)
-		if (!bitmap_test(revived, granule) &&
-		    (cell_is_revived(ambiguous_load(object_at(granule))) ||
-		     cell_is_revived(ambiguous_load(object_at(granule) + sizeof(void *)))))
-			return true;
+	for_each_set_bit(granule, cells.used, first, first + PAGE_GRANULES) {
+		if (bitmap_test(revived, granule))
+			continue;
+		for (uintptr_t word = granule_address(granule); word < granule_address(granule + 1);
+		     word += sizeof(word))
+			if (cell_is_revived(ambiguous_load(word)))
+				return true;
+	}
 	return false;
 }
 

@@ -20,7 +20,7 @@ static size_t white_freed, large_pointer_free;
 static no_inline void poison_cells(const uint64_t *table, struct range granules)
 {
 	for_each_set_run(run, table, granules.start, granules.end)
-		poison((struct range){ object_at(run.start), object_at(run.end) });
+		poison((struct range){ granule_address(run.start), granule_address(run.end) });
 }
 
 /* A sweep goes from the top down, which leaves the lists in address order. */
@@ -73,7 +73,8 @@ static force_inline void sweep_block(struct sweep *sweep, size_t block)
 
 	if (unlikely(options.stress))
 		poison_cells(sweep->dead, block_granules(block));
-	for (size_t word = pages.start * PAGE_WORDS; word < pages.end * PAGE_WORDS; word++) {
+	for (size_t word = pages.start * PAGE_WORDS, end = pages.end * PAGE_WORDS; word < end;
+	     word++) {
 		uint64_t dead = sweep->dead[word];
 
 		freed += __builtin_popcountll(dead);
@@ -107,9 +108,9 @@ static force_inline void sweep_block(struct sweep *sweep, size_t block)
 static size_t end_step(struct sweep *sweep)
 {
 	free_emptied(sweep);
-	WRITE_ONCE(cell_space.used, cell_space.used - sweep->freed * GRANULE);
-	cell_space.reclaimed += sweep->freed * GRANULE;
-	return sweep->freed * GRANULE;
+	WRITE_ONCE(cell_space.used, cell_space.used - sweep->freed * CELL_GRANULE);
+	cell_space.reclaimed += sweep->freed * CELL_GRANULE;
+	return sweep->freed * CELL_GRANULE;
 }
 
 void cell_begin_young_sweep(void)
@@ -174,7 +175,7 @@ bool cell_sweep_white(size_t pages)
 		sweep_block(&sweep, white_end);
 		if (!page->inverse && page->scan == SCAN_NONE &&
 		    bitmap_test(cells.used, white_end * PAGE_GRANULES))
-			large_pointer_free += page->granules * GRANULE;
+			large_pointer_free += page->granules * CELL_GRANULE;
 	}
 	white_freed += end_step(&sweep);
 	if (!white_end)

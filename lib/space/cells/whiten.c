@@ -17,7 +17,7 @@ static size_t whiten_page(size_t page)
 {
 	size_t granules = 0;
 
-	for (size_t word = page * PAGE_WORDS; word < (page + 1) * PAGE_WORDS; word++) {
+	for (size_t word = page * PAGE_WORDS, end = word + PAGE_WORDS; word < end; word++) {
 		/* Acquire: see claim() in blocks.c. */
 		uint64_t used = load_acquire(cells.used[word]);
 		uint64_t old = used & ~READ_ONCE(cells.young[word]);
@@ -61,7 +61,7 @@ bool cell_whiten(size_t pages)
 
 size_t cell_whitened_bytes(void)
 {
-	return whitened_granules * GRANULE;
+	return whitened_granules * CELL_GRANULE;
 }
 
 void cell_unwhiten(void)
