@@ -3,6 +3,7 @@
 #include "api/init.h"
 #include "api/descriptor_pressure.h"
 #include "api/objects.h"
+#include "api/queries.h"
 #include "api/table.h"
 #include "base/options.h"
 #include "collector/collectors.h"
@@ -164,6 +165,7 @@ static int start(const char *text, const struct heap_variant *variant)
 	store_release(collector, chosen);
 	announce();
 	heap_unlock();
+	queries_start();
 	return 0;
 }
 
@@ -212,6 +214,7 @@ static void after_fork_in_child(void)
 		collector->space->fork_child();
 	finalizer_calls_fork_child();
 	descriptors_fork_child();
+	queries_fork_child();
 	tables_fork_child();
 	background_admit();
 	event_fork_child();

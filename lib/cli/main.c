@@ -21,6 +21,7 @@ static const struct {
 	const char *name, *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{ "collect", "run a full collection in a running process", collect_command },
 	{ "doctor", "show what this machine offers, and how to enable the rest", doctor_command },
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
 	{ "run", "run a program that uses libgc on pagegc", run_command },

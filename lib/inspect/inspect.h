@@ -36,5 +36,7 @@ struct pgc_path *path_search_end(struct path_search *search, int *error);
 /* For the latter: the path of these visits. NULL if there is no memory. */
 struct pgc_path *path_of_visits(struct pgc_root root, const struct visit *visits, size_t count);
 
+/* With escapes, so that a name can neither start a line nor command a terminal. */
+void print_name(FILE *file, const char *name);
 void histogram_print(FILE *file, const struct pgc_histogram *histogram, size_t max_rows);
 void path_print(FILE *file, const struct pgc_path *path);

@@ -4,8 +4,7 @@
 
 #include <dlfcn.h>
 
-/* A name can then neither start a line nor command a terminal. */
-static void print_name(FILE *file, const char *name)
+void print_name(FILE *file, const char *name)
 {
 	for (const unsigned char *c = (const unsigned char *)name; *c; c++)
 		if (*c < ' ' || *c > '~' || *c == '\\')

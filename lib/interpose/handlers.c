@@ -11,6 +11,7 @@
 #include "barrier/page_watch.h"
 #include "barrier/segv.h"
 #include "os/signals.h"
+#include "thread/doorbell.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 
@@ -28,11 +29,19 @@ static struct handlers {
 
 static __thread bool was_called;
 
+static void run_handler(void *handler, int number, siginfo_t *info, void *context)
+{
+	int outer = doorbell_enter_handler(number);
+
+	stop_run_handler(handler, number, info, context);
+	doorbell_leave_handler(outer);
+}
+
 /* Even without SA_SIGINFO it has all three arguments. */
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-	stop_run_handler((void *)load_acquire(programs_handlers[number].by_siginfo[0]), number,
-			 info, context);
+	run_handler((void *)load_acquire(programs_handlers[number].by_siginfo[0]), number, info,
+		    context);
 }
 
 static void on_signal_with_info(int number, siginfo_t *info, void *context)
@@ -40,7 +49,7 @@ static void on_signal_with_info(int number, siginfo_t *info, void *context)
 	void *handler = load_acquire(programs_handlers[number].by_siginfo[1]);
 
 	if (number != SIGPWR || !signal_is_postponed(info))
-		stop_run_handler(handler, number, info, context);
+		run_handler(handler, number, info, context);
 }
 
 static void *const trampolines[] = { on_signal, on_signal_with_info };

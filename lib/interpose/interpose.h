@@ -38,8 +38,15 @@ static force_inline long forward(void *next, long a, long b, long c, long d)
 #define EPOLL_EVENTS(events, count) \
 	INCOMING(RECORD, events, (int)(count) * sizeof(struct epoll_event))
 
-/* A result for INTERPOSE: calls `next` with these arguments, parked. */
-#define PARKED(transfer, ...) wait_in_libc(&(struct wait){ next, { __VA_ARGS__ }, transfer })
+/* Resumptions. `argument` is one of the letters a to g. */
+#define RESUME(form, argument) ((struct resumption){ RESUME_##form, #argument[0] - 'a' })
+#define NEVER RESUME(NEVER, a)
+#define AGAIN RESUME(AGAIN, a)
+
+/* Results for INTERPOSE: they call `next` with these arguments, parked. */
+#define RESUMED(resumption, transfer, ...) \
+	wait_in_libc(&(struct wait){ next, { __VA_ARGS__ }, transfer, resumption })
+#define PARKED(transfer, ...) wait_in_libc(&(struct wait){ next, { __VA_ARGS__ }, transfer, NEVER })
 
 /* `set` without the signals that no thread may block, in a copy that lasts as long as the block. */
 #define SPARING(set) without_our_signals((const sigset_t *)(set), &(sigset_t){ { 0 } })

@@ -8,6 +8,8 @@
 #include <linux/aio_abi.h>
 #include <linux/futex.h>
 #include <linux/ioctl.h>
+#include <sys/socket.h>
+#include <time.h>
 
 /* In the lists, a to g are the arguments. */
 #define NONE NO_TRANSFER
@@ -15,66 +17,84 @@
 #define VECTOR(direction) direction(VECTOR, b, (unsigned int)c)
 #define REQUEST INCOMING(REQUEST, c, _IOC_DIR(b) & _IOC_READ ? _IOC_SIZE(b) : 0)
 
+/* select, and the kernel's ppoll and pselect6, count their time limits down themselves. */
+#define MS(limit) RESUME(MILLISECONDS, limit)
+#define TIME(limit) RESUME(TIMESPEC, limit)
+#define SLEEP(time, rest) ((time) == (rest) ? AGAIN : TIME(time))
+#define CLOCK_SLEEP (b & TIMER_ABSTIME ? AGAIN : SLEEP(c, d))
+#define FUTEX (((int)b & FUTEX_CMD_MASK) == FUTEX_WAIT ? TIME(d) : AGAIN)
+/* No wrapper, which would expand BYTES and VECTOR. */
+#define ALL RESUME
+#define RECEIPT(flags) \
+	(((flags) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL ? RESUME(RECEIPT, b) : AGAIN)
+
 /* clang-format off */
 /* Functions of the C library that have a system call of the same name and arguments. */
-#define SYSTEM_WAITS(X)									\
-	X(nanosleep, NONE) X(clock_nanosleep, NONE) X(pause, NONE)			\
-	X(poll, NONE) X(select, NONE) X(epoll_wait, EPOLL_EVENTS(b, c))			\
-	X(wait4, NONE) X(waitid, NONE)							\
-	X(open, NONE) X(openat, NONE) X(creat, NONE) X(close, NONE)			\
-	X(fcntl, NONE) X(flock, NONE) X(fallocate, NONE)				\
-	X(read, BYTES) X(pread64, BYTES) X(write, NONE) X(pwrite64, NONE)		\
-	X(readv, VECTOR(INCOMING)) X(preadv, VECTOR(INCOMING))				\
-	X(preadv2, VECTOR(INCOMING)) X(writev, VECTOR(OUTGOING))			\
-	X(pwritev, VECTOR(OUTGOING)) X(pwritev2, VECTOR(OUTGOING))			\
-	X(sendfile, NONE) X(splice, NONE) X(tee, NONE) X(vmsplice, VECTOR(INCOMING))	\
-	X(copy_file_range, NONE) X(getrandom, NONE)					\
-	X(accept, NONE) X(accept4, NONE) X(connect, NONE)				\
-	X(recvfrom, BYTES) X(sendto, NONE)						\
-	X(recvmsg, INCOMING(MESSAGE, b, 1)) X(sendmsg, OUTGOING(MESSAGE, b, 1))		\
-	X(recvmmsg, INCOMING(MESSAGES, b, (unsigned int)c))				\
-	X(sendmmsg, OUTGOING(MESSAGES, b, (unsigned int)c))				\
-	X(msgrcv, INCOMING(RECORD, b, sizeof(long) + c)) X(msgsnd, NONE)		\
-	X(semop, NONE) X(semtimedop, NONE)						\
-	X(mq_timedreceive, BYTES) X(mq_timedsend, NONE)
+#define SYSTEM_WAITS(X)										\
+	X(nanosleep, NONE, SLEEP(a, b)) X(clock_nanosleep, NONE, CLOCK_SLEEP)			\
+	X(pause, NONE, AGAIN) X(poll, NONE, MS(c)) X(select, NONE, AGAIN)			\
+	X(epoll_wait, EPOLL_EVENTS(b, c), MS(d)) X(wait4, NONE, AGAIN) X(waitid, NONE, AGAIN)	\
+	X(open, NONE, AGAIN) X(openat, NONE, AGAIN) X(creat, NONE, AGAIN)			\
+	X(close, NONE, NEVER) X(fcntl, NONE, AGAIN) X(flock, NONE, AGAIN)			\
+	X(fallocate, NONE, AGAIN) X(read, BYTES, AGAIN) X(pread64, BYTES, AGAIN)		\
+	X(write, NONE, ALL(BYTES, b)) X(pwrite64, NONE, AGAIN)					\
+	X(readv, VECTOR(INCOMING), AGAIN) X(preadv, VECTOR(INCOMING), AGAIN)			\
+	X(preadv2, VECTOR(INCOMING), AGAIN) X(writev, VECTOR(OUTGOING), ALL(VECTOR, b))		\
+	X(pwritev, VECTOR(OUTGOING), AGAIN) X(pwritev2, VECTOR(OUTGOING), AGAIN)		\
+	X(sendfile, NONE, ALL(COUNT, d)) X(splice, NONE, AGAIN) X(tee, NONE, AGAIN)		\
+	X(vmsplice, VECTOR(INCOMING), AGAIN) X(copy_file_range, NONE, AGAIN)			\
+	X(getrandom, NONE, ALL(BYTES, a)) X(accept, NONE, AGAIN) X(accept4, NONE, AGAIN)	\
+	X(connect, NONE, AGAIN) X(recvfrom, BYTES, RECEIPT(d)) X(sendto, NONE, ALL(BYTES, b))	\
+	X(recvmsg, INCOMING(MESSAGE, b, 1), AGAIN)						\
+	X(sendmsg, OUTGOING(MESSAGE, b, 1), ALL(MESSAGE, b))					\
+	X(recvmmsg, INCOMING(MESSAGES, b, (unsigned int)c), AGAIN)				\
+	X(sendmmsg, OUTGOING(MESSAGES, b, (unsigned int)c), AGAIN)				\
+	X(msgrcv, INCOMING(RECORD, b, sizeof(long) + c), AGAIN) X(msgsnd, NONE, AGAIN)		\
+	X(semop, NONE, AGAIN) X(semtimedop, NONE, TIME(d)) X(mq_timedreceive, BYTES, AGAIN)	\
+	X(mq_timedsend, NONE, AGAIN)
 
 /* Those that reach one by an inner name, the large-file and fortified forms among them. */
-#define LIBRARY_WAITS(X)								\
-	X(sleep, NONE) X(usleep, NONE) X(thrd_sleep, NONE) X(__poll_chk, NONE)		\
-	X(sigpause, NONE) X(__xpg_sigpause, NONE)					\
-	X(sem_wait, NONE) X(sem_timedwait, NONE) X(sem_clockwait, NONE)			\
-	X(aio_suspend, NONE) X(aio_suspend64, NONE) X(gai_suspend, NONE)		\
-	X(wait, NONE) X(waitpid, NONE) X(wait3, NONE)					\
-	X(open64, NONE) X(openat64, NONE) X(creat64, NONE)				\
-	X(__open_2, NONE) X(__open64_2, NONE) X(__openat_2, NONE) X(__openat64_2, NONE)	\
-	X(fcntl64, NONE) X(lockf, NONE) X(lockf64, NONE) X(tcdrain, NONE)		\
-	X(tcsetattr, NONE) X(tcsendbreak, NONE)						\
-	X(fallocate64, NONE) X(posix_fallocate, NONE) X(posix_fallocate64, NONE)	\
-	X(__read_chk, BYTES) X(pread, BYTES) X(__pread_chk, BYTES)			\
-	X(__pread64_chk, BYTES) X(pwrite, NONE)						\
-	X(preadv64, VECTOR(INCOMING)) X(preadv64v2, VECTOR(INCOMING))			\
-	X(pwritev64, VECTOR(OUTGOING)) X(pwritev64v2, VECTOR(OUTGOING))			\
-	X(sendfile64, NONE)								\
-	X(eventfd_read, INCOMING(RECORD, b, sizeof(uint64_t))) X(eventfd_write, NONE)	\
-	X(recv, BYTES) X(__recv_chk, BYTES) X(__recvfrom_chk, BYTES) X(send, NONE)	\
-	X(mq_receive, BYTES) X(mq_send, NONE)
+#define LIBRARY_WAITS(X)									\
+	X(sleep, NONE, RESUME(SECONDS, a)) X(usleep, NONE, RESUME(MICROSECONDS, a))		\
+	X(thrd_sleep, NONE, SLEEP(a, b)) X(__poll_chk, NONE, MS(c)) X(sigpause, NONE, AGAIN)	\
+	X(__xpg_sigpause, NONE, AGAIN) X(sem_wait, NONE, AGAIN) X(sem_timedwait, NONE, AGAIN)	\
+	X(sem_clockwait, NONE, AGAIN) X(aio_suspend, NONE, TIME(c))				\
+	X(aio_suspend64, NONE, TIME(c)) X(gai_suspend, NONE, TIME(c)) X(wait, NONE, AGAIN)	\
+	X(waitpid, NONE, AGAIN) X(wait3, NONE, AGAIN) X(open64, NONE, AGAIN)			\
+	X(openat64, NONE, AGAIN) X(creat64, NONE, AGAIN) X(__open_2, NONE, AGAIN)		\
+	X(__open64_2, NONE, AGAIN) X(__openat_2, NONE, AGAIN) X(__openat64_2, NONE, AGAIN)	\
+	X(fcntl64, NONE, AGAIN) X(lockf, NONE, AGAIN) X(lockf64, NONE, AGAIN)			\
+	X(tcdrain, NONE, AGAIN) X(tcsetattr, NONE, AGAIN) X(tcsendbreak, NONE, AGAIN)		\
+	X(fallocate64, NONE, AGAIN) X(posix_fallocate, NONE, AGAIN)				\
+	X(posix_fallocate64, NONE, AGAIN) X(__read_chk, BYTES, AGAIN) X(pread, BYTES, AGAIN)	\
+	X(__pread_chk, BYTES, AGAIN) X(__pread64_chk, BYTES, AGAIN) X(pwrite, NONE, AGAIN)	\
+	X(preadv64, VECTOR(INCOMING), AGAIN) X(preadv64v2, VECTOR(INCOMING), AGAIN)		\
+	X(pwritev64, VECTOR(OUTGOING), AGAIN) X(pwritev64v2, VECTOR(OUTGOING), AGAIN)		\
+	X(sendfile64, NONE, ALL(COUNT, d))							\
+	X(eventfd_read, INCOMING(RECORD, b, sizeof(uint64_t)), AGAIN)				\
+	X(eventfd_write, NONE, AGAIN) X(recv, BYTES, RECEIPT(d))				\
+	X(__recv_chk, BYTES, RECEIPT(e)) X(__recvfrom_chk, BYTES, RECEIPT(e))			\
+	X(send, NONE, ALL(BYTES, b)) X(mq_receive, BYTES, AGAIN) X(mq_send, NONE, AGAIN)
 
 /* For syscall() alone. signals.c has the functions for those that take a mask. */
-#define KERNEL_WAITS(X)									\
-	X(ppoll, NONE) X(pselect6, NONE)						\
-	X(epoll_pwait, EPOLL_EVENTS(b, c)) X(epoll_pwait2, EPOLL_EVENTS(b, c))		\
-	X(rt_sigsuspend, NONE) X(rt_sigtimedwait, INCOMING(RECORD, b, sizeof(siginfo_t)))	\
-	X(futex, NONE) X(futex_waitv, NONE) X(openat2, NONE) X(io_uring_enter, NONE)	\
-	X(io_getevents, INCOMING(RECORD, d, c * sizeof(struct io_event)))		\
-	X(io_pgetevents, INCOMING(RECORD, d, c * sizeof(struct io_event)))
+#define KERNEL_WAITS(X)										\
+	X(ppoll, NONE, AGAIN) X(pselect6, NONE, AGAIN)						\
+	X(epoll_pwait, EPOLL_EVENTS(b, c), MS(d)) X(epoll_pwait2, EPOLL_EVENTS(b, c), TIME(d))	\
+	X(rt_sigsuspend, NONE, AGAIN)								\
+	X(rt_sigtimedwait, INCOMING(RECORD, b, sizeof(siginfo_t)), TIME(c))			\
+	X(futex, NONE, FUTEX) X(futex_waitv, NONE, AGAIN) X(openat2, NONE, AGAIN)		\
+	X(io_uring_enter, NONE, AGAIN)								\
+	X(io_getevents, INCOMING(RECORD, d, c * sizeof(struct io_event)), TIME(e))		\
+	X(io_pgetevents, INCOMING(RECORD, d, c * sizeof(struct io_event)), TIME(e))
 /* clang-format on */
 
 /* Weak, since ISO C leaves most of these names to a program, which may link the archive. */
-#define WAIT(name, transfer) INTERPOSE(WEAK_EXPORT, name, PARKED(transfer, a, b, c, d, e, f, g))
+#define WAIT(name, transfer, resumption) \
+	INTERPOSE(WEAK_EXPORT, name, RESUMED(resumption, transfer, a, b, c, d, e, f, g))
 
 SYSTEM_WAITS(WAIT)
 LIBRARY_WAITS(WAIT)
-INTERPOSE(WEAK_EXPORT, ioctl, (before_ioctl(b, c), PARKED(REQUEST, a, b, c, d, e, f, g)))
+INTERPOSE(WEAK_EXPORT, ioctl, (before_ioctl(b, c), RESUMED(AGAIN, REQUEST, a, b, c, d, e, f, g)))
 
 /*
  * In FUTEX_WAKE_OP and the PI calls the kernel does not wait for a page that userfaultfd has
@@ -94,14 +114,16 @@ static void await_futex_page(int operation, long word, long second_word)
 		(void)*(volatile char *)word;
 }
 
-#define CASE(name, its_transfer)         \
-	case SYS_##name:                 \
-		transfer = its_transfer; \
+#define CASE(name, its_transfer, its_resumption) \
+	case SYS_##name:                         \
+		transfer = its_transfer;         \
+		resumption = its_resumption;     \
 		break;
 
 __attribute__((used)) long call_by_number(long number, long a, long b, long c, long d, long e,
 					  long f)
 {
+	struct resumption resumption = AGAIN;
 	struct transfer transfer;
 
 	/* NOLINTBEGIN(bugprone-branch-clone): the lists name each call once, for both uses */
@@ -127,8 +149,8 @@ __attribute__((used)) long call_by_number(long number, long a, long b, long c, l
 	/* NOLINTEND(bugprone-branch-clone) */
 	if (number == SYS_futex)
 		await_futex_page((int)b, a, e);
-	return wait_parked(
-		&(struct wait){ os_system_call, { number, a, b, c, d, e, f }, transfer });
+	return wait_parked(&(struct wait){
+		os_system_call, { number, a, b, c, d, e, f }, transfer, resumption });
 }
 
 OS_DEFINE_SYSCALL(call_by_number);

@@ -32,8 +32,13 @@ void context_vectors(const struct context *context, struct vectors *vectors);
 /* For its handler: zeroes the gaps by which the kernel aligns a signal's frame. */
 void context_clear_padding(const struct context *context);
 
-/* Whether it was interrupted asleep for a condition, a semaphore or a thread; not for a lock. */
+/* Whether it was interrupted as a system call returned. If so, *result is the kernel's. */
+bool context_call_result(const struct context *context, long *result);
+/* Whether the signal woke it in a system call, which now fails with EINTR or is restarted. */
+bool context_was_asleep(const struct context *context);
+/* Whether that sleep was for a condition, a semaphore or a thread; or for a lock, with no limit. */
 bool context_awaits_event(const struct context *context);
+bool context_awaits_lock(const struct context *context);
 
 /* Zeroes the vector registers. A program may never write some, so they would be roots for good. */
 void context_clear_vectors(void);

@@ -165,15 +165,42 @@ __attribute__((naked, used)) void context_capture(__attribute__((unused)) struct
 }
 
 /* `syscall` leaves the next pc in rcx, and the kernel steps back over it to restart a call. */
-bool context_awaits_event(const struct context *context)
+static bool will_restart(const struct context *context)
 {
 	enum { SYSCALL_SIZE = 2 };
-	const uintptr_t *value = context->registers;
-	bool will_restart = value[RCX] == context->pc + SYSCALL_SIZE && value[RAX] == SYS_futex;
-	bool has_failed = value[RCX] == context->pc && value[RAX] == (uintptr_t)-EINTR;
 
-	return (will_restart || has_failed) &&
-	       ((int)value[RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+	return context->registers[RCX] == context->pc + SYSCALL_SIZE;
+}
+
+bool context_call_result(const struct context *context, long *result)
+{
+	*result = (long)context->registers[RAX];
+	return context->registers[RCX] == context->pc;
+}
+
+bool context_was_asleep(const struct context *context)
+{
+	long result;
+
+	return will_restart(context) || (context_call_result(context, &result) && result == -EINTR);
+}
+
+/* A call that has failed has lost its number, so there this is a guess. */
+static bool was_in_futex(const struct context *context, int command)
+{
+	return context_was_asleep(context) &&
+	       (!will_restart(context) || context->registers[RAX] == SYS_futex) &&
+	       ((int)context->registers[RSI] & FUTEX_CMD_MASK) == command;
+}
+
+bool context_awaits_event(const struct context *context)
+{
+	return was_in_futex(context, FUTEX_WAIT_BITSET);
+}
+
+bool context_awaits_lock(const struct context *context)
+{
+	return will_restart(context) && was_in_futex(context, FUTEX_WAIT);
 }
 
 /* Every caller takes them for clobbered, as by any call. */

@@ -6,6 +6,7 @@
  */
 #include "os/loader.h"
 #include "os/os.h"
+#include "thread/doorbell.h"
 #include "thread/service.h"
 #include "thread/stop.h"
 
@@ -60,6 +61,7 @@ static void after_fork_in_child(void)
 	mutators_keep_only_caller();
 	stop_fork_child();
 	services_fork_child();
+	doorbell_fork_child();
 	if (mutator_hooks.fork_child)
 		mutator_hooks.fork_child();
 	ranges_unlock();

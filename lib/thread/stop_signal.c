@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "os/libc.h"
 #include "os/signals.h"
+#include "thread/doorbell.h"
 #include "thread/mutator.h"
 #include "thread/waits.h"
 
@@ -119,6 +120,8 @@ static void on_shared_signal(int number, siginfo_t *info, void *ucontext)
 
 	/* Whoever sent it, since the kernel merges ours with one that is pending. */
 	load_acquire(stop_handler)(ucontext);
+	if (doorbell_hear(number, info, ucontext))
+		return;
 	if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &current)
 		pass_on(number, info, ucontext);
 	else if (number != stop_signal())
@@ -173,7 +176,8 @@ static void yield(int number)
 		return;
 	if (stop_signal_is_installed())
 		take(RESERVE_SIGNAL);
-	store_release(current, RESERVE_SIGNAL);
+	if (__atomic_exchange_n(&current, RESERVE_SIGNAL, __ATOMIC_RELEASE) != RESERVE_SIGNAL)
+		doorbell_move();
 }
 
 /* Returns whether that is news. Only the interposers can keep this true, so it needs them. */

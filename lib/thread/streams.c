@@ -13,8 +13,10 @@ static wait_function *file_read, *file_write, *file_close;
 
 static long read_parked(long stream, long buffer, long size)
 {
-	return wait_parked(&(struct wait){
-		file_read, { stream, buffer, size }, { TRANSFER_BYTES, true, buffer, size } });
+	return wait_parked(&(struct wait){ file_read,
+					   { stream, buffer, size },
+					   { TRANSFER_BYTES, true, buffer, size },
+					   { RESUME_AGAIN, 0 } });
 }
 
 static long write_parked(long stream, long buffer, long size)

@@ -3,7 +3,9 @@
 
 #include "barrier/page_watch.h"
 #include "os/libc.h"
+#include "os/os.h"
 #include "os/system_call.h"
+#include "thread/resume.h"
 #include "thread/stop.h"
 
 #include <unwind.h>
@@ -14,7 +16,14 @@ static force_inline long call(const struct wait *wait)
 {
 	const long *is = wait->arguments;
 
-	return wait->function(is[0], is[1], is[2], is[3], is[4], is[5], is[6]);
+	WRITE_ONCE(wait_disturbance.kind, WAIT_IS_ON);
+
+	long result = wait->function(is[0], is[1], is[2], is[3], is[4], is[5], is[6]);
+
+	/* A ring that cuts a later sleep of the library's must not have this call repeated. */
+	if (READ_ONCE(wait_disturbance.kind) == WAIT_IS_ON)
+		WRITE_ONCE(wait_disturbance.kind, WAIT_IS_OVER);
+	return result;
 }
 
 /* The arguments are roots, because the caller's frame holds them. */
@@ -56,9 +65,17 @@ static bool may_park(void)
 	       !mutator_is_borrowed();
 }
 
-long wait_parked(const struct wait *wait)
+long wait_once(const struct wait *wait)
 {
 	return may_park() ? guarded_park_and_call(wait) : call(wait);
+}
+
+long wait_parked(const struct wait *wait)
+{
+	uint64_t began_ns = wait_has_time_limit(wait) ? os_now_ns() : 0;
+	long result = wait_once(wait);
+
+	return unlikely(wait_was_rung()) ? wait_resume(wait, result, began_ns) : result;
 }
 
 long wait_in_libc(const struct wait *wait)

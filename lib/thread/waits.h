@@ -26,10 +26,31 @@ struct transfer {
 /* Every wait takes integers and pointers, and C's convention lets a function ignore extra ones. */
 typedef long wait_function(long a, long b, long c, long d, long e, long f, long g);
 
+/* How to go on with a call that the doorbell has cut short. See thread/resume.h. */
+struct resumption {
+	enum {
+		RESUME_NEVER, /* it goes on by itself, or must not be repeated */
+		RESUME_AGAIN, /* with the same arguments */
+		/* The argument is a time limit, from the start of the call. */
+		RESUME_SECONDS, /* as for sleep */
+		RESUME_MILLISECONDS,
+		RESUME_MICROSECONDS,
+		RESUME_TIMESPEC,
+		/* It says what to transfer, and the call would have waited to transfer it all. */
+		RESUME_BYTES, /* a buffer; the next is its size */
+		RESUME_RECEIPT, /* the same, but only if the first is a stream socket */
+		RESUME_COUNT, /* a size alone */
+		RESUME_VECTOR, /* the next is its length */
+		RESUME_MESSAGE,
+	} form;
+	unsigned int argument; /* its index, without the number of a system call */
+};
+
 struct wait {
 	wait_function *function; /* calls nothing of the program's */
 	long arguments[7];
 	struct transfer transfer;
+	struct resumption resumption;
 };
 
 /* More than the frames take by which an interposer parks a thread. */
@@ -40,6 +61,9 @@ long wait_parked(const struct wait *wait);
 
 /* The same if `function` is the C library's. Another interposer may run any code: no parking. */
 long wait_in_libc(const struct wait *wait);
+
+/* For wait_resume: as wait_parked, but the doorbell may cut it short. */
+long wait_once(const struct wait *wait);
 
 /* Set once it is known that the program's handlers have trampolines. No thread parks before. */
 extern bool waits_are_enabled;

@@ -8,6 +8,7 @@
 #include "os/signals.h"
 #include "os/tls.h"
 #include "thread/background.h"
+#include "thread/doorbell.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 #include "thread/waits.h"
@@ -144,6 +145,8 @@ void world_exclusive(void (*job)(void *argument), void *argument)
 	context_clear_vectors();
 	heap_unlock();
 	loader_unlock();
+	/* A thread that does little but collect would never hear a ring at a good moment. */
+	doorbell_poll();
 	os_mask_signals(SIG_SETMASK, mask);
 	pthread_setcancelstate(cancel_state, NULL);
 }

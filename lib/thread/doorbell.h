@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The doorbell of event/query.h: a signal from outside has the process start a thread.
+ *
+ * pthread_create is not async-signal-safe, so a ring is answered only where the interrupted thread
+ * cannot be inside malloc or the loader. Any other is left for the next ring, or for doorbell_poll.
+ */
+#pragma once
+#include "base/base.h"
+
+#include <signal.h>
+
+/* `answer` may start threads, and never runs twice at once. It may get a token several times. */
+void doorbell_install(void (*answer)(uint64_t token));
+/* After the stop signal has changed. Async-signal-safe. */
+void doorbell_move(void);
+
+/* For the handler of the stop signal. Returns whether this one was a ring. */
+bool doorbell_hear(int number, siginfo_t *info, void *ucontext);
+/* For a thread that holds no lock of the heap, and may call malloc. */
+void doorbell_poll(void);
+
+/* Around a handler of the program's, which may have interrupted anything. */
+int doorbell_enter_handler(int number);
+void doorbell_leave_handler(int what_enter_returned);
+
+void doorbell_fork_child(void);
