@@ -175,6 +175,9 @@ static no_inline void poll_cycle(void)
 {
 	world_leave_frames((uintptr_t)__builtin_dwarf_cfa());
 	cycle_poll();
+	/* Between rare pauses they end. */
+	if (READ_ONCE(heap.collections) && prefault_has_work())
+		workers_start();
 	world_leave_frames(0);
 }
 

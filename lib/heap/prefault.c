@@ -3,9 +3,12 @@
 #include "heap/object.h"
 #include "os/os.h"
 
+enum { MOST_LEAD = 4 };
+
 /* A bit for each region, which stays until that has been touched. */
 static uint64_t *queue;
 static size_t origin, last_urgent; /* an index, and a rank */
+static size_t lead; /* in huge pages */
 
 void prefault_open(void)
 {
@@ -52,21 +55,6 @@ static void populate(const void *start, const void *end)
 	os_populate((void *)first, (uintptr_t)end - first);
 }
 
-/*
- * A hypervisor may back a populated page only at the first store. The region may be in use by now,
- * so no value changes, and no store may trap.
- */
-reads_any_memory static void touch(struct range memory)
-{
-	unsigned int capabilities = pgc_barrier_capabilities(heap.barrier);
-
-	if (!(capabilities & PGC_BARRIER_SYSTEM_CALLS) || capabilities & PGC_BARRIER_READS)
-		return;
-	for (uintptr_t at = memory.start; at < memory.end && !READ_ONCE(heap.is_paused);
-	     at += OS_PAGE_SIZE)
-		__atomic_fetch_or((volatile char *)at, 0, __ATOMIC_RELAXED);
-}
-
 /* Gives up during a pause, whose every flush of the TLB would wait for this CPU. */
 static bool prefault(size_t index)
 {
@@ -77,13 +65,11 @@ static bool prefault(size_t index)
 		if (READ_ONCE(heap.is_paused))
 			return false;
 		populate((void *)at, (void *)min_size(at + OS_HUGE_PAGE_SIZE, range.end));
-		touch((struct range){ at, min_size(at + OS_HUGE_PAGE_SIZE, range.end) });
 	}
 	/* The side tables that promotion writes to. */
 	populate(&heap.starts[(from >> heap.granule_shift) / BITS_PER_WORD],
 		 &heap.starts[(to >> heap.granule_shift) / BITS_PER_WORD]);
 	populate(&heap.wide_holes[from / WIDE_HOLE], &heap.wide_holes[to / WIDE_HOLE]);
-	prefault_cancel(index, 1);
 	return true;
 }
 
@@ -94,11 +80,32 @@ bool prefault_has_work(void)
 	return !READ_ONCE(heap.is_paused) && find_first(&index);
 }
 
+/*
+ * A program that has caught up waits for the very pages that this thread does, and gains nothing.
+ * So it is left a few regions, and the two then wait for different ones.
+ */
+static void take_lead(void)
+{
+	size_t index;
+
+	lead = min_size(2 * lead + 1, MOST_LEAD);
+	for (size_t left = lead * OS_HUGE_PAGE_SIZE; left && find_first(&index);
+	     left = left_of(left, heap.region_size))
+		prefault_cancel(index, 1);
+}
+
 bool prefault_lowest(void)
 {
 	size_t index;
 
-	return find_first(&index) && prefault(index);
+	if (!find_first(&index) || !prefault(index))
+		return false;
+	if (!bitmap_test(queue, index))
+		take_lead();
+	prefault_cancel(index, 1);
+	if (!find_first(&index))
+		lead = 0;
+	return true;
 }
 
 void prefault_urgent(void)
@@ -107,5 +114,5 @@ void prefault_urgent(void)
 	size_t last = READ_ONCE(heap.collections) ? READ_ONCE(last_urgent) : SIZE_MAX, index;
 
 	while (find_first(&index) && rank_of(index) <= last && prefault(index))
-		;
+		prefault_cancel(index, 1);
 }

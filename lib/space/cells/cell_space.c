@@ -11,7 +11,6 @@
 #include "space/space.h"
 #include "thread/background.h"
 #include "thread/mutator.h"
-#include "thread/workers.h"
 #include "thread/world.h"
 
 #include <errno.h>
@@ -199,17 +198,10 @@ static void set_budget(const struct space_budget *budget)
 	regions_set_capacity(budget->capacity, 0, 0);
 }
 
-/*
- * Eden uses the memory that is there first, and meanwhile a worker touches what it will lack. Holes
- * may be of other bins. Only up to heap-min: beyond that, a wrong guess would raise the peak.
- */
+/* Holes do not count, since they may be of other bins. */
 static void expect_growth(size_t promoted)
 {
-	size_t lacking = min_size(left_of(young.eden_size + promoted, cell_pages.idle),
-				  left_of(options.heap_min, cell_pages.bytes + cell_pages.idle));
-
-	if (lacking && workers_count() > 1)
-		regions_expect_growth((lacking >> heap.region_shift) + 1, 0);
+	cell_pages_expect_growth(young.eden_size + promoted);
 }
 
 const struct space cell_heap_space = {

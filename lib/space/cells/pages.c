@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/pages.h"
+#include "base/options.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/cells/blocks.h"
+#include "thread/workers.h"
 
 #include <string.h>
 
 /* Fewer idle bytes are not worth a search and a system call. */
 #define FEW_IDLE (256 * KIB)
+#define MOST_READY (24 * MIB)
 
 enum {
 	HINTS = 256,
+	LARGE_SHARE = 16, /* of a region: what smaller cells leave unused does not matter */
+	READY_SHARE = 48,
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	FILLED_CHUNKS = 3,
 	FILLING_PAGES = 64, /* a chunk is no longer being filled after so many from others */
@@ -167,6 +172,23 @@ static struct range find_run(struct pool *pool, size_t unit, size_t most)
 }
 
 /*
+ * No forecast knows which pool will lack pages, so a small share is always kept ready. More only up
+ * to heap-min: beyond that, a wrong guess would raise the peak.
+ */
+void cell_pages_expect_growth(size_t bytes)
+{
+	size_t resident = cell_pages.bytes + cell_pages.idle;
+	size_t ready = min_size(resident / READY_SHARE, MOST_READY);
+	size_t lacking = min_size(max_size(left_of(bytes, cell_pages.idle), MOST_READY),
+				  left_of(options.heap_min, resident));
+
+	if (workers_count() == 1 || !heap.collections)
+		return;
+	regions_expect_growth(max_size(lacking, ready) >> heap.region_shift, 0);
+	workers_prefault();
+}
+
+/*
  * Where the pools take turns, a large cell may leave the rest of a region unused. So the one that
  * costs nothing until it is touched grows in steps that keep the turns few.
  */
@@ -174,11 +196,13 @@ static bool grow(struct pool *pool, size_t pages)
 {
 	size_t count = align_up(pages << OS_PAGE_SHIFT, heap.region_size) >> heap.region_shift;
 
-	if (pool == &pools[1] && pages > 1 && pool->regions / 4 > count &&
-	    add_regions(pool, pool->regions / 4))
+	if (pool == &pools[1] && pages << OS_PAGE_SHIFT > heap.region_size / LARGE_SHARE &&
+	    pool->regions / 4 > count && add_regions(pool, pool->regions / 4))
 		return true;
-	if (add_regions(pool, count))
+	if (add_regions(pool, count)) {
+		cell_pages_expect_growth(0);
 		return true;
+	}
 	cell_pages_release(0, SIZE_MAX);
 	return add_regions(pool, count);
 }

@@ -43,6 +43,9 @@ bool cell_pages_take_at(enum cell_scan scan, struct range pages);
 /* They are in no block any more, and no marker is running. */
 void cell_pages_free(enum cell_scan scan, struct range pages);
 
+/* Has a worker touch the memory that blocks of so many bytes will lack. */
+void cell_pages_expect_growth(size_t bytes);
+
 /* A thread is about to allocate on these pages: spares it the barrier's faults, if that pays. */
 void cell_pages_expect_stores(struct range pages);
 /* The first of the barrier's chunks, from this address on, where threads do so; or UINTPTR_MAX. */
