@@ -6,7 +6,7 @@
 #define UNBOUNDED (SIZE_MAX / 8)
 
 /* The fixed cost of pauses that the floor allows for each byte of eden, and its largest value. */
-#define FLOOR_NS_PER_BYTE (1.0 / 16)
+#define FLOOR_NS_PER_BYTE (1.0 / 32)
 #define MOST_EDEN_FLOOR (48 * MIB)
 
 /* If more of eden than this survives, copying it is not worth the time. */
