@@ -59,12 +59,9 @@ static bool trace(struct cell_marking *marking, struct root_visitor *visitor)
 	return cell_trace() && !marking->is_replaying;
 }
 
-bool cell_mark_more(struct cell_marking *marking, uint64_t ns)
+bool cell_mark_more(struct cell_marking *marking)
 {
-	struct root_visitor *visitor = start(marking, inferred_before_weak(marking));
-
-	cell_trace_allow(ns);
-	return trace(marking, visitor);
+	return trace(marking, start(marking, inferred_before_weak(marking)));
 }
 
 bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint64_t ns,

@@ -52,8 +52,8 @@ struct cell_marking {
  * that take roots need the caches retired.
  */
 void cell_mark_roots(struct cell_marking *marking, cell_root_source *roots);
-/* In a slice, or a pause. Returns false if it had to yield, or has run for so long. */
-bool cell_mark_more(struct cell_marking *marking, uint64_t ns);
+/* In a slice, or a pause. Returns false if it had to yield. */
+bool cell_mark_more(struct cell_marking *marking);
 /*
  * The same from the roots too, in a pause that has queued all pending cards. The time counts from
  * the end of the roots. If it returns true, weak processing comes next. With `roots_revive`, what

@@ -91,7 +91,7 @@ static bool count(bool is_complete)
 
 static bool trace_slice(void)
 {
-	return count(cell_mark_more(&marking, OS_FOREVER));
+	return count(cell_mark_more(&marking));
 }
 
 static void end_marking(void)
@@ -198,12 +198,7 @@ bool cell_young_remark_is_brief(void)
 
 bool cell_young_sweep(void)
 {
-	if (!cell_work_under_lock(cell_sweep_young) || !background_lock_heap())
-		return false;
-	end();
-	background_unlock_heap();
-	workers_prefault();
-	return true;
+	return cell_sweep_in_slice(cell_sweep_young, end);
 }
 
 bool cell_young_is_due(void)

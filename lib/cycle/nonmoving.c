@@ -10,7 +10,6 @@
 #include "space/cells/sweep.h"
 #include "space/cells/whiten.h"
 #include "thread/background.h"
-#include "thread/workers.h"
 #include "weak/weak.h"
 
 enum { MAX_PRECLEAN_ROUNDS = 3, STEPS_PER_CHECK = 4 };
@@ -34,12 +33,14 @@ bool cell_work_for(bool (*step)(size_t pages), uint64_t ns)
 	return false;
 }
 
-bool cell_work_under_lock(bool (*step)(size_t pages))
+bool cell_sweep_in_slice(bool (*step)(size_t pages), void (*end)(void))
 {
 	bool is_done = false;
 
 	while (!is_done && !background_should_yield() && background_lock_heap()) {
 		is_done = step(SWEEP_STEP_PAGES);
+		if (is_done)
+			end();
 		background_unlock_heap();
 	}
 	return is_done;
@@ -47,7 +48,7 @@ bool cell_work_under_lock(bool (*step)(size_t pages))
 
 bool cell_cycle_trace(void)
 {
-	return cell_mark_more(&marking, OS_FOREVER);
+	return cell_mark_more(&marking);
 }
 
 static void begin_whitening(void)
@@ -137,23 +138,26 @@ static void end_cycle(void)
 			     sizing_old_footprint());
 }
 
+/* Queues the last cards, and returns for how long the pause may mark. */
+static uint64_t begin_remark(void)
+{
+	if (!marking.mode.skips_young) {
+		rounds_take_rest(&cycle_cards);
+		return policy_short_pause_ns(&policy, preclean.rounds.last_ns,
+					     preclean.failed_tries++);
+	}
+	cell_young_begin(OS_FOREVER);
+	cards_take(&cycle_cards);
+	return policy_cell_remark_ns(&policy, pause_length());
+}
+
 enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns)
 {
+	uint64_t marking_ns = begin_remark();
 	bool is_done;
 
-	if (marking.mode.skips_young) {
-		cell_young_begin(OS_FOREVER);
-		cards_take(&cycle_cards);
-	} else {
-		rounds_take_rest(&cycle_cards);
-	}
-
-	uint64_t marking_ns = must_end ? OS_FOREVER :
-			      marking.mode.skips_young ?
-					 policy_cell_remark_ns(&policy, pause_length()) :
-					 policy_short_pause_ns(&policy, preclean.rounds.last_ns,
-							       preclean.failed_tries++);
-
+	if (must_end)
+		marking_ns = OS_FOREVER;
 	PHASE("Finalize Marking",
 	      is_done = cell_mark_rest(&marking, pause_scan_roots, marking_ns, false));
 	if (!is_done)
@@ -168,12 +172,7 @@ enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns)
 
 bool cell_cycle_sweep(void)
 {
-	if (!cell_work_under_lock(cell_sweep_white) || !background_lock_heap())
-		return false;
-	end_cycle();
-	background_unlock_heap();
-	workers_prefault();
-	return true;
+	return cell_sweep_in_slice(cell_sweep_white, end_cycle);
 }
 
 static void collect_full(const struct collection *collection)

@@ -25,7 +25,8 @@ bool cell_cycle_trace(void);
 
 /*
  * Both call `step` with a number of pages until it returns true, and then do so too. The first is
- * for a pause, and gives up after so long. The second is for a slice, and gives up to yield.
+ * for a pause, and gives up after so long. The second is for a slice, and gives up to yield. It
+ * holds the heap lock for each step, and for `end` after the last.
  */
 bool cell_work_for(bool (*step)(size_t pages), uint64_t ns);
-bool cell_work_under_lock(bool (*step)(size_t pages));
+bool cell_sweep_in_slice(bool (*step)(size_t pages), void (*end)(void));

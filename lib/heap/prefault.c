@@ -3,12 +3,12 @@
 #include "heap/object.h"
 #include "os/os.h"
 
-enum { MOST_LEAD = 4 };
+#define MOST_LEAD (4 * OS_HUGE_PAGE_SIZE)
 
 /* A bit for each region, which stays until that has been touched. */
 static uint64_t *queue;
 static size_t origin, last_urgent; /* an index, and a rank */
-static size_t lead; /* in huge pages */
+static size_t lead; /* in bytes */
 
 void prefault_open(void)
 {
@@ -22,15 +22,23 @@ static size_t rank_of(size_t index)
 	return index < origin ? origin - index : index + 1;
 }
 
-/* Finds the queued region of the lowest rank. */
-static bool find_first(size_t *index)
+/* Moves on to the queued region of the next rank, if there is one. */
+static bool find_from(size_t *index, bool is_below)
 {
 	struct range mapped = mapped_regions();
+	size_t found = is_below ? bitmap_last_set(queue, mapped.start, *index) : *index;
 
-	*index = bitmap_last_set(queue, mapped.start, origin);
-	if (*index == origin)
-		*index = bitmap_next_set(queue, origin, mapped.end);
-	return *index < mapped.end;
+	if (found == *index)
+		found = bitmap_next_set(queue, is_below ? origin : *index + 1, mapped.end);
+	if (found < mapped.end)
+		*index = found;
+	return found < mapped.end;
+}
+
+static bool find_first(size_t *index)
+{
+	*index = origin;
+	return find_from(index, true);
 }
 
 void prefault_add(size_t index)
@@ -82,26 +90,20 @@ bool prefault_has_work(void)
 
 /*
  * A program that has caught up waits for the very pages that this thread does, and gains nothing.
- * So it is left a few regions, and the two then wait for different ones.
+ * So the first few regions are then left for last, and the two wait for different ones.
  */
-static void take_lead(void)
+bool prefault_next(void)
 {
 	size_t index;
 
-	lead = min_size(2 * lead + 1, MOST_LEAD);
-	for (size_t left = lead * OS_HUGE_PAGE_SIZE; left && find_first(&index);
-	     left = left_of(left, heap.region_size))
-		prefault_cancel(index, 1);
-}
-
-bool prefault_lowest(void)
-{
-	size_t index;
-
-	if (!find_first(&index) || !prefault(index))
+	if (!find_first(&index))
+		return false;
+	for (size_t skipped = 0; skipped < lead && find_from(&index, index < origin);)
+		skipped += heap.region_size;
+	if (!prefault(index))
 		return false;
 	if (!bitmap_test(queue, index))
-		take_lead();
+		lead = min_size(2 * lead + OS_HUGE_PAGE_SIZE, MOST_LEAD);
 	prefault_cancel(index, 1);
 	if (!find_first(&index))
 		lead = 0;

@@ -17,6 +17,6 @@ void prefault_cancel(size_t first, size_t count);
 /* Any thread may call the rest, without a lock. None of them works during a pause. */
 bool prefault_has_work(void);
 /* For one thread at a time. Returns whether it got through one region. */
-bool prefault_lowest(void);
+bool prefault_next(void);
 /* Before a pause: touches what that would otherwise, while other threads still run. */
 void prefault_urgent(void);

@@ -73,7 +73,7 @@ static bool prefault_one(void)
 		os_sleep(OS_NAP_NS);
 	spin_lock(&workers_prefault_lock);
 
-	bool has_worked = prefault_lowest();
+	bool has_worked = prefault_next();
 
 	spin_unlock(&workers_prefault_lock);
 	return has_worked;

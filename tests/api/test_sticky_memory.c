@@ -8,6 +8,7 @@
 
 #include <dirent.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -309,6 +310,33 @@ static void the_holes_of_dense_blocks_serve_a_tight_heap(void)
 	CHECK_AT_MOST(heap_stats().pauses - before, 64);
 }
 
+static bool is_resident(uintptr_t page)
+{
+	unsigned char state;
+
+	return !mincore((void *)page, OS_PAGE_SIZE, &state) && state & 1;
+}
+
+/* Blocks of these sizes have one page or several. The pool's last region may be in use already. */
+static void memory_is_touched_ahead_of_growth(void)
+{
+	static const size_t sizes[] = { 64, 448, 5000 };
+
+	CHECK((kept = pgc_new_pointers(MIB)));
+	for (size_t count = 0, i = 0; i < ARRAY_SIZE(sizes); i++) {
+		size_t limit = cells.page_limit;
+		int waited = 0;
+
+		for (size_t bytes = 0; bytes < 24 * MIB || cells.page_limit == limit;
+		     bytes += sizes[i])
+			kept[count++] = new_touched(sizes[i], false);
+		for (; !is_resident(page_address(cells.page_limit)); waited += POLL_MS) {
+			CHECK(waited < PATIENCE_MS);
+			usleep(POLL_MS * 1000);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -321,6 +349,8 @@ int main(void)
 		STICKY_TEST(it_does_so_after_a_cycle_too, ROOMY, true),
 		STICKY_TEST(it_keeps_heap_min, "heap-min=128m," ROOMY, true),
 		STICKY_TEST(children_have_their_own_scavenger, ROOMY),
+		STICKY_TEST(memory_is_touched_ahead_of_growth, "workers=2,heap-min=128m," ROOMY,
+			    true),
 		scratch_test(a_growing_service_is_not_stalled),
 	};
 
