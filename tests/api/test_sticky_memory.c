@@ -317,7 +317,7 @@ static bool is_resident(uintptr_t page)
 	return !mincore((void *)page, OS_PAGE_SIZE, &state) && state & 1;
 }
 
-/* Blocks of these sizes have one page or several. The pool's last region may be in use already. */
+/* Blocks of these sizes have one page or several. */
 static void memory_is_touched_ahead_of_growth(void)
 {
 	static const size_t sizes[] = { 64, 448, 5000 };
@@ -349,8 +349,7 @@ int main(void)
 		STICKY_TEST(it_does_so_after_a_cycle_too, ROOMY, true),
 		STICKY_TEST(it_keeps_heap_min, "heap-min=128m," ROOMY, true),
 		STICKY_TEST(children_have_their_own_scavenger, ROOMY),
-		STICKY_TEST(memory_is_touched_ahead_of_growth, "workers=2,heap-min=128m," ROOMY,
-			    true),
+		STICKY_TEST(memory_is_touched_ahead_of_growth, "workers=2,heap-min=128m", true),
 		scratch_test(a_growing_service_is_not_stalled),
 	};
 
