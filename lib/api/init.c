@@ -12,6 +12,7 @@
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
 #include "heap/type.h"
+#include "inspect/graph.h"
 #include "os/sanitizer.h"
 #include "roots/roots.h"
 #include "thread/background.h"
@@ -154,6 +155,7 @@ static int start(const char *text, const struct heap_variant *variant)
 		atexit(show_heap_to_leak_check);
 	object_model = chosen->space->model;
 	define_own_types();
+	graph_init(&handle_chunks, &default_loader_object.slots);
 	if (variant)
 		binding = variant->binding;
 	sizing_start();

@@ -87,6 +87,17 @@ static void has_stopped(void)
 	note_main_stack();
 }
 
+static void tell_nothing(void)
+{
+}
+
+/* The program hears of no collection. */
+static void begin_snapshot(void)
+{
+	gather_other_roots(tell_nothing);
+	note_main_stack();
+}
+
 static void has_swept(void)
 {
 	WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
@@ -122,6 +133,7 @@ const struct binding libgc_binding = {
 	.scan_roots = scan_all_roots,
 	.scan_queue = scan_finalizer_queue,
 	.scan_cell = scan_client_cell,
+	.begin_snapshot = begin_snapshot,
 	.process_weak = process_and_pace,
 };
 

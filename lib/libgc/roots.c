@@ -174,8 +174,10 @@ static void scan_static(struct root_visitor *visitor, const char *file, struct r
 
 static void scan_added(struct root_visitor *visitor)
 {
-	for_each_range(range, added)
+	for_each_range(range, added) {
+		scan_enter(PGC_ROOT_RANGE, 0, range->start);
 		scan_unless_excluded(*range, visitor);
+	}
 }
 
 /* The loader's lock is held from here until the pause ends. */
@@ -199,11 +201,12 @@ bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 	visitor->spares_callers = root_caches_spare_callers = true;
 	scan_added(visitor);
 	roots_scan(visitor);
-	scan_words(
-		(struct range){ (uintptr_t)pushed.items, (uintptr_t)(pushed.items + pushed.count) },
-		visitor);
+	scan_enter(PGC_ROOT_SCANNER, 0, 0);
+	scan_values(pushed.items, pushed.count, visitor);
+	scan_enter(PGC_ROOT_FINALIZER, 0, 0);
 	for_each_record(record, &cell_finalizers.table, only_young)
 		report_value(visitor, record->data);
+	scan_enter(PGC_ROOT_HANDLE, 0, 0);
 	for_each_record(record, &toggles, false)
 		if (record->mode == TOGGLE_STRONG)
 			report_value(visitor, record->key);
@@ -212,6 +215,7 @@ bool scan_all_roots(struct root_visitor *visitor, bool only_young)
 
 void scan_finalizer_queue(struct root_visitor *visitor)
 {
+	scan_enter(PGC_ROOT_FINALIZER, 0, 0);
 	for_each_queued(record, cell_finalizers.first) {
 		report_value(visitor, record->object);
 		report_value(visitor, record->data);

@@ -26,6 +26,8 @@ struct binding {
 	/* These may be NULL. For the verifier: what waits for its finalizer, and must be kept. */
 	void (*scan_queue)(struct root_visitor *visitor);
 	void (*scan_cell)(struct range cell, struct root_visitor *visitor);
+	/* In a snapshot's copy, in place of the stages of a pause: gets ready for scan_roots. */
+	void (*begin_snapshot)(void);
 	/* Its own part of weak_process. See the end of cell_tracer.h. */
 	void (*process_weak)(bool only_young);
 };

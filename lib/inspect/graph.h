@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The heap as a graph, for either object model and either interface. It is read in a pause or in a
+ * snapshot, at any step of a cycle. Each address that it gives is the start of an object.
+ */
+#pragma once
+#include "heap/walk.h"
+
+/* Of a link that a mark procedure has reported. It fits a struct visit. */
+#define LINK_NO_OFFSET (((size_t)1 << 56) - 1)
+
+struct link {
+	uintptr_t target;
+	size_t offset; /* of the word */
+	enum pgc_link kind;
+};
+
+typedef void link_visitor(struct link link, void *argument);
+typedef void held_object_visitor(uintptr_t object, struct pgc_root root, void *argument);
+
+/* The variables that lead to the handles, and to the default loader's slots; see api/objects.h. */
+void graph_init(void **const *handle_chunks, void **const *loader_slots);
+
+/* The object that a slot with this value holds, or 0. */
+uintptr_t graph_object_in(uintptr_t value);
+/* NULL if the object is none. */
+const struct pgc_ref *graph_reference(uintptr_t object);
+/* Whether its words may be anything, and hold what they point into. */
+bool graph_is_untyped(uintptr_t object);
+
+/* The strong links: slots, a loader, a finalizer that is due. An untyped word may make several. */
+void graph_each_link(uintptr_t object, link_visitor *visit, void *argument);
+/* What the roots hold: first the handles and the loader's slots. An object may come many times. */
+void graph_each_root(held_object_visitor *visit, void *argument);
+/* The arrays in which the library keeps those two. A path through one would tell a user nothing. */
+void graph_each_root_array(object_visitor *visit, void *argument);
+
+/*
+ * The set of all that roots reach, also by soft references and ephemerons; or NULL through fail().
+ * It takes two bits for each granule, and a few words for each ephemeron.
+ */
+uint64_t *graph_mark(void);
+/* In address order. */
+void graph_each_in(const uint64_t *set, object_visitor *visit, void *argument);
+/* Both. Returns 0, or -1 through fail(). */
+int graph_each_live(object_visitor *visit, void *argument);
