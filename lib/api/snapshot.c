@@ -60,7 +60,9 @@ static void fork_in_pause(void *argument)
 
 int snapshot_run(const char *cause, int (*job)(int fd, void *argument), int fd, void *argument)
 {
-	struct snapshot snapshot = { cause, job, argument, { run_in_copy, &snapshot, .output = fd }, 0 };
+	struct snapshot snapshot = {
+		cause, job, argument, { run_in_copy, &snapshot, .output = fd }, 0
+	};
 	int cancel_state;
 
 	if (attach_to_heap(cause))

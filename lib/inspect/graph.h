@@ -34,13 +34,3 @@ void graph_each_link(uintptr_t object, link_visitor *visit, void *argument);
 void graph_each_root(held_object_visitor *visit, void *argument);
 /* The arrays in which the library keeps those two. A path through one would tell a user nothing. */
 void graph_each_root_array(object_visitor *visit, void *argument);
-
-/*
- * The set of all that roots reach, also by soft references and ephemerons; or NULL through fail().
- * It takes two bits for each granule, and a few words for each ephemeron.
- */
-uint64_t *graph_mark(void);
-/* In address order. */
-void graph_each_in(const uint64_t *set, object_visitor *visit, void *argument);
-/* Both. Returns 0, or -1 through fail(). */
-int graph_each_live(object_visitor *visit, void *argument);

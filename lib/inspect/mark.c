@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* What is alive: a depth-first walk whose memory does not depend on the shape of the graph. */
+#include "inspect/mark.h"
+
 #include "inspect/ephemerons.h"
 #include "inspect/graph.h"
 #include "weak/references.h"
-
-/* Each pass over `spilled` follows a full stack, so there are few. */
-enum { STACK_SLOTS = 1 << 20 };
 
 struct marking {
 	uint64_t *live;
@@ -21,7 +19,7 @@ static void reach(struct marking *marking, uintptr_t object)
 	if (!object || set_has(marking->live, object))
 		return;
 	set_add(marking->live, object);
-	if (marking->depth < STACK_SLOTS) {
+	if (marking->depth < MARK_STACK_SLOTS) {
 		prefetch(object);
 		marking->stack[marking->depth++] = object;
 	} else {
@@ -82,7 +80,7 @@ uint64_t *graph_mark(void)
 {
 	struct marking marking = { .live = set_open(),
 				   .spilled = set_open(),
-				   .stack = os_map(STACK_SLOTS * sizeof(*marking.stack)) };
+				   .stack = os_map(MARK_STACK_SLOTS * sizeof(*marking.stack)) };
 
 	marking.lacks_memory = !marking.live || !marking.spilled || !marking.stack;
 	if (!marking.lacks_memory)
@@ -92,7 +90,7 @@ uint64_t *graph_mark(void)
 		graph_each_in(marking.spilled, take_spilled, &marking);
 	}
 	ephemerons_free(&marking.ephemerons);
-	os_unmap(marking.stack, STACK_SLOTS * sizeof(*marking.stack));
+	os_unmap(marking.stack, MARK_STACK_SLOTS * sizeof(*marking.stack));
 	heap_table_close(marking.spilled);
 	if (!marking.lacks_memory)
 		return marking.live;

@@ -31,7 +31,8 @@ static long write_some(int fd, const char *bytes, size_t size)
 
 	if (written >= 0 || errno != EAGAIN)
 		return written;
-	if (os_system_call(SYS_poll, (long)&(struct pollfd){ fd, POLLOUT, 0 }, 1, PATIENCE_MS, 0, 0, 0))
+	if (os_system_call(SYS_poll, (long)&(struct pollfd){ fd, POLLOUT, 0 }, 1, PATIENCE_MS, 0, 0,
+			   0))
 		return 0;
 	errno = ETIMEDOUT;
 	return -1;
@@ -62,5 +63,7 @@ int output_close(struct output *output)
 {
 	output_flush(output);
 	os_unmap(output->buffer, OUTPUT_BUFFER_SIZE);
-	return output->error ? fail(output->error, "cannot write: %s", strerrordesc_np(output->error)) : 0;
+	return output->error ?
+		       fail(output->error, "cannot write: %s", strerrordesc_np(output->error)) :
+		       0;
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Buffered writing for a snapshot's job. After an error it drops all, and output_close reports that. */
+/* Buffered writing for a snapshot's job. After an error it drops all, and output_close reports
+ * that. */
 #pragma once
 #include "base/base.h"
 

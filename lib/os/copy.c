@@ -83,8 +83,8 @@ static void run_copy(const struct os_copy *copy, pid_t parent)
 }
 
 /*
- * While the copy has a descriptor too, the program's close would release no lock of flock, and leave
- * it in an epoll set. So the caller's pause covers that moment.
+ * While the copy has a descriptor too, the program's close would release no lock of flock, and
+ * leave it in an epoll set. So the caller's pause covers that moment.
  */
 static void await_closing(const struct copy_report *report)
 {
@@ -151,7 +151,9 @@ static int read_report(const struct copy_report *report, bool has_reader, int st
 	if (!WIFSIGNALED(status))
 		return fail(EIO, "the forked copy of the process ended early");
 	if (WTERMSIG(status) == SIGKILL)
-		return fail(ENOMEM, "the forked copy of the process was killed, perhaps for want of memory");
+		return fail(
+			ENOMEM,
+			"the forked copy of the process was killed, perhaps for want of memory");
 	return fail(EIO, "the forked copy of the process died: %s",
 		    sigdescr_np(WTERMSIG(status)) ?: "Unknown signal");
 }

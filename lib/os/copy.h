@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A forked copy of the process, which the program does not notice. No handler of fork runs, its end
- * sends no signal, and only a wait with __WALL or __WCLONE sees it. It blocks every signal, dumps no
- * core, offers itself to the OOM killer, and is killed when the thread that made it ends.
+ * sends no signal, and only a wait with __WALL or __WCLONE sees it. It blocks every signal, dumps
+ * no core, offers itself to the OOM killer, and is killed when the thread that made it ends.
  */
 #pragma once
 #include "base/base.h"
