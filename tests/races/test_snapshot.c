@@ -99,6 +99,8 @@ static void *renew_beads(void *unused)
 			for (int i = 0; i < 20; i++)
 				new_bead(NULL, DROPPED, 0);
 			bead->next = new_bead(old->next, KEPT, old->number);
+			__atomic_signal_fence(__ATOMIC_SEQ_CST);
+			*old = (struct bead){ NULL, DROPPED, 0 };
 		}
 	return unused;
 }
@@ -150,6 +152,7 @@ static void *make_old_garbage(void *unused)
 {
 	void **array = pgc_new_pointers(GARBAGE);
 
+	beads = NULL;
 	for (size_t i = 0; i < GARBAGE; i++) {
 		array[i] = new_bead(NULL, DROPPED, 0);
 		if (i % (GARBAGE / RING) == 0)
@@ -164,16 +167,17 @@ static void look_at_each_step(void)
 {
 	unsigned int steps = 0;
 
-	join(spawn(make_old_garbage, NULL));
 	for (enum step step = STEP_CLEAR_MARKS; step < STEP_YOUNG_MARK; step++) {
 		if (!collector->plan->steps[step].name)
 			continue;
-		run_cycle_to(step);
+		/* A cycle may skip it. The next one then makes new garbage dead. */
+		if (!cycle_step())
+			join(spawn(make_old_garbage, NULL));
+		cycle_hold_at(step);
+		(cycle_step() ? cycle_complete : pgc_collect_concurrently)();
 		steps += cycle_step() == step;
 		check_beads(RING);
 	}
-	run_cycle_to(STEP_NONE);
-	check_beads(RING);
 	CHECK(steps > 2);
 }
 
@@ -183,7 +187,8 @@ static void sees_the_same_at_each_step_of_a_cycle(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(collectors); i++)
-		run_with_cycles(collectors[i], "verify=1", look_at_each_step);
+		run_with_cycles(collectors[i], "verify=1,concurrent-young=always",
+				look_at_each_step);
 }
 
 static void look_at_wide_array(void)
