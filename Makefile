@@ -12,6 +12,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib
 LIBRARY_FLAGS := -fPIC -fno-plt -fvisibility=hidden -fno-strict-aliasing -ftls-model=initial-exec \
 	-fasynchronous-unwind-tables -mpopcnt
 LIBRARY_LIBS := -luring -pthread
+CLI_LIBS := -ldw
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 objects_of = $(patsubst %.c,$(O)/%.o,$(1))
@@ -60,7 +61,7 @@ $(O)/internal.a: $(LIBRARY_OBJECTS)
 	$(AR) qcs $@ $^
 
 $(O)/pagegc: $(CLI_OBJECTS) $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) $(CLI_LIBS) -o $@
 
 $(O)/examples/%: docs/examples/%.c $(O)/libpagegc.so
 	@mkdir -p $(@D)

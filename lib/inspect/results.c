@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Counts objects by type, and makes a histogram or a path into one block with its names. */
 #include "inspect/inspect.h"
+#include "inspect/labels.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* An object's label is its type's index, or one of these. */
-enum { LABEL_BYTES, LABEL_POINTERS = MAX_TYPES, LABEL_UNTYPED, LABEL_COUNT };
 
 /* Mapped, so that only the pages of labels in use cost anything. */
 struct label_counts {
@@ -14,27 +12,6 @@ struct label_counts {
 	uint32_t labels[LABEL_COUNT]; /* those that have objects */
 	struct pgc_histogram_row by_label[LABEL_COUNT];
 };
-
-static size_t label_of(uintptr_t object)
-{
-	uint64_t header = object_model->header(object);
-
-	if (header_type_index(header) || !(header & HEADER_POINTERS))
-		return header_type_index(header);
-	return header & HEADER_AMBIGUOUS ? LABEL_UNTYPED : LABEL_POINTERS;
-}
-
-static const char *label_name(size_t label)
-{
-	if (label >= LABEL_POINTERS)
-		return label == LABEL_POINTERS ? "(pointers)" : "(untyped)";
-	return label == LABEL_BYTES ? "(bytes)" : type_table[label]->name;
-}
-
-static size_t bytes_of(uintptr_t object)
-{
-	return object_model->header_size + object_model->size(object);
-}
 
 static void count_object(uintptr_t object, void *argument)
 {

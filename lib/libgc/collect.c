@@ -123,6 +123,7 @@ static bool allows_collection(bool is_asked_for)
 
 const struct binding libgc_binding = {
 	.needs_whole_pauses = true,
+	.kind_name = kind_name,
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
 	.wants_marking = wants_marking,

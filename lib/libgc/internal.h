@@ -52,6 +52,7 @@ void *out_of_memory(size_t size);
 
 void define_own_kinds(void);
 void check_kind(int kind);
+const char *kind_name(unsigned int kind);
 void scan_client_cell(struct range cell, struct root_visitor *visitor);
 
 /* roots.c: in a pause, but for the first */

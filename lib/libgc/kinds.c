@@ -25,6 +25,14 @@ EXPORT int GC_gcj_kind, GC_gcj_debug_kind;
 
 static GC_mark_proc procedures[PROCEDURES];
 static unsigned int procedure_count = RESERVED_PROCEDURES, kind_count = OWN_KINDS;
+static char kind_names[CELL_KINDS][sizeof("(atomic-uncollectable)")] = {
+	[KIND_ATOMIC] = "(atomic)",
+	[KIND_NORMAL] = "(normal)",
+	[KIND_UNCOLLECTABLE] = "(uncollectable)",
+	[KIND_ATOMIC_UNCOLLECTABLE] = "(atomic-uncollectable)",
+	[KIND_TYPED] = "(typed)",
+	[KIND_TYPED_ARRAY] = "(typed-array)",
+};
 
 void define_own_kinds(void)
 {
@@ -47,6 +55,11 @@ void check_kind(int kind)
 {
 	if ((unsigned int)kind >= READ_ONCE(kind_count))
 		abort_client("there is no kind of object %d", kind);
+}
+
+const char *kind_name(unsigned int kind)
+{
+	return kind_names[kind];
 }
 
 /* Free cells are found by their bits, so this only has to exist. */
@@ -81,6 +94,7 @@ EXPORT unsigned int GC_new_kind_inner(void **list, GC_word descriptor, int adds_
 						      .adds_size = adds_size,
 						      .is_cleared = clears || scan != SCAN_NONE,
 						      .scan = scan };
+	snprintf(kind_names[kind_count], sizeof(*kind_names), "(kind-%u)", kind_count);
 	return __atomic_fetch_add(&kind_count, 1, __ATOMIC_RELEASE);
 }
 

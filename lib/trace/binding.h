@@ -9,6 +9,8 @@
 struct binding {
 	/* It sees marks and free cells between pauses, so only a cycle's marking is concurrent. */
 	bool needs_whole_pauses;
+	/* If its objects have kinds in place of types: the name of one. It needs no lock. */
+	const char *(*kind_name)(unsigned int kind);
 	/* Whether a collection may start now. */
 	bool (*allows_collection)(bool is_asked_for);
 	/* Whether it wants a young collection, or a marking, sooner than the heap's size asks. */
