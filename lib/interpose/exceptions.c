@@ -16,7 +16,8 @@ WEAK_EXPORT void *__cxa_allocate_exception(size_t size)
 	void *exception = CXX(__cxa_allocate_exception, CXX_ALLOCATE_EXCEPTION)(size);
 	uintptr_t start = (uintptr_t)exception;
 
-	if (size >= sizeof(void *) && !may_point_into_heap(start))
+	if (size >= (heap.is_narrow ? sizeof(uint32_t) : sizeof(void *)) &&
+	    !may_point_into_heap(start))
 		hold_add(&(struct hold){ .key = start, .unowned = { start, start + size } }, NULL,
 			 0);
 	else

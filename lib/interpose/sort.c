@@ -39,19 +39,22 @@ static bool is_less(const struct sort *sort, size_t first, size_t second)
 	return (sort->compare ? sort->compare(a, b) : sort->compare_with(a, b, sort->argument)) < 0;
 }
 
-/* Word by word where it can be, so that no pointer is ever in pieces. */
+#define SWAP_AS(type, a, b, size)                                                           \
+	for (type *x = (type *)(a), *y = (type *)(b); x < (type *)((a) + (size)); x++, y++) \
+	WRITE_ONCE(*x, __atomic_exchange_n(y, READ_ONCE(*x), __ATOMIC_RELAXED))
+
+/* In the largest units that fit, so that no pointer or narrow reference is ever in pieces. */
 static void swap(const struct sort *sort, size_t first, size_t second)
 {
 	char *a = sort->array + first * sort->size, *b = sort->array + second * sort->size;
-	bool has_words = ((uintptr_t)sort->array | sort->size) % sizeof(uintptr_t) == 0;
+	const size_t alignment = (uintptr_t)sort->array | sort->size;
 
-	for (size_t at = 0; has_words && at < sort->size; at += sizeof(uintptr_t))
-		WRITE_ONCE(*(uintptr_t *)(a + at),
-			   __atomic_exchange_n((uintptr_t *)(b + at),
-					       READ_ONCE(*(uintptr_t *)(a + at)),
-					       __ATOMIC_RELAXED));
-	for (size_t at = 0; !has_words && at < sort->size; at++)
-		a[at] = __atomic_exchange_n(b + at, a[at], __ATOMIC_RELAXED);
+	if (alignment % sizeof(uintptr_t) == 0)
+		SWAP_AS(uintptr_t, a, b, sort->size);
+	else if (alignment % sizeof(uint32_t) == 0)
+		SWAP_AS(uint32_t, a, b, sort->size);
+	else
+		SWAP_AS(char, a, b, sort->size);
 }
 
 static void sift_down(const struct sort *sort, size_t parent, size_t count)

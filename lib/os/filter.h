@@ -11,7 +11,10 @@ typedef uint64_t word_filter(const uintptr_t *words, size_t count, struct range 
 
 uint64_t filter_words_portable(const uintptr_t *words, size_t count, struct range wanted);
 
-/* The same for the addresses that narrow values stand for. `count` is a multiple of 8. */
+/*
+ * The same for the addresses that narrow values stand for. They need not be aligned. `count` is a
+ * multiple of 8, except for the portable one.
+ */
 typedef uint64_t narrow_filter(const uint32_t *values, size_t count, struct range wanted);
 
 uint64_t filter_narrow_portable(const uint32_t *values, size_t count, struct range wanted);

@@ -67,10 +67,12 @@ word_filter *filter_choose(void)
 reads_any_memory uint64_t filter_narrow_portable(const uint32_t *values, size_t count,
 						 struct range wanted)
 {
+	typedef uint32_t unaligned __attribute__((aligned(1), may_alias));
 	uint64_t hits = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		uintptr_t address = (uintptr_t)READ_ONCE(values[i]) << NARROW_SHIFT;
+		uintptr_t address = (uintptr_t)((const volatile unaligned *)values)[i]
+				    << NARROW_SHIFT;
 
 		hits |= (uint64_t)range_contains(wanted, address) << i;
 	}

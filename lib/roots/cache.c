@@ -5,6 +5,7 @@
 #include "os/array.h"
 #include "os/peek.h"
 #include "os/spinlock.h"
+#include "roots/narrow_values.h"
 #include "roots/sift.h"
 #include "roots/words.h"
 #include "thread/stop.h"
@@ -157,7 +158,7 @@ static void report(const uintptr_t *entry, size_t count, struct root_visitor *vi
 	}
 	for (; entry < end; entry++) {
 		if (*entry - low <= size) {
-			visitor->visit(visitor, (struct range){ *entry - 1, *entry + 1 });
+			visit_plain_word(visitor, *entry);
 		} else if (unlikely(*entry & RANGE)) {
 			struct range range = { entry[0] & ~(RANGE | INFERRED), entry[1] };
 
@@ -173,6 +174,10 @@ reads_any_memory static void report_page(const uintptr_t *words, struct root_vis
 {
 	const uintptr_t low = visitor->bounds.start, size = range_size(visitor->bounds);
 
+	if (heap.is_narrow)
+		narrow_values_report(
+			(struct range){ (uintptr_t)words, (uintptr_t)words + OS_PAGE_SIZE },
+			visitor);
 	if (visitor->visit_words) {
 		visitor->visit_words(visitor, words, WORDS_PER_PAGE);
 		return;
@@ -181,7 +186,7 @@ reads_any_memory static void report_page(const uintptr_t *words, struct root_vis
 		uintptr_t value = address_of(READ_ONCE(words[i]));
 
 		if (value - low <= size)
-			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+			visit_plain_word(visitor, value);
 	}
 }
 
@@ -281,6 +286,12 @@ reads_any_memory bool root_cache_fill_page(struct root_cache *cache, uintptr_t p
 			if (count > MAX_COPIED_WORDS)
 				break;
 		}
+	}
+	if (heap.is_narrow) {
+		struct narrow_walk walk = { { page, page + OS_PAGE_SIZE }, .bounds = bounds };
+
+		while (count <= MAX_COPIED_WORDS && (found[count] = narrow_walk_next(&walk)))
+			count++;
 	}
 	if (!count)
 		return false;

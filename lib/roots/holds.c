@@ -4,6 +4,7 @@
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/rebind.h"
+#include "roots/narrow_values.h"
 #include "roots/registry.h"
 #include "roots/words.h"
 
@@ -55,6 +56,15 @@ reads_any_memory size_t copy_heap_words(const struct range *memory, size_t range
 				WRITE_ONCE(copies[found], value);
 			found += may_point_into_heap(value);
 		}
+		if (!heap.is_narrow)
+			continue;
+
+		struct narrow_walk walk = narrow_walk_aligned(memory[i], heap_range());
+
+		for (uintptr_t address; found < limit && (address = narrow_walk_next(&walk));
+		     found++)
+			if (copies)
+				WRITE_ONCE(copies[found], address);
 	}
 	return found;
 }

@@ -40,7 +40,10 @@ uintptr_t hold_remove(uintptr_t key);
 struct hold *hold_find(uintptr_t key);
 void scan_holds(struct root_visitor *visitor);
 
-/* Copies up to `limit` words that may point into the heap. Without `copies` it only counts. */
+/*
+ * Copies up to `limit` words that may point into the heap, narrow references as the addresses that
+ * they stand for. Without `copies` it only counts.
+ */
 size_t copy_heap_words(const struct range *memory, size_t ranges, uintptr_t *copies, size_t limit);
 
 /* Whether a scan would report this word. */

@@ -6,6 +6,7 @@
 #include "os/peek.h"
 #include "os/sanitizer.h"
 #include "roots/hidden/lookahead.h"
+#include "roots/narrow_values.h"
 #include "roots/scan.h"
 #include "roots/words.h"
 #include "thread/workers.h"
@@ -119,11 +120,20 @@ reads_any_memory static void add_copy(enum span_kind kind, struct range memory)
 		*copy++ = word_at(at);
 }
 
+/* A narrow reference may lie in half a word at either end. */
+static struct range words_around(struct range memory)
+{
+	memory = whole_halves(memory);
+	if (!range_size(memory))
+		return (struct range){ 0 };
+	return (struct range){ align_down(memory.start, WORD), align_up(memory.end, WORD) };
+}
+
 void idle_watch(struct range memory)
 {
 	if (!recording.source)
 		return;
-	memory = whole_words(memory);
+	memory = words_around(memory);
 	recording.has_failed |= range_size(memory) > MOST_WATCHED;
 	for (uintptr_t at = memory.start; at < memory.end && !recording.has_failed;
 	     at += ZERO_BLOCK) {
@@ -142,7 +152,7 @@ void idle_watch(struct range memory)
 
 void idle_watch_warily(struct range memory)
 {
-	memory = whole_words(memory);
+	memory = words_around(memory);
 
 	uintptr_t *copy = recording.source ?
 				  add_span(SPAN_PEEKED, memory.start, range_size(memory) / WORD) :
@@ -273,7 +283,8 @@ void idle_guess(struct idle_source *source, bool is_settled,
 	} else if (source->guesses) {
 		size_t values = spans.items[source->first_span + source->span_count - 1].copy;
 
-		scan_values(copies.items + values, source->guesses, visitor);
+		for (size_t i = 0; i < source->guesses; i++)
+			scan_address(copies.items[values + i], visitor);
 	}
 }
 
@@ -309,7 +320,7 @@ static force_inline void report_again(const uintptr_t *value, size_t count,
 {
 	for (; count--; value++)
 		if (*value - visitor->bounds.start <= range_size(visitor->bounds))
-			visitor->visit(visitor, (struct range){ *value - 1, *value + 1 });
+			visit_plain_word(visitor, *value);
 }
 
 static force_inline void prefetch_span(const struct span_of_roots *span)

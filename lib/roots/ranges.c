@@ -3,8 +3,8 @@
 
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
+#include "roots/narrow_values.h"
 #include "roots/registry.h"
-#include "roots/words.h"
 #include "thread/world.h"
 
 /* What ranges take to read. Below this, a harvest costs more than it saves. */
@@ -36,7 +36,7 @@ static void enter(struct root_range *range)
 {
 	range->has_cards = false;
 	range->added_after = roots_epoch();
-	range->pieces[0].memory = whole_words(range->memory);
+	range->pieces[0].memory = whole_halves(range->memory);
 	root_piece_link(range->pieces, &loose);
 	loose_ns += root_cards_reading_ns(range->pieces[0].memory);
 }
@@ -44,7 +44,7 @@ static void enter(struct root_range *range)
 static void leave(struct root_range *range)
 {
 	if (range->has_cards) {
-		root_cards_remove(whole_words(range->memory), range->pieces);
+		root_cards_remove(whole_halves(range->memory), range->pieces);
 	} else {
 		root_piece_unlink(range->pieces);
 		loose_ns -= root_cards_reading_ns(range->pieces[0].memory);
@@ -53,7 +53,7 @@ static void leave(struct root_range *range)
 
 static void give_cards(struct root_range *range)
 {
-	struct range words = whole_words(range->memory);
+	struct range words = whole_halves(range->memory);
 
 	leave(range);
 	if (!range_size(words) || root_cards_add(words, range->pieces))

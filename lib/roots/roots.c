@@ -9,6 +9,7 @@
 #include "roots/cache.h"
 #include "roots/hidden/derived.h"
 #include "roots/holds.h"
+#include "roots/narrow_values.h"
 #include "roots/ranges.h"
 #include "roots/registry.h"
 #include "roots/stack_cache.h"
@@ -44,6 +45,15 @@ struct pgc_root roots_current(void)
 				  !source.word };
 }
 
+static force_inline void report(uintptr_t place, uintptr_t address, struct root_visitor *visitor)
+{
+	source.word = place;
+	visitor->is_inferring = is_stale_slot(place);
+	visit_plain_word(visitor, address);
+	visitor->is_inferring = false;
+	source.word = 0;
+}
+
 reads_any_memory static force_inline void scan_each(const uintptr_t *word, const uintptr_t *end,
 						    struct root_visitor *visitor)
 {
@@ -52,15 +62,20 @@ reads_any_memory static force_inline void scan_each(const uintptr_t *word, const
 	for (; word < end; word++) {
 		uintptr_t value = address_of(READ_ONCE(*word));
 
-		/* The byte before it counts too: the value may be one past the end of an object. */
-		if (value - low <= size) {
-			source.word = (uintptr_t)word;
-			visitor->is_inferring = is_stale_slot(source.word);
-			visitor->visit(visitor, (struct range){ value - 1, value + 1 });
-			visitor->is_inferring = false;
-			source.word = 0;
-		}
+		if (value - low <= size)
+			report((uintptr_t)word, value, visitor);
 	}
+}
+
+static no_inline void scan_halves(struct range memory, struct root_visitor *visitor)
+{
+	struct narrow_walk walk = narrow_walk_aligned(memory, visitor->bounds);
+
+	if (visitor->visit_words && !stale_slots.count)
+		narrow_values_report(memory, visitor);
+	else
+		for (uintptr_t address; (address = narrow_walk_next(&walk));)
+			report(walk.place, address, visitor);
 }
 
 reads_any_memory static void scan_plain_words(struct range memory, struct root_visitor *visitor)
@@ -81,6 +96,8 @@ reads_any_memory static void scan_plain_words(struct range memory, struct root_v
 		}
 	}
 	scan_each(word, end, visitor);
+	if (heap.is_narrow)
+		scan_halves(memory, visitor);
 }
 
 /* A function holds the address of its fake frame until it returns. A fiber uses its thread's. */
@@ -111,20 +128,28 @@ void scan_values(const uintptr_t *values, size_t count, struct root_visitor *vis
 	source.is_placeless = false;
 }
 
+void scan_address(uintptr_t address, struct root_visitor *visitor)
+{
+	source.is_placeless = true;
+	scan_each(&address, &address + 1, visitor);
+	source.is_placeless = false;
+}
+
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor)
 {
 	/* Too large for a small stack. Being static it is a root, so it is wiped after use. */
 	static uintptr_t copy[2048];
-	uintptr_t at = align_up(memory.start, sizeof(uintptr_t));
+	uintptr_t at = align_up(memory.start, HALF_WORD);
 
 	while (at < memory.end) {
-		size_t wanted = min_size(memory.end - at, sizeof(copy));
-		size_t copied = os_peek(copy, at, wanted);
+		char *start = (char *)copy + at % WORD;
+		size_t wanted = min_size(memory.end - at, sizeof(copy) - at % WORD);
+		size_t copied = os_peek(start, at, wanted);
 
-		source.shift = at - (uintptr_t)copy;
-		scan_words((struct range){ (uintptr_t)copy, (uintptr_t)copy + copied }, visitor);
+		source.shift = at - (uintptr_t)start;
+		scan_words((struct range){ (uintptr_t)start, (uintptr_t)start + copied }, visitor);
 		source.shift = 0;
-		__builtin_memset(copy, 0, copied);
+		__builtin_memset(start, 0, copied);
 		at += copied;
 		if (copied < wanted)
 			break;

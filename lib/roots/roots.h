@@ -33,6 +33,12 @@ struct root_visitor {
 	bool is_uncached; /* it reads every source, so that roots_current works too */
 };
 
+/* The byte before the address counts too: it may be one past the end of an object. */
+static force_inline void visit_plain_word(struct root_visitor *visitor, uintptr_t address)
+{
+	visitor->visit(visitor, (struct range){ address - 1, address + 1 });
+}
+
 /* In a pause: its number. That is above 0, and grows with each pause. */
 uint64_t roots_epoch(void);
 

@@ -7,12 +7,14 @@
 /* Says whose the roots are that follow, for roots_current. `thread` and `owner` may be 0. */
 void scan_enter(enum pgc_root_kind kind, pid_t thread, uintptr_t owner);
 
-/* Reports each aligned word in `memory`. */
+/* Reports each aligned word in `memory`, and in a narrow process each aligned half of one. */
 void scan_words(struct range memory, struct root_visitor *visitor);
 /* The same for memory that may be gone, up to its first hole. Returns the part that was read. */
 struct range scan_words_warily(struct range memory, struct root_visitor *visitor);
 /* The same for words that are no roots where they lie, such as saved registers. */
 void scan_values(const uintptr_t *values, size_t count, struct root_visitor *visitor);
+/* Reports one word that the library has worked out, and so is no pair of narrow references. */
+void scan_address(uintptr_t address, struct root_visitor *visitor);
 
 /* Calls those below that take a thread or a fiber, where their last scan cannot be reused. */
 void scan_threads_and_fibers(struct root_visitor *visitor);

@@ -26,7 +26,7 @@ static inline void stale_slots_forget(void)
 static inline bool is_stale_slot(uintptr_t address)
 {
 	for (size_t i = 0; i < stale_slots.count; i++)
-		if (stale_slots.at[i] == address)
+		if (address - stale_slots.at[i] < sizeof(uintptr_t))
 			return true;
 	return false;
 }

@@ -2,10 +2,11 @@
 /* Sorts a thread's values into one group for each frame. docs/hidden-pointers.md has the rule. */
 #include "roots/hidden/derived.h"
 
+#include "heap/heap.h"
 #include "os/os.h"
 #include "roots/hidden/derived_pairs.h"
 #include "roots/hidden/lookahead.h"
-#include "roots/hidden/pieces.h"
+#include "roots/hidden/narrow_pieces.h"
 #include "roots/switches.h"
 
 enum {
@@ -92,6 +93,13 @@ static uint32_t own_registers(const struct frame *frame)
 	return saves_any || frame->profile->returns ? frame->saved : context_abi.preserved;
 }
 
+static force_inline void end_pieces(struct range memory, bool may_cut_narrow)
+{
+	if (heap.is_narrow)
+		narrow_pieces_scan_group(pieces, memory, may_cut_narrow);
+	pieces_end_group(pieces, memory);
+}
+
 static force_inline void add_frame(const struct context *context, const struct frame *frame,
 				   struct range live, bool has_scratch)
 {
@@ -105,7 +113,8 @@ static force_inline void add_frame(const struct context *context, const struct f
 		pieces_add_vectors(pieces, context);
 	if (profile->knows_slots)
 		add_slots(frame, live);
-	pieces_end_group(pieces, profile->knows_slots && !profile->lacks_vector_slots ? none : all);
+	end_pieces(profile->knows_slots && !profile->lacks_vector_slots ? none : all,
+		   profile->has_odd_offsets || profile->is_partial || context->interrupted);
 	/* Assembly, as in string functions, jumps from one function into another. */
 	if (infers_pairs)
 		pairs_end_group(pairs, profile, context->interrupted,
@@ -119,7 +128,7 @@ static void add_unknown(const struct context *context, struct range pair_memory,
 	add_registers(context, context_abi.preserved | context_abi.scratch);
 	if (context->signal_frame)
 		pieces_add_vectors(pieces, context);
-	pieces_end_group(pieces, piece_memory);
+	end_pieces(piece_memory, true);
 	if (infers_pairs)
 		pairs_end_group(pairs, NULL, true, pair_memory);
 }

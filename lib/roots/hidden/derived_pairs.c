@@ -101,11 +101,58 @@ static void try_pairs(struct pairs *pairs, const struct numbers *scales, struct 
 	}
 }
 
+/* Returns false if there is no room. */
+static force_inline bool add_value(struct pairs *pairs, intptr_t value, size_t most)
+{
+	intptr_t *values = pairs->values;
+	size_t at = 0;
+
+	if (!value || value + VALUE_LIMIT >= 2 * VALUE_LIMIT)
+		return true;
+	for (size_t high = pairs->value_count; at < high;) {
+		size_t middle = (at + high) / 2;
+
+		if (values[middle] == value)
+			return true;
+		if (values[middle] < value)
+			at = middle + 1;
+		else
+			high = middle;
+	}
+	if (pairs->value_count == most)
+		return false;
+	/* A frame has few values, so a call of memmove would cost more. */
+	for (size_t count = ++pairs->value_count; at < count; at++) {
+		intptr_t next = values[at];
+
+		values[at] = value;
+		value = next;
+	}
+	return true;
+}
+
+/*
+ * A compiler may add to a narrow reference before it decodes it. So a value that lies anywhere near
+ * those counts decoded too. Each goes in above its source, where the loop has been.
+ */
+static no_inline void add_decoded(struct pairs *pairs)
+{
+	const intptr_t margin = pairs->start / 2;
+	const intptr_t low = margin >> NARROW_SHIFT, high = (pairs->end + margin) >> NARROW_SHIFT;
+
+	for (size_t i = pairs->value_count; i-- && pairs->values[i] >= low;)
+		if (pairs->values[i] <= high)
+			add_value(pairs, pairs->values[i] << NARROW_SHIFT,
+				  ARRAY_SIZE(pairs->values));
+}
+
 static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
 {
 	static const struct numbers any_code = { 5, { 1, 2, 4, 8, -1 } };
 	struct span near = profile->near;
 
+	if (heap.is_narrow)
+		add_decoded(pairs);
 	if (is_wide || profile->is_partial) {
 		near.low = near.low < -PROFILE_NEAR ? near.low : -PROFILE_NEAR;
 		near.high = near.high > PROFILE_NEAR ? near.high : PROFILE_NEAR;
@@ -132,39 +179,9 @@ void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 	pairs->value_count = pairs->taken = 0;
 }
 
-/* Returns false if there is no room. */
-static force_inline bool add_value(struct pairs *pairs, intptr_t value)
-{
-	intptr_t *values = pairs->values;
-	size_t at = 0;
-
-	if (!value || value + VALUE_LIMIT >= 2 * VALUE_LIMIT)
-		return true;
-	for (size_t high = pairs->value_count; at < high;) {
-		size_t middle = (at + high) / 2;
-
-		if (values[middle] == value)
-			return true;
-		if (values[middle] < value)
-			at = middle + 1;
-		else
-			high = middle;
-	}
-	if (pairs->value_count == PAIRS_MAX_VALUES)
-		return false;
-	/* A frame has few values, so a call of memmove would cost more. */
-	for (size_t count = ++pairs->value_count; at < count; at++) {
-		intptr_t next = values[at];
-
-		values[at] = value;
-		value = next;
-	}
-	return true;
-}
-
 void pairs_add(struct pairs *pairs, uintptr_t value)
 {
-	bool fits = add_value(pairs, value);
+	bool fits = add_value(pairs, value, PAIRS_MAX_VALUES);
 
 	ASSERT(fits);
 }
@@ -172,7 +189,7 @@ void pairs_add(struct pairs *pairs, uintptr_t value)
 reads_any_memory static bool add_words(struct pairs *pairs, struct range memory)
 {
 	memory = whole_words(memory);
-	while (range_size(memory) && add_value(pairs, word_at(memory.start)))
+	while (range_size(memory) && add_value(pairs, word_at(memory.start), PAIRS_MAX_VALUES))
 		memory.start += WORD;
 	return !range_size(memory);
 }

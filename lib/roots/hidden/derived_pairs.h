@@ -12,7 +12,7 @@ struct pairs {
 	intptr_t start, end; /* the visitor's bounds */
 	bool is_incomplete; /* some group could not be tried in full */
 	size_t value_count;
-	intptr_t values[PAIRS_MAX_VALUES]; /* ascending, distinct */
+	intptr_t values[2 * PAIRS_MAX_VALUES]; /* ascending, distinct; with room to decode each */
 	uint64_t taken; /* a bit for each place of `waiting` */
 	struct range waiting[1 << PAIRS_WAITING_BITS]; /* not yet reported */
 };

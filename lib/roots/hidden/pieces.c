@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "roots/hidden/pieces.h"
 
+#include "heap/heap.h"
+#include "roots/hidden/narrow_pieces.h"
 #include "roots/scan.h"
 #include "roots/words.h"
 
@@ -9,9 +11,7 @@
 typedef uint8_t byte_pair __attribute__((vector_size(16)));
 
 enum { ADDRESS_BYTES = 6 };
-/* In memory whose frames are unknown, how far apart two pieces may have been put. */
-enum { REACH = 4 * KIB };
-enum { SMALL_INTEGER = 1 << 16 };
+enum { SMALL_INTEGER = 1 << 16, MODEST_INTEGER = 1 << 24 };
 
 /* A tag may lie above these. With one bit fewer, small negative integers would pass for tails. */
 static uintptr_t address_bytes(uintptr_t value)
@@ -42,11 +42,26 @@ static force_inline bool has_stray_top(const struct pieces *pieces, word_pair wo
 	return (tops[0] | tops[1]) & pieces->other_bytes;
 }
 
-static void report(const struct pieces *pieces, uintptr_t value)
+static bool are_halves_modest(uintptr_t word)
 {
-	value = address_bytes(value);
-	if (value - pieces->bounds.start <= range_size(pieces->bounds))
-		scan_values(&value, 1, pieces->visitor);
+	return (uint32_t)word + MODEST_INTEGER < 2 * MODEST_INTEGER &&
+	       (uint32_t)(word >> 32) + MODEST_INTEGER < 2 * MODEST_INTEGER;
+}
+
+void pieces_report(const struct pieces *pieces, uintptr_t address, uintptr_t head, uintptr_t tail)
+{
+	struct root_visitor *visitor = pieces->visitor;
+
+	address = address_bytes(address);
+	if (address - pieces->bounds.start > range_size(pieces->bounds))
+		return;
+	if (heap.is_narrow && are_halves_modest(head) && are_halves_modest(tail)) {
+		visitor->is_inferring = true;
+		visit_plain_word(visitor, address);
+		visitor->is_inferring = false;
+	} else {
+		scan_address(address, visitor);
+	}
 }
 
 /* Whether some head of `cut` bits could make an address of the rest of the value. */
@@ -66,19 +81,24 @@ static uintptr_t joined(uintptr_t first, uintptr_t second, unsigned int cut)
 static no_inline bool join_at_each_cut(const struct pieces *pieces, uintptr_t first,
 				       uintptr_t second)
 {
+	/* The tail of a very low address would otherwise be 0. */
+	const unsigned int lower_bits = pieces->bounds.start >> 32 ? 32 : 24;
 	bool found = false;
 
 	for (unsigned int cut = 8; cut < 8 * WORD; cut += 8) {
-		report(pieces, joined(first, second, cut));
-		found |= has_tail(pieces, joined(first, second, cut), 8 * sizeof(uint32_t));
+		pieces_report(pieces, joined(first, second, cut), first, second);
+		found |= has_tail(pieces, joined(first, second, cut), lower_bits);
 	}
 	return found;
 }
 
 bool pieces_join(const struct pieces *pieces, uintptr_t first, uintptr_t second)
 {
-	return has_stray_top(pieces, (word_pair){ first, second }) &&
-	       join_at_each_cut(pieces, first, second);
+	const bool has_narrow = heap.is_narrow && narrow_pieces_join(pieces, first, second);
+
+	return (has_stray_top(pieces, (word_pair){ first, second }) &&
+		join_at_each_cut(pieces, first, second)) ||
+	       has_narrow;
 }
 
 /* The first word from `at` on that has a stray top byte, or `end`. */
@@ -106,6 +126,8 @@ reads_any_memory void pieces_scan_unaligned(const struct pieces *pieces, struct 
 		if (at + WORD < memory.end)
 			join_at_each_cut(pieces, word_at(at), word_at(at + WORD));
 	}
+	if (heap.is_narrow)
+		narrow_pieces_scan(pieces, memory);
 }
 
 void pieces_add_vectors(struct pieces *pieces, const struct context *context)
@@ -132,10 +154,10 @@ reads_any_memory static void try_heads(const struct pieces *pieces, struct range
 	for (uintptr_t at = heads.start; at < heads.end; at += WORD) {
 		uintptr_t word = word_at(at);
 
-		report(pieces, joined(word, tail, cut));
+		pieces_report(pieces, joined(word, tail, cut), word, tail);
 		/* A head that was loaded alone fills no word. */
 		if (!(word >> cut) && (word | tail) >= SMALL_INTEGER)
-			report(pieces, word | tail << cut);
+			pieces_report(pieces, word | tail << cut, word, tail);
 	}
 }
 
@@ -144,7 +166,7 @@ static no_inline void try_word(const struct pieces *pieces, uintptr_t word, stru
 {
 	for (unsigned int cut = 8; cut < 8 * WORD; cut += 8) {
 		/* As a head, it may have the whole address. */
-		report(pieces, joined(word, 0, cut));
+		pieces_report(pieces, joined(word, 0, cut), word, 0);
 		if (!has_tail(pieces, word << cut, cut))
 			continue;
 		try_heads(pieces, own, word, cut);
@@ -154,8 +176,7 @@ static no_inline void try_word(const struct pieces *pieces, uintptr_t word, stru
 
 reads_any_memory void pieces_end_group(struct pieces *pieces, struct range memory)
 {
-	const struct range own = { (uintptr_t)pieces->words,
-				   (uintptr_t)(pieces->words + pieces->count) };
+	const struct range own = pieces_own_words(pieces);
 
 	memory = whole_words(memory);
 	/* One at a time: to load two words that were just stored would stall. */
@@ -163,8 +184,6 @@ reads_any_memory void pieces_end_group(struct pieces *pieces, struct range memor
 		if (unlikely(has_stray_top(pieces, (word_pair){ pieces->words[i] })))
 			try_word(pieces, pieces->words[i], own, memory);
 	for_each_stray(at, pieces, memory)
-		try_word(pieces, word_at(at), own,
-			 (struct range){ max_size(memory.start, left_of(at, REACH)),
-					 min_size(memory.end, at + REACH) });
+		try_word(pieces, word_at(at), own, pieces_memory_near(memory, at));
 	pieces->count = 0;
 }

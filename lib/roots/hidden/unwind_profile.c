@@ -101,6 +101,7 @@ static void note_constants(struct survey *survey, const struct code_facts *facts
 	const intptr_t indexed = facts->indexed_displacement, stride = labs(facts->step);
 
 	add_offset(profile, &survey->displacements, facts->displacement);
+	profile->has_odd_offsets |= (facts->displacement | facts->step | facts->offset) & 3;
 	if (labs(indexed) > PROFILE_NEAR && labs(indexed) <= MAX_OFFSET)
 		add_far(&profile->far_indexed, indexed);
 

@@ -27,6 +27,7 @@ struct profile {
 	bool is_partial; /* the function has code that was not seen */
 	bool returns; /* it has an instruction for that */
 	bool lacks_scales; /* there were too many */
+	bool has_odd_offsets; /* no multiple of 4, so its copies may cut a narrow reference */
 	struct span near; /* the small constants that it may add to an address */
 	int32_t stride; /* its largest step, of those up to a page */
 	uint32_t argument_bytes; /* how far above the caller's sp its slots reach */
