@@ -40,3 +40,13 @@ bool is_own_object(const char *call, const void *object, size_t type_index)
 		fail(EINVAL, "%s: %p is not a %s", call, object, type_table[type_index]->name);
 	return false;
 }
+
+void pgc_narrow_refuse(uintptr_t address)
+{
+	if (!range_contains(heap_range(), address))
+		fatal("a narrow slot cannot hold %#lx, which is not in the heap", address);
+	if (heap.is_narrow)
+		fatal("a narrow slot cannot hold %#lx, which is not the start of an object",
+		      address);
+	fatal("a narrow slot cannot hold %#lx: start the heap with the option narrow=1", address);
+}

@@ -13,7 +13,7 @@ static void **first_free;
 
 static void add_free(void **slot)
 {
-	slot_store((uintptr_t)slot, (uintptr_t)first_free | FREE_TAG);
+	slot_store((uintptr_t)slot, SLOT_WIDE, (uintptr_t)first_free | FREE_TAG);
 	first_free = slot;
 }
 
@@ -44,7 +44,7 @@ pgc_handle *pgc_handle_new(void *object)
 	heap_lock();
 	if ((first_free || add_chunk()) && !check_slot_value(__func__, object)) {
 		slot = first_free;
-		first_free = (void **)(slot_load((uintptr_t)slot) - FREE_TAG);
+		first_free = (void **)(slot_load((uintptr_t)slot, SLOT_WIDE) - FREE_TAG);
 		SET_SLOT(*slot, object);
 	}
 	heap_unlock();
@@ -65,7 +65,7 @@ static bool is_handle(const char *call, const pgc_handle *handle)
 
 void *pgc_handle_get(const pgc_handle *handle)
 {
-	return is_handle(__func__, handle) ? (void *)slot_load((uintptr_t)handle) : NULL;
+	return is_handle(__func__, handle) ? (void *)slot_load((uintptr_t)handle, SLOT_WIDE) : NULL;
 }
 
 void pgc_handle_set(pgc_handle *handle, void *object)

@@ -27,6 +27,7 @@
 
 static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool has_narrow_file;
+uintptr_t pgc_narrow_floor;
 
 bool heap_is_ready(void)
 {
@@ -37,8 +38,6 @@ int require_heap(const char *call)
 {
 	return heap_is_ready() ? 0 : fail(EINVAL, "%s was called before pgc_init", call);
 }
-
-__attribute__((visibility("default"))) void pgc_narrow_start(void);
 
 /* Too late for a heap that is open: then require_narrow refuses the file's calls. */
 void pgc_narrow_start(void)
@@ -154,6 +153,7 @@ static int start(const char *text, const struct heap_variant *variant)
 	if (sanitizer_checks_leaks())
 		atexit(show_heap_to_leak_check);
 	object_model = chosen->space->model;
+	pgc_narrow_floor = heap.is_narrow ? heap.base : 0;
 	define_own_types();
 	graph_init(&handle_chunks, &default_loader_object.slots);
 	if (variant)

@@ -115,19 +115,23 @@ void *pgc_loader_metadata(pgc_loader *loader, size_t size)
 	return block;
 }
 
-static const pgc_type *define(const char *call, pgc_loader *loader, const struct pgc_layout *layout)
+static const pgc_type *define(const char *call, enum slot_width width, pgc_loader *loader,
+			      const struct pgc_layout *layout)
 {
+	if (width == SLOT_NARROW && require_narrow(call))
+		return NULL;
+
 	struct pgc_loader *object = accept_loader(call, loader);
 
 	if (object && !layout)
 		return fail_null(EINVAL, "%s: the layout is NULL", call);
 
-	size_t bytes = object ? type_check(layout, object->loader) : 0;
+	size_t bytes = object ? type_check(layout, width, object->loader) : 0;
 
 	if (!bytes || !lock_with_room(bytes, true))
 		return NULL;
 
-	const pgc_type *type = type_define(layout, object->loader, bytes);
+	const pgc_type *type = type_define(layout, width, object->loader, bytes);
 
 	heap_unlock();
 	PGC_KEEP_ALIVE(object);
@@ -136,24 +140,55 @@ static const pgc_type *define(const char *call, pgc_loader *loader, const struct
 
 const pgc_type *pgc_loader_define(pgc_loader *loader, const struct pgc_layout *layout)
 {
-	return define(__func__, loader, layout);
+	return define(__func__, SLOT_WIDE, loader, layout);
+}
+
+const pgc_type *pgc_narrow_loader_define(pgc_loader *loader, const struct pgc_layout *layout)
+{
+	return define("pgc_loader_define", SLOT_NARROW, loader, layout);
+}
+
+static const pgc_type *define_struct(enum slot_width width, const char *name, size_t size,
+				     const size_t *offsets, size_t count)
+{
+	return define("pgc_type_define", width, NULL,
+		      &(struct pgc_layout){ name, size, offsets, count, false, NULL, NULL });
 }
 
 const pgc_type *pgc_type_define(const char *name, size_t size, const size_t *pointer_offsets,
 				size_t pointer_count)
 {
-	return define(__func__, NULL,
-		      &(struct pgc_layout){ name, size, pointer_offsets, pointer_count, false, NULL,
-					    NULL });
+	return define_struct(SLOT_WIDE, name, size, pointer_offsets, pointer_count);
+}
+
+const pgc_type *pgc_narrow_type_define(const char *name, size_t size, const size_t *pointer_offsets,
+				       size_t pointer_count)
+{
+	return define_struct(SLOT_NARROW, name, size, pointer_offsets, pointer_count);
+}
+
+static const pgc_type *define_flexible(enum slot_width width, const char *name, size_t tail_offset,
+				       const size_t *offsets, size_t count, const pgc_type *element)
+{
+	return define(
+		"pgc_type_define_flexible", width, NULL,
+		&(struct pgc_layout){ name, tail_offset, offsets, count, true, element, NULL });
 }
 
 const pgc_type *pgc_type_define_flexible(const char *name, size_t tail_offset,
 					 const size_t *pointer_offsets, size_t pointer_count,
 					 const pgc_type *element)
 {
-	return define(__func__, NULL,
-		      &(struct pgc_layout){ name, tail_offset, pointer_offsets, pointer_count, true,
-					    element, NULL });
+	return define_flexible(SLOT_WIDE, name, tail_offset, pointer_offsets, pointer_count,
+			       element);
+}
+
+const pgc_type *pgc_narrow_type_define_flexible(const char *name, size_t tail_offset,
+						const size_t *pointer_offsets, size_t pointer_count,
+						const pgc_type *element)
+{
+	return define_flexible(SLOT_NARROW, name, tail_offset, pointer_offsets, pointer_count,
+			       element);
 }
 
 const pgc_type *pgc_type_of(const void *object)

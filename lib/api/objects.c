@@ -105,6 +105,16 @@ int check_size(const char *call, size_t element, size_t count)
 		    element, most / (most >= TIB ? TIB : GIB), most >= TIB ? "TiB" : "GiB");
 }
 
+static void set_owner(void *object, uint64_t header, void *owner)
+{
+	void *slot = heap_memory(owner_slot_of((uintptr_t)object));
+
+	if (header & HEADER_NARROW)
+		pgc_narrow_copy_and_mark(slot, &(uint32_t){ narrow_encode((uintptr_t)owner) }, 1);
+	else
+		pgc_copy_and_mark(slot, &owner, 1);
+}
+
 /* An object of `fields` bytes followed by `count` elements. */
 static no_inline void *new_object(const char *call, uint64_t header, size_t fields, size_t element,
 				  size_t count, enum placement placement)
@@ -122,7 +132,7 @@ static no_inline void *new_object(const char *call, uint64_t header, size_t fiel
 		return NULL;
 	/* Assigning a struct with a flexible tail writes its padding too. */
 	size_t size = max_size(fields + element * count, element ? align_up(fields, GRANULE) : 0);
-	size += header & HEADER_OWNED ? SLOT_SIZE : 0;
+	size += header & HEADER_OWNED ? header_width(header) : 0;
 	if (check_size(call, 1, size) || world_attach())
 		return NULL;
 
@@ -133,7 +143,7 @@ static no_inline void *new_object(const char *call, uint64_t header, size_t fiel
 	void *object = take(&request) ?: allocate_or_relieve(&request);
 
 	if (object && owner)
-		SET_SLOT(*(void **)owner_slot_of((uintptr_t)object), owner);
+		set_owner(object, header, owner);
 	return object;
 }
 
@@ -189,6 +199,22 @@ void *pgc_new_pointers_slow(size_t count)
 				  MOVABLE);
 }
 
+static void *new_narrow_pointers(const char *call, size_t count, enum placement placement)
+{
+	if (require_narrow(call))
+		return NULL;
+	return new_object(call, HEADER_POINTERS | HEADER_NARROW, 0, SLOT_NARROW, count, placement);
+}
+
+void *pgc_narrow_new_pointers_slow(size_t count)
+{
+	void *object = count < ARRAY_SIZE(pgc_narrow_arrays) ?
+			       take_from_next_hole(&pgc_narrow_arrays[count]) :
+			       NULL;
+
+	return object ?: new_narrow_pointers("pgc_new_pointers", count, MOVABLE);
+}
+
 void *pgc_new_bytes_slow(size_t size)
 {
 	return take_plain(PGC_BYTES, size) ?: new_plain("pgc_new_bytes", HEADER_BYTES, size, false);
@@ -226,6 +252,11 @@ void *pgc_new_fixed(const pgc_type *type, size_t count)
 void *pgc_new_fixed_pointers(size_t count)
 {
 	return new_object(__func__, HEADER_POINTERS, 0, sizeof(void *), count, FIXED);
+}
+
+void *pgc_narrow_new_fixed_pointers(size_t count)
+{
+	return new_narrow_pointers("pgc_new_fixed_pointers", count, FIXED);
 }
 
 void *pgc_new_fixed_bytes(size_t size)

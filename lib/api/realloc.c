@@ -5,8 +5,8 @@
  *
  * An object that outgrows its cell gets room to grow in, or growing by a little at a time would
  * take quadratic time. To zero much room at each call would too. So a large object that has been
- * given another cell has HEADER_ARRAY, and its size in a trailer: the cell's last word, as an odd
- * number, which no trace takes for a pointer.
+ * given another cell has HEADER_ARRAY, and its size in a trailer: the cell's last word, in a form
+ * that no trace takes for a pointer.
  */
 #include "api/objects.h"
 #include "heap/cell_table.h"
@@ -14,7 +14,7 @@
 
 #include <string.h>
 
-#define TRAILER sizeof(size_t)
+#define TRAILER sizeof(uint64_t)
 
 /* A cell grows by one part in so many at least. */
 enum { ROOM_SHARE = 4 };
@@ -26,6 +26,19 @@ struct extent {
 	size_t most; /* that the program may use */
 	size_t size; /* all beyond is zero; it may pass `most` in a cell that is filled */
 };
+
+/* An odd word, whose halves are too small to be narrow references; see heap/reach.h. */
+enum { LOW_BITS = 22 };
+
+static uint64_t trailer_of(size_t size)
+{
+	return size >> LOW_BITS << 32 | size % (1 << LOW_BITS) << 1 | 1;
+}
+
+static size_t size_in(uint64_t trailer)
+{
+	return trailer >> 32 << LOW_BITS | (uint32_t)trailer >> 1;
+}
 
 static bool has_trailer(const struct extent *extent)
 {
@@ -40,7 +53,8 @@ static struct extent extent_of(char *object)
 
 	extent.most = extent.cell -
 		      (has_trailer(&extent) ? TRAILER : object_model->spare_bytes(extent.cell));
-	extent.size = has_trailer(&extent) ? *(size_t *)(object + extent.most) >> 1 : extent.cell;
+	extent.size =
+		has_trailer(&extent) ? size_in(*(uint64_t *)(object + extent.most)) : extent.cell;
 	return extent;
 }
 
@@ -73,7 +87,7 @@ static void *set_size(const struct extent *extent, size_t size)
 {
 	zero(extent, size, extent->size);
 	if (has_trailer(extent)) {
-		*(size_t *)(extent->start + extent->most) = size << 1 | 1;
+		*(uint64_t *)(extent->start + extent->most) = trailer_of(size);
 		mark(extent, extent->most, extent->cell);
 	}
 	return extent->start;
@@ -115,7 +129,7 @@ static void *resize_cell(const struct extent *old, size_t size)
 static void *copy_to_new(const struct extent *old, size_t size)
 {
 	bool fixed = region_of((uintptr_t)old->start)->holds & HOLDS_FIXED;
-	uint64_t header = old->header & HEADER_UNTYPED;
+	uint64_t header = old->header & (HEADER_UNTYPED | HEADER_NARROW);
 	size_t roomy = with_room(old, size), kept = min_size(size, old->size);
 	char *copy = roomy > MAX_SMALL_CELL ?
 			     new_without_relief(header | HEADER_ARRAY, roomy + TRAILER, fixed) :
@@ -127,9 +141,10 @@ static void *copy_to_new(const struct extent *old, size_t size)
 		return NULL;
 
 	struct extent extent = extent_of(copy);
-	size_t done = needs_marks(old) ? align_down(kept, sizeof(void *)) : 0;
+	size_t done = needs_marks(old) ? align_down(kept, header_width(header)) : 0;
 
-	pgc_copy_and_mark(copy, old->start, done / sizeof(void *));
+	/* A word is two narrow slots, so this serves both widths. */
+	pgc_narrow_copy_and_mark(copy, old->start, done / SLOT_NARROW);
 	memcpy(copy + done, old->start + done, kept - done);
 	mark(&extent, done, kept);
 	extent.size = kept;
@@ -159,7 +174,7 @@ void *pgc_realloc(void *object, size_t size)
 				 __func__, object, type_table[header_type_index(header)]->name);
 	if (check_size(__func__, 1, size))
 		return NULL;
-	if ((header & HEADER_UNTYPED) == HEADER_POINTERS && size % sizeof(void *))
+	if ((header & HEADER_UNTYPED) == HEADER_POINTERS && size % header_width(header))
 		return fail_null(EINVAL,
 				 "%s: %p holds pointers, and %zu bytes are no whole number of them",
 				 __func__, object, size);

@@ -69,23 +69,32 @@ static void mark_range(uintptr_t start, size_t size)
 }
 
 /* Each batch passes through the stack, where it pins its objects until its cards are marked. */
-void pgc_copy_and_mark(void *to, const void *from, size_t count)
+static force_inline void copy_and_mark(char *to, const char *from, size_t size)
 {
-	bool backwards = (uintptr_t)to - (uintptr_t)from < count * sizeof(void *);
+	bool backwards = (uintptr_t)to - (uintptr_t)from < size;
 	void *batch[COPY_BATCH];
 
-	for (size_t done = 0; done < count;) {
-		size_t length = min_size(count - done, COPY_BATCH), size = length * sizeof(void *);
-		size_t first = backwards ? count - done - length : done;
-		void **target = (void **)to + first;
+	for (size_t done = 0; done < size;) {
+		size_t length = min_size(size - done, sizeof(batch));
+		size_t first = backwards ? size - done - length : done;
 
-		memcpy(batch, (void *const *)from + first, size);
+		memcpy(batch, from + first, length);
 		__asm__ volatile("" : : "r"(batch) : "memory");
-		memcpy(target, batch, size);
-		mark_range((uintptr_t)target, size);
+		memcpy(to + first, batch, length);
+		mark_range((uintptr_t)to + first, length);
 		__asm__ volatile("" : : "r"(batch), "r"(to), "r"(from) : "memory");
 		done += length;
 	}
+}
+
+void pgc_copy_and_mark(void *to, const void *from, size_t count)
+{
+	copy_and_mark(to, from, count * sizeof(void *));
+}
+
+void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count)
+{
+	copy_and_mark(to, from, count * sizeof(uint32_t));
 }
 
 /* One bit for each of 64 cards. */

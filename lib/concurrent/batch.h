@@ -40,7 +40,7 @@ struct batch {
 	size_t mover_count, slot_count, repair_count;
 	struct mover movers[MAX_MOVERS]; /* in address order, like the repairs */
 	struct repair repairs[PGC_MAX_REVOKED];
-	uintptr_t slots[MAX_SLOTS];
+	uintptr_t slots[MAX_SLOTS]; /* packed */
 
 	/* The region's forwarding table: which granules start a mover, and how many do before. */
 	struct {

@@ -29,7 +29,7 @@ static struct {
 	uint64_t deadline;
 } marker;
 
-/* Slots still to be visited, while the workers' stacks belong to collections. */
+/* Packed slots still to be visited, while the workers' stacks belong to collections. */
 static struct {
 	struct spinlock lock;
 	uintptr_t *slots;
@@ -123,7 +123,7 @@ static void leave_to_cards(struct range slots)
 static void leave_slot_to_card(uintptr_t slot)
 {
 	if (region_is_tracked(region_of(slot)))
-		leave_to_cards(slot_range(slot));
+		leave_to_cards(slot_range(packed_slot(slot), packed_width(slot)));
 }
 
 static force_inline bool goes_by_cards(uint64_t header)
@@ -149,11 +149,11 @@ static force_inline void defer(uintptr_t slot)
 	}
 }
 
-static force_inline void defer_if_pointer(uintptr_t slot, void *unused)
+static force_inline void defer_if_pointer(uintptr_t slot, enum slot_width width, void *unused)
 {
 	(void)unused;
-	if (range_contains(heap_range(), slot_target(slot)))
-		defer(slot);
+	if (range_contains(heap_range(), slot_target(slot, width)))
+		defer(slot_pack(slot, width));
 }
 
 static no_inline void defer_stack(struct gray *gray, uintptr_t slot_in_hand)
@@ -200,9 +200,9 @@ bool marker_shade(uintptr_t value)
 	return true;
 }
 
-static force_inline void shade_target(uintptr_t slot, void *unused)
+static force_inline void shade_target(uintptr_t slot, enum slot_width width, void *unused)
 {
-	uintptr_t value = slot_target(slot);
+	uintptr_t value = slot_target(slot, width);
 
 	(void)unused;
 	if (is_white(heap_range(), value))
@@ -268,9 +268,10 @@ static uintptr_t white_object_around(uintptr_t address)
 	return address < object_range(object, *header_of(object)).end ? object : 0;
 }
 
-static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, bool is_plain)
+static force_inline struct reached visit(uintptr_t slot, enum slot_width width,
+					 struct tracer *tracer, bool is_plain)
 {
-	uintptr_t object = slot_target(slot);
+	uintptr_t object = slot_target(slot, width);
 
 	if (is_ambiguous(slot))
 		object = white_object_around(object);
@@ -296,14 +297,16 @@ static force_inline struct reached visit(uintptr_t slot, struct tracer *tracer, 
 	return (struct reached){ object, header };
 }
 
-static force_inline struct reached visit_plainly(uintptr_t slot, void *tracer)
+static force_inline struct reached visit_plainly(uintptr_t slot, enum slot_width width,
+						 void *tracer)
 {
-	return visit(slot, tracer, true);
+	return visit(slot, width, tracer, true);
 }
 
-static force_inline struct reached visit_atomically(uintptr_t slot, void *tracer)
+static force_inline struct reached visit_atomically(uintptr_t slot, enum slot_width width,
+						    void *tracer)
 {
-	return visit(slot, tracer, false);
+	return visit(slot, width, tracer, false);
 }
 
 static force_inline void fetch(uintptr_t object)
@@ -313,17 +316,17 @@ static force_inline void fetch(uintptr_t object)
 }
 
 /* With a branch, so that the next entries need not wait for this object to arrive. */
-static force_inline void push_if_set(uintptr_t slot, void *argument)
+static force_inline void push_if_set(uintptr_t slot, enum slot_width width, void *argument)
 {
 	struct pusher *pusher = argument;
 
-	if (slot_load(slot))
-		*pusher->top++ = slot;
+	if (slot_load(slot, width))
+		*pusher->top++ = slot_pack(slot, width);
 }
 
 /* To yield, it defers the whole stack, and so the loop ends. */
-static force_inline void follow(uintptr_t slot, struct gray *gray, struct pusher *pusher,
-				trace_visitor *visitor, void *state)
+static force_inline void follow(uintptr_t slot, bool is_packed, struct gray *gray,
+				struct pusher *pusher, trace_visitor *visitor, void *state)
 {
 	struct tracer *tracer = state;
 
@@ -338,13 +341,38 @@ static force_inline void follow(uintptr_t slot, struct gray *gray, struct pusher
 		tracer->visits_left = VISITS_PER_LOOK;
 	}
 
-	struct reached reached = visitor(slot, state);
+	struct reached reached = visit_entry(slot, is_packed, visitor, state);
 
 	/* Or a run of wide arrays would keep a pause waiting for milliseconds. */
 	if (unlikely(!header_lists_slots(reached.header)))
 		tracer->visits_left -= min_size(header_cell_size(reached.header) / BYTES_PER_VISIT,
 						tracer->visits_left - 1);
-	follow_reached(reached, gray, pusher, push_if_set);
+	follow_reached(reached, is_packed, gray, pusher, push_if_set);
+}
+
+static force_inline void follow_or_yield_wide(uintptr_t slot, struct gray *gray,
+					      struct pusher *pusher, trace_visitor *visitor,
+					      void *state)
+{
+	follow(slot, false, gray, pusher, visitor, state);
+}
+
+static force_inline void follow_or_yield_packed(uintptr_t slot, struct gray *gray,
+						struct pusher *pusher, trace_visitor *visitor,
+						void *state)
+{
+	follow(slot, true, gray, pusher, visitor, state);
+}
+
+static force_inline void drain_with(struct gray *gray, trace_visitor *visitor,
+				    struct tracer *tracer)
+{
+	if (heap.is_narrow)
+		trace_loop(gray, target_of_packed, fetch, follow_or_yield_packed, visitor, tracer,
+			   JUMP_COST);
+	else
+		trace_loop(gray, target_of_wide, fetch, follow_or_yield_wide, visitor, tracer,
+			   JUMP_COST);
 }
 
 static no_inline void drain(struct gray *gray, const struct run *run)
@@ -352,10 +380,9 @@ static no_inline void drain(struct gray *gray, const struct run *run)
 	struct tracer tracer = { .heap = heap_range(), .visits_left = VISITS_PER_LOOK };
 
 	if (run->is_alone && !marker.is_finalizable && !weak_cycle_waiters.count)
-		trace_loop(gray, target_of_slot, fetch, follow, visit_plainly, &tracer, JUMP_COST);
+		drain_with(gray, visit_plainly, &tracer);
 	else
-		trace_loop(gray, target_of_slot, fetch, follow, visit_atomically, &tracer,
-			   JUMP_COST);
+		drain_with(gray, visit_atomically, &tracer);
 	flush_marked(&tracer);
 }
 

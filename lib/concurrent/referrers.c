@@ -146,7 +146,8 @@ bool referrers_scan_queued(struct range targets, void (*visit)(uintptr_t slot, u
 	while (card_scan_for_relocation(&scanner, gray)) {
 		for (const uintptr_t *slot = gray->entries; slot < gray->top; slot++) {
 			/* Beside the program it may have changed, which the barrier will report. */
-			uintptr_t value = slot_load(*slot), target = address_of(value);
+			uintptr_t value = slot_load(packed_slot(*slot), packed_width(*slot));
+			uintptr_t target = address_of(value);
 
 			if (!range_contains(targets, target) || !region_of(target)->relocation)
 				continue;

@@ -34,8 +34,8 @@ size_t referrers_count(uintptr_t address);
 void referrers_each(uintptr_t address, void (*visit)(uintptr_t page));
 
 /*
- * Empties the queued cards, and visits each pointer slot on them that holds an address both in the
- * set and in `targets`. What a word of an untyped object points into is held instead. Returns false
- * if it had to yield.
+ * Empties the queued cards, and visits each pointer slot on them, packed, that holds an address
+ * both in the set and in `targets`. What a word of an untyped object points into is held instead.
+ * Returns false if it had to yield.
  */
 bool referrers_scan_queued(struct range targets, void (*visit)(uintptr_t slot, uintptr_t target));

@@ -18,9 +18,9 @@ enum { LONGEST_RUN = 8 };
 static uint64_t post_pause_ns;
 
 /* `distance` leads from a slot of the old cell to its copy. */
-static force_inline void update_copy(uintptr_t slot, void *distance)
+static force_inline void update_copy(uintptr_t slot, enum slot_width width, void *distance)
 {
-	slot_store(slot + *(uintptr_t *)distance, forwarded(slot_load(slot)));
+	slot_store(slot + *(uintptr_t *)distance, width, forwarded(slot_load(slot, width)));
 }
 
 static const struct mover *mover_at(size_t offset)
@@ -71,9 +71,10 @@ static void repair_page(const struct repair *repair, uintptr_t view)
 	if (!repair->slot_count)
 		fill(page_range(repair->page), view);
 	for (size_t i = 0; i < repair->slot_count; i++) {
-		uintptr_t slot = view + (slots[i] - repair->page);
+		uintptr_t slot = view + (packed_slot(slots[i]) - repair->page);
+		enum slot_width width = packed_width(slots[i]);
 
-		slot_store(slot, forwarded(slot_load(slot)));
+		slot_store(slot, width, forwarded(slot_load(slot, width)));
 	}
 }
 

@@ -104,13 +104,13 @@ static void move_start_bits(size_t bytes)
 	}
 }
 
-static force_inline void update_slot(uintptr_t slot, void *unused)
+static force_inline void update_slot(uintptr_t slot, enum slot_width width, void *unused)
 {
-	uintptr_t value = slot_load(slot);
+	uintptr_t value = slot_load(slot, width);
 
 	(void)unused;
 	if (forwarded(value) != value)
-		slot_store(slot, forwarded(value));
+		slot_store(slot, width, forwarded(value));
 }
 
 static void update_object(uintptr_t object)
@@ -121,7 +121,7 @@ static void update_object(uintptr_t object)
 static void update_unrevoked(size_t planned_slots)
 {
 	for (size_t i = planned_slots; i < batch->slot_count; i++)
-		update_slot(batch->slots[i], NULL);
+		update_slot(packed_slot(batch->slots[i]), packed_width(batch->slots[i]), NULL);
 	for_each_start(granule, batch->slices)
 		update_object(object_at(granule));
 	for_each_region(region, YOUNG_KINDS)

@@ -58,10 +58,10 @@ struct value_visit {
 	void *argument;
 };
 
-static force_inline void visit_slot_value(uintptr_t slot, void *argument)
+static force_inline void visit_slot_value(uintptr_t slot, enum slot_width width, void *argument)
 {
 	const struct value_visit *values = argument;
-	uintptr_t value = slot_load(slot);
+	uintptr_t value = slot_load(slot, width);
 
 	if (!(value & 1))
 		values->visit(address_of(value), values->argument);

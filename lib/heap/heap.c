@@ -3,9 +3,9 @@
 #include "heap/heap.h"
 #include "base/options.h"
 #include "heap/cards.h"
-#include "heap/object.h"
 #include "heap/reach.h"
 #include "heap/regions.h"
+#include "heap/slots.h"
 #include "os/os.h"
 
 #include <string.h>
@@ -28,12 +28,14 @@ static const struct {
 	{ &heap.small_holes, 0 },
 	{ &heap.wide_holes, WIDE_HOLE / sizeof(struct hole) },
 	{ &heap.groups, OS_PAGE_SIZE },
-	{ &heap.overflow, 8 * SLOT_SIZE },
+	{ &heap.overflow, 0 },
 	{ &heap.destinations, 0 },
 };
 
 static size_t scale_of(size_t index)
 {
+	if (tables[index].pointer == &heap.overflow)
+		return (size_t)8 << heap.overflow_shift;
 	return tables[index].heap_bytes_per_byte ?: (size_t)8 << heap.granule_shift;
 }
 
@@ -98,6 +100,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size, size_t granul
 	heap.filter = filter_choose();
 	heap.narrow_filter = narrow_filter_choose();
 	heap.granule_shift = floor_log2(granule);
+	heap.overflow_shift = floor_log2(heap.is_narrow ? PACKED_NARROW : SLOT_SIZE);
 	heap.region_size = region_size;
 	heap.region_shift = floor_log2(region_size);
 	heap.max_regions = limit / region_size;

@@ -14,7 +14,9 @@
 #include "base/bitmap.h"
 #include "os/filter.h"
 
-/* Of a pointer slot; see heap/slots.h. */
+/* The sizes of pointer slots; see heap/slots.h. */
+enum slot_width { SLOT_NARROW = sizeof(uint32_t), SLOT_WIDE = sizeof(uintptr_t) };
+/* Of a wide one, as all of the library's own are. */
 #define SLOT_SIZE sizeof(uintptr_t)
 
 enum region_kind {
@@ -105,7 +107,7 @@ struct heap {
 	bool is_executable;
 	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
-	unsigned int region_shift, card_shift;
+	unsigned int region_shift, card_shift, overflow_shift;
 	unsigned int granule_shift; /* objects are aligned to so many bits, which tables resolve */
 	size_t region_size;
 	struct region *regions;
@@ -121,7 +123,7 @@ struct heap {
 	uint64_t *finalizable; /* those reached only for a finalizer or a hidden pointer */
 	uint64_t *small_holes; /* see space/old/recycler.h; valid from first_small_hole on */
 	struct hole *wide_holes; /* by the address at which each starts; see space/old/holes.h */
-	uint64_t *overflow; /* a bit for each slot: those that no gray stack had room for */
+	uint64_t *overflow; /* a bit for each packed slot: those that no gray stack had room for */
 	uintptr_t *destinations; /* for each word of `marks`; see trace/compact.h */
 	uint8_t *groups; /* for each page: the groups of candidates that it may point into */
 

@@ -39,7 +39,7 @@ extern const struct object_model *object_model;
 /* With HEADER_OWNED, an object takes a slot more: this one, which points to its type's loader. */
 static inline uintptr_t owner_slot_of(uintptr_t object)
 {
-	return object + object_model->size(object) - SLOT_SIZE;
+	return object + object_model->size(object) - header_width(object_model->header(object));
 }
 
 /* Visits the slots in the first bytes of an object of either layout. */

@@ -21,9 +21,12 @@
 #define HEADER_KEPT UINT64_C(8)
 #define HEADER_AGE_SHIFT 4
 #define MAX_AGE 15u
-/* Bits 8 to 27: the cell's size; 0 if the object is large. */
-#define HEADER_CELL_MASK UINT64_C(0x0fffff00)
+/* Bits 8 to 26: the cell's size; 0 if the object is large. */
+#define HEADER_CELL_MASK UINT64_C(0x07ffff00)
 #define HEADER_CELL_SHIFT 4
+#define MAX_HEADER_CELL ((size_t)HEADER_CELL_MASK >> HEADER_CELL_SHIFT)
+/* All its slots are narrow. Where the other flags speak of words, those then have 32 bits. */
+#define HEADER_NARROW (UINT64_C(1) << 27)
 /* With a type: an array of it. Without: it has room to grow; see api/realloc.c. */
 #define HEADER_ARRAY (UINT64_C(1) << 28)
 /* Its last word is a slot that holds its type's loader. */
@@ -83,6 +86,11 @@ static inline size_t header_type_index(uint64_t header)
 static inline bool header_has_pointers(uint64_t header)
 {
 	return header & (HEADER_POINTERS | HEADER_LAYOUT | ~UINT64_C(0) << HEADER_SLOTS_SHIFT);
+}
+
+static inline enum slot_width header_width(uint64_t header)
+{
+	return header & HEADER_NARROW ? SLOT_NARROW : SLOT_WIDE;
 }
 
 /* The bytes from the object's address to the end of its cell. */

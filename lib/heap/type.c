@@ -10,6 +10,8 @@ static const size_t first_words[] = { 0, 8, 16, 24 };
 
 const struct pgc_type **type_table;
 EXPORT struct pgc_type_head pgc_plain_types[PGC_PLAIN_KINDS][PGC_INLINE_MAX / 4 + 1];
+/* Not a row of those: released programs hold a copy of that array, at its old size. */
+EXPORT struct pgc_type_head pgc_narrow_arrays[PGC_INLINE_MAX / SLOT_NARROW + 1];
 
 static struct {
 	uint32_t *unloaded; /* indexes to use again */
@@ -31,12 +33,12 @@ static const char *name_of(const struct pgc_layout *layout)
 	return layout->name ? layout->name : "(unnamed)";
 }
 
-static struct layout tail_of(const struct pgc_layout *layout)
+static struct layout tail_of(const struct pgc_layout *layout, enum slot_width width)
 {
 	if (!layout->is_flexible)
 		return (struct layout){ 0 };
 	return layout->element ? layout->element->fields :
-				 (struct layout){ SLOT_SIZE, 1, first_words, NULL };
+				 (struct layout){ width, 1, first_words, NULL, width };
 }
 
 static int ascending(const void *a, const void *b)
@@ -69,7 +71,7 @@ static int check_distinct(const struct pgc_layout *layout)
 	return result;
 }
 
-static int check_fields(const struct pgc_layout *layout)
+static int check_fields(const struct pgc_layout *layout, enum slot_width width)
 {
 	size_t size = layout->size, count = layout->pointer_count;
 
@@ -79,24 +81,25 @@ static int check_fields(const struct pgc_layout *layout)
 		return fail(EINVAL, "it has both pointer offsets and is_pointer");
 	if (count && !layout->pointer_offsets)
 		return fail(EINVAL, "%zu pointers, but no offsets", count);
-	if (count > size / SLOT_SIZE)
+	if (count > size / width)
 		return fail(EINVAL, "%zu pointers do not fit in %zu bytes", count, size);
 	for (size_t i = 0; i < count; i++) {
 		size_t offset = layout->pointer_offsets[i];
 
-		if (offset % SLOT_SIZE)
+		if (offset % width)
 			return fail(EINVAL, "pointer offset %zu is misaligned", offset);
-		if (offset > size - SLOT_SIZE)
+		if (offset > size - width)
 			return fail(EINVAL, "pointer offset %zu is outside its %zu bytes", offset,
 				    size);
 	}
 	return check_distinct(layout);
 }
 
-static int check_tail(const struct pgc_layout *layout, const struct loader *loader)
+static int check_tail(const struct pgc_layout *layout, enum slot_width width,
+		      const struct loader *loader)
 {
 	const struct pgc_type *element = layout->element;
-	struct layout tail = tail_of(layout);
+	struct layout tail = tail_of(layout, width);
 
 	if (!layout->is_flexible && element)
 		return fail(EINVAL, "it has an element type, but is not flexible");
@@ -108,16 +111,21 @@ static int check_tail(const struct pgc_layout *layout, const struct loader *load
 	if (element && element->loader != loader && element->loader != &default_loader)
 		return fail(EINVAL, "its element, type %.80s, belongs to another loader",
 			    element->name);
-	if (layout_has_slots(&tail) && layout->size % SLOT_SIZE)
+	if (layout_has_slots(&tail) && tail.width != width)
+		return fail(EINVAL,
+			    "it was defined %s -DPGC_NARROW, and its element, type %.80s, was not",
+			    width == SLOT_NARROW ? "with" : "without", element->name);
+	if (layout_has_slots(&tail) && layout->size % width)
 		return fail(EINVAL, "tail offset %zu is misaligned for pointers", layout->size);
 	if (!layout_repeats(&tail))
 		return fail(EINVAL, "elements of %zu bytes misalign their pointers", tail.size);
 	return 0;
 }
 
-size_t type_check(const struct pgc_layout *layout, const struct loader *loader)
+size_t type_check(const struct pgc_layout *layout, enum slot_width width,
+		  const struct loader *loader)
 {
-	if (check_tail(layout, loader) || check_fields(layout)) {
+	if (check_tail(layout, width, loader) || check_fields(layout, width)) {
 		fail(errno, "type %.80s: %s", name_of(layout), last_failure());
 		return 0;
 	}
@@ -127,7 +135,7 @@ size_t type_check(const struct pgc_layout *layout, const struct loader *loader)
 
 static bool is_all_pointers(const struct layout *layout)
 {
-	return layout->slot_count * SLOT_SIZE == layout->size;
+	return layout->slot_count * layout->width == layout->size;
 }
 
 /* A bit for each slot; or 0 if one lies beyond so many words. */
@@ -136,9 +144,9 @@ static uint64_t slot_bits(const struct layout *layout, size_t words)
 	uint64_t bits = 0;
 
 	for (size_t i = 0; i < layout->slot_count; i++) {
-		if (layout->slots[i] / SLOT_SIZE >= words)
+		if (layout->slots[i] / layout->width >= words)
 			return 0;
-		bits |= bit_mask(layout->slots[i] / SLOT_SIZE);
+		bits |= bit_mask(layout->slots[i] / layout->width);
 	}
 	return bits;
 }
@@ -168,13 +176,19 @@ static uint64_t with_owner_slot(uint64_t header, size_t last_word)
 static void publish(struct pgc_type *type, size_t index)
 {
 	static const struct layout no_fields;
-	uint64_t identity = (uint64_t)index << HEADER_TYPE_SHIFT;
+	enum slot_width width = type->fields.width;
+	bool is_narrow = width == SLOT_NARROW;
+	uint64_t identity = (uint64_t)index << HEADER_TYPE_SHIFT | (is_narrow ? HEADER_NARROW : 0);
 
 	type->array_header = identity | HEADER_ARRAY | describe_slots(&no_fields, &type->fields);
 	type->header = identity | describe_slots(&type->fields, &type->tail);
 	type->head.cell_size = MAX_OBJECT_SIZE;
+	/* A struct's size is a multiple of its alignment. The offset of its tail need not be. */
+	type->alignment = is_narrow && !type->tail.size && type->fields.size % GRANULE ?
+				  PGC_NARROW_UNIT :
+				  GRANULE;
 	if (type->loader && type->loader->object) {
-		size_t words = size_with_header(type->fields.size + SLOT_SIZE) / SLOT_SIZE - 1;
+		size_t words = (size_with_header(type->fields.size + width) - HEADER_SIZE) / width;
 
 		type->array_header = with_owner_slot(type->array_header, SIZE_MAX);
 		type->header =
@@ -183,7 +197,8 @@ static void publish(struct pgc_type *type, size_t index)
 		type->head = object_model->plan(type->header, type->fields.size);
 	}
 	if (!layout_has_slots(&type->tail) && !(type->header & HEADER_OWNED))
-		type->slot_words = slot_bits(&type->fields, BITS_PER_WORD);
+		*(is_narrow ? &type->narrow_slots : &type->slot_words) =
+			slot_bits(&type->fields, BITS_PER_WORD);
 	store_release(type_table[index], type);
 }
 
@@ -196,6 +211,11 @@ void types_plan(void)
 	for (int kind = 0; kind < PGC_PLAIN_KINDS; kind++)
 		for (size_t size = 0; size <= PGC_INLINE_MAX; size += sizeof(void *) / 2)
 			*pgc_plain_type(kind, size) = object_model->plan(headers[kind], size);
+	for (size_t count = 0; count < ARRAY_SIZE(pgc_narrow_arrays); count++)
+		pgc_narrow_arrays[count] =
+			heap.is_narrow ? object_model->plan(HEADER_POINTERS | HEADER_NARROW,
+							    count * SLOT_NARROW) :
+					 (struct pgc_type_head){ .cell_size = MAX_OBJECT_SIZE };
 	for (size_t index = 0; index < indexes.fresh; index++) {
 		struct pgc_type *type = (struct pgc_type *)type_table[index];
 
@@ -219,7 +239,7 @@ void type_define_own(size_t index, const char *name, size_t size, size_t slot_co
 	struct pgc_type *type = (struct pgc_type *)&own[index];
 
 	ASSERT(slot_count <= ARRAY_SIZE(first_words));
-	type->fields = (struct layout){ size, slot_count, first_words, NULL };
+	type->fields = (struct layout){ size, slot_count, first_words, NULL, SLOT_WIDE };
 	type->name = name;
 	publish(type, index);
 }
@@ -237,8 +257,8 @@ static void unload(void *block)
 	indexes.unloaded[indexes.unloaded_count++] = index;
 }
 
-const struct pgc_type *type_define(const struct pgc_layout *layout, struct loader *loader,
-				   size_t bytes)
+const struct pgc_type *type_define(const struct pgc_layout *layout, enum slot_width width,
+				   struct loader *loader, size_t bytes)
 {
 	struct pgc_type *type = metaspace_allocate(loader, bytes, unload);
 	size_t count = layout->pointer_count;
@@ -246,8 +266,9 @@ const struct pgc_type *type_define(const struct pgc_layout *layout, struct loade
 	if (!type)
 		return NULL;
 	sort_offsets(type->storage, layout);
-	type->fields = (struct layout){ layout->size, count, type->storage, layout->is_pointer };
-	type->tail = tail_of(layout);
+	type->fields =
+		(struct layout){ layout->size, count, type->storage, layout->is_pointer, width };
+	type->tail = tail_of(layout, width);
 	type->asks_about_tail = layout->is_flexible && !layout->element && layout->is_pointer;
 	type->name = memcpy(type->storage + count, name_of(layout), strlen(name_of(layout)) + 1);
 	type->loader = loader;

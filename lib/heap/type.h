@@ -15,12 +15,15 @@ struct layout {
 	size_t slot_count;
 	const size_t *slots; /* offsets, ascending */
 	bool (*is_pointer)(const void *object, const void *word); /* in place of slots */
+	enum slot_width width;
 };
 
 struct pgc_type {
 	struct pgc_type_head head;
 	uint64_t header, array_header; /* without a size */
-	uint64_t slot_words; /* a bit for each slot; 0 if only the layouts can tell */
+	/* A bit for each slot, in the one for its width; 0 if only the layouts can tell. */
+	uint64_t slot_words, narrow_slots;
+	size_t alignment; /* that its objects need, and arrays of it */
 	uint32_t samples, sample_window; /* see space/cells/bins.c */
 	struct layout fields;
 	struct layout tail; /* one element; of size 0 unless the type is flexible */
@@ -48,12 +51,13 @@ void types_plan(void);
 void type_define_own(size_t index, const char *name, size_t size, size_t slot_count);
 
 /* Returns the bytes that a type of this layout needs, or 0 through fail() if it is not valid. */
-size_t type_check(const struct pgc_layout *layout, const struct loader *loader);
+size_t type_check(const struct pgc_layout *layout, enum slot_width width,
+		  const struct loader *loader);
 
 /* These two are called under the heap lock. The layout was checked. NULL through fail(). */
 bool types_have_room(void);
-const struct pgc_type *type_define(const struct pgc_layout *layout, struct loader *loader,
-				   size_t bytes);
+const struct pgc_type *type_define(const struct pgc_layout *layout, enum slot_width width,
+				   struct loader *loader, size_t bytes);
 
 static inline bool type_suits_inline(const struct pgc_type *type)
 {
@@ -69,5 +73,5 @@ static inline bool layout_has_slots(const struct layout *layout)
 /* Whether elements of this layout keep their slots aligned, one after the other. */
 static inline bool layout_repeats(const struct layout *layout)
 {
-	return !layout_has_slots(layout) || layout->size % SLOT_SIZE == 0;
+	return !layout_has_slots(layout) || layout->size % layout->width == 0;
 }

@@ -97,4 +97,6 @@ void *pgc_blocking(void *(*function)(void *), void *argument);
 
 #include <pagegc/stats.h>
 #include <pagegc/store.h>
+
+#include <pagegc/narrow.h>
 #endif

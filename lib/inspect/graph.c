@@ -50,24 +50,24 @@ static void report(const struct holder *holder, uintptr_t target, enum pgc_link 
 		holder->visit((struct link){ target, holder->offset, kind }, holder->argument);
 }
 
-static void follow_slot(uintptr_t slot, void *argument)
+static void follow_slot(uintptr_t slot, enum slot_width width, void *argument)
 {
 	struct holder *holder = argument;
 	enum pgc_link kind = PGC_LINK_SLOT;
 
 	holder->offset = slot - holder->object;
-	if (holder->header & HEADER_OWNED && slot + SLOT_SIZE == holder->end)
+	if (holder->header & HEADER_OWNED && slot + width == holder->end)
 		kind = PGC_LINK_LOADER;
 	else if (header_type_index(holder->header) == TYPE_REF &&
 		 holder->offset == offsetof(struct pgc_ref, revived))
 		kind = PGC_LINK_FINALIZER;
-	report(holder, graph_object_in(slot_load(slot)), kind);
+	report(holder, graph_object_in(slot_load(slot, width)), kind);
 }
 
-static void follow_ambiguous(uintptr_t word, void *argument)
+static void follow_ambiguous(uintptr_t word, enum slot_width width, void *argument)
 {
 	struct holder *holder = argument;
-	uintptr_t address = address_of(ambiguous_load(word));
+	uintptr_t address = slot_target(word, width);
 
 	holder->offset = word - holder->object;
 	if (range_contains(heap_range(), address))
@@ -162,7 +162,7 @@ static void report_slots(const struct root_walk *walk, void **slots, size_t firs
 			 enum pgc_root_kind kind)
 {
 	for (size_t i = first; i < object_model->size((uintptr_t)slots) / sizeof(*slots); i++) {
-		uintptr_t object = graph_object_in(slot_load((uintptr_t)&slots[i]));
+		uintptr_t object = graph_object_in(slot_load((uintptr_t)&slots[i], SLOT_WIDE));
 		const struct pgc_ref *ref = object ? graph_reference(object) : NULL;
 		struct pgc_root root = { .kind = kind, .address = &slots[i] };
 

@@ -36,25 +36,24 @@ struct holder {
 	uint64_t header;
 };
 
-static void follow_slot(uintptr_t slot, void *argument)
+static void follow_slot(uintptr_t slot, enum slot_width width, void *argument)
 {
 	const struct holder *holder = argument;
 	size_t offset = slot - holder->object;
 	enum pgc_link link = PGC_LINK_SLOT;
 
-	if (holder->header & HEADER_OWNED &&
-	    offset + SLOT_SIZE == object_model->size(holder->object))
+	if (holder->header & HEADER_OWNED && slot == owner_slot_of(holder->object))
 		link = PGC_LINK_LOADER;
 	else if (offset == offsetof(struct pgc_ref, revived) && as_reference(holder->object))
 		link = PGC_LINK_FINALIZER;
-	reach(holder->search, (struct visit){ object_in(slot_load(slot)), holder->object,
+	reach(holder->search, (struct visit){ object_in(slot_load(slot, width)), holder->object,
 					      link == PGC_LINK_SLOT ? offset : 0, link });
 }
 
-static void follow_ambiguous(uintptr_t word, void *argument)
+static void follow_ambiguous(uintptr_t word, enum slot_width width, void *argument)
 {
 	const struct holder *holder = argument;
-	uintptr_t address = address_of(ambiguous_load(word));
+	uintptr_t address = slot_target(word, width);
 	struct visit visit = { 0, holder->object, word - holder->object, PGC_LINK_SLOT };
 
 	if (range_contains(heap_range(), address))
@@ -170,7 +169,8 @@ static void seed_slots(struct path_search *search, void **slots, size_t first,
 	if (array != search->query->referent && !is_over(search))
 		set_add(search->walk.seen, array);
 	for (size_t i = first; i < object_model->size(array) / sizeof(*slots); i++) {
-		uintptr_t value = slot_load((uintptr_t)&slots[i]), object = address_of(value);
+		uintptr_t value = slot_load((uintptr_t)&slots[i], SLOT_WIDE),
+			  object = address_of(value);
 		struct pgc_root root = { .kind = kind, .address = &slots[i] };
 
 		if (!points_into(heap_range(), value))

@@ -27,6 +27,7 @@ static bool just_compacted;
 static int open_space(const struct space_policy *chosen)
 {
 	policy = *chosen;
+	policy.pretenure_cell = min_size(policy.pretenure_cell, MAX_HEADER_CELL);
 	if (old_open(&policy))
 		return -1;
 	return heap_open((struct sides){ policy.reserved / 2, policy.reserved / 2 }, policy.max,

@@ -44,17 +44,17 @@ static inline bool find_object(struct card_scanner *scanner, uintptr_t word)
 }
 
 static force_inline bool push_if_slot(const struct card_scanner *scanner, struct gray *gray,
-				      uintptr_t word)
+				      uintptr_t word, enum slot_width width)
 {
-	if (!object_has_slot(scanner->object, scanner->header, word))
+	if (!object_has_slot(scanner->object, scanner->header, word, width))
 		return false;
-	gray_push(gray, word);
+	gray_push(gray, slot_pack(word, width));
 	return true;
 }
 
 /* Returns whether it queued a slot that points to a young object. */
 static force_inline bool visit_word(struct card_scanner *scanner, struct gray *gray, uintptr_t word,
-				    enum purpose purpose)
+				    enum slot_width width, enum purpose purpose)
 {
 	switch (purpose) {
 	case FOR_EVACUATION:
@@ -63,18 +63,19 @@ static force_inline bool visit_word(struct card_scanner *scanner, struct gray *g
 			break;
 
 		/* Only now: before, it may have been a hole's, and a copy may have replaced it. */
-		uintptr_t value = slot_load(word);
+		uintptr_t value = slot_load(word, width);
 
-		return points_into(gray->wanted, value) && push_if_slot(scanner, gray, word) &&
+		return points_into(gray->wanted, value) &&
+		       push_if_slot(scanner, gray, word, width) &&
 		       region_of(address_of(value))->kind != REGION_OLD;
 	case FOR_MARKING:
 		/* A white object's slots are all read when it is reached. */
 		if (find_object(scanner, word) && !is_white(gray->wanted, scanner->object.start))
-			push_if_slot(scanner, gray, word);
+			push_if_slot(scanner, gray, word, width);
 		break;
 	case FOR_RELOCATION:
 		if (find_object(scanner, word))
-			push_if_slot(scanner, gray, word);
+			push_if_slot(scanner, gray, word, width);
 		break;
 	case FOR_REFINEMENT:
 		card_remember(word);
@@ -83,13 +84,13 @@ static force_inline bool visit_word(struct card_scanner *scanner, struct gray *g
 }
 
 /* Of the 64 aligned words at `part`, many that the marker can ignore, found without a branch. */
-static inline uint64_t idle_for_marking(uintptr_t part)
+static force_inline uint64_t idle_for_marking(uintptr_t part, enum slot_width width)
 {
 	const struct region *region = region_of(part);
 
 	/* What has become old in place during marking mostly points to its neighbours. */
 	if (!region->was_whitened)
-		return slots_filter(part, BITS_PER_WORD, region_range(region));
+		return slots_filter(part, width, BITS_PER_WORD, region_range(region));
 
 	/*
 	 * Dead objects mostly point to each other. The sum carries each white bit on to the next
@@ -99,7 +100,9 @@ static inline uint64_t idle_for_marking(uintptr_t part)
 	uint32_t white = READ_ONCE(heap.white[word]) >> shift;
 	uint32_t inner = ~READ_ONCE(heap.starts[word]) >> shift;
 
-	return bits_doubled(white | (inner & ~(inner + (white << 1))));
+	uint64_t idle = bits_doubled(white | (inner & ~(inner + (white << 1))));
+
+	return width == SLOT_NARROW ? bits_doubled(idle) : idle;
 }
 
 /*
@@ -124,8 +127,8 @@ static force_inline bool passes(uintptr_t offset, uint8_t *groups, enum purpose 
 	}
 }
 
-static force_inline uint64_t sift(uintptr_t part, uint64_t hits, uint8_t *groups,
-				  enum purpose purpose)
+static force_inline uint64_t sift(uintptr_t part, enum slot_width width, uint64_t hits,
+				  uint8_t *groups, enum purpose purpose)
 {
 	const struct range range = heap_range();
 	const size_t first = range.start - heap.base;
@@ -135,7 +138,7 @@ static force_inline uint64_t sift(uintptr_t part, uint64_t hits, uint8_t *groups
 		unsigned int index = __builtin_ctzll(hits);
 		/* The word may have changed since the filter read it. */
 		uintptr_t offset =
-			first + min_size(address_of(slot_peek_at(part, index)) - range.start,
+			first + min_size(address_of(slot_peek_at(part, width, index)) - range.start,
 					 range_size(range) - 1);
 
 		passed |= (uint64_t)passes(offset, groups, purpose) << index;
@@ -143,8 +146,51 @@ static force_inline uint64_t sift(uintptr_t part, uint64_t hits, uint8_t *groups
 	return passed;
 }
 
+/* A bit for each of so many words, 64 at most, that is worth a visit. */
+static force_inline uint64_t candidates(const struct card_scanner *scanner, const struct gray *gray,
+					uintptr_t part, enum slot_width width, size_t words,
+					uint8_t *groups, enum purpose purpose)
+{
+	uint64_t hits = slots_filter(part, width, words, gray->wanted);
+
+	if (purpose == FOR_MARKING && hits && words == BITS_PER_WORD)
+		hits &= ~idle_for_marking(part, width);
+
+	uint64_t passed = sift(part, width, hits, groups, purpose);
+
+	/* An ambiguous word may point into the middle of an object. */
+	return scanner->is_ambiguous ? hits : passed;
+}
+
+/* Visits the `wide` candidates among so many words, and the narrow ones, in address order. */
+static force_inline bool visit_both_widths(struct card_scanner *scanner, struct gray *gray,
+					   uintptr_t part, size_t words, uint64_t wide,
+					   uint8_t *groups, enum purpose purpose)
+{
+	const size_t step = min_size(words, BITS_PER_WORD / 2);
+	bool has_young = false;
+
+	for (size_t done = 0; done < words; done += step) {
+		uintptr_t start = part + done * SLOT_WIDE;
+		uint64_t narrow =
+			candidates(scanner, gray, start, SLOT_NARROW, 2 * step, groups, purpose);
+		uint64_t whole = bits_doubled(wide >> done) & ALL_BITS / 3; /* at even places */
+
+		for (uint64_t hits = narrow | whole; hits; hits &= hits - 1) {
+			unsigned int index = __builtin_ctzll(hits);
+			uintptr_t word = start + (size_t)index * SLOT_NARROW;
+
+			if (narrow >> index & 1)
+				has_young |= visit_word(scanner, gray, word, SLOT_NARROW, purpose);
+			if (whole >> index & 1)
+				has_young |= visit_word(scanner, gray, word, SLOT_WIDE, purpose);
+		}
+	}
+	return has_young;
+}
+
 static force_inline void scan_card(struct card_scanner *scanner, struct gray *gray, uintptr_t start,
-				   size_t next_distance, enum purpose purpose)
+				   size_t next_distance, bool is_narrow, enum purpose purpose)
 {
 	size_t size = card_size();
 	size_t words = min_size(size / SLOT_SIZE, BITS_PER_WORD);
@@ -157,17 +203,17 @@ static force_inline void scan_card(struct card_scanner *scanner, struct gray *gr
 		for (size_t line = 0; line < words * SLOT_SIZE; line += CACHE_LINE)
 			prefetch(part + next_distance + line);
 
-		uint64_t hits = slots_filter(part, words, gray->wanted);
+		uint64_t hits = candidates(scanner, gray, part, SLOT_WIDE, words, &groups, purpose);
 
-		if (purpose == FOR_MARKING && hits && words == BITS_PER_WORD)
-			hits &= ~idle_for_marking(part);
-
-		uint64_t passed = sift(part, hits, &groups, purpose);
-
-		/* An ambiguous word may point into the middle of an object. */
-		for (hits = scanner->is_ambiguous ? hits : passed; hits; hits &= hits - 1)
-			has_young |= visit_word(scanner, gray,
-						part + __builtin_ctzll(hits) * SLOT_SIZE, purpose);
+		if (is_narrow) {
+			has_young |= visit_both_widths(scanner, gray, part, words, hits, &groups,
+						       purpose);
+			continue;
+		}
+		for (; hits; hits &= hits - 1)
+			has_young |=
+				visit_word(scanner, gray, part + __builtin_ctzll(hits) * SLOT_SIZE,
+					   SLOT_WIDE, purpose);
 	}
 	/* One worker has the whole region. */
 	if (groups)
@@ -230,7 +276,10 @@ static force_inline bool step(struct card_scanner *scanner, struct gray *gray, e
 		if (!batch.bits)
 			next = card_after_batch(scanner, card);
 		fetch_bit(heap.starts, next);
-		scan_card(scanner, gray, card, next - card, purpose);
+		if (heap.is_narrow)
+			scan_card(scanner, gray, card, next - card, true, purpose);
+		else
+			scan_card(scanner, gray, card, next - card, false, purpose);
 	}
 	return true;
 }

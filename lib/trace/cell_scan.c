@@ -44,7 +44,7 @@ static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word,
 		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
 			return;
 	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
-		cell_scan_described(tracer->gray, cell_around(word), slot_range(word));
+		cell_scan_described(tracer->gray, cell_around(word), slot_range(word, SLOT_WIDE));
 		return;
 	}
 	if (page->scan == SCAN_ALL || !(offset & 1))
@@ -83,8 +83,8 @@ static force_inline bool scan_chunk(struct tracer *tracer, uintptr_t start, uint
 
 		if (!range_contains(*near, own + 1))
 			*near = reached_around(tracer->unreached, cell_granule(own));
-		hits &= slots_filter(start, CHUNK_SLOTS, tracer->gray->wanted) &
-			~slots_filter(start, CHUNK_SLOTS, *near);
+		hits &= slots_filter(start, SLOT_WIDE, CHUNK_SLOTS, tracer->gray->wanted) &
+			~slots_filter(start, SLOT_WIDE, CHUNK_SLOTS, *near);
 	}
 	for (; hits; hits &= hits - 1) {
 		uintptr_t word = start + __builtin_ctzll(hits) * SLOT_SIZE;

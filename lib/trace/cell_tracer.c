@@ -192,7 +192,7 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 
 		for (uint64_t left = words; left;) {
 			unsigned int word = floor_log2(left);
-			uintptr_t value = slot_load_at(cell, word);
+			uintptr_t value = slot_load_at(cell, SLOT_WIDE, word);
 			/* Rotated, so that one test is of its range and of its alignment. */
 			size_t place = (value - start) >> shift | (value - start) << (64 - shift);
 
@@ -261,7 +261,7 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 		unsigned int word = floor_log2(words);
 
 		words ^= bit_mask(word);
-		reach_value(tracer, slot_load_at(entry, word), page->scan != SCAN_ALL);
+		reach_value(tracer, slot_load_at(entry, SLOT_WIDE, word), page->scan != SCAN_ALL);
 	}
 }
 
@@ -473,7 +473,7 @@ static uintptr_t survivor(uintptr_t cell)
 
 static void keep_target(uintptr_t slot)
 {
-	cell_keep(slot_target(slot));
+	cell_keep(slot_target(slot, SLOT_WIDE));
 }
 
 /* A listener hears of one cell at a time, so the helpers are then left out. */

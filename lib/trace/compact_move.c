@@ -35,9 +35,9 @@ static void remember_new_slot(uintptr_t holder, uintptr_t slot)
 		card_remember(slot - holder + moved);
 }
 
-static force_inline void update_slot(uintptr_t slot, void *holder)
+static force_inline void update_slot(uintptr_t slot, enum slot_width width, void *holder)
 {
-	uintptr_t value = slot_load(slot), target = address_of(value);
+	uintptr_t value = slot_load(slot, width), target = address_of(value);
 
 	if (!range_contains(heap_range(), target))
 		return;
@@ -53,7 +53,7 @@ static force_inline void update_slot(uintptr_t slot, void *holder)
 	uintptr_t moved = region->collected ? new_address(target) : target;
 
 	if (moved != target)
-		slot_store(slot, value - target + moved);
+		slot_store(slot, width, value - target + moved);
 	else if (unlikely(region->becomes_eden))
 		remember_new_slot((uintptr_t)holder, slot);
 }

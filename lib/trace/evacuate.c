@@ -69,16 +69,16 @@ static void count_reference(struct region *region)
 		__atomic_fetch_add(&region->references, 1, __ATOMIC_RELAXED);
 }
 
-static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *copier,
-						 enum claim_way way)
+static force_inline struct reached evacuate_slot(uintptr_t slot, enum slot_width width,
+						 struct copier *copier, enum claim_way way)
 {
-	uintptr_t value = slot_load(slot), object = address_of(value), tag = value - object;
+	uintptr_t value = slot_load(slot, width), object = address_of(value), tag = value - object;
 	struct region *source = region_of(object);
 
 	/* It was updated through another entry, or its target is old and lies among the young. */
 	if (unlikely(!source->collected))
 		return (struct reached){ 0 };
-	if (copier->is_undoable && !undo_note(&copier->undo, slot, value))
+	if (copier->is_undoable && !undo_note(&copier->undo, slot_pack(slot, width), value))
 		return (struct reached){ 0 };
 
 	uint64_t header = load_acquire(*header_of(object));
@@ -117,12 +117,12 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 			remember_if_old(slot);
 		}
 		copy_cell(copy, object, size, header);
-		slot_store(slot, copy + tag);
+		slot_store(slot, width, copy + tag);
 		return (struct reached){ copy, header };
 	}
 	if (header & HEADER_FORWARDED) {
 		object = header - HEADER_FORWARDED;
-		slot_store(slot, object + tag);
+		slot_store(slot, width, object + tag);
 	} else if (source->kind == REGION_LARGE || region_is(region_of(slot), OLD_KINDS)) {
 		count_reference(source);
 	}
@@ -134,19 +134,21 @@ static force_inline struct reached evacuate_slot(uintptr_t slot, struct copier *
 	return (struct reached){ 0 };
 }
 
-static force_inline struct reached visit_alone(uintptr_t slot, void *copier)
+static force_inline struct reached visit_alone(uintptr_t slot, enum slot_width width, void *copier)
 {
-	return evacuate_slot(slot, copier, CLAIM_ALONE);
+	return evacuate_slot(slot, width, copier, CLAIM_ALONE);
 }
 
-static force_inline struct reached visit_by_object(uintptr_t slot, void *copier)
+static force_inline struct reached visit_by_object(uintptr_t slot, enum slot_width width,
+						   void *copier)
 {
-	return evacuate_slot(slot, copier, CLAIM_BY_OBJECT);
+	return evacuate_slot(slot, width, copier, CLAIM_BY_OBJECT);
 }
 
-static force_inline struct reached visit_by_page(uintptr_t slot, void *copier)
+static force_inline struct reached visit_by_page(uintptr_t slot, enum slot_width width,
+						 void *copier)
 {
-	return evacuate_slot(slot, copier, CLAIM_BY_PAGE);
+	return evacuate_slot(slot, width, copier, CLAIM_BY_PAGE);
 }
 
 static no_inline void drain(struct gray *gray, struct copier *copier, enum claim_way way)
@@ -214,21 +216,23 @@ struct ambiguous_card {
 	struct gray *gray;
 };
 
+static force_inline void pin_from_word(uintptr_t word, enum slot_width width, void *argument)
+{
+	struct gray *gray = argument;
+	uintptr_t address = slot_target(word, width);
+
+	if (!range_contains(gray->wanted, address) || !region_head(region_of(address))->collected)
+		return;
+	objects_overlapping((struct range){ address - 1, address }, USED_KINDS, pin, gray);
+	card_remember(word);
+}
+
 static void pin_from_words(uintptr_t object, void *argument)
 {
 	const struct ambiguous_card *card = argument;
 	struct range part = range_overlap(card->range, object_range(object, *header_of(object)));
 
-	for (uintptr_t word = part.start; word < part.end; word += sizeof(word)) {
-		uintptr_t address = address_of(ambiguous_load(word));
-
-		if (!range_contains(card->gray->wanted, address) ||
-		    !region_head(region_of(address))->collected)
-			continue;
-		objects_overlapping((struct range){ address - 1, address }, USED_KINDS, pin,
-				    card->gray);
-		card_remember(word);
-	}
+	object_each_slot_in(object, HEADER_UNTYPED, part, pin_from_word, card->gray);
 }
 
 /* The words of untyped objects are roots, as far as they lie on queued cards. */

@@ -79,7 +79,8 @@ static bool take_flag(bool *flag)
 
 void gray_push_slow(struct gray *gray, uintptr_t slot)
 {
-	size_t offered = gray->bottom - gray->entries, word = (slot - heap.base) / SLOT_SIZE;
+	size_t offered = gray->bottom - gray->entries,
+	       word = (slot - heap.base) >> heap.overflow_shift;
 
 	if (offered >= GRAY_CAPACITY / 4) {
 		memmove(gray->entries, gray->bottom,
@@ -101,7 +102,7 @@ void gray_push_slow(struct gray *gray, uintptr_t slot)
 /* Returns false if it stopped early, with the stack half full. */
 static bool take_region_overflow(struct gray *gray, const struct region *region)
 {
-	const size_t step = BITS_PER_WORD * SLOT_SIZE;
+	const size_t step = (size_t)BITS_PER_WORD << heap.overflow_shift;
 	struct range range = region_range(region);
 
 	for (uintptr_t start = range.start; start < range.end; start += step) {
@@ -113,7 +114,8 @@ static bool take_region_overflow(struct gray *gray, const struct region *region)
 			return false;
 		for (uint64_t bits = __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST); bits;
 		     bits &= bits - 1)
-			*gray->top++ = start + __builtin_ctzll(bits) * SLOT_SIZE;
+			*gray->top++ =
+				start + ((size_t)__builtin_ctzll(bits) << heap.overflow_shift);
 	}
 	return true;
 }
@@ -201,13 +203,13 @@ bool gray_find_work(struct gray *gray)
 	return true;
 }
 
-static force_inline void push_if_wanted(uintptr_t slot, void *argument)
+static force_inline void push_if_wanted(uintptr_t slot, enum slot_width width, void *argument)
 {
 	struct gray *gray = argument;
-	uintptr_t value = slot_load(slot);
+	uintptr_t value = slot_load(slot, width);
 
 	if (range_contains(gray->wanted, address_of(value)) && (!(value & 1) || is_ambiguous(slot)))
-		gray_push(gray, slot);
+		gray_push(gray, slot_pack(slot, width));
 }
 
 void gray_scan_rest(struct gray *gray, uintptr_t from)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The work of a trace: slots whose targets are still to be visited.
+ * The work of a trace: packed slots whose targets are still to be visited.
  *
  * Each worker has a private stack, which costs no atomic operations, and offers its oldest entries
  * for stealing while another worker is hungry. Stacks are bounded: a slot that does not fit gets a

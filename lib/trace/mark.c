@@ -84,9 +84,9 @@ static no_inline struct reached mark_in_place(uintptr_t object)
 }
 
 /* Without `marks`, nothing is gathered. */
-static force_inline struct reached mark_slot(uintptr_t slot, void *marks)
+static force_inline struct reached mark_slot(uintptr_t slot, enum slot_width width, void *marks)
 {
-	uintptr_t address = slot_target(slot);
+	uintptr_t address = slot_target(slot, width);
 
 	if (is_ambiguous(slot))
 		return mark_in_place(object_around(address));
@@ -106,7 +106,7 @@ static void mark_job(unsigned int worker, void *unused)
 
 	(void)unused;
 	do
-		trace_loop(gray, target_of_slot, fetch, follow_slot, mark_slot, &marks, JUMP_COST);
+		trace_slots(gray, fetch, mark_slot, &marks);
 	while (gray_find_work(gray));
 	flush_marks(&marks);
 }

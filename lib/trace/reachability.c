@@ -13,11 +13,12 @@ void slot_reachability_keep(uintptr_t slot)
 	gray_push(gray_rejoin(), slot);
 }
 
-static force_inline struct reached visit_and_note(uintptr_t slot, void *argument)
+static force_inline struct reached visit_and_note(uintptr_t slot, enum slot_width width,
+						  void *argument)
 {
 	const struct listening *listening = argument;
-	uintptr_t before = slot_target(slot);
-	struct reached reached = listening->trace->visit(slot, listening->trace->argument);
+	uintptr_t before = slot_target(slot, width);
+	struct reached reached = listening->trace->visit(slot, width, listening->trace->argument);
 
 	/* An evacuation counts a large object as reached without returning it. */
 	if (listening->listener && (reached.object || region_of(before)->is_reclaim_candidate))

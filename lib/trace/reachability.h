@@ -11,7 +11,7 @@ struct reachability {
 	bool covers_old; /* some old objects may be dead, or have moved */
 	/* Where an object is now; 0 if the trace covers it and has not reached it. */
 	uintptr_t (*survivor)(uintptr_t object);
-	/* These two take the trace further: the first from a slot that points to an object. */
+	/* These two take the trace further: the first from a wide slot with an object. */
 	void (*keep)(uintptr_t slot);
 	/* The listener, if there is one, hears the old address of each object that it reaches. */
 	void (*drain)(const struct reachability *trace, struct reach_listener *listener);

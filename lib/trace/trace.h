@@ -11,7 +11,7 @@ struct reached {
 	uint64_t header;
 };
 
-typedef struct reached trace_visitor(uintptr_t slot, void *state);
+typedef struct reached trace_visitor(uintptr_t slot, enum slot_width width, void *state);
 
 /* roots_scan, or something that stands in for it. */
 typedef bool root_source(struct root_visitor *visitor);
@@ -56,12 +56,12 @@ struct pusher {
 };
 
 /* The caller has made sure of room. With a branch, the next entry need not wait for this value. */
-static force_inline void push_unchecked(uintptr_t slot, void *argument)
+static force_inline void push_unchecked(uintptr_t slot, enum slot_width width, void *argument)
 {
 	struct pusher *pusher = argument;
 
-	if (points_into(pusher->wanted, slot_load(slot)))
-		*pusher->top++ = slot;
+	if (points_into(pusher->wanted, slot_load(slot, width)))
+		*pusher->top++ = slot_pack(slot, width);
 }
 
 /* What the loop does with an entry: finds its target, may fetch that, and then follows it. */
@@ -125,9 +125,22 @@ static force_inline void trace_loop(struct gray *gray, entry_locator *locate, ta
 	gray->bottom = gray->top = gray->entries;
 }
 
-static force_inline uintptr_t target_of_slot(uintptr_t entry)
+/* The entries for objects with headers are packed slots. Only a narrow heap has to unpack them. */
+static force_inline uintptr_t target_of_wide(uintptr_t entry)
 {
-	return slot_target(entry & ~GRAY_REST);
+	return slot_target(entry & ~GRAY_REST, SLOT_WIDE);
+}
+
+static force_inline uintptr_t target_of_packed(uintptr_t entry)
+{
+	return slot_target(packed_slot(entry & ~GRAY_REST), packed_width(entry));
+}
+
+static force_inline struct reached visit_entry(uintptr_t entry, bool is_packed,
+					       trace_visitor *visit, void *state)
+{
+	return is_packed ? visit(packed_slot(entry), packed_width(entry), state) :
+			   visit(entry, SLOT_WIDE, state);
 }
 
 /* Even a small cell often reaches into the next line. */
@@ -145,46 +158,83 @@ static force_inline void fetch_bit(const uint64_t *table, uintptr_t object)
 
 enum { SHORT_ARRAY_WORDS = 64 };
 
-static force_inline bool is_short_pointer_array(uint64_t header)
+static force_inline bool is_short_pointer_array(uint64_t header, enum slot_width width)
 {
 	/* The cell size of a large object is 0. */
-	return (header & (HEADER_POINTERS | HEADER_AMBIGUOUS)) == HEADER_POINTERS &&
-	       header_cell_size(header) - 1 < SHORT_ARRAY_WORDS * SLOT_SIZE;
+	return (header & (HEADER_UNTYPED | HEADER_NARROW)) ==
+		       (HEADER_POINTERS | (width == SLOT_NARROW ? HEADER_NARROW : 0)) &&
+	       header_cell_size(header) - 1 < (size_t)SHORT_ARRAY_WORDS * width;
+}
+
+/* Returns false unless the header alone tells the slots, they have this width, and all fit. */
+static force_inline bool push_few(struct reached reached, enum slot_width width,
+				  const struct gray *gray, struct pusher *pusher,
+				  slot_visitor *push)
+{
+	const uintptr_t *nearly_full = gray->entries + GRAY_CAPACITY - SHORT_ARRAY_WORDS;
+
+	if (likely(header_lists(reached.header, width) && pusher->top < nearly_full)) {
+		header_each_slot(reached.object, reached.header, width, push, pusher);
+		return true;
+	}
+	if (!is_short_pointer_array(reached.header, width) || pusher->top >= nearly_full)
+		return false;
+	for (size_t word = (header_cell_size(reached.header) - HEADER_SIZE) / width; word--;)
+		push(reached.object + word * width, width, pusher);
+	return true;
 }
 
 /* `push` is for the slots that a header alone tells, and need not check for room. */
-static force_inline void follow_reached(struct reached reached, struct gray *gray,
+static force_inline void follow_reached(struct reached reached, bool is_packed, struct gray *gray,
 					struct pusher *pusher, slot_visitor *push)
 {
-	const uintptr_t *nearly_full = gray->entries + GRAY_CAPACITY - SHORT_ARRAY_WORDS;
-	size_t cell_size = header_cell_size(reached.header);
-
-	if (likely(header_lists_slots(reached.header) && pusher->top < nearly_full)) {
-		header_each_slot(reached.object, reached.header, push, pusher);
-	} else if (is_short_pointer_array(reached.header) && pusher->top < nearly_full) {
-		for (size_t word = cell_size / SLOT_SIZE - 1; word--;)
-			push(reached.object + word * SLOT_SIZE, pusher);
-	} else if (reached.object) {
+	if (is_packed && reached.header & HEADER_NARROW ?
+		    push_few(reached, SLOT_NARROW, gray, pusher, push) :
+		    push_few(reached, SLOT_WIDE, gray, pusher, push))
+		return;
+	if (reached.object) {
 		gray->top = pusher->top;
 		gray_scan(gray, reached.object, reached.header);
 		pusher->top = gray->top;
 	}
 }
 
-static force_inline void follow_slot(uintptr_t entry, struct gray *gray, struct pusher *pusher,
-				     trace_visitor *visit, void *state)
+static force_inline void follow_entry(uintptr_t entry, bool is_packed, struct gray *gray,
+				      struct pusher *pusher, trace_visitor *visit, void *state)
 {
 	if (unlikely(entry & GRAY_REST)) {
 		gray->top = pusher->top;
 		gray_scan_rest(gray, entry & ~GRAY_REST);
 		pusher->top = gray->top;
 	} else {
-		follow_reached(visit(entry, state), gray, pusher, push_unchecked);
+		follow_reached(visit_entry(entry, is_packed, visit, state), is_packed, gray, pusher,
+			       push_unchecked);
 	}
 }
 
-/* The loop for objects with headers, whose entries are slots. */
+static force_inline void follow_wide(uintptr_t entry, struct gray *gray, struct pusher *pusher,
+				     trace_visitor *visit, void *state)
+{
+	follow_entry(entry, false, gray, pusher, visit, state);
+}
+
+static force_inline void follow_packed(uintptr_t entry, struct gray *gray, struct pusher *pusher,
+				       trace_visitor *visit, void *state)
+{
+	follow_entry(entry, true, gray, pusher, visit, state);
+}
+
+/* The loop for objects with headers. */
+static force_inline void trace_slots(struct gray *gray, target_fetcher *fetch, trace_visitor *visit,
+				     void *state)
+{
+	if (heap.is_narrow)
+		trace_loop(gray, target_of_packed, fetch, follow_packed, visit, state, JUMP_COST);
+	else
+		trace_loop(gray, target_of_wide, fetch, follow_wide, visit, state, JUMP_COST);
+}
+
 static force_inline void trace_drain(struct gray *gray, trace_visitor *visit, void *state)
 {
-	trace_loop(gray, target_of_slot, fetch_object, follow_slot, visit, state, JUMP_COST);
+	trace_slots(gray, fetch_object, visit, state);
 }

@@ -71,9 +71,11 @@ bool undo_refill(struct undo_writer *writer)
 static void restore(struct undo_entry entry)
 {
 	uint64_t *header = header_of(address_of(entry.value));
+	uintptr_t slot = packed_slot(entry.slot);
+	enum slot_width width = packed_width(entry.slot);
 
-	if (slot_load(entry.slot) != entry.value)
-		slot_store(entry.slot, entry.value);
+	if (slot_load(slot, width) != entry.value)
+		slot_store(slot, width, entry.value);
 	if (*header & HEADER_FORWARDED) {
 		uint64_t *of_copy = header_of(*header - HEADER_FORWARDED);
 

@@ -12,7 +12,7 @@
 enum { UNDO_SLOT_WORK = 32 };
 
 struct undo_entry {
-	uintptr_t slot, value;
+	uintptr_t slot, value; /* the slot is packed */
 };
 
 /* One worker's. It starts zeroed. */

@@ -44,10 +44,16 @@ bool census_has_object(uintptr_t address)
 	       set_object_at(set_bit_of(address)) == address && set_has(census.objects, address);
 }
 
+/* No slot lies on two cards. */
+static struct range first_byte(uintptr_t slot)
+{
+	return (struct range){ slot, slot + 1 };
+}
+
 static bool is_pending(const struct card_reader *reader, uintptr_t slot)
 {
-	return cards_are_recorded(reader) && (cards_count_noted(reader, slot_range(slot)) ||
-					      cards_any_queued(reader, slot_range(slot)));
+	return cards_are_recorded(reader) && (cards_count_noted(reader, first_byte(slot)) ||
+					      cards_any_queued(reader, first_byte(slot)));
 }
 
 /* What is wrong with an old slot whose card is not remembered, or NULL. */
@@ -71,7 +77,7 @@ static const char *slot_fault(uintptr_t object, uintptr_t slot, uintptr_t target
 		return "is not the start of an object";
 	/* An eager-reclaim candidate counts as young, but has cards. */
 	if ((object_model->is_young(object) && !region_of(object)->is_reclaim_candidate) ||
-	    cards_count_noted(&young_cards, slot_range(slot)))
+	    cards_count_noted(&young_cards, first_byte(slot)))
 		return NULL;
 	/* A thread that is stopped between PGC_STORE's store and its mark pins both. */
 	if (!(pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_PLAIN_STORES) &&
@@ -80,9 +86,9 @@ static const char *slot_fault(uintptr_t object, uintptr_t slot, uintptr_t target
 	return missing_card(object, slot, target);
 }
 
-static void check_slot(uintptr_t slot, void *holder)
+static void check_slot(uintptr_t slot, enum slot_width width, void *holder)
 {
-	uintptr_t object = *(uintptr_t *)holder, value = slot_load(slot),
+	uintptr_t object = *(uintptr_t *)holder, value = slot_load(slot, width),
 		  target = address_of(value);
 	const char *fault =
 		points_into(heap_range(), value) ? slot_fault(object, slot, target) : NULL;

@@ -16,11 +16,11 @@ static uint64_t mix(uint64_t value, uint64_t place)
 	return value ^ value >> 32;
 }
 
-static void subtract_word(uintptr_t word, void *argument)
+static void subtract_word(uintptr_t word, enum slot_width width, void *argument)
 {
 	struct hash *hash = argument;
 
-	hash->sum -= mix(ambiguous_load(word), word - hash->object);
+	hash->sum -= mix(slot_load(word, width), word - hash->object);
 }
 
 /* Blocked threads and the kernel may write to what does not move, even during a pause. */
@@ -43,22 +43,23 @@ static bool is_opaque(uint64_t header)
 static uint64_t hash_data(uintptr_t object, size_t bytes)
 {
 	uint64_t header = object_model->header(object);
+	enum slot_width width = header_width(header);
 	size_t size = object_model->size(object);
 	struct range part = { object, object + min_size(size, bytes) };
 	struct hash hash = { object, mix(header_type_index(header), size) };
 
 	if (!has_stable_data(object) || is_opaque(header))
 		return hash.sum;
-	for (uintptr_t word = part.start; word < part.end; word += sizeof(uintptr_t))
-		hash.sum += mix(ambiguous_load(word), word - object);
+	for (uintptr_t word = part.start; word < part.end; word += width)
+		hash.sum += mix(slot_load(word, width), word - object);
 	each_slot_of(object, bytes, subtract_word, &hash);
 	return hash.sum;
 }
 
-static void add_slot(uintptr_t slot, void *argument)
+static void add_slot(uintptr_t slot, enum slot_width width, void *argument)
 {
 	struct hash *hash = argument;
-	uintptr_t value = slot_load(slot);
+	uintptr_t value = slot_load(slot, width);
 
 	if (points_into(heap_range(), value)) {
 		uintptr_t target = address_of(value);

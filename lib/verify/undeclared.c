@@ -125,7 +125,8 @@ static void find_suspects(uintptr_t object, void *referents)
 	for (uintptr_t word = object; word < end; word += sizeof(void *)) {
 		uintptr_t value = ambiguous_load(word);
 
-		if (points_into(heap_range(), value) && !is_slot_of(object, end, header, word))
+		if (points_into(heap_range(), value) &&
+		    !is_slot_of(object, end, header, word, SLOT_WIDE))
 			add_suspect(referents, object, word, value);
 	}
 }

@@ -171,7 +171,7 @@ static void store(void *slot, void *value)
 		pgc_copy_and_mark(slot, &value, 1);
 		return;
 	}
-	slot_store((uintptr_t)slot, (uintptr_t)value);
+	slot_store((uintptr_t)slot, SLOT_WIDE, (uintptr_t)value);
 	cards_note_store((uintptr_t)slot);
 }
 

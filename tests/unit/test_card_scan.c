@@ -39,7 +39,7 @@ static size_t slots_queued(void *stale_value, void *promoted_value)
 	race.page_of_start_bit =
 		(void *)align_down((uintptr_t)&heap.starts[granule / BITS_PER_WORD], OS_PAGE_SIZE);
 	bitmap_clear(heap.starts, granule);
-	cards_queue(&young_cards, slot_range((uintptr_t)race.cell));
+	cards_queue(&young_cards, slot_range((uintptr_t)race.cell, SLOT_WIDE));
 	CHECK(mprotect(race.page_of_start_bit, OS_PAGE_SIZE, PROT_NONE) == 0);
 	while (card_scan_for_evacuation(&scanner, gray))
 		;
@@ -70,8 +70,8 @@ static void harvest_for_three_readers(void)
 {
 	static struct card_reader first, second, idle;
 	void *volatile *old = pgc_new_fixed_pointers(OS_PAGE_SIZE);
-	struct range early = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 4]);
-	struct range late = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 2]);
+	struct range early = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 4], SLOT_WIDE);
+	struct range late = slot_range((uintptr_t)&old[OS_PAGE_SIZE / 2], SLOT_WIDE);
 
 	CHECK(cards_subscribe(&first) && cards_subscribe(&second) && cards_subscribe(&idle));
 	pgc_collect();

@@ -22,10 +22,10 @@ static void **large;
 static bool was_visited[SLOTS];
 
 /* Two slots lead to arrays that fill the stack, and then another worker turns hungry. */
-static struct reached note_visit(uintptr_t slot, void *unused)
+static struct reached note_visit(uintptr_t slot, enum slot_width width, void *unused)
 {
 	size_t index = (void **)slot - large;
-	uintptr_t object = slot_load(slot);
+	uintptr_t object = slot_load(slot, width);
 
 	(void)unused;
 	if (index >= SLOTS)

@@ -3,7 +3,7 @@
  * Stores for barrier=software. Included by <pagegc.h>.
  *
  * PGC_STORE(slot, value) is the assignment slot = value, and PGC_COPY(to, from, count) is a memmove
- * of `count` pointers. Each evaluates its arguments once. The value may allocate, and the slot may
+ * of `count` slots. Each evaluates its arguments once. The value may allocate, and the slot may
  * be anywhere. Under -DPGC_SOFTWARE_CARDS they also mark cards, and two more macros count:
  *
  *   -DPGC_CARD_SIZE=N         a power of two from 64 to 4096 (512)
@@ -28,16 +28,20 @@ extern struct pgc_card_table {
 
 void pgc_card_table_start(size_t card_size, bool conditional);
 void pgc_copy_and_mark(void *to, const void *from, size_t count);
+void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif
 
+/* <pagegc/narrow.h> makes PGC_STORE and PGC_COPY of these, for slots of either width. */
 #ifndef PGC_SOFTWARE_CARDS
 
-#define PGC_STORE(slot, value) ((slot) = (value))
-#define PGC_COPY(to, from, count) ((void)__builtin_memmove(to, from, (count) * sizeof(void *)))
+#define PGC_ASSIGN(slot, value) ((slot) = (value))
+#define PGC_MOVE_WIDE(to, from, count) ((void)__builtin_memmove(to, from, (count) * sizeof(void *)))
+#define PGC_MOVE_NARROW(to, from, count) \
+	((void)__builtin_memmove(to, from, (count) * sizeof(uint32_t)))
 
 #else
 
@@ -78,7 +82,7 @@ static inline __attribute__((always_inline)) void pgc_mark_card(uintptr_t addres
  * and the value are in registers, which pins both objects. The first asm stops the compiler from
  * deriving the two afresh, the second puts the store before the mark, and the third holds them.
  */
-#define PGC_STORE(slot, value)                                          \
+#define PGC_ASSIGN(slot, value)                                         \
 	(__extension__({                                                \
 		__typeof__(slot) pgc_value = (value);                   \
 		__typeof__(pgc_value) *pgc_slot = &(slot);              \
@@ -91,7 +95,8 @@ static inline __attribute__((always_inline)) void pgc_mark_card(uintptr_t addres
 		pgc_value;                                              \
 	}))
 
-#define PGC_COPY(to, from, count) pgc_copy_and_mark(to, from, count)
+#define PGC_MOVE_WIDE(to, from, count) pgc_copy_and_mark(to, from, count)
+#define PGC_MOVE_NARROW(to, from, count) pgc_narrow_copy_and_mark(to, from, count)
 
 #endif
 #endif

@@ -10,8 +10,8 @@
 int torn_slots_init(void);
 
 /*
- * Hides the word at any aligned `address`, if it is such a slot, and reports its object. Call it
- * while roots are scanned: the slot may have been queued, but not followed.
+ * Hides each such slot in the word at any aligned `address`, and reports its object. Call it while
+ * roots are scanned: the slot may have been queued, but not followed.
  */
 void torn_slots_hide(uintptr_t address, struct root_visitor *visitor);
 /* Gives a copy of `memory` the values that the program will see. */

@@ -33,7 +33,7 @@ uintptr_t old_allocate(uint64_t header, size_t cell_size, bool fixed, bool any_r
 
 static inline size_t old_max_cell(void)
 {
-	return heap.region_size / 2;
+	return min_size(heap.region_size / 2, MAX_HEADER_CELL);
 }
 
 /* A full collection forgets all holes, and then sweeps each old region for them. */
