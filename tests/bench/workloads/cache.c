@@ -9,27 +9,27 @@
 #include "workload.h"
 
 struct entry {
-	struct entry *next;
-	uint8_t *value;
+	PGC_REF(struct entry) next;
+	PGC_REF(uint8_t) value;
 	int64_t key, length;
 };
 
 struct part {
-	struct part *next;
-	struct entry *entry;
-	uint8_t *text;
+	PGC_REF(struct part) next;
+	PGC_REF(struct entry) entry;
+	PGC_REF(uint8_t) text;
 };
 
 static const pgc_type *entry_type, *part_type;
-static struct entry **buckets;
+static PGC_REF(struct entry) * buckets;
 static uint64_t bucket_count, seed = 1;
 
 static struct entry *find(int64_t key)
 {
-	struct entry *entry = buckets[key % bucket_count];
+	struct entry *entry = PGC_LOAD(buckets[key % bucket_count]);
 
 	while (entry && entry->key != key)
-		entry = entry->next;
+		entry = PGC_LOAD(entry->next);
 	return entry;
 }
 
@@ -46,10 +46,11 @@ static void put(int64_t key)
 	if (!entry) {
 		entry = must(pgc_new(entry_type));
 		entry->key = key;
-		PGC_STORE(entry->next, buckets[key % bucket_count]);
+		PGC_STORE(entry->next, PGC_LOAD(buckets[key % bucket_count]));
 		PGC_STORE(buckets[key % bucket_count], entry);
 	}
 	entry->length = length;
+	release(PGC_LOAD(entry->value));
 	PGC_STORE(entry->value, value);
 }
 
@@ -62,13 +63,20 @@ static uint64_t serve(long entries)
 		struct part *part = must(pgc_new(part_type));
 
 		PGC_STORE(part->entry, find(next_random(&seed) % entries));
-		PGC_STORE(part->text, must(pgc_new_bytes(part->entry->length + 256)));
-		part->text[0] = part->entry->value[0];
+		PGC_STORE(part->text, must(pgc_new_bytes(PGC_LOAD(part->entry)->length + 256)));
+		PGC_LOAD(part->text)[0] = PGC_LOAD(PGC_LOAD(part->entry)->value)[0];
 		PGC_STORE(part->next, reply);
 		reply = part;
 	}
-	for (; reply; reply = reply->next)
-		total += reply->text[0] + reply->entry->value[reply->entry->length - 1];
+	while (reply) {
+		struct part *part = reply;
+		struct entry *entry = PGC_LOAD(part->entry);
+
+		total += PGC_LOAD(part->text)[0] + PGC_LOAD(entry->value)[entry->length - 1];
+		reply = PGC_LOAD(part->next);
+		release(PGC_LOAD(part->text));
+		release(part);
+	}
 	put(next_random(&seed) % entries);
 	return total;
 }

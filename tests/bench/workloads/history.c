@@ -8,7 +8,7 @@
 enum { VERSIONS = 4096 };
 
 struct node {
-	struct node *child[4];
+	PGC_REF(struct node) child[4];
 	int64_t value;
 };
 
@@ -23,21 +23,23 @@ static struct node *with(const struct node *old, int level, uint64_t key, int64_
 	if (level == levels)
 		return node;
 	for (int i = 0; old && i < 4; i++)
-		PGC_STORE(node->child[i], old->child[i]);
-	PGC_STORE(node->child[key & 3], with(node->child[key & 3], level + 1, key >> 2, value));
+		PGC_STORE(node->child[i], PGC_LOAD(old->child[i]));
+	PGC_STORE(node->child[key & 3],
+		  with(PGC_LOAD(node->child[key & 3]), level + 1, key >> 2, value));
 	return node;
 }
 
 static int64_t get(const struct node *node, uint64_t key)
 {
 	for (int level = 0; node && level < levels; level++, key >>= 2)
-		node = node->child[key & 3];
+		node = PGC_LOAD(node->child[key & 3]);
 	return node ? node->value : 0;
 }
 
 int main(int argc, char **argv)
 {
-	static const size_t pointers[] = { 0, 8, 16, 24 };
+	enum { SLOT = sizeof(PGC_REF(struct node)) };
+	static const size_t pointers[] = { 0, SLOT, 2 * SLOT, 3 * SLOT };
 	long keys = argument(argc, argv, 1, 1 << 20, INT_MAX);
 	long updates = argument(argc, argv, 2, 3000000, INT_MAX);
 	uint64_t seed = 2, checksum = 0;
@@ -48,12 +50,13 @@ int main(int argc, char **argv)
 		levels++;
 
 	uint64_t started = now_ns();
-	struct node **versions = must(pgc_new_pointers(VERSIONS)), *newest = NULL;
+	PGC_REF(struct node) *versions = must(pgc_new_pointers(VERSIONS));
+	struct node *newest = NULL;
 
 	for (long i = 0; i < updates; i++) {
 		uint64_t key = next_random(&seed) % keys;
 
-		checksum += get(versions[i % VERSIONS], key);
+		checksum += get(PGC_LOAD(versions[i % VERSIONS]), key);
 		newest = with(newest, 0, key, i);
 		PGC_STORE(versions[i % VERSIONS], newest);
 	}

@@ -6,8 +6,8 @@
 #include "workload.h"
 
 struct node {
-	struct node *side[2];
-	uint8_t *payload;
+	PGC_REF(struct node) side[2];
+	PGC_REF(uint8_t) payload;
 	int64_t key;
 };
 
@@ -21,13 +21,13 @@ static struct node *splay(struct node *top, int64_t key)
 
 	while (top->key != key) {
 		int way = key > top->key;
-		struct node *next = top->side[way];
+		struct node *next = PGC_LOAD(top->side[way]);
 
 		if (next && next->key != key && (key > next->key) == way) {
-			PGC_STORE(top->side[way], next->side[!way]);
+			PGC_STORE(top->side[way], PGC_LOAD(next->side[!way]));
 			PGC_STORE(next->side[!way], top);
 			top = next;
-			next = top->side[way];
+			next = PGC_LOAD(top->side[way]);
 		}
 		if (!next)
 			break;
@@ -40,7 +40,7 @@ static struct node *splay(struct node *top, int64_t key)
 	}
 	for (int way = 0; way < 2; way++)
 		if (last[way]) {
-			PGC_STORE(last[way]->side[!way], top->side[way]);
+			PGC_STORE(last[way]->side[!way], PGC_LOAD(top->side[way]));
 			PGC_STORE(top->side[way], first[way]);
 		}
 	return top;
@@ -52,12 +52,12 @@ static void insert(int64_t key)
 
 	node->key = key;
 	PGC_STORE(node->payload, must(pgc_new_bytes(96)));
-	node->payload[95] = key;
+	PGC_LOAD(node->payload)[95] = key;
 	if (root) {
 		root = splay(root, key);
 		int way = key > root->key;
 
-		PGC_STORE(node->side[way], root->side[way]);
+		PGC_STORE(node->side[way], PGC_LOAD(root->side[way]));
 		PGC_STORE(node->side[!way], root);
 		PGC_STORE(root->side[way], NULL);
 	}
@@ -68,19 +68,25 @@ static uint64_t remove_near(int64_t key)
 {
 	struct node *gone = splay(root, key);
 
-	root = gone->side[1];
-	if (gone->side[0]) {
-		root = splay(gone->side[0], INT64_MAX);
-		PGC_STORE(root->side[1], gone->side[1]);
+	root = PGC_LOAD(gone->side[1]);
+	if (PGC_LOAD(gone->side[0])) {
+		root = splay(PGC_LOAD(gone->side[0]), INT64_MAX);
+		PGC_STORE(root->side[1], PGC_LOAD(gone->side[1]));
 	}
 	PGC_STORE(gone->side[0], NULL); /* or one stale root would keep a chain of dead nodes */
 	PGC_STORE(gone->side[1], NULL);
-	return gone->key + gone->payload[95];
+
+	uint64_t sum = gone->key + PGC_LOAD(gone->payload)[95];
+
+	release(PGC_LOAD(gone->payload));
+	release(gone);
+	return sum;
 }
 
 int main(int argc, char **argv)
 {
-	static const size_t pointers[] = { 0, 8, offsetof(struct node, payload) };
+	static const size_t pointers[] = { 0, offsetof(struct node, side[1]),
+					   offsetof(struct node, payload) };
 	long nodes = argument(argc, argv, 1, 200000, INT_MAX);
 	long steps = argument(argc, argv, 2, 2000000, INT_MAX);
 	uint64_t seed = 3, checksum = 0;

@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 struct node {
-	struct node *left, *right;
+	PGC_REF(struct node) left, right;
 	uint64_t value; /* differs from node to node, so that a wrong pointer changes the sum */
 };
 
@@ -40,7 +40,27 @@ static struct node *root_first(int depth, uint64_t number)
 
 static uint64_t sum(const struct node *node)
 {
-	return node->value + (node->left ? 3 * sum(node->left) + sum(node->right) : 0);
+	const struct node *left = PGC_LOAD(node->left);
+
+	return node->value + (left ? 3 * sum(left) + sum(PGC_LOAD(node->right)) : 0);
+}
+
+static void release_tree(struct node *node)
+{
+	if (PGC_LOAD(node->left)) {
+		release_tree(PGC_LOAD(node->left));
+		release_tree(PGC_LOAD(node->right));
+	}
+	release(node);
+}
+
+static uint64_t sum_and_drop(struct node *tree)
+{
+	uint64_t total = sum(tree);
+
+	if (FREES_BY_HAND)
+		release_tree(tree);
+	return total;
 }
 
 static void *grow_and_drop(void *result)
@@ -50,7 +70,8 @@ static void *grow_and_drop(void *result)
 
 	for (int depth = 4; depth < max_depth; depth += 2)
 		for (long n = 4L << (max_depth - depth); n > 0; n--)
-			total += sum(n & 1 ? root_first(depth, n) : leaves_first(depth, n));
+			total +=
+				sum_and_drop(n & 1 ? root_first(depth, n) : leaves_first(depth, n));
 	*(uint64_t *)result = total + sum(kept);
 	return NULL;
 }

@@ -10,6 +10,17 @@
 #include <stdlib.h>
 #include <time.h>
 
+/* Only on malloc/pagegc.h does a workload free what it has finished with. */
+#ifndef FREES_BY_HAND
+#define FREES_BY_HAND 0
+#endif
+
+static inline void release(void *object)
+{
+	if (FREES_BY_HAND)
+		free(object);
+}
+
 static inline void start_heap(void)
 {
 	if (pgc_init(NULL) != 0) {

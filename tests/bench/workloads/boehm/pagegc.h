@@ -3,12 +3,11 @@
 #pragma once
 #define GC_THREADS
 #include <gc.h>
-#include <stdint.h>
 #include <string.h>
 
-typedef struct pgc_type pgc_type; /* the pointer's value is the object's size */
+#define new_scanned GC_malloc
+#include "../untyped.h"
 
-#define PGC_STORE(slot, value) ((slot) = (value))
 #define pgc_thread_create GC_pthread_create
 #define pgc_collect GC_gcollect
 #define pgc_collect_young GC_gcollect
@@ -22,28 +21,6 @@ static inline int pgc_init(const char *options)
 	GC_INIT();
 	GC_start_mark_threads();
 	return 0;
-}
-
-static inline const char *pgc_error(void)
-{
-	return "libgc failed";
-}
-
-static inline const pgc_type *pgc_type_define(const char *name, size_t size, const size_t *offsets,
-					      size_t count)
-{
-	(void)name, (void)offsets, (void)count;
-	return (const pgc_type *)size;
-}
-
-static inline void *pgc_new(const pgc_type *type)
-{
-	return GC_malloc((size_t)type);
-}
-
-static inline void *pgc_new_pointers(size_t count)
-{
-	return count > SIZE_MAX / sizeof(void *) ? NULL : GC_malloc(count * sizeof(void *));
 }
 
 static inline void *pgc_new_bytes(size_t size)
