@@ -67,6 +67,19 @@ static force_inline void visit_slot_value(uintptr_t slot, enum slot_width width,
 		values->visit(address_of(value), values->argument);
 }
 
+/* What a word that is no slot may stand for. */
+static force_inline void
+each_ambiguous_value(uintptr_t word, void (*visit)(uintptr_t value, void *argument), void *argument)
+{
+	uintptr_t value = ambiguous_load(word);
+
+	visit(value & cells.address_mask, argument);
+	if (unlikely(heap.is_narrow)) {
+		visit(narrow_decode(value), argument);
+		visit(narrow_decode(value >> 32), argument);
+	}
+}
+
 /* A trailer that is still zero describes none, and the cell gets none until it is written. */
 static force_inline void each_described_value(struct range cell, struct range part,
 					      void (*visit)(uintptr_t value, void *argument),
@@ -89,7 +102,7 @@ static force_inline void each_described_value(struct range cell, struct range pa
 		word %= stride;
 	for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *)) {
 		if (descriptor_has_word(descriptor, word))
-			visit(ambiguous_load(slot) & cells.address_mask, argument);
+			each_ambiguous_value(slot, visit, argument);
 		word = word + 1 == stride ? 0 : word + 1;
 	}
 }

@@ -5,11 +5,11 @@
 /* A type starts among others, and so out of line: see space/cells/bins.h. */
 static struct pgc_type_head plan(uint64_t header, size_t object_size)
 {
-	size_t size = cell_size_for(object_size);
+	unsigned int size_class = cell_class_for(header, object_size);
 	bool is_inline = !header_type_index(header) && !cell_must_stop_filling(header);
-	unsigned int bin = is_inline ? cell_bin_of(cell_kind_for(header), size) : 0;
+	unsigned int bin = is_inline ? cell_kind_for(header) * CELL_CLASSES + size_class : 0;
 
-	return (struct pgc_type_head){ .cell_size = cells.class_size[cell_class_of(size)],
+	return (struct pgc_type_head){ .cell_size = cells.class_size[size_class],
 				       .cursor = bin * CELL_CURSOR_SIZE };
 }
 

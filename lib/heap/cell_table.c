@@ -23,6 +23,7 @@ struct cells cells = {
 		[PGC_UNTYPED] = { HEADER_UNTYPED, .scan = SCAN_ALL, .adds_size = true, .is_cleared = true },
 		[KIND_SHAPED_BYTES] = { .scan = SCAN_NONE, .is_cleared = true, .has_shapes = true },
 		[KIND_SHAPED] = { .scan = SCAN_BY_HEADER, .is_cleared = true, .has_shapes = true },
+		[KIND_NARROW_POINTERS] = { HEADER_POINTERS | HEADER_NARROW, .scan = SCAN_NARROW_SLOTS, .is_cleared = true },
 	},
 };
 
@@ -30,7 +31,7 @@ static void make_classes(void)
 {
 	size_t granules = 0, most = 0;
 
-	for (size_t i = 1; i < CELL_CLASSES; i++) {
+	for (size_t i = 1; i < ALIGNED_CLASSES; i++) {
 		most += i <= EXACT_CLASSES ? 1 :
 					     ((size_t)1 << floor_log2(most)) / CLASSES_PER_DOUBLING;
 		cells.class_size[i] = most * GRANULE;
@@ -38,6 +39,8 @@ static void make_classes(void)
 			cells.class_of[granules++] = i;
 	}
 	ASSERT(most * GRANULE == MAX_SMALL_CELL);
+	for (size_t i = 0; i < PACKED_CLASSES; i++)
+		cells.class_size[ALIGNED_CLASSES + i] = i * GRANULE + GRANULE / 2;
 }
 
 /* The shortest block that wastes little, or else the one that wastes least. */
@@ -61,8 +64,8 @@ void cell_bin_define(unsigned int bin, unsigned int kind, unsigned int size_clas
 	const struct cell_kind *from = &cells.kinds[kind];
 	size_t granules = cells.class_size[size_class] / CELL_GRANULE;
 	size_t stride = granules * CELL_GRANULE + (from->has_shapes ? sizeof(uint32_t) : 0);
-	size_t pages = pages_for(stride), words = granules * CELL_GRANULE / SLOT_SIZE;
-	bool are_alike = from->scan == SCAN_ALL || from->scan == SCAN_SLOTS;
+	size_t pages = pages_for(stride), words = granules * CELL_GRANULE / scan_width(from->scan);
+	bool are_alike = scan_takes_every_word(from->scan);
 
 	cells.bins[bin] =
 		(struct cell_bin){ .slot_words = are_alike && words <= BITS_PER_WORD ?

@@ -20,12 +20,14 @@
  */
 #pragma once
 #include "base/bitmap.h"
-#include "heap/object.h"
+#include "heap/slots.h"
 #include "os/os.h"
 
 enum {
 	CELL_KINDS = 32,
-	CELL_CLASSES = 69, /* 0 is for large cells */
+	ALIGNED_CLASSES = 69, /* of sizes that are multiples of 16; 0 is for large cells */
+	PACKED_CLASSES = 8, /* of 8 bytes, 24 and so on, for narrow objects */
+	CELL_CLASSES = ALIGNED_CLASSES + PACKED_CLASSES,
 	CELL_BINS = CELL_KINDS * CELL_CLASSES,
 	CELL_CURSOR_SIZE = 32, /* a thread has one for each bin */
 	INVERSE_SHIFT = 31,
@@ -59,8 +61,26 @@ enum cell_scan {
 	/* The rest have slots, in which an odd value is an integer. */
 	SCAN_SLOTS, /* every word is one */
 	SCAN_BY_BIN, /* those of the bin's slot_words */
-	SCAN_BY_HEADER, /* those of cell_header */
+	SCAN_BY_HEADER, /* those of cell_header, of either width */
+	SCAN_NARROW_SLOTS, /* these two are like their namesakes, with a word for each 4 bytes */
+	SCAN_NARROW_BY_BIN,
 };
+
+static inline enum slot_width scan_width(enum cell_scan scan)
+{
+	return scan >= SCAN_NARROW_SLOTS ? SLOT_NARROW : SLOT_WIDE;
+}
+
+/* Whether the words of that width are all that can be pointers, even in a narrow process. */
+static inline bool scan_has_one_width(enum cell_scan scan)
+{
+	return scan >= SCAN_SLOTS && scan != SCAN_BY_HEADER;
+}
+
+static inline bool scan_takes_every_word(enum cell_scan scan)
+{
+	return scan == SCAN_ALL || scan == SCAN_SLOTS || scan == SCAN_NARROW_SLOTS;
+}
 
 struct cell_kind {
 	uint64_t header; /* what it adds to that of a cell's shape */
@@ -73,7 +93,7 @@ struct cell_kind {
 };
 
 /* The kinds of pagegc.h begin with PGC_BYTES and the like. libgc's interface defines its own. */
-enum { KIND_SHAPED_BYTES = PGC_PLAIN_KINDS, KIND_SHAPED, NATIVE_KINDS };
+enum { KIND_SHAPED_BYTES = PGC_PLAIN_KINDS, KIND_SHAPED, KIND_NARROW_POINTERS, NATIVE_KINDS };
 
 /* Valid from cell_bin_define on. */
 struct cell_bin {
@@ -164,6 +184,18 @@ static inline size_t cell_size_for(size_t object_size)
 	return object_size + (object_size > READ_ONCE(cells.max_filled));
 }
 
+/* For an object of pagegc.h. Only a narrow one may do with an alignment of 8. */
+static force_inline unsigned int cell_class_for(uint64_t header, size_t object_size)
+{
+	const struct pgc_type *type = type_table[header_type_index(header)];
+	size_t size = cell_size_for(object_size), words = (size + 7) / 8;
+
+	if (header & HEADER_NARROW && words % 2 && words / 2 < PACKED_CLASSES &&
+	    object_size % GRANULE && (!type || type->alignment < GRANULE))
+		return ALIGNED_CLASSES + words / 2;
+	return likely(size <= MAX_SMALL_CELL) ? cell_class_of(size) : 0;
+}
+
 static inline bool cell_must_stop_filling(uint64_t header)
 {
 	return header & HEADER_AMBIGUOUS && READ_ONCE(cells.max_filled);
@@ -173,6 +205,8 @@ static inline unsigned int cell_kind_for(uint64_t header)
 {
 	if (header_type_index(header))
 		return header_has_pointers(header) ? KIND_SHAPED : KIND_SHAPED_BYTES;
+	if (header & HEADER_NARROW)
+		return KIND_NARROW_POINTERS;
 	return header & HEADER_AMBIGUOUS ? PGC_UNTYPED :
 	       header & HEADER_POINTERS	 ? PGC_POINTERS :
 					   PGC_BYTES;

@@ -32,19 +32,21 @@ no_inline void cell_scan_described(struct gray *gray, struct range cell, struct 
 }
 
 /* For a word that leads to work if it is a pointer. Only then does it pay to find out. */
-static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word, size_t offset)
+static force_inline void reach_if_pointer(struct tracer *tracer, uintptr_t word,
+					  enum slot_width width, size_t offset)
 {
 	const struct cell_page *page = &tracer->pages[(word - tracer->base) >> OS_PAGE_SHIFT];
 
-	if (page->scan == SCAN_BY_BIN) {
+	if (page->scan == (width == SLOT_WIDE ? SCAN_BY_BIN : SCAN_NARROW_BY_BIN)) {
 		size_t first = cell_first_granule(page, (word - tracer->base) >> tracer->shift,
 						  tracer->shift);
-		size_t index = (word - tracer->base - (first << tracer->shift)) / SLOT_SIZE;
+		size_t index = (word - tracer->base - (first << tracer->shift)) / width;
 
 		if (index >= BITS_PER_WORD || !(cells.bins[page->bin].slot_words >> index & 1))
 			return;
-	} else if (page->scan != SCAN_ALL && page->scan != SCAN_SLOTS) {
-		cell_scan_described(tracer->gray, cell_around(word), slot_range(word, SLOT_WIDE));
+	} else if (!scan_takes_every_word(page->scan)) {
+		cell_scan_described(tracer->gray, cell_around(word),
+				    slot_range(align_down(word, SLOT_WIDE), SLOT_WIDE));
 		return;
 	}
 	if (page->scan == SCAN_ALL || !(offset & 1))
@@ -72,31 +74,44 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
  * and mostly point to each other. So vector compares drop the words that point into *near, and with
  * them most of the look-ups. Returns whether a word was left that points to an unreached cell.
  */
-static force_inline bool scan_chunk(struct tracer *tracer, uintptr_t start, uint64_t hits,
-				    struct range *near)
+static force_inline bool scan_chunk(struct tracer *tracer, uintptr_t start, enum slot_width width,
+				    uint64_t hits, struct range *near)
 {
 	bool may_end = tracer->may_be_filled && cell_page_of(start)->scan == SCAN_ALL;
 	bool is_useful = false;
 
 	if (__builtin_popcountll(hits) > FEW_SLOTS) {
-		uintptr_t own = start + __builtin_ctzll(hits) * SLOT_SIZE;
+		uintptr_t own = start + __builtin_ctzll(hits) * width;
 
 		if (!range_contains(*near, own + 1))
 			*near = reached_around(tracer->unreached, cell_granule(own));
-		hits &= slots_filter(start, SLOT_WIDE, CHUNK_SLOTS, tracer->gray->wanted) &
-			~slots_filter(start, SLOT_WIDE, CHUNK_SLOTS, *near);
+		hits &= slots_filter(start, width, CHUNK_SLOTS, tracer->gray->wanted) &
+			~slots_filter(start, width, CHUNK_SLOTS, *near);
 	}
 	for (; hits; hits &= hits - 1) {
-		uintptr_t word = start + __builtin_ctzll(hits) * SLOT_SIZE;
-		size_t offset = (ambiguous_load(word) & tracer->address_mask) - tracer->base;
+		uintptr_t word = start + __builtin_ctzll(hits) * width;
+		size_t offset = (slot_load(word, width) & tracer->address_mask) - tracer->base;
 
 		if (may_end)
 			reach_cell_before(tracer, offset);
 		if (is_unreached(tracer, offset)) {
-			reach_if_pointer(tracer, word, offset);
+			reach_if_pointer(tracer, word, width, offset);
 			is_useful = true;
 		}
 	}
+	return is_useful;
+}
+
+/* A granule has one such word, or two. */
+static force_inline bool scan_words(struct tracer *tracer, uintptr_t start, enum slot_width width,
+				    uint64_t granules, struct range *near)
+{
+	bool is_useful = false;
+
+	if (bit_mask(tracer->shift) == width)
+		return scan_chunk(tracer, start, width, granules, near);
+	for (; granules; granules >>= CHUNK_SLOTS / 2, start += CHUNK_SLOTS * width)
+		is_useful |= scan_chunk(tracer, start, width, bits_doubled(granules), near);
 	return is_useful;
 }
 
@@ -107,10 +122,17 @@ static force_inline bool scan_granules(struct tracer *tracer, size_t word, uint6
 	uintptr_t start = tracer->base + (word * BITS_PER_WORD << tracer->shift);
 	bool is_useful = false;
 
-	if (bit_mask(tracer->shift) == SLOT_SIZE)
-		return bits && scan_chunk(tracer, start, bits, near);
-	for (; bits; bits >>= CHUNK_SLOTS / 2, start += CHUNK_SLOTS * SLOT_SIZE)
-		is_useful |= scan_chunk(tracer, start, bits_doubled(bits), near);
+	if (!bits)
+		return false;
+	if (!has_narrow_slots(tracer))
+		return scan_words(tracer, start, SLOT_WIDE, bits, near);
+
+	enum cell_scan scan = cell_page_of(start)->scan;
+
+	if (scan_width(scan) == SLOT_WIDE)
+		is_useful |= scan_words(tracer, start, SLOT_WIDE, bits, near);
+	if (scan_width(scan) == SLOT_NARROW || !scan_has_one_width(scan))
+		is_useful |= scan_words(tracer, start, SLOT_NARROW, bits, near);
 	return is_useful;
 }
 

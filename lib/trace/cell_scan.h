@@ -77,6 +77,11 @@ static force_inline struct tracer tracer_for(struct gray *gray, unsigned int shi
 				.top = &gray->top };
 }
 
+static force_inline bool has_narrow_slots(const struct tracer *tracer)
+{
+	return tracer->shift == NARROW_GRANULE_SHIFT;
+}
+
 /*
  * Returns `actual`. Where that is mostly the `guess`, what follows need not wait for it: each link
  * of a list or tree would otherwise add the whole look-up to the time.

@@ -38,10 +38,10 @@ static struct {
 static ARRAY_OF(uintptr_t) deferred;
 static struct spinlock deferred_lock;
 
-/* For all the words of a cell that has a bit for each. */
+/* For all the words of a cell that has a bit for each: as three values, each between two cells. */
 static force_inline bool has_room(const struct tracer *tracer)
 {
-	return *tracer->top < tracer->gray->entries + GRAY_CAPACITY - 2 * BITS_PER_WORD;
+	return *tracer->top < tracer->gray->entries + GRAY_CAPACITY - 6 * BITS_PER_WORD;
 }
 
 static force_inline void reach_value(struct tracer *tracer, uintptr_t value, bool is_slot)
@@ -59,6 +59,15 @@ static force_inline void reach_value(struct tracer *tracer, uintptr_t value, boo
 		reach_cell_before(tracer, offset);
 	if (is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
+}
+
+/* A word of an untyped cell may also be two narrow references. */
+static force_inline void reach_halves(struct tracer *tracer, uintptr_t value, bool is_slot)
+{
+	if (has_narrow_slots(tracer) && !is_slot) {
+		reach_value(tracer, narrow_decode(value), false);
+		reach_value(tracer, narrow_decode(value >> 32), false);
+	}
 }
 
 static bool must_stop(void)
@@ -113,7 +122,7 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 		if (READ_ONCE(gray_hunger.workers) && !READ_ONCE(gray->offer.count))
 			gray_offer(gray);
 	}
-	if (scan == SCAN_ALL || scan == SCAN_SLOTS)
+	if (scan_takes_every_word(scan))
 		cell_scan_words(gray, part);
 	else
 		cell_scan_described(gray, cell, part);
@@ -148,19 +157,26 @@ static force_inline void fetch_white_narrow(uintptr_t address)
 	fetch_white(address, NARROW_GRANULE_SHIFT);
 }
 
-/* A bit for each word of a small cell that may be a pointer, or 0 if it takes more to tell. */
-static force_inline uint64_t words_of(uintptr_t cell, const struct cell_page *page)
+struct words {
+	uint64_t bits; /* for each that may be a pointer, or 0 if it takes more to tell */
+	enum slot_width width;
+};
+
+static force_inline struct words words_of(uintptr_t cell, const struct cell_page *page)
 {
 	const struct cell_bin *bin = &cells.bins[page->bin];
 
 	if (likely(bin->slot_words) || page->scan != SCAN_BY_HEADER || !bin->has_shapes)
-		return bin->slot_words;
+		return (struct words){ bin->slot_words, scan_width(page->scan) };
 
 	uint32_t shape = READ_ONCE(*cell_shape(cell));
 	/* A thread that a fork left behind may have made a cell whose type is gone. */
 	const struct pgc_type *type = shape & 1 ? NULL : type_table[shape >> 1];
 
-	return type ? type->slot_words : 0;
+	if (!type)
+		return (struct words){ 0 };
+	return type->slot_words ? (struct words){ type->slot_words, SLOT_WIDE } :
+				  (struct words){ type->narrow_slots, SLOT_NARROW };
 }
 
 /* A tree that was built from its leaves lies in the opposite order, with the last child nearest. */
@@ -180,23 +196,25 @@ static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr
  */
 static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pusher,
 					uintptr_t cell, const struct cell_page *page,
-					uint64_t words)
+					uint64_t words, enum slot_width width)
 {
 	const uintptr_t start = align_down(cell, OS_PAGE_SIZE), base = tracer->base;
 	const uint32_t granules = page->granules, inverse = page->inverse;
 	const unsigned int shift = tracer->shift;
-	const bool is_slot = page->scan != SCAN_ALL;
+	const bool is_slot = width == SLOT_NARROW || page->scan != SCAN_ALL;
 
 	for (;;) {
 		uintptr_t *from = pusher->top;
 
 		for (uint64_t left = words; left;) {
 			unsigned int word = floor_log2(left);
-			uintptr_t value = slot_load_at(cell, SLOT_WIDE, word);
+			uintptr_t value = slot_load_at(cell, width, word);
 			/* Rotated, so that one test is of its range and of its alignment. */
-			size_t place = (value - start) >> shift | (value - start) << (64 - shift);
+			size_t place = (value - start) >> shift |
+				       (width == SLOT_WIDE ? (value - start) << (64 - shift) : 0);
 
 			left ^= bit_mask(word);
+			reach_halves(tracer, value, is_slot);
 			if (place - 1 >= (OS_PAGE_SIZE >> shift) - 1 ||
 			    ((uint32_t)place * inverse & INT32_MAX) >= inverse) {
 				if (value)
@@ -242,13 +260,16 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 	const struct cell_bin *bin = &cells.bins[page->bin];
 
 	if (likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
-		follow_in_page(tracer, pusher, entry, page, bin->slot_words);
+		if (has_narrow_slots(tracer) && scan_width(page->scan) == SLOT_NARROW)
+			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_NARROW);
+		else
+			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_WIDE);
 		return;
 	}
 
-	uint64_t words = words_of(entry, page);
+	struct words words = words_of(entry, page);
 
-	if (unlikely(!words)) {
+	if (unlikely(!words.bits)) {
 		/* A mark procedure may ask about marks. */
 		flush_marks(tracer);
 		gray->top = pusher->top;
@@ -257,11 +278,14 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 		if (!page->inverse)
 			tracer->until_check = 1;
 	}
-	while (words) {
-		unsigned int word = floor_log2(words);
+	while (words.bits) {
+		unsigned int word = floor_log2(words.bits);
+		uintptr_t value = slot_load_at(
+			entry, has_narrow_slots(tracer) ? words.width : SLOT_WIDE, word);
 
-		words ^= bit_mask(word);
-		reach_value(tracer, slot_load_at(entry, SLOT_WIDE, word), page->scan != SCAN_ALL);
+		words.bits ^= bit_mask(word);
+		reach_halves(tracer, value, page->scan != SCAN_ALL);
+		reach_value(tracer, value, page->scan != SCAN_ALL);
 	}
 }
 

@@ -20,11 +20,13 @@ static void give_own_bin(struct pgc_type *type)
 
 	next_bin = index + 1;
 	cell_bin_define(index, has_pointers ? PGC_POINTERS : PGC_BYTES,
-			cell_class_of(type->head.cell_size));
+			cell_class_for(type->header, type->fields.size));
 	bin->header = type->header;
-	bin->slot_words = type->slot_words;
+	bin->slot_words = type->slot_words ?: type->narrow_slots;
 	if (has_pointers)
-		bin->scan = type->slot_words ? SCAN_BY_BIN : SCAN_BY_HEADER;
+		bin->scan = type->slot_words   ? SCAN_BY_BIN :
+			    type->narrow_slots ? SCAN_NARROW_BY_BIN :
+						 SCAN_BY_HEADER;
 	/* Another thread finds its cursor empty, and reads the bin only under the lock. */
 	WRITE_ONCE(type->head.cursor, index * CELL_CURSOR_SIZE);
 }

@@ -6,13 +6,14 @@
 #pragma once
 #include "heap/cell_table.h"
 
-/* The bin for an object of pagegc.h. `size` is from cell_size_for. */
-static inline unsigned int cell_bin_for(uint64_t header, size_t size)
+/* The bin for an object of pagegc.h. */
+static inline unsigned int cell_bin_for(uint64_t header, size_t object_size)
 {
 	const struct pgc_type *type = type_table[header_type_index(header)];
 	uint32_t cursor = type && !(header & HEADER_ARRAY) ? READ_ONCE(type->head.cursor) : 0;
 
-	return cursor ? cursor / CELL_CURSOR_SIZE : cell_bin_of(cell_kind_for(header), size);
+	return cursor ? cursor / CELL_CURSOR_SIZE :
+			cell_kind_for(header) * CELL_CLASSES + cell_class_for(header, object_size);
 }
 
 /* Under the heap lock: an object with this header has used up a block of a shared bin. */

@@ -70,7 +70,7 @@ static no_inline void prepare_for_untyped(void)
 static void choose_bin(struct request *request)
 {
 	request->cell_size = cell_size_for(request->size);
-	request->bin = cell_bin_for(request->header, request->cell_size);
+	request->bin = cell_bin_for(request->header, request->size);
 }
 
 static void *take(struct request *request)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/revival.h"
 #include "heap/cards.h"
+#include "heap/cell_layout.h"
 #include "space/cells/pages.h"
 
 static uint64_t *revived; /* a bit for each granule */
@@ -113,21 +114,22 @@ bool cell_revival_end(bool only_young)
 	return is_needed;
 }
 
+static force_inline void note_if_revived(uintptr_t value, void *found)
+{
+	*(bool *)found |= cell_is_revived(value);
+}
+
 static bool leads_to_revived(uintptr_t card)
 {
-	size_t first = cell_granule(card);
+	bool found = false;
 
 	if (!scan_has_cards(cell_page_of(card)->scan))
 		return false;
-	for_each_set_bit(granule, cells.used, first, first + PAGE_GRANULES) {
-		if (bitmap_test(revived, granule))
-			continue;
-		for (uintptr_t word = granule_address(granule); word < granule_address(granule + 1);
-		     word += sizeof(word))
-			if (cell_is_revived(ambiguous_load(word)))
-				return true;
-	}
-	return false;
+	for (uintptr_t word = card; word < card + OS_PAGE_SIZE && !found; word += sizeof(word))
+		if (bitmap_test(cells.used, cell_granule(word)) &&
+		    !bitmap_test(revived, cell_granule(word)))
+			each_ambiguous_value(word, note_if_revived, &found);
+	return found;
 }
 
 /*
