@@ -8,9 +8,12 @@
  * one thread. Names end in NUL and are resident, since a probe cannot fault them in. A probe keeps
  * its number and arguments for good; new ones may be added after them.
  *
+ * A program fires request_begin and request_end itself, from <pagegc/request.h>.
+ *
  * The tracer takes names as untrusted text, and expects a process to vanish between any two probes.
  */
 #pragma once
+#include <linux/types.h>
 
 #define PAGEGC_PROVIDER pagegc
 
@@ -33,10 +36,32 @@ enum pagegc_probe {
 	PAGEGC_CONCURRENT_BEGIN, /* name */
 	PAGEGC_CONCURRENT_END,
 	PAGEGC_STALL_BEGIN,
-	PAGEGC_STALL_END,
+	PAGEGC_STALL_END, /* 1 if the wait has turned out to be no stall */
 	/* A thread that waits in the kernel can fire nothing: the one that ends its wait does. */
 	PAGEGC_BARRIER_WAITED, /* address, id of the thread or 0, nanoseconds */
+	PAGEGC_HEAP_RANGE, /* start, end */
+	PAGEGC_FAULT_SERVED, /* address; by a signal handler, on the thread that faulted */
 };
+
+/*
+ * Both sides measure stalls by a clock that stands still in pauses. It is one word, so that it can
+ * be read while a pause begins or ends: twice the time paused so far, or in a pause twice the time
+ * that it shows, plus 1. It starts as 0.
+ */
+static inline __u64 unpaused_time(__u64 clock, __u64 now)
+{
+	return clock & 1 ? clock >> 1 : now - (clock >> 1);
+}
+
+static inline __u64 unpaused_stop(__u64 clock, __u64 now)
+{
+	return unpaused_time(clock, now) << 1 | 1;
+}
+
+static inline __u64 unpaused_resume(__u64 clock, __u64 now)
+{
+	return (now - unpaused_time(clock, now)) << 1;
+}
 
 /*
  * Before its first pause, cycle or stall, and again after a fork, a process calls getpid with this

@@ -22,7 +22,7 @@ void pressure_note(struct pressure *pressure, size_t bytes, size_t slack)
 	    bytes < low)
 		return;
 	/* The last cycle has been outrun if it is still under way. */
-	cycle_complete();
+	cycle_catch_up();
 	collect_now(SCOPE_CYCLE, pressure->cause);
 	finalizers_poll();
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "barrier/segv.h"
 
+#include "event/event.h"
 #include "os/libc.h"
 #include "os/signals.h"
 #include "os/spinlock.h"
@@ -83,6 +84,8 @@ static void on_fault(int signal_number, siginfo_t *info, void *context)
 	if (!retry) {
 		info->si_errno = PASSED_ON + depth + 1;
 		pass_on(&next, info, context);
+	} else {
+		event_fault_served(info->si_addr);
 	}
 }
 

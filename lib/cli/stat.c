@@ -17,8 +17,8 @@
 static const char usage[] =
 	"usage: pagegc stat [VIEW] [-t] [-hLINES] PID [INTERVAL [COUNT]]\n"
 	"\n"
-	"  -gcutil       how full each space is, with counts and times of pauses (default)\n"
-	"  -gccause      the same, with the causes of the last pause and the current one\n"
+	"  -gcutil       how full each space is, with pauses, stalls and barrier waits (default)\n"
+	"  -gccause      spaces and pauses, with the causes of the last pause and the current one\n"
 	"  -gc           sizes in KiB in place of percentages\n"
 	"  --json        every figure, one object a line\n"
 	"  --prometheus  every figure, in Prometheus's text format\n"

@@ -15,7 +15,7 @@ static uint64_t value_at(const struct sample *sample, size_t offset)
 
 /* There is no compressed class space. Its columns stay, for scripts that count columns. */
 enum { ABSENT = 0, PERCENT = 100 };
-enum column_group { TIMESTAMP, SHARES, SIZES, PAUSES };
+enum column_group { TIMESTAMP, SHARES, SIZES, PAUSES, WAITS };
 
 static const struct column {
 	enum column_group group;
@@ -50,6 +50,10 @@ static const struct column {
 	{ PAUSES, "CGC", 5, 0, 1, AT(cycle_pauses) },
 	{ PAUSES, "CGCT", 9, 3, NS_PER_SECOND, AT(cycle_pause_ns) },
 	{ PAUSES, "GCT", 9, 3, NS_PER_SECOND, AT(pause_total_ns) },
+	{ WAITS, "STALL", 6, 0, 1, AT(stalls) },
+	{ WAITS, "STALLT", 9, 3, NS_PER_SECOND, AT(stall_ns) },
+	{ WAITS, "BW", 6, 0, 1, AT(barrier_waits) },
+	{ WAITS, "BWT", 9, 3, NS_PER_SECOND, AT(barrier_wait_ns) },
 };
 
 static void print_cell(const struct sample *sample, const struct column *column, bool header)
@@ -77,7 +81,9 @@ static void print_row(const struct sample *sample, enum stat_view view, bool tim
 	const bool shown[] = { [TIMESTAMP] = timestamp,
 			       [SHARES] = view != VIEW_GC,
 			       [SIZES] = view == VIEW_GC,
-			       [PAUSES] = true };
+			       [PAUSES] = true,
+			       /* Causes keep the places that jstat gives them. */
+			       [WAITS] = view != VIEW_GCCAUSE };
 
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
 		if (shown[columns[i].group])
@@ -123,8 +129,9 @@ static const struct figure figures[] = {
 	{ FIGURE(pause_max_ns), "pause_max_seconds", "", "The longest pause so far." },
 	{ FIGURE(concurrent_cycles), "concurrent_cycles_total", "", "Finished concurrent cycles." },
 	{ FIGURE(concurrent_ns), "concurrent_seconds_total", "", "Time in concurrent phases." },
-	{ FIGURE(stalls), "stalls_total", "", "Allocations that waited for a collection." },
-	{ FIGURE(stall_ns), "stall_seconds_total", "", "Time that allocations waited." },
+	{ FIGURE(stalls), "stalls_total", "", "Times that concurrent work held a thread up." },
+	{ FIGURE(stall_ns), "stall_seconds_total", "",
+	  "Time in stalls, less pauses, over all threads." },
 	{ FIGURE(barrier_waits), "barrier_waits_total", "", "Waits at the read barrier." },
 	{ FIGURE(barrier_wait_ns), "barrier_wait_seconds_total", "", "Time at the read barrier." },
 	{ FIGURE(relocated_concurrently), "relocated_bytes_total", "{when=\"concurrently\"}",

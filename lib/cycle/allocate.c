@@ -181,6 +181,16 @@ static no_inline void poll_cycle(void)
 	world_leave_frames(0);
 }
 
+/* Its holder may be assisting, if there is concurrent work. */
+static void lock_heap(void)
+{
+	if (heap_try_lock(false))
+		return;
+	if (cycle_step() || cycle_young_step())
+		event_stall_may_begin();
+	heap_lock();
+}
+
 void *allocate(struct request *request)
 {
 	if (request->cell_size >= policy.first_bounds.max)
@@ -191,7 +201,7 @@ void *allocate(struct request *request)
 		stress();
 	if (policy.traits.throttle != THROTTLE_NEVER)
 		throttle(request->supply, request->starts_old);
-	heap_lock();
+	lock_heap();
 	world_leave_frames(0);
 	refine_step();
 
@@ -203,13 +213,13 @@ void *allocate(struct request *request)
 		collector->space->fill(request);
 	cursors_set_busy(false);
 	if (!claimed) {
-		event_stall_begin();
+		event_stall_may_begin();
 		prefault_urgent();
 		workers_start();
 		world_leave_frames(request->callers_sp);
 		world_exclusive(collect_and_claim, request);
-		event_stall_end();
 	}
+	event_stall_end();
 	poll_cycle();
 	return request->object ? (void *)request->object : fail_full(request);
 }

@@ -176,8 +176,11 @@ static void run_slice(unsigned int workers)
 
 void cycle_hurry_step(void)
 {
+	uint64_t began = os_now_ns();
+
 	for (enum step step = current_step(); current_step() == step;)
 		run_slice(concurrent_workers());
+	event_assisted(os_now_ns() - began);
 }
 
 void cycle_help(uint64_t ns)
@@ -340,6 +343,15 @@ void cycle_complete(void)
 		else
 			run_slices_here();
 	awaits_cycle = false;
+}
+
+void cycle_catch_up(void)
+{
+	if (!current_step())
+		return;
+	event_stall_begin();
+	cycle_complete();
+	event_stall_end();
 }
 
 bool cycle_is_awaited_here(void)

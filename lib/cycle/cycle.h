@@ -98,6 +98,8 @@ void cycle_poll(void);
 /* The same caller works on the running cycle, or else young collection, until it ends or is held.
  */
 void cycle_complete(void);
+/* The same as a stall, for a thread that has outrun it. */
+void cycle_catch_up(void);
 /* Whether this thread is in that call. */
 bool cycle_is_awaited_here(void);
 

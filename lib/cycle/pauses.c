@@ -121,6 +121,7 @@ void pause_end(void)
 	event_resuming(&after);
 	world_resume();
 	event_pause_end();
+	event_heap_range(heap_range());
 	workers_prefault();
 	collector->space->trim(running.kind == PAUSE_FULL || !policy.pause_target ?
 				       SIZE_MAX :

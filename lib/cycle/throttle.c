@@ -25,11 +25,11 @@ static void sleep_off(void)
 	double most = policy_longest_delay_ns(&policy, sizing_old_footprint());
 	uint64_t now = os_now_ns(), end = now + (uint64_t)clamp_double(owed_ns, 0, most);
 
-	event_slowdown_begin();
+	event_stall_begin();
 	do
 		os_sleep(min_size(end - now, LONGEST_SLEEP_NS));
 	while ((now = os_now_ns()) < end && cycle_is_working());
-	event_slowdown_end();
+	event_stall_end();
 	owed_ns = 0;
 }
 
@@ -38,11 +38,11 @@ static size_t headroom(void)
 	return policy_headroom(&policy, sizing_old_footprint());
 }
 
-static void stall(size_t bytes)
+static void await_room(size_t bytes)
 {
 	if (!cycle_step() && READ_ONCE(has_tried_cycle))
 		return;
-	event_slowdown_begin();
+	event_stall_begin();
 	cycle_complete();
 	if (headroom() <= bytes && !READ_ONCE(has_tried_cycle)) {
 		collect_now(SCOPE_CYCLE, "Allocation Stall");
@@ -50,14 +50,14 @@ static void stall(size_t bytes)
 		/* Only now, or another thread would go on to a full collection meanwhile. */
 		WRITE_ONCE(has_tried_cycle, headroom() <= bytes);
 	}
-	event_slowdown_end();
+	event_stall_end();
 }
 
 void throttle(size_t bytes, bool starts_old)
 {
-	bool may_stall = policy.traits.throttle == THROTTLE_NEAR_LIMIT;
+	bool may_await = policy.traits.throttle == THROTTLE_NEAR_LIMIT;
 
-	if (!may_stall && (!cycle_is_working() || READ_ONCE(heap.stage) == STAGE_IDLE))
+	if (!may_await && (!cycle_is_working() || READ_ONCE(heap.stage) == STAGE_IDLE))
 		return;
 
 	size_t footprint = sizing_old_footprint(), room = policy_headroom(&policy, footprint);
@@ -65,8 +65,8 @@ void throttle(size_t bytes, bool starts_old)
 
 	if (READ_ONCE(has_tried_cycle) && room > bytes + policy_last_stretch(&policy))
 		WRITE_ONCE(has_tried_cycle, false);
-	if (may_stall && room <= old_bytes)
-		stall(old_bytes);
+	if (may_await && room <= old_bytes)
+		await_room(old_bytes);
 	else if (cycle_step())
 		owed_ns += policy_delay_ns(&policy, footprint, bytes, starts_old);
 	if (owed_ns >= SHORTEST_SLEEP_NS)

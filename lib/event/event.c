@@ -28,7 +28,14 @@ static struct span cycle, concurrent_phase;
 static uint64_t cycle_id = LOG_NO_ID, young_id = LOG_NO_ID;
 
 static __thread bool runs_pause;
-static __thread uint64_t share_begin_ns, stall_begin_ns;
+static __thread uint64_t share_begin_ns;
+
+static uint64_t unpaused_clock, assists;
+static __thread struct stall {
+	bool is_open, is_certain;
+	uint64_t begin_ns; /* by the unpaused clock */
+	uint64_t assists; /* until then */
+} stall;
 
 __attribute__((format(printf, 4, 5))) static void log_now(enum log_detail detail, const char *tags,
 							  uint64_t id, const char *format, ...)
@@ -118,6 +125,7 @@ void event_pause_begin(enum pause_kind kind, const char *name, const char *cause
 		getrusage(RUSAGE_SELF, &current.cpu_before);
 	}
 	current.begin_ns = current.stopped_ns = os_now_ns();
+	store_release(unpaused_clock, unpaused_stop(unpaused_clock, current.begin_ns));
 	/* Clock first, then probe, at both ends: the log and a tracer then measure the same. */
 	PROBE(pause_begin, PAGEGC_PAUSE_BEGIN, pauses_of_process, probe_text(name),
 	      probe_text(cause), probe_text(described.collector));
@@ -172,6 +180,7 @@ void event_resuming(const struct heap_usage *after)
 	if (log_shows(LOG_PHASES))
 		getrusage(RUSAGE_SELF, &current.cpu_after);
 	current.end_ns = os_now_ns();
+	store_release(unpaused_clock, unpaused_resume(unpaused_clock, current.end_ns));
 	PROBE(resuming, PAGEGC_RESUMING, after->used, after->capacity);
 }
 
@@ -209,41 +218,65 @@ void event_worker_end(void)
 		;
 }
 
-void event_stall_begin(void)
+/* Stands still during pauses. */
+static uint64_t unpaused_now(void)
 {
+	for (;;) {
+		uint64_t clock = load_acquire(unpaused_clock), now = os_now_ns();
+
+		/* Or this thread was stopped between the two readings. */
+		if (clock == load_acquire(unpaused_clock))
+			return unpaused_time(clock, now);
+	}
+}
+
+void event_stall_may_begin(void)
+{
+	if (stall.is_open)
+		return;
 	probes_announce();
-	stall_begin_ns = os_now_ns();
+	stall = (struct stall){ true, .begin_ns = unpaused_now(), .assists = READ_ONCE(assists) };
 	PROBE(stall_begin, PAGEGC_STALL_BEGIN);
 }
 
-static void end_stall(enum log_detail detail, const char *tags)
+void event_stall_begin(void)
 {
-	uint64_t ns = os_now_ns() - stall_begin_ns;
-
-	PROBE(stall_end, PAGEGC_STALL_END);
-	counters_tally(TALLY_STALLS, 1, ns);
-	log_now(detail, tags, LOG_NO_ID, "Allocation Stall (%d) " MS_FORMAT, gettid(), MS(ns));
+	event_stall_may_begin();
+	stall.is_certain = true;
 }
 
 void event_stall_end(void)
 {
-	/* A pause has its own line, so a wait for one is a detail. */
-	end_stall(LOG_ALL, "gc,alloc");
-}
+	if (!stall.is_open)
+		return;
 
-void event_slowdown_begin(void)
-{
-	event_stall_begin();
-}
+	bool was_none = !stall.is_certain && stall.assists == READ_ONCE(assists);
+	uint64_t ns = was_none ? 0 : left_of(unpaused_now(), stall.begin_ns);
 
-void event_slowdown_end(void)
-{
-	end_stall(LOG_BASIC, "gc");
+	stall.is_open = false;
+	PROBE(stall_end, PAGEGC_STALL_END, was_none);
+	if (was_none)
+		return;
+	counters_tally(TALLY_STALLS, 1, ns);
+	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Allocation Stall (%d) " MS_FORMAT, gettid(), MS(ns));
 }
 
 void event_assisted(uint64_t ns)
 {
-	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Assist Marking (%d) " MS_FORMAT, gettid(), MS(ns));
+	if (runs_pause)
+		return;
+	WRITE_ONCE(assists, assists + 1);
+	log_now(LOG_ALL, "gc,alloc", LOG_NO_ID, "Assist (%d) " MS_FORMAT, gettid(), MS(ns));
+}
+
+void event_heap_range(struct range range)
+{
+	PROBE(heap_range, PAGEGC_HEAP_RANGE, range.start, range.end);
+}
+
+void event_fault_served(const void *address)
+{
+	PROBE(fault_served, PAGEGC_FAULT_SERVED, (uintptr_t)address);
 }
 
 void event_relocated(size_t bytes, bool concurrently)

@@ -77,15 +77,22 @@ void event_usage(const struct heap_usage *usage);
 void event_worker_begin(void);
 void event_worker_end(void);
 
-/* On a thread, without the lock, around its wait for a collection to make room. */
+/*
+ * A stall holds up one thread, because the program has outrun the concurrent work: the thread
+ * sleeps, does that work, or waits for one that does. Pauses within it add nothing to its length.
+ * These three need no lock. Stalls do not nest: the first begin and the first end count.
+ */
 void event_stall_begin(void);
+/* For a wait that is a stall only if some thread assists before it ends. */
+void event_stall_may_begin(void);
 void event_stall_end(void);
-
-/* The same, for a thread that is held back because it outran the collector. Always logged. */
-void event_slowdown_begin(void);
-void event_slowdown_end(void);
-/* Within a stall: the thread has done the concurrent work for so long. */
+/* This thread has done concurrent work for so long, and kept the others from the heap lock. */
 void event_assisted(uint64_t ns);
+
+/* After each pause, for a tracer that may have come late: faults here are the barrier's. */
+void event_heap_range(struct range range);
+/* In a signal handler, without the lock: it has served this thread's last fault. */
+void event_fault_served(const void *address);
 
 /* From any thread, without the lock: objects have moved, beside the program or in a pause. */
 void event_relocated(size_t bytes, bool concurrently);

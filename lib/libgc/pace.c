@@ -66,7 +66,7 @@ bool wants_marking(void)
 void keep_chains_draining(void)
 {
 	if (READ_ONCE(is_draining) && allocated_since_marking() >= early_size() / 3 * 4)
-		cycle_complete();
+		cycle_catch_up();
 }
 
 /*

@@ -22,6 +22,8 @@
 #define SECONDS " +[0-9]+\\.[0-9]{3}"
 #define PAUSE_TITLES " +YGC +YGCT +FGC +FGCT +CGC +CGCT +GCT "
 #define PAUSE_CELLS " +3" SECONDS " +1" SECONDS " +2" SECONDS SECONDS " "
+#define WAIT_TITLES " +STALL +STALLT +BW +BWT "
+#define WAIT_CELLS " +1" SECONDS " +1 +0\\.002 "
 #define UTILISATION_TITLES " +S0 +S1 +E +O +M +CCS" PAUSE_TITLES
 #define UTILISATION_CELLS " +0\\.00 +60\\.00 +0\\.00 +83\\.33 +25\\.00 +-" PAUSE_CELLS
 
@@ -129,6 +131,42 @@ static void a_program_reads_its_own_figures(void **state)
 	expect_success(NULL, check_figures_without_file);
 }
 
+static void *assist(void *unused)
+{
+	event_assisted(1);
+	return unused;
+}
+
+static void wait_in_each_way(void)
+{
+	struct pgc_stats s;
+	pthread_t thread;
+
+	start_events("");
+	event_stall_may_begin();
+	report_young_pause();
+	event_stall_end();
+	CHECK(pgc_get_stats(&s) == 0 && s.stalls == 0 && s.stall_ns == 0);
+
+	uint64_t began_ns = os_now_ns(), paused_ns = s.pause_total_ns;
+
+	event_stall_may_begin();
+	event_pause_begin(PAUSE_FULL, "Pause Full", NULL);
+	sleep_ms(20);
+	event_resuming(&usage_before);
+	event_pause_end();
+	CHECK(pthread_create(&thread, NULL, assist, NULL) == 0 && pthread_join(thread, NULL) == 0);
+	event_stall_end();
+	CHECK(pgc_get_stats(&s) == 0 && s.stalls == 1 && s.stall_ns > 0);
+	CHECK(s.stall_ns + s.pause_total_ns - paused_ns <= os_now_ns() - began_ns);
+}
+
+static void a_wait_behind_an_assist_is_a_stall_and_a_pause_is_none(void **state)
+{
+	(void)state;
+	expect_success(NULL, wait_in_each_way);
+}
+
 static void *count_up(void *unused)
 {
 	struct heap_usage usage = usage_before;
@@ -175,19 +213,19 @@ static void columns_are_those_of_jstat(void **state)
 	(void)state;
 	skip_in_guest();
 	start_target(known_history);
-	assert_lines(stat_output("$P"),
-		     (const char *[]){ UTILISATION_TITLES, UTILISATION_CELLS, NULL });
+	assert_lines(stat_output("$P"), (const char *[]){ UTILISATION_TITLES WAIT_TITLES,
+							  UTILISATION_CELLS WAIT_CELLS, NULL });
 	assert_lines(stat_output("--GCcause -t $P"),
 		     (const char *[]){ " Timestamp" UTILISATION_TITLES "LGCC +GCC",
 				       " +[0-9]+\\.[0-9]" UTILISATION_CELLS "Ergonomics +No GC",
 				       NULL });
-	assert_lines(
-		stat_output("$P -gc"),
-		(const char *[]){
-			" +S0C +S1C +S0U +S1U +EC +EU +OC +OU +MC +MU +CCSC +CCSU" PAUSE_TITLES,
-			" +10240.0 +10240.0 +0.0 +6144.0 +81920.0 +0.0 +159744.0 +133120.0"
-			" +64.0 +16.0 +- +-" PAUSE_CELLS,
-			NULL });
+	assert_lines(stat_output("$P -gc"),
+		     (const char *[]){
+			     " +S0C +S1C +S0U +S1U +EC +EU +OC +OU +MC +MU +CCSC +CCSU" PAUSE_TITLES
+				     WAIT_TITLES,
+			     " +10240.0 +10240.0 +0.0 +6144.0 +81920.0 +0.0 +159744.0 +133120.0"
+			     " +64.0 +16.0 +- +-" PAUSE_CELLS WAIT_CELLS,
+			     NULL });
 }
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 
@@ -434,6 +472,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_program_reads_its_own_figures),
+		cmocka_unit_test(a_wait_behind_an_assist_is_a_stall_and_a_pause_is_none),
 		cmocka_unit_test(a_snapshot_is_of_one_instant),
 		target_test(columns_are_those_of_jstat),
 		target_test(a_pause_shows_while_it_lasts),

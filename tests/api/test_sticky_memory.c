@@ -276,9 +276,9 @@ static void grow_a_service(void)
 		join(threads[i]);
 }
 
-static void a_growing_service_is_not_stalled(void **unused)
+static void a_growing_service_stalls_only_for_assists(void **unused)
 {
-	const char *options = "heap-max=2g,log=gc.log";
+	const char *options = "heap-max=2g,log=gc.log,log-detail=all";
 
 	(void)unused;
 	skip_in_guest();
@@ -289,7 +289,11 @@ static void a_growing_service_is_not_stalled(void **unused)
 	const char *log = file_text("gc.log");
 
 	assert_holds(log, "Pause Young");
-	assert_int_equal(count_of("Allocation Stall", log), 0);
+
+	/* An assist stalls its own thread, and each other one at most once. */
+	size_t assists = count_of("] Assist (", log);
+
+	assert_in_range(count_of("Allocation Stall", log), !!assists, SERVERS * assists);
 }
 
 /* One object in 16 stays, so blocks fill up evenly, and soon none has a quarter free. */
@@ -350,7 +354,7 @@ int main(void)
 		STICKY_TEST(it_keeps_heap_min, "heap-min=128m," ROOMY, true),
 		STICKY_TEST(children_have_their_own_scavenger, ROOMY),
 		STICKY_TEST(memory_is_touched_ahead_of_growth, "workers=2,heap-min=128m", true),
-		scratch_test(a_growing_service_is_not_stalled),
+		scratch_test(a_growing_service_stalls_only_for_assists),
 	};
 
 	return run_suite(tests);

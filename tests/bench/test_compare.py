@@ -75,7 +75,7 @@ class Compare(unittest.TestCase):
         heading, _, row = (line.strip("|").split("|") for line in output.splitlines())
         cells = dict(zip(map(str.strip, heading), map(str.strip, row), strict=True))
         self.assertGreater(float(cells["Longest, ms"]), 0)
-        self.assertIn("Assists", cells)
+        self.assertIn("Stalls", cells)
         self.assertFalse({"Privilege", "Traps"} & set(cells))
 
     def test_a_failed_run_fails_the_comparison(self) -> None:

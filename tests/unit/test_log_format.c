@@ -124,16 +124,17 @@ static void concurrent_cycle(void)
 	start_events(settings);
 	event_cycle_begin("Concurrent Mark Cycle");
 	event_concurrent_begin("Concurrent Mark");
-	event_stall_begin();
+	event_stall_may_begin();
 	report_young_pause();
 	event_stall_end();
 	event_barrier_waited(4242, &settings, 1500 * NS_PER_US);
-	event_slowdown_begin();
-	event_slowdown_end();
+	event_stall_may_begin();
+	event_assisted(400 * NS_PER_US);
+	event_stall_end();
 	event_concurrent_end();
 	report_pause(PAUSE_OF_CONCURRENT_CYCLE, "Pause Remark", NULL);
 	event_cycle_end();
-	event_stall_begin();
+	event_stall_may_begin();
 	report_pause(PAUSE_FULL, "Pause Full", "pgc_collect()");
 	event_stall_end();
 }
@@ -159,7 +160,8 @@ static void a_cycle_shares_its_number_with_its_pauses(void **state)
 	assert_int_equal(count_of("[gc,phases,start] GC(0) Concurrent Mark\n", all), 1);
 	assert_int_equal(count_of("[gc,phases] GC(0) Concurrent Mark ", all), 1);
 	assert_int_equal(count_of("[gc,barrier] GC(0) Read Barrier Wait (4242) 1.500ms", all), 1);
-	assert_int_equal(count_of("[gc,alloc] Allocation Stall (", all), 2);
+	assert_int_equal(count_of("[gc,alloc] Assist (", all), 1);
+	assert_int_equal(count_of("Allocation Stall (", all), 1);
 }
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 

@@ -23,7 +23,7 @@ struct pgc_stats {
 	uint64_t young_pause_ns, full_pause_ns;
 	uint64_t cycle_pauses, cycle_pause_ns; /* the pauses of concurrent cycles */
 	uint64_t concurrent_cycles, concurrent_ns; /* their work beside the program */
-	uint64_t stalls, stall_ns; /* allocations that waited for a collection */
+	uint64_t stalls, stall_ns; /* threads held up by concurrent work, less pauses */
 	uint64_t barrier_waits, barrier_wait_ns; /* waits at the read barrier */
 	uint64_t log_lines_dropped;
 	uint64_t uptime_ns; /* since pgc_init */
