@@ -195,7 +195,8 @@ const pgc_type *pgc_type_of(const void *object)
 {
 	uintptr_t address = (uintptr_t)object;
 
-	if (!range_contains(heap_range(), address - HEADER_SIZE) || address % GRANULE)
+	if (!range_contains(heap_range(), address - HEADER_SIZE) ||
+	    address % bit_mask(heap.granule_shift))
 		return fail_null(EINVAL, "%s: %p is not an object", __func__, object);
 
 	size_t index = header_type_index(object_model->header(address));

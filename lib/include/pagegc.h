@@ -37,7 +37,10 @@ const pgc_type *pgc_type_define_flexible(const char *name, size_t tail_offset,
 					 const size_t *pointer_offsets, size_t pointer_count,
 					 const pgc_type *element);
 
-/* Every object is zeroed and 16-aligned. When the heap is full: NULL, with errno ENOMEM. */
+/*
+ * Every object is zeroed, and 16-aligned unless <pagegc/narrow.h> says otherwise. When the heap is
+ * full: NULL, with errno ENOMEM.
+ */
 void *pgc_new(const pgc_type *type);
 void *pgc_new_pointers(size_t count);
 void *pgc_new_bytes(size_t size); /* holds no pointers */

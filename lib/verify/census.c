@@ -86,6 +86,15 @@ static const char *slot_fault(uintptr_t object, uintptr_t slot, uintptr_t target
 	return missing_card(object, slot, target);
 }
 
+/* A narrow slot beside a small integer may look so too, but then it holds an object or NULL. */
+static bool holds_plain_pointer(uintptr_t slot)
+{
+	uintptr_t value = slot_load(slot, SLOT_NARROW);
+
+	return !(slot % SLOT_WIDE) && value && !census_has_object(value) &&
+	       census_has_object(slot_load(slot, SLOT_WIDE));
+}
+
 static void check_slot(uintptr_t slot, enum slot_width width, void *holder)
 {
 	uintptr_t object = *(uintptr_t *)holder, value = slot_load(slot, width),
@@ -94,6 +103,10 @@ static void check_slot(uintptr_t slot, enum slot_width width, void *holder)
 		points_into(heap_range(), value) ? slot_fault(object, slot, target) : NULL;
 	char what[128];
 
+	if (width == SLOT_NARROW && holds_plain_pointer(slot)) {
+		target = slot_load(slot, SLOT_WIDE);
+		fault = "is a plain pointer, but the slot is narrow";
+	}
 	if (!fault)
 		return;
 	snprintf(what, sizeof(what), "%#lx, at offset %lu, %s", target, slot - object, fault);

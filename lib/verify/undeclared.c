@@ -24,6 +24,7 @@ enum { FIELD_BITS = 14, KEPT_PER_LOSS = 8 };
 struct field {
 	size_t type; /* its index; 0 if the entry is unused */
 	size_t offset; /* in an array or a tail, that of the first element */
+	enum slot_width width; /* a narrow type is searched for both */
 	size_t kept, most_kept; /* objects that slots hold too: now, and in any one census */
 	size_t lost;
 	bool has_moved;
@@ -45,7 +46,7 @@ static size_t field_count;
 static ARRAY_OF(struct suspect) suspects;
 
 /* Returns NULL if the table is full. */
-static struct field *field_for(size_t type, size_t offset)
+static struct field *field_for(size_t type, size_t offset, enum slot_width width)
 {
 	size_t size = (size_t)1 << FIELD_BITS;
 
@@ -54,14 +55,14 @@ static struct field *field_for(size_t type, size_t offset)
 	for (size_t at = hash_word(offset * MAX_TYPES + type, FIELD_BITS);; at = (at + 1) % size) {
 		struct field *field = &fields[at];
 
-		if (field->type == type && field->offset == offset)
+		if (field->type == type && field->offset == offset && field->width == width)
 			return field;
 		if (field->type)
 			continue;
 		if (field_count == size / 2)
 			return NULL;
 		field_count++;
-		*field = (struct field){ .type = type, .offset = offset };
+		*field = (struct field){ .type = type, .offset = offset, .width = width };
 		return field;
 	}
 }
@@ -92,10 +93,12 @@ static void note_referent(uintptr_t object, void *referents)
 }
 
 static void add_suspect(const uint64_t *referents, uintptr_t holder, uintptr_t word,
-			uintptr_t target)
+			enum slot_width width)
 {
 	uint64_t header = object_model->header(holder);
-	struct field *field = field_for(header_type_index(header), fold(header, word - holder));
+	uintptr_t target = slot_load(word, width);
+	struct field *field =
+		field_for(header_type_index(header), fold(header, word - holder), width);
 
 	if (!field)
 		return;
@@ -122,13 +125,21 @@ static void find_suspects(uintptr_t object, void *referents)
 
 	uintptr_t end = object + object_model->size(object);
 
-	for (uintptr_t word = object; word < end; word += sizeof(void *)) {
-		uintptr_t value = ambiguous_load(word);
+	enum slot_width own = header_width(header);
 
-		if (points_into(heap_range(), value) &&
-		    !is_slot_of(object, end, header, word, SLOT_WIDE))
-			add_suspect(referents, object, word, value);
-	}
+	for (uintptr_t word = object; word < end; word += own)
+		for (size_t width = own; width <= SLOT_WIDE && !(word % width); width *= 2)
+			if (points_into(heap_range(), slot_load(word, width)) &&
+			    !is_slot_of(object, end, header, word, own))
+				add_suspect(referents, object, word, width);
+}
+
+/* Whether no slot could hold it. A wide one may hold any odd number, and any other address. */
+static bool is_number(uintptr_t value, enum slot_width width)
+{
+	if (width == SLOT_NARROW)
+		return value && !range_contains(heap_range(), value);
+	return value && value % 2 == 0 && (value < LOWEST_ADDRESS || value > ADDRESS_MASK);
 }
 
 static void excuse_if_number(uintptr_t object, void *argument)
@@ -138,14 +149,10 @@ static void excuse_if_number(uintptr_t object, void *argument)
 
 	if (header_type_index(header) != field->type)
 		return;
-	for (size_t offset = 0; offset < object_model->size(object); offset += sizeof(void *)) {
-		uintptr_t value = ambiguous_load(object + offset);
-
-		/* A slot may hold any odd number. */
-		if (fold(header, offset) == field->offset && value && value % 2 == 0 &&
-		    (value < LOWEST_ADDRESS || value > ADDRESS_MASK))
+	for (size_t offset = 0; offset < object_model->size(object); offset += field->width)
+		if (fold(header, offset) == field->offset &&
+		    is_number(slot_load(object + offset, field->width), field->width))
 			field->is_excused = true;
-	}
 }
 
 static bool is_lost(const struct suspect *suspect, bool has_program_run)
@@ -158,7 +165,7 @@ static bool is_lost(const struct suspect *suspect, bool has_program_run)
 	       (census_has_object(suspect->holder) &&
 		set_has(census.reachable.seen, suspect->holder) &&
 		header_type_index(object_model->header(suspect->holder)) == suspect->field->type &&
-		ambiguous_load(suspect->word) == suspect->target);
+		slot_load(suspect->word, suspect->field->width) == suspect->target);
 }
 
 /* A copy of the address of an object that has moved may well be meant as a number. */

@@ -7,7 +7,8 @@
  *
  * In a file that is built with -DPGC_NARROW such a slot has 32 bits, and holds NULL or the start of
  * an object. So do the slots of the types that the file defines, and of the arrays that it gets
- * from pgc_new_pointers and pgc_new_fixed_pointers. The macros still take plain pointers too.
+ * from pgc_new_pointers and pgc_new_fixed_pointers. Those objects are only 8-aligned, unless their
+ * size is a multiple of 16. The macros still take plain pointers too.
  */
 #ifndef PAGEGC_NARROW_H
 #define PAGEGC_NARROW_H

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Stores for barrier=software. Included by <pagegc.h>.
+ * Stores for barrier=software, and for narrow slots. Included by <pagegc.h>.
  *
  * PGC_STORE(slot, value) is the assignment slot = value, and PGC_COPY(to, from, count) is a memmove
  * of `count` slots. Each evaluates its arguments once. The value may allocate, and the slot may
