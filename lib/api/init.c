@@ -3,6 +3,7 @@
 #include "api/init.h"
 #include "api/descriptor_pressure.h"
 #include "api/objects.h"
+#include "api/profile.h"
 #include "api/queries.h"
 #include "api/table.h"
 #include "base/options.h"
@@ -164,6 +165,7 @@ static int start(const char *text, const struct heap_variant *variant)
 		variant->adopt();
 	else
 		types_plan();
+	sampling_init();
 	store_release(collector, chosen);
 	announce();
 	heap_unlock();
@@ -219,6 +221,7 @@ static void after_fork_in_child(void)
 	queries_fork_child();
 	tables_fork_child();
 	background_admit();
+	sampling_fork_child();
 	event_fork_child();
 }
 

@@ -18,6 +18,8 @@ _Static_assert(sizeof(struct query) <= PIPE_BUF, "a query is written in one piec
 
 static query_server *const servers[] = {
 	[QUERY_COLLECT] = serve_collect,
+	[QUERY_SAMPLING] = serve_sampling,
+	[QUERY_PROFILE] = serve_profile,
 };
 
 /* Far from the numbers that the program is given, and would be again if it closed ours. */

@@ -11,6 +11,7 @@
 typedef int query_server(const struct query *query, int output);
 
 query_server serve_collect;
+query_server serve_sampling, serve_profile;
 
 /* For a server: sleeps that long, and returns true; or false as soon as nobody reads `output`. */
 bool query_wait(int output, uint64_t ns);

@@ -10,6 +10,7 @@
  */
 #include "api/objects.h"
 #include "heap/cell_table.h"
+#include "inspect/profile.h"
 #include "space/space.h"
 
 #include <string.h>
@@ -123,7 +124,9 @@ static void *resize_cell(const struct extent *old, size_t size)
 	struct extent extent = extent_of(old->start);
 
 	extent.size = min_size(old->size, extent.most);
-	return set_size(&extent, size);
+	set_size(&extent, size);
+	profile_resize((uintptr_t)old->start);
+	return old->start;
 }
 
 static void *copy_to_new(const struct extent *old, size_t size)

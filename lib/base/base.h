@@ -142,6 +142,14 @@ static inline size_t hash_word(uint64_t word, unsigned int bits)
 	return word * GOLDEN_RATIO >> (64 - bits);
 }
 
+/* A bijection that mixes all bits, in which only 0 gives 0. */
+static inline uint64_t scramble(uint64_t value)
+{
+	value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
+	value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ value >> 32;
+}
+
 /* Both print "pagegc: ..." without taking a lock. The second aborts. */
 __attribute__((cold, format(printf, 1, 2))) void print_notice(const char *format, ...);
 #define fatal(...) (print_notice(__VA_ARGS__), __builtin_abort())

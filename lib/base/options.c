@@ -113,6 +113,9 @@ static const struct option table[] = {
 	{ FIELD("log-files", log_files), COUNT(0, 1000), .preset = "5",
 	  .help = "How many rotated log files are kept. 0: the file is never rotated." },
 
+	{ FIELD("sample", sample), SIZE(0, MAX_SAMPLE_INTERVAL, "a size from 0 to 1g"),
+	  .preset = "0",
+	  .help = "Record an allocation's stack once in about so many bytes, for pagegc profile. 512k suits production." },
 	{ FIELD("verify", verify), FLAG, .preset = "0",
 	  .help = "Check the whole heap before and after each collection." },
 	{ FIELD("stress", stress), COUNT(0, 1000000000), .preset = "0",

@@ -9,6 +9,7 @@
 enum { OPTION_WORD_SIZE = 16 };
 /* A heap has at least so many regions within heap-max. */
 enum { MIN_REGIONS = 16 };
+enum { DEFAULT_SAMPLE_INTERVAL = 512 * KIB, MAX_SAMPLE_INTERVAL = GIB };
 
 /* A size or count of 0 stands for "chosen by the library". Words are in lower case. */
 struct options {
@@ -35,6 +36,7 @@ struct options {
 	char log_detail[OPTION_WORD_SIZE];
 	size_t log_file_size, log_files;
 
+	size_t sample;
 	size_t verify, stress;
 };
 

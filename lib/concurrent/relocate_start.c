@@ -11,6 +11,7 @@
 #include "heap/slots.h"
 #include "space/old/old.h"
 #include "space/young/young.h"
+#include "weak/samples.h"
 
 #include <string.h>
 
@@ -127,6 +128,7 @@ static void update_unrevoked(size_t planned_slots)
 	for_each_region(region, YOUNG_KINDS)
 		for_each_young_object(object, region)
 			update_object(object);
+	notes_forward(&samples, forwarded);
 }
 
 struct relocation_step relocate_start(root_source *roots)

@@ -245,10 +245,10 @@ static void conclude(uintptr_t object)
 		references_enqueue(ref, referent);
 }
 
-static void remove_old(size_t index)
+static void remove_old(struct weak_list *from, size_t index)
 {
-	conclude(list->entries[index].object);
-	weak_list_remove_old(list, index);
+	conclude(from->entries[index].object);
+	weak_list_remove_old(from, index);
 }
 
 /* The young part comes first, so that whatever enters the old part later has been dealt with. */

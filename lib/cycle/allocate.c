@@ -6,9 +6,11 @@
 #include "cycle/sizing.h"
 #include "cycle/throttle.h"
 #include "heap/prefault.h"
+#include "inspect/profile.h"
 #include "os/os.h"
 #include "policy/overhead.h"
 #include "roots/stale_slots.h"
+#include "space/sampler.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/cursors.h"
@@ -195,6 +197,11 @@ void *allocate(struct request *request)
 {
 	if (request->cell_size >= policy.first_bounds.max)
 		return fail_full(request);
+	if (sampler_is_on()) {
+		cursors_set_busy(true);
+		collector->space->sample(request);
+		cursors_set_busy(false);
+	}
 	/* The request has no object until this thread holds the lock, and so cannot be stopped. */
 	world_leave_frames(request->callers_sp);
 	if (options.stress)
@@ -220,6 +227,8 @@ void *allocate(struct request *request)
 		world_exclusive(collect_and_claim, request);
 	}
 	event_stall_end();
+	if (unlikely(sampler.is_due))
+		profile_record(request->object, request->callers_sp);
 	poll_cycle();
 	return request->object ? (void *)request->object : fail_full(request);
 }

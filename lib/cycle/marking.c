@@ -11,6 +11,7 @@
 #include "trace/card_scan.h"
 #include "weak/identities.h"
 #include "weak/references.h"
+#include "weak/samples.h"
 #include "weak/weak.h"
 
 /* For small objects, which cost the most. */
@@ -22,7 +23,7 @@ enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64, TRIES_WITHOUT_HARVEST = 2 };
 static size_t steady_cards; /* that the program dirties between two harvests */
 static unsigned int failed_tries;
 static bool is_partial, lacks_counts;
-static size_t identities_left, loaders_left;
+static size_t identities_left, samples_left, loaders_left;
 
 /* Where no slice can be asked to yield, one call does all of a step's work. */
 static void complete(bool (*work)(void))
@@ -68,7 +69,7 @@ bool mark_start_is_timely(void)
 static void shade_first(unsigned int young_kinds)
 {
 	failed_tries = 0;
-	identities_left = loaders_left = SIZE_MAX;
+	identities_left = samples_left = loaders_left = SIZE_MAX;
 	weak_cycle_begin();
 	PHASE("Mark Roots", marker_shade_from_roots(pause_scan_all_roots, false));
 	PHASE("Mark From Young", marker_shade_from_young(young_kinds));
@@ -211,7 +212,8 @@ static bool clear_references(size_t *pages_left)
 {
 	if (heap.stage != STAGE_CLEARS)
 		return true;
-	if (!weak_cycle_clear(pages_left) || !identities_drop_white(&identities_left))
+	if (!weak_cycle_clear(pages_left) || !notes_drop_white(&identities, &identities_left) ||
+	    !samples_drop_white(&samples_left))
 		return false;
 	white_begin_removal();
 	return true;

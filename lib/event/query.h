@@ -38,7 +38,13 @@ enum { MAX_QUERIES = 4 };
 
 enum query_kind {
 	QUERY_COLLECT,
+	QUERY_SAMPLING, /* numbers: an action and an interval; output: the interval before, in 64
+			   bits */
+	QUERY_PROFILE, /* numbers: a time to wait and an interval; output: see inspect/profile.h */
 };
+
+/* An interval of 0 stands for the one in use, or the default; in the output, for off. */
+enum sampling_action { SAMPLING_ASK, SAMPLING_START, SAMPLING_STOP };
 
 struct query {
 	enum query_kind kind;

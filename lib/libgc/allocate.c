@@ -4,6 +4,7 @@
 #include "libgc/internal.h"
 #include "space/cells/cache.h"
 #include "thread/mutator.h"
+#include "weak/samples.h"
 
 #include <string.h>
 
@@ -256,6 +257,7 @@ EXPORT void GC_free(void *object)
 	if (unlikely(cells.kinds[cell_page_of(cell.start)->kind].is_permanent))
 		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
 	forget_closure(cell.start);
+	samples_remove(cell.start);
 	cell_free(cell);
 }
 

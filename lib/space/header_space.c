@@ -4,6 +4,7 @@
 #include "heap/regions.h"
 #include "space/gaps.h"
 #include "space/old/old.h"
+#include "space/sampler.h"
 #include "space/space.h"
 #include "space/young/young.h"
 #include "thread/background.h"
@@ -49,6 +50,38 @@ static void *take(struct request *request)
 	return pgc_bump(&head);
 }
 
+/* Makes the sampler's distance count from the buffer's top. A pause has taken that with it. */
+static void rewind_sampler(void)
+{
+	if (pgc_thread_buffer.top)
+		sampler.distance += pgc_thread_buffer.end - pgc_thread_buffer.top;
+	else
+		sampler_draw();
+}
+
+/* And from its end again, which then lies no further than the next point. */
+static void end_buffer_at_point(void)
+{
+	size_t room = min_size(pgc_thread_buffer.end - pgc_thread_buffer.top, sampler.distance);
+
+	sampler.distance -= room;
+	WRITE_ONCE(pgc_thread_buffer.end, pgc_thread_buffer.top + room);
+}
+
+static void sample(const struct request *request)
+{
+	rewind_sampler();
+	sampler_pass_object(request->cell_size);
+	end_buffer_at_point();
+}
+
+/* What lies beyond the point would be wasted. */
+static size_t room_before_point(void)
+{
+	return align_down(sampler.distance + (pgc_thread_buffer.end - pgc_thread_buffer.top),
+			  GRANULE);
+}
+
 static size_t eden_bytes_to_take(size_t cell_size)
 {
 	struct pgc_buffer *buffer = &pgc_thread_buffer;
@@ -58,7 +91,8 @@ static size_t eden_bytes_to_take(size_t cell_size)
 	buffer_size = buffer->top ? 2 * buffer_size : FIRST_BUFFER_SIZE;
 	buffer_size = clamp_size(align_down(young.eden_size / 16, GRANULE), FIRST_BUFFER_SIZE,
 				 min_size(buffer_size, MAX_BUFFER_SIZE));
-	return max_size(cell_size, buffer_size);
+	return clamp_size(buffer_size, cell_size,
+			  sampler_is_on() ? cell_size + room_before_point() : SIZE_MAX);
 }
 
 static size_t old_footprint(void)
@@ -110,8 +144,14 @@ static void fill_eden(struct request *request)
 	*header_at(taken.start) = header_with_cell_size(request->header, request->cell_size);
 	request->object = taken.start + HEADER_SIZE;
 	if (range_size(taken) > request->cell_size) {
+		bool is_sampling = sampler_is_on();
+
+		if (is_sampling)
+			rewind_sampler();
 		pgc_thread_buffer.top = taken.start + request->cell_size;
 		WRITE_ONCE(pgc_thread_buffer.end, taken.end);
+		if (is_sampling)
+			end_buffer_at_point();
 	}
 	/* These would pin the objects next to them. */
 	request->eden = (struct range){ 0 };
@@ -188,6 +228,7 @@ const struct space header_space = {
 	.open = open_space,
 	.close = heap_close,
 	.take = take,
+	.sample = sample,
 	.claim = claim,
 	.fill = fill_eden,
 	.end_collection = end_collection,

@@ -60,6 +60,12 @@ struct space {
 
 	/* Without a lock: the object, if the attached caller's own memory has room; or NULL. */
 	void *(*take)(struct request *request);
+	/*
+	 * While the sampler is on, between `take` and `claim`, for a caller that is busy: sets
+	 * sampler.is_due if the request has come to a point. A collection would forget that. The
+	 * next two may set it too.
+	 */
+	void (*sample)(const struct request *request);
 	/* Finds room. It fails if a collection is due, unless it must `insist`. */
 	bool (*claim)(struct request *request, bool insist);
 	/* Makes the object in that room. The lock may be gone, but no pause has come since. */

@@ -6,6 +6,7 @@
 #include "trace/binding.h"
 #include "weak/identities.h"
 #include "weak/references.h"
+#include "weak/samples.h"
 
 /* They are fixed. Among objects with headers that makes them old from the start. */
 static struct weak_list loaders;
@@ -20,10 +21,10 @@ int weak_add_loader(struct loader *loader)
 	return 0;
 }
 
-static void retire(size_t index)
+static void retire(struct weak_list *list, size_t index)
 {
-	metaspace_retire((struct loader *)loaders.entries[index].note);
-	weak_list_remove_old(&loaders, index);
+	metaspace_retire((struct loader *)list->entries[index].note);
+	weak_list_remove_old(list, index);
 }
 
 /* Young loaders are cells. One that survives is old, unless it was made during the collection. */
@@ -32,7 +33,7 @@ static void unload(const struct reachability *trace, size_t first)
 	loaders.old_count = loaders.count;
 	for (size_t i = loaders.count; i-- > first;)
 		if (!trace->survivor(loaders.entries[i].object))
-			retire(i);
+			retire(&loaders, i);
 	for (size_t i = loaders.count; i-- > first;)
 		if (object_model->is_young(loaders.entries[i].object))
 			weak_list_make_young(&loaders, i);
@@ -51,9 +52,10 @@ bool weak_unload_removed(size_t *left)
 static void process_references(const struct reachability *trace)
 {
 	references_process(trace);
-	identities_process(trace);
+	notes_process(&identities, trace);
 	if (binding->process_weak)
 		binding->process_weak(!trace->covers_old);
+	samples_process(trace);
 }
 
 void weak_process(const struct reachability *trace, bool unloads)
@@ -66,21 +68,24 @@ void weak_process(const struct reachability *trace, bool unloads)
 void weak_forward(uintptr_t (*new_address)(uintptr_t object))
 {
 	references_forward(new_address);
-	identities_forward(new_address);
+	notes_unsettle(&identities);
+	notes_forward(&identities, new_address);
+	notes_forward(&samples, new_address);
 }
 
 void weak_settle(void)
 {
 	references_settle();
-	identities_settle();
+	notes_settle(&identities, object_model->is_young);
+	samples_settle();
 }
 
 void weak_hold_young(void (*hold)(uintptr_t object))
 {
 	for (size_t i = references_list.old_count; i < references_list.count; i++)
 		reference_hold(references_list.entries[i].object, hold);
-	for (size_t i = identities.old_count; i < identities.count; i++)
-		hold(identities.entries[i].object);
+	for (size_t i = identities.list.old_count; i < identities.list.count; i++)
+		hold(identities.list.entries[i].object);
 }
 
 bool weak_hold_old(bool restart, void (*hold)(uintptr_t object))
@@ -92,8 +97,8 @@ bool weak_hold_old(bool restart, void (*hold)(uintptr_t object))
 	while (!background_should_yield())
 		if (next_reference < references_list.old_count)
 			reference_hold(references_list.entries[next_reference++].object, hold);
-		else if (next_identity < identities.old_count)
-			hold(identities.entries[next_identity++].object);
+		else if (next_identity < identities.list.old_count)
+			hold(identities.list.entries[next_identity++].object);
 		else
 			return true;
 	return false;

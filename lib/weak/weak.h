@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Everything that refers to objects without keeping them alive: references, identities, loaders. */
+/* All that refers to objects without keeping them alive: references, identities, samples, loaders.
+ */
 #pragma once
 #include "heap/metaspace.h"
 #include "trace/reachability.h"
@@ -18,9 +19,9 @@ void weak_forward(uintptr_t (*new_address)(uintptr_t object));
 void weak_settle(void);
 
 /*
- * Relocation moves no object that is named here. The first reports those of the young entries, in
- * the pause that chooses the set. The second follows in slices, and returns false if it had to
- * yield. Whoever adds an entry later holds its objects.
+ * Relocation moves no object that a reference or an identity names. The first reports those of the
+ * young entries, in the pause that chooses the set. The second follows in slices, and returns false
+ * if it had to yield. Whoever adds an entry later holds its objects.
  */
 void weak_hold_young(void (*hold)(uintptr_t object));
 bool weak_hold_old(bool restart, void (*hold)(uintptr_t object));

@@ -56,8 +56,8 @@ void weak_list_close_gaps(struct weak_list *list)
 }
 
 /* From the end down, so that a removal disturbs only entries that have had their turn. */
-bool weak_list_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
-		     void (*remove)(size_t index), const size_t *budget)
+bool weak_list_prune(struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		     void (*remove)(struct weak_list *list, size_t index), const size_t *budget)
 {
 	*left = min_size(*left, load_acquire(list->old_count));
 	while (*left) {
@@ -72,7 +72,7 @@ bool weak_list_prune(const struct weak_list *list, size_t *left, bool (*must_go)
 			if (!background_lock_heap())
 				return false;
 			for (size_t i = 0; i < count; i++)
-				remove(picked[i]);
+				remove(list, picked[i]);
 			background_unlock_heap();
 		}
 		*left = index;

@@ -40,5 +40,5 @@ void weak_list_close_gaps(struct weak_list *list);
  * remove a few entries at a time. Returns false if it had to yield, or if `remove` has used up the
  * budget, which may be NULL. *left starts as SIZE_MAX.
  */
-bool weak_list_prune(const struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
-		     void (*remove)(size_t index), const size_t *budget);
+bool weak_list_prune(struct weak_list *list, size_t *left, bool (*must_go)(uintptr_t object),
+		     void (*remove)(struct weak_list *list, size_t index), const size_t *budget);

@@ -363,39 +363,22 @@ static void resizes_beside_the_marker(void **unused)
 		}
 }
 
-/* A guest has the time for the default collector alone. */
-static void run_on_each(void **state)
-{
-	const struct sticky_case *test = *state;
-
-	if (test->is_heavy)
-		skip_in_guest();
-	(in_guest() ? expect_success : expect_success_on_each_collector)(test->options, test->body);
-}
-
-#define ON_EACH(body, ...)                                                             \
-	{                                                                              \
-#body " " #__VA_ARGS__, run_on_each, NULL, NULL, &(struct sticky_case) \
-		{                                                                      \
-			body, .options = __VA_ARGS__                                   \
-		}                                                                      \
-	}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		ON_EACH(follows_the_model, "heap-max=96m,verify=1"),
-		ON_EACH(follows_the_model, "heap-max=96m,verify=1,barrier=software", true),
-		ON_EACH(follows_the_model, "heap-max=96m,barrier=software,audit=1", true),
-		ON_EACH(zeroes_what_was_cut_off, "heap-max=64m", true),
-		ON_EACH(stays_within_its_cell, "heap-max=64m"),
+		ON_EACH_COLLECTOR(follows_the_model, "heap-max=96m,verify=1"),
+		ON_EACH_COLLECTOR(follows_the_model, "heap-max=96m,verify=1,barrier=software",
+				  true),
+		ON_EACH_COLLECTOR(follows_the_model, "heap-max=96m,barrier=software,audit=1", true),
+		ON_EACH_COLLECTOR(zeroes_what_was_cut_off, "heap-max=64m", true),
+		ON_EACH_COLLECTOR(stays_within_its_cell, "heap-max=64m"),
 		STICKY_TEST(large_cells_change_in_place, "young-size=16m,verify=1"),
-		ON_EACH(grows_at_linear_cost, "heap-max=64m", true),
-		ON_EACH(leaves_its_room_alone, "heap-max=64m"),
-		ON_EACH(fails_without_harm, "heap-max=16m"),
-		ON_EACH(only_shrinks_in_a_full_heap, "heap-max=8m"),
-		ON_EACH(refuses_what_it_cannot_resize, "heap-max=16m"),
-		ON_EACH(null_gives_an_untyped_object, "heap-max=16m"),
+		ON_EACH_COLLECTOR(grows_at_linear_cost, "heap-max=64m", true),
+		ON_EACH_COLLECTOR(leaves_its_room_alone, "heap-max=64m"),
+		ON_EACH_COLLECTOR(fails_without_harm, "heap-max=16m"),
+		ON_EACH_COLLECTOR(only_shrinks_in_a_full_heap, "heap-max=8m"),
+		ON_EACH_COLLECTOR(refuses_what_it_cannot_resize, "heap-max=16m"),
+		ON_EACH_COLLECTOR(null_gives_an_untyped_object, "heap-max=16m"),
 		cmocka_unit_test(resizes_beside_the_marker),
 	};
 

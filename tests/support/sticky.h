@@ -39,6 +39,24 @@ static inline void run_sticky_case(void **state)
 		}                                                         \
 	}
 
+/* A guest has the time for the default collector alone. */
+static inline void run_case_on_each(void **state)
+{
+	const struct sticky_case *test = *state;
+
+	if (test->is_heavy)
+		skip_in_guest();
+	(in_guest() ? expect_success : expect_success_on_each_collector)(test->options, test->body);
+}
+
+#define ON_EACH_COLLECTOR(body, ...)                                                        \
+	{                                                                                   \
+#body " " #__VA_ARGS__, run_case_on_each, NULL, NULL, &(struct sticky_case) \
+		{                                                                           \
+			body, .options = __VA_ARGS__                                        \
+		}                                                                           \
+	}
+
 /* Runs a step that handles pointers in a frame of its own, and overwrites that. */
 static inline void run_apart(void (*step)(void))
 {

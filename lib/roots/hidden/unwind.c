@@ -275,8 +275,11 @@ static no_inline enum unwind_result follow_rules(const struct site *site,
 		       UNWIND_LOST;
 }
 
-reads_any_memory enum unwind_result unwind_describe(const struct context *context,
-						    struct stacks stacks, struct frame *frame)
+/* `stand_in` is for a caller that needs no profile, or else NULL. */
+reads_any_memory static force_inline enum unwind_result describe(const struct context *context,
+								 struct stacks stacks,
+								 struct frame *frame,
+								 const struct profile *stand_in)
 {
 	/* A call may be its function's last instruction. */
 	struct site *site = site_at(context->pc - !context->interrupted);
@@ -291,9 +294,9 @@ reads_any_memory enum unwind_result unwind_describe(const struct context *contex
 		return context_from_signal_frame(caller, context, above) ? UNWIND_STEPPED :
 									   UNWIND_LOST;
 	}
-	if (unlikely(!site->profile))
+	if (unlikely(!stand_in && !site->profile))
 		find_profile(site);
-	frame->profile = site->profile;
+	frame->profile = stand_in ?: site->profile;
 	frame->saved = site->changed & context_abi.preserved;
 	frame->changed = site->changed | 1u << context_abi.sp;
 	if (unlikely(!site->is_simple))
@@ -313,6 +316,23 @@ reads_any_memory enum unwind_result unwind_describe(const struct context *contex
 	frame->end = caller->sp = caller->registers[context_abi.sp] = cfa;
 	caller->pc = caller->registers[site->function.return_column];
 	return UNWIND_STEPPED;
+}
+
+reads_any_memory enum unwind_result unwind_describe(const struct context *context,
+						    struct stacks stacks, struct frame *frame)
+{
+	return describe(context, stacks, frame, NULL);
+}
+
+reads_any_memory enum unwind_result unwind_to_caller(struct context *context, struct stacks stacks)
+{
+	static const struct profile unknown;
+	struct frame frame;
+	enum unwind_result result = describe(context, stacks, &frame, &unknown);
+
+	if (result == UNWIND_STEPPED)
+		unwind_leave(context, &frame);
+	return result;
 }
 
 enum unwind_result unwind_step(const struct context *context, struct stacks stacks,

@@ -60,6 +60,9 @@ static force_inline void unwind_leave(struct context *context, const struct fram
 enum unwind_result unwind_step(const struct context *context, struct stacks stacks,
 			       struct frame *frame, struct context *caller);
 
+/* For a backtrace: both in one, in place, and without decoding the function's code. */
+enum unwind_result unwind_to_caller(struct context *context, struct stacks stacks);
+
 /* From `address` to the end of its stack. Empty if it lies in none. */
 static inline struct range stacks_from(struct stacks stacks, uintptr_t address)
 {

@@ -4,6 +4,7 @@
 #include "heap/regions.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
+#include "space/sampler.h"
 #include "thread/background.h"
 #include "thread/world.h"
 
@@ -175,9 +176,32 @@ static force_inline void zero_hole(uintptr_t start, size_t size)
 	*(uint64_t *)heap_memory(start) = 0;
 }
 
-static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin)
+/*
+ * How many of a hole's granules the cursor may have while the sampler is on: the cells before a
+ * point, or else the cell that has it. Only a caller that goes on to record the sample gets that.
+ */
+static no_inline size_t cut_at_point(struct cell_cursor *cursor, size_t granules, size_t cell,
+				     bool may_sample)
+{
+	size_t before =
+		cursor->ends_at_point ? 0 : sampler_pass(granules * CELL_GRANULE) / CELL_GRANULE;
+
+	if (likely(before == granules))
+		return granules;
+	cursor->ends_at_point = before >= cell || !may_sample;
+	if (cursor->ends_at_point)
+		return before - before % cell;
+	sampler.is_due = true;
+	return cell;
+}
+
+static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin,
+				   bool may_sample)
 {
 	if (unlikely(cursor->freed)) {
+		if (sampler_is_on() &&
+		    !cut_at_point(cursor, bin->granules, bin->granules, may_sample))
+			return false;
 		reuse_freed(cursor, bin->granules * CELL_GRANULE);
 		return true;
 	}
@@ -200,6 +224,13 @@ static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell
 		size_t end = unlikely(options.stress) ?
 				     first + bin->granules :
 				     bitmap_next_bit(claimed, first, bin->span, ALL_BITS);
+
+		if (sampler_is_on()) {
+			end = first + cut_at_point(cursor, end - first, bin->granules, may_sample);
+			if (end == first)
+				return false;
+		}
+
 		uintptr_t top = page_address(cursor->block) + first * CELL_GRANULE;
 
 		if (cells.kinds[bin->kind].is_cleared)
@@ -211,12 +242,12 @@ static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell
 	return false;
 }
 
-static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape)
+static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape, bool may_sample)
 {
 	struct cell_cursor *cursor = &cell_cache->cursors[index];
 	const struct cell_bin *bin = &cells.bins[index];
 
-	if (cursor->hole.top == cursor->hole.end && !find_hole(cursor, bin))
+	if (cursor->hole.top == cursor->hole.end && !find_hole(cursor, bin, may_sample))
 		return 0;
 
 	uintptr_t cell = cursor->hole.top;
@@ -229,7 +260,7 @@ static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape)
 
 uintptr_t cell_cache_next(unsigned int bin, uint32_t shape)
 {
-	return next_cell(bin, shape);
+	return next_cell(bin, shape, true);
 }
 
 void *cell_cache_take(unsigned int bin, uint32_t shape)
@@ -237,7 +268,7 @@ void *cell_cache_take(unsigned int bin, uint32_t shape)
 	if (unlikely(cursors_are_hidden()))
 		return NULL;
 	cursors_set_busy(true);
-	uintptr_t cell = next_cell(bin, shape);
+	uintptr_t cell = next_cell(bin, shape, false);
 
 	/* From here on only this very value keeps the cell alive. */
 	__asm__ volatile("" : "+r"(cell));
@@ -251,8 +282,8 @@ void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
 	size_t size = cells.bins[bin].granules * CELL_GRANULE;
 
 	cursors_set_busy(true);
-	while (bytes &&
-	       (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin]))) {
+	while (bytes && (cursor->hole.top != cursor->hole.end ||
+			 find_hole(cursor, &cells.bins[bin], false))) {
 		uintptr_t cell = cursor->hole.top, end = min_size(cursor->hole.end, cell + bytes);
 
 		for (; cell < end; cell += size) {
@@ -284,7 +315,7 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 {
 	struct cell_cursor *cursor = &cell_cache->cursors[bin];
 
-	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin]))
+	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin], true))
 		return true;
 	use_bin(bin);
 	if (take_shared(cursor, bin))

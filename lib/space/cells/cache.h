@@ -15,7 +15,8 @@ struct cell_cursor {
 		struct {
 			uint32_t block; /* it links the others */
 			uint16_t searched; /* later young cells are holes too; in granules */
-			uint16_t claims; /* lately; each doubles the size */
+			uint8_t claims; /* lately; each doubles the size */
+			bool ends_at_point; /* the cell after the hole is a sample */
 		};
 		uint64_t place;
 	};
@@ -61,7 +62,7 @@ void cell_caches_fork_child(void);
 bool cell_cache_supply(unsigned int bin, size_t most_bytes);
 /* While busy: the cursor's next cell, or 0 if that takes cell_cache_supply. */
 uintptr_t cell_cache_next(unsigned int bin, uint32_t shape);
-/* The same for a thread that is not busy. It gives up if its cursors are hidden. */
+/* The same for a thread that is not busy. It gives up at a sample, or if its cursors are hidden. */
 void *cell_cache_take(unsigned int bin, uint32_t shape);
 /* Links about so many bytes of the cursor's cells by their first words, and stores the list. */
 void cell_cache_take_list(unsigned int bin, size_t bytes, void **list);

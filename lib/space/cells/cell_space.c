@@ -8,6 +8,7 @@
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
 #include "space/cells/sweep.h"
+#include "space/sampler.h"
 #include "space/space.h"
 #include "thread/background.h"
 #include "thread/mutator.h"
@@ -84,6 +85,13 @@ static void *take(struct request *request)
 	return cell_cache_take(request->bin, shape_of_header(request->header));
 }
 
+static void sample(const struct request *request)
+{
+	const struct cell_cursor *cursor = cell_cache ? &cell_cache->cursors[request->bin] : NULL;
+
+	sampler.is_due |= cursor && cursor->ends_at_point && cursor->hole.top == cursor->hole.end;
+}
+
 static bool claim_swept(struct request *request)
 {
 	size_t most = young.eden_size / CLAIMS_PER_EDEN;
@@ -136,6 +144,8 @@ static void fill(struct request *request)
 {
 	if (!request->object)
 		request->object = cell_cache_next(request->bin, shape_of_header(request->header));
+	else if (sampler_is_on())
+		sampler_pass_object(range_size(cell_around(request->object)));
 }
 
 static bool resize(uintptr_t object, uint64_t header, size_t size)
@@ -209,6 +219,7 @@ const struct space cell_heap_space = {
 	.open = open_space,
 	.close = close_space,
 	.take = take,
+	.sample = sample,
 	.claim = claim,
 	.fill = fill,
 	.resize = resize,

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+$(O)/tests/api/test_profile: LDLIBS += -lm
