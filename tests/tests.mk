@@ -17,7 +17,8 @@ $(O)/tests/support.a: $(SUPPORT_OBJECTS)
 	$(AR) qcs $@ $^
 
 $(SUITES): $(O)/tests/%: $(O)/tests/%.o $(O)/tests/support.a $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $(filter %.o %.a,$^) $(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $(filter %.o,$^) $(filter %.a,$^) \
+		$(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
 
 # Other makefiles add what their suites run to test-programs, and their own runs to test-all;
 # or to ONE_CPU_TESTS, which run side by side, if they leave the other CPUs mostly idle.

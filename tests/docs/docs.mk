@@ -21,6 +21,7 @@ test-docs: $(O)/options.md $(O)/examples/readme
 		{ echo 'docs/options.md is out of date: run "make options-table"' >&2; exit 1; }
 	tests/docs/check-links README.md docs/*.md
 	tests/docs/check-snippets docs/embedding.md docs/examples/*.c docs/examples/lisp/*.[ch]
+	tests/docs/check-snippets docs/narrow.md tests/ordinary/narrow_macros.c
 	test "$$($(O)/examples/readme)" = 99999999
 
 $(O)/tests/api/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'

@@ -144,6 +144,7 @@ typedef PGC_REF(void) pgc_any_ref;
 /* Not as a member of the union, which would alias everything. */
 #define PGC_BITS(at) (*(__typeof__(PGC_AS_REF(at)->pgc_bits) *)PGC_AS_REF(at))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are names to declare */
 #define PGC_LOAD_AS(slot, at)                                                                     \
 	(__extension__({                                                                          \
 		__auto_type at = &(slot);                                                         \
@@ -182,6 +183,7 @@ typedef PGC_REF(void) pgc_any_ref;
 		__builtin_choose_expr(PGC_HOLDS(a, void *) || PGC_HOLDS(b, void *),               \
 				      PGC_MOVE_WIDE(a, b, count), PGC_MOVE_NARROW(a, b, count));  \
 	}))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif
 #endif

@@ -28,7 +28,15 @@ inline namespace PGC_VARIANT
 {
 template <class T> class ref
 {
+	template <class U>
+	using if_converts = decltype(*static_cast<T **>(nullptr) = static_cast<U *>(nullptr));
+
 #ifdef PGC_NARROW
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpedantic"
+	/* C's has this member, which decides whether a struct is passed in registers. */
+	__extension__ void *as_in_c[0] __attribute__((packed));
+#pragma GCC diagnostic pop
 	uint32_t bits;
 
 	static PGC_SMALL uint32_t encode(T *pointer) noexcept
@@ -62,9 +70,7 @@ template <class T> class ref
 		*this = pointer;
 	}
 
-	/* From whatever converts as a pointer would. */
-	template <class U,
-		  class = decltype(*static_cast<T **>(nullptr) = static_cast<U *>(nullptr))>
+	template <class U, class = if_converts<U>>
 	PGC_SMALL ref(const ref<U> &other) noexcept : ref(other.get())
 	{
 	}
@@ -86,7 +92,8 @@ template <class T> class ref
 		return *this;
 	}
 
-	template <class U> PGC_SMALL ref &operator=(const ref<U> &other) noexcept
+	template <class U, class = if_converts<U>>
+	PGC_SMALL ref &operator=(const ref<U> &other) noexcept
 	{
 		return *this = other.get();
 	}
