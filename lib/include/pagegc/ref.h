@@ -32,11 +32,11 @@ template <class T> class ref
 	using if_converts = decltype(*static_cast<T **>(nullptr) = static_cast<U *>(nullptr));
 
 #ifdef PGC_NARROW
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wpedantic"
-	/* C's has this member, which decides whether a struct is passed in registers. */
-	__extension__ void *as_in_c[0] __attribute__((packed));
-#pragma GCC diagnostic pop
+	/*
+	 * C's has such a member, which decides whether a struct is passed in registers. With only
+	 * the [0], g++ would take it for a flexible array.
+	 */
+	__extension__ void *as_in_c[1][0] __attribute__((packed));
 	uint32_t bits;
 
 	static PGC_SMALL uint32_t encode(T *pointer) noexcept
