@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+uint64_t barrier_harvests;
+
 int barrier_refused(const char *step)
 {
 	/* Unlike strerror, it looks for no translation, and so takes no lock. */
@@ -309,6 +311,7 @@ static struct range harvest(pgc_barrier *barrier, struct range part, uint64_t *c
 	uint64_t started = os_now_ns();
 
 	part = ask_or_recover(barrier, part, cards, flags);
+	__atomic_add_fetch(&barrier_harvests, 1, __ATOMIC_SEQ_CST);
 	for_each_tracked_run(run, barrier, part)
 		barrier->counters.cards_harvested += bitmap_count(
 			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));

@@ -48,6 +48,13 @@ void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size);
 struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint64_t *cards,
 				  bool rearm);
 /*
+ * Grows after each harvest, also of a page_watch, and before its pages are read. Pinning a page
+ * counts as a write, but stores through the pin do not. So if this has changed during a call that
+ * may pin, what the call wrote must be made dirty again. If not, the stores came before the
+ * reading.
+ */
+extern uint64_t barrier_harvests;
+/*
  * A large harvest that re-arms nothing is shared through this, until it is NULL again. It is as
  * workers_run.
  */

@@ -18,7 +18,6 @@ enum { MAX_SPLITTING_WATCHES = 2048 };
 /* A look at a descriptor takes as long as reading some pages. So many are always worth it. */
 enum { PAGES_PER_DESCRIPTOR = 4, FEW_DESCRIPTORS = 64 };
 
-uint64_t page_watch_harvests;
 static bool is_allowed, is_retired;
 /* Set before the first registration, and so before any mapping is split. */
 static const pgc_barrier *used_barrier;
@@ -143,7 +142,7 @@ bool page_watch_start(const pgc_barrier *barrier, struct page_watch *watch, stru
 
 	int faults = descriptor_of(barrier, FAULTS);
 
-	used_barrier = barrier;
+	WRITE_ONCE(used_barrier, barrier);
 	if (!claim(barrier, faults, pages))
 		return false;
 	/* Some kernels keep a lost registration's bits, on pages that have become writable. */
@@ -236,9 +235,7 @@ bool page_watch_harvest(const pgc_barrier *barrier, struct range pages,
 	while (pages.start < pages.end) {
 		int count = uffd_next_written(pagemap, &pages, true, runs, ARRAY_SIZE(runs));
 
-		/* After the protecting and before the reading: who misses this has written in time.
-		 */
-		__atomic_add_fetch(&page_watch_harvests, 1, __ATOMIC_SEQ_CST);
+		__atomic_add_fetch(&barrier_harvests, 1, __ATOMIC_SEQ_CST);
 		if (count < 0)
 			return false;
 		for (const struct scan_run *run = runs; run < runs + count; run++)
@@ -269,6 +266,8 @@ static void redirty_within(struct range pages)
 
 void page_watch_redirty(struct range memory)
 {
+	if (!READ_ONCE(used_barrier))
+		return;
 	KEEP_ERRNO;
 	HOLD_KERNEL_LOCK;
 	redirty_within((struct range){ align_down(memory.start, OS_PAGE_SIZE),

@@ -55,8 +55,7 @@ bool page_watch_may_be_bypassed(size_t pages);
 
 /* They see the program's calls. Until then no watch is possible. */
 void page_watch_allow(void);
-/* If this has changed during a call that may pin pages briefly, redirty what that has written. */
-extern uint64_t page_watch_harvests;
+/* The next harvest reports the watched pages of this memory. See barrier_harvests. */
 void page_watch_redirty(struct range memory);
 /* Ends all watching for good: later harvests fail. */
 void page_watch_retire(void);

@@ -10,6 +10,7 @@
 #include <linux/ioctl.h>
 #include <sys/socket.h>
 #include <time.h>
+#include <unistd.h>
 
 /* In the lists, a to g are the arguments. */
 #define NONE NO_TRANSFER
@@ -96,6 +97,19 @@ SYSTEM_WAITS(WAIT)
 LIBRARY_WAITS(WAIT)
 INTERPOSE(WEAK_EXPORT, ioctl, (before_ioctl(b, c), RESUMED(AGAIN, REQUEST, a, b, c, d, e, f, g)))
 
+/* process_vm_writev pins the pages that it writes to. Any thread's id stands for its process. */
+static struct transfer remote_transfer(pid_t process, long vector, size_t count)
+{
+	KEEP_ERRNO;
+	return tgkill(getpid(), process, 0) ? NO_TRANSFER : INCOMING(VECTOR, vector, count);
+}
+
+#define WRITE_REMOTELY(function, ...) \
+	wait_unparked(&(struct wait){ \
+		function, { __VA_ARGS__ }, .transfer = remote_transfer((pid_t)a, d, e) })
+
+INTERPOSE(WEAK_EXPORT, process_vm_writev, WRITE_REMOTELY(next, a, b, c, d, e, f))
+
 /*
  * In FUTEX_WAKE_OP and the PI calls the kernel does not wait for a page that userfaultfd has
  * revoked, but fails. A load waits, and from then on the caller's argument pins the page.
@@ -134,6 +148,8 @@ __attribute__((used)) long call_by_number(long number, long a, long b, long c, l
 		before_ioctl(b, c);
 		transfer = REQUEST;
 		break;
+	case SYS_process_vm_writev:
+		return WRITE_REMOTELY(os_system_call, number, a, b, c, d, e, f);
 	case SYS_mremap:
 		return page_watch_remap(&(struct remap){ a, b, c, (int)d, e });
 	case SYS_io_setup:

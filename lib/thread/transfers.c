@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What the kernel does with the heap for a thread that is parked in a call. */
+/* What the kernel does with the heap and the roots for a thread that is in a call. */
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "os/os.h"
@@ -72,7 +72,8 @@ static void redirty(struct transfer_walk *walk)
 /*
  * A barrier may forget what is written during a pause, and a program may send itself a pointer
  * through a pipe. Something else keeps that object until the call returns, so now is soon enough.
- * A watch misses a read that pins its buffer, as one from FUSE or 9p may without O_DIRECT.
+ * A harvest misses a call that has pinned its buffer, as a read from FUSE or 9p may without
+ * O_DIRECT.
  */
 void transfer_redirty(const struct transfer *transfer, long result)
 {
@@ -85,7 +86,7 @@ void transfer_redirty(const struct transfer *transfer, long result)
 	size_t count = transfer->form == TRANSFER_MESSAGES ? (size_t)received : transfer->count;
 
 	KEEP_ERRNO;
-	if (counts_bytes && READ_ONCE(page_watch_harvests))
+	if (counts_bytes)
 		walk.visit_outside = page_watch_redirty;
 	if (transfer->is_incoming && received >= 0)
 		transfer_walk(&walk, transfer, count);

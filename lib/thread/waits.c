@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/waits.h"
 
-#include "barrier/page_watch.h"
+#include "barrier/barrier.h"
 #include "os/libc.h"
 #include "os/os.h"
 #include "os/system_call.h"
@@ -29,7 +29,7 @@ static force_inline long call(const struct wait *wait)
 /* The arguments are roots, because the caller's frame holds them. */
 __attribute__((used)) long park_and_call(const struct wait *wait)
 {
-	uint64_t stops = stop_count(), harvests = load_acquire(page_watch_harvests);
+	uint64_t stops = stop_count(), harvests = load_acquire(barrier_harvests);
 	struct context context;
 
 	context_capture(&context);
@@ -38,7 +38,7 @@ __attribute__((used)) long park_and_call(const struct wait *wait)
 	long result = call(wait);
 
 	stop_unpark();
-	if (unlikely(stop_count() != stops || READ_ONCE(page_watch_harvests) != harvests))
+	if (unlikely(stop_count() != stops || READ_ONCE(barrier_harvests) != harvests))
 		transfer_redirty(&wait->transfer, result);
 	return result;
 }
@@ -65,9 +65,21 @@ static bool may_park(void)
 	       !mutator_is_borrowed();
 }
 
+/* No pause passes a running thread by, but a harvest does. */
+long wait_unparked(const struct wait *wait)
+{
+	const uint64_t harvests = load_acquire(barrier_harvests);
+	const long result = call(wait);
+
+	/* A child of vfork cannot share the watches' lock. */
+	if (unlikely(READ_ONCE(barrier_harvests) != harvests) && !mutator_is_borrowed())
+		transfer_redirty(&wait->transfer, result);
+	return result;
+}
+
 long wait_once(const struct wait *wait)
 {
-	return may_park() ? guarded_park_and_call(wait) : call(wait);
+	return may_park() ? guarded_park_and_call(wait) : wait_unparked(wait);
 }
 
 long wait_parked(const struct wait *wait)
@@ -80,5 +92,5 @@ long wait_parked(const struct wait *wait)
 
 long wait_in_libc(const struct wait *wait)
 {
-	return os_is_in_libc((uintptr_t)wait->function) ? wait_parked(wait) : call(wait);
+	return os_is_in_libc((uintptr_t)wait->function) ? wait_parked(wait) : wait_unparked(wait);
 }

@@ -65,6 +65,9 @@ long wait_in_libc(const struct wait *wait);
 /* For wait_resume: as wait_parked, but the doorbell may cut it short. */
 long wait_once(const struct wait *wait);
 
+/* Never parks. Like the others, it lets no store of the transfer get past a harvest. */
+long wait_unparked(const struct wait *wait);
+
 /* Set once it is known that the program's handlers have trampolines. No thread parks before. */
 extern bool waits_are_enabled;
 
@@ -81,6 +84,5 @@ struct transfer_walk {
 
 /* Visits the buffers that begin in the heap, with `count` in place of the transfer's own. */
 void transfer_walk(struct transfer_walk *walk, const struct transfer *transfer, size_t count);
-/* After a call that overlapped a pause or a harvest: lets the barrier see the pages that the kernel
- * wrote. */
+/* After a call that overlapped a pause or a harvest: marks the pages that the kernel wrote. */
 void transfer_redirty(const struct transfer *transfer, long result);
