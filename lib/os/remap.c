@@ -5,6 +5,7 @@
 #include "os/peek.h"
 #include "os/system_call.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 struct pieces {
@@ -66,10 +67,32 @@ static bool move_next(const struct mapping *mapping, void *argument)
 	return pieces->moved_end < last.start;
 }
 
+/* mremap fails a few mappings short of the process's limit, where mmap still works. */
+static bool copy(const struct pieces *pieces, struct range rest)
+{
+	const int protection = pieces->last.protection;
+	const size_t size = range_size(rest);
+	void *from = (void *)rest.start;
+	void *to = (void *)(pieces->target + (rest.start - pieces->whole.start));
+
+	if (pieces->last.is_shared || !(protection & PROT_READ) ||
+	    mmap(to, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		 0) != to)
+		return false;
+	memcpy(to, from, size);
+	if (pieces->flags & MREMAP_DONTUNMAP || munmap(from, size) != 0)
+		madvise(from, size, MADV_DONTNEED);
+	return mprotect(to, size, protection) == 0;
+}
+
+/* Once a piece has moved there is no way back: another thread may have mapped its place. */
 static bool move_all(struct pieces *pieces)
 {
 	os_each_mapping(move_next, pieces);
-	if (pieces->has_begun && pieces->moved_end != pieces->last.range.start)
+
+	const struct range rest = { pieces->moved_end, pieces->last.range.start };
+
+	if (pieces->has_begun && range_size(rest) && !copy(pieces, rest))
 		fatal("mremap could move only a part of the memory at %#lx", pieces->whole.start);
 	return pieces->has_begun;
 }
