@@ -114,7 +114,7 @@ static void collect_and_claim(void *argument)
 			request->is_refused =
 				overhead_judge(&overhead, sizing_measure()->live, heap_bound());
 		claimed = !request->is_refused && claim(request, covered >= SCOPE_FULL);
-		if (covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
+		if (claimed || covered >= (request->is_optional ? SCOPE_FULL : SCOPE_THOROUGH))
 			break;
 		/* The room may be in a nursery whose collection has not ended, or was put off. */
 		if (collection.may_overlap && (cycle_young_step() || heap.collections == before)) {
