@@ -122,6 +122,7 @@ static void measure(struct measurements *now)
 {
 	now->live = marked_live_bytes;
 	now->promotion_holes = old_promotion_holes();
+	now->medium_holes = old_medium_holes();
 	now->listed_holes = old_listed_holes();
 	now->has_candidates = candidates_best();
 }

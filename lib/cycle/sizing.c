@@ -77,6 +77,7 @@ static void apply(void)
 	young.survivor_limit = sizes->survivor_limit;
 	chosen->space->set_budget(&(struct space_budget){
 		.capacity = sizes->capacity,
+		.retained = sizes->retained,
 		.young_size = sizes->young_size,
 		.old_limit = sizes->old_limit,
 		.comfortable = policy.bounds.comfortable,

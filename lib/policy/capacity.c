@@ -73,6 +73,7 @@ static void size_young_generation(struct policy *policy, size_t old)
 				       max_size(fixed / 8 * 9, least));
 
 		sizes->capacity = clamp_size(old + room, policy->capacity.planned, limit);
+		policy->capacity.peak = max_size(policy->capacity.peak, sizes->capacity);
 	}
 
 	size_t unused = left_of(sizes->capacity, old), share = young_share(policy, old);
@@ -192,6 +193,7 @@ void capacity_after_full(struct policy *policy, const struct measurements *now, 
 	policy->capacity.promoted.deviation /= 2;
 	policy->sizes.traced = now->old_used;
 	policy->capacity.is_growing = false;
+	policy->sizes.retained = policy->capacity.peak = 0;
 	set_overdraft(policy,
 		      min_size(policy->sizes.overdraft, due_overdraft(policy, now->inferred)),
 		      now->old_used);
@@ -232,6 +234,9 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	policy->capacity.is_growing = is_growing;
 	policy->capacity.tenured_last_cycle = policy->capacity.tenured;
 	policy->capacity.tenured = 0;
+	/* Unless data has died, the next cycle will need what this one did. */
+	policy->sizes.retained = traced >= policy->sizes.traced / 4 * 3 ? policy->capacity.peak : 0;
+	policy->capacity.peak = 0;
 	policy->sizes.traced = traced;
 	/* `old_live` includes what died meanwhile, so only a full collection raises the limit. */
 	size_heap(policy, now, live, needed, max_size(left_of(live + room, needed), room / 2),
@@ -341,7 +346,8 @@ struct outlook policy_outlook(const struct policy *policy, const struct measurem
 				(footprint > sizes->old_goal && !policy->capacity.is_growing),
 		.is_crowded_by_holes = left_of(footprint, now->old_used) >
 				       2 * left_of(roomy, footprint) + roomy / 16,
-		.holds_idle_memory = now->used_regions > 2 * sizes->capacity,
+		.holds_idle_memory =
+			now->used_regions > 2 * max_size(sizes->capacity, sizes->retained),
 		/* Only while a scan of every page stays near the target. */
 		.prefers_scans = fault_share > MOST_FAULT_SHARE &&
 				 now->scan_ns < policy->pause_target / 4 * 5,

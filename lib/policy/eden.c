@@ -65,13 +65,24 @@ static bool has_room_to_tenure(const struct policy *policy, size_t free)
 	return adapts(policy) && free > 4 * policy->region_size + policy_last_stretch(policy) / 2;
 }
 
+/*
+ * Holes beside what was tenured in place often go when their neighbours die. To fill them would
+ * keep those regions, out of reach of partial cycles. So they may take half of the slack.
+ */
+static size_t tolerable_holes(const struct policy *policy, const struct measurements *now)
+{
+	size_t slack = left_of(policy->capacity.planned, policy->sizes.traced);
+
+	return 2 * policy->region_size + max_size(now->old_footprint / 16, slack / 2);
+}
+
 /* Only copying fills holes, and keeps objects without pointers off the tracked pages. */
 static bool should_tenure_in_place(const struct policy *policy, const struct measurements *now,
 				   size_t free)
 {
 	return has_room_to_tenure(policy, free) && policy->eden.in_place_in_a_row < MOST_IN_PLACE &&
 	       is_copying_wasted(&policy->costs) && policy->costs.pointer_free_share.mean < 0.25 &&
-	       now->listed_holes < 2 * policy->region_size + now->old_footprint / 16;
+	       now->listed_holes < tolerable_holes(policy, now);
 }
 
 bool policy_tenures_in_place(struct policy *policy, bool may)

@@ -19,9 +19,21 @@ static bool is_tenuring(const struct policy *policy)
 	return policy->eden.tenures_in_place || policy->eden.in_place_in_a_row;
 }
 
+/*
+ * Medium objects fill their holes first. If a cycle waited until those are used up, each would let
+ * the heap grow. Near the limit they count all the same, since nothing else can go there.
+ */
+static size_t paced_footprint(const struct policy *policy, const struct measurements *now)
+{
+	size_t room =
+		left_of(policy_headroom(policy, now->old_footprint), policy_last_stretch(policy));
+
+	return left_of(now->old_footprint, min_size(now->medium_holes, room));
+}
+
 static void sample(struct policy *policy, const struct measurements *now, size_t goal)
 {
-	size_t footprint = now->old_footprint;
+	size_t footprint = paced_footprint(policy, now);
 	/*
 	 * What becomes old during a cycle outlives it, so most of the room is used first: unless
 	 * all of eden does, which would leave a late cycle no time.
@@ -50,7 +62,8 @@ static size_t goal_without_stalls(const struct policy *policy, size_t footprint)
 
 bool policy_needs_cycle(struct policy *policy, const struct measurements *now, size_t wanted)
 {
-	size_t footprint = now->old_footprint, goal = goal_without_stalls(policy, footprint);
+	size_t footprint = paced_footprint(policy, now);
+	size_t goal = goal_without_stalls(policy, now->old_footprint);
 
 	/* Eden has no other bound, and the cycle shares its thread with young collections. */
 	if (always_overlaps(policy))

@@ -20,6 +20,7 @@ struct measurements {
 	size_t live; /* just after a full collection: exactly what it found, without any gap */
 	size_t old_footprint; /* that, and the holes that promotion cannot fill */
 	size_t promotion_holes, listed_holes; /* those that it can, and of them the listed ones */
+	size_t medium_holes; /* of the footprint: those that medium objects can fill */
 	size_t old_regions, used_regions, available_regions;
 	size_t eden_used, survivor_used, young_residents;
 	size_t inferred; /* that only inferred pointers kept in the last full collection */
@@ -39,6 +40,7 @@ struct bounds {
 /* The decisions that stand until the model is told more. */
 struct sizes {
 	size_t capacity, young_size, eden_size;
+	size_t retained; /* memory that is worth keeping, though the capacity may be less for now */
 	size_t young_room; /* that the capacity has for it, if pauses set no bound */
 	size_t survivor_size, survivor_limit; /* the second is larger if they may overflow */
 	unsigned int tenuring_threshold;
@@ -84,6 +86,7 @@ struct policy {
 	struct costs costs;
 	struct {
 		size_t planned; /* for the live data, when that was last measured */
+		size_t peak; /* the largest since then */
 		double weight;
 		size_t allocated, patience; /* since then; see capacity_needs_check */
 		struct forecast promoted; /* by each young collection */

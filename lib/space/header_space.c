@@ -186,16 +186,23 @@ static void measure(struct heap_usage *usage)
 	};
 }
 
-/* Data without pointers counts half. */
+/* Without pointers it is not scanned; and in big objects it is hardly marked or moved either. */
+static double weight_of(const struct region *region)
+{
+	if (region_is_tracked(region))
+		return 1;
+	return region_is(region, LARGE_KINDS) || region->holds & HOLDS_MEDIUM ? 1.0 / 8 : 1.0 / 2;
+}
+
 static double weigh(void)
 {
-	size_t regions = 0, pointer_free = 0;
+	double regions = 0, weight = 0;
 
 	for_each_region(region, OLD_KINDS) {
 		regions++;
-		pointer_free += !region_is_tracked(region);
+		weight += weight_of(region);
 	}
-	return regions ? 1 - (double)pointer_free / (double)(2 * regions) : 1;
+	return regions ? weight / regions : 1;
 }
 
 static void set_budget(const struct space_budget *next)
@@ -203,7 +210,8 @@ static void set_budget(const struct space_budget *next)
 	budget = *next;
 	WRITE_ONCE(heap.max_regions,
 		   align_up(policy.max + budget.overdraft, heap.region_size) >> heap.region_shift);
-	regions_set_capacity(budget.capacity, budget.young_size, budget.comfortable);
+	regions_set_capacity(max_size(budget.capacity, budget.retained), budget.young_size,
+			     budget.comfortable);
 }
 
 static void trim(size_t most_bytes)

@@ -46,6 +46,7 @@ struct space_policy {
 /* What sizing decides anew after a collection. */
 struct space_budget {
 	size_t capacity, young_size;
+	size_t retained; /* free memory is kept up to this, if the capacity is less */
 	size_t old_limit; /* a larger old_footprint takes a collection first */
 	size_t comfortable; /* free memory may stay a little past the capacity, up to this */
 	size_t overdraft; /* the heap may pass heap-max by so much */

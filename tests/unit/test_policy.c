@@ -274,6 +274,50 @@ static void a_cycle_starts_in_time_to_reach_its_goal(void **state)
 	}
 }
 
+static void end_marking(size_t live)
+{
+	policy_cycle_begins(&model, &now);
+	policy_after_marking(&model, &now, live, live);
+}
+
+static void a_cycle_starts_before_medium_holes_are_used_up(void **state)
+{
+	(void)state;
+	start_with("collector=z", 100 * MIB);
+	end_marking(100 * MIB);
+	set_old(400 * MIB);
+	for (now.medium_holes = 300 * MIB; !policy_wants_cycle(&model, &now, 0);
+	     now.medium_holes -= MIB)
+		assert_true(now.medium_holes > 100 * MIB);
+	assert_true(now.medium_holes < 250 * MIB);
+}
+
+static void what_a_cycle_needed_is_retained_until_data_dies(void **state)
+{
+	(void)state;
+	start_with("collector=z", 100 * MIB);
+	set_old(600 * MIB);
+	collect_young(0, 1, NS_PER_US);
+	end_marking(100 * MIB);
+	assert_true(model.sizes.retained >= 600 * MIB);
+	assert_false(policy_outlook(&model, &now).holds_idle_memory);
+	collect_young(0, 1, NS_PER_US);
+	end_marking(50 * MIB);
+	assert_int_equal(model.sizes.retained, 0);
+	assert_true(policy_outlook(&model, &now).holds_idle_memory);
+}
+
+static void tenuring_in_place_leaves_holes_half_of_the_slack(void **state)
+{
+	(void)state;
+	for (size_t holes_mib = 80; holes_mib <= 100; holes_mib += 20) {
+		start_with("collector=z", 100 * MIB);
+		now.listed_holes = holes_mib * MIB;
+		collect_young(1, 1, NS_PER_US);
+		assert_int_equal(policy_tenures_in_place(&model, true), holes_mib == 80);
+	}
+}
+
 static void dead_old_data_is_looked_for_now_and_then(void **state)
 {
 	(void)state;
@@ -645,6 +689,9 @@ int main(void)
 		cmocka_unit_test(a_low_heap_min_lowers_the_least_eden),
 		cmocka_unit_test(the_tenuring_threshold_keeps_survivors_in_half_their_space),
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
+		cmocka_unit_test(a_cycle_starts_before_medium_holes_are_used_up),
+		cmocka_unit_test(what_a_cycle_needed_is_retained_until_data_dies),
+		cmocka_unit_test(tenuring_in_place_leaves_holes_half_of_the_slack),
 		cmocka_unit_test(dead_old_data_is_looked_for_now_and_then),
 		cmocka_unit_test(the_delay_grows_as_the_room_shrinks),
 		cmocka_unit_test(each_try_at_ending_a_marking_gets_more_time),

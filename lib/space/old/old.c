@@ -218,6 +218,12 @@ size_t old_promotion_holes(void)
 	       READ_ONCE(old_pools[HOLDS_NO_POINTERS].idle_bytes);
 }
 
+size_t old_medium_holes(void)
+{
+	return READ_ONCE(old_pools[HOLDS_MEDIUM].idle_bytes) +
+	       READ_ONCE(old_pools[HOLDS_MEDIUM | HOLDS_NO_POINTERS].idle_bytes);
+}
+
 size_t old_listed_holes(void)
 {
 	size_t bytes = 0;

@@ -72,3 +72,5 @@ size_t old_used(void);
 /* The room that promotion can fill, and the part of it that is on the free lists now. */
 size_t old_promotion_holes(void);
 size_t old_listed_holes(void);
+/* Those that are left to medium objects. */
+size_t old_medium_holes(void);

@@ -19,8 +19,17 @@ static void tenure(struct region *region)
 		if (!*header_of(object_at(granule)))
 			bitmap_clear(heap.starts, granule);
 	for_each_young_object(object, region) {
-		live += header_cell_size(*header_of(object));
+		const uint64_t header = *header_of(object);
+		const size_t size = header_cell_size(header);
+
 		starts_add(&starts, object);
+		live += size;
+		/* In a run of equal objects, no load has to wait for the size in the last. */
+		while (object - HEADER_SIZE + size < region->top &&
+		       *header_of(object + size) == header) {
+			starts_add(&starts, object += size);
+			live += size;
+		}
 	}
 	starts_flush(&starts);
 	if (!live) {
