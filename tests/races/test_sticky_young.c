@@ -1,221 +1,11 @@
 // SPDX-License-Identifier: MIT
-/*
- * Races with a young collection that runs beside the program. It is held at each of its steps,
- * alone and in the middle of a cycle, while the only references to some pairs move to new homes.
- */
-#define PGC_SOFTWARE_CARDS
-#include "support/cycles.h"
-#include "support/sticky.h"
-
-#include "cycle/allocate.h"
-#include "space/cells/whiten.h"
-#include "thread/background.h"
-#include "thread/world.h"
+/* Races with a young collection that runs beside the program. */
+#include "support/held_young.h"
 
 #include <pagegc/inspect.h>
 #include <pagegc/runtime.h>
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-enum { COUNT = 300, SPACING = 130, LARGE_COUNT = COUNT * SPACING };
-
-enum home { TYPED, POINTERS, UNTYPED, LARGE, STATIC_DATA, ROOT_RANGE, HANDLE, HOMES };
-enum age { OLD, SURVIVING, NEW, AGES };
-
-#define for_each_young_step(step) \
-	for (enum step step = STEP_YOUNG_MARK; (step) <= STEP_YOUNG_SWEEP; (step)++)
-
-static bool drops_cards;
-
-/* Roots point straight into the homes, so a marker is through with those at once. */
-static struct link **homes[COUNT];
-static pgc_handle *handles[COUNT];
-static struct link **pairs; /* old, and where they are at first */
-
-static struct link **new_home(enum home home, size_t index)
-{
-	static struct link *statics[COUNT], **range;
-
-	switch (home) {
-	case TYPED:
-		return &new_link(0)->next;
-	case POINTERS:
-		return (struct link **)pgc_new_pointers(30) + index % 30;
-	case UNTYPED:
-		return (struct link **)pgc_new_untyped(240) + index % 30;
-	case LARGE:
-		return index ? homes[index - 1] + SPACING : pgc_new_pointers(LARGE_COUNT);
-	case STATIC_DATA:
-		return &statics[index];
-	case ROOT_RANGE:
-		if (!range) {
-			CHECK((range = calloc(LARGE_COUNT, sizeof(void *))));
-			CHECK(pgc_roots_add(range, LARGE_COUNT * sizeof(void *)) == 0);
-		}
-		return range + index * SPACING;
-	default:
-		CHECK((handles[index] = handles[index] ?: pgc_handle_new(NULL)));
-		return NULL;
-	}
-}
-
-static void make_homes(enum home home)
-{
-	for (size_t i = 0; i < COUNT; i++)
-		homes[i] = new_home(home, i);
-}
-
-static void put(size_t index, struct link *pair)
-{
-	if (!homes[index])
-		pgc_handle_set(handles[index], pair);
-	else if (drops_cards || !range_contains(heap_range(), (uintptr_t)homes[index]))
-		*homes[index] = pair;
-	else
-		PGC_STORE(*homes[index], pair);
-}
-
-static struct link *get(size_t index)
-{
-	return homes[index] ? *homes[index] : pgc_handle_get(handles[index]);
-}
-
-/* What is dead may be whole until it is swept. */
-static void check_alive(const struct link *pair, size_t value)
-{
-	CHECK(cell_exists((uintptr_t)pair) && cell_exists((uintptr_t)pair->next));
-	check_pair(pair, value);
-}
-
-static void check_homes(void)
-{
-	for (size_t i = 0; i < COUNT; i++)
-		check_alive(get(i), i);
-}
-
-static void fill_pairs(void)
-{
-	for (size_t i = 0; i < COUNT; i++)
-		PGC_STORE(pairs[i], new_pair(i));
-}
-
-static void fill_homes(void)
-{
-	for (size_t i = 0; i < COUNT; i++)
-		put(i, new_pair(i));
-}
-
-/* Roots are scanned only in pauses, so a stack hides the pairs from a marker. */
-static no_inline void take_pairs(struct link *volatile *held)
-{
-	for (size_t i = 0; i < COUNT; i++) {
-		held[i] = pairs[i];
-		PGC_STORE(pairs[i], NULL);
-	}
-}
-
-static no_inline void put_pairs(struct link *volatile *held)
-{
-	for (size_t i = 0; i < COUNT; i++) {
-		put(i, held[i]);
-		held[i] = NULL;
-	}
-}
-
-static no_inline void check_unreached(struct link *volatile *held, const uint64_t *table)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < COUNT; i++)
-		count += cell_bit(table, (uintptr_t)held[i]);
-	CHECK_AT_LEAST(count, COUNT - STALE_WORDS);
-}
-
-/* Ends all collections, and leaves nothing young. The first untyped object would start one. */
-static void start_afresh(void)
-{
-	cycle_hold_at(STEP_NONE);
-	CHECK(pgc_new_untyped(1) && (pairs = pgc_new_pointers(COUNT)));
-	collect_all();
-}
-
-static void collect_overlapping(void *unused)
-{
-	(void)unused;
-	background_exclude();
-	collector->collect((struct collection){ SCOPE_YOUNG, "Test", .may_overlap = true });
-	background_admit();
-}
-
-/*
- * There is one hold, so that of a cycle is given up only once the cycle stands still anyway. By
- * then the marker may have come to its last pause, but no further.
- */
-static void ask_for_young(enum step step)
-{
-	if (!cycle_step())
-		cycle_hold_at(step);
-	world_exclusive(collect_overlapping, NULL);
-	cycle_hold_at(step);
-}
-
-/* Runs a young collection, a new one if need be, up to this step. */
-static void run_young_to(enum step step)
-{
-	scrub_stack();
-	if (cycle_young_step())
-		cycle_hold_at(step);
-	else
-		ask_for_young(step);
-	cycle_complete();
-	CHECK(cycle_young_step() == step);
-}
-
-/* A cycle that is running stays where it is. */
-static void end_young(void)
-{
-	scrub_stack();
-	cycle_hold_at(cycle_step());
-	cycle_complete();
-	CHECK(!cycle_young_step());
-}
-
-static void run_young(void)
-{
-	run_young_to(STEP_YOUNG_REMARK);
-	end_young();
-}
-
-/* As after a failed last pause. The marker then harvests and scans what that pause would have. */
-static void mark_again(void)
-{
-	CHECK(cycle_young_step() == STEP_YOUNG_REMARK);
-	background_exclude();
-	cycle_skip_to(STEP_YOUNG_MARK);
-	background_admit();
-	run_young_to(STEP_YOUNG_REMARK);
-}
-
-/* Begins a young collection. Until its last pause, the marker does not come across the pairs. */
-static void hide_closed_pairs(struct link *volatile *held, enum step step)
-{
-	run_young_to(STEP_YOUNG_MARK);
-	take_pairs(held);
-	run_young_to(step);
-	if (step != STEP_YOUNG_SWEEP)
-		check_unreached(held, cells.closed);
-}
-
-static void prepare_homes(enum home home, enum age age)
-{
-	if (age == OLD)
-		make_homes(home);
-	start_afresh();
-	if (age == SURVIVING)
-		make_homes(home);
-}
 
 static void move_closed_pairs(enum home home, enum age age, bool marks_again)
 {
@@ -462,22 +252,6 @@ static void arrays_are_resized(void)
 		}
 }
 
-/* The even homes have closed pairs or their survivors, and the odd ones new pairs. */
-static void renew_odd_pairs(void)
-{
-	for (size_t i = 1; i < COUNT; i += 2)
-		put(i, new_pair(i));
-}
-
-static void check_now_and_later(void)
-{
-	end_young();
-	check_homes();
-	make_garbage(MIB);
-	run_young();
-	check_homes();
-}
-
 static void fork_and_go_on(void)
 {
 	pid_t child = fork();
@@ -551,131 +325,6 @@ static void other_work_comes_at_each_step(void)
 	for (size_t i = 0; i < ARRAY_SIZE(interruptions); i++)
 		for_each_young_step(step)
 			interrupt(interruptions[i], step);
-}
-
-static void make_old_pairs(void)
-{
-	start_afresh();
-	run_apart(fill_pairs);
-	collect_all();
-}
-
-/*
- * With `is_harvested`, a young collection takes the homes' cards at once, so that the old marker
- * has them while it still passes young cells by. The homes are promoted at `promoted_at`, if at
- * all.
- */
-static void give_white_pairs_to_young_homes(enum step step, bool is_harvested,
-					    enum step promoted_at)
-{
-	struct link *volatile held[COUNT] = { NULL };
-	uint64_t cycles = heap_stats().concurrent_cycles;
-
-	make_old_pairs();
-	run_cycle_to(STEP_MARK);
-	take_pairs(held);
-	run_cycle_to(step);
-	if (is_harvested)
-		run_young_to(STEP_YOUNG_REMARK);
-	check_unreached(held, heap.white);
-	make_homes(POINTERS);
-	put_pairs(held);
-	if (is_harvested) {
-		mark_again();
-		end_young();
-	}
-	if (promoted_at) {
-		run_cycle_to(promoted_at);
-		run_young();
-	}
-	run_cycle_to(STEP_NONE);
-	CHECK(heap_stats().concurrent_cycles == cycles + 1);
-	CHECK(cell_is_young((uintptr_t)homes[0]) == !promoted_at);
-	check_homes();
-}
-
-static void young_objects_hold_white_ones(void)
-{
-	for (enum step step = STEP_MARK; step <= STEP_REMARK; step++)
-		for (int is_harvested = 0; is_harvested < 2; is_harvested++) {
-			give_white_pairs_to_young_homes(step, is_harvested, STEP_NONE);
-			for (enum step later = step; later <= STEP_REMARK; later++)
-				give_white_pairs_to_young_homes(step, is_harvested, later);
-		}
-}
-
-/* The homes fill a gap that the whitening has passed, and the pairs lie ahead of it. */
-static void objects_are_promoted_behind_the_whitening(void)
-{
-	struct link *volatile held[COUNT] = { NULL };
-	size_t marked = 0;
-
-	start_afresh();
-	CHECK(pgc_new_pointers(2 * MIB / sizeof(void *)));
-	run_apart(fill_pairs);
-	collect_all();
-	run_cycle_to(STEP_CLEAR_MARKS);
-	make_homes(POINTERS);
-	take_pairs(held);
-	background_exclude();
-	CHECK(!cell_whiten(page_number((uintptr_t)homes[COUNT - 1]) + 1));
-	background_admit();
-	put_pairs(held);
-	run_young();
-	run_cycle_to(STEP_MARK_START);
-	for (size_t i = 0; i < COUNT; i++)
-		marked += !cell_bit(heap.white, (uintptr_t)homes[i]) &&
-			  cell_bit(heap.white, (uintptr_t)get(i));
-	CHECK_AT_LEAST(marked, COUNT / 2);
-	run_cycle_to(STEP_NONE);
-	check_homes();
-}
-
-enum { LIST_LENGTH = 100000 };
-
-static struct item *lists[3], *doomed;
-
-/* Live and dead items alternate, so that the sweeps leave holes in every block. */
-static no_inline void make_lists(struct item **live)
-{
-	for (size_t i = 0; i < LIST_LENGTH; i++)
-		CHECK((*live = new_item(*live)) && (doomed = new_item(doomed)));
-}
-
-static void allocate_in_sweeps(bool promotes_first)
-{
-	memset(lists, 0, sizeof(lists));
-	prepare_homes(POINTERS, OLD);
-	make_lists(&lists[0]);
-	collect_all();
-	doomed = NULL;
-	run_cycle_to(STEP_REMARK);
-	make_lists(&lists[1]);
-	run_apart(fill_homes);
-	run_cycle_to(STEP_SWEEP);
-	doomed = NULL;
-	run_young_to(STEP_YOUNG_SWEEP);
-	CHECK(cells.closed_are_dead && cells.white_are_dead);
-	if (promotes_first) {
-		end_young();
-		CHECK(cells.white_are_dead);
-	}
-	run_apart(renew_odd_pairs);
-	make_lists(&lists[2]);
-	end_young();
-	run_young();
-	run_cycle_to(STEP_NONE);
-	make_garbage(MIB);
-	check_homes();
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-		check_list(lists[i], LIST_LENGTH);
-	doomed = NULL;
-}
-
-static void allocation_goes_on_in_both_sweeps(void)
-{
-	allocate_in_sweeps(false);
-	allocate_in_sweeps(true);
 }
 
 enum { LONG_LIST = 200000 };
@@ -755,30 +404,6 @@ static void a_last_pause_runs_out_of_time(void)
 	check_list(held, LONG_LIST);
 }
 
-static void ask_until_the_cycle_ends(void *unused)
-{
-	(void)unused;
-	background_exclude();
-	for (int i = 0; cycle_step(); i++) {
-		CHECK_AT_MOST(i, 100000);
-		collector->collect((struct collection){ SCOPE_YOUNG, "Test", .may_overlap = true });
-	}
-	background_admit();
-}
-
-/* As when the cycle's thread gets no CPU: it has no slice, and nobody polls. */
-static void young_collections_leave_the_cycle_its_turn(void)
-{
-	prepare_homes(POINTERS, OLD);
-	run_apart(fill_homes);
-	cycle_hold_at(STEP_CLEAR_MARKS);
-	collect_now(SCOPE_CYCLE, "Test");
-	CHECK(cycle_step() == STEP_CLEAR_MARKS);
-	cycle_hold_at(STEP_NONE);
-	world_exclusive(ask_until_the_cycle_ends, NULL);
-	check_now_and_later();
-}
-
 /* Its new pages would not be closed, so a pointer into those would not keep it. */
 static void a_closed_cell_keeps_its_pages(void)
 {
@@ -795,49 +420,12 @@ static void a_closed_cell_keeps_its_pages(void)
 	end_young();
 }
 
-#define OVERLAPPING \
-	"concurrent-young=always,finalizer-thread=0,young-size=8m,stress=1000000000,log=/dev/null"
-
-/* A guest adds its own barrier. The verifier changes which roots are read, and when. */
-static void run_on_each_barrier(void **body)
-{
-	static const char *const variants[] = {
-		OVERLAPPING,
-		OVERLAPPING ",verify=1",
-		OVERLAPPING ",barrier=software",
-		OVERLAPPING ",barrier=software,verify=1",
-		OVERLAPPING ",barrier=mprotect",
-		OVERLAPPING ",barrier=mprotect,verify=1",
-	};
-
-	for (size_t i = 0; i < (in_guest() ? 1 : ARRAY_SIZE(variants)); i++)
-		run_with_cycles("sticky", variants[i], (void (*)(void))(*body));
-}
-
 static void a_dropped_card_is_noticed(void **unused)
 {
-	void (*const bodies[])(void) = { closed_objects_move_behind_the_marker,
-					 new_objects_outlive_the_next_collection,
-					 young_objects_hold_white_ones };
-
 	(void)unused;
-	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
-		drops_cards = true;
-
-		struct outcome outcome =
-			run_child("collector=sticky,heap-max=32m,workers=2,"
-				  "marking-trigger=100,barrier=software," OVERLAPPING,
-				  bodies[i]);
-
-		drops_cards = false;
-		assert_non_null(strstr(outcome.output, "failed: cell"));
-	}
+	expect_dropped_card_noticed(closed_objects_move_behind_the_marker);
+	expect_dropped_card_noticed(new_objects_outlive_the_next_collection);
 }
-
-#define RACE(body)                                                     \
-	{                                                              \
-#body, run_on_each_barrier, NULL, NULL, (void *)(body) \
-	}
 
 int main(void)
 {
@@ -848,12 +436,8 @@ int main(void)
 		RACE(references_finalizers_and_loaders),
 		RACE(arrays_are_resized),
 		RACE(other_work_comes_at_each_step),
-		RACE(young_objects_hold_white_ones),
-		RACE(objects_are_promoted_behind_the_whitening),
-		RACE(allocation_goes_on_in_both_sweeps),
 		RACE(the_program_outruns_the_marker),
 		RACE(a_last_pause_runs_out_of_time),
-		RACE(young_collections_leave_the_cycle_its_turn),
 		RACE(a_closed_cell_keeps_its_pages),
 		cmocka_unit_test(a_dropped_card_is_noticed),
 	};

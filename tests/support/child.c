@@ -131,14 +131,44 @@ void await_child(pid_t child)
 	CHECK(status == 0);
 }
 
-void expect_success_on_each_collector(const char *options, void (*body)(void))
+static void expect_success_with(const char *first, const char *options, void (*body)(void))
 {
 	char all[512];
 
-	for (const char *const *collector = each_collector; *collector; collector++) {
-		snprintf(all, sizeof(all), "%s,%s", *collector, options);
-		expect_success(all, body);
+	snprintf(all, sizeof(all), "%s,%s", first, options);
+	expect_success(all, body);
+}
+
+void expect_success_on_each_collector(const char *options, void (*body)(void))
+{
+	for (const char *const *collector = each_collector; *collector; collector++)
+		expect_success_with(*collector, options, body);
+}
+
+static bool is_oldest_guest(void)
+{
+	return in_guest() && !strcmp(getenv("PAGEGC_GUEST"), "6.1");
+}
+
+void expect_roots_kept(const char *options, void (*body)(void))
+{
+	if (in_guest() && !is_oldest_guest())
+		expect_success_with("barrier=uffd", options, body);
+	else
+		expect_success(options, body);
+}
+
+void expect_roots_kept_on_each_collector(const char *options, void (*body)(void))
+{
+	char sticky[512];
+
+	if (!in_guest()) {
+		expect_success_on_each_collector(options, body);
+		return;
 	}
+	snprintf(sticky, sizeof(sticky), "%s,%s", OVERLAPPING_STICKY, options);
+	expect_roots_kept(sticky, body);
+	expect_success_with(RESTLESS_Z, options, body);
 }
 
 void expect_success_with_each_in_environment(void (*body)(void))
@@ -157,9 +187,7 @@ void expect_success_with_each_in_environment(void (*body)(void))
 
 const char *guest_collector(void)
 {
-	const char *kernel = getenv("PAGEGC_GUEST");
-
-	return kernel && !strcmp(kernel, "6.1") ? "cms" : "g1";
+	return is_oldest_guest() ? "cms" : "g1";
 }
 
 bool in_guest(void)

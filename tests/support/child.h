@@ -38,6 +38,14 @@ void expect_success_on_each_collector(const char *options, void (*body)(void));
 /* The same for a body that calls pgc_init itself. */
 void expect_success_with_each_in_environment(void (*body)(void));
 
+/*
+ * For cases about roots. Only `uffd` gives those cards, so the guest that has it picks that. Beyond
+ * that only z's read barrier makes a kernel matter to them, so guests leave the other moving
+ * collectors to the host.
+ */
+void expect_roots_kept(const char *options, void (*body)(void));
+void expect_roots_kept_on_each_collector(const char *options, void (*body)(void));
+
 bool in_guest(void);
 /* Emulation is too slow to repeat what no kernel can change. */
 void skip_in_guest(void);
