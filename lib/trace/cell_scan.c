@@ -3,7 +3,23 @@
 #include "heap/cell_layout.h"
 
 /* A chunk is what one call of a filter reads. */
-enum { CHUNK_SLOTS = BITS_PER_WORD, FEW_SLOTS = 8 };
+enum { CHUNK_SLOTS = BITS_PER_WORD, FEW_SLOTS = 8, CHUNKS_OF_REST = 7 };
+/* One word of the tables adds three chunks at most. */
+enum { MANY_CANDIDATES = 256, MOST_CANDIDATES = MANY_CANDIDATES + 3 * CHUNK_SLOTS };
+
+/*
+ * Scans memory in which few words lead to work. Whether one does is a bit that is seldom in the
+ * cache, and so is the description of its target's page. So words pass in crowds through three
+ * loops, each of which fetches for the next.
+ */
+struct sieve {
+	uintptr_t start; /* of that memory */
+	struct range near; /* it has no unreached cell */
+	unsigned int rest; /* chunks, until `near` is tried again */
+	size_t count;
+	uint32_t *candidates; /* packed slots, less `start`: on a stack, addresses would be roots */
+	size_t useful_cards, last_useful;
+};
 
 struct cell_scan_state cell_scan;
 
@@ -69,77 +85,148 @@ static struct range reached_around(const uint64_t *unreached, size_t granule)
 			       granule_address(after) };
 }
 
-/*
- * Scans these words of a chunk, where few lead to work. Cells that survived together lie together,
- * and mostly point to each other. So vector compares drop the words that point into *near, and with
- * them most of the look-ups. Returns whether a word was left that points to an unreached cell.
- */
-static force_inline bool scan_chunk(struct tracer *tracer, uintptr_t start, enum slot_width width,
-				    uint64_t hits, struct range *near)
+static force_inline enum slot_width candidate_width(const struct tracer *tracer, uint32_t candidate)
 {
-	bool may_end = tracer->may_be_filled && cell_page_of(start)->scan == SCAN_ALL;
-	bool is_useful = false;
+	return has_narrow_slots(tracer) ? packed_width(candidate) : SLOT_WIDE;
+}
 
-	if (__builtin_popcountll(hits) > FEW_SLOTS) {
-		uintptr_t own = start + __builtin_ctzll(hits) * width;
+/* The program may be storing there, so each look must check the value anew. */
+static force_inline size_t target_offset(const struct tracer *tracer, uintptr_t word,
+					 enum slot_width width)
+{
+	return (slot_load(word, width) & (width == SLOT_WIDE ? tracer->address_mask : ALL_BITS)) -
+	       tracer->base;
+}
 
-		if (!range_contains(*near, own + 1))
-			*near = reached_around(tracer->unreached, cell_granule(own));
-		hits &= slots_filter(start, width, CHUNK_SLOTS, tracer->gray->wanted) &
-			~slots_filter(start, width, CHUNK_SLOTS, *near);
-	}
-	for (; hits; hits &= hits - 1) {
-		uintptr_t word = start + __builtin_ctzll(hits) * width;
-		size_t offset = (slot_load(word, width) & tracer->address_mask) - tracer->base;
+static force_inline bool has_unreached_bit(const struct tracer *tracer, size_t offset)
+{
+	return offset - tracer->low < tracer->span &&
+	       bitmap_test(tracer->unreached, offset >> tracer->shift);
+}
 
-		if (may_end)
-			reach_cell_before(tracer, offset);
-		if (is_unreached(tracer, offset)) {
-			reach_if_pointer(tracer, word, width, offset);
-			is_useful = true;
+static force_inline void sieve_candidates(struct tracer *tracer, struct sieve *sieve)
+{
+	uint32_t *candidates = sieve->candidates;
+	size_t count = 0;
+
+	for (size_t i = 0; i < sieve->count; i++) {
+		size_t offset = target_offset(tracer, sieve->start + packed_slot(candidates[i]),
+					      candidate_width(tracer, candidates[i]));
+
+		if (unlikely(has_unreached_bit(tracer, offset))) {
+			prefetch((uintptr_t)&tracer->pages[offset >> OS_PAGE_SHIFT]);
+			candidates[count++] = candidates[i];
 		}
 	}
-	return is_useful;
+	for (size_t i = 0; i < count; i++) {
+		uintptr_t word = sieve->start + packed_slot(candidates[i]);
+		enum slot_width width = candidate_width(tracer, candidates[i]);
+		size_t offset = target_offset(tracer, word, width);
+
+		if (!has_unreached_bit(tracer, offset))
+			continue;
+		reach_if_pointer(tracer, word, width, offset);
+		sieve->useful_cards += card_of(word) != sieve->last_useful;
+		sieve->last_useful = card_of(word);
+	}
+	sieve->count = 0;
+}
+
+/*
+ * Cells that survived together lie together, and mostly point to each other. There a vector compare
+ * spares most of the look-ups.
+ */
+static force_inline uint64_t without_near(const struct tracer *tracer, uintptr_t start,
+					  enum slot_width width, uint64_t hits, struct sieve *sieve)
+{
+	uintptr_t own = start + (size_t)__builtin_ctzll(hits) * width;
+
+	if (sieve->rest) {
+		sieve->rest--;
+		return hits;
+	}
+	if (!range_contains(sieve->near, own + 1))
+		sieve->near = reached_around(tracer->unreached, cell_granule(own));
+
+	uint64_t near = hits & slots_filter(start, width, CHUNK_SLOTS, sieve->near);
+
+	if (__builtin_popcountll(near) < FEW_SLOTS)
+		sieve->rest = CHUNKS_OF_REST;
+	return hits ^ near;
+}
+
+/* Adds the candidates among these words of a chunk. */
+static force_inline void scan_chunk(struct tracer *tracer, uintptr_t start, enum slot_width width,
+				    uint64_t hits, struct sieve *sieve)
+{
+	const bool may_end = tracer->may_be_filled && cell_page_of(start)->scan == SCAN_ALL;
+	const uint32_t first = slot_pack(start - sieve->start, width);
+	size_t count = sieve->count;
+
+	if (__builtin_popcountll(hits) > FEW_SLOTS)
+		hits &= slots_filter(start, width, CHUNK_SLOTS, tracer->gray->wanted);
+	if (__builtin_popcountll(hits) > FEW_SLOTS)
+		hits = without_near(tracer, start, width, hits, sieve);
+	for (uint64_t left = unlikely(may_end) ? hits : 0; left; left &= left - 1)
+		reach_cell_before(
+			tracer,
+			target_offset(tracer, start + __builtin_ctzll(left) * width, width));
+	for (; hits; hits &= hits - 1) {
+		size_t place = (size_t)__builtin_ctzll(hits) * width;
+		size_t offset = target_offset(tracer, start + place, width);
+
+		if (unlikely(offset - tracer->low >= tracer->span))
+			continue;
+
+		/* With no branch, which would be mispredicted. */
+		size_t is_candidate = !tracer->closed_pages ||
+				      bitmap_test(tracer->closed_pages, offset >> OS_PAGE_SHIFT);
+
+		prefetch((uintptr_t)tracer->unreached +
+			 ((offset & -is_candidate) >> tracer->shift) / 8);
+		sieve->candidates[count] = first + place;
+		count += is_candidate;
+	}
+	sieve->count = count;
 }
 
 /* A granule has one such word, or two. */
-static force_inline bool scan_words(struct tracer *tracer, uintptr_t start, enum slot_width width,
-				    uint64_t granules, struct range *near)
+static force_inline void scan_words(struct tracer *tracer, uintptr_t start, enum slot_width width,
+				    uint64_t granules, struct sieve *sieve)
 {
-	bool is_useful = false;
 
-	if (bit_mask(tracer->shift) == width)
-		return scan_chunk(tracer, start, width, granules, near);
+	if (bit_mask(tracer->shift) == width) {
+		scan_chunk(tracer, start, width, granules, sieve);
+		return;
+	}
 	for (; granules; granules >>= CHUNK_SLOTS / 2, start += CHUNK_SLOTS * width)
-		is_useful |= scan_chunk(tracer, start, width, bits_doubled(granules), near);
-	return is_useful;
+		scan_chunk(tracer, start, width, bits_doubled(granules), sieve);
 }
 
 /* Scans the granules that have these bits in one word of the tables. */
-static force_inline bool scan_granules(struct tracer *tracer, size_t word, uint64_t bits,
-				       struct range *near)
+static force_inline void scan_granules(struct tracer *tracer, size_t word, uint64_t bits,
+				       struct sieve *sieve)
 {
 	uintptr_t start = tracer->base + (word * BITS_PER_WORD << tracer->shift);
-	bool is_useful = false;
 
 	if (!bits)
-		return false;
-	if (!has_narrow_slots(tracer))
-		return scan_words(tracer, start, SLOT_WIDE, bits, near);
+		return;
 
-	enum cell_scan scan = cell_page_of(start)->scan;
+	enum cell_scan scan = has_narrow_slots(tracer) ? cell_page_of(start)->scan : SCAN_SLOTS;
 
 	if (scan_width(scan) == SLOT_WIDE)
-		is_useful |= scan_words(tracer, start, SLOT_WIDE, bits, near);
+		scan_words(tracer, start, SLOT_WIDE, bits, sieve);
 	if (scan_width(scan) == SLOT_NARROW || !scan_has_one_width(scan))
-		is_useful |= scan_words(tracer, start, SLOT_NARROW, bits, near);
-	return is_useful;
+		scan_words(tracer, start, SLOT_NARROW, bits, sieve);
+	if (sieve->count >= MANY_CANDIDATES)
+		sieve_candidates(tracer, sieve);
 }
 
 static force_inline void scan_part(struct gray *gray, struct range part, unsigned int shift)
 {
 	struct tracer tracer = tracer_for(gray, shift);
-	struct range near = { 0 };
+	uint32_t candidates[MOST_CANDIDATES];
+	struct sieve sieve = { align_down(part.start, OS_PAGE_SIZE), .candidates = candidates };
 	struct range granules = cell_granules(part);
 
 	for (size_t at = align_down(granules.start, BITS_PER_WORD); at < granules.end;
@@ -147,7 +234,8 @@ static force_inline void scan_part(struct gray *gray, struct range part, unsigne
 		scan_granules(&tracer, at / BITS_PER_WORD,
 			      ALL_BITS << left_of(granules.start, at) &
 				      ALL_BITS >> left_of(at + BITS_PER_WORD, granules.end),
-			      &near);
+			      &sieve);
+	sieve_candidates(&tracer, &sieve);
 }
 
 void cell_scan_words(struct gray *gray, struct range part)
@@ -197,8 +285,8 @@ static force_inline void prefetch_sources(const struct tracer *tracer, size_t wo
 }
 
 /* `next` is the card that will be scanned after it, or the same. */
-static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintptr_t next,
-				   struct range *near)
+static force_inline void scan_card(struct tracer *tracer, uintptr_t card, uintptr_t next,
+				   struct sieve *sieve)
 {
 	const size_t granules = card_size() >> tracer->shift;
 	const size_t first = cell_granule(card) / BITS_PER_WORD,
@@ -207,7 +295,6 @@ static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintpt
 				      ALL_BITS :
 				      (bit_mask(granules) - 1)
 					      << cell_granule(card) % BITS_PER_WORD;
-	bool is_useful = false;
 
 	for (size_t i = 0; i * BITS_PER_WORD < granules; i++) {
 		uint64_t bits =
@@ -215,24 +302,24 @@ static force_inline bool scan_card(struct tracer *tracer, uintptr_t card, uintpt
 
 		if (part == ALL_BITS)
 			prefetch_sources(tracer, ahead + i);
-		is_useful |= scan_granules(tracer, first + i, bits, near);
+		scan_granules(tracer, first + i, bits, sieve);
 	}
-	return is_useful;
 }
 
 static force_inline size_t scan_cards(struct gray *gray, struct card_batch batch,
 				      unsigned int shift)
 {
 	struct tracer tracer = tracer_for(gray, shift);
-	struct range near = { 0 };
-	size_t useful = 0;
+	uint32_t candidates[MOST_CANDIDATES];
+	struct sieve sieve = { batch.base, .candidates = candidates };
 
 	while (batch.bits) {
 		uintptr_t next, card = card_batch_pop(&batch, &next);
 
-		useful += scan_card(&tracer, card, next, &near);
+		scan_card(&tracer, card, next, &sieve);
 	}
-	return useful;
+	sieve_candidates(&tracer, &sieve);
+	return sieve.useful_cards;
 }
 
 size_t cell_scan_cards(struct gray *gray, struct card_batch batch)
