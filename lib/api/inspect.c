@@ -55,16 +55,14 @@ struct query {
 static void answer(void *argument)
 {
 	struct query *query = argument;
-	struct path_search search = { .query = query->ref,
-				      .handle_chunks = handle_chunks,
-				      .loader_slots = default_loader_object.slots };
+	struct path_search search;
 
 	if (!query->ref->referent)
 		return;
 	world_leave_frames(query->callers_sp);
 	background_exclude();
 	pause_begin(PAUSE_FULL, "Pause Inspection", NULL);
-	PHASE("Find Path", path_search_run(&search));
+	PHASE("Find Path", path_search_run(&search, query->ref));
 	pause_end();
 	background_admit();
 	world_leave_frames(0);

@@ -20,6 +20,8 @@ static query_server *const servers[] = {
 	[QUERY_COLLECT] = serve_collect,
 	[QUERY_SAMPLING] = serve_sampling,
 	[QUERY_PROFILE] = serve_profile,
+	[QUERY_HISTOGRAM] = serve_histogram,
+	[QUERY_PATHS] = serve_paths,
 };
 
 /* Far from the numbers that the program is given, and would be again if it closed ours. */

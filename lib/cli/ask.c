@@ -81,15 +81,3 @@ void ask(const struct process *process, const struct query *query, FILE *to)
 	if (fflush(to) != 0)
 		err(EXIT_FAILURE, "cannot write");
 }
-
-void *ask_for_bytes(const struct process *process, const struct query *query, size_t *size)
-{
-	char *bytes;
-	FILE *memory = open_memstream(&bytes, size);
-
-	if (!memory)
-		err(EXIT_FAILURE, "cannot keep the reply");
-	ask(process, query, memory);
-	fclose(memory);
-	return bytes;
-}

@@ -7,8 +7,6 @@
 /* Copies the output to `to`, and flushes it. Returns only if the process has succeeded. */
 void ask(const struct process *process, const struct query *query, FILE *to);
 
-/* The same for an output that is wanted in memory. It is from malloc, and as untrusted as any. */
-void *ask_for_bytes(const struct process *process, const struct query *query, size_t *size);
 __attribute__((noreturn)) void refuse_reply(const struct process *process);
 
 /* For ask: rings until the process answers, and opens its pipes, which do not block. */

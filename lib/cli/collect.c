@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* pagegc collect: a full collection in a running process. */
-#include "cli/ask.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/reply.h"
 
 #include <err.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char usage[] =
 	"usage: pagegc collect PID\n"
@@ -15,21 +15,20 @@ static const char usage[] =
 
 int collect_command(int argc, char **argv)
 {
-	if (argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")))
-		return puts(usage) < 0;
-	if (argc != 2)
+	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+	struct collect_reply figures;
+
+	next_option(argc, argv, "h", options, usage);
+	if (argc - optind != 1)
 		errx(EXIT_USAGE, "one PID is needed\n%s", usage);
 
-	struct process process = process_open(argv[1]);
-	size_t size;
-	struct collect_reply *reply =
-		ask_for_bytes(&process, &(struct query){ .kind = QUERY_COLLECT }, &size);
+	struct process process = process_open(argv[optind]);
+	struct reply reply = ask_for_reply(&process, &(struct query){ .kind = QUERY_COLLECT });
 
-	if (size != sizeof(*reply))
-		refuse_reply(&process);
+	reply_take(&reply, &figures, sizeof(figures));
+	free(reply.bytes);
 	printf("Collected in %.1f ms: %.1f MiB in use, from %.1f MiB\n",
-	       (double)reply->ns / NS_PER_MS, (double)reply->used_after / MIB,
-	       (double)reply->used_before / MIB);
-	free(reply);
+	       (double)figures.ns / NS_PER_MS, (double)figures.used_after / MIB,
+	       (double)figures.used_before / MIB);
 	return EXIT_SUCCESS;
 }

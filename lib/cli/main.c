@@ -3,6 +3,8 @@
 #include "base/options.h"
 #include "cli/commands.h"
 
+#include <err.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int options_command(int argc, char **argv)
@@ -23,7 +25,10 @@ static const struct {
 } commands[] = {
 	{ "collect", "run a full collection in a running process", collect_command },
 	{ "doctor", "show what this machine offers, and how to enable the rest", doctor_command },
+	{ "histo", "count a running process's live objects by type, and their growth",
+	  histo_command },
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
+	{ "path", "show what keeps a running process's objects of one type alive", path_command },
 	{ "run", "run a program that uses libgc on pagegc", run_command },
 	{ "stat", "show a running process's heap and pauses, as jstat does", stat_command },
 };
@@ -35,6 +40,13 @@ static void print_usage(FILE *to)
 		fprintf(to, "  %-9s%s\n", commands[i].name, commands[i].summary);
 }
 
+static int finish(int status)
+{
+	if (fflush(stdout) != 0 || ferror(stdout))
+		err(EXIT_FAILURE, "cannot write");
+	return status;
+}
+
 int main(int argc, char **argv)
 {
 	static char name[32];
@@ -44,7 +56,7 @@ int main(int argc, char **argv)
 		if (!strcasecmp(word, commands[i].name)) {
 			snprintf(name, sizeof(name), "pagegc %s", commands[i].name);
 			program_invocation_short_name = name;
-			return commands[i].run(argc - 1, argv + 1);
+			return finish(commands[i].run(argc - 1, argv + 1));
 		}
 	if (!strcmp(word, "--version")) {
 		puts("pagegc " PAGEGC_VERSION);

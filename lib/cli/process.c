@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "cli/process.h"
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 
 #include <ctype.h>
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,12 +28,7 @@ struct process process_open_id(pid_t id)
 
 struct process process_open(const char *word)
 {
-	char *end;
-	long id = strtol(word, &end, 10);
-
-	if (end[strspn(end, " \n")] || id < 1 || id > INT_MAX)
-		errx(EXIT_USAGE, "PID must be the number of one process, not \"%s\"", word);
-	return process_open_id((pid_t)id);
+	return process_open_id(parse_count("PID", word));
 }
 
 FILE *open_stream_at(int directory, const char *path)

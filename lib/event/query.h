@@ -41,6 +41,8 @@ enum query_kind {
 	QUERY_SAMPLING, /* numbers: an action and an interval; output: the interval before, in 64
 			   bits */
 	QUERY_PROFILE, /* numbers: a time to wait and an interval; output: see inspect/profile.h */
+	QUERY_HISTOGRAM, /* see inspect/rows.h */
+	QUERY_PATHS, /* to the type in `text`; see inspect/chains.h */
 };
 
 /* An interval of 0 stands for the one in use, or the default; in the output, for off. */

@@ -26,22 +26,8 @@ void histogram_print(FILE *file, const struct pgc_histogram *histogram, size_t m
 		histogram->bytes, histogram->row_count);
 }
 
-static void print_symbol(FILE *file, const char *address)
-{
-	Dl_info info;
-
-	if (!dladdr(address, &info))
-		return;
-	fputs(", ", file);
-	print_name(file, info.dli_fname);
-	fprintf(file, "+%#tx", address - (char *)info.dli_fbase);
-	if (info.dli_sname) {
-		fputs(", in ", file);
-		print_name(file, info.dli_sname);
-	}
-}
-
-static void print_root(FILE *file, const struct pgc_root *root)
+void print_root(FILE *file, const struct pgc_root *root, const char *path, size_t offset,
+		const char *symbol)
 {
 	static const char *const kinds[] = {
 		[PGC_ROOT_STATIC] = "static data",
@@ -56,32 +42,48 @@ static void print_root(FILE *file, const struct pgc_root *root)
 		[PGC_ROOT_RUNTIME] = "memory of libc or the C++ runtime",
 	};
 
-	fprintf(file, "Root: %s", kinds[root->kind]);
+	bool is_uncollectable = root->kind == PGC_ROOT_RANGE && !root->owner;
+
+	fprintf(file, "Root: %s", is_uncollectable ? "uncollectable objects" : kinds[root->kind]);
 	if (root->owner || root->kind == PGC_ROOT_SCANNER)
 		fprintf(file, " %p", root->owner);
 	if (root->thread)
 		fprintf(file, " of thread %d", root->thread);
 	if (root->address)
 		fprintf(file, ", at %p", root->address);
-	if (root->kind == PGC_ROOT_STATIC)
-		print_symbol(file, root->address);
-	fputs(root->is_inferred ? ", inferred from values that code could combine\n" : "\n", file);
+	if (path) {
+		fputs(", ", file);
+		print_name(file, path);
+		fprintf(file, "+%#zx", offset);
+	}
+	if (symbol) {
+		fputs(", in ", file);
+		print_name(file, symbol);
+	}
+	if (root->is_inferred)
+		fputs(", inferred from values that code could combine", file);
+}
+
+const char *link_words(enum pgc_link link)
+{
+	static const char *const words[] = {
+		[PGC_LINK_SLOT] = "by offset",
+		[PGC_LINK_LOADER] = "by its type's loader",
+		[PGC_LINK_SOFT] = "as a soft reference",
+		[PGC_LINK_EPHEMERON] = "as the key of an ephemeron",
+		[PGC_LINK_FINALIZER] = "as a finalizer that is due",
+	};
+
+	return words[link];
 }
 
 static void print_step(FILE *file, const struct pgc_path_step *step, size_t times)
 {
-	static const char *const links[] = {
-		[PGC_LINK_NONE] = "",
-		[PGC_LINK_SLOT] = ", by offset",
-		[PGC_LINK_LOADER] = ", by its type's loader",
-		[PGC_LINK_SOFT] = ", as a soft reference",
-		[PGC_LINK_EPHEMERON] = ", as the key of an ephemeron",
-		[PGC_LINK_FINALIZER] = ", as a finalizer that is due",
-	};
-
 	fputs("  ", file);
 	print_name(file, step->type);
-	fprintf(file, " (%zu bytes)%s", step->bytes, links[step->link]);
+	fprintf(file, " (%zu bytes)", step->bytes);
+	if (step->link != PGC_LINK_NONE)
+		fprintf(file, ", %s", link_words(step->link));
 	if (step->link == PGC_LINK_SLOT)
 		fprintf(file, " %zu", step->offset);
 	if (times > 1)
@@ -97,7 +99,14 @@ static bool look_alike(const struct pgc_path_step *a, const struct pgc_path_step
 
 void path_print(FILE *file, const struct pgc_path *path)
 {
-	print_root(file, &path->root);
+	const char *address = path->root.address;
+	Dl_info info;
+
+	if (path->root.kind != PGC_ROOT_STATIC || !dladdr(address, &info))
+		info = (Dl_info){ 0 };
+	print_root(file, &path->root, info.dli_fname,
+		   (uintptr_t)address - (uintptr_t)info.dli_fbase, info.dli_sname);
+	putc('\n', file);
 	for (size_t i = 0, times = 1; i < path->step_count; i++, times++)
 		if (i + 1 == path->step_count ||
 		    !look_alike(&path->steps[i], &path->steps[i + 1])) {
