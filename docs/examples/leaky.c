@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+/* A service with a leak, for docs/leaks.md. It serves a request each millisecond, for ever. */
+#include <pagegc.h>
+
+#include <err.h>
+#include <stddef.h>
+#include <unistd.h>
+
+struct session {
+	struct session *next;
+	long id;
+	char *buffer;
+};
+
+enum { RECENT = 64 };
+
+struct server {
+	struct session **recent;
+	struct session *failed; /* the leak: nothing ever takes a session off this list */
+};
+
+static struct server *server;
+static const pgc_type *session_type;
+
+static void *checked(void *object)
+{
+	if (!object)
+		errx(1, "%s", pgc_error());
+	return object;
+}
+
+static __attribute__((noinline)) struct session *open_session(long id)
+{
+	struct session *session = checked(pgc_new(session_type));
+
+	session->id = id;
+	session->buffer = checked(pgc_new_bytes(4000));
+	return session;
+}
+
+static void serve(long id)
+{
+	struct session *session = open_session(id);
+
+	if (id % 2) {
+		session->next = server->failed;
+		server->failed = session;
+	} else {
+		server->recent[id / 2 % RECENT] = session;
+	}
+}
+
+int main(void)
+{
+	const size_t session_slots[] = { offsetof(struct session, next),
+					 offsetof(struct session, buffer) };
+	const size_t server_slots[] = { offsetof(struct server, recent),
+					offsetof(struct server, failed) };
+
+	if (pgc_init(NULL) != 0)
+		errx(1, "%s", pgc_error());
+	session_type = pgc_type_define("session", sizeof(struct session), session_slots, 2);
+	server = checked(pgc_new(pgc_type_define("server", sizeof(*server), server_slots, 2)));
+	server->recent = checked(pgc_new_pointers(RECENT));
+	for (long id = 0;; id++) {
+		serve(id);
+		usleep(1000);
+	}
+}
