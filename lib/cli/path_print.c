@@ -72,8 +72,9 @@ static void print_root_group(const struct paths *paths, const struct root_group 
 	putchar('\n');
 	print_root(stdout, &root, place.file, place.file_offset, place.symbol);
 	if (group->words > 1)
-		printf(", and %" PRIu64 " more word%s", group->words - 1,
-		       group->words > 2 ? "s" : "");
+		printf(", and %" PRIu64 " more like it", group->words - 1);
+	if (group->is_past_end)
+		fputs(", pointing just past the object", stdout);
 	putchar('\n');
 }
 
@@ -147,8 +148,8 @@ void paths_print(const struct paths *paths, size_t most)
 	const struct end *next = ends;
 	uint64_t left = sought->objects;
 
-	printf("%s: %" PRId64 " objects, %" PRId64 " bytes\n", sought->name, sought->objects,
-	       sought->bytes);
+	printf("%s: %" PRId64 " object%s, %" PRId64 " bytes\n", sought->name, sought->objects,
+	       left == 1 ? "" : "s", sought->bytes);
 	for (size_t i = 0; i < most && next->step; i++) {
 		left -= next->roots_objects;
 		next = print_one_root(paths, next, most);

@@ -2,17 +2,15 @@
 /* pagegc stat: the arguments, which are jstat's, and the sampling loop. */
 #include "cli/stat.h"
 
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "os/os.h"
 
 #include <ctype.h>
 #include <err.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define LONGEST_INTERVAL_NS (NS_PER_SECOND * 60 * 60 * 24)
 
 static const char usage[] =
 	"usage: pagegc stat [VIEW] [-t] [-hLINES] PID [INTERVAL [COUNT]]\n"
@@ -33,32 +31,6 @@ struct request {
 	bool help, timestamp;
 	uint64_t process, interval_ns, count, rows_per_header;
 };
-
-static uint64_t parse_count(const char *what, const char *text)
-{
-	char *end;
-	uint64_t count = strtoull(text, &end, 10);
-
-	if (strchr(text, '-') || end[strspn(end, " ")] || count < 1 || count > INT_MAX)
-		refuse("%s must be a number from 1 to %d, not \"%s\"", what, INT_MAX, text);
-	return count;
-}
-
-static uint64_t parse_interval(const char *text)
-{
-	char *unit;
-	double ns = strtod(text, &unit) * NS_PER_MS;
-
-	unit += strspn(unit, " ");
-	if (!strcasecmp(unit, "s"))
-		ns *= 1000;
-	else if (*unit && strcasecmp(unit, "ms") != 0)
-		ns = 0;
-	if (!(ns >= NS_PER_MS && ns <= LONGEST_INTERVAL_NS))
-		refuse("INTERVAL must be from 1ms to 86400s, as in 250, 250ms or 1s, not \"%s\"",
-		       text);
-	return (uint64_t)ns;
-}
 
 static void parse_flag(const char *word, struct request *request)
 {
@@ -90,7 +62,7 @@ static void parse_word(const char *word, struct request *request)
 	else if (!request->process)
 		request->process = parse_count("PID", word);
 	else if (!request->interval_ns)
-		request->interval_ns = parse_interval(word);
+		request->interval_ns = parse_duration("INTERVAL", word, NS_PER_MS);
 	else if (!request->count)
 		request->count = parse_count("COUNT", word);
 	else
@@ -99,7 +71,7 @@ static void parse_word(const char *word, struct request *request)
 
 static void watch(const struct request *request)
 {
-	int directory = stat_open_process(request->process);
+	struct process process = process_open_id((pid_t)request->process);
 	uint64_t count = request->count ?: request->interval_ns ? UINT64_MAX : 1;
 	uint64_t rows_per_header = request->rows_per_header ?: count, due_ns = os_now_ns();
 	struct sample sample = { .process = request->process };
@@ -111,7 +83,7 @@ static void watch(const struct request *request)
 			os_sleep(left_of(due_ns, os_now_ns()));
 		}
 		/* It is no failure if a process ends while it is watched. */
-		stat_take_sample(directory, &sample, row ? EXIT_SUCCESS : EXIT_FAILURE);
+		stat_take_sample(&process, &sample, row ? EXIT_SUCCESS : EXIT_FAILURE);
 		stat_print(&sample, request->view, request->timestamp, row % rows_per_header == 0);
 		if (fflush(stdout) != 0 || ferror(stdout))
 			err(EXIT_FAILURE, "cannot write");

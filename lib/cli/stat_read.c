@@ -3,10 +3,8 @@
 #include "cli/stat.h"
 #include "os/os.h"
 
-#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,99 +14,36 @@
 
 #define READ_LIMIT_NS NS_PER_SECOND
 
-int stat_open_process(pid_t process)
+static int open_counters(const struct process *process, int status_if_none)
 {
-	char path[32];
+	char rest[MEMFD_NAME_SIZE];
+	int file = -1, error = ESRCH;
 
-	snprintf(path, sizeof(path), "/proc/%d", process);
+	/* A thread that ends meanwhile shows no descriptors, so a miss is checked once more. */
+	for (int tries = 0; tries < 2 && file < 0; tries++) {
+		int thread = process_open_thread(process, NULL);
 
-	int directory = open(path, O_RDONLY | O_DIRECTORY);
+		if (thread < 0)
+			errx(status_if_none, "process %d has ended", process->id);
 
-	if (directory >= 0)
-		return directory;
-	if (errno == ENOENT)
-		errx(EXIT_FAILURE, "there is no process %d", process);
-	err(EXIT_FAILURE, "cannot open %s", path);
-}
+		int number = find_memfd(thread, COUNTERS_FILE_NAME " (deleted)", rest);
 
-/* Returns the first result of `open_entry` that is not a failure with ENOENT, or that failure. */
-static int search(int parent, const char *path, int (*open_entry)(int directory, const char *name))
-{
-	int directory = openat(parent, path, O_RDONLY | O_DIRECTORY), found = -1, error = ENOENT;
-	DIR *entries = directory < 0 ? NULL : fdopendir(directory);
-
-	if (!entries) {
-		errno = errno == ESRCH ? ENOENT : errno;
-		return -1;
+		file = number < 0 ? -1 : reopen_descriptor(thread, number, O_RDONLY);
+		error = errno;
+		close(thread);
 	}
-	for (struct dirent *entry; found < 0 && error == ENOENT && (entry = readdir(entries));)
-		if (entry->d_name[0] != '.' && (found = open_entry(directory, entry->d_name)) < 0)
-			error = errno == ESRCH ? ENOENT : errno;
-	closedir(entries);
 	errno = error;
-	return found;
-}
-
-static int open_if_counters(int descriptors, const char *number)
-{
-	char target[64] = "";
-
-	if (readlinkat(descriptors, number, target, sizeof(target) - 1) < 0)
-		return -1;
-	if (!strcmp(target, "/memfd:" COUNTERS_FILE_NAME " (deleted)"))
-		return openat(descriptors, number, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	errno = ENOENT;
-	return -1;
-}
-
-/* A thread that has ended has an address space of size 0. */
-static bool has_ended(int threads, const char *thread)
-{
-	char path[NAME_MAX + sizeof("/statm")], size = '0';
-
-	snprintf(path, sizeof(path), "%s/statm", thread);
-
-	int file = openat(threads, path, O_RDONLY);
-
-	if (file < 0)
-		return errno != EACCES;
-	(void)!read(file, &size, 1);
-	close(file);
-	return size == '0';
-}
-
-static int open_through_live_thread(int threads, const char *thread)
-{
-	char path[NAME_MAX + sizeof("/fd")];
-
-	snprintf(path, sizeof(path), "%s/fd", thread);
-
-	int file = search(threads, path, open_if_counters), error = errno;
-
-	/* Threads share their descriptors, so one that lives speaks for all. */
-	if (file < 0)
-		errno = has_ended(threads, thread) ? ENOENT : error == ENOENT ? ENODATA : error;
-	return file;
-}
-
-static int open_counters(int process_directory, pid_t process, int status_if_none)
-{
-	/* The main thread may have ended before the others. */
-	int file = search(process_directory, "task", open_through_live_thread);
-
 	if (file >= 0)
 		return file;
-	if (errno == ENOENT)
-		errx(status_if_none, "process %d has ended", process);
-	if (errno == ENODATA)
+	if (errno == ENOENT || errno == ESRCH)
 		errx(status_if_none,
 		     "process %d shares no counters: it has not called pgc_init, or has "
 		     "closed their descriptor since its last pause",
-		     process);
+		     process->id);
 	if (errno == EACCES || errno == EPERM)
 		errx(EXIT_FAILURE, "only its owner or root may read the counters of process %d",
-		     process);
-	err(EXIT_FAILURE, "cannot read the counters of process %d", process);
+		     process->id);
+	err(EXIT_FAILURE, "cannot read the counters of process %d", process->id);
 }
 
 /* Without the seal, the process could shrink the file and kill us with SIGBUS. */
@@ -134,9 +69,9 @@ static void make_printable(char name[COUNTERS_NAME_SIZE])
 			*name = '?';
 }
 
-void stat_take_sample(int process_directory, struct sample *sample, int status_if_none)
+void stat_take_sample(const struct process *process, struct sample *sample, int status_if_none)
 {
-	int file = open_counters(process_directory, sample->process, status_if_none);
+	int file = open_counters(process, status_if_none);
 	const struct counters_page *page = map_counters(file);
 	struct snapshot *snapshot = &sample->snapshot;
 	uint64_t deadline_ns = os_now_ns() + READ_LIMIT_NS;

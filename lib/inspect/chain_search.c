@@ -70,13 +70,11 @@ static uintptr_t reach_by_link(struct search *search, uintptr_t holder, struct l
 static uintptr_t reach_from_root(struct search *search, struct pgc_root root, uintptr_t object)
 {
 	struct chain_search *self = (struct chain_search *)search;
-	struct root_group word = { root.kind,
-				   root.is_inferred,
-				   root.thread,
-				   (uintptr_t)root.owner,
-				   (uintptr_t)root.address,
-				   1,
-				   row_of(&self->rows, object) };
+	struct root_group word = {
+		root.kind,   root.is_inferred,		 graph_root_is_past_end(),
+		root.thread, (uintptr_t)root.owner,	 (uintptr_t)root.address,
+		1,	     row_of(&self->rows, object)
+	};
 
 	/* Each of libgc's uncollectable objects is a range of its own. */
 	if (root.kind == PGC_ROOT_RANGE && word.owner == object && !word.address)

@@ -41,7 +41,8 @@ static uint32_t add_step(struct chains *chains, uint32_t parent, uint32_t row, b
 
 uint32_t chains_add_root(struct chains *chains, uint64_t which, const struct root_group *words)
 {
-	uint64_t key = address_of(which) << 8 | words->kind << 1 | (words->is_inferred != 0);
+	uint64_t key = address_of(which) << 8 | words->kind << 2 | (words->is_inferred != 0) << 1 |
+		       (words->is_past_end != 0);
 	uint32_t *place = place_of(chains, key | ROOT_KEY);
 
 	if (place && *place != NO_STEP)

@@ -34,7 +34,8 @@ struct step {
 
 /* Words that count as one root. */
 struct root_group {
-	uint32_t kind, is_inferred;
+	uint32_t kind;
+	uint16_t is_inferred, is_past_end;
 	uint64_t thread, owner, address; /* of the first, as in struct pgc_root */
 	uint64_t words;
 	uint64_t first_row; /* of the first one's object */

@@ -128,17 +128,27 @@ void graph_each_link(uintptr_t object, link_visitor *visit, void *argument)
 struct root_walk {
 	struct root_visitor visitor;
 	struct pgc_root root;
+	uintptr_t target; /* the object that a plain word points into */
 	held_object_visitor *visit;
 	void *argument;
 };
+
+static bool is_past_end;
+
+bool graph_root_is_past_end(void)
+{
+	return is_past_end;
+}
 
 /* Only `around` knows of an object that a cycle has found dead, and not yet removed. */
 static void report_held(uintptr_t object, void *argument)
 {
 	const struct root_walk *walk = argument;
 
+	is_past_end = !walk->root.is_inferred && object != walk->target;
 	if (object_model->around(object) == object)
 		walk->visit(object, walk->root, walk->argument);
+	is_past_end = false;
 }
 
 static void report_range(struct root_visitor *visitor, struct range range)
@@ -147,6 +157,7 @@ static void report_range(struct root_visitor *visitor, struct range range)
 
 	walk->root = roots_current();
 	walk->root.is_inferred = visitor->is_inferring;
+	walk->target = graph_object_in((range.start + 1) & ~(uintptr_t)1);
 	object_model->each_held(range, visitor->is_inferring, report_held, walk);
 }
 

@@ -32,5 +32,7 @@ bool graph_is_untyped(uintptr_t object);
 void graph_each_link(uintptr_t object, link_visitor *visit, void *argument);
 /* What the roots hold: first the handles and the loader's slots. An object may come many times. */
 void graph_each_root(held_object_visitor *visit, void *argument);
+/* During such a visit: whether the word points just past the object, as to its neighbour. */
+bool graph_root_is_past_end(void);
 /* The arrays in which the library keeps those two. A path through one would tell a user nothing. */
 void graph_each_root_array(object_visitor *visit, void *argument);

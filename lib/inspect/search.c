@@ -4,8 +4,11 @@
 #include "thread/mutator.h"
 #include "weak/references.h"
 
-/* A leak is most likely held by a root that lasts, and a stack may hold stale words. */
-enum tier { TIER_LASTING, TIER_STACKS, TIER_INFERRED, TIER_NONE };
+/*
+ * A leak is most likely held by a root that lasts. A stack may hold stale words, and a pointer just
+ * past an object is usually meant for the next.
+ */
+enum tier { TIER_LASTING, TIER_STACKS, TIER_PAST_END, TIER_INFERRED, TIER_NONE };
 
 static bool is_over(const struct search *search)
 {
@@ -109,6 +112,8 @@ static enum tier tier_of(struct pgc_root root)
 	/* The caller may hold a reference, and that usually lies next to its object. */
 	if (root.is_inferred)
 		return root.thread == this_mutator.tid ? TIER_NONE : TIER_INFERRED;
+	if (graph_root_is_past_end())
+		return TIER_PAST_END;
 	return root.kind == PGC_ROOT_STACK || root.kind == PGC_ROOT_FIBER ? TIER_STACKS :
 									    TIER_LASTING;
 }

@@ -36,9 +36,10 @@ void context_clear_padding(const struct context *context);
 bool context_call_result(const struct context *context, long *result);
 /* Whether the signal woke it in a system call, which now fails with EINTR or is restarted. */
 bool context_was_asleep(const struct context *context);
-/* Whether that sleep was for a condition, a semaphore or a thread; or for a lock, with no limit. */
+/* Whether that sleep was for a condition, a semaphore or a thread; not for a lock. */
 bool context_awaits_event(const struct context *context);
-bool context_awaits_lock(const struct context *context);
+/* If it was for a lock, with no time limit: the address of that. Otherwise 0. */
+uintptr_t context_awaited_lock(const struct context *context);
 
 /* Zeroes the vector registers. A program may never write some, so they would be roots for good. */
 void context_clear_vectors(void);

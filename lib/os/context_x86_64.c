@@ -198,9 +198,11 @@ bool context_awaits_event(const struct context *context)
 	return was_in_futex(context, FUTEX_WAIT_BITSET);
 }
 
-bool context_awaits_lock(const struct context *context)
+uintptr_t context_awaited_lock(const struct context *context)
 {
-	return will_restart(context) && was_in_futex(context, FUTEX_WAIT);
+	return will_restart(context) && was_in_futex(context, FUTEX_WAIT) ?
+		       context->registers[RDI] :
+		       0;
 }
 
 /* Every caller takes them for clobbered, as by any call. */

@@ -5,11 +5,13 @@
 #include "os/libc.h"
 #include "os/loader.h"
 #include "os/os.h"
+#include "os/peek.h"
 #include "os/signals.h"
 #include "thread/resume.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 
+#include <gnu/libc-version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -70,22 +72,42 @@ void doorbell_poll(void)
 	store_release(is_answering, false);
 }
 
+static bool is_glibc(uintptr_t address)
+{
+	const struct link_map *object = loader_map_at((void *)address);
+
+	return object && (object == loader_map_at(gnu_get_libc_version()) ||
+			  object == loader_map_at((void *)_r_debug.r_brk));
+}
+
+/* An arena's lock has padding where a mutex counts its users. */
+static bool is_programs_lock(uintptr_t word)
+{
+	const struct transfer *wait = READ_ONCE(this_mutator.transfer);
+	pthread_mutex_t mutex;
+
+	return (wait && wait->form == TRANSFER_LOCK) ||
+	       (!is_glibc(word) && os_peek(&mutex, word, sizeof(mutex)) == sizeof(mutex) &&
+		mutex.__data.__nusers);
+}
+
 /*
  * glibc's malloc and loader sleep only for their own locks, and call no code but their own. Another
- * malloc may call any library, so then only the executable is sure to be outside it.
+ * malloc may take a mutex or call any library, so then only the executable is sure to be outside
+ * it.
  */
 static bool is_outside_malloc(const struct context *context)
 {
-	const struct link_map *code = loader_map_at((void *)context->pc);
-	const struct transfer *wait = READ_ONCE(this_mutator.transfer);
+	uintptr_t lock = context_awaited_lock(context);
 
-	if (context_was_asleep(context) && !context_awaits_lock(context))
+	if (context_was_asleep(context) && !lock)
 		return true;
-	if (!os_is_in_libc((uintptr_t)malloc))
-		return code && !code->l_name[0] && code != loader_map_at(malloc);
-	if (os_is_in_libc(context->pc))
-		return wait && wait->form == TRANSFER_LOCK;
-	return !code || code != loader_map_at((void *)_r_debug.r_brk);
+	if (os_is_in_libc((uintptr_t)malloc))
+		return !is_glibc(context->pc) || (lock && is_programs_lock(lock));
+
+	const struct link_map *code = loader_map_at((void *)context->pc);
+
+	return code && !code->l_name[0] && code != loader_map_at(malloc);
 }
 
 static bool may_start_thread(const struct context *context, const ucontext_t *interrupted)

@@ -7,13 +7,16 @@
 #include <pagegc/references.h>
 #include <pagegc/runtime.h>
 
+#include <dlfcn.h>
 #include <err.h>
+#include <gnu/lib-names.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct pair {
@@ -24,7 +27,7 @@ static const pgc_type *session_type;
 /* Volatile, or the compiler would drop those that are only written. */
 static void *volatile sessions, *volatile tree, *volatile ring, *volatile maze;
 static void *volatile table[1000], *volatile cache, *volatile keys, *volatile entries;
-static void *volatile oddity;
+static void *volatile oddity, *volatile cursor;
 static volatile sig_atomic_t power_failures;
 
 static const pgc_type *pair_type(const char *name)
@@ -56,14 +59,15 @@ static void build_shapes(void)
 {
 	const pgc_type *link = pair_type("link"), *box = pair_type("box"),
 		       *bead = pair_type("bead");
-	const pgc_type *user = pair_type("user"), *garbage = pair_type("garbage");
+	const pgc_type *user = pair_type("user"),
+		       *garbage = pgc_type_define("garbage", 200, NULL, 0);
 
 	tree = subtree(pair_type("node"), 10);
 	for (int i = 0; i < 500; i++)
 		ring = pair(link, pair(box, ring, pair(bead, NULL, NULL)), NULL);
 	for (int i = 0; i < 1000; i++) {
+		pgc_new(garbage);
 		table[i] = pair(user, NULL, NULL);
-		pair(garbage, NULL, NULL);
 	}
 	for (int i = 0; i < 7; i++)
 		pgc_handle_new(pair(user, NULL, NULL));
@@ -84,6 +88,7 @@ static void build_references(void)
 	keys = key;
 	/* Further from its root than the key is. */
 	entries = pair(pair_type("entries"), entry, NULL);
+	cursor = (struct pair *)pgc_new(pair_type("passed")) + 1;
 	cache = pgc_soft_new(pair(pair_type("cached"), NULL, NULL), NULL, NULL);
 	oddity = pair(pair_type("a\n\033[2J\\ b\xc3\xa9"), NULL, NULL);
 }
@@ -124,6 +129,14 @@ static void count_power_failure(int number)
 static void take_signal(void)
 {
 	signal(SIGPWR, count_power_failure);
+}
+
+/* Past the library, so that the signal would now kill. */
+static void drop_handler(void)
+{
+	long (*call)(long, ...) = dlsym(dlopen(LIBC_SO, RTLD_NOW), "syscall");
+
+	call(SYS_rt_sigaction, SIGPWR, (long[4]){ (long)SIG_DFL }, NULL, sizeof(long));
 }
 
 static void drop_privilege(void)
@@ -210,6 +223,7 @@ static void obey(const char *line)
 		{ "fork\n", fork_child },
 		{ "daemonize\n", daemonize },
 		{ "take signal\n", take_signal },
+		{ "drop handler\n", drop_handler },
 		{ "drop privilege\n", drop_privilege },
 		{ "use up descriptors\n", use_up_descriptors },
 		{ "churn malloc\n", churn_malloc },
