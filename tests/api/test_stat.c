@@ -258,7 +258,7 @@ static void intervals_and_counts(void **state)
 
 	assert_refused("", EXIT_USAGE, "a PID is needed");
 	assert_refused("java", EXIT_USAGE, "PID must be a number");
-	assert_refused("$P 1h", EXIT_USAGE, "INTERVAL must be");
+	assert_refused("$P 25h", EXIT_USAGE, "INTERVAL must be");
 	assert_refused("$P 1s -2", EXIT_USAGE, "COUNT must be");
 	assert_refused("-class $P", EXIT_USAGE, "no option \"-class\"");
 	assert_refused("$P >/dev/full", 1, "cannot write");

@@ -88,7 +88,7 @@ static void build_references(void)
 	keys = key;
 	/* Further from its root than the key is. */
 	entries = pair(pair_type("entries"), entry, NULL);
-	cursor = (struct pair *)pgc_new(pair_type("passed")) + 1;
+	cursor = (char *)pgc_new(pgc_type_define("passed", 96, NULL, 0)) + 96;
 	cache = pgc_soft_new(pair(pair_type("cached"), NULL, NULL), NULL, NULL);
 	oddity = pair(pair_type("a\n\033[2J\\ b\xc3\xa9"), NULL, NULL);
 }
