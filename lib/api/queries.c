@@ -17,10 +17,8 @@
 _Static_assert(sizeof(struct query) <= PIPE_BUF, "a query is written in one piece");
 
 static query_server *const servers[] = {
-	[QUERY_COLLECT] = serve_collect,
-	[QUERY_SAMPLING] = serve_sampling,
-	[QUERY_PROFILE] = serve_profile,
-	[QUERY_HISTOGRAM] = serve_histogram,
+	[QUERY_COLLECT] = serve_collect, [QUERY_SAMPLING] = serve_sampling,
+	[QUERY_PROFILE] = serve_profile, [QUERY_HISTOGRAM] = serve_histogram,
 	[QUERY_PATHS] = serve_paths,
 };
 
