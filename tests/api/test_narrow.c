@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls of a file that is built with -DPGC_NARROW. races/test_narrow_graphs.c traces it all. */
 #define PGC_NARROW
+#include "support/cycles.h"
 #include "support/population.h"
 #include "support/text.h"
 
@@ -377,6 +378,62 @@ static void the_largest_cells_fit_their_headers(void **state)
 		       allocate_half_regions);
 }
 
+static size_t length_of_holder(size_t index)
+{
+	return 1 + index % 23;
+}
+
+/* Every other one is dead when the next cycle begins, and the card scan passes over those. */
+static no_inline ref *new_old_holders(void)
+{
+	ref *holders = pgc_new_fixed_pointers(MANY);
+
+	for (size_t i = 0; i < MANY; i++) {
+		CHECK(pgc_new_fixed_pointers(length_of_holder(i / 3)));
+		PGC_STORE(holders[i], pgc_new_fixed_pointers(length_of_holder(i)));
+	}
+	return holders;
+}
+
+static ref *last_slot(ref *holders, size_t index)
+{
+	return (ref *)PGC_LOAD(holders[index]) + length_of_holder(index) - 1;
+}
+
+static void store_behind_the_marker(void)
+{
+	struct link **unscanned = new_old_pairs(MANY), *volatile waiting[MANY];
+	ref *holders = new_old_holders();
+	size_t white = 0;
+
+	run_cycle_to(STEP_MARK);
+	for (size_t i = 0; i < MANY; i++) {
+		waiting[i] = unscanned[i];
+		PGC_STORE(unscanned[i], NULL);
+	}
+	run_cycle_to(STEP_REMARK);
+	for (size_t i = 0; i < MANY; i++) {
+		white += is_white(heap_range(), (uintptr_t)waiting[i]);
+		PGC_STORE(*last_slot(holders, i), waiting[i]);
+		waiting[i] = NULL;
+	}
+	CHECK_AT_LEAST(white, MANY / 2);
+	run_cycle_to(STEP_NONE);
+	for (size_t i = 0; i < MANY; i++)
+		check_pair(PGC_LOAD(*last_slot(holders, i)), i);
+}
+
+/* Stress poisons what is freed, and at this interval collects nothing. */
+static void the_marker_rescans_narrow_slots(void **state)
+{
+	static const char *const collectors[] = { "cms", "g1", "z" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(collectors); i++)
+		run_with_cycles(collectors[i], "stress=1000000000,verify=1",
+				store_behind_the_marker);
+}
+
 static ref held;
 
 static no_inline pgc_ref *hide_a_cell(void)
@@ -428,6 +485,7 @@ int main(void)
 		cmocka_unit_test(arrays_grow_by_a_slot),
 		cmocka_unit_test(a_full_gray_stack_loses_nothing),
 		cmocka_unit_test(the_largest_cells_fit_their_headers),
+		cmocka_unit_test(the_marker_rescans_narrow_slots),
 		cmocka_unit_test(inspection_follows_narrow_slots),
 	};
 
