@@ -5,6 +5,7 @@ KERNELS := 6.1 6.12
 SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c tests/api/test_*.c tests/races/test_*.c))
 SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
+WRAP_UNDO := -Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying
 
 .PHONY: suite test test-all test-programs test-host test-one-cpu test-guests $(GUEST_RUNS)
 

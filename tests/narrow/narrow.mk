@@ -5,8 +5,7 @@ $(O)/tests/narrow/nodes-narrow.o: tests/narrow/nodes.c
 	$(COMPILE) -Itests -DPGC_NARROW -c $< -o $@
 
 $(O)/tests/races/test_narrow_graphs: $(O)/tests/narrow/nodes.o $(O)/tests/narrow/nodes-narrow.o
-$(O)/tests/races/test_narrow_graphs: LDLIBS += \
-	-Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying
+$(O)/tests/races/test_narrow_graphs: LDLIBS += $(WRAP_UNDO)
 
 .PHONY: test-narrow
 ONE_CPU_TESTS += test-narrow

@@ -6,9 +6,7 @@
 #include "narrow/nodes.h"
 #include "support/cards.h"
 #include "support/population.h"
-#include "support/rounds.h"
-
-#include "policy/policy.h"
+#include "support/undo.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -255,32 +253,9 @@ static void on_barrier(const char *barrier, void (*body)(void))
 	}
 }
 
-static size_t undone;
-static bool gives_up;
-
-void __real_evacuate_undo(void);
-uint64_t __real_policy_copying_ns(const struct policy *policy, const struct measurements *now);
-size_t __real_policy_least_copying(const struct policy *policy);
-
-void __wrap_evacuate_undo(void)
-{
-	undone++;
-	__real_evacuate_undo();
-}
-
-uint64_t __wrap_policy_copying_ns(const struct policy *policy, const struct measurements *now)
-{
-	return gives_up ? 1 : __real_policy_copying_ns(policy, now);
-}
-
-size_t __wrap_policy_least_copying(const struct policy *policy)
-{
-	return gives_up ? 16 * KIB : __real_policy_least_copying(policy);
-}
-
 static void run_until_undone(void)
 {
-	for (gives_up = true; undone < 3; run_graphs())
+	for (forced_within = 32 * KIB; undone < 3; run_graphs())
 		CHECK(runs < 30);
 }
 

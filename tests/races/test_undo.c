@@ -5,36 +5,10 @@
 #include "support/population.h"
 #include "support/shadow.h"
 #include "support/suite.h"
-
-#include "policy/policy.h"
+#include "support/undo.h"
 
 #include <pagegc/references.h>
 #include <stdlib.h>
-
-static size_t undone;
-/* If set, every other pause gives up, after a random part of so many bytes. */
-static size_t forced_within;
-static unsigned int seed = 1;
-
-void __real_evacuate_undo(void);
-uint64_t __real_policy_copying_ns(const struct policy *policy, const struct measurements *now);
-size_t __real_policy_least_copying(const struct policy *policy);
-
-void __wrap_evacuate_undo(void)
-{
-	undone++;
-	__real_evacuate_undo();
-}
-
-uint64_t __wrap_policy_copying_ns(const struct policy *policy, const struct measurements *now)
-{
-	return forced_within ? (uint64_t)rand_r(&seed) % 2 : __real_policy_copying_ns(policy, now);
-}
-
-size_t __wrap_policy_least_copying(const struct policy *policy)
-{
-	return forced_within ? rand_r(&seed) % forced_within : __real_policy_least_copying(policy);
-}
 
 static void keep_all_of_a_sudden(void)
 {

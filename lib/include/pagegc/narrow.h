@@ -135,8 +135,9 @@ typedef PGC_REF(void) pgc_any_ref;
 #define PGC_NUMBERED(name, number) PGC_PASTE(name, number)
 #define PGC_UNIQUE(name) PGC_NUMBERED(name, __COUNTER__)
 
-#define PGC_IS_LIKE(a, b) \
-	(__builtin_classify_type(a) == __builtin_classify_type(b) && sizeof(a) == sizeof(b))
+#define PGC_IS_LIKE(a, b)                                            \
+	(__builtin_classify_type(a) == __builtin_classify_type(b) && \
+	 sizeof(__typeof__(a)) == sizeof(b))
 #define PGC_IF_NARROW(at, then, otherwise) \
 	__builtin_choose_expr(PGC_IS_LIKE(*(at), *(pgc_any_ref *)0), then, otherwise)
 #define PGC_AS_REF(at) PGC_IF_NARROW(at, at, (pgc_any_ref *)(uintptr_t)(at))
