@@ -9,8 +9,9 @@
 /*
  * The lower half of a plain pointer is about 0xc0000000 here, and a narrow value 0x98000000. So
  * neither is taken for the other, nor two small integers for a pointer, until the heap is large.
+ * The odd part keeps a small heap clear of what the bytes of two small integers spell together.
  */
-#define USUAL_ORIGIN (19 * GIB)
+#define USUAL_ORIGIN (19 * GIB + 64 * MIB)
 /* Below it lie a program that is not position-independent, valgrind, and MAP_32BIT's memory. */
 #define LOW_MEMORY_END (2 * GIB)
 

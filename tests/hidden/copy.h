@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* How a library of struct copies, in C or C++, presents them to the stepper. */
 #pragma once
+#include <pagegc.h>
+
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -16,7 +18,7 @@ enum { COPY_SLOTS = 48, COPY_SPARE_SIZE = 8192 };
 struct copy {
 	const char *name;
 	void *function; /* (T *a, T *b, long count, long seed), for two arrays of `count` */
-	size_t size, count;
+	size_t size, count, slot_size;
 	size_t slot_count, slots[COPY_SLOTS]; /* the offsets of T's pointers */
 	struct copy *next;
 };
@@ -34,10 +36,12 @@ extern __thread long thread_spare[COPY_SPARE_SIZE / sizeof(long)];
 }
 #endif
 
-#define COPY(name, T, count, slot_count, ...)                                              \
-	__attribute__((constructor)) static void register_##name(void)                     \
-	{                                                                                  \
-		static struct copy copy = { #name,	(void *)name,	 sizeof(T), count, \
-					    slot_count, { __VA_ARGS__ }, NULL };           \
-		copy_register(&copy);                                                      \
+#define COPY(name, T, count, slot_count, ...)                                                 \
+	__attribute__((constructor)) static void register_##name(void)                        \
+	{                                                                                     \
+		static struct copy copy = {                                                   \
+			#name,	    (void *)name,    sizeof(T), count, sizeof(PGC_REF(long)), \
+			slot_count, { __VA_ARGS__ }, NULL                                     \
+		};                                                                            \
+		copy_register(&copy);                                                         \
 	}

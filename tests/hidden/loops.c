@@ -571,7 +571,7 @@ LOOP(allocate_list, long)
 	void **list = NULL;
 
 	for (long i = k + n - 1; i >= k; i--) {
-		void **node = pgc_new_pointers(2);
+		void **node = pgc_new_pointers(2 * sizeof(*node) / sizeof(PGC_REF(void)));
 
 		node[0] = list;
 		node[1] = (void *)(a[i - k] * i | 1);

@@ -4,8 +4,7 @@
  * plays a moving collector: what is neither pinned nor in a slot dies, and the rest moves unless it
  * is pinned. The arrays must end up as they do with no collector.
  */
-#include <pagegc.h>
-
+#include "heap/slots.h"
 #include "hidden/copy.h"
 #include "hidden/stepper.h"
 #include "roots/scan.h"
@@ -13,10 +12,9 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 /* Each byte of an address, up to the fifth, changes in a move. Nothing is pinned by chance. */
-#define ARENA_SIZE (5 * GIB)
+#define ARENA_SIZE (heap.is_narrow ? 2 * GIB : 5 * GIB)
 
 enum { WORDS = 8192, PAYLOADS = 512, PAYLOAD_SIZE = 8, SEEDS = 2 };
 
@@ -38,7 +36,8 @@ static struct {
 	struct tally *tally;
 	bool has_missed;
 	size_t slot_count, payload_count, strays;
-	uintptr_t *slots[PAYLOADS];
+	enum slot_width width;
+	uintptr_t slots[PAYLOADS];
 	struct payload payloads[PAYLOADS];
 	bool is_hidden[WORDS];
 	uintptr_t arrays[WORDS];
@@ -60,8 +59,9 @@ static uintptr_t new_address(void)
 	bool is_taken;
 
 	do {
-		address = arena.start +
-			  (uintptr_t)random() % (ARENA_SIZE / PGC_GRANULE) * PGC_GRANULE;
+		const size_t alignment = run.width == SLOT_NARROW ? PAYLOAD_SIZE : PGC_GRANULE;
+
+		address = arena.start + (uintptr_t)random() % (ARENA_SIZE / alignment) * alignment;
 		is_taken = false;
 		for_each_payload(payload)
 			is_taken |= payload->address == address || payload->next_address == address;
@@ -90,12 +90,17 @@ static void pin(struct root_visitor *visitor, struct range range)
 	run.strays += is_stray && run.rule == RULE_DEFAULT;
 }
 
+static bool *hidden_flag(uintptr_t address)
+{
+	return &run.is_hidden[(address - (uintptr_t)run.arrays) / sizeof(*run.arrays)];
+}
+
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name */
 void __wrap_torn_slots_hide(uintptr_t address, struct root_visitor *visitor)
 {
 	(void)visitor;
 	if (address - (uintptr_t)run.arrays < sizeof(run.arrays))
-		run.is_hidden[(uintptr_t *)address - run.arrays] = true;
+		*hidden_flag(address) = true;
 }
 
 static void miss(const char *what, uintptr_t pc)
@@ -110,16 +115,23 @@ static void miss(const char *what, uintptr_t pc)
 	run.has_missed = true;
 }
 
+#define MEMORY_OF(variable)                                            \
+	{                                                              \
+		(uintptr_t) & (variable), (uintptr_t)(&(variable) + 1) \
+	}
+
 static bool scan_roots(const struct context *context)
 {
 	struct root_visitor visitor = { arena, .visit = pin };
 	struct vectors vectors;
 
 	context_vectors(context, &vectors);
-	scan_values(vectors.words[0], sizeof(vectors) / sizeof(uintptr_t), &visitor);
-	scan_values((uintptr_t *)static_spare, ARRAY_SIZE(static_spare), &visitor);
-	scan_values((uintptr_t *)thread_spare, ARRAY_SIZE(thread_spare), &visitor);
-	return stepper_scan(run.rule, context, &visitor);
+
+	const struct range others[] = {
+		MEMORY_OF(vectors), MEMORY_OF(static_spare), MEMORY_OF(thread_spare), { 0 }
+	};
+
+	return stepper_scan(run.rule, context, others, &visitor);
 }
 
 static void collect(const struct context *context)
@@ -134,17 +146,18 @@ static void collect(const struct context *context)
 	for_each_payload(payload)
 		payload->next_address = payload->is_pinned ? payload->address : 0;
 	for (size_t i = 0; i < run.slot_count; i++) {
-		uintptr_t *slot = run.slots[i];
-		struct payload *payload = payload_at(*slot);
+		const uintptr_t slot = run.slots[i], value = slot_load(slot, run.width);
+		struct payload *payload = payload_at(value);
 
 		if (payload && !payload->next_address)
 			payload->next_address = moves ? new_address() : payload->address;
 		if (payload)
-			*slot = payload->next_address;
-		else if (range_contains(arena, *slot) && !run.is_hidden[slot - run.arrays])
+			slot_store(slot, run.width, payload->next_address);
+		else if (range_contains(arena, value) && !*hidden_flag(slot))
 			miss("a torn slot was followed", context->pc);
-		run.is_hidden[slot - run.arrays] = false;
 	}
+	for (size_t i = 0; i < run.slot_count; i++)
+		*hidden_flag(run.slots[i]) = false;
 	for_each_payload(payload) {
 		if (!payload->next_address && !payload->is_dead)
 			payload->died_at = context->pc;
@@ -168,15 +181,17 @@ static void fill(const struct copy *copy, unsigned int seed)
 	for (size_t i = 0; i < size; i++)
 		bytes[i] = (char)(random() % 2);
 	run.slot_count = run.payload_count = 0;
+	run.width = copy->slot_size;
 	for (size_t at = 0; at < size; at += copy->size) {
 		for (size_t i = 0; i < copy->slot_count; i++) {
-			uintptr_t *slot = (uintptr_t *)(bytes + at + copy->slots[i]);
+			const uintptr_t slot = (uintptr_t)bytes + at + copy->slots[i];
+			const uintptr_t address = random() % 8 ? new_address() : 0;
 
-			*slot = random() % 8 ? new_address() : 0;
+			slot_store(slot, run.width, address);
 			run.slots[run.slot_count++] = slot;
-			if (*slot)
+			if (address)
 				run.payloads[run.payload_count++] =
-					(struct payload){ .address = *slot };
+					(struct payload){ .address = address };
 		}
 	}
 }
@@ -192,8 +207,10 @@ static bool run_copy(const struct copy *copy, unsigned int seed, enum rule rule)
 	fill(copy, seed);
 	((void (*)(void *, void *, long, long))copy->function)(a, b, (long)copy->count, seed);
 	for (size_t i = 0; i < run.slot_count; i++) {
-		expected[i] = payload_at(*run.slots[i]);
-		ASSERT(expected[i] || !*run.slots[i]);
+		const uintptr_t value = slot_load(run.slots[i], run.width);
+
+		expected[i] = payload_at(value);
+		ASSERT(expected[i] || !value);
 	}
 
 	fill(copy, seed);
@@ -203,7 +220,8 @@ static bool run_copy(const struct copy *copy, unsigned int seed, enum rule rule)
 	for (size_t i = 0; i < run.slot_count; i++) {
 		if (expected[i] && expected[i]->is_dead)
 			miss("an object died", expected[i]->died_at);
-		else if (*run.slots[i] != (expected[i] ? expected[i]->address : 0))
+		else if (slot_load(run.slots[i], run.width) !=
+			 (expected[i] ? expected[i]->address : 0))
 			miss("a slot has a wrong address", 0);
 	}
 	run.tally->missed_runs[rule] += run.has_missed;
@@ -219,8 +237,11 @@ static bool run_library(const char *path, struct tally *tally)
 	if (!dlopen(path, RTLD_NOW))
 		fatal("%s", dlerror());
 	for (const struct copy *copy = copies; copy; copy = copy->next) {
+		tally->has_narrow_code |= copy->slot_size == SLOT_NARROW;
 		for (unsigned int seed = 1; seed <= SEEDS; seed++, tally->runs++) {
 			run_copy(copy, seed, RULE_PLAIN);
+			if (copy->slot_size == SLOT_NARROW)
+				run_copy(copy, seed, RULE_WIDE_ONLY);
 			if (run_copy(copy, seed, RULE_DEFAULT))
 				continue;
 			fprintf(stderr, "MISSED in %s of %s\n", copy->name, path);
@@ -232,22 +253,20 @@ static bool run_library(const char *path, struct tally *tally)
 
 int main(int count, char **libraries)
 {
-	void *start = mmap(NULL, ARENA_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct tally tally = { 0 };
 	bool passed = true;
 
-	ASSERT(start != MAP_FAILED);
-	arena = (struct range){ (uintptr_t)start, (uintptr_t)start + ARENA_SIZE };
-	if (pgc_init("collector=g1,barrier=none") != 0)
-		fatal("%s", pgc_error());
 	stepper_init();
+	arena = stepper_map_arena(ARENA_SIZE);
 	for (int i = 1; i < count; i++)
 		passed &= run_library(libraries[i], &tally);
-	printf("%d builds, %zu runs, %zu steps; missed by plain words %zu, the default %zu; refused %zu; %.1f false roots a step\n",
-	       count - 1, tally.runs, tally.steps, tally.missed_runs[RULE_PLAIN],
+	printf("%d builds, %zu runs, %zu steps; missed by plain words %zu,", count - 1, tally.runs,
+	       tally.steps, tally.missed_runs[RULE_PLAIN]);
+	if (tally.has_narrow_code)
+		printf(" wide rules %zu,", tally.missed_runs[RULE_WIDE_ONLY]);
+	printf(" the default %zu; refused %zu; %.1f false roots a step\n",
 	       tally.missed_runs[RULE_DEFAULT], tally.refusals,
 	       (double)run.strays / (double)tally.steps);
-	if (!tally.missed_runs[RULE_PLAIN])
-		fatal("plain words missed nothing, so this shows nothing");
+	tally_require_misses(&tally);
 	return !passed || tally.refusals > tally.steps / 10000;
 }

@@ -26,7 +26,12 @@ static bool run(const struct loop *loop, long n, long k, struct tally *tally)
 		void *object = memset(stepper_object(i, 16, size), 1, size);
 
 		if (i < LOOP_ARGUMENTS)
-			arguments[i] = (uintptr_t)object;
+			arguments[i] = loop->is_narrow ? object_bits(i) : (uintptr_t)object;
+	}
+	if (loop->is_narrow) {
+		/* As struct low_ref and struct high_ref, whose other field is any number. */
+		arguments[0] |= UINT64_C(0x6f2d3b17) << 32;
+		arguments[1] = arguments[1] << 32 | 0xe91c5a43;
 	}
 	/* The slow path of allocation blocks signals, so it cannot be stepped. */
 	while (pgc_thread_buffer.end < pgc_thread_buffer.top + 4 * KIB)
@@ -45,11 +50,9 @@ static bool run_lengths(const struct loop *loop, struct tally *tally)
 
 int main(int count, char **libraries)
 {
-	size_t plain_misses = 0;
+	struct tally all = { 0 };
 	bool passed = true;
 
-	if (pgc_init("collector=g1,barrier=none") != 0)
-		fatal("%s", pgc_error());
 	stepper_init();
 	for (int i = 1; i < count; i++) {
 		struct tally tally = { 0 };
@@ -66,9 +69,10 @@ int main(int count, char **libraries)
 		tally_print(basename(libraries[i]), &tally);
 		/* Declining is safe, but a rule that often did so would pass for nothing. */
 		passed &= tally.steps && tally.refusals <= tally.steps / 10000;
-		plain_misses += tally.missed_runs[RULE_PLAIN];
+		for (enum rule rule = 0; rule < RULES; rule++)
+			all.missed_runs[rule] += tally.missed_runs[rule];
+		all.has_narrow_code |= loops && loops->is_narrow;
 	}
-	if (!plain_misses)
-		fatal("plain words missed nothing, so this shows nothing");
+	tally_require_misses(&all);
 	return !passed;
 }

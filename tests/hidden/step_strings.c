@@ -128,8 +128,6 @@ int main(int count, char **words)
 
 	if (count != 2)
 		fatal("usage: step_strings LABEL");
-	if (pgc_init("collector=g1,barrier=none") != 0)
-		fatal("%s", pgc_error());
 	stepper_init();
 	for (size_t f = 0; f < ARRAY_SIZE(functions); f++) {
 		for (size_t s = 0; s < ARRAY_SIZE(shapes); s++)
@@ -139,7 +137,6 @@ int main(int count, char **words)
 			passed &= run(&functions[f], huge, &tally);
 	}
 	tally_print(words[1], &tally);
-	if (!tally.missed_runs[RULE_PLAIN])
-		fatal("plain words missed nothing, so this shows nothing");
+	tally_require_misses(&tally);
 	return !passed || tally.refusals;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
+#include <pagegc.h>
+
 #include "hidden/stepper.h"
 
+#include "heap/heap.h"
 #include "os/os.h"
 #include "roots/hidden/derived.h"
 #include "roots/hidden/derived_pairs.h"
@@ -35,6 +38,16 @@ void *object(int number)
 	return (void *)objects[number].range.start;
 }
 
+uint32_t object_bits(int number)
+{
+	return objects[number].range.start >> NARROW_SHIFT;
+}
+
+bool rule_is_tried(enum rule rule)
+{
+	return rule != RULE_WIDE_ONLY || heap.is_narrow;
+}
+
 static void set_protected(struct watched *watched, bool is_protected)
 {
 	uintptr_t start = align_down(watched->range.start, OS_PAGE_SIZE);
@@ -53,7 +66,7 @@ static void pin(struct root_visitor *visitor, struct range range)
 			range.start < watched->range.end && watched->range.start < range.end;
 }
 
-bool stepper_scan(enum rule rule, const struct context *context, struct root_visitor *visitor)
+static bool scan(enum rule rule, const struct context *context, struct root_visitor *visitor)
 {
 	static struct pairs pairs;
 	struct mutator mutator = { .context = context,
@@ -61,7 +74,7 @@ bool stepper_scan(enum rule rule, const struct context *context, struct root_vis
 				   .thread_pointer = this_mutator.thread_pointer,
 				   .lowest_root = context->sp - context_abi.red_zone };
 
-	if (rule == RULE_DEFAULT) {
+	if (rule >= RULE_WIDE_ONLY) {
 		scan_stacks(&mutator, visitor);
 		return !visitor->is_incomplete;
 	}
@@ -75,6 +88,21 @@ bool stepper_scan(enum rule rule, const struct context *context, struct root_vis
 		pairs_end(&pairs);
 	}
 	return true;
+}
+
+bool stepper_scan(enum rule rule, const struct context *context, const struct range *others,
+		  struct root_visitor *visitor)
+{
+	const bool is_narrow = heap.is_narrow;
+
+	heap.is_narrow &= rule != RULE_WIDE_ONLY;
+	for (; others && others->end; others++)
+		scan_words(*others, visitor);
+
+	const bool may_move = scan(rule, context, visitor);
+
+	heap.is_narrow = is_narrow;
+	return may_move;
 }
 
 /* What the caller has left in them would pin objects. */
@@ -116,8 +144,10 @@ static void watch_objects(const struct context *context)
 {
 	current->steps++;
 	for (enum rule rule = 0; rule < RULES; rule++) {
-		current->refusals +=
-			!stepper_scan(rule, context, &(struct root_visitor){ arena, .visit = pin });
+		if (!rule_is_tried(rule))
+			continue;
+		current->refusals += !stepper_scan(rule, context, NULL,
+						   &(struct root_visitor){ arena, .visit = pin });
 		for (struct watched *watched = objects; watched < objects + LOOP_OBJECTS;
 		     watched++) {
 			watched->seen |= watched->pinned && rule == RULE_PLAIN;
@@ -158,12 +188,20 @@ static void on_fault(int number, siginfo_t *info, void *ucontext)
 		fatal("the stepped code faulted at %p", info->si_addr);
 }
 
-static struct range map(size_t size, int protection)
+static struct range map(uintptr_t hint, size_t size, int protection)
 {
-	void *start = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *start = mmap((void *)hint, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	ASSERT(start != MAP_FAILED);
+	ASSERT(start != MAP_FAILED && (!hint || start == (void *)hint));
 	return (struct range){ (uintptr_t)start, (uintptr_t)start + size };
+}
+
+struct range stepper_map_arena(size_t size)
+{
+	/* Above the heap, in the same kind of place. */
+	static uintptr_t next_narrow = 23 * GIB + 64 * MIB;
+
+	return map(heap.is_narrow ? (next_narrow += size) - size : 0, size, PROT_NONE);
 }
 
 void stepper_init(void)
@@ -172,8 +210,10 @@ void stepper_init(void)
 	static char signal_stack[256 * KIB];
 	struct sigaction action = { .sa_sigaction = on_step, .sa_flags = SA_SIGINFO | SA_ONSTACK };
 
-	arena = map(ARENA_SIZE, PROT_NONE);
-	stack = map(STACK_SIZE, PROT_READ | PROT_WRITE);
+	if (pgc_init("collector=g1,barrier=none") != 0)
+		fatal("%s", pgc_error());
+	arena = stepper_map_arena(ARENA_SIZE);
+	stack = map(0, STACK_SIZE, PROT_READ | PROT_WRITE);
 	ASSERT(sigaltstack(&(stack_t){ signal_stack, 0, sizeof(signal_stack) }, NULL) == 0);
 	ASSERT(sigaction(SIGTRAP, &action, NULL) == 0);
 	action.sa_sigaction = on_fault;
@@ -206,10 +246,21 @@ bool stepper_run(void *function, const uintptr_t arguments[STEPPER_ARGUMENTS], s
 	return !(missed & 1u << RULE_DEFAULT);
 }
 
+void tally_require_misses(const struct tally *tally)
+{
+	if (!tally->missed_runs[RULE_PLAIN])
+		fatal("plain words missed nothing, so this shows nothing");
+	if (tally->has_narrow_code && !tally->missed_runs[RULE_WIDE_ONLY])
+		fatal("the rules for plain pointers missed nothing, so this shows nothing");
+}
+
 void tally_print(const char *subject, const struct tally *tally)
 {
-	printf("%-42s %5zu runs %8zu steps; missed by plain words %4zu, register pairs %3zu, the default %zu; refused %zu\n",
+	printf("%-42s %5zu runs %8zu steps; missed by plain words %4zu, register pairs %3zu,",
 	       subject, tally->runs, tally->steps, tally->missed_runs[RULE_PLAIN],
-	       tally->missed_runs[RULE_REGISTER_PAIRS], tally->missed_runs[RULE_DEFAULT],
+	       tally->missed_runs[RULE_REGISTER_PAIRS]);
+	if (rule_is_tried(RULE_WIDE_ONLY))
+		printf(" wide rules %4zu,", tally->missed_runs[RULE_WIDE_ONLY]);
+	printf(" the default %zu; refused %zu\n", tally->missed_runs[RULE_DEFAULT],
 	       tally->refusals);
 }
