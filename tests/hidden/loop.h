@@ -27,30 +27,18 @@ long call(long value);
 
 #ifdef PGC_NARROW
 
-/* Each object arrives as a narrow reference, and the loop is compiled together with its decoding.
+/*
+ * Each object arrives as a narrow reference, and the loop is compiled together with its decoding.
+ * The first two share their registers with another field of some struct.
  */
-struct low_ref {
-	PGC_REF(void) ref;
-	int other;
-};
-
-struct high_ref {
-	int other;
-	PGC_REF(void) ref;
-};
-
-struct lone_ref {
-	PGC_REF(void) ref;
-};
-
 #define object(number) ((void *)pgc_decode(object_bits(number)))
 #define LOOP_IS_NARROW true
 #define LOOP_BODY static inline __attribute__((always_inline))
-#define LOOP_ENTRY(name)                                                                         \
-	static long enter_##name(struct low_ref a, struct high_ref b, struct lone_ref c, long n, \
-				 long k)                                                         \
-	{                                                                                        \
-		return name(PGC_LOAD(a.ref), PGC_LOAD(b.ref), PGC_LOAD(c.ref), n, k);            \
+#define LOOP_ENTRY(name)                                                                      \
+	static long enter_##name(uint64_t low, uint64_t high, uint32_t alone, long n, long k) \
+	{                                                                                     \
+		return name((void *)pgc_decode(low), (void *)pgc_decode(high >> 32),          \
+			    (void *)pgc_decode(alone), n, k);                                 \
 	}
 #define LOOP_FUNCTION(name) enter_##name
 

@@ -29,7 +29,7 @@ static bool run(const struct loop *loop, long n, long k, struct tally *tally)
 			arguments[i] = loop->is_narrow ? object_bits(i) : (uintptr_t)object;
 	}
 	if (loop->is_narrow) {
-		/* As struct low_ref and struct high_ref, whose other field is any number. */
+		/* The other halves are any numbers. */
 		arguments[0] |= UINT64_C(0x6f2d3b17) << 32;
 		arguments[1] = arguments[1] << 32 | 0xe91c5a43;
 	}

@@ -14,6 +14,8 @@
 /* Of memory with too many values, only neighbours near its start are paired. */
 enum { WINDOW = 32 * WORD };
 enum { MERGED_BYTES = 512 };
+/* The most steps that a walk may have to go, and the most sums that a frame may cost for that. */
+enum { MAX_LAG = 1 << 16, MAX_LAGGING_SUMS = 1 << 15 };
 
 static void report(const struct pairs *pairs, struct range range)
 {
@@ -146,13 +148,68 @@ static no_inline void add_decoded(struct pairs *pairs)
 				  ARRAY_SIZE(pairs->values));
 }
 
+/* The indexes of the values from `low` up to `high`, without that. */
+static struct range values_between(const struct pairs *pairs, intptr_t low, intptr_t high)
+{
+	struct range indexes = { 0, 0 };
+
+	for (size_t i = 0; i < pairs->value_count; i++) {
+		indexes.start += pairs->values[i] < low;
+		indexes.end += pairs->values[i] < high;
+	}
+	return indexes;
+}
+
+/* Where `sum` will be after so many steps. `sign` says whether it follows them or opposes them. */
+static void try_lags(struct pairs *pairs, const struct profile *profile, intptr_t sum, int sign,
+		     struct range lags)
+{
+	for (size_t i = 0; i < profile->shared_step_count; i++) {
+		const intptr_t step = sign * profile->shared_steps[i];
+		const struct span offsets =
+			add_spans(profile->near, (struct span){ -labs(step), labs(step) });
+
+		for (size_t lag = lags.start; lag < lags.end; lag++) {
+			const intptr_t later = sum + pairs->values[lag] * step;
+
+			if (later + offsets.high >= pairs->start &&
+			    later + offsets.low <= pairs->end)
+				add_sum(pairs, later, offsets);
+		}
+	}
+}
+
+/*
+ * To gcc a decoded reference is a mere number, so it walks several arrays with one pointer and
+ * their distances from it. For b[i - k], that sum gets to its array only after k steps.
+ */
+static no_inline void try_shared_walks(struct pairs *pairs, const struct profile *profile)
+{
+	const struct range lags = values_between(pairs, 1, MAX_LAG);
+	const struct range walkers = values_between(pairs, pairs->start / 4, NARROW_REACH);
+
+	if (range_size(walkers) * pairs->value_count * range_size(lags) *
+		    profile->shared_step_count >
+	    MAX_LAGGING_SUMS)
+		return;
+	for (size_t walker = walkers.start; walker < walkers.end; walker++)
+		for (size_t i = 0; i < pairs->value_count; i++) {
+			try_lags(pairs, profile, pairs->values[i] + pairs->values[walker], 1, lags);
+			try_lags(pairs, profile, pairs->values[i] - pairs->values[walker], -1,
+				 lags);
+		}
+}
+
 static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
 {
 	static const struct numbers any_code = { 5, { 1, 2, 4, 8, -1 } };
 	struct span near = profile->near;
 
-	if (heap.is_narrow)
+	if (heap.is_narrow) {
+		if (profile->shared_step_count)
+			try_shared_walks(pairs, profile);
 		add_decoded(pairs);
+	}
 	if (is_wide || profile->is_partial) {
 		near.low = near.low < -PROFILE_NEAR ? near.low : -PROFILE_NEAR;
 		near.high = near.high > PROFILE_NEAR ? near.high : PROFILE_NEAR;

@@ -105,7 +105,7 @@ static void note_constants(struct survey *survey, const struct code_facts *facts
 	if (labs(indexed) > PROFILE_NEAR && labs(indexed) <= MAX_OFFSET)
 		add_far(&profile->far_indexed, indexed);
 
-	if (facts->steps_in_place && stride > 8 && stride <= MAX_STRIDE)
+	if (facts->steps_in_place && stride && stride <= MAX_STRIDE)
 		add_number(&survey->strides, facts->step);
 	if (stride > profile->stride && stride <= MAX_STRIDE)
 		profile->stride = stride;
@@ -170,6 +170,12 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 					  (intptr_t)profile->scales.at[i] * __builtin_ctz(left));
 
 	/* Shifts and subtractions can multiply by any size of element: a stride gives it away. */
-	for (size_t i = 0; survey.subtracts && i < survey.strides.count; i++)
-		add_scale(profile, survey.strides.at[i]);
+	for (size_t i = 0; survey.subtracts && i < survey.strides.count; i++) {
+		const int32_t step = survey.strides.at[i];
+
+		if (abs(step) > WORD)
+			add_scale(profile, step);
+		if (profile->shared_step_count < PROFILE_STEPS)
+			profile->shared_steps[profile->shared_step_count++] = step;
+	}
 }

@@ -3,7 +3,7 @@
 #pragma once
 #include "roots/hidden/unwind_table.h"
 
-enum { PROFILE_NUMBERS = 127, PROFILE_SPANS = 32 };
+enum { PROFILE_NUMBERS = 127, PROFILE_SPANS = 32, PROFILE_STEPS = 16 };
 
 struct numbers {
 	uint32_t count;
@@ -32,6 +32,9 @@ struct profile {
 	int32_t stride; /* its largest step, of those up to a page */
 	uint32_t argument_bytes; /* how far above the caller's sp its slots reach */
 	struct numbers scales; /* what it multiplies a word by, to add it to another */
+	/* What it adds to a word in place; none unless it also subtracts one word from another. */
+	uint32_t shared_step_count;
+	int16_t shared_steps[PROFILE_STEPS];
 	struct numbers slots, half_slots, vector_slots; /* offsets from the caller's sp */
 	struct spans far; /* the other constants */
 	struct spans far_indexed; /* those of them that it adds to a base and an index */
