@@ -20,7 +20,8 @@ enum { MAX_LAG = 1 << 16, MAX_LAGGING_SUMS = 1 << 15 };
 static void report(const struct pairs *pairs, struct range range)
 {
 	pairs->visitor->is_inferring = true;
-	pairs->visitor->visit(pairs->visitor, range);
+	pairs->visitor->visit(pairs->visitor, (struct range){ range.start << pairs->shift,
+							      range.end << pairs->shift });
 	pairs->visitor->is_inferring = false;
 }
 
@@ -133,21 +134,6 @@ static force_inline bool add_value(struct pairs *pairs, intptr_t value, size_t m
 	return true;
 }
 
-/*
- * A compiler may add to a narrow reference before it decodes it. So a value that lies anywhere near
- * those counts decoded too. Each goes in above its source, where the loop has been.
- */
-static no_inline void add_decoded(struct pairs *pairs)
-{
-	const intptr_t margin = pairs->start / 2;
-	const intptr_t low = margin >> NARROW_SHIFT, high = (pairs->end + margin) >> NARROW_SHIFT;
-
-	for (size_t i = pairs->value_count; i-- && pairs->values[i] >= low;)
-		if (pairs->values[i] <= high)
-			add_value(pairs, pairs->values[i] << NARROW_SHIFT,
-				  ARRAY_SIZE(pairs->values));
-}
-
 /* The indexes of the values from `low` up to `high`, without that. */
 static struct range values_between(const struct pairs *pairs, intptr_t low, intptr_t high)
 {
@@ -200,19 +186,16 @@ static no_inline void try_shared_walks(struct pairs *pairs, const struct profile
 		}
 }
 
-static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
+static force_inline void try_sums(struct pairs *pairs, const struct profile *profile, bool is_wide)
 {
 	static const struct numbers any_code = { 5, { 1, 2, 4, 8, -1 } };
 	struct span near = profile->near;
 
-	if (heap.is_narrow) {
-		if (profile->shared_step_count)
-			try_shared_walks(pairs, profile);
-		add_decoded(pairs);
-	}
 	if (is_wide || profile->is_partial) {
-		near.low = near.low < -PROFILE_NEAR ? near.low : -PROFILE_NEAR;
-		near.high = near.high > PROFILE_NEAR ? near.high : PROFILE_NEAR;
+		const int32_t reach = PROFILE_NEAR >> pairs->shift;
+
+		near.low = near.low < -reach ? near.low : -reach;
+		near.high = near.high > reach ? near.high : reach;
 		try_pairs(pairs, &any_code, near);
 	}
 	try_pairs(pairs, &profile->scales, near);
@@ -224,14 +207,58 @@ static void try_group(struct pairs *pairs, const struct profile *profile, bool i
 		try_singles(pairs, add_spans(profile->far.at[i], near));
 	for (size_t i = 0; i < profile->far_indexed.count; i++)
 		try_pairs(pairs, &profile->scales, add_spans(profile->far_indexed.at[i], near));
+}
+
+static void report_waiting(struct pairs *pairs)
+{
+	for (; pairs->taken; pairs->taken &= pairs->taken - 1)
+		report(pairs, pairs->waiting[__builtin_ctzll(pairs->taken)]);
+}
+
+/* Sums and bounds then count in units of 2 to this power. */
+static void set_shift(struct pairs *pairs, unsigned int shift)
+{
+	pairs->shift = shift;
+	pairs->start = min_size(pairs->visitor->bounds.start, VALUE_LIMIT) >> shift;
+	pairs->end = min_size(pairs->visitor->bounds.end, VALUE_LIMIT) >> shift;
+}
+
+/*
+ * A compiler may add to a narrow reference before it decodes it, and again after. So the sums are
+ * tried as references too, and each value that lies anywhere near one joins the group decoded.
+ */
+static no_inline void try_narrow(struct pairs *pairs, const struct profile *profile, bool is_wide)
+{
+	const intptr_t margin = pairs->start / 2;
+	const struct range encoded = values_between(pairs, margin >> NARROW_SHIFT,
+						    (pairs->end + margin) >> NARROW_SHIFT);
+
+	if (profile->shared_step_count)
+		try_shared_walks(pairs, profile);
+	if (!range_size(encoded))
+		return;
+	report_waiting(pairs);
+	set_shift(pairs, NARROW_SHIFT);
+	try_sums(pairs, profile, is_wide);
+	report_waiting(pairs);
+	set_shift(pairs, 0);
+	/* Each goes in above its source, and so leaves the rest of those in place. */
+	for (size_t i = encoded.end; i-- > encoded.start;)
+		add_value(pairs, pairs->values[i] << NARROW_SHIFT, ARRAY_SIZE(pairs->values));
+}
+
+static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)
+{
+	if (heap.is_narrow)
+		try_narrow(pairs, profile, is_wide);
+	try_sums(pairs, profile, is_wide);
 	pairs->value_count = 0;
 }
 
 void pairs_begin(struct pairs *pairs, struct root_visitor *visitor)
 {
 	pairs->visitor = visitor;
-	pairs->start = min_size(visitor->bounds.start, VALUE_LIMIT);
-	pairs->end = min_size(visitor->bounds.end, VALUE_LIMIT);
+	set_shift(pairs, 0);
 	pairs->is_incomplete = false;
 	pairs->value_count = pairs->taken = 0;
 }
@@ -287,7 +314,6 @@ void pairs_end_group(struct pairs *pairs, const struct profile *profile, bool is
 
 bool pairs_end(struct pairs *pairs)
 {
-	for (; pairs->taken; pairs->taken &= pairs->taken - 1)
-		report(pairs, pairs->waiting[__builtin_ctzll(pairs->taken)]);
+	report_waiting(pairs);
 	return !pairs->is_incomplete;
 }

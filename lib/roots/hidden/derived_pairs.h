@@ -10,6 +10,7 @@ enum { PAIRS_MAX_VALUES = 512, PAIRS_WAITING_BITS = 6, PAIRS_WINDOWED_SIZE = 32 
 struct pairs {
 	struct root_visitor *visitor;
 	intptr_t start, end; /* the visitor's bounds */
+	unsigned int shift; /* 0, except while sums are taken for narrow references */
 	bool is_incomplete; /* some group could not be tried in full */
 	size_t value_count;
 	intptr_t values[2 * PAIRS_MAX_VALUES]; /* ascending, distinct; with room to decode each */
