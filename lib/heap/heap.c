@@ -78,7 +78,8 @@ static struct sides in_units(struct sides sizes)
 
 static int fail_to_map(size_t size)
 {
-	fail(ENOMEM, "no address space for the heap's first %zu MiB and its tables: %s", size / MIB,
+	fail(ENOMEM, "no address space for the heap's first %zu MiB%s and its tables: %s",
+	     size / MIB, heap.is_narrow ? " within the reach of narrow references" : "",
 	     strerror(errno));
 	heap_close();
 	return -1;

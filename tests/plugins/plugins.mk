@@ -11,6 +11,13 @@ $(PLUGINS): tests/plugins/slots.c
 $(addprefix $(O)/tests/,unit/test_root_scan races/test_root_hazards races/test_fork \
 	api/test_inspect): | $(PLUGINS)
 
+$(O)/tests/plugins/narrow.so: tests/plugins/narrow.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -shared -DPGC_NARROW $< -o $@
+
+$(O)/tests/api/test_narrow_reach: | $(O)/tests/plugins/narrow.so
+$(O)/tests/api/test_narrow_reach: LDLIBS += -rdynamic
+
 HOLDERS := $(patsubst %,$(O)/tests/plugins/holder_%.so,shared static)
 
 $(O)/tests/plugins/holder_static.so: PLUGIN_FLAGS := -static-libstdc++

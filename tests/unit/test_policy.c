@@ -87,6 +87,8 @@ static void the_bounds_follow_the_machine(void **state)
 		{ "collector=serial", 8 * GIB, 128 * MIB, NONE, 16 * MIB, 64 * MIB, 64 * MIB, MIB },
 		{ "heap-max=1g", 8 * GIB, 128 * MIB, NONE, 16 * MIB, GIB, 80 * MIB, 2 * MIB },
 		{ "heap-max=2m", 8 * GIB, NONE, NONE, 2 * MIB, 2 * MIB, 2 * MIB, 64 * KIB },
+		{ "narrow=1", 8 * GIB, NONE, NONE, 16 * MIB, 2 * GIB, 2 * GIB, 2 * MIB },
+		{ "narrow=1", TIB, NONE, NONE, 16 * MIB, 12 * GIB, 12 * GIB, 2 * MIB },
 		{ "heap-min=4g", 8 * GIB, NONE, NONE, 4 * GIB, 4 * GIB, 4 * GIB, 2 * MIB },
 	};
 
