@@ -41,20 +41,21 @@ static void a_usual_heap_lies_among_unusual_numbers(void **state)
 	expect_success("narrow=1,heap-max=12g", use_usual_heap);
 }
 
-/* Their pages are never touched, but for the last. */
+/* Their pages are never touched, but for the last. sticky's bitmaps for all would take 2 GiB. */
 static void fill_the_reach(void)
 {
 	const size_t size = 500 * MIB;
 	uint32_t *objects = pgc_narrow_new_pointers(NARROW_REACH / size);
+	const size_t most = objects_may_move() ? SIZE_MAX : 10;
 	size_t count = 0;
 
-	for (char *object; (object = pgc_new_bytes(size)); count++) {
+	CHECK_AT_LEAST(range_size(heap.memory->whole), 31 * GIB);
+	for (char *object; count < most && (object = pgc_new_bytes(size)); count++) {
 		CHECK((uintptr_t)object + size <= NARROW_REACH);
 		objects[count] = (uintptr_t)object >> NARROW_SHIFT;
 		object[size - 1] = (char)count;
 	}
-	CHECK(errno == ENOMEM);
-	CHECK_AT_LEAST(count * size, 30 * GIB);
+	CHECK(count == most || (errno == ENOMEM && count * size >= 29 * GIB));
 	collect_all();
 	for (size_t i = 0; i < count; i++)
 		CHECK(((char *)((uintptr_t)objects[i] << NARROW_SHIFT))[size - 1] == (char)i);

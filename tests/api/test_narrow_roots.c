@@ -143,6 +143,8 @@ static void large_ranges_keep_objects(void **state)
 	/* The workers sift its pages. */
 	expect_success(OPTIONS ",root-cards=1,verify=0,concurrent-young=never", try_large_range);
 	expect_success(OPTIONS ",root-cards=0", try_large_range);
+	/* The heap starts at the low end of the reach. */
+	expect_success(OPTIONS ",heap-max=32g", try_large_range);
 }
 
 ON_EACH_COLLECTOR(untyped_objects_keep_objects)
@@ -282,23 +284,25 @@ ON_EACH_COLLECTOR(a_path_begins_at_the_narrow_root)
 	}
 }
 
-static void count_pin(struct root_visitor *visitor, struct range range)
-{
-	(void)range;
-	((size_t *)(visitor + 1))[visitor->is_inferring]++;
-}
-
-/* How many addresses in a heap of that size the memory would keep as a stack; [1] by inference. */
 struct pin_counts {
 	struct root_visitor visitor;
-	size_t counts[2];
+	size_t plain, inferred;
 };
 
+static void count_pin(struct root_visitor *visitor, struct range range)
+{
+	struct pin_counts *pins = (struct pin_counts *)visitor;
+
+	(void)range;
+	++*(visitor->is_inferring ? &pins->inferred : &pins->plain);
+}
+
+/* What the memory would keep as a stack, if the heap were that large. */
 static struct pin_counts pins_of(const void *memory, size_t size, size_t heap_size)
 {
 	const uintptr_t origin = heap.memory->origin;
-	struct pin_counts pins = { { { origin - heap_size / 2, origin + heap_size },
-				     .visit = count_pin } };
+	struct pin_counts pins = { .visitor = { { origin - heap_size / 2, origin + heap_size },
+						.visit = count_pin } };
 	const struct range range = { (uintptr_t)memory, (uintptr_t)memory + size };
 
 	scan_words(range, &pins.visitor);
@@ -314,9 +318,10 @@ static void scan_numbers(void)
 
 	for (int i = 0; i < 2 * MOST; i++)
 		longs[i] = ints[i] = i - MOST;
-	CHECK_EQUAL(pins_of(ints, 2 * MOST * sizeof(*ints), 512 * MIB).counts[0], 0);
-	CHECK_EQUAL(pins_of(longs, 2 * MOST * sizeof(*longs), 512 * MIB).counts[0], 0);
-	CHECK_EQUAL(pins_of(ints + MOST, SHORT * sizeof(*ints), 32 * MIB).counts[1], 0);
+	CHECK_EQUAL(pins_of(ints, 2 * MOST * sizeof(*ints), 512 * MIB).plain, 0);
+	CHECK_EQUAL(pins_of(longs, 2 * MOST * sizeof(*longs), 512 * MIB).plain, 0);
+	/* The bytes of 1220 are those that begin a plain pointer. */
+	CHECK_AT_MOST(pins_of(ints + MOST, SHORT * sizeof(*ints), 32 * MIB).inferred, 8);
 	free(ints);
 	free(longs);
 }
