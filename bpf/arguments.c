@@ -15,13 +15,15 @@
 enum { EXIT_USAGE = 2, KIB = 1 << 10, MIB = 1 << 20 };
 
 static const char help[] = USAGE
-	"Shows every pause of pagegc programs and HotSpot JVMs, and a summary at the end. Needs root.\n"
+	"Shows the pauses and stalls of pagegc programs and HotSpot JVMs, and what delayed requests.\n"
+	"It needs root.\n"
 	"\n"
 	"  -- COMMAND           start COMMAND, trace it and its descendants, and exit with its status\n"
 	"  -p, --pid PID        trace a running process, until it exits or Ctrl-C\n"
 	"  -a, --all            trace every process, also those that start later, until Ctrl-C\n"
 	"\n"
-	"  -m, --min TIME       print lines only for pauses this long, as 500us, 10ms or 1s\n"
+	"  -m, --min TIME       print lines only for pauses and stalls this long, as 500us, 10ms or 1s\n"
+	"  -s, --slow TIME      explain each marked request that takes this long (10ms)\n"
 	"  -d, --duration TIME  with -p or --all, stop after this long, as 30s, 5m or 2h\n"
 	"  -o, --output FILE    write the lines and the summary here, not to standard output\n"
 	"      --json FILE      write Chrome trace events, for Perfetto\n"
@@ -109,6 +111,7 @@ struct arguments parse_arguments(int count, char **words)
 		{ "pid", required_argument, NULL, 'p' },
 		{ "all", no_argument, NULL, 'a' },
 		{ "min", required_argument, NULL, 'm' },
+		{ "slow", required_argument, NULL, 's' },
 		{ "duration", required_argument, NULL, 'd' },
 		{ "output", required_argument, NULL, 'o' },
 		{ "json", required_argument, NULL, 'J' },
@@ -118,11 +121,11 @@ struct arguments parse_arguments(int count, char **words)
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
-	struct arguments arguments = { .ring_size = 4 * MIB };
+	struct arguments arguments = { .slow_length = 10 * MILLISECOND, .ring_size = 4 * MIB };
 	int targets = 0;
 
 	for (int option;
-	     (option = getopt_long(count, words, "+p:am:d:o:h", options, NULL)) != -1;) {
+	     (option = getopt_long(count, words, "+p:am:s:d:o:h", options, NULL)) != -1;) {
 		switch (option) {
 		case 'p':
 		case 'a':
@@ -131,6 +134,9 @@ struct arguments parse_arguments(int count, char **words)
 			break;
 		case 'm':
 			arguments.min_length = parse_time("--min", true);
+			break;
+		case 's':
+			arguments.slow_length = parse_time("--slow", true);
 			break;
 		case 'd':
 			arguments.duration = parse_time("--duration", false);

@@ -8,7 +8,7 @@ struct arguments {
 	pid_t pid; /* or EVERY_PROCESS; 0 if there is a command */
 	char **command;
 	const char *output, *json, *html;
-	uint64_t min_length;
+	uint64_t min_length, slow_length;
 	uint64_t duration; /* 0: no limit */
 	size_t ring_size;
 };

@@ -19,6 +19,8 @@
 /* A program that is run again within this time is traced from its first pause. */
 #define MACHINE_LINGER (60 * SECOND)
 
+#define JVM_LIBRARY "libjvm.so"
+
 enum { MAX_FAILURES_SHOWN = 10 };
 
 enum state { FREE, ACTIVE, RETIRED };
@@ -39,6 +41,7 @@ static struct attachment {
 static pid_t target;
 static uint64_t last_sweep, failures;
 static bool found_probes;
+static unsigned int blind_spots;
 
 static bool whole_machine(void)
 {
@@ -150,6 +153,31 @@ static struct attachment *open_mapping(const struct mapping *mapping)
 	return NULL;
 }
 
+static void note_features(unsigned int features)
+{
+	found_probes = true;
+	if ((features & HAS_HOTSPOT) && !(features & HAS_ZGC_STALLS))
+		blind_spots |= 1 << BLIND_TO_ZGC_STALLS;
+	if ((features & HAS_REQUESTS) && program_watch_faults())
+		blind_spots |= 1 << BLIND_TO_FAULTS;
+}
+
+/* Of a file without probes. Silence would pass for a JVM that never pauses. */
+static void complain_if_jvm(const struct attachment *attachment)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", attachment->file);
+	if (readlink(link, path, sizeof(path) - 1) < 0 ||
+	    strncmp(basename(path), JVM_LIBRARY, strlen(JVM_LIBRARY)) != 0)
+		return;
+	blind_spots |= 1 << BLIND_TO_JVM;
+	if (++failures <= MAX_FAILURES_SHOWN)
+		complain("cannot see the pauses of process %u: its JVM, %s, was built without USDT "
+			 "probes; use one that has them, such as Debian's",
+			 attachment->origin.pid, printable(path).text);
+}
+
 static bool activate(struct attachment *attachment)
 {
 	const struct mapping *origin = &attachment->origin;
@@ -157,16 +185,18 @@ static bool activate(struct attachment *attachment)
 	if (!links_attach(&attachment->links, attachment->file,
 			  whole_machine() ? EVERY_PROCESS : (pid_t)origin->tid)) {
 		attachment->state = ACTIVE;
-		found_probes = true;
+		note_features(attachment->links.features);
 		return true;
 	}
 
 	int error = errno;
 
-	if (error == ENOENT && !is_silent(attachment))
+	if (error == ENOENT && !is_silent(attachment)) {
+		complain_if_jvm(attachment);
 		program_set_verdict(&origin->file, VERDICT_NO_PROBES);
-	else if (!is_silent(attachment))
+	} else if (!is_silent(attachment)) {
 		report_failure(origin, strerror(error));
+	}
 	if (error == ENOENT || !is_silent(attachment))
 		release(attachment);
 	return false;
@@ -284,4 +314,9 @@ bool attachments_found_probes(void)
 uint64_t attachments_failures(void)
 {
 	return failures;
+}
+
+unsigned int attachments_blind_spots(void)
+{
+	return blind_spots;
 }

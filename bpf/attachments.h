@@ -18,5 +18,6 @@ void attachments_review(void);
 bool attachments_tidy(void);
 
 bool attachments_found_probes(void);
-/* How often probes were found but could not be attached. */
+/* How often probes were found but could not be attached, or a JVM had none. */
 uint64_t attachments_failures(void);
+unsigned int attachments_blind_spots(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The part of tracer.bpf.c that turns HotSpot's safepoints into pauses. */
+/* The part of tracer.bpf.c that turns HotSpot's safepoints into pauses, and finds its stalls. */
 #pragma once
 #include "state.bpf.h"
 
@@ -77,5 +77,20 @@ int BPF_USDT(hs_private_safepoint__end)
 		return 0;
 	close_pause(process);
 	send_pause(process);
+	return 0;
+}
+
+/* ZGC has no probe for its allocation stalls, but one function that lasts as long as each. */
+SEC("uprobe")
+int on_zgc_stall_begin(void *registers)
+{
+	begin_stall(RUNTIME_HOTSPOT);
+	return 0;
+}
+
+SEC("uretprobe")
+int on_zgc_stall_end(void *registers)
+{
+	end_stall(RUNTIME_HOTSPOT);
 	return 0;
 }

@@ -12,6 +12,7 @@ static const char *const categories[SPAN_TYPES] = {
 	[RECORD_CONCURRENT_PHASE] = "concurrent",
 	[RECORD_STALL] = "stall",
 	[RECORD_BARRIER_WAIT] = "barrier",
+	[RECORD_REQUEST] = "request",
 };
 
 /* These three add a member to an object that has one already. */
@@ -33,7 +34,7 @@ static void put_microseconds(FILE *out, const char *key, uint64_t ns)
 
 static uint32_t track_of(const struct span *span)
 {
-	if (is_wait(span))
+	if (is_wait(span) || request_of(span))
 		return span->tid;
 	return span->pid + (span->type == RECORD_PAUSE ? TRACK_PAUSES : TRACK_CONCURRENT);
 }
@@ -101,6 +102,13 @@ static void put_pause_arguments(FILE *out, const struct pause *pause)
 		put_count(out, "phases_omitted", pause->phases_omitted);
 }
 
+static void put_request_arguments(FILE *out, const struct request *request)
+{
+	for (size_t part = 0; part < PART_COUNT; part++)
+		put_microseconds(out, part_names[part].key, request_part(request, part));
+	put_count(out, "barrier_faults", request->barrier_faults);
+}
+
 static void put_occupancy(FILE *out, const struct pause *pause, uint64_t time, uint64_t used)
 {
 	open_event(out, 'C', "Heap", pause->span.pid, pause->span.pid);
@@ -122,6 +130,10 @@ void json_add(FILE *out, const struct span *span)
 	put_text(out, "time", wall_time(span->begin).text);
 	if (pause)
 		put_pause_arguments(out, pause);
+	else if (request_of(span))
+		put_request_arguments(out, request_of(span));
+	else if (span->type == RECORD_STALL)
+		put_microseconds(out, "stall_us", own_length(span));
 	fputs("}}", out);
 	if (!pause)
 		return;
@@ -138,19 +150,24 @@ void json_add(FILE *out, const struct span *span)
 	}
 }
 
-static void put_distribution(FILE *out, const struct distribution *pauses)
+static void put_lengths(FILE *out, const char *count_key, const struct distribution *lengths)
 {
-	const char *comma = "";
-
-	fprintf(out, "\"pauses\":%" PRIu64, pauses->tally.count);
-	put_microseconds(out, "total_us", pauses->tally.total);
+	fprintf(out, "\"%s\":%" PRIu64, count_key, lengths->tally.count);
+	put_microseconds(out, "total_us", lengths->tally.total);
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
 		char key[16];
 
 		snprintf(key, sizeof(key), "%s_us", percentiles[i].name);
 		put_microseconds(out, key,
-				 distribution_percentile(pauses, percentiles[i].per_mille));
+				 distribution_percentile(lengths, percentiles[i].per_mille));
 	}
+}
+
+static void put_distribution(FILE *out, const struct distribution *pauses)
+{
+	const char *comma = "";
+
+	put_lengths(out, "pauses", pauses);
 	fputs(",\"histogram\":[", out);
 	for (size_t bar = 0; bar < BAR_COUNT; bar++) {
 		if (!pauses->bars[bar])
@@ -164,20 +181,68 @@ static void put_distribution(FILE *out, const struct distribution *pauses)
 	fputc(']', out);
 }
 
+/* Leaves its object open. */
+static void open_tally(FILE *out, const char *before, const struct tally *tally)
+{
+	fprintf(out, "%s{\"count\":%" PRIu64, before, tally->count);
+	put_microseconds(out, "total_us", tally->total);
+	put_microseconds(out, "max_us", tally->longest);
+}
+
+static void put_requests(FILE *out, const struct requests *requests)
+{
+	fputs(",\"requests\":{", out);
+	put_lengths(out, "count", &requests->lengths);
+	put_count(out, "slow", requests->slow_count);
+	fputs(",\"names\":[", out);
+	for (size_t i = 0; i < requests->kind_count; i++) {
+		const struct request_kind *kind = &requests->kinds[i];
+
+		open_tally(out, i ? "," : "", &kind->tally);
+		put_text(out, "name", kind->name);
+		put_count(out, "slow", kind->slow_count);
+		for (size_t part = 0; part < PART_COUNT; part++)
+			put_microseconds(out, part_names[part].key, kind->slow_parts[part]);
+		fputc('}', out);
+	}
+	fputs("]}", out);
+}
+
 static void put_account(FILE *out, const struct account *account)
 {
+	const struct window *windows = account->utilisation.windows;
+
 	fputc('{', out);
 	put_distribution(out, &account->pauses);
 	put_count(out, "pid", account->latest.pid);
 	put_text(out, "name", account->latest.comm);
 	put_text(out, "collector", collector_of(&account->longest));
 	put_microseconds(out, "watched_us", account->until - account->since);
+	open_tally(out, ",\"stalls\":", &account->stalls);
+	open_tally(out, "},\"barrier_waits\":", &account->barrier_waits);
+	fputc('}', out);
+	if (account->requests)
+		put_requests(out, account->requests);
 	fputs(",\"mmu\":[", out);
-	for (size_t i = 0; i < WINDOW_COUNT && window_applies(account, &account->windows[i]); i++)
+	for (size_t i = 0; i < WINDOW_COUNT && window_applies(account, &windows[i]); i++)
 		fprintf(out, "%s{\"window_us\":%" PRIu64 ",\"utilisation\":%.4f}", i ? "," : "",
-			account->windows[i].width / MICROSECOND,
-			window_utilisation(&account->windows[i]));
+			windows[i].width / MICROSECOND, window_utilisation(&windows[i]));
 	fputs("]}", out);
+}
+
+static void put_blind_spots(FILE *out, unsigned int spots)
+{
+	const char *comma = "";
+
+	fputs(",\"not_seen\":[", out);
+	for (enum blind_spot spot = 0; spot < BLIND_SPOT_COUNT; spot++) {
+		if (!(spots & 1 << spot))
+			continue;
+		fputs(comma, out);
+		put_json_string(out, blind_spot_names[spot]);
+		comma = ",";
+	}
+	fputc(']', out);
 }
 
 void json_end(FILE *out, const struct summary *summary)
@@ -190,6 +255,10 @@ void json_end(FILE *out, const struct summary *summary)
 	put_count(out, "lost_events", summary->lost);
 	put_count(out, "missed_pauses", summary->missed);
 	put_count(out, "unlisted_processes", summary->unlisted);
+	put_microseconds(out, "slow_us", summary->slow_length);
+	put_count(out, "unended_requests", summary->unended_requests);
+	put_count(out, "unbegun_requests", summary->unbegun_requests);
+	put_blind_spots(out, summary->blind_spots);
 	fputs(",\"processes\":[", out);
 	for (size_t i = 0; i < summary->account_count; i++) {
 		fputs(i ? ",\n" : "\n", out);

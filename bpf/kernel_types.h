@@ -50,6 +50,7 @@ struct sched_entity {
 
 struct task_struct {
 	int tgid;
+	unsigned int in_iowait : 1;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct list_head thread_node;
@@ -57,7 +58,7 @@ struct task_struct {
 	struct sched_entity se;
 	struct sched_info sched_info;
 	__u64 start_time;
-	unsigned long min_flt, maj_flt;
+	unsigned long nvcsw, min_flt, maj_flt;
 	char comm[16];
 };
 

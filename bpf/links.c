@@ -7,34 +7,56 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #define QUOTE(word) #word
 #define QUOTE_EXPANDED(word) QUOTE(word)
+#define PAGEGC QUOTE_EXPANDED(PAGEGC_PROVIDER)
+/* JDK 21 to 23 have two ZGCs, and the older one's classes start with X. */
+#define ZGC_STALL(letter) \
+	"_ZN14" letter "PageAllocator16alloc_page_stallEP15" letter "PageAllocation"
 
 /*
- * A file that lacks a probe that `identifies` its runtime has none of that runtime's. Probes are
- * attached in this order and detached in reverse, so no pause is seen to begin without its end.
+ * A probe that `shows` a feature is looked for only in files that have what it `needs`. Probes are
+ * attached in this order and detached in reverse, so nothing is seen to begin without its end.
  */
 static const struct probe {
-	enum runtime runtime;
-	bool identifies;
-	const char *provider, *name;
+	enum feature shows, needs;
+	const char *provider, *name; /* without a provider, the name is a function's */
+	const char *handler; /* of a function */
 } probes[LINK_COUNT] = {
-	{ RUNTIME_PAGEGC, true, QUOTE_EXPANDED(PAGEGC_PROVIDER), "event" },
-	{ RUNTIME_HOTSPOT, true, "hs_private", "safepoint__end" },
-	{ RUNTIME_HOTSPOT, false, "hotspot", "mem__pool__gc__end" },
-	{ RUNTIME_HOTSPOT, false, "hotspot", "mem__pool__gc__begin" },
-	{ RUNTIME_HOTSPOT, false, "hotspot", "vmops__begin" },
-	{ RUNTIME_HOTSPOT, false, "hs_private", "safepoint__begin" },
+	{ HAS_PAGEGC, 0, PAGEGC, "event", NULL },
+	{ HAS_REQUESTS, 0, PAGEGC, "request_end", NULL },
+	{ HAS_REQUESTS, 0, PAGEGC, "request_begin", NULL },
+	{ HAS_HOTSPOT, 0, "hs_private", "safepoint__end", NULL },
+	{ HAS_HOTSPOT, HAS_HOTSPOT, "hotspot", "mem__pool__gc__end", NULL },
+	{ HAS_HOTSPOT, HAS_HOTSPOT, "hotspot", "mem__pool__gc__begin", NULL },
+	{ HAS_HOTSPOT, HAS_HOTSPOT, "hotspot", "vmops__begin", NULL },
+	{ HAS_HOTSPOT, HAS_HOTSPOT, "hs_private", "safepoint__begin", NULL },
+	{ HAS_ZGC_STALLS, HAS_HOTSPOT, NULL, ZGC_STALL("Z"), "on_zgc_stall_end" },
+	{ HAS_ZGC_STALLS, HAS_ZGC_STALLS, NULL, ZGC_STALL("Z"), "on_zgc_stall_begin" },
+	{ HAS_ZGC_STALLS, HAS_ZGC_STALLS, NULL, ZGC_STALL("X"), "on_zgc_stall_end" },
+	{ HAS_ZGC_STALLS, HAS_ZGC_STALLS, NULL, ZGC_STALL("X"), "on_zgc_stall_begin" },
 };
+
+static struct bpf_link *attach_function(const struct probe *probe, const char *path, pid_t thread)
+{
+	struct bpf_program *handler = program_named(probe->handler);
+	LIBBPF_OPTS(bpf_uprobe_opts, options, .func_name = probe->name,
+		    .retprobe = !strcmp(bpf_program__section_name(handler), "uretprobe"));
+
+	return bpf_program__attach_uprobe_opts(handler, thread, path, 0, &options);
+}
 
 static struct bpf_link *attach_probe(const struct probe *probe, int file, pid_t thread)
 {
 	char handler[64], path[32];
 
-	snprintf(handler, sizeof(handler), "%s_%s", probe->provider, probe->name);
 	/* The file's own name may be gone, or mean something only in a container. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	if (!probe->provider)
+		return attach_function(probe, path, thread);
+	snprintf(handler, sizeof(handler), "%s_%s", probe->provider, probe->name);
 	return bpf_program__attach_usdt(program_named(handler), thread, path, probe->provider,
 					probe->name, NULL);
 }
@@ -47,22 +69,20 @@ static bool lacks_probe(int error)
 
 int links_attach(struct links *links, int file, pid_t thread)
 {
-	unsigned int runtimes = 0;
-
 	for (size_t i = 0; i < LINK_COUNT; i++) {
 		const struct probe *probe = &probes[i];
 
-		if (!probe->identifies && !(runtimes & 1 << probe->runtime))
+		if (probe->needs & ~links->features)
 			continue;
 		if (!links->links[i])
 			links->links[i] = attach_probe(probe, file, thread);
 		if (links->links[i])
-			runtimes |= 1 << probe->runtime;
+			links->features |= probe->shows;
 		else if (!lacks_probe(errno))
 			return -1;
 	}
 	errno = ENOENT;
-	return runtimes ? 0 : -1;
+	return links->features ? 0 : -1;
 }
 
 bool links_detach_one(struct links *links)

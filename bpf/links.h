@@ -5,9 +5,13 @@
 
 #include <sys/types.h>
 
-enum { LINK_COUNT = 6 };
+enum { LINK_COUNT = 12 };
+
+/* What a file may tell of. */
+enum feature { HAS_PAGEGC = 1, HAS_REQUESTS = 2, HAS_HOTSPOT = 4, HAS_ZGC_STALLS = 8 };
 
 struct links {
+	unsigned int features;
 	struct bpf_link *links[LINK_COUNT];
 };
 

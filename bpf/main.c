@@ -188,7 +188,9 @@ int main(int count, char **words)
 	trace();
 	if (arguments.command)
 		status = await_command();
-	if ((report_close() || attachments_failures()) && !status)
-		status = EXIT_FAILURE;
-	return status;
+
+	bool has_failed = report_close(attachments_blind_spots()) || attachments_failures() ||
+			  (arguments.command && !attachments_found_probes());
+
+	return status ?: has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

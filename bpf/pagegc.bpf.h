@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The part of tracer.bpf.c that handles the probes of pagegc_probes.h. */
 #pragma once
-#include "pagegc_probes.h"
-#include "state.bpf.h"
+#include "requests.bpf.h"
 
 enum { MAX_THREADS_SEARCHED = 8192 };
 
@@ -160,43 +159,52 @@ static void on_pause_end(void)
 
 static __always_inline struct open_span *find_span(struct process *process, enum record_type type)
 {
-	struct thread *thread;
-
-	if (type == RECORD_CYCLE || type == RECORD_CONCURRENT_PHASE)
-		return type == RECORD_CYCLE ? &process->cycle : &process->concurrent_phase;
-	thread = current_thread();
-	return thread ? &thread->stall : NULL;
+	return type == RECORD_CYCLE ? &process->cycle : &process->concurrent_phase;
 }
 
-static __always_inline void begin_span(enum record_type type, const char *name)
+static __always_inline void on_span_begin(enum record_type type, const char *name)
 {
 	struct process *process = find_or_add_process(RUNTIME_PAGEGC);
-	struct open_span *open = process ? find_span(process, type) : NULL;
 
-	if (!open)
+	if (!process)
 		return;
-	open->begin = bpf_ktime_get_ns();
-	open->paused_before = process->paused;
-	if (name)
-		read_name(open->name, name);
+	begin_span(process, find_span(process, type));
+	read_name(find_span(process, type)->name, name);
 }
 
-static __always_inline void end_span(enum record_type type)
+static __always_inline void on_span_end(enum record_type type)
 {
-	struct span span = { .type = type, .end = bpf_ktime_get_ns() };
-	struct process_key key = current_key(RUNTIME_PAGEGC);
-	struct process *process = bpf_map_lookup_elem(&processes, &key);
-	struct open_span *open = process ? find_span(process, type) : NULL;
+	struct process *process = find_process(RUNTIME_PAGEGC);
 
-	/* It may have begun before the tracer came. */
-	if (!open || !open->begin)
+	if (process)
+		end_span(process, find_span(process, type), RUNTIME_PAGEGC, type);
+}
+
+static __always_inline void on_stall_begin(void)
+{
+	struct process *process = begin_stall(RUNTIME_PAGEGC);
+
+	if (process)
+		requests_note_stall_begin(process);
+}
+
+/* The start of a wait that was no stall is left for the next one to overwrite. */
+static __always_inline void on_stall_end(bool was_none)
+{
+	struct process *process = was_none ? NULL : end_stall(RUNTIME_PAGEGC);
+
+	if (process)
+		requests_note_stall_end(process);
+}
+
+static __always_inline void on_heap_range(__u64 start, __u64 end)
+{
+	struct process *process = find_or_add_process(RUNTIME_PAGEGC);
+
+	if (!process)
 		return;
-	span.begin = open->begin;
-	span.paused = process->paused - open->paused_before;
-	__builtin_memcpy(span.name, open->name, NAME_SIZE);
-	*open = (struct open_span){};
-	identify(&span, RUNTIME_PAGEGC);
-	send(&span, sizeof(span));
+	process->heap_start = start;
+	process->heap_end = end;
 }
 
 static __always_inline void on_barrier_waited(int thread, __u64 ns)
@@ -243,25 +251,31 @@ int BPF_USDT(pagegc_event, long which, __u64 first, __u64 second, __u64 third, _
 		on_pause_end();
 		break;
 	case PAGEGC_CYCLE_BEGIN:
-		begin_span(RECORD_CYCLE, (char *)first);
+		on_span_begin(RECORD_CYCLE, (char *)first);
 		break;
 	case PAGEGC_CYCLE_END:
-		end_span(RECORD_CYCLE);
+		on_span_end(RECORD_CYCLE);
 		break;
 	case PAGEGC_CONCURRENT_BEGIN:
-		begin_span(RECORD_CONCURRENT_PHASE, (char *)first);
+		on_span_begin(RECORD_CONCURRENT_PHASE, (char *)first);
 		break;
 	case PAGEGC_CONCURRENT_END:
-		end_span(RECORD_CONCURRENT_PHASE);
+		on_span_end(RECORD_CONCURRENT_PHASE);
 		break;
 	case PAGEGC_STALL_BEGIN:
-		begin_span(RECORD_STALL, NULL);
+		on_stall_begin();
 		break;
 	case PAGEGC_STALL_END:
-		end_span(RECORD_STALL);
+		on_stall_end(first);
 		break;
 	case PAGEGC_BARRIER_WAITED:
 		on_barrier_waited(second, third);
+		break;
+	case PAGEGC_HEAP_RANGE:
+		on_heap_range(first, second);
+		break;
+	case PAGEGC_FAULT_SERVED:
+		requests_note_fault_served(first);
 		break;
 	}
 	return 0;

@@ -7,6 +7,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
+#include <linux/perf_event.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -84,29 +85,59 @@ static int configure(size_t ring_size, bool report_new_files)
 	       bpf_program__set_autoload(program_named("on_mapping"), report_new_files);
 }
 
+/* Links are never destroyed: they last as long as the tracer. */
+static int attach_hook(const char *name)
+{
+	struct bpf_program *program = program_named(name);
+
+	if (!bpf_program__attach(program))
+		return complain("cannot attach to %s: %m", bpf_program__section_name(program));
+	return 0;
+}
+
+static int attach_to_counter(enum perf_sw_ids counter)
+{
+	struct perf_event_attr each = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof(each),
+					.config = counter,
+					.sample_period = 1,
+					.sample_type = PERF_SAMPLE_ADDR };
+
+	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+		int event = syscall(SYS_perf_event_open, &each, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+		bool is_offline = event < 0 && errno == ENODEV;
+
+		if (!is_offline && (event < 0 || !bpf_program__attach_perf_event(
+							 program_named("on_fault_counted"), event)))
+			return complain("cannot watch page faults: %m");
+	}
+	return 0;
+}
+
 int program_load(size_t ring_size, bool report_new_files, record_handler *handler)
 {
-	static const char *const hook_names[] = { "on_switch", "on_exit", "on_exec", "on_mapping" };
-	/* They last as long as the tracer. */
-	static struct bpf_link *hooks[ARRAY_SIZE(hook_names)];
-
 	handle_record = handler;
 	libbpf_set_print(print_libbpf);
 	object = bpf_object__open_mem(bpf_code, bpf_code_end - bpf_code, NULL);
 	if (!object || configure(ring_size, report_new_files) || bpf_object__load(object))
 		return complain("cannot load the BPF program, which needs Linux 6.1 or later: %m");
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
-		struct bpf_program *program = program_named(hook_names[i]);
-
-		if (!bpf_program__autoload(program))
-			continue;
-		hooks[i] = bpf_program__attach(program);
-		if (!hooks[i])
-			return complain("cannot attach to %s: %m",
-					bpf_program__section_name(program));
-	}
+	if (attach_hook("on_switch") || attach_hook("on_exit") || attach_hook("on_exec") ||
+	    (report_new_files && attach_hook("on_mapping")))
+		return -1;
 	ring = ring_buffer__new(map_fd("ring"), on_record, NULL, NULL);
 	return ring ? 0 : complain("cannot map the ring buffer: %m");
+}
+
+int program_watch_faults(void)
+{
+	static bool has_tried, has_failed;
+
+	if (!has_tried)
+		has_failed = attach_to_counter(PERF_COUNT_SW_PAGE_FAULTS_MIN) ||
+			     attach_to_counter(PERF_COUNT_SW_PAGE_FAULTS_MAJ) ||
+			     attach_hook("on_user_fault") || attach_hook("on_kernel_fault");
+	has_tried = true;
+	return has_failed ? -1 : 0;
 }
 
 int program_ring_fd(void)

@@ -12,6 +12,8 @@ int program_check_machine(void);
 /* `ring_size` is a power of two, of a page at least. */
 int program_load(size_t ring_size, bool report_new_files, record_handler *handler);
 struct bpf_program *program_named(const char *name);
+/* Every page fault on the machine pays for this, so call it only once there are requests. */
+int program_watch_faults(void);
 
 /* Wakes a poll when the ring is filling or tells of a new file. Other records wait to be read. */
 int program_ring_fd(void);

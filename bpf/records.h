@@ -16,19 +16,20 @@ enum record_type {
 	RECORD_CONCURRENT_PHASE,
 	RECORD_STALL,
 	RECORD_BARRIER_WAIT,
+	RECORD_REQUEST,
 	RECORD_EXIT, /* or exec */
 	RECORD_NEW_FILE, /* the process has mapped code that has no verdict yet */
 };
 
-enum { SPAN_TYPES = RECORD_BARRIER_WAIT + 1 };
+enum { SPAN_TYPES = RECORD_REQUEST + 1 };
 
-/* The start of a pause's record, and the whole of any other. */
+/* The start of a pause's or a request's record, and the whole of any other. */
 struct span {
 	__u32 type, runtime;
 	__u32 pid, tid;
 	__u64 born; /* with the pid, it tells the process from every other */
 	__u64 begin, end;
-	__u64 paused; /* the length of the pauses that ended inside it */
+	__u64 paused; /* how much of it lay in pauses, unless it is one */
 	char comm[COMM_SIZE];
 	char name[NAME_SIZE];
 };
@@ -60,9 +61,18 @@ struct pause {
 	struct phase phases[MAX_PHASES];
 };
 
+/* An instant counts for the first of these that applies. */
+enum delay { DELAY_PAUSE, DELAY_STALL, DELAY_BARRIER, DELAY_CPU_WAIT, DELAY_KINDS };
+
+struct request {
+	struct span span;
+	__u64 delays[DELAY_KINDS];
+	__u64 barrier_faults;
+};
+
 struct open_span {
 	__u64 begin; /* 0 while there is none */
-	__u64 paused_before;
+	__u64 unpaused_begin;
 	char name[NAME_SIZE];
 };
 
@@ -76,7 +86,8 @@ struct process_key {
 struct process {
 	__u64 tgid; /* 0 once a thread has taken on the report of its exit */
 	__u64 next_number;
-	__u64 paused; /* in all */
+	__u64 unpaused_clock; /* see pagegc_probes.h */
+	__u64 heap_start, heap_end;
 	__u32 stage;
 	__u32 last_thread; /* in the process's own namespace */
 	__u32 depth;
@@ -112,6 +123,8 @@ enum counter {
 
 	COUNTER_MISSED, /* pauses that passed while no probe was attached */
 	COUNTER_NEW_FILES_LOST,
+	COUNTER_UNENDED_REQUESTS,
+	COUNTER_UNBEGUN_REQUESTS,
 	COUNTER_COUNT,
 };
 

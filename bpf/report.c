@@ -13,7 +13,7 @@
 
 /* A pause that has lasted this long is reported before it ends. */
 #define OVERDUE SECOND
-/* A thread's wait gets a line only if pauses, which have their own, leave this much unexplained. */
+/* A thread's wait gets a line only if it is this long. */
 #define NOTABLE_WAIT MILLISECOND
 
 static struct output {
@@ -56,6 +56,7 @@ int report_open(const struct arguments *arguments)
 	if (json.file)
 		json_begin(json.file);
 	min_length = arguments->min_length;
+	summary.slow_length = arguments->slow_length;
 	summary.begin = now_ns();
 	return 0;
 }
@@ -87,8 +88,8 @@ static bool is_jvm_shutdown(const struct pause *pause)
 
 static bool deserves_a_line(const struct span *span)
 {
-	return length_of(span) >= min_length &&
-	       (!is_wait(span) || length_of(span) >= span->paused + NOTABLE_WAIT);
+	return request_of(span) ||
+	       own_length(span) >= MAX(min_length, is_wait(span) ? NOTABLE_WAIT : 0);
 }
 
 void report_record(const struct span *span)
@@ -102,7 +103,7 @@ void report_record(const struct span *span)
 	} else {
 		if (summary_add(&summary, span) && json.file)
 			json_introduce(json.file, span);
-		if (span->type == RECORD_EXIT)
+		if (span->type == RECORD_EXIT || (request_of(span) && !is_slow(&summary, span)))
 			return;
 		if (deserves_a_line(span))
 			print_span(lines.file, span);
@@ -159,8 +160,11 @@ bool report_update(void)
 	return lines.error != EPIPE;
 }
 
-int report_close(void)
+int report_close(unsigned int blind_spots)
 {
+	summary.blind_spots = blind_spots;
+	summary.unended_requests = program_counter(COUNTER_UNENDED_REQUESTS);
+	summary.unbegun_requests = program_counter(COUNTER_UNBEGUN_REQUESTS);
 	count_losses();
 	summary_finish(&summary);
 	if (json.file)

@@ -7,4 +7,4 @@ int report_open(const struct arguments *arguments);
 void report_record(const struct span *span);
 /* Call it several times a second. False once the lines have no reader. */
 bool report_update(void);
-int report_close(void);
+int report_close(unsigned int blind_spots);

@@ -9,6 +9,7 @@
  */
 #pragma once
 #include "kernel_types.h"
+#include "pagegc_probes.h"
 #include "records.h"
 
 #include <linux/bpf.h>
@@ -22,7 +23,7 @@
 #define BPF_USDT_MAX_IP_CNT 1
 #include <bpf/usdt.bpf.h>
 
-enum { MAX_PROCESSES = 2048, MAX_NAMESPACE_LEVELS = 33 };
+enum { MAX_PROCESSES = 2048, MAX_NAMESPACE_LEVELS = 33, CLOCK_TRIES = 3 };
 
 struct thread {
 	__u64 pause; /* when the pause that it works for, or last worked for, began */
@@ -138,11 +139,17 @@ static struct process *find_or_add_process(enum runtime runtime)
 	return process;
 }
 
+static __always_inline struct process *find_process(enum runtime runtime)
+{
+	struct process_key key = current_key(runtime);
+
+	return bpf_map_lookup_elem(&processes, &key);
+}
+
 /* NULL at any other stage, as in a pause that began before the tracer came. */
 static struct process *process_at(enum runtime runtime, enum stage stage)
 {
-	struct process_key key = current_key(runtime);
-	struct process *process = bpf_map_lookup_elem(&processes, &key);
+	struct process *process = find_process(runtime);
 
 	return process && process->stage == stage ? process : NULL;
 }
@@ -193,6 +200,75 @@ static __always_inline struct kernel_costs costs_so_far(struct thread *thread)
 static __always_inline __u64 least(__u64 a, __u64 b)
 {
 	return a < b ? a : b;
+}
+
+static __always_inline __u64 left_of(__u64 whole, __u64 part)
+{
+	return whole - least(whole, part);
+}
+
+struct instant {
+	__u64 time, unpaused;
+};
+
+/* It tries again if a pause has begun or ended meanwhile. */
+static __always_inline struct instant read_clocks(struct process *process)
+{
+	volatile __u64 *shared = &process->unpaused_clock;
+	__u64 clock, now;
+
+	for (int tries = 0; tries < CLOCK_TRIES; tries++) {
+		clock = *shared;
+		now = bpf_ktime_get_ns();
+		if (clock == *shared)
+			break;
+	}
+	return (struct instant){ now, unpaused_time(clock, now) };
+}
+
+static __always_inline void begin_span(struct process *process, struct open_span *open)
+{
+	struct instant now = read_clocks(process);
+
+	open->begin = now.time;
+	open->unpaused_begin = now.unpaused;
+}
+
+static __always_inline void end_span(struct process *process, struct open_span *open,
+				     enum runtime runtime, enum record_type type)
+{
+	struct instant now = read_clocks(process);
+	struct span span = { .type = type, .begin = open->begin, .end = now.time };
+
+	/* It may have begun before the tracer came. */
+	if (!open->begin)
+		return;
+	span.paused = left_of(span.end - span.begin, left_of(now.unpaused, open->unpaused_begin));
+	__builtin_memcpy(span.name, open->name, NAME_SIZE);
+	*open = (struct open_span){};
+	identify(&span, runtime);
+	send(&span, sizeof(span));
+}
+
+/* These two return the process, or NULL if the kernel has no room for its figures. */
+static __always_inline struct process *begin_stall(enum runtime runtime)
+{
+	struct process *process = find_or_add_process(runtime);
+	struct thread *thread = process ? current_thread() : NULL;
+
+	if (process && thread)
+		begin_span(process, &thread->stall);
+	return process;
+}
+
+static __always_inline struct process *end_stall(enum runtime runtime)
+{
+	struct process *process = find_process(runtime);
+	struct thread *thread = process ? current_thread() : NULL;
+
+	if (process && thread)
+		end_span(process, &thread->stall, runtime, RECORD_STALL);
+	return process;
 }
 
 static void start_share(struct process *process, bool as_worker)
@@ -250,6 +326,7 @@ static struct process *open_pause(enum runtime runtime)
 		count(COUNTER_END_UNSEEN, 1);
 	__builtin_memset(&process->pause, 0, __builtin_offsetof(struct pause, phases));
 	process->pause.span.begin = now;
+	process->unpaused_clock = unpaused_stop(process->unpaused_clock, now);
 	process->stage = STAGE_PAUSED;
 	process->depth = process->last_thread = process->pools_stage = 0;
 	identify(&process->pause.span, runtime);
@@ -260,7 +337,7 @@ static struct process *open_pause(enum runtime runtime)
 static void close_pause(struct process *process)
 {
 	process->pause.span.end = bpf_ktime_get_ns();
-	process->paused += process->pause.span.end - process->pause.span.begin;
+	process->unpaused_clock = unpaused_resume(process->unpaused_clock, process->pause.span.end);
 	process->stage = STAGE_RESUMED;
 	end_share(process, process->pause.span.end);
 }

@@ -8,6 +8,12 @@ const struct percentile percentiles[5] = {
 	{ "p50", 500 }, { "p90", 900 }, { "p99", 990 }, { "p99.9", 999 }, { "max", 1000 },
 };
 
+const char *const blind_spot_names[BLIND_SPOT_COUNT] = {
+	[BLIND_TO_JVM] = "the pauses of a JVM that has no USDT probes",
+	[BLIND_TO_ZGC_STALLS] = "ZGC's allocation stalls, in a JVM that has no symbol for them",
+	[BLIND_TO_FAULTS] = "barrier faults in requests, since the kernel refuses a hook",
+};
+
 static struct account *find_account(struct summary *summary, const struct span *span)
 {
 	for (size_t i = 0; i < summary->account_count; i++) {
@@ -41,6 +47,7 @@ static void drop_an_account(struct summary *summary)
 	for (size_t i = 1; i < summary->account_count; i++)
 		if (is_less_telling(accounts[i], accounts[least]))
 			least = i;
+	free(accounts[least]->requests);
 	free(accounts[least]);
 	accounts[least] = accounts[--summary->account_count];
 	summary->unlisted++;
@@ -49,13 +56,11 @@ static void drop_an_account(struct summary *summary)
 static struct account *open_account(struct summary *summary, const struct span *span)
 {
 	struct account *account = allocate(sizeof(*account));
-	uint64_t width = MILLISECOND;
 
 	if (summary->account_count == MAX_ACCOUNTS)
 		drop_an_account(summary);
 	account->since = MAX(summary->begin, span->born);
-	for (size_t i = 0; i < WINDOW_COUNT; i++, width *= 10)
-		account->windows[i].width = width;
+	utilisation_init(&account->utilisation);
 	return summary->accounts[summary->account_count++] = account;
 }
 
@@ -82,8 +87,6 @@ static void add_pause(struct account *account, const struct span *span)
 	if (length_of(span) >= account->pauses.tally.longest)
 		memcpy(&account->longest, span, record_size(span));
 	distribution_add(&account->pauses, length_of(span));
-	for (size_t i = 0; i < WINDOW_COUNT; i++)
-		window_add_pause(&account->windows[i], span->begin, span->end);
 }
 
 bool summary_add(struct summary *summary, const struct span *span)
@@ -99,11 +102,21 @@ bool summary_add(struct summary *summary, const struct span *span)
 	if (first)
 		account = open_account(summary, span);
 	account->latest = *span;
-	tally_add(&kind_of(account, span)->tally, length_of(span));
-	if (span->type == RECORD_PAUSE) {
+	if (request_of(span)) {
+		account->requests = account->requests ?: allocate(sizeof(*account->requests));
+		requests_add(account->requests, request_of(span), is_slow(summary, span));
+		return first;
+	}
+	tally_add(&kind_of(account, span)->tally, own_length(span));
+	if (pause_of(span)) {
 		add_pause(account, span);
 		distribution_add(&summary->pauses, length_of(span));
+	} else if (is_wait(span)) {
+		tally_add(span->type == RECORD_STALL ? &account->stalls : &account->barrier_waits,
+			  own_length(span));
 	}
+	if (pause_of(span) || is_wait(span))
+		utilisation_add(&account->utilisation, span->begin, span->end);
 	return first;
 }
 
@@ -118,8 +131,11 @@ static int by_time_paused(const void *left, const void *right)
 void summary_finish(struct summary *summary)
 {
 	summary->end = now_ns();
-	for (size_t i = 0; i < summary->account_count; i++)
-		if (!summary->accounts[i]->until)
-			summary->accounts[i]->until = summary->end;
+	for (size_t i = 0; i < summary->account_count; i++) {
+		struct account *account = summary->accounts[i];
+
+		account->until = account->until ?: summary->end;
+		utilisation_finish(&account->utilisation);
+	}
 	qsort(summary->accounts, summary->account_count, sizeof(struct account *), by_time_paused);
 }

@@ -47,14 +47,27 @@ static void print_details(FILE *out, const struct pause *pause)
 		fprintf(out, " (%llu major)", costs->major_faults);
 }
 
+static void print_parts(FILE *out, const struct request *request)
+{
+	for (size_t part = 0; part < PART_COUNT; part++) {
+		fprintf(out, "%s%s %s", part ? ", " : " | ", part_names[part].label,
+			duration(request_part(request, part)).text);
+		if (part == DELAY_BARRIER && request->barrier_faults)
+			fprintf(out, " (%llu fault%s)", request->barrier_faults,
+				plural(request->barrier_faults));
+	}
+}
+
 void print_span(FILE *out, const struct span *span)
 {
 	fprintf(out, "%s %s %s %s", wall_time(span->begin).text, process_label(span).text,
-		duration(length_of(span)).text, printable(title_of(span).text).text);
+		duration(own_length(span)).text, printable(title_of(span).text).text);
 	if (span->type == RECORD_PAUSE)
 		print_details(out, pause_of(span));
-	else if (is_wait(span))
+	else if (is_wait(span) || request_of(span))
 		fprintf(out, " | thread %u", span->tid);
+	if (request_of(span))
+		print_parts(out, request_of(span));
 	fputc('\n', out);
 }
 
@@ -90,10 +103,11 @@ static void print_histogram(FILE *out, const struct distribution *pauses)
 
 static void print_utilisation(FILE *out, const struct account *account)
 {
+	const struct window *windows = account->utilisation.windows;
 	size_t shown = 0;
 
-	for (; shown < WINDOW_COUNT && window_applies(account, &account->windows[shown]); shown++) {
-		const struct window *window = &account->windows[shown];
+	for (; shown < WINDOW_COUNT && window_applies(account, &windows[shown]); shown++) {
+		const struct window *window = &windows[shown];
 
 		fprintf(out, "%s %.1f%% in %" PRIu64 "ms",
 			shown ? "," : "  minimum mutator utilisation (MMU):",
@@ -101,6 +115,25 @@ static void print_utilisation(FILE *out, const struct account *account)
 	}
 	if (shown)
 		fputc('\n', out);
+}
+
+static void print_waits(FILE *out, const char *what, const struct tally *waits)
+{
+	if (waits->count)
+		fprintf(out, "  %" PRIu64 " %s%s, %s in all, max %s\n", waits->count, what,
+			plural(waits->count), duration(waits->total).text,
+			duration(waits->longest).text);
+}
+
+static void print_kinds(FILE *out, const struct account *account)
+{
+	if (account->kind_count)
+		fprintf(out, "  %9s %13s %11s\n", "count", "total", "max");
+	for (const struct kind *kind = account->kinds; kind < account->kinds + account->kind_count;
+	     kind++)
+		fprintf(out, "  %9" PRIu64 " %13s %11s  %s\n", kind->tally.count,
+			duration(kind->tally.total).text, duration(kind->tally.longest).text,
+			printable(kind->title).text);
 }
 
 static void print_account(FILE *out, const struct account *account)
@@ -116,26 +149,74 @@ static void print_account(FILE *out, const struct account *account)
 			duration(pauses->total).text, 100.0 * pauses->total / watched,
 			(double)watched / SECOND);
 		print_percentiles(out, &account->pauses);
-		print_utilisation(out, account);
 		fputs("  longest: ", out);
 		print_span(out, &account->longest.span);
 	} else {
 		fputc('\n', out);
 	}
-	fprintf(out, "  %9s %13s %11s\n", "count", "total", "max");
-	for (const struct kind *kind = account->kinds; kind < account->kinds + account->kind_count;
-	     kind++)
-		fprintf(out, "  %9" PRIu64 " %13s %11s  %s\n", kind->tally.count,
-			duration(kind->tally.total).text, duration(kind->tally.longest).text,
-			printable(kind->title).text);
+	print_waits(out, "stall", &account->stalls);
+	print_waits(out, "barrier wait", &account->barrier_waits);
+	print_utilisation(out, account);
+	print_kinds(out, account);
+}
+
+static void print_request_kind(FILE *out, const struct request_kind *kind)
+{
+	uint64_t whole = 0;
+
+	for (size_t part = 0; part < PART_COUNT; part++)
+		whole += kind->slow_parts[part];
+	fprintf(out, "  %9" PRIu64 " %11s %9" PRIu64, kind->tally.count,
+		duration(kind->tally.longest).text, kind->slow_count);
+	for (size_t part = 0; part < PART_COUNT; part++) {
+		if (whole)
+			fprintf(out, " %7.1f%%", 100.0 * kind->slow_parts[part] / whole);
+		else
+			fprintf(out, " %8s", "-");
+	}
+	fprintf(out, "  %s\n", printable(kind->name).text);
+}
+
+static void print_requests(FILE *out, const struct account *account, uint64_t slow_length)
+{
+	const struct requests *requests = account->requests;
+	uint64_t count = requests->lengths.tally.count;
+
+	fprintf(out, "\n%s: %" PRIu64 " request%s, %" PRIu64 " slow (%s or more)\n",
+		process_label(&account->latest).text, count, plural(count), requests->slow_count,
+		duration(slow_length).text);
+	print_percentiles(out, &requests->lengths);
+	fputs("  longest: ", out);
+	print_span(out, &requests->longest.span);
+	fprintf(out, "  %9s %11s %9s", "count", "max", "slow");
+	for (size_t part = 0; part < PART_COUNT; part++)
+		fprintf(out, " %8s", part_names[part].label);
+	fputc('\n', out);
+	for (size_t i = 0; i < requests->kind_count; i++)
+		print_request_kind(out, &requests->kinds[i]);
+}
+
+static void print_caveats(FILE *out, const struct summary *summary)
+{
+	if (summary->unended_requests || summary->unbegun_requests)
+		fprintf(out,
+			"Unmatched marks of requests: %" PRIu64 " with no end, %" PRIu64
+			" with no begin\n",
+			summary->unended_requests, summary->unbegun_requests);
+	for (enum blind_spot spot = 0; spot < BLIND_SPOT_COUNT; spot++)
+		if (summary->blind_spots & 1 << spot)
+			fprintf(out, "Not seen: %s\n", blind_spot_names[spot]);
 }
 
 void print_summary(FILE *out, const struct summary *summary)
 {
 	uint64_t count = summary->pauses.tally.count;
 
-	for (size_t i = 0; i < summary->account_count; i++)
+	for (size_t i = 0; i < summary->account_count; i++) {
 		print_account(out, summary->accounts[i]);
+		if (summary->accounts[i]->requests)
+			print_requests(out, summary->accounts[i], summary->slow_length);
+	}
 	if (summary->unlisted)
 		fprintf(out, "\n%" PRIu64 " more processes count only in the total.\n",
 			summary->unlisted);
@@ -149,6 +230,7 @@ void print_summary(FILE *out, const struct summary *summary)
 	if (count && summary->account_count > 1)
 		print_percentiles(out, &summary->pauses);
 	print_histogram(out, &summary->pauses);
+	print_caveats(out, summary);
 }
 
 void complain_of_pause(const struct pause *pause)

@@ -123,6 +123,7 @@ static const char *type_name(enum record_type type)
 		[RECORD_CONCURRENT_PHASE] = "Concurrent Phase",
 		[RECORD_STALL] = "Allocation Stall",
 		[RECORD_BARRIER_WAIT] = "Read Barrier Wait",
+		[RECORD_REQUEST] = "(unnamed)",
 	};
 
 	return names[type];
@@ -132,13 +133,16 @@ const char *name_of(const struct span *span)
 {
 	if (*span->name)
 		return span->name;
-	return span->runtime == RUNTIME_HOTSPOT ? "Safepoint" : type_name(span->type);
+	return span->runtime == RUNTIME_HOTSPOT && pause_of(span) ? "Safepoint" :
+								    type_name(span->type);
 }
 
 struct text title_of(const struct span *span)
 {
 	const struct pause *pause = pause_of(span);
 
+	if (request_of(span))
+		return formatted("Request %s", name_of(span));
 	if (pause && *pause->cause)
 		return formatted("%s (%s)", name_of(span), pause->cause);
 	return formatted("%s", name_of(span));

@@ -19,6 +19,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 	thread = bpf_task_storage_get(&threads, next, 0, 0);
 	if (thread)
 		note_switch(thread, next, false);
+	requests_note_switch(previous, next);
 	return 0;
 }
 
@@ -50,6 +51,7 @@ static void retire(enum runtime runtime, int exit_code)
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
+	requests_abandon(task);
 	if (task->signal->live.counter)
 		return 0;
 	retire(RUNTIME_PAGEGC, task->signal->group_exit_code);
@@ -60,7 +62,9 @@ int BPF_PROG(on_exit, struct task_struct *task)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
+	requests_abandon(task);
 	bpf_task_storage_delete(&threads, task);
+	bpf_task_storage_delete(&ledgers, task);
 	retire(RUNTIME_PAGEGC, 0);
 	retire(RUNTIME_HOTSPOT, 0);
 	return 0;

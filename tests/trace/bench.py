@@ -12,7 +12,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracing import BUILD, SCRIPTED, TRACER, Trace, Word, java, logged_pauses, logged_safepoints
+from tracing import (BUILD, PROGRAMS, SCRIPTED, TRACER, Trace, Word, java, logged_pauses,
+                     logged_safepoints)
 
 CASES = Path(__file__).parents[1] / "bench/cases"
 
@@ -115,18 +116,28 @@ def measure_overhead(case: str, rounds: int, work: Path) -> bool:
     return direct.low < 0.01 and estimate < 0.01
 
 
+def measure_marks(rounds: int, work: Path) -> None:
+    command: list[Word] = [PROGRAMS / "service", "marks"]
+    print(f"\nThe two marks of an empty request, in ns: the median of {rounds} rounds")
+    for name, words in (("plain", command), ("traced", traced(command, work))):
+        times = [float(re.findall(r"\bns=([\d.]+)", run(words))[0]) for _ in range(rounds)]
+        print(f"{name:20} {statistics.median(times):10.1f}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("agreement", "overhead"))
+    parser.add_argument("--only", choices=("agreement", "overhead", "marks"))
     parser.add_argument("--case", choices=("trees", "small-trees"), default="trees")
     parser.add_argument("--rounds", type=int, choices=range(6, 1000), default=12, metavar="N")
     options = parser.parse_args()
     met = True
     with tempfile.TemporaryDirectory() as directory:
-        if options.only != "overhead":
+        if options.only in (None, "agreement"):
             met &= measure_agreement(options.case, Path(directory))
-        if options.only != "agreement":
+        if options.only in (None, "overhead"):
             met &= measure_overhead(options.case, options.rounds, Path(directory))
+        if options.only in (None, "marks"):
+            measure_marks(options.rounds, Path(directory))
     if not met:
         print("An aim is missed.")
     return int(not met)

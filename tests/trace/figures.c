@@ -89,6 +89,42 @@ static void utilisation_matches_a_search_of_all_windows(void **state)
 	}
 }
 
+/* Each time is a bit, and waits come roughly in the order of their ends, as from many CPUs. */
+static void overlapping_waits_count_once(void **state)
+{
+	enum { WAITS = 4 * MAX_PENDING, SLACK_US = 500, RUN_US = 100 * WAITS + SLACK_US };
+	static struct utilisation utilisation;
+	static bool is_held[RUN_US];
+
+	(void)state;
+	for (int trial = 0; trial < 20; trial++) {
+		unsigned int bits = 1 + trial % 8;
+
+		memset(is_held, 0, sizeof(is_held));
+		memset(&utilisation, 0, sizeof(utilisation));
+		utilisation_init(&utilisation);
+		for (uint64_t i = 0; i < WAITS; i++) {
+			uint64_t end = 100 * i + random() % SLACK_US, length = random_length(bits);
+			uint64_t begin = end - MIN(end, length);
+
+			memset(is_held + begin, true, end - begin);
+			utilisation_add(&utilisation, begin * MICROSECOND, end * MICROSECOND);
+		}
+		utilisation_finish(&utilisation);
+		for (size_t i = 0; i < WINDOW_COUNT; i++) {
+			const struct window *window = &utilisation.windows[i];
+			uint64_t width_us = window->width / MICROSECOND, held = 0, most = 0;
+
+			for (uint64_t us = 0; us < RUN_US; us++) {
+				held += is_held[us] - (us >= width_us && is_held[us - width_us]);
+				most = MAX(most, held * MICROSECOND);
+			}
+			assert_in_range(window->most_paused, most,
+					most + window->width / GRAINS_PER_WINDOW);
+		}
+	}
+}
+
 /* Three days with a new process every 2 s, whose exit is sometimes lost, beside one that stays. */
 static void days_of_pauses_take_bounded_memory(void **state)
 {
@@ -133,6 +169,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(percentiles_match_a_sorted_list),
 		cmocka_unit_test(utilisation_matches_a_search_of_all_windows),
+		cmocka_unit_test(overlapping_waits_count_once),
 		cmocka_unit_test(days_of_pauses_take_bounded_memory),
 	};
 

@@ -4,6 +4,9 @@
 #include "event/event.h"
 #include "os/os.h"
 
+#include <err.h>
+#include <pagegc/barrier.h>
+#include <pagegc/request.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -120,7 +123,7 @@ static void *spin(void *done)
 }
 
 /* Computes, on a CPU that it has to share. */
-static void crowded_pause(void)
+static void crowd(void)
 {
 	struct timespec start, now;
 	bool done = false;
@@ -131,14 +134,19 @@ static void crowded_pause(void)
 	CPU_SET(sched_getcpu(), &one);
 	sched_setaffinity(0, sizeof(one), &one);
 	pthread_create(&rival, NULL, spin, &done);
-	stop_world("Pause Full", "Crowded", 0);
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
 	do
 		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < 60);
-	resume_world();
 	WRITE_ONCE(done, true);
 	pthread_join(rival, NULL);
+}
+
+static void crowded_pause(void)
+{
+	stop_world("Pause Full", "Crowded", 0);
+	crowd();
+	resume_world();
 }
 
 static void overgrown_pause(void)
@@ -209,6 +217,82 @@ static void leave_pause(void)
 	resume_world();
 }
 
+static void begin_request(void)
+{
+	pgc_request_begin(*script++);
+}
+
+/* Its name lies across two pages of a file, neither of which has been touched. */
+static void begin_cold_request(void)
+{
+	const char *name = *script++;
+	int file = memfd_create("name", 0);
+	ssize_t written = pwrite(file, name, strlen(name) + 1, OS_PAGE_SIZE - 2);
+	char *pages = mmap(NULL, 2 * OS_PAGE_SIZE, PROT_READ, MAP_SHARED, file, 0);
+
+	/* Two mappings, or the first fault would map both pages. */
+	madvise(pages, OS_PAGE_SIZE, MADV_RANDOM);
+	ASSERT(written > 0);
+	pgc_request_begin(pages + OS_PAGE_SIZE - 2);
+}
+
+static void begin_unnamed_request(void)
+{
+	pgc_request_begin(NULL);
+}
+
+static void *leave_request_open(void *unused)
+{
+	pgc_request_begin("forsaken");
+	return unused;
+}
+
+static void forsake_request(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, leave_request_open, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void *restore_late(void *barrier)
+{
+	void *page;
+
+	while (!(page = pgc_barrier_awaited(barrier)))
+		nap(1);
+	nap(NAP_MS);
+	pgc_barrier_restore(barrier, page, OS_PAGE_SIZE);
+	return NULL;
+}
+
+/* A request that reads a page which the barrier of the next word has revoked. */
+static void read_revoked_page(void)
+{
+	void *page = os_map(OS_PAGE_SIZE);
+	pgc_barrier *barrier = pgc_barrier_open(*script++, page, OS_PAGE_SIZE);
+	pthread_t server;
+
+	if (!barrier || pgc_barrier_track(barrier, page, OS_PAGE_SIZE) ||
+	    pgc_barrier_trap_reads(barrier))
+		errx(1, "%s", last_failure());
+	*(volatile char *)page = 1;
+	pgc_barrier_expect_revocation(barrier, page, OS_PAGE_SIZE);
+	if (pgc_barrier_revoke(barrier, &page, 1) != 1)
+		errx(1, "the page was not revoked");
+	event_heap_range((struct range){ (uintptr_t)page, (uintptr_t)page + OS_PAGE_SIZE });
+	pthread_create(&server, NULL, restore_late, barrier);
+	pgc_request_begin("revoked");
+	(void)*(volatile char *)page;
+	pgc_request_end();
+	pthread_join(server, NULL);
+}
+
+static void take_nap(void)
+{
+	nap(NAP_MS);
+}
+
 static void crash(void)
 {
 	raise(SIGKILL);
@@ -260,6 +344,17 @@ static void *run_script(void *unused)
 		{ "named", named },
 		{ "enter", enter_pause },
 		{ "leave", leave_pause },
+		{ "begin", begin_request },
+		{ "begin-cold", begin_cold_request },
+		{ "begin-unnamed", begin_unnamed_request },
+		{ "end", pgc_request_end },
+		{ "forsake", forsake_request },
+		{ "stall", event_stall_begin },
+		{ "may-stall", event_stall_may_begin },
+		{ "go-on", event_stall_end },
+		{ "revoked", read_revoked_page },
+		{ "nap", take_nap },
+		{ "crowd", crowd },
 		{ "crash", crash },
 		{ "quit", quit },
 		{ "fork", split },

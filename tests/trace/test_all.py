@@ -94,8 +94,18 @@ class WholeMachine(TracerTest):
             self.assertGreater(eventful["last_thread"], pid)  # in the container it is 2
 
     def test_command_on_this_kernel(self) -> None:
-        trace = self.finish(self.start(TRACER, "--json", self.json, SCRIPTED, "fork", "eventful"))
+        trace = self.finish(self.start(TRACER, "--json", self.json, "--slow", "0", SCRIPTED,
+                                       "fork", "eventful", "revoked", "kmod"))
+        self.assertEqual([request["args"]["barrier_faults"] for request in trace.requests], [1, 1])
         self.assertEqual([pause["args"]["threads"] for pause in trace.pauses], [1, 2, 1, 2])
+
+    def test_write_faults_on_this_kernel(self) -> None:
+        script = """for barrier in kmod-wp softdirty; do
+            PAGEGC_OPTIONS=barrier=$barrier "$0" collect write; done"""
+        trace = self.finish(self.start(TRACER, "--json", self.json, "--slow", "0",
+                                       "sh", "-c", script, PROGRAMS / "service"))
+        self.assertEqual([request["args"]["barrier_faults"] > 0 for request in trace.requests
+                          if request["name"] == "write"], [True, True])
 
 
 if __name__ == "__main__":

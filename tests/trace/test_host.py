@@ -8,13 +8,17 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
-from tracing import (BUILD, PROGRAMS, SCRIPTED, TRACER, Trace, TracerTest, Word, java,
+from tracing import (BUILD, PROGRAMS, SCRIPTED, TRACER, Event, Trace, TracerTest, Word, java,
                      logged_pauses, logged_safepoints, run_tests)
 
 NAP_US = 20_000  # as in scripted.c
+PAGES = 200  # as in service.c
+SERVICE = PROGRAMS / "service"
+PARTS = ("pause_us", "stall_us", "barrier_us", "cpu_wait_us", "other_us")
 
 
 class HostTest(TracerTest):
@@ -23,6 +27,14 @@ class HostTest(TracerTest):
 
     def trace(self, *arguments: Word, status: int = 0) -> Trace:
         return self.finish(self.launch(*arguments), status)
+
+    def render(self, page: Path) -> str:
+        return subprocess.run([
+            "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+            "--disable-background-networking", "--disable-component-update", "--disable-sync",
+            "--no-sandbox",  # these tests run as root
+            f"--user-data-dir={self.directory}/profile", "--dump-dom", page.as_uri(),
+        ], capture_output=True, text=True, check=True).stdout
 
     def assert_matches_log(self, trace: Trace) -> None:
         titles = [f"{pause['name']} ({pause['args']['cause']})".removesuffix(" ()")
@@ -173,34 +185,186 @@ class Details(HostTest):
     def test_names_stay_text(self) -> None:
         names = ['</script><img src=x id="x">', "<!--<script>", "\x1b[2J\n\"\\%s%n\u202e", "süß"]
         page = self.directory / "page.html"
-        words = [word for name in [*names, "\udcff\udcc3", "x" * 500] for word in ("named", name)]
-        trace = self.trace("--html", page, "--", SCRIPTED, *words, "cycle")
-        self.assertEqual([pause["name"] for pause in trace.pauses][:6],
-                         [*names, "\ufffd\ufffd", "x" * 47])
+        words = [word for name in [*names, "\udcff\udcc3", "x" * 500]
+                 for word in ("begin", name, "named", name, "end")]
+        trace = self.trace("--slow", "0", "--html", page, "--", SCRIPTED, *words, "cycle")
+        for spans in (trace.pauses[:6], trace.requests):
+            self.assertEqual([span["name"] for span in spans], [*names, "\ufffd\ufffd", "x" * 47])
         self.assertTrue(trace.output.replace("\n", "").isprintable())
         self.assertIn(r"\x1b[2J\x0a", trace.output)
         self.assertIn("süß", trace.output)
         self.assertNotRegex(page.read_text(), r"https?:")
 
-        shown = subprocess.run([
-            "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-            "--disable-background-networking", "--disable-component-update", "--disable-sync",
-            "--no-sandbox",  # these tests run as root
-            f"--user-data-dir={self.directory}/profile", "--dump-dom", page.as_uri(),
-        ], capture_output=True, text=True, check=True).stdout
+        shown = self.render(page)
         self.assertNotIn("<img", shown)
         self.assertIn("7 pauses in", shown)
         # That table is filled last, after the charts are drawn.
         for name in names[:2]:
-            self.assertIn(f'<td class="words">{html.escape(name, quote=False)} (', shown)
+            self.assertIn(f">{html.escape(name, quote=False)} (", shown)
+            # A request is in the table of names, and among the slowest.
+            self.assertEqual(shown.count(f">{html.escape(name, quote=False)}</td>"), 2)
+        self.assertRegex(shown, r'id="waits".*</td><td>1</td><td>[\d.]+ m?s</td>')
 
     def test_every_probe_is_documented(self) -> None:
-        notes = subprocess.check_output(["readelf", "-n", BUILD / "libpagegc.so"], text=True)
+        notes = subprocess.check_output(["readelf", "-n", BUILD / "libpagegc.so", SERVICE],
+                                        text=True)
         probes = re.findall(r"Provider: pagegc\n *Name: (\w+)", notes)
         manual = (Path(__file__).parents[2] / "docs/tracing.md").read_text()
         rows = re.findall(r"(?m)^\| [\d, ]* \| (`.*?) \|", manual.partition("## The probes")[2])
         self.assertEqual(set(probes), set(re.findall(r"`(\w+)`", " ".join(rows))))
         self.assertEqual(probes.count("event"), 1)
+
+
+class Stalls(HostTest):
+    def test_the_library_the_log_and_the_tracer_agree(self) -> None:
+        for collector in ("sticky", "g1", "z"):
+            with self.subTest(collector):
+                self.log.unlink(missing_ok=True)
+                trace = self.trace("--slow", "0", "--", "env",
+                                   f"PAGEGC_OPTIONS=collector={collector},log={self.log}",
+                                   SERVICE, "outrun")
+                stalls = trace.slices("stall")
+                self.assertGreaterEqual(len(stalls), 3)
+                self.assertIn(f"stalls={len(stalls)} ", trace.output)
+                self.assertIn(f"  {len(stalls)} stalls, ", trace.output)
+                self.assertEqual(self.log.read_text().count("Allocation Stall ("), len(stalls))
+                self.assertEqual(trace.summary["processes"][0]["stalls"]["count"], len(stalls))
+                self.assertGreater(trace.requests[0]["args"]["stall_us"], 0)
+
+    def test_a_wait_for_a_pause_is_no_stall(self) -> None:
+        trace = self.trace("--", SCRIPTED, "may-stall", "long", "20", "go-on",
+                           "stall", "long", "20", "nap", "go-on")
+        stall, = trace.slices("stall")
+        self.assertAlmostEqual(stall["args"]["stall_us"], stall["dur"] - trace.pauses[1]["dur"], 2)
+        self.assertEqual(trace.summary["processes"][0]["stalls"]["total_us"],
+                         stall["args"]["stall_us"])
+
+    def test_waits_lower_utilisation(self) -> None:
+        for script in (["stall", "nap", "go-on"], ["revoked", "mprotect"]):
+            trace = self.trace("--", SCRIPTED, *script)
+            self.assertEqual(trace.summary["processes"][0]["mmu"][1],
+                             {"window_us": 10_000, "utilisation": 0})
+            self.assertIn(" 0.0% in 10ms", trace.output)
+
+    def test_zgc_matches_its_log(self) -> None:
+        log = self.directory / "zgc.log"
+        # With no collection of its own accord, it has to stall.
+        options = ("-Xmx32m", "-XX:-ZProactive", "-XX:ZAllocationSpikeTolerance=0",
+                   f"-Xlog:gc:file={log}")
+        trace = self.trace("--", *java("Z", self.log, *options), "20")
+        logged = len(re.findall(r"Allocation Stall \(", log.read_text()))
+        self.assertGreater(logged, 0)
+        self.assertEqual([stall["name"] for stall in trace.slices("stall")],
+                         ["Allocation Stall"] * logged)
+        self.assertEqual(trace.summary["not_seen"], [])
+
+    def altered_java(self, *objcopy_options: str) -> list[Word]:
+        home, copy = Path(shutil.which("java") or "").resolve().parents[1], self.directory / "jdk"
+        shutil.copytree(home, copy, copy_function=os.symlink,
+                        ignore=shutil.ignore_patterns("docs", "legal", "man", "src.zip"))
+        for name, options in (("bin/java", ()), ("lib/server/libjvm.so", objcopy_options)):
+            (copy / name).unlink()
+            subprocess.run(["objcopy", *options, home / name, copy / name], check=True)
+        return [copy / "bin/java", *java("Z", self.log)[1:]]
+
+    def test_a_jvm_without_symbols_says_what_is_missing(self) -> None:
+        trace = self.trace("--", *self.altered_java("--strip-all"), "1")
+        self.assertTrue(trace.pauses)
+        self.assertIn("Not seen: ZGC's allocation stalls", trace.output)
+        self.assertEqual(len(trace.summary["not_seen"]), 1)
+
+    def test_a_jvm_without_probes_is_a_failure(self) -> None:
+        command = self.altered_java("--remove-section=.note.stapsdt")
+        # Also beside a program that has probes.
+        trace = self.trace("--", SCRIPTED, "pauses", "1", "exec", *command, "1", status=1)
+        self.assertIn("libjvm.so, was built without USDT probes", trace.errors)
+        self.assertIn("Not seen: the pauses of a JVM", trace.output)
+        tracer = self.start(TRACER, "-p", str(self.start_waiting(*command, "1", "wait").pid))
+        self.assertIn("was built without USDT probes", tracer.communicate()[1])
+        self.assertEqual(tracer.returncode, 1)
+
+
+class Requests(HostTest):
+    def explain(self, *command: Word) -> Trace:
+        trace = self.trace("--slow", "0", "--", *command)
+        for request in trace.requests:
+            self.assertAlmostEqual(sum(request["args"][part] for part in PARTS), request["dur"], 2)
+        return trace
+
+    def causes(self, request: Event) -> set[str]:
+        """On a busy machine, any request may wait for a CPU."""
+        return {part for part in PARTS[:3] if request["args"][part]}
+
+    def test_each_cause_alone(self) -> None:
+        trace = self.explain(SCRIPTED, *"""begin pause long 20 end  begin stall stall nap go-on end
+            begin sleep may-stall nap go-on end  revoked uffd  revoked mprotect
+            begin crowd crowd end""".split())
+        pause, stall, sleep, *revoked, crowd = trace.requests
+        self.assertEqual([self.causes(request) for request in trace.requests],
+                         [{"pause_us"}, {"stall_us"}, set(), {"barrier_us"}, {"barrier_us"}, set()])
+        self.assertEqual(pause["args"]["pause_us"], trace.pauses[0]["dur"])
+        self.assertGreaterEqual(stall["args"]["stall_us"], NAP_US)
+        self.assertGreater(sleep["args"]["other_us"], NAP_US / 2)
+        self.assertGreater(crowd["args"]["cpu_wait_us"], NAP_US / 2)
+        self.assertGreater(crowd["args"]["other_us"], NAP_US)
+        for request in revoked:
+            self.assertGreaterEqual(request["args"]["barrier_us"], NAP_US)
+            self.assertEqual(request["args"]["barrier_faults"], 1)
+        self.assertRegex(trace.output, r"ms Request revoked \| thread \d+ \| pause 0.000ms, stall "
+                         r"0.000ms, barrier \S+ms \(1 fault\), cpu-wait \S+ms, other \S+ms\n")
+
+    def test_nothing_counts_twice(self) -> None:
+        trace = self.explain(SCRIPTED, *"begin all stall crowded crowd go-on end".split())
+        (request,), (pause,), (stall,) = trace.requests, trace.pauses, trace.slices("stall")
+        self.assertGreater(pause["args"]["cpu_wait_us"], NAP_US / 2)
+        self.assertEqual(request["args"]["pause_us"], pause["dur"])
+        self.assertGreater(request["args"]["stall_us"], 3 * NAP_US)
+        self.assertLessEqual(request["args"]["cpu_wait_us"], request["dur"] - stall["dur"] + 1000)
+
+    def test_write_faults_on_the_heap_and_no_others(self) -> None:
+        for barrier, causes, faults in (
+            ("uffd", "write write collect read elsewhere", [PAGES, 0, 0, PAGES, 0]),
+            ("mprotect", "write write elsewhere", [PAGES, 0, 0]),
+            ("none", "write", [0]),
+        ):
+            with self.subTest(barrier):
+                trace = self.explain("env", f"PAGEGC_OPTIONS=barrier={barrier}", SERVICE,
+                                     "collect", *causes.split())
+                figures = [request["args"] for request in trace.requests[1:]]
+                self.assertEqual([each["barrier_faults"] for each in figures], faults)
+                self.assertEqual([each["barrier_us"] > 0 for each in figures],
+                                 [count > 0 for count in faults])
+
+    def test_a_libgc_program_needs_only_the_header(self) -> None:
+        trace = self.explain(BUILD / "pagegc", "run", "--", PROGRAMS / "libgc_service")
+        self.assertEqual([(request["name"], "pause_us" in self.causes(request))
+                          for request in trace.requests], [("idle", False), ("collect", True)])
+
+    def test_nested_and_unmatched_marks(self) -> None:
+        trace = self.explain(SCRIPTED, *"""end  begin outer pauses 1 begin inner nap end end
+            begin-unnamed end  begin-cold frozen end  forsake""".split(),
+                             *"begin forgotten begin next end".split() * 10)
+        self.assertEqual([request["name"] for request in trace.requests],
+                         ["inner", "outer", "(unnamed)", "frozen", *["next"] * 10])
+        self.assertEqual([self.causes(request) for request in trace.requests[:2]],
+                         [set(), {"pause_us"}])
+        self.assertEqual((trace.summary["unended_requests"], trace.summary["unbegun_requests"]),
+                         (11, 1))
+        self.assertIn("11 with no end, 1 with no begin", trace.output)
+
+    def test_fast_requests_count_only_in_the_summary(self) -> None:
+        words = [word for number in range(100) for word in ("begin", str(number), "end")]
+        target = self.start_waiting(SCRIPTED, "wait", *words, "begin", "0", "long", "20", "end")
+        tracer = self.attach("-p", str(target.pid))
+        self.release(target)
+        trace = self.finish(tracer)
+        requests = trace.summary["processes"][0]["requests"]
+        self.assertTrue(all(request["dur"] >= 10_000 for request in trace.requests))
+        self.assertEqual((requests["count"], requests["slow"]), (101, len(trace.requests)))
+        self.assertEqual(trace.output.count(" Request "), len(trace.requests) + 1)  # the longest
+        self.assertEqual({kind["name"]: kind["count"] for kind in requests["names"]},
+                         Counter([*map(str, range(63)), "0", *["Others"] * 37]))
+        self.assertEqual(requests["names"][0]["pause_us"], trace.pauses[0]["dur"])
 
 
 class Endings(HostTest):
@@ -263,6 +427,7 @@ class Mistakes(HostTest):
         self.expect(1, "no process has the id", TRACER, "-p", str(2**22 + 1))
         self.expect(1, "found no probes in process", TRACER, "-p", str(self.start("cat").pid))
         self.expect(7, "found no probes in sh", TRACER, "sh", "-c", "exit 7")
+        self.expect(1, "found no probes in true", TRACER, "true")
         self.expect(127, "cannot run", TRACER, "--", self.directory / "absent")
 
     def test_outputs(self) -> None:

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 # The tracer's tests, and `make bench-trace`; see docs/tracing.md.
 TRACED := $(O)/tests/trace
-TRACED_PROGRAMS := $(addprefix $(TRACED)/,scripted churn churn-static figures)
+TRACED_PROGRAMS := $(addprefix $(TRACED)/,scripted churn churn-static figures service \
+	libgc_service)
 
 .PHONY: test-trace test-trace-guest bench-trace
 
@@ -10,11 +11,14 @@ $(TRACED)/churn-static: $(TRACED)/churn.o $(O)/libpagegc.a
 $(TRACED)/scripted $(TRACED)/churn-static:
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
 
-$(TRACED)/churn: $(TRACED)/churn.o $(O)/libpagegc.so
+$(TRACED)/churn $(TRACED)/service: %: %.o $(O)/libpagegc.so
 	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
 
+$(TRACED)/libgc_service: $(TRACED)/libgc_service.o
+	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -o $@
+
 $(TRACED)/figures: $(TRACED)/figures.o \
-		$(patsubst %,$(O)/bpf/%.o,distribution utilisation summary text json page)
+		$(patsubst %,$(O)/bpf/%.o,distribution utilisation requests summary text json page)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka -o $@
 
 $(TRACED)/Churn.class: tests/trace/Churn.java
@@ -34,5 +38,5 @@ test-trace-guest: all $(TRACED_PROGRAMS) $(TRACED)/Churn.class
 
 bench-trace:
 	scripts/packages build tracer bench java
-	$(MAKE) all $(O)/bench/trees $(TRACED)/scripted $(TRACED)/Churn.class
+	$(MAKE) all $(O)/bench/trees $(TRACED)/scripted $(TRACED)/service $(TRACED)/Churn.class
 	tests/trace/bench.py $(O) $(ARGS)

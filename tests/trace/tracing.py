@@ -46,6 +46,7 @@ class Trace:
         self.summary: Event = content["summary"]
         self.output, self.errors = output, errors
         self.pauses = self.slices("pause")
+        self.requests = self.slices("request")
 
     def slices(self, category: str) -> list[Event]:
         return [each for each in self.events if each["ph"] == "X" and each["cat"] == category]
