@@ -8,6 +8,7 @@
 #include "os/new_file.h"
 #include "os/os.h"
 #include "os/path.h"
+#include "os/signals.h"
 
 #include <pagegc/inspect.h>
 
@@ -27,27 +28,28 @@ int serve_dump(const struct query *query, int output)
 static int dump_to(const char *path)
 {
 	struct new_file file;
-	int cancel_state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-
 	int result = new_file_open(&file, path);
 
 	if (!result) {
-		result = snapshot_run(cause, hprof_write, file.descriptor.number, NULL) ?: new_file_commit(&file);
+		result = snapshot_run(cause, hprof_write, file.descriptor.number, NULL) ?:
+				 new_file_commit(&file);
 		new_file_close(&file);
 	}
-	pthread_setcancelstate(cancel_state, NULL);
 	return result;
 }
 
 int pgc_heap_dump(const char *path)
 {
+	int cancel_state, result;
+
 	if (attach_to_heap(__func__))
 		return -1;
 	if (!path)
 		return fail(EINVAL, "%s: the path is NULL", __func__);
-	return dump_to(path) ? fail(errno, "%s: %s", __func__, last_failure()) : 0;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	result = dump_to(path);
+	pthread_setcancelstate(cancel_state, NULL);
+	return result ? fail(errno, "%s: %s", __func__, last_failure()) : 0;
 }
 
 static struct {
@@ -67,7 +69,8 @@ static int choose_path(void)
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
 		size_t length = strlen(path);
 
-		snprintf(path + length, PATH_MAX - length, "%spagegc-%d.hprof", path[length - 1] == '/' ? "" : "/", getpid());
+		snprintf(path + length, PATH_MAX - length, "%spagegc-%d.hprof",
+			 path[length - 1] == '/' ? "" : "/", getpid());
 	}
 	return 0;
 }
@@ -88,6 +91,18 @@ int dump_on_oom_init(void)
 	return 0;
 }
 
+/* The program's stderr may be a broken pipe, or a file at the limit that has stopped the dump. */
+static void tell(const char *outcome, const char *detail)
+{
+	const uint64_t raised = os_signal_bit(SIGPIPE) | os_signal_bit(SIGXFSZ);
+	uint64_t mask = os_mask_signals(SIG_BLOCK, raised), ours = raised & ~mask;
+
+	print_notice("out of memory; %s %s", outcome, detail);
+	os_system_call(SYS_rt_sigtimedwait, (long)&ours, 0, (long)&(struct timespec){ 0 },
+		       sizeof(ours), 0, 0);
+	os_mask_signals(SIG_SETMASK, mask);
+}
+
 void dump_on_oom(void)
 {
 	if (!is_wanted())
@@ -104,12 +119,15 @@ void dump_on_oom(void)
 	}
 
 	char reason[256] = "";
+	int cancel_state;
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	snprintf(reason, sizeof(reason), "%s", last_failure());
 	if (choose_path() || dump_to(on_oom.path))
-		print_notice("out of memory, and no heap dump: %s", last_failure());
+		tell("no heap dump:", last_failure());
 	else
-		print_notice("out of memory: the heap dump is in %s", on_oom.path);
+		tell("the heap dump is in", on_oom.path);
 	fail(ENOMEM, "%s", reason);
 	os_publish(&on_oom.ended_by, self);
+	pthread_setcancelstate(cancel_state, NULL);
 }

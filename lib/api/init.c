@@ -2,6 +2,7 @@
 /* Brings the layers up in order, and carries them across fork. */
 #include "api/init.h"
 #include "api/descriptor_pressure.h"
+#include "api/dump.h"
 #include "api/objects.h"
 #include "api/profile.h"
 #include "api/queries.h"
@@ -142,7 +143,7 @@ static int start(const char *text, const struct heap_variant *variant)
 
 	const struct collector *chosen = choose_collector(options.moving && !variant);
 
-	if (sizing_choose(chosen, &limits) || event_init() || types_open())
+	if (sizing_choose(chosen, &limits) || dump_on_oom_init() || event_init() || types_open())
 		return -1;
 	workers_init(worker_count(chosen, limits.cpus));
 	if (gray_init() || open_space(chosen))

@@ -2,6 +2,7 @@
 /* Every way to ask for an object: checks the request, and passes it on. */
 #define PGC_INLINE
 #include "api/objects.h"
+#include "api/dump.h"
 #include "api/finalizers.h"
 #include "cycle/allocate.h"
 #include "space/cells/cache.h"
@@ -88,8 +89,11 @@ static void *allocate_or_relieve(struct request *request)
 
 		if (object)
 			return object;
-		if ((waits++ >= WAITS_FOR_FINALIZERS || finalizers_catch_up() == finished) &&
-		    !call_handler(request->size))
+		if (waits++ < WAITS_FOR_FINALIZERS && finalizers_catch_up() != finished)
+			continue;
+		/* First, since the handler may drop what has filled the heap, or never return. */
+		dump_on_oom();
+		if (!call_handler(request->size))
 			return NULL;
 	}
 }

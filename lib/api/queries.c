@@ -19,7 +19,7 @@ _Static_assert(sizeof(struct query) <= PIPE_BUF, "a query is written in one piec
 static query_server *const servers[] = {
 	[QUERY_COLLECT] = serve_collect, [QUERY_SAMPLING] = serve_sampling,
 	[QUERY_PROFILE] = serve_profile, [QUERY_HISTOGRAM] = serve_histogram,
-	[QUERY_PATHS] = serve_paths,
+	[QUERY_PATHS] = serve_paths,	 [QUERY_DUMP] = serve_dump,
 };
 
 /* Far from the numbers that the program is given, and would be again if it closed ours. */

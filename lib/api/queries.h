@@ -11,7 +11,7 @@
 typedef int query_server(const struct query *query, int output);
 
 query_server serve_sampling, serve_profile;
-query_server serve_collect, serve_histogram, serve_paths;
+query_server serve_collect, serve_histogram, serve_paths, serve_dump;
 
 /* For a server: sleeps that long, and returns true; or false as soon as nobody reads `output`. */
 bool query_wait(int output, uint64_t ns);

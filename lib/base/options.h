@@ -37,6 +37,7 @@ struct options {
 	size_t log_file_size, log_files;
 
 	size_t sample;
+	char dump_on_oom[PATH_MAX];
 	size_t verify, stress;
 };
 

@@ -9,6 +9,7 @@ enum { EXIT_USAGE = 2 };
 
 int collect_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
+int dump_command(int argc, char **argv);
 int histo_command(int argc, char **argv);
 int path_command(int argc, char **argv);
 int run_command(int argc, char **argv);

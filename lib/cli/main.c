@@ -25,6 +25,7 @@ static const struct {
 } commands[] = {
 	{ "collect", "run a full collection in a running process", collect_command },
 	{ "doctor", "show what this machine offers, and how to enable the rest", doctor_command },
+	{ "dump", "write a heap dump of a running process, in the HPROF format", dump_command },
 	{ "histo", "count a running process's live objects by type, and their growth",
 	  histo_command },
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },

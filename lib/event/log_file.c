@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "os/descriptor.h"
+#include "os/path.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,31 +11,9 @@
 
 /* 0 if the log goes to a path. */
 static int standard_stream;
-/* Absolute, because the program may change its directory. */
+static struct path_pattern pattern;
 static char path[PATH_MAX];
-static char directory[PATH_MAX];
 static struct descriptor file;
-
-/* Replaces %p with the process id, and %% with %. */
-static bool expand_path(char to[PATH_MAX])
-{
-	size_t length = snprintf(to, PATH_MAX, "%s%s", directory, *directory ? "/" : "");
-
-	for (const char *from = options.log; *from && length < PATH_MAX; from++) {
-		bool is_escape = from[0] == '%' && (from[1] == 'p' || from[1] == '%');
-
-		from += is_escape;
-		if (is_escape && *from == 'p')
-			length += snprintf(to + length, PATH_MAX - length, "%d", getpid());
-		else
-			length += snprintf(to + length, PATH_MAX - length, "%c", *from);
-	}
-	if (length < PATH_MAX)
-		return true;
-	*to = '\0';
-	errno = ENAMETOOLONG;
-	return false;
-}
 
 /* A failure leaves the open file in use: the program may have given up the right to open it. */
 static bool reopen(void)
@@ -67,8 +46,7 @@ int log_file_open(void)
 							       0;
 	if (standard_stream)
 		return 0;
-	*directory = '\0';
-	if ((*options.log == '/' || getcwd(directory, sizeof(directory))) && expand_path(path) &&
+	if (path_pattern_init(&pattern, options.log) && path_pattern_expand(&pattern, path) &&
 	    (reopen() || waits_for_reader()))
 		return 0;
 	return fail(errno, "option log: cannot open \"%.200s\": %s", options.log, strerror(errno));
@@ -78,7 +56,7 @@ void log_file_fork_child(void)
 {
 	char own_path[PATH_MAX];
 
-	if (standard_stream || (expand_path(own_path) && !strcmp(own_path, path)))
+	if (standard_stream || (path_pattern_expand(&pattern, own_path) && !strcmp(own_path, path)))
 		return;
 	/* It is opened for the first line, so a child that only calls exec leaves no file. */
 	descriptor_close(&file);

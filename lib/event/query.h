@@ -43,6 +43,7 @@ enum query_kind {
 	QUERY_PROFILE, /* numbers: a time to wait and an interval; output: see inspect/profile.h */
 	QUERY_HISTOGRAM, /* see inspect/rows.h */
 	QUERY_PATHS, /* to the type in `text`; see inspect/chains.h */
+	QUERY_DUMP, /* the output is the HPROF file */
 };
 
 /* An interval of 0 stands for the one in use, or the default; in the output, for off. */

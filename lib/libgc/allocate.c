@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* GC_malloc and its relatives. */
+#include "api/dump.h"
 #include "cycle/allocate.h"
 #include "libgc/internal.h"
 #include "space/cells/cache.h"
@@ -86,6 +87,8 @@ static void *make_call(void *argument)
 		enter_heap();
 		result = try_call(call, &request);
 	}
+	if (unlikely(!result))
+		dump_on_oom();
 	errno = saved_errno;
 	return result;
 }

@@ -9,7 +9,8 @@ void id_array_begin(struct array_writer *writer, size_t class_number, size_t cou
 
 	writer->left = count;
 	writer->left_in_piece = count > most ? most - 1 : count;
-	hprof_begin_entry(writer->file, ENTRY_OBJECT_ARRAY, ORIGIN_SIZE + 4 + ID_SIZE + length * ID_SIZE);
+	hprof_begin_entry(writer->file, ENTRY_OBJECT_ARRAY,
+			  ORIGIN_SIZE + 4 + ID_SIZE + length * ID_SIZE);
 	hprof_put_origin(writer->file, piece_id(writer->object, writer->piece));
 	hprof_put(writer->file, length, 4);
 	hprof_put_id(writer->file, class_id(class_number));
@@ -39,7 +40,8 @@ void byte_array_begin(struct array_writer *writer, size_t count)
 {
 	writer->left = count;
 	writer->left_in_piece = min_size(count, writer->piece_bytes);
-	hprof_begin_entry(writer->file, ENTRY_PRIMITIVE_ARRAY, ORIGIN_SIZE + 4 + 1 + writer->left_in_piece);
+	hprof_begin_entry(writer->file, ENTRY_PRIMITIVE_ARRAY,
+			  ORIGIN_SIZE + 4 + 1 + writer->left_in_piece);
 	hprof_put_origin(writer->file, piece_id(writer->object, writer->piece));
 	hprof_put(writer->file, writer->left_in_piece, 4);
 	hprof_put(writer->file, VALUE_BYTE, 1);

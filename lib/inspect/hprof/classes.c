@@ -52,15 +52,18 @@ size_t class_of_tail(const struct pgc_type *type)
 size_t class_of(uintptr_t object)
 {
 	static const size_t of_references[] = {
-		[REF_SOFT] = CLASS_SOFT, [REF_WEAK] = CLASS_WEAK, [REF_EPHEMERON] = CLASS_EPHEMERON,
-		[REF_PHANTOM] = CLASS_PHANTOM, [REF_FINAL] = CLASS_FINAL, [REF_FINAL_DUE] = CLASS_FINAL,
+		[REF_SOFT] = CLASS_SOFT,	   [REF_WEAK] = CLASS_WEAK,
+		[REF_EPHEMERON] = CLASS_EPHEMERON, [REF_PHANTOM] = CLASS_PHANTOM,
+		[REF_FINAL] = CLASS_FINAL,	   [REF_FINAL_DUE] = CLASS_FINAL,
 	};
 	size_t label = label_of(object);
 
 	if (label == TYPE_REF)
 		return of_references[ref_at(object)->kind];
 	if (label_is_type(label))
-		return class_of_type(label, object_model->header(object) & HEADER_ARRAY ? OF_ARRAYS : OF_INSTANCES);
+		return class_of_type(label, object_model->header(object) & HEADER_ARRAY ?
+						    OF_ARRAYS :
+						    OF_INSTANCES);
 
 	size_t size = object_model->size(object);
 	bool is_sized = graph_is_untyped(object) && size <= MAX_SIZED;
@@ -98,7 +101,8 @@ static void add_field(struct classes *classes, enum field_role role, size_t offs
 {
 	struct class_entry *entry = &classes->entries.items[classes->entries.count - 1];
 
-	classes->lacks_memory |= !array_append(classes->fields, (struct field){ role, offset, size });
+	classes->lacks_memory |=
+		!array_append(classes->fields, (struct field){ role, offset, size });
 	entry->field_count++;
 	entry->field_bytes += size;
 }
@@ -137,6 +141,7 @@ static void add_reference_fields(struct classes *classes)
 	const struct layout *layout = &type_table[TYPE_REF]->fields;
 
 	add_field(classes, FIELD_REFERENT, 0, ID_SIZE);
+	add_field(classes, FIELD_REFERENT_ADDRESS, 0, sizeof(uint64_t));
 	add_field(classes, FIELD_VALUE, 0, ID_SIZE);
 	for (size_t i = 0; i < layout->slot_count; i++)
 		add_field(classes, FIELD_SLOT, layout->slots[i], ID_SIZE);
@@ -166,7 +171,8 @@ void classes_open(struct classes *classes)
 	classes->lacks_memory = !classes->places;
 	for (size_t number = 0; number < STANDARD_CLASSES; number++)
 		classes_use(classes, number, 0);
-	/* With this, VisualVM believes the sizes of instances. It takes the size of a slot from it. */
+	/* With this, VisualVM believes the sizes of instances. It takes the size of a slot from it.
+	 */
 	classes_use(classes, CLASS_OBJECT, ID_SIZE + (heap.is_narrow ? SLOT_NARROW : SLOT_WIDE));
 }
 
@@ -181,7 +187,8 @@ static void write_class_name(struct hprof_file *file, size_t number)
 	else if (number >= FIRST_OF_KINDS)
 		name_kind(&name, label_name(LABEL_BYTES + (number - FIRST_OF_KINDS) / SIZES),
 			  (number - FIRST_OF_KINDS) % SIZES * SIZE_STEP);
-	hprof_text(file, class_id(number), number < STANDARD_CLASSES ? standard[number].name : name.text);
+	hprof_text(file, class_id(number),
+		   number < STANDARD_CLASSES ? standard[number].name : name.text);
 }
 
 /* Classes share the names of fields. Those of references' slots have this offset added. */
@@ -190,21 +197,26 @@ enum { FIELD_NAMES = (FIELD_VALUE + 1) * NAME_OFFSETS };
 
 static size_t name_number(size_t class_number, const struct field *field)
 {
-	return field->role * NAME_OFFSETS + field->offset + (is_reference(class_number) ? OFFSET_IN_REFERENCE : 0);
+	return field->role * NAME_OFFSETS + field->offset +
+	       (is_reference(class_number) ? OFFSET_IN_REFERENCE : 0);
 }
 
 static void write_field_name(struct hprof_file *file, size_t number)
 {
-	static const char *const roles[] = { "data", "slot", "slot", "tail", "loader", "referent", "value" };
+	static const char *const roles[] = {
+		"data", "slot", "slot", "tail", "loader", "referent", "referent_address", "value"
+	};
 	static const char *const of_reference[] = { "queue", "next", "data", "revived" };
 	size_t role = number / NAME_OFFSETS, offset = number % NAME_OFFSETS;
 	char name[32];
 
-	_Static_assert(offsetof(struct pgc_ref, referent) == sizeof(of_reference), "one for each slot");
+	_Static_assert(offsetof(struct pgc_ref, referent) == sizeof(of_reference),
+		       "one for each slot");
 	if (role > FIELD_MAYBE_SLOT)
 		snprintf(name, sizeof(name), "%s", roles[role]);
 	else if (offset >= OFFSET_IN_REFERENCE)
-		snprintf(name, sizeof(name), "%s", of_reference[(offset - OFFSET_IN_REFERENCE) / SLOT_WIDE]);
+		snprintf(name, sizeof(name), "%s",
+			 of_reference[(offset - OFFSET_IN_REFERENCE) / SLOT_WIDE]);
 	else
 		snprintf(name, sizeof(name), "%s_%zu", roles[role], offset);
 	hprof_text(file, piece_id(number, PIECE_OF_TEXTS), name);
@@ -226,7 +238,15 @@ static void write_texts(const struct classes *classes, struct hprof_file *file)
 		write_field_name(file, number);
 }
 
-static void write_class(const struct classes *classes, const struct class_entry *entry, struct hprof_file *file)
+static enum value_type value_type_of(const struct field *field)
+{
+	bool is_number = field->role == FIELD_DATA || field->role == FIELD_REFERENT_ADDRESS;
+
+	return is_number ? VALUE_BYTE + floor_log2(field->size) : VALUE_OBJECT;
+}
+
+static void write_class(const struct classes *classes, const struct class_entry *entry,
+			struct hprof_file *file)
 {
 	/* Its loader, signers, protection domain and two that are reserved. */
 	enum { UNUSED_IDS = 5, FIELD_SIZE = ID_SIZE + 1 };
@@ -235,7 +255,9 @@ static void write_class(const struct classes *classes, const struct class_entry 
 	size_t count = super == CLASS_OBJECT ? entry->field_count : 0;
 	const struct field *field = classes->fields.items + entry->first_field;
 
-	hprof_begin_entry(file, ENTRY_CLASS, ORIGIN_SIZE + (1 + UNUSED_IDS) * ID_SIZE + 4 + 3 * 2 + count * FIELD_SIZE);
+	hprof_begin_entry(file, ENTRY_CLASS,
+			  ORIGIN_SIZE + (1 + UNUSED_IDS) * ID_SIZE + 4 + 3 * 2 +
+				  count * FIELD_SIZE);
 	hprof_put_origin(file, class_id(number));
 	hprof_put_id(file, number == CLASS_OBJECT ? 0 : class_id(super));
 	for (int i = 0; i < UNUSED_IDS; i++)
@@ -246,7 +268,7 @@ static void write_class(const struct classes *classes, const struct class_entry 
 	hprof_put(file, count, 2);
 	for (; count--; field++) {
 		hprof_put_id(file, piece_id(name_number(number, field), PIECE_OF_TEXTS));
-		hprof_put(file, field->role == FIELD_DATA ? VALUE_BYTE + floor_log2(field->size) : VALUE_OBJECT, 1);
+		hprof_put(file, value_type_of(field), 1);
 	}
 }
 

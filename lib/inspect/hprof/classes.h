@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The Java classes that stand for types and kinds, by number. docs/dumps.md shows them. */
 #pragma once
-#include "heap/type.h"
+#include "heap/object.h"
 #include "inspect/hprof/format.h"
 #include "os/array.h"
 
@@ -46,7 +46,9 @@ enum field_role {
 	FIELD_MAYBE_SLOT, /* is_pointer decides, so the same bytes are data too */
 	FIELD_TAIL,
 	FIELD_LOADER,
-	FIELD_REFERENT,
+	FIELD_REFERENT, /* null unless the reference is soft: readers let it count for retained
+			   sizes */
+	FIELD_REFERENT_ADDRESS,
 	FIELD_VALUE, /* of an ephemeron */
 };
 

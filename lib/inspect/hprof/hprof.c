@@ -4,6 +4,7 @@
 #include "inspect/graph.h"
 #include "inspect/hprof/arrays.h"
 #include "inspect/hprof/classes.h"
+#include "inspect/hprof/roots.h"
 #include "inspect/labels.h"
 #include "inspect/mark.h"
 #include "weak/references.h"
@@ -11,7 +12,7 @@
 struct dump {
 	struct hprof_file file;
 	struct classes classes;
-	uint64_t *live, *rooted;
+	uint64_t *live;
 	size_t piece_bytes;
 };
 
@@ -29,18 +30,23 @@ static struct shape shape_of(const struct dump *dump, uintptr_t object)
 {
 	uint64_t header = object_model->header(object);
 	const struct pgc_type *type = type_table[header_type_index(header)];
-	struct shape shape = { object, header, header & HEADER_ARRAY ? NULL : type,
-			       { object, object + object_model->size(object) }, .has_rest = true };
+	struct shape shape = { object,
+			       header,
+			       header & HEADER_ARRAY ? NULL : type,
+			       { object, object + object_model->size(object) },
+			       .has_rest = true };
 
 	if (header & HEADER_OWNED)
 		shape.rest.end = owner_slot_of(object);
 	if (shape.type) {
 		shape.rest.start += head_size(type);
 		shape.has_rest = has_tail(type);
-		shape.is_rest_plain = !layout_has_slots(&type->tail) && (head_size(type) || !layout_has_slots(&type->fields));
+		shape.is_rest_plain = !layout_has_slots(&type->tail) &&
+				      (head_size(type) || !layout_has_slots(&type->fields));
 	} else {
 		/* An array of bytes has no class to bear a type's name. */
-		shape.is_rest_plain = !type && !header_has_pointers(header) && !graph_is_untyped(object);
+		shape.is_rest_plain =
+			!type && !header_has_pointers(header) && !graph_is_untyped(object);
 	}
 	shape.is_rest_plain &= range_size(shape.rest) <= dump->piece_bytes;
 	return shape;
@@ -52,9 +58,11 @@ static void note_classes(uintptr_t object, void *argument)
 	struct shape shape = shape_of(dump, object);
 
 	if (shape.type)
-		classes_use(&dump->classes, class_of(object), bytes_of(object) - (shape.has_rest ? range_size(shape.rest) : 0));
+		classes_use(&dump->classes, class_of(object),
+			    bytes_of(object) - (shape.has_rest ? range_size(shape.rest) : 0));
 	if (shape.has_rest && !shape.is_rest_plain)
-		classes_use(&dump->classes, shape.type ? class_of_tail(shape.type) : class_of(object), 0);
+		classes_use(&dump->classes,
+			    shape.type ? class_of_tail(shape.type) : class_of(object), 0);
 }
 
 /* 0 for what is not in the dump. */
@@ -68,7 +76,19 @@ static uint64_t id_in_slot(const struct dump *dump, uintptr_t slot, enum slot_wi
 	return id_of(dump, graph_object_in(slot_load(slot, width)));
 }
 
-static uint64_t field_value(const struct dump *dump, const struct shape *shape, const struct field *field)
+/* A reference to a dead object reads as cleared, as it will after a collection. */
+static uint64_t reference_field(const struct dump *dump, const struct pgc_ref *ref,
+				enum field_role role)
+{
+	uint64_t referent = id_of(dump, graph_object_in(ref->referent));
+
+	if (role == FIELD_VALUE)
+		return referent ? id_of(dump, graph_object_in(ref_value_object(ref))) : 0;
+	return role == FIELD_REFERENT_ADDRESS || ref->kind == REF_SOFT ? referent : 0;
+}
+
+static uint64_t field_value(const struct dump *dump, const struct shape *shape,
+			    const struct field *field)
 {
 	uintptr_t object = shape->object, place = object + field->offset;
 	enum slot_width width = header_width(shape->header);
@@ -79,7 +99,8 @@ static uint64_t field_value(const struct dump *dump, const struct shape *shape, 
 		memcpy(&data, heap_memory(place), field->size);
 		return data;
 	case FIELD_MAYBE_SLOT:
-		if (!is_slot_of(object, object + object_model->size(object), shape->header, place, width))
+		if (!is_slot_of(object, object + object_model->size(object), shape->header, place,
+				width))
 			return 0;
 		return id_in_slot(dump, place, width);
 	case FIELD_SLOT:
@@ -89,8 +110,7 @@ static uint64_t field_value(const struct dump *dump, const struct shape *shape, 
 	case FIELD_LOADER:
 		return id_in_slot(dump, owner_slot_of(object), width);
 	default:
-		data = id_of(dump, graph_object_in(ref_at(object)->referent));
-		return field->role == FIELD_REFERENT || !data ? data : id_of(dump, graph_object_in(ref_value_object(ref_at(object))));
+		return reference_field(dump, ref_at(object), field->role);
 	}
 }
 
@@ -99,7 +119,8 @@ static void write_instance(struct dump *dump, const struct shape *shape)
 	const struct class_entry *entry = classes_find(&dump->classes, class_of(shape->object));
 	const struct field *fields = dump->classes.fields.items + entry->first_field;
 
-	hprof_begin_entry(&dump->file, ENTRY_INSTANCE, ORIGIN_SIZE + ID_SIZE + 4 + entry->field_bytes);
+	hprof_begin_entry(&dump->file, ENTRY_INSTANCE,
+			  ORIGIN_SIZE + ID_SIZE + 4 + entry->field_bytes);
 	hprof_put_origin(&dump->file, shape->object);
 	hprof_put_id(&dump->file, class_id(entry->number));
 	hprof_put(&dump->file, entry->field_bytes, 4);
@@ -150,7 +171,8 @@ static void put_data_before(uintptr_t slot, enum slot_width width, void *argumen
 
 	if (!is_in_rest(walk, slot, width))
 		return;
-	byte_array_put(&walk->writer, heap_memory(walk->rest.start), left_of(slot, walk->rest.start));
+	byte_array_put(&walk->writer, heap_memory(walk->rest.start),
+		       left_of(slot, walk->rest.start));
 	walk->rest.start = slot + width;
 }
 
@@ -175,7 +197,8 @@ static void write_slots(const struct shape *shape, struct rest_walk *walk)
 	size_t data = left_of(range_size(shape->rest), walk->count * width);
 	size_t pieces = (data + walk->writer.piece_bytes - 1) / walk->writer.piece_bytes;
 
-	id_array_begin(&walk->writer, shape->type ? class_of_tail(shape->type) : class_of(object), walk->count + has_loader + pieces);
+	id_array_begin(&walk->writer, shape->type ? class_of_tail(shape->type) : class_of(object),
+		       walk->count + has_loader + pieces);
 	each_slot_of(object, SIZE_MAX, put_slot, walk);
 	if (has_loader)
 		id_array_put(&walk->writer, id_in_slot(walk->dump, owner_slot_of(object), width));
@@ -204,7 +227,8 @@ static void put_link(struct link link, void *argument)
 {
 	struct rest_walk *walk = argument;
 
-	id_array_fill(&walk->writer, max_size(walk->count, left_of(walk->length, link.offset / element_size())));
+	id_array_fill(&walk->writer,
+		      max_size(walk->count, left_of(walk->length, link.offset / element_size())));
 	id_array_put(&walk->writer, id_of(walk->dump, link.target));
 	walk->count = left_of(walk->count, 1);
 }
@@ -245,55 +269,29 @@ static void write_objects(struct dump *dump)
 {
 	size_t first = set_bit_of(heap_range().start), end = set_bit_of(heap_range().end);
 
-	for (size_t bit; !dump->file.output.error && (bit = bitmap_last_set(dump->live, first, end)) < end; end = bit)
+	for (size_t bit;
+	     !dump->file.output.error && (bit = bitmap_last_set(dump->live, first, end)) < end;
+	     end = bit)
 		write_object(dump, set_object_at(bit));
-}
-
-/* An object's first root is enough, and that is one that lasts if it has any. */
-static void write_root(uintptr_t object, struct pgc_root root, void *argument)
-{
-	static const struct {
-		enum entry_tag tag;
-		size_t detail; /* the size of what follows the object: an address, or a thread */
-	} entries[] = {
-		[PGC_ROOT_STATIC] = { ENTRY_JNI_GLOBAL, ID_SIZE },
-		[PGC_ROOT_RANGE] = { ENTRY_JNI_GLOBAL, ID_SIZE },
-		[PGC_ROOT_LOADER] = { ENTRY_JNI_GLOBAL, ID_SIZE },
-		[PGC_ROOT_HANDLE] = { ENTRY_JNI_GLOBAL, ID_SIZE },
-		[PGC_ROOT_THREAD_LOCAL] = { ENTRY_THREAD_BLOCK, 4 },
-		[PGC_ROOT_STACK] = { ENTRY_NATIVE_STACK, 4 },
-		[PGC_ROOT_FIBER] = { ENTRY_NATIVE_STACK, 4 },
-		[PGC_ROOT_SCANNER] = { ENTRY_UNKNOWN_ROOT, 0 },
-		[PGC_ROOT_FINALIZER] = { ENTRY_UNKNOWN_ROOT, 0 },
-		[PGC_ROOT_RUNTIME] = { ENTRY_UNKNOWN_ROOT, 0 },
-	};
-	struct dump *dump = argument;
-	size_t detail = entries[root.kind].detail;
-
-	if (!id_of(dump, object) || set_has(dump->rooted, object))
-		return;
-	set_add(dump->rooted, object);
-	hprof_begin_entry(&dump->file, entries[root.kind].tag, ID_SIZE + detail);
-	hprof_put_id(&dump->file, object);
-	if (detail)
-		hprof_put(&dump->file, detail == ID_SIZE ? (uintptr_t)root.address : (uint64_t)root.thread, detail);
 }
 
 int hprof_write(int fd, void *piece_bytes)
 {
-	struct dump dump = { .piece_bytes = piece_bytes ? *(size_t *)piece_bytes : HPROF_PIECE_BYTES,
-			     .live = graph_mark(), .rooted = set_open() };
+	struct dump dump = { .piece_bytes =
+				     piece_bytes ? *(size_t *)piece_bytes : HPROF_PIECE_BYTES,
+			     .live = graph_mark() };
 
 	if (!dump.live)
 		return -1;
 	classes_open(&dump.classes);
 	graph_each_in(dump.live, note_classes, &dump);
-	if (!dump.rooted || dump.classes.lacks_memory)
-		return fail(ENOMEM, "no memory for the tables of a dump");
+	if (dump.classes.lacks_memory)
+		return fail(ENOMEM, "no memory to list the types");
 	if (hprof_open(&dump.file, fd))
 		return -1;
 	classes_write(&dump.classes, &dump.file);
-	graph_each_root(write_root, &dump);
+	if (hprof_write_roots(&dump.file, dump.live))
+		return -1;
 	write_objects(&dump);
 	return hprof_close(&dump.file);
 }

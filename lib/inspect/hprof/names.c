@@ -10,7 +10,8 @@ enum { SPARE = 32 };
 /* Readers look these up by name, and expect Java's fields, or only one such class. */
 static bool is_java_name(const char *name)
 {
-	static const char *const primitives[] = { "boolean", "byte", "char", "short", "int", "long", "float", "double" };
+	static const char *const primitives[] = { "boolean", "byte", "char",  "short",
+						  "int",     "long", "float", "double" };
 	static const char *const packages[] = { "java.", "jdk.", "sun.", "com.oracle.", "pagegc." };
 
 	for (size_t i = 0; i < ARRAY_SIZE(primitives); i++)
@@ -40,14 +41,14 @@ void name_type(struct class_name *to, const char *name, const char *suffix, bool
 	stpcpy(stpcpy(next, suffix), is_array ? ";" : "");
 }
 
-/* Without the parentheses and spaces, which a query in OQL could not spell. */
+/* Without the parentheses and hyphens, which a query in OQL could not spell. */
 void name_kind(struct class_name *to, const char *label, size_t size)
 {
 	char *next = stpcpy(to->text, "[L");
 
 	for (; *label; label++)
 		if (!strchr("()", *label))
-			*next++ = (char)(*label == ' ' ? '_' : *label);
+			*next++ = (char)(*label == '-' ? '_' : *label);
 	if (size)
 		next += snprintf(next, SPARE, "_%zu", size);
 	stpcpy(next, ";");
