@@ -190,11 +190,15 @@ static void *work(void *number)
 {
 	struct graph graph = { .seed = (setting("GRAPH_SEED", 1) * 64 + runs) * THREADS +
 				       (size_t)number };
+	unsigned int round = setting("GRAPH_STEPS", steps) / CHECKS;
 
 	graph.root = new_node(&graph, number ? &wide_nodes : &narrow_nodes, POINTERS, ROOTS);
 	for (graph.visit = 1; graph.visit <= CHECKS; graph.visit++) {
-		for (unsigned int i = 0; i < setting("GRAPH_STEPS", steps) / CHECKS; i++)
+		for (unsigned int i = 0; i < round; i++) {
 			take_step(&graph);
+			if (i == round / 2)
+				pgc_collect_young();
+		}
 		if (!number)
 			(graph.visit == 2 ? pgc_collect : pgc_collect_concurrently)();
 		check_from(&graph, graph.root);
@@ -222,7 +226,8 @@ static void run_graphs(void)
 static void verified_on_each_collector(void **state)
 {
 	(void)state;
-	steps = in_guest() ? 600 : 3000;
+	skip_in_guest();
+	steps = 3000;
 	expect_success_on_each_collector(SMALL_HEAP ",verify=1", run_graphs);
 }
 
