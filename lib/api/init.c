@@ -105,6 +105,7 @@ static void announce(void)
 	struct heap_description description = {
 		.collector = collector->name,
 		.title = collector->title,
+		.dialect = collector->dialect,
 		.barrier = pgc_barrier_name(heap.barrier),
 		.heap_min = policy.bounds.min,
 		.heap_max = policy.bounds.max,

@@ -150,6 +150,7 @@ struct pgc_barrier {
 	bool blind, paused, on_trial;
 	pid_t server; /* the last thread that asked for an awaited page in this round, or 0 */
 	pgc_barrier_counters logged;
+	size_t cards_asked_for; /* by all harvests since then */
 	pid_t *process; /* ours, on a page that a fork wipes; NULL if the back end does not care */
 	char passed_over[1024];
 	struct reservation adopted; /* `memory`, if the range is the caller's own */

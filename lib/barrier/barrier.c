@@ -312,9 +312,13 @@ static struct range harvest(pgc_barrier *barrier, struct range part, uint64_t *c
 
 	part = ask_or_recover(barrier, part, cards, flags);
 	__atomic_add_fetch(&barrier_harvests, 1, __ATOMIC_SEQ_CST);
-	for_each_tracked_run(run, barrier, part)
-		barrier->counters.cards_harvested += bitmap_count(
-			cards, barrier_card(barrier, run.start), barrier_card(barrier, run.end));
+	for_each_tracked_run(run, barrier, part) {
+		size_t first = barrier_card(barrier, run.start),
+		       end = barrier_card(barrier, run.end);
+
+		barrier->counters.cards_harvested += bitmap_count(cards, first, end);
+		barrier->cards_asked_for += end - first;
+	}
 	barrier->counters.harvests += part.end == barrier->range.end;
 	barrier->counters.harvest_ns += os_now_ns() - started;
 	audit_check(barrier, part, cards);
@@ -381,11 +385,11 @@ void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_
 		   "Barrier %s: %" PRIu64 " faults, %" PRIu64 " of %zu cards in %" PRIu64
 		   "us, %zuK scanned, %zu%% with pointers",
 		   barrier->backend->name, now->faults - then->faults,
-		   now->cards_harvested - then->cards_harvested,
-		   barrier->tracked.count << (OS_PAGE_SHIFT - barrier->card_shift),
+		   now->cards_harvested - then->cards_harvested, barrier->cards_asked_for,
 		   (now->harvest_ns - then->harvest_ns) / NS_PER_US, bytes_scanned / KIB,
 		   cards_scanned ? 100 * cards_with_pointers / cards_scanned : 0);
 	*then = *now;
+	barrier->cards_asked_for = 0;
 }
 
 unsigned int barrier_fault_cost(const pgc_barrier *barrier)

@@ -108,6 +108,8 @@ static const struct option table[] = {
 	  .help = "Where each pause is logged. In a path, %p stands for the process id." },
 	{ FIELD("log-detail", log_detail), OPTION_WORD, "basic, phases, all", .preset = "basic",
 	  .help = "A line a pause; also its phases, spaces and CPU time; also ages and workers." },
+	{ FIELD("log-names", log_names), OPTION_WORD, "pagegc, hotspot", .preset = "pagegc",
+	  .help = "hotspot: each pause and cause gets a name that GCViewer and GCToolKit know." },
 	{ FIELD("log-file-size", log_file_size), SIZE(4 * KIB, TIB, "a size from 4k to 1t"),
 	  .preset = "20m", .help = "A log file is rotated before it outgrows this." },
 	{ FIELD("log-files", log_files), COUNT(0, 1000), .preset = "5",

@@ -33,7 +33,7 @@ struct options {
 	size_t audit, root_cards;
 
 	char log[PATH_MAX];
-	char log_detail[OPTION_WORD_SIZE];
+	char log_detail[OPTION_WORD_SIZE], log_names[OPTION_WORD_SIZE];
 	size_t log_file_size, log_files;
 
 	size_t sample;

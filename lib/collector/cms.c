@@ -49,6 +49,7 @@ static enum scope collect(struct collection collection)
 const struct collector cms_collector = {
 	.name = "cms",
 	.title = "Concurrent Mark Sweep",
+	.dialect = DIALECT_CMS,
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.plan = &plan,

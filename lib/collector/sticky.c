@@ -212,6 +212,7 @@ const struct collector *sticky_collector(const struct collector *like)
 {
 	static struct collector sticky = {
 		.name = "sticky",
+		.dialect = DIALECT_G1,
 		.space = &cell_heap_space,
 		.algorithm = &nonmoving_algorithm,
 		.plan = &plan,

@@ -117,6 +117,7 @@ static int start(void)
 const struct collector z_collector = {
 	.name = "z",
 	.title = "The Z Garbage Collector",
+	.dialect = DIALECT_G1,
 	.space = &header_space,
 	.algorithm = &moving_algorithm,
 	.plan = &plan,

@@ -49,6 +49,7 @@ struct algorithm {
 struct collector {
 	const char *name;
 	const char *title; /* in the log, if HotSpot has one for it */
+	enum log_dialect dialect;
 	const struct space *space;
 	const struct algorithm *algorithm;
 	const struct cycle_plan *plan; /* if it is concurrent */

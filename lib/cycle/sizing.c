@@ -158,7 +158,7 @@ bool sizing_overdraw(size_t wanted)
 {
 	if (!policy_overdraw(&policy, weigh(), wanted))
 		return false;
-	event_note("gc,heap", "Passing heap-max for objects that only inferred pointers keep");
+	event_note("gc,ergo", "Passing heap-max for objects that only inferred pointers keep");
 	apply();
 	return true;
 }

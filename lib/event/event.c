@@ -25,6 +25,7 @@ static uint64_t next_id, pauses_of_process;
 
 static struct pause_record current;
 static struct span cycle, concurrent_phase;
+static struct rusage cpu_before_phase;
 static uint64_t cycle_id = LOG_NO_ID, young_id = LOG_NO_ID;
 
 static __thread bool runs_pause;
@@ -37,6 +38,12 @@ static __thread struct stall {
 	uint64_t assists; /* until then */
 } stall;
 
+/* Readers warn of a phase that they do not know, unless it is at that level. */
+static const char *level_of(const char *tags)
+{
+	return strstr(tags, "phases") ? "debug" : "info";
+}
+
 __attribute__((format(printf, 4, 5))) static void log_now(enum log_detail detail, const char *tags,
 							  uint64_t id, const char *format, ...)
 {
@@ -45,7 +52,7 @@ __attribute__((format(printf, 4, 5))) static void log_now(enum log_detail detail
 	if (!log_shows(detail))
 		return;
 	va_start(arguments, format);
-	log_vadd((struct log_label){ os_now_ns(), "info", tags, id }, format, arguments);
+	log_vadd((struct log_label){ os_now_ns(), level_of(tags), tags, id }, format, arguments);
 	va_end(arguments);
 	log_send();
 }
@@ -68,6 +75,8 @@ void event_heap_ready(const struct heap_description *description, const struct h
 	probes_announce();
 
 	log_now(LOG_BASIC, "gc", LOG_NO_ID, "Using %s", described.title ?: described.collector);
+	if (described.dialect == DIALECT_G1)
+		log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Log Format: as when Using G1");
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Version: " PAGEGC_VERSION);
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Process: %d", getpid());
 	log_now(LOG_PHASES, "gc,init", LOG_NO_ID, "Heap Region Size: %zuK",
@@ -107,12 +116,16 @@ void event_note(const char *tags, const char *format, ...)
 
 void event_pause_begin(enum pause_kind kind, const char *name, const char *cause)
 {
-	bool is_of_cycle = kind == PAUSE_OF_CONCURRENT_CYCLE && young_id == LOG_NO_ID;
+	bool is_of_cycle = kind == PAUSE_OF_CONCURRENT_CYCLE && young_id == LOG_NO_ID && !cause &&
+			   dialect_allows_in_cycle(dialect_name(name));
 	uint64_t id = is_of_cycle ? READ_ONCE(cycle_id) : LOG_NO_ID;
 
 	probes_announce();
 	current = (struct pause_record){
-		.id = id == LOG_NO_ID ? take_id() : id, .kind = kind, .name = name, .cause = cause
+		.id = id == LOG_NO_ID ? take_id() : id,
+		.kind = kind,
+		.name = dialect_name(name),
+		.cause = dialect_name(cause),
 	};
 	WRITE_ONCE(shares.count, 0);
 	WRITE_ONCE(shares.total_ns, 0);
@@ -308,8 +321,8 @@ void event_cycle_begin(const char *name)
 {
 	probes_announce();
 	WRITE_ONCE(cycle_id, take_id());
-	log_now(LOG_BASIC, "gc", READ_ONCE(cycle_id), "%s", name);
-	cycle = (struct span){ name, os_now_ns() };
+	log_now(LOG_BASIC, "gc", READ_ONCE(cycle_id), "%s", dialect_name(name));
+	cycle = (struct span){ dialect_name(name), os_now_ns() };
 	PROBE(cycle_begin, PAGEGC_CYCLE_BEGIN, probe_text(name));
 }
 
@@ -320,8 +333,15 @@ void event_cycle_end(void)
 	WRITE_ONCE(cycle_id, LOG_NO_ID);
 }
 
+static bool logs_cpu_of_phases(void)
+{
+	return described.dialect == DIALECT_CMS && log_shows(LOG_PHASES);
+}
+
 void event_concurrent_begin(const char *name)
 {
+	if (logs_cpu_of_phases())
+		getrusage(RUSAGE_SELF, &cpu_before_phase);
 	log_now(LOG_PHASES, "gc,phases,start", READ_ONCE(cycle_id), "%s", name);
 	concurrent_phase = (struct span){ name, os_now_ns() };
 	PROBE(concurrent_begin, PAGEGC_CONCURRENT_BEGIN, probe_text(name));
@@ -331,6 +351,15 @@ void event_concurrent_end(void)
 {
 	PROBE(concurrent_end, PAGEGC_CONCURRENT_END);
 	end_span(&concurrent_phase, TALLY_CONCURRENT_PHASES, LOG_PHASES, "gc,phases");
+	if (logs_cpu_of_phases()) {
+		struct rusage after;
+
+		getrusage(RUSAGE_SELF, &after);
+		log_cpu(READ_ONCE(cycle_id),
+			(struct range){ concurrent_phase.begin_ns, os_now_ns() }, &cpu_before_phase,
+			&after);
+		log_send();
+	}
 }
 
 void event_young_begin(void)

@@ -5,7 +5,7 @@
  * noted, never block, and take no lock that a stopped thread may hold.
  */
 #pragma once
-#include "base/base.h"
+#include "event/dialect.h"
 
 #include <sys/types.h>
 
@@ -34,6 +34,7 @@ struct heap_description {
 	size_t heap_min, heap_max, region_size;
 	unsigned int workers;
 	const char *title; /* HotSpot's, if any: readers of its logs choose their parser by it */
+	enum log_dialect dialect;
 };
 
 /* Starts the log, as `options` say. Returns 0, or -1 through fail(). It may be called again. */
@@ -103,7 +104,8 @@ void event_barrier_waited(pid_t thread, const void *address, uint64_t ns);
 /*
  * Around a concurrent cycle, of which there is one at a time, and around each of its phases that
  * run beside the program, which do not nest. No lock is needed. The cycle's number in the log is
- * also that of its pauses of kind PAUSE_OF_CONCURRENT_CYCLE. A forked child is in no cycle.
+ * also that of its pauses of kind PAUSE_OF_CONCURRENT_CYCLE that have no cause. A forked child is
+ * in no cycle.
  */
 void event_cycle_begin(const char *name);
 void event_cycle_end(void);

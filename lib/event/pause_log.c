@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Words, tags and levels are HotSpot's, for the tools that read its logs. */
+/* Words and tags are HotSpot's, for its tools. They pass over what is at the level debug. */
 #include "event/pause_log.h"
 
 #include "event/log.h"
@@ -42,7 +42,7 @@ static void log_phases(const struct pause_record *pause)
 	for (size_t i = 0; i < pause->phase_count; i++) {
 		const struct phase_record *phase = &pause->phases[i];
 
-		log_add(label(pause, "info", "gc,phases"), "%*s%s " MS_FORMAT,
+		log_add(label(pause, "debug", "gc,phases"), "%*s%s " MS_FORMAT,
 			2 * (int)phase->depth, "", phase->name,
 			MS(phase->end_ns - phase->begin_ns));
 	}
@@ -71,7 +71,8 @@ static void log_spaces(const struct pause_record *pause)
 	for (size_t i = 0; i < pause->after.space_count; i++) {
 		struct space_usage before = pause->before.spaces[i], after = pause->after.spaces[i];
 
-		log_add(label(pause, "info", after.role == SPACE_META ? "gc,metaspace" : "gc,heap"),
+		log_add(label(pause, "debug",
+			      after.role == SPACE_META ? "gc,metaspace" : "gc,heap"),
 			"%s: %zuK(%zuK)->%zuK(%zuK)", after.name, before.used / KIB,
 			before.capacity / KIB, after.used / KIB, after.capacity / KIB);
 	}
@@ -82,14 +83,15 @@ static long centiseconds(struct timeval from, struct timeval to)
 	return ((to.tv_sec - from.tv_sec) * 1000000 + to.tv_usec - from.tv_usec + 5000) / 10000;
 }
 
-static void log_cpu(const struct pause_record *pause)
+void log_cpu(uint64_t id, struct range ns, const struct rusage *before, const struct rusage *after)
 {
-	long user = centiseconds(pause->cpu_before.ru_utime, pause->cpu_after.ru_utime);
-	long system = centiseconds(pause->cpu_before.ru_stime, pause->cpu_after.ru_stime);
-	long real = (pause->end_ns - pause->begin_ns + 5 * NS_PER_MS) / (10 * NS_PER_MS);
+	long user = centiseconds(before->ru_utime, after->ru_utime);
+	long system = centiseconds(before->ru_stime, after->ru_stime);
+	long real = (range_size(ns) + 5 * NS_PER_MS) / (10 * NS_PER_MS);
 
-	log_add(label(pause, "info", "gc,cpu"), "User=%ld.%02lds Sys=%ld.%02lds Real=%ld.%02lds",
-		user / 100, user % 100, system / 100, system % 100, real / 100, real % 100);
+	log_add((struct log_label){ ns.end, "info", "gc,cpu", id },
+		"User=%ld.%02lds Sys=%ld.%02lds Real=%ld.%02lds", user / 100, user % 100,
+		system / 100, system % 100, real / 100, real % 100);
 }
 
 void pause_log(const struct pause_record *pause, const struct worker_shares *shares,
@@ -107,5 +109,6 @@ void pause_log(const struct pause_record *pause, const struct worker_shares *sha
 		TITLE(pause), pause->before.used / MIB, pause->after.used / MIB,
 		pause->after.capacity / MIB, MS(pause->end_ns - pause->begin_ns));
 	if (log_shows(LOG_PHASES))
-		log_cpu(pause);
+		log_cpu(pause->id, (struct range){ pause->begin_ns, pause->end_ns },
+			&pause->cpu_before, &pause->cpu_after);
 }

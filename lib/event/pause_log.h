@@ -47,3 +47,5 @@ struct worker_shares {
 /* If the log is on: queues as many lines as log-detail asks for. */
 void pause_log(const struct pause_record *pause, const struct worker_shares *shares,
 	       unsigned int available_workers);
+/* The process's CPU time over that stretch of time. */
+void log_cpu(uint64_t id, struct range ns, const struct rusage *before, const struct rusage *after);

@@ -18,6 +18,7 @@
 
 #define LINE(level, tags) "\\[[0-9]+\\.[0-9]{3}s]\\[" level "]\\[" tags "] "
 #define INFO(tags) LINE("info", tags)
+#define DEBUG(tags) LINE("debug", tags)
 #define TIME "[0-9]+\\.[0-9]{3}ms"
 #define SIZES " 205M->136M\\(256M\\) " TIME
 #define YOUNG "GC\\(0\\) Pause Young \\(Allocation Failure\\)"
@@ -81,18 +82,18 @@ static void basic_is_a_line_a_pause(void **state)
 	YOUNG, INFO("gc,barrier") ID "Dirty pages: 7",                                     \
 		INFO("gc,safepoint") ID "Reaching safepoint: " TIME ", last thread: 4321", \
 		INFO("gc,task") ID "Using 2 workers of 4"
-#define PHASE_LINES                                                     \
-	INFO("gc,phases")                                               \
-	ID "Evacuate " TIME, INFO("gc,phases") ID "  Scan Cards " TIME, \
-		INFO("gc,phases") ID "Resize " TIME
-#define END_LINES                                                                     \
-	INFO("gc,heap")                                                               \
-	ID "Eden: 81920K\\(81920K\\)->0K\\(81920K\\)",                                \
-		INFO("gc,heap") ID "S0: 5120K\\(10240K\\)->0K\\(10240K\\)",           \
-		INFO("gc,heap") ID "S1: 0K\\(10240K\\)->6144K\\(10240K\\)",           \
-		INFO("gc,heap") ID "Old: 122880K\\(159744K\\)->133120K\\(159744K\\)", \
-		INFO("gc,metaspace") ID "Metaspace: 16K\\(64K\\)->16K\\(64K\\)",      \
-		INFO("gc") YOUNG SIZES,                                               \
+#define PHASE_LINES                                                      \
+	DEBUG("gc,phases")                                               \
+	ID "Evacuate " TIME, DEBUG("gc,phases") ID "  Scan Cards " TIME, \
+		DEBUG("gc,phases") ID "Resize " TIME
+#define END_LINES                                                                      \
+	DEBUG("gc,heap")                                                               \
+	ID "Eden: 81920K\\(81920K\\)->0K\\(81920K\\)",                                 \
+		DEBUG("gc,heap") ID "S0: 5120K\\(10240K\\)->0K\\(10240K\\)",           \
+		DEBUG("gc,heap") ID "S1: 0K\\(10240K\\)->6144K\\(10240K\\)",           \
+		DEBUG("gc,heap") ID "Old: 122880K\\(159744K\\)->133120K\\(159744K\\)", \
+		DEBUG("gc,metaspace") ID "Metaspace: 16K\\(64K\\)->16K\\(64K\\)",      \
+		INFO("gc") YOUNG SIZES,                                                \
 		INFO("gc,cpu") ID "User=[0-9]+\\.[0-9]{2}s Sys=[0-9.]{4,}s Real=[0-9.]{4,}s"
 
 /* Patterns are joined from pieces on purpose. */
@@ -102,9 +103,9 @@ static void more_detail_shows_more(void **state)
 	static const char *const phases[] = { START_LINES, PHASE_LINES, END_LINES, NULL };
 	static const char *const all[] = {
 		START_LINES,
-		LINE("debug", "gc,task") ID "Worker tasks: 1, longest: " TIME ", sum: " TIME,
+		DEBUG("gc,task") ID "Worker tasks: 1, longest: " TIME ", sum: " TIME,
 		PHASE_LINES,
-		LINE("debug", "gc,age") ID
+		DEBUG("gc,age") ID
 		"Desired survivor size 5242880 bytes, new threshold 7 \\(max threshold 15\\)",
 		LINE("trace", "gc,age") ID "Age table with threshold 7 \\(max threshold 15\\)",
 		LINE("trace", "gc,age") ID "- age   1:       4096 bytes,       4096 total",
