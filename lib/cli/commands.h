@@ -12,5 +12,6 @@ int doctor_command(int argc, char **argv);
 int dump_command(int argc, char **argv);
 int histo_command(int argc, char **argv);
 int path_command(int argc, char **argv);
+int profile_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 int stat_command(int argc, char **argv);

@@ -30,6 +30,7 @@ static const struct {
 	  histo_command },
 	{ "options", "list what pgc_init and PAGEGC_OPTIONS accept", options_command },
 	{ "path", "show what keeps a running process's objects of one type alive", path_command },
+	{ "profile", "write where a running process allocates, for pprof", profile_command },
 	{ "run", "run a program that uses libgc on pagegc", run_command },
 	{ "stat", "show a running process's heap and pauses, as jstat does", stat_command },
 };

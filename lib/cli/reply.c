@@ -39,19 +39,24 @@ void reply_take(struct reply *reply, void *into, size_t size)
 	memcpy(into, skip(reply, size), size);
 }
 
-static char *take_name(struct reply *reply, size_t size)
+char *escape_name(const char *name)
 {
-	const char *name = skip(reply, size);
 	char *escaped;
-
-	if (!size || name[size - 1])
-		refuse_reply(reply->process);
-
+	size_t size;
 	FILE *memory = open_text(&escaped, &size);
 
 	print_name(memory, name);
 	fclose(memory);
 	return escaped;
+}
+
+static char *take_name(struct reply *reply, size_t size)
+{
+	const char *name = skip(reply, size);
+
+	if (!size || name[size - 1])
+		refuse_reply(reply->process);
+	return escape_name(name);
 }
 
 struct named_rows reply_take_rows(struct reply *reply)

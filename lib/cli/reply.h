@@ -13,6 +13,9 @@ struct reply ask_for_reply(const struct process *process, const struct query *qu
 /* Copies the next so many bytes. */
 void reply_take(struct reply *reply, void *into, size_t size);
 
+/* As it is printed, from malloc. */
+char *escape_name(const char *name);
+
 struct named_row {
 	char *name; /* from malloc, and escaped as it is printed */
 	int64_t objects, bytes;
