@@ -268,8 +268,8 @@ static void evacuations_are_undone(void **state)
 {
 	(void)state;
 	skip_in_guest();
-	steps = 3000;
-	expect_success("collector=z,heap-max=64m,young-size=256k,verify=1", run_until_undone);
+	steps = 6000;
+	expect_success("collector=z,heap-max=64m,young-size=1m,verify=1", run_until_undone);
 }
 
 int main(void)
