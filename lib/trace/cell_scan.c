@@ -114,7 +114,7 @@ static force_inline void sieve_candidates(struct tracer *tracer, struct sieve *s
 					      candidate_width(tracer, candidates[i]));
 
 		if (unlikely(has_unreached_bit(tracer, offset))) {
-			prefetch((uintptr_t)&tracer->pages[offset >> OS_PAGE_SHIFT]);
+			fetch_page(tracer, offset);
 			candidates[count++] = candidates[i];
 		}
 	}
@@ -177,15 +177,8 @@ static force_inline void scan_chunk(struct tracer *tracer, uintptr_t start, enum
 
 		if (unlikely(offset - tracer->low >= tracer->span))
 			continue;
-
-		/* With no branch, which would be mispredicted. */
-		size_t is_candidate = !tracer->closed_pages ||
-				      bitmap_test(tracer->closed_pages, offset >> OS_PAGE_SHIFT);
-
-		prefetch((uintptr_t)tracer->unreached +
-			 ((offset & -is_candidate) >> tracer->shift) / 8);
 		sieve->candidates[count] = first + place;
-		count += is_candidate;
+		count += fetch_if_candidate(tracer, offset);
 	}
 	sieve->count = count;
 }

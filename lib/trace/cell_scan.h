@@ -52,6 +52,7 @@ struct tracer {
 	uint64_t gathered;
 	struct gray *gray;
 	uintptr_t **top; /* its own, or the tracing loop's copy */
+	size_t *edges, edge_count, last_offset; /* see cell_tracer.c */
 };
 
 /* Calls an inline function with one more argument: heap.granule_shift, as a constant. */
@@ -183,11 +184,30 @@ static force_inline bool is_unreached(const struct tracer *tracer, size_t offset
 	return bitmap_test(tracer->unreached, offset >> tracer->shift);
 }
 
+/*
+ * The first half of that, with no branch, for an offset in the span or 0. Returns 1 if the bit must
+ * be looked at, and fetches it.
+ */
+static force_inline size_t fetch_if_candidate(const struct tracer *tracer, size_t offset)
+{
+	size_t is_candidate = tracer->closed_pages ?
+				      bitmap_test(tracer->closed_pages, offset >> OS_PAGE_SHIFT) :
+				      offset != 0;
+
+	prefetch((uintptr_t)tracer->unreached + ((offset & -is_candidate) >> tracer->shift) / 8);
+	return is_candidate;
+}
+
+static force_inline void fetch_page(const struct tracer *tracer, size_t offset)
+{
+	prefetch((uintptr_t)&tracer->pages[offset >> OS_PAGE_SHIFT]);
+}
+
 /* For a word of an untyped cell, which may point just past an older one. */
 static force_inline void reach_cell_before(struct tracer *tracer, size_t offset)
 {
-	if (is_unreached(tracer, offset - 1) &&
+	if (offset - 1 - tracer->low < tracer->span &&
 	    unlikely(bitmap_test(cells.filled_pages, (offset - 1) >> OS_PAGE_SHIFT)) &&
-	    filled_cell_before(tracer->base + offset))
+	    is_unreached(tracer, offset - 1) && filled_cell_before(tracer->base + offset))
 		reach_offset(tracer, offset - 1);
 }

@@ -6,16 +6,19 @@
 #include "trace/cell_scan.h"
 
 /*
- * An entry of a gray stack is a reached cell, or the rest of a large one from that address on. With
- * this bit it is an edge: an address that has yet to be looked up. White cells lie all over the
- * heap, so their bits and descriptions are fetched ahead like the cells themselves.
+ * An entry of a gray stack is a reached cell, or the rest of a large one from that address on.
+ *
+ * Where targets are scattered, their bits are seldom in the cache, and no branch on them can be
+ * predicted. So while the loop has no credit, a word becomes an edge: an offset that waits while
+ * its bit is fetched, until there are many or the stack is empty. A cell adds three a word at most.
  */
-#define EDGE ((uintptr_t)1 << 63)
-/* The edge may be meant for the cell before, too. */
-#define EDGE_MAY_END ((uintptr_t)1 << 62)
+enum { MANY_EDGES = 64, MOST_EDGES = MANY_EDGES + 3 * BITS_PER_WORD };
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
+/* A word that points so far from the last one costs credit too, since its target may be no entry.
+ */
+enum { FAR_AWAY = 64 * KIB, FAR_WORD_COST = 4 };
 enum { ENTRIES_PER_CHECK = 32, SHORT_BACKLOG = 256 };
 
 /* Static data is a root, so it holds no address of a cell. */
@@ -44,30 +47,67 @@ static force_inline bool has_room(const struct tracer *tracer)
 	return *tracer->top < tracer->gray->entries + GRAY_CAPACITY - 6 * BITS_PER_WORD;
 }
 
-static force_inline void reach_value(struct tracer *tracer, uintptr_t value, bool is_slot)
+static force_inline void add_edge(struct tracer *tracer, size_t offset, bool is_slot)
+{
+	offset &= -(size_t)((offset - tracer->low < tracer->span) & !(is_slot & offset));
+	tracer->edges[tracer->edge_count] = offset;
+	tracer->edge_count += fetch_if_candidate(tracer, offset);
+}
+
+static force_inline void follow_edges(struct tracer *tracer)
+{
+	size_t *edges = tracer->edges, count = 0;
+
+	for (size_t i = 0; i < tracer->edge_count; i++) {
+		size_t offset = edges[i],
+		       is_wanted = bitmap_test(tracer->unreached, offset >> tracer->shift);
+
+		fetch_page(tracer, offset & -is_wanted);
+		edges[count] = offset;
+		count += is_wanted;
+	}
+	/* Several may lead to one cell. */
+	while (count--)
+		if (bitmap_test(tracer->unreached, edges[count] >> tracer->shift)) {
+			uintptr_t cell = mark(tracer, edges[count]);
+
+			if (cell) {
+				prefetch(cell);
+				push(tracer, cell);
+			}
+		}
+	tracer->edge_count = 0;
+}
+
+/* Without `credit` it makes an edge. */
+static force_inline void reach_value(struct tracer *tracer, uintptr_t value, bool is_slot,
+				     long *credit)
 {
 	size_t offset = (value & tracer->address_mask) - tracer->base;
-	bool may_end = !is_slot && tracer->may_be_filled;
 
-	if (offset - tracer->low >= tracer->span || (is_slot && offset & 1))
+	/* Many words of an untyped cell are never pointers, which a branch can learn. */
+	if ((credit || !is_slot) && offset - tracer->low >= tracer->span)
 		return;
-	if (!tracer->closed_pages && likely(*tracer->top < tracer->gray->entries + GRAY_CAPACITY)) {
-		*(*tracer->top)++ = (tracer->base + offset) | EDGE | (may_end ? EDGE_MAY_END : 0);
+	if (unlikely(!is_slot && tracer->may_be_filled))
+		reach_cell_before(tracer, offset);
+	if (!credit) {
+		add_edge(tracer, offset, is_slot);
 		return;
 	}
-	if (may_end)
-		reach_cell_before(tracer, offset);
-	if (is_unreached(tracer, offset))
+	if (offset - tracer->last_offset + FAR_AWAY > 2 * FAR_AWAY)
+		*credit = (*credit < MOST_CREDIT ? *credit : MOST_CREDIT) - FAR_WORD_COST;
+	tracer->last_offset = offset;
+	if (!(is_slot && offset & 1) && is_unreached(tracer, offset))
 		reach_offset(tracer, offset);
 }
 
 /* A word of an untyped cell may also be two narrow references. */
-static force_inline void reach_halves(struct tracer *tracer, uintptr_t value, bool is_slot)
+static force_inline void reach_halves(struct tracer *tracer, uintptr_t value, bool is_slot,
+				      long *credit)
 {
-	if (has_narrow_slots(tracer) && !is_slot) {
-		reach_value(tracer, narrow_decode(value), false);
-		reach_value(tracer, narrow_decode(value >> 32), false);
-	}
+	if (has_narrow_slots(tracer) && !is_slot)
+		for (int half = 0; half < 2; half++, value >>= 32)
+			reach_value(tracer, narrow_decode(value), false, credit);
 }
 
 static bool must_stop(void)
@@ -130,31 +170,13 @@ static no_inline void follow_unusual(struct gray *gray, uintptr_t entry)
 
 static force_inline uintptr_t target_of_entry(uintptr_t entry)
 {
-	return entry & ~(EDGE | EDGE_MAY_END);
+	return entry;
 }
 
-static force_inline void fetch_young(uintptr_t cell)
+static force_inline void fetch_cell(uintptr_t cell)
 {
 	prefetch(cell);
 	prefetch(cell + CACHE_LINE / 2);
-}
-
-static force_inline void fetch_white(uintptr_t address, unsigned int shift)
-{
-	prefetch((uintptr_t)heap.white + ((address - heap.base) >> shift) / 8);
-	prefetch((uintptr_t)cell_page_of(address));
-	if (!(region_of(address)->holds & HOLDS_NO_POINTERS))
-		fetch_young(address);
-}
-
-static force_inline void fetch_white_wide(uintptr_t address)
-{
-	fetch_white(address, WIDE_GRANULE_SHIFT);
-}
-
-static force_inline void fetch_white_narrow(uintptr_t address)
-{
-	fetch_white(address, NARROW_GRANULE_SHIFT);
 }
 
 struct words {
@@ -182,7 +204,7 @@ static force_inline struct words words_of(uintptr_t cell, const struct cell_page
 /* A tree that was built from its leaves lies in the opposite order, with the last child nearest. */
 static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr_t *to)
 {
-	if (to == from + 2 && cell - target_of_entry(from[0]) <= NEARBY) {
+	if (to == from + 2 && cell - from[0] <= NEARBY) {
 		uintptr_t last = from[0];
 
 		from[0] = from[1];
@@ -214,11 +236,11 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 				       (width == SLOT_WIDE ? (value - start) << (64 - shift) : 0);
 
 			left ^= bit_mask(word);
-			reach_halves(tracer, value, is_slot);
+			reach_halves(tracer, value, is_slot, &pusher->credit);
 			if (place - 1 >= (OS_PAGE_SIZE >> shift) - 1 ||
 			    ((uint32_t)place * inverse & INT32_MAX) >= inverse) {
 				if (value)
-					reach_value(tracer, value, is_slot);
+					reach_value(tracer, value, is_slot, &pusher->credit);
 			} else if (bitmap_test(tracer->unreached, (value - base) >> shift) &&
 				   take(tracer, (value - base) >> shift, granules)) {
 				*pusher->top++ = value;
@@ -236,18 +258,22 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 }
 
 /* Last word first, so that the stack gives them back in the order of the fields. */
+static force_inline void follow_words(struct tracer *tracer, uintptr_t cell, uint64_t words,
+				      enum slot_width width, bool is_slot, long *credit)
+{
+	while (words) {
+		unsigned int word = floor_log2(words);
+		uintptr_t value = slot_load_at(cell, width, word);
+
+		words ^= bit_mask(word);
+		reach_halves(tracer, value, is_slot, credit);
+		reach_value(tracer, value, is_slot, credit);
+	}
+}
+
 static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, struct pusher *pusher,
 				    uintptr_t entry)
 {
-	if (!tracer->closed_pages && entry & EDGE) {
-		size_t offset = target_of_entry(entry) - tracer->base;
-
-		if (entry & EDGE_MAY_END)
-			reach_cell_before(tracer, offset);
-		if (!bitmap_test(tracer->unreached, offset >> tracer->shift) ||
-		    !(entry = mark(tracer, offset)))
-			return;
-	}
 	if (unlikely(!--tracer->until_check)) {
 		tracer->until_check = must_stop() ? 1 : ENTRIES_PER_CHECK;
 		if (tracer->until_check == 1) {
@@ -259,7 +285,8 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 	const struct cell_page *page = &tracer->pages[(entry - tracer->base) >> OS_PAGE_SHIFT];
 	const struct cell_bin *bin = &cells.bins[page->bin];
 
-	if (likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
+	if (pusher->credit > 0 &&
+	    likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
 		if (has_narrow_slots(tracer) && scan_width(page->scan) == SLOT_NARROW)
 			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_NARROW);
 		else
@@ -278,15 +305,17 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 		if (!page->inverse)
 			tracer->until_check = 1;
 	}
-	while (words.bits) {
-		unsigned int word = floor_log2(words.bits);
-		uintptr_t value = slot_load_at(
-			entry, has_narrow_slots(tracer) ? words.width : SLOT_WIDE, word);
 
-		words.bits ^= bit_mask(word);
-		reach_halves(tracer, value, page->scan != SCAN_ALL);
-		reach_value(tracer, value, page->scan != SCAN_ALL);
-	}
+	enum slot_width width = has_narrow_slots(tracer) ? words.width : SLOT_WIDE;
+
+	/* Along a list nothing could be done while an edge waits. */
+	if (pusher->credit > 0 || pusher->top == gray->bottom)
+		follow_words(tracer, entry, words.bits, width, page->scan != SCAN_ALL,
+			     &pusher->credit);
+	else if (width == SLOT_NARROW)
+		follow_words(tracer, entry, words.bits, SLOT_NARROW, true, NULL);
+	else
+		follow_words(tracer, entry, words.bits, SLOT_WIDE, page->scan != SCAN_ALL, NULL);
 }
 
 static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
@@ -297,41 +326,36 @@ static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct 
 	(void)unused;
 	tracer->top = &pusher->top;
 	scan_entry(tracer, gray, pusher, entry);
+	if (tracer->edge_count && (tracer->edge_count >= MANY_EDGES || pusher->top == gray->bottom))
+		follow_edges(tracer);
 	tracer->top = NULL;
 }
 
-static force_inline void follow_closed(struct gray *gray, unsigned int shift)
+static force_inline void follow_all(struct gray *gray, bool is_young, unsigned int shift)
 {
 	struct tracer tracer = tracer_for(gray, shift);
+	size_t edges[MOST_EDGES];
 
-	if (!tracer.closed_pages)
+	if (!is_young) {
+		tracer.closed_pages = NULL;
+		tracer.low = 0;
+	} else if (!tracer.closed_pages) {
 		__builtin_unreachable();
+	}
 	tracer.gathers = true;
-	trace_loop(gray, target_of_entry, fetch_young, follow_cell, NULL, &tracer, MISS_COST);
-	flush_marks(&tracer);
-}
-
-static force_inline void follow_white(struct gray *gray, unsigned int shift)
-{
-	struct tracer tracer = tracer_for(gray, shift);
-
-	tracer.closed_pages = NULL;
-	tracer.low = 0;
-	tracer.gathers = true;
-	trace_loop(gray, target_of_entry,
-		   shift == WIDE_GRANULE_SHIFT ? fetch_white_wide : fetch_white_narrow, follow_cell,
-		   NULL, &tracer, MISS_COST);
+	tracer.edges = edges;
+	trace_loop(gray, target_of_entry, fetch_cell, follow_cell, NULL, &tracer, MISS_COST);
 	flush_marks(&tracer);
 }
 
 static no_inline void drain_young(struct gray *gray)
 {
-	WITH_GRANULE_SHIFT(follow_closed, gray);
+	WITH_GRANULE_SHIFT(follow_all, gray, true);
 }
 
 static no_inline void drain_white(struct gray *gray)
 {
-	WITH_GRANULE_SHIFT(follow_white, gray);
+	WITH_GRANULE_SHIFT(follow_all, gray, false);
 }
 
 static void drain(struct gray *gray)
