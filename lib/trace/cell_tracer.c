@@ -16,8 +16,7 @@ enum { MANY_EDGES = 64, MOST_EDGES = MANY_EDGES + 3 * BITS_PER_WORD };
 
 /* No order has to be kept, so a far target costs as many near ones as a miss of the cache does. */
 enum { MISS_COST = 32 };
-/* A word that points so far from the last one costs credit too, since its target may be no entry.
- */
+/* A word that points so far from the last one costs too, since its target may be no entry. */
 enum { FAR_AWAY = 64 * KIB, FAR_WORD_COST = 4 };
 enum { ENTRIES_PER_CHECK = 32, SHORT_BACKLOG = 256 };
 
@@ -59,8 +58,8 @@ static force_inline void follow_edges(struct tracer *tracer)
 	size_t *edges = tracer->edges, count = 0;
 
 	for (size_t i = 0; i < tracer->edge_count; i++) {
-		size_t offset = edges[i],
-		       is_wanted = bitmap_test(tracer->unreached, offset >> tracer->shift);
+		size_t offset = edges[i];
+		size_t is_wanted = bitmap_test(tracer->unreached, offset >> tracer->shift);
 
 		fetch_page(tracer, offset & -is_wanted);
 		edges[count] = offset;
