@@ -120,9 +120,6 @@ static void end(void)
 		found->counts.busy_cards =
 			min_size(found->counts.busy_cards, faults_so_far() - faults_at_last_end);
 	faults_at_last_end = faults_so_far();
-	/* Most that repeat are eden's own, so they are no steady cost of a pause. */
-	found->repeated_cards = found->counts.repeated_cards;
-	found->counts.repeated_cards = 0;
 	WRITE_ONCE(cell_space.closed, 0);
 	running.ended_ns = heap.is_paused ? 0 : os_now_ns();
 	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);

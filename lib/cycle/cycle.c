@@ -5,7 +5,6 @@
 #include "cycle/pauses.h"
 #include "cycle/scavenger.h"
 #include "cycle/sizing.h"
-#include "heap/cards.h"
 #include "thread/background.h"
 #include "thread/service.h"
 #include "thread/workers.h"
@@ -25,7 +24,7 @@ static struct progress {
 } cycle = { .end = STEP_YOUNG_MARK }, young_collection = { .end = STEP_COUNT };
 
 static enum step held_at;
-static bool is_first_slice, needs_harvest;
+static bool is_first_slice;
 
 static __thread bool awaits_cycle;
 
@@ -55,7 +54,6 @@ static void go_to(struct progress *progress, enum step step)
 	progress->next = step + 1;
 	WRITE_ONCE(progress->reached_at, heap.collections);
 	progress->began_ns = 0;
-	needs_harvest &= progress != &cycle;
 	WRITE_ONCE(progress->step, step < progress->end ? step : STEP_NONE);
 }
 
@@ -135,11 +133,6 @@ static bool is_timely(const struct planned_step *step)
 bool cycle_is_first_slice(void)
 {
 	return is_first_slice;
-}
-
-void cycle_request_harvest(void)
-{
-	needs_harvest = true;
 }
 
 void cycle_continue_at(enum step step)
@@ -222,23 +215,6 @@ void cycle_fork_child(void)
 	go_to(&cycle, STEP_COUNT);
 }
 
-static bool awaits_harvest(void)
-{
-	return needs_harvest && !young_collection.step;
-}
-
-/* The heap lock keeps allocating threads away from the barrier, and from half-made regions. */
-static void harvest(void)
-{
-	HOLD_HEAP_LOCK;
-	background_exclude();
-	if (awaits_harvest()) {
-		cards_harvest_early();
-		needs_harvest = false;
-	}
-	background_admit();
-}
-
 /* Until the cycle comes to a pause, a hold or its end. On a program's thread, `service` is NULL. */
 static void run_slices(struct service *service)
 {
@@ -250,17 +226,12 @@ static void run_slices(struct service *service)
 		(service ? background_enter_elsewhere : background_enter)();
 		step = ready_step();
 		more = step->work && (!service || current()->began_ns || is_timely(step));
-		if (more && !awaits_harvest())
+		if (more)
 			run_slice(concurrent_workers());
-
-		bool must_harvest = more && awaits_harvest();
-
 		/* Inside the slice, so that whoever ends the next pause sees it. */
 		if (!more && service)
 			service_rest(service);
 		background_leave();
-		if (must_harvest)
-			harvest();
 	}
 }
 

@@ -71,7 +71,7 @@ void cycle_begin_young(void);
 
 /* The current step is the young collection's, if one is running. */
 
-/* Does the rest of the current step, which must need no harvest, without yielding. */
+/* Does the rest of the current step without yielding. */
 void cycle_hurry_step(void);
 /* The same for so long at most, with all workers. The program goes on, but for this thread. */
 void cycle_help(uint64_t ns);
@@ -86,8 +86,6 @@ void cycle_abandon(void);
 
 /* For the running step. */
 bool cycle_is_first_slice(void);
-/* The cards are harvested before its next slice. */
-void cycle_request_harvest(void);
 /* This one follows it, in place of the next. */
 void cycle_continue_at(enum step step);
 

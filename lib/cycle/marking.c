@@ -92,13 +92,27 @@ bool step_scan_root_regions(void)
 }
 
 /*
+ * Returns false if it had to yield. The lock keeps allocating threads away from the barrier, and
+ * from half-made regions. Unlike concurrent/rounds.h, it leaves the busy cards unwatched.
+ */
+static bool harvest(void)
+{
+	if (!background_lock_heap())
+		return false;
+	if (cards_are_concurrent())
+		cards_harvest_early();
+	background_unlock_heap();
+	return true;
+}
+
+/*
  * Young pauses that follow each other closely harvest often enough, and re-arming beside the
  * program interrupts it for each chunk. After tries have failed, they evidently do not.
  */
 static bool needs_harvest(void)
 {
-	return cards_are_concurrent() && (failed_tries >= TRIES_WITHOUT_HARVEST ||
-					  os_now_ns() - policy.costs.last_ns > RECENT_HARVEST_NS);
+	return failed_tries >= TRIES_WITHOUT_HARVEST ||
+	       os_now_ns() - policy.costs.last_ns > RECENT_HARVEST_NS;
 }
 
 /* Rescans what has changed, for as long as that leaves clearly less to the next round. */
@@ -113,6 +127,9 @@ bool step_preclean(void)
 		preclean =
 			(typeof(preclean)){ .last_count = failed_tries ? steady_cards : SIZE_MAX };
 	if (preclean.takes_changes) {
+		if (needs_harvest() && !harvest())
+			return false;
+
 		size_t count = marker_take_changes();
 
 		preclean.is_last = !cards_are_concurrent() ||
@@ -124,8 +141,6 @@ bool step_preclean(void)
 	bool has_traced = weak_cycle_trace();
 
 	preclean.takes_changes = has_traced && !preclean.is_last;
-	if (preclean.takes_changes && needs_harvest())
-		cycle_request_harvest();
 	return has_traced && preclean.is_last;
 }
 
@@ -227,22 +242,21 @@ static bool clear_references(size_t *pages_left)
 bool step_clear_references(void)
 {
 	static size_t pages_left, refined_cards;
+	static bool has_harvested;
 	size_t batch = (size_t)(policy.pause_budget / 4 / PAGE_SCAN_NS) + 1;
 	bool is_selective = pgc_barrier_capabilities(heap.barrier) & PGC_BARRIER_SELECTIVE;
 
 	if (cycle_is_first_slice())
 		pages_left = cards_are_concurrent() && is_selective ? batch : SIZE_MAX;
 	if (!pages_left) {
-		if (!card_scan_refine(&refined_cards))
+		has_harvested = has_harvested || harvest();
+		if (!has_harvested || !card_scan_refine(&refined_cards))
 			return false;
 		pages_left = max_size(batch, refined_cards * card_size() / OS_PAGE_SIZE / 2);
 	}
 	refined_cards = 0;
-	if (clear_references(&pages_left))
-		return true;
-	if (!pages_left)
-		cycle_request_harvest();
-	return false;
+	has_harvested = false;
+	return clear_references(&pages_left);
 }
 
 /* Types go last: a dead object's is needed for as long as its cards are scanned. */

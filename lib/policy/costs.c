@@ -33,6 +33,7 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 	double copied = sample->from_eden + sample->from_survivors + sample->from_old;
 	double tracing = sample->tracing_ns, on_cards = tracing * sample->card_share;
 	double period = now_ns - costs->last_ns, eden = sample->eden;
+	size_t steady_bytes = sample->eden_has_cards ? 0 : sample->repeated_card_bytes;
 	double fixed = sample->pause_ns - sample->tracing_ns + sample->rearming_ns;
 
 	learn_time(&costs->fixed_ns, fixed);
@@ -49,13 +50,12 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 		forecast_add(&costs->pointer_free_share,
 			     (double)sample->promoted_pointer_free / (double)sample->promoted);
 	if (!sample->is_mixed)
-		forecast_add(&costs->steady_card_bytes, sample->repeated_card_bytes);
+		forecast_add(&costs->steady_card_bytes, steady_bytes);
 	if (was_eden_full) {
 		forecast_add(&costs->eden_survival, (double)sample->from_eden / eden);
 		if (!sample->is_mixed)
 			forecast_add(&costs->card_bytes_per_eden_byte,
-				     (double)(sample->card_bytes - sample->repeated_card_bytes) /
-					     eden);
+				     (double)(sample->card_bytes - steady_bytes) / eden);
 		if (costs->last_ns)
 			learn_time(&costs->ns_per_eden_byte, period / eden);
 		costs->last_eden_bytes = sample->eden;

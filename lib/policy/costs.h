@@ -12,6 +12,7 @@ struct young_sample {
 	bool is_in_place; /* it traced nothing, and only says what became old */
 	bool was_undone; /* that came after copying had taken too long */
 	bool survivors_overflowed;
+	bool eden_has_cards; /* then most of those that repeat are its own */
 	size_t eden, survivors; /* before it */
 	size_t from_eden, from_survivors, from_old; /* what it copied */
 	size_t promoted, promoted_pointer_free; /* with what came from old regions */
@@ -22,7 +23,6 @@ struct young_sample {
 	/* If it could go on beside the program: all of its pauses and stalls, and faults meanwhile.
 	 */
 	uint64_t began_ns, burden_ns, faults;
-	size_t repeated_bytes; /* of its cards, eden's included */
 	uint64_t rearming_ns; /* that the pause is expected to take after that */
 	double card_share; /* of the tracing */
 };

@@ -83,7 +83,7 @@ static void learn(struct policy *policy, const struct measurements *now,
 {
 	double growth =
 		clamp_double((double)policy->sizes.young_room / (double)sample->eden, 1, 64);
-	double repeated = (double)sample->repeated_bytes / OS_PAGE_SIZE;
+	double repeated = (double)sample->repeated_card_bytes / OS_PAGE_SIZE;
 	double hot_pages = clamp_double((double)sample->busy_cards * growth, 0, repeated);
 
 	/* Less survives in a larger one, but seldom in proportion. */

@@ -20,7 +20,7 @@ struct evacuation {
 	size_t promoted_pointer_free;
 	size_t copied_from[REGION_OLD + 1]; /* by the kind of region */
 	struct trace_counts counts;
-	uint64_t began_ns, burden_ns, faults, repeated_cards; /* as in struct young_sample */
+	uint64_t began_ns, burden_ns, faults; /* as in struct young_sample */
 	bool survivors_overflowed, promotion_failed, was_undone;
 
 	enum claim_way way;

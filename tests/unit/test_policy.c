@@ -655,7 +655,8 @@ static void young_collections_overlap_where_that_pays(void **state)
 			end_young(row->ns_per_byte,
 				  (struct young_sample){ .tracing_ns = row->tracing_us * NS_PER_US,
 							 .busy_cards = row->hot_pages,
-							 .repeated_bytes =
+							 .eden_has_cards = true,
+							 .repeated_card_bytes =
 								 row->hot_pages * OS_PAGE_SIZE });
 		expect_young_mode(row->name, row->mode);
 	}
