@@ -53,8 +53,8 @@ struct barrier_backend {
 	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
 	 */
 	unsigned int fault_cost;
-	bool reports_in_parallel; /* without `rearm`, `harvest` may run for several chunks at once
-				   */
+	/* Without `rearm`, `harvest` may run for several chunks at once. */
+	bool reports_in_parallel;
 	bool silent_faults; /* it never hears of them, so the core infers their number */
 
 	/*

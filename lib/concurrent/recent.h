@@ -20,8 +20,7 @@ int recent_open(void);
 void recent_add_young(void);
 size_t recent_bytes(void);
 
-/* Gives the cards to the marker, which must be recording, and sets `was_whitened` for each region.
- */
+/* Gives the cards to the marker, which must be recording, and sets regions' `was_whitened`. */
 void recent_hand_over(void);
 /* No region is recent any more. Call it when old objects move, since that sets no card. */
 void recent_forget(void);

@@ -9,8 +9,7 @@
 
 struct rounds {
 	struct card_reader *reader;
-	/* Empties the reader's queue, and all that follows from it; or yields, and returns false.
-	 */
+	/* Empties the reader's queue, and all that follows from it. False if it had to yield. */
 	bool (*trace)(void);
 	/*
 	 * May be NULL. Under the heap lock: the first chunk that ends after this address and is

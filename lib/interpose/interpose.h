@@ -22,8 +22,7 @@
 		return result;                                                         \
 	}
 
-/* A tail call with seven arguments would write to the place of g, which may be the caller's data.
- */
+/* A tail call with seven arguments would overwrite g, whose place may be the caller's data. */
 static force_inline long forward(void *next, long a, long b, long c, long d)
 {
 	return ((long (*)(long, long, long, long))next)(a, b, c, d);

@@ -18,7 +18,7 @@
 #define INFERRED ((uintptr_t)1 << 62)
 
 enum { MIN_BATCH = 32, ENTRIES_PER_SLICE = 4096, BACKLOG_ENTRIES = 16 * ENTRIES_PER_SLICE };
-enum { WORDS_PER_PAGE = OS_PAGE_SIZE / WORD, MAX_COPIED_WORDS = 32 };
+enum { MAX_COPIED_WORDS = 32 };
 /* Arrays of up to 2 to this power entries are cut from chunks, and reused. */
 enum { MAX_POOLED_ORDER = 12, CHUNK_SIZE = 256 * KIB };
 

@@ -9,6 +9,7 @@
  */
 #include "roots/fibers.h"
 
+#include "base/list.h"
 #include "os/os.h"
 #include "os/peek.h"
 #include "os/signals.h"
@@ -79,16 +80,6 @@ void scan_fiber(void *item, void *visitor)
 	stack->has_thread = false;
 }
 
-static void unlink_fiber(struct pgc_stack *stack)
-{
-	if (!stack->link)
-		return;
-	*stack->link = stack->next;
-	if (stack->next)
-		stack->next->link = stack->link;
-	stack->link = NULL;
-}
-
 static struct pgc_stack *fiber_of(struct idle_source *source)
 {
 	return (struct pgc_stack *)((uintptr_t)source - offsetof(struct pgc_stack, idle));
@@ -110,11 +101,7 @@ void fiber_enlist(struct pgc_stack *stack)
 		return;
 	/* No scan has cleared it while the stack was settled. */
 	stack->has_thread = false;
-	stack->link = &unsettled;
-	stack->next = unsettled;
-	if (unsettled)
-		unsettled->link = &stack->next;
-	unsettled = stack;
+	list_push(unsettled, stack, next, link);
 }
 
 void fiber_delist(struct pgc_stack *stack)
@@ -122,7 +109,8 @@ void fiber_delist(struct pgc_stack *stack)
 	fibers_unsettle_resumed();
 	idle_forget(&stack->idle);
 	stack_cache_forget(stack->memory.end);
-	unlink_fiber(stack);
+	if (stack->link)
+		list_remove(stack, next, link);
 }
 
 /* A handler that preempts the fiber parks it too, and must find it either listed or untouched. */
@@ -200,7 +188,7 @@ void scan_unsettled_fibers(struct root_visitor *visitor)
 		idle_scan(&fibers, &stack->idle, &stack->stillness, visitor);
 		if (stack->stillness == IS_SETTLED) {
 			stack->must_announce = true;
-			unlink_fiber(stack);
+			list_remove(stack, next, link);
 		}
 	}
 }

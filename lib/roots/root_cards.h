@@ -7,6 +7,7 @@
  * cheaper to read, is read in every scan, or in its replay. ranges_lock guards all of it.
  */
 #pragma once
+#include "base/list.h"
 #include "roots/roots.h"
 
 /* Some words, in a list. */
@@ -17,16 +18,12 @@ struct root_piece {
 
 static inline void root_piece_link(struct root_piece *piece, struct root_piece **list)
 {
-	piece->link = list;
-	if ((piece->next = *list))
-		piece->next->link = &piece->next;
-	*list = piece;
+	list_push(*list, piece, next, link);
 }
 
 static inline void root_piece_unlink(struct root_piece *piece)
 {
-	if ((*piece->link = piece->next))
-		piece->next->link = piece->link;
+	list_remove(piece, next, link);
 }
 
 /* What it takes to read such a range in a pause, roughly. */

@@ -12,8 +12,7 @@ struct root_visitor {
 	struct range bounds; /* what lies outside need not be reported */
 	/* Never empty. Ranges may repeat, overlap, and reach past the bounds. */
 	void (*visit)(struct root_visitor *visitor, struct range range);
-	/* May be NULL. Stands for a visit of each word as a plain one, whatever its tag or value.
-	 */
+	/* May be NULL. As a visit of each word as a plain one, whatever its tag or value. */
 	void (*visit_words)(struct root_visitor *visitor, const uintptr_t *words, size_t count);
 	/* May be NULL. On any worker: a bit for each line of a page that visit_words must get. */
 	uint64_t (*sift_page)(const uintptr_t *words);
@@ -27,8 +26,8 @@ struct root_visitor {
 	 * that pause.
 	 */
 	uint64_t since;
-	bool wants_again; /* `visit` may set it: the range then counts as changed after this pause
-			   */
+	/* `visit` may set it: the range then counts as changed after this pause. */
+	bool wants_again;
 	bool leaves_cached; /* the scan leaves out what roots_replay will report; see cache.h */
 	bool is_uncached; /* it reads every source, so that roots_current works too */
 };

@@ -11,9 +11,9 @@
 
 #include <string.h>
 
-enum { PAGES_PER_CLAIM = 32, PAGE_WORDS = OS_PAGE_SIZE / WORD };
+enum { PAGES_PER_CLAIM = 32 };
 /* So many bytes of narrow references decode to a page of addresses. */
-enum { HALF_PAGE = PAGE_WORDS * HALF_WORD, HALF_LINE = CACHE_LINE_WORDS * HALF_WORD };
+enum { HALF_PAGE = WORDS_PER_PAGE * HALF_WORD, HALF_LINE = CACHE_LINE_WORDS * HALF_WORD };
 
 struct sifted_page {
 	const uintptr_t *words;
@@ -37,7 +37,7 @@ reads_any_memory static uint64_t sift(const uintptr_t *words, const struct root_
 {
 	const struct nearness nearness = nearness_to(visitor->bounds);
 
-	for (size_t i = 0; i < PAGE_WORDS; i += BATCH_WORDS)
+	for (size_t i = 0; i < WORDS_PER_PAGE; i += BATCH_WORDS)
 		if (is_batch_near(words + i, nearness))
 			return visitor->sift_page(words);
 	return 0;
@@ -47,11 +47,11 @@ reads_any_memory static no_inline uint64_t sift_narrow(uintptr_t start,
 						       const struct root_visitor *visitor)
 {
 	struct narrow_walk walk = { { start, start + HALF_PAGE }, .bounds = visitor->bounds };
-	uintptr_t addresses[PAGE_WORDS];
+	uintptr_t addresses[WORDS_PER_PAGE];
 
 	if (!narrow_walk_next(&walk))
 		return 0;
-	for (size_t i = 0; i < PAGE_WORDS; i++)
+	for (size_t i = 0; i < WORDS_PER_PAGE; i++)
 		addresses[i] = (uintptr_t)half_word_at(start + i * HALF_WORD) << NARROW_SHIFT;
 
 	const uint64_t lines = visitor->sift_page(addresses);

@@ -91,8 +91,7 @@ static bool is_on_own_stack(const struct mutator *mutator)
 	       !range_contains(mutator->signal_stack, lowest) && !fibers_find(lowest);
 }
 
-/* In a blocking region a thread may not move pointers, but could get new blocks of thread-locals.
- */
+/* A blocking region may not move pointers, but could get new blocks of thread-locals. */
 static bool may_settle(struct idle_source *source)
 {
 	const struct mutator *mutator = thread_of(source);

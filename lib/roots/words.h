@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory of the program's, read as words. */
 #pragma once
-#include "base/base.h"
+#include "os/os.h"
 
-enum { WORD = sizeof(uintptr_t) };
+enum { WORD = sizeof(uintptr_t), WORDS_PER_PAGE = OS_PAGE_SIZE / WORD };
 
 typedef uintptr_t word_pair __attribute__((vector_size(16), aligned(8)));
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Stopping the world, from both sides. */
 #include "thread/stop.h"
+#include "base/list.h"
 #include "os/os.h"
 #include "os/sanitizer.h"
 #include "os/signals.h"
@@ -38,19 +39,12 @@ static struct {
 
 static void add_active(struct mutator *mutator)
 {
-	mutator->active_link = &active_mutators;
-	mutator->next_active = active_mutators;
-	if (active_mutators)
-		active_mutators->active_link = &mutator->next_active;
-	active_mutators = mutator;
+	list_push(active_mutators, mutator, next_active, active_link);
 }
 
 static void remove_active(struct mutator *mutator)
 {
-	*mutator->active_link = mutator->next_active;
-	if (mutator->next_active)
-		mutator->next_active->active_link = mutator->active_link;
-	mutator->active_link = NULL;
+	list_remove(mutator, next_active, active_link);
 }
 
 void stop_set_active(bool is_active)

@@ -39,20 +39,24 @@ static bool outwait_slice(void)
 	return false;
 }
 
-static bool await_heap_lock(uint64_t deadline)
+static bool sleep_for_heap_lock(uint64_t deadline)
 {
 	struct timespec until = { deadline / NS_PER_SECOND, deadline % NS_PER_SECOND };
 
+	if (deadline == OS_FOREVER)
+		return pthread_mutex_lock(&heap_mutex) == 0;
+	return pthread_mutex_clocklock(&heap_mutex, CLOCK_MONOTONIC, &until) == 0;
+}
+
+static bool await_heap_lock(uint64_t deadline)
+{
 	__atomic_add_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
 	stop_if_asked();
 
-	int error = outwait_slice() ? 0 :
-		    deadline == OS_FOREVER ?
-				      pthread_mutex_lock(&heap_mutex) :
-				      pthread_mutex_clocklock(&heap_mutex, CLOCK_MONOTONIC, &until);
+	bool has_lock = outwait_slice() || sleep_for_heap_lock(deadline);
 
 	__atomic_sub_fetch(&heap_waiters, 1, __ATOMIC_RELAXED);
-	return !error;
+	return has_lock;
 }
 
 void heap_lock(void)
