@@ -21,7 +21,11 @@ static uint64_t variable_of(struct merger *merger, const struct root_group *word
 
 	if (place.symbol)
 		return word->address - place.symbol_offset;
-	if (word->address - merger->last_unnamed.address > NEIGHBOURHOOD ||
+
+	/* The process has already merged the pages of a very large array. */
+	size_t reach = NEIGHBOURHOOD + (merger->last_unnamed.words > 1 ? OS_PAGE_SIZE : 0);
+
+	if (word->address - merger->last_unnamed.address > reach ||
 	    word->first_row != merger->last_unnamed.first_row)
 		merger->last_key = word->address;
 	merger->last_unnamed = *word;

@@ -50,7 +50,7 @@ static uintptr_t reach_by_link(struct search *search, uintptr_t holder, struct l
 {
 	struct chain_search *self = (struct chain_search *)search;
 	uint32_t row = self->row_in_paths[row_of(&self->rows, link.target)];
-	uint32_t next = chains_next(&self->chains, holder, row);
+	uint32_t next = chains_next(&self->chains, holder, row, row == self->sought_row);
 
 	search->lacks_memory |= next == NO_STEP;
 	if (next == NO_STEP)

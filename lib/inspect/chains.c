@@ -70,13 +70,16 @@ static uint32_t find_loop(const struct step *steps, uint32_t holder, uint32_t ro
 	return NO_STEP;
 }
 
-uint32_t chains_next(struct chains *chains, uint32_t holder, uint32_t row)
+uint32_t chains_next(struct chains *chains, uint32_t holder, uint32_t row, bool is_sought)
 {
 	struct step *steps = chains->steps.items, *from = &steps[holder];
 
 	if (from->depth && from->row == row)
 		return holder;
-	if (from->follows_gap || from->depth == MAX_CHAIN_DEPTH)
+	if (from->follows_gap && is_sought)
+		return chains_child(chains, holder, row, false);
+	if (from->follows_gap || (from->depth && steps[from->parent].follows_gap) ||
+	    from->depth == MAX_CHAIN_DEPTH)
 		return chains_child(chains, from->root, row, true);
 
 	uint64_t key = key_of(holder, row, false);

@@ -58,9 +58,10 @@ uint32_t chains_add_root(struct chains *chains, uint64_t which, const struct roo
 uint32_t chains_child(struct chains *chains, uint32_t parent, uint32_t row, bool follows_gap);
 /*
  * The step for an object of this row that one at `holder` holds. That is no child if the path has
- * come round a loop, or if the tree has reached its limits.
+ * come round a loop, or if the tree has reached its limits. Past those, only a sought object
+ * keeps its holder's step above it.
  */
-uint32_t chains_next(struct chains *chains, uint32_t holder, uint32_t row);
+uint32_t chains_next(struct chains *chains, uint32_t holder, uint32_t row, bool is_sought);
 void chains_free(struct chains *chains);
 
 void links_add(struct links *links, enum pgc_link kind, size_t offset);

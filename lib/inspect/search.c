@@ -10,6 +10,8 @@
  */
 enum tier { TIER_LASTING, TIER_STACKS, TIER_PAST_END, TIER_INFERRED, TIER_NONE };
 
+enum { PREFETCH_DISTANCE = 8 };
+
 static bool is_over(const struct search *search)
 {
 	return search->is_done || search->lacks_memory;
@@ -87,8 +89,11 @@ static void search_strongly(struct search *search)
 		search->reached = search->current;
 		search->reached.count = 0;
 		search->current = level;
-		for (size_t i = 0; i < level.count && !is_over(search); i++)
+		for (size_t i = 0; i < level.count && !is_over(search); i++) {
+			prefetch(level.items[min_size(i + PREFETCH_DISTANCE, level.count - 1)]
+					 .object);
 			expand(search, level.items[i]);
+		}
 	}
 }
 

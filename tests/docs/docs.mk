@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Holds the manual against the code. docs/options.md ends in the table that the library prints.
-.PHONY: options-table test-docs
+.PHONY: options-table test-docs test-leaks
 
 $(O)/options.md: docs/options.md $(O)/pagegc
 	{ sed '/^| Key | Takes |/,$$d' $< && $(O)/pagegc options --markdown; } >$@
@@ -14,7 +14,7 @@ $(O)/examples/readme: README.md $(O)/libpagegc.so
 	$(COMPILE) $@.c $(LINK_SHARED) -o $@
 
 test-programs: $(O)/examples/readme
-ONE_CPU_TESTS += test-docs
+ONE_CPU_TESTS += test-docs test-leaks
 
 test-docs: $(O)/options.md $(O)/examples/readme
 	@diff -u docs/options.md $< || \
@@ -23,6 +23,9 @@ test-docs: $(O)/options.md $(O)/examples/readme
 	tests/docs/check-snippets docs/embedding.md docs/examples/*.c docs/examples/lisp/*.[ch]
 	tests/docs/check-snippets docs/narrow.md tests/ordinary/narrow_macros.c
 	test "$$($(O)/examples/readme)" = 99999999
+
+test-leaks: all
+	tests/docs/run-page $(O) docs/leaks.md
 
 $(O)/tests/api/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
 tidy/tests/api/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'

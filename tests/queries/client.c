@@ -7,11 +7,21 @@
 
 static void *volatile backlog;
 
-int main(int argc, char **argv)
+static void *wait_for_ever(void *unused)
 {
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
 
+	puts("0");
+	fflush(stdout);
+	pthread_mutex_lock(&mutex);
+	while (!unused)
+		pthread_cond_wait(&never, &mutex);
+	return unused;
+}
+
+int main(int argc, char **argv)
+{
 	GC_INIT();
 	for (int i = 0; i < 2000; i++) {
 		void **item = GC_MALLOC(24);
@@ -24,9 +34,7 @@ int main(int argc, char **argv)
 		*(void **)GC_MALLOC_UNCOLLECTABLE(40) = GC_MALLOC(150);
 	if (argc > 1 && !strcmp(argv[1], "disabled"))
 		GC_disable();
-	puts("0");
-	fflush(stdout);
-	pthread_mutex_lock(&mutex);
-	for (;;)
-		pthread_cond_wait(&never, &mutex);
+	if (argc > 1 && !strcmp(argv[1], "locked"))
+		GC_call_with_alloc_lock(wait_for_ever, NULL);
+	wait_for_ever(NULL);
 }

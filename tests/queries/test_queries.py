@@ -142,8 +142,9 @@ class Answers(QueryTest):
     def test_rows_are_ordered_and_add_up(self) -> None:
         pid = self.start().pid
         rows = list(self.histo(pid).values())
-        self.assertEqual(rows, sorted(rows, key=lambda row: -row[1]))
-        total = f"Total: {sum(row[0] for row in rows)} objects, {sum(row[1] for row in rows)} bytes"
+        sizes = [row[1] for row in rows]
+        self.assertEqual(sizes, sorted(sizes, reverse=True))
+        total = f"Total: {sum(row[0] for row in rows)} objects, {sum(sizes)} bytes"
         self.assertIn(total, self.ask("histo", "-n", 2, pid).splitlines()[3])
 
     def test_growth_since_a_file(self) -> None:
@@ -163,14 +164,16 @@ class Answers(QueryTest):
 
     def test_shapes_of_paths(self) -> None:
         pid = self.start().pid
-        self.check_path(pid, "node", "in tree$", "1023 node; linked to each other by offsets 0 and 8")
+        self.check_path(pid, "node", "in tree$",
+                        "1023 node; linked to each other by offsets 0 and 8")
         self.check_path(pid, "bead", "in ring$", "1 link, by offset 0",
                         "500 box, by offset 8; and on through link to more of these", "500 bead")
         self.check_path(pid, "user", "in table, and 999 more like it$", "1000 user")
         self.assertRegex(self.ask("path", pid, "user"), r"Root: a handle.*\n  Path to 7 objects")
         self.assertIn("Other roots: 7 objects (0.7%)", self.ask("path", "-n", 1, pid, "user"))
         self.check_path(pid, "treasure", "in maze$",
-                        "... by paths that are too long or varied to list", "1 treasure")
+                        "... by paths that are too long or varied to list",
+                        "1 turn 0, by offset 0", "1 treasure")
         self.check_path(pid, "value", "in keys$", "1 key, as the key of an ephemeron", "1 value")
         self.check_path(pid, "cached", "in cache$", "1 pgc_ref, as a soft reference", "1 cached")
         self.check_path(pid, "passed", "in cursor, pointing just past the object$", "1 passed")
@@ -331,9 +334,10 @@ class Refusals(QueryTest):
         starved, deaf = self.start(), self.start()
         starved.tell("use up descriptors")
         deaf.tell("drop handler")
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda pid: self.refused("does not answer", "histo", pid),
-                          [starved.pid, deaf.pid]))
+        locked = self.start(PAGEGC, "run", "--", PROGRAMS / "client", "locked")
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda reason, subject: self.refused(reason, "histo", subject.pid),
+                          ["does not answer"] * 2 + ["is busy"], [starved, deaf, locked]))
         self.assertEqual([starved.tell("id"), deaf.tell("id")], [starved.pid, deaf.pid])
 
     @needs_root
