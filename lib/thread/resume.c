@@ -55,7 +55,7 @@ static void shorten_limit(struct wait *wait, uint64_t elapsed_ns, struct timespe
 	}
 }
 
-static long repeat(const struct wait *first, long result, uint64_t began_ns)
+static long repeat(wait_attempt *attempt, const struct wait *first, long result, uint64_t began_ns)
 {
 	while (READ_ONCE(wait_disturbance.kind) == WAIT_WAS_CUT) {
 		struct wait wait = *first;
@@ -64,7 +64,7 @@ static long repeat(const struct wait *first, long result, uint64_t began_ns)
 		if (wait_has_time_limit(first))
 			shorten_limit(&wait, os_now_ns() - began_ns, &left);
 		errno = wait_disturbance.error;
-		result = wait_once(&wait);
+		result = attempt(&wait);
 	}
 	return result;
 }
@@ -114,7 +114,7 @@ static bool is_stream_socket(long descriptor)
 }
 
 /* If the count was short for another reason, the next call is too, or fails, and that ends it. */
-static long transfer_rest(const struct wait *first, long done)
+static long transfer_rest(wait_attempt *attempt, const struct wait *first, long done)
 {
 	KEEP_ERRNO;
 
@@ -128,7 +128,7 @@ static long transfer_rest(const struct wait *first, long done)
 
 		skip_bytes(&wait, done, &rest, &message);
 
-		long result = rest.iov_len ? repeat(&wait, wait_once(&wait), 0) : 0;
+		long result = rest.iov_len ? repeat(attempt, &wait, attempt(&wait), 0) : 0;
 		unsigned int seen = READ_ONCE(wait_disturbance.kind);
 
 		if (result <= 0)
@@ -140,12 +140,12 @@ static long transfer_rest(const struct wait *first, long done)
 	}
 }
 
-long wait_resume(const struct wait *wait, long result, uint64_t began_ns)
+long wait_resume(wait_attempt *attempt, const struct wait *wait, long result, uint64_t began_ns)
 {
 	if (wait->resumption.form == RESUME_NEVER)
 		return result;
-	result = repeat(wait, result, began_ns);
+	result = repeat(attempt, wait, result, began_ns);
 	if (wait->resumption.form >= RESUME_BYTES && result > 0 && wait_was_rung())
-		return transfer_rest(wait, result);
+		return transfer_rest(attempt, wait, result);
 	return result;
 }

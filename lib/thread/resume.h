@@ -44,5 +44,7 @@ static inline bool wait_has_time_limit(const struct wait *wait)
 	       wait->resumption.form <= RESUME_TIMESPEC && limit;
 }
 
-/* `result` is what the call has just returned. Returns what it would have without the ring. */
-long wait_resume(const struct wait *wait, long result, uint64_t began_ns);
+typedef long wait_attempt(const struct wait *wait);
+
+/* `result` is what `attempt` has just returned. Returns what it would have without the ring. */
+long wait_resume(wait_attempt *attempt, const struct wait *wait, long result, uint64_t began_ns);

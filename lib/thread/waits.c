@@ -77,20 +77,26 @@ long wait_unparked(const struct wait *wait)
 	return result;
 }
 
-long wait_once(const struct wait *wait)
+static long wait_once(const struct wait *wait)
 {
 	return may_park() ? guarded_park_and_call(wait) : wait_unparked(wait);
 }
 
-long wait_parked(const struct wait *wait)
+static force_inline long wait_to_the_end(wait_attempt *attempt, const struct wait *wait)
 {
 	uint64_t began_ns = wait_has_time_limit(wait) ? os_now_ns() : 0;
-	long result = wait_once(wait);
+	long result = attempt(wait);
 
-	return unlikely(wait_was_rung()) ? wait_resume(wait, result, began_ns) : result;
+	return unlikely(wait_was_rung()) ? wait_resume(attempt, wait, result, began_ns) : result;
+}
+
+long wait_parked(const struct wait *wait)
+{
+	return wait_to_the_end(wait_once, wait);
 }
 
 long wait_in_libc(const struct wait *wait)
 {
-	return os_is_in_libc((uintptr_t)wait->function) ? wait_parked(wait) : wait_unparked(wait);
+	return os_is_in_libc((uintptr_t)wait->function) ? wait_parked(wait) :
+							  wait_to_the_end(wait_unparked, wait);
 }

@@ -62,9 +62,6 @@ long wait_parked(const struct wait *wait);
 /* The same if `function` is the C library's. Another interposer may run any code: no parking. */
 long wait_in_libc(const struct wait *wait);
 
-/* For wait_resume: as wait_parked, but the doorbell may cut it short. */
-long wait_once(const struct wait *wait);
-
 /* Never parks. Like the others, it lets no store of the transfer get past a harvest. */
 long wait_unparked(const struct wait *wait);
 
