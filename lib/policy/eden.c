@@ -93,9 +93,14 @@ bool policy_tenures_in_place(struct policy *policy, bool may)
 	return does;
 }
 
+/* A pause that is late only because it lost its CPU must not give up: tenured garbage lingers. */
 size_t policy_least_copying(const struct policy *policy)
 {
-	return policy->pause_target / 2;
+	double expected =
+		(double)policy->sizes.eden_size * forecast_high(&policy->costs.eden_survival);
+
+	return max_size(policy->pause_target / 2,
+			2 * (expected + (double)policy->sizes.survivor_size));
 }
 
 size_t policy_most_copying(const struct policy *policy)

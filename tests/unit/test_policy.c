@@ -320,6 +320,17 @@ static void tenuring_in_place_leaves_holes_half_of_the_slack(void **state)
 	}
 }
 
+static void copying_is_not_given_up_while_the_usual_share_survives(void **state)
+{
+	(void)state;
+	start_with("collector=z", 100 * MIB);
+	for (int i = 0; i < 50; i++)
+		collect_young(0.1, 0.05, 500 * NS_PER_US);
+	assert_true(model.sizes.eden_size / 5 > model.pause_target / 2);
+	assert_in_range(policy_least_copying(&model), model.sizes.eden_size / 5,
+			model.sizes.eden_size / 2);
+}
+
 static void dead_old_data_is_looked_for_now_and_then(void **state)
 {
 	(void)state;
@@ -695,6 +706,7 @@ int main(void)
 		cmocka_unit_test(a_cycle_starts_before_medium_holes_are_used_up),
 		cmocka_unit_test(what_a_cycle_needed_is_retained_until_data_dies),
 		cmocka_unit_test(tenuring_in_place_leaves_holes_half_of_the_slack),
+		cmocka_unit_test(copying_is_not_given_up_while_the_usual_share_survives),
 		cmocka_unit_test(dead_old_data_is_looked_for_now_and_then),
 		cmocka_unit_test(the_delay_grows_as_the_room_shrinks),
 		cmocka_unit_test(each_try_at_ending_a_marking_gets_more_time),
