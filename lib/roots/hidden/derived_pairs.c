@@ -14,8 +14,8 @@
 /* Of memory with too many values, only neighbours near its start are paired. */
 enum { WINDOW = 32 * WORD };
 enum { MERGED_BYTES = 512 };
-/* The most steps that a walk may have to go, and the most sums that a frame may cost for that. */
-enum { MAX_LAG = 1 << 16, MAX_LAGGING_SUMS = 1 << 15 };
+/* For walks that arrays share: the largest count of steps, and what a frame may cost. */
+enum { MAX_COUNT = 1 << 27, MAX_SHARED_SUMS = 1 << 16 };
 
 static void report(const struct pairs *pairs, struct range range)
 {
@@ -146,44 +146,50 @@ static struct range values_between(const struct pairs *pairs, intptr_t low, intp
 	return indexes;
 }
 
-/* Where `sum` will be after so many steps. `sign` says whether it follows them or opposes them. */
-static void try_lags(struct pairs *pairs, const struct profile *profile, intptr_t sum, int sign,
-		     struct range lags)
+static void try_sum(struct pairs *pairs, intptr_t sum, struct span offsets)
 {
-	for (size_t i = 0; i < profile->shared_step_count; i++) {
-		const intptr_t step = sign * profile->shared_steps[i];
-		const struct span offsets =
-			add_spans(profile->near, (struct span){ -labs(step), labs(step) });
+	if (sum + offsets.high >= pairs->start && sum + offsets.low <= pairs->end)
+		add_sum(pairs, sum, offsets);
+}
 
-		for (size_t lag = lags.start; lag < lags.end; lag++) {
-			const intptr_t later = sum + pairs->values[lag] * step;
+/* What may be added to the sum: a far constant, or a count of steps. Returns how many it tried. */
+static size_t try_lags(struct pairs *pairs, const struct profile *profile, intptr_t sum,
+		       struct range counts)
+{
+	const intptr_t step = profile->stride;
+	const struct span near = add_spans(profile->near, (struct span){ -step, step });
 
-			if (later + offsets.high >= pairs->start &&
-			    later + offsets.low <= pairs->end)
-				add_sum(pairs, later, offsets);
+	/* Two addresses, or none, add up to nothing like a third. */
+	if (sum < pairs->start / 2 || sum > pairs->end + pairs->start / 2)
+		return 1;
+	for (size_t i = 0; i < profile->far.count; i++)
+		try_sum(pairs, sum, add_spans(profile->far.at[i], near));
+	for (size_t i = 0; i < profile->shared_step_count; i++)
+		for (size_t count = counts.start; count < counts.end; count++) {
+			const intptr_t lag = pairs->values[count] * profile->shared_steps[i];
+
+			try_sum(pairs, sum + lag, near);
+			try_sum(pairs, sum - lag, near);
 		}
-	}
+	return 1 + profile->far.count + 2 * profile->shared_step_count * range_size(counts);
 }
 
 /*
  * To gcc a decoded reference is a mere number, so it walks several arrays with one pointer and
- * their distances from it. For b[i - k], that sum gets to its array only after k steps.
+ * their distances from that. For b[i - k], such a sum gets to its array only after k steps.
  */
-static no_inline void try_shared_walks(struct pairs *pairs, const struct profile *profile)
+static void try_shared_walks(struct pairs *pairs, const struct profile *profile)
 {
-	const struct range lags = values_between(pairs, 1, MAX_LAG);
-	const struct range walkers = values_between(pairs, pairs->start / 4, NARROW_REACH);
+	const struct range counts = values_between(pairs, -MAX_COUNT, MAX_COUNT);
+	const struct range walkers = values_between(pairs, MAX_COUNT, NARROW_REACH);
+	size_t tried = 0;
 
-	if (range_size(walkers) * pairs->value_count * range_size(lags) *
-		    profile->shared_step_count >
-	    MAX_LAGGING_SUMS)
-		return;
 	for (size_t walker = walkers.start; walker < walkers.end; walker++)
-		for (size_t i = 0; i < pairs->value_count; i++) {
-			try_lags(pairs, profile, pairs->values[i] + pairs->values[walker], 1, lags);
-			try_lags(pairs, profile, pairs->values[i] - pairs->values[walker], -1,
-				 lags);
-		}
+		for (size_t i = 0; i < pairs->value_count && tried < MAX_SHARED_SUMS; i++)
+			for (int sign = -1; sign <= 1; sign += 2)
+				tried += try_lags(pairs, profile,
+						  pairs->values[i] + sign * pairs->values[walker],
+						  counts);
 }
 
 static force_inline void try_sums(struct pairs *pairs, const struct profile *profile, bool is_wide)

@@ -33,7 +33,7 @@ struct profile {
 	uint32_t argument_bytes; /* how far above the caller's sp its slots reach */
 	struct numbers scales; /* what it multiplies a word by, to add it to another */
 	/* What it adds to a word in place; none unless it also subtracts one word from another. */
-	uint32_t shared_step_count;
+	size_t shared_step_count;
 	int16_t shared_steps[PROFILE_STEPS];
 	struct numbers slots, half_slots, vector_slots; /* offsets from the caller's sp */
 	struct spans far; /* the other constants */
