@@ -33,7 +33,7 @@ static const struct option table[] = {
 	{ FIELD("heap-min", heap_min), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
 	  .otherwise = "16m", .help = "The heap is never made to work in less." },
 	{ FIELD("heap-max", heap_max), SIZE(MIB, 16 * TIB, "a size from 1m to 16t"),
-	  .otherwise = "half of the cgroup's limit, or a quarter of RAM",
+	  .otherwise = "half of the cgroup's limit, or a quarter of RAM; if narrow, 12g at most",
 	  .help = "Allocation fails when the live data outgrows it." },
 	{ FIELD("heap-slack", heap_slack), COUNT(10, 1000),
 	  .otherwise = "100 for sticky, 30 for g1 and cms, else 150",

@@ -30,7 +30,7 @@ static force_inline bool find_hits(struct narrow_walk *walk)
 	return true;
 }
 
-reads_any_memory static force_inline uintptr_t next(struct narrow_walk *walk)
+reads_any_memory uintptr_t narrow_walk_next(struct narrow_walk *walk)
 {
 	while (find_hits(walk)) {
 		walk->place = walk->batch + (size_t)HALF_WORD * __builtin_ctzll(walk->hits);
@@ -44,26 +44,47 @@ reads_any_memory static force_inline uintptr_t next(struct narrow_walk *walk)
 	return 0;
 }
 
-reads_any_memory uintptr_t narrow_walk_next(struct narrow_walk *walk)
+reads_any_memory void narrow_values_decode(uintptr_t *to, uintptr_t from, size_t count)
 {
-	return next(walk);
+	typedef uint32_t four_values __attribute__((vector_size(16), aligned(4), may_alias));
+	typedef uintptr_t four_words __attribute__((vector_size(32), aligned(8), may_alias));
+	size_t i = 0;
+
+	for (; i + 4 <= count; i += 4) {
+		const four_values values = *(const volatile four_values *)(from + i * HALF_WORD);
+
+		*(four_words *)(to + i) = __builtin_convertvector(values, four_words)
+					  << NARROW_SHIFT;
+	}
+	for (; i < count; i++)
+		to[i] = (uintptr_t)half_word_at(from + i * HALF_WORD) << NARROW_SHIFT;
 }
 
-reads_any_memory void narrow_values_report(struct range memory, struct root_visitor *visitor)
+/* References mostly come in crowds, so all from a batch's first hit to its last are passed on. */
+static void report_batches(struct narrow_walk *walk, struct root_visitor *visitor)
+{
+	uintptr_t addresses[BATCH_VALUES];
+	size_t most = 0;
+
+	for (; find_hits(walk); walk->hits = 0) {
+		const size_t first = __builtin_ctzll(walk->hits);
+		const size_t count = floor_log2(walk->hits) + 1 - first;
+
+		narrow_values_decode(addresses, walk->batch + first * HALF_WORD, count);
+		visitor->visit_words(visitor, addresses, count);
+		most = max_size(most, count);
+	}
+	/* The stack is a root. */
+	explicit_bzero(addresses, most * sizeof(*addresses));
+}
+
+void narrow_values_report(struct range memory, struct root_visitor *visitor)
 {
 	struct narrow_walk walk = narrow_walk_aligned(memory, visitor->bounds);
-	uintptr_t found[BATCH_VALUES];
-	size_t count;
 
-	do {
-		for (count = 0; count < BATCH_VALUES && (found[count] = next(&walk));)
-			count++;
-		if (count && visitor->visit_words)
-			visitor->visit_words(visitor, found, count);
-		else
-			for (size_t i = 0; i < count; i++)
-				visit_plain_word(visitor, found[i]);
-		/* The stack is a root. */
-		explicit_bzero(found, count * sizeof(*found));
-	} while (count == BATCH_VALUES);
+	if (visitor->visit_words)
+		report_batches(&walk, visitor);
+	else
+		for (uintptr_t address; (address = narrow_walk_next(&walk));)
+			visit_plain_word(visitor, address);
 }

@@ -40,5 +40,6 @@ static inline struct narrow_walk narrow_walk_aligned(struct range memory, struct
 /* The next address, or 0 at the end. The memory may change meanwhile. */
 uintptr_t narrow_walk_next(struct narrow_walk *walk);
 
+void narrow_values_decode(uintptr_t *to, uintptr_t from, size_t count);
 /* Reports each aligned value as a plain word. It may run beside the program. */
 void narrow_values_report(struct range memory, struct root_visitor *visitor);

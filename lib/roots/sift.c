@@ -43,16 +43,14 @@ reads_any_memory static uint64_t sift(const uintptr_t *words, const struct root_
 	return 0;
 }
 
-reads_any_memory static no_inline uint64_t sift_narrow(uintptr_t start,
-						       const struct root_visitor *visitor)
+static no_inline uint64_t sift_narrow(uintptr_t start, const struct root_visitor *visitor)
 {
 	struct narrow_walk walk = { { start, start + HALF_PAGE }, .bounds = visitor->bounds };
 	uintptr_t addresses[WORDS_PER_PAGE];
 
 	if (!narrow_walk_next(&walk))
 		return 0;
-	for (size_t i = 0; i < WORDS_PER_PAGE; i++)
-		addresses[i] = (uintptr_t)half_word_at(start + i * HALF_WORD) << NARROW_SHIFT;
+	narrow_values_decode(addresses, start, WORDS_PER_PAGE);
 
 	const uint64_t lines = visitor->sift_page(addresses);
 

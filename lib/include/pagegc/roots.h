@@ -54,7 +54,10 @@ typedef void pgc_scanner(pgc_scan *scan, void *data);
 int pgc_scanner_add(pgc_scanner *scanner, void *data);
 int pgc_scanner_remove(pgc_scanner *scanner, void *data);
 
-/* Each aligned word of readable memory. Words that are stale, or no pointers, do no harm. */
+/*
+ * Each aligned word of readable memory, and each narrow reference if the process has those. Words
+ * that are stale, or no pointers, do no harm.
+ */
 void pgc_scan_range(pgc_scan *scan, const void *start, size_t size);
 /* One word, such as a pointer that the scanner has decoded. */
 void pgc_scan_value(pgc_scan *scan, uintptr_t value);
