@@ -14,6 +14,8 @@ enum { LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
 enum { STEPS_BETWEEN_CUTS = 128 };
 /* Enough to swap a word byte by byte, which cuts it 32 times. */
 enum { MAX_CUTS = 48 };
+/* In a narrow process one byte is all the evidence, so each access on the way may seem to cut. */
+enum { MAX_NARROW_CUTS = 4 * MAX_CUTS };
 
 struct line {
 	uintptr_t address;
@@ -123,8 +125,10 @@ static bool report_cut(uintptr_t edge)
 
 static void note_access(uintptr_t address, size_t size)
 {
-	if (report_cut(address) + report_cut(address + size) && ++shadow->cuts <= MAX_CUTS)
-		shadow->steps = shadow->cuts < MAX_CUTS ? STEPS_BETWEEN_CUTS : 0;
+	const unsigned int most = heap.is_narrow ? MAX_NARROW_CUTS : MAX_CUTS;
+
+	if (report_cut(address) + report_cut(address + size) && ++shadow->cuts <= most)
+		shadow->steps = shadow->cuts < most ? STEPS_BETWEEN_CUTS : 0;
 }
 
 void lookahead_load(uintptr_t address, void *to, size_t size)
