@@ -4,6 +4,7 @@
 #include "heap/model.h"
 #include "os/os.h"
 #include "os/peek.h"
+#include "roots/hidden/narrow_pieces.h"
 #include "roots/hidden/torn_slots.h"
 #include "roots/words.h"
 
@@ -14,8 +15,9 @@ enum { LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
 enum { STEPS_BETWEEN_CUTS = 128 };
 /* Enough to swap a word byte by byte, which cuts it 32 times. */
 enum { MAX_CUTS = 48 };
-/* In a narrow process one byte is all the evidence, so each access on the way may seem to cut. */
-enum { MAX_NARROW_CUTS = 4 * MAX_CUTS };
+/* In a narrow process one byte is all the evidence, so other accesses on the way seem to cut too.
+ */
+enum { MAX_NARROW_CUTS = 2 * MAX_CUTS };
 
 struct line {
 	uintptr_t address;
@@ -120,7 +122,13 @@ static bool report_cut(uintptr_t edge)
 	uintptr_t sides[2];
 
 	transfer(edge - WORD, (char *)sides, sizeof(sides), false);
-	return pieces_join(shadow->pieces, sides[0], sides[1]);
+
+	/* An aligned edge cuts no slot. To count it would keep most code emulated to the limit. */
+	const bool cuts_narrow = heap.is_narrow &&
+				 narrow_pieces_join(shadow->pieces, sides[0], sides[1]) &&
+				 edge % sizeof(uint32_t);
+
+	return pieces_join(shadow->pieces, sides[0], sides[1]) || cuts_narrow;
 }
 
 static void note_access(uintptr_t address, size_t size)

@@ -94,11 +94,8 @@ static no_inline bool join_at_each_cut(const struct pieces *pieces, uintptr_t fi
 
 bool pieces_join(const struct pieces *pieces, uintptr_t first, uintptr_t second)
 {
-	const bool has_narrow = heap.is_narrow && narrow_pieces_join(pieces, first, second);
-
-	return (has_stray_top(pieces, (word_pair){ first, second }) &&
-		join_at_each_cut(pieces, first, second)) ||
-	       has_narrow;
+	return has_stray_top(pieces, (word_pair){ first, second }) &&
+	       join_at_each_cut(pieces, first, second);
 }
 
 /* The first word from `at` on that has a stray top byte, or `end`. */
