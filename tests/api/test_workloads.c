@@ -35,7 +35,7 @@ static void run_small_cases(const char *variant, const char *barrier, const char
 			count++;
 		}
 	fclose(cases);
-	assert_int_equal(count, 4);
+	assert_int_equal(count, 6);
 }
 
 static void plain_stores_on_each_collector(void **state)
@@ -45,6 +45,14 @@ static void plain_stores_on_each_collector(void **state)
 		/* Emulation is slow, and z has suites of its own. */
 		if (!in_guest() || strcmp(*collector, RESTLESS_Z) != 0)
 			run_small_cases("", in_guest() ? "kmod" : "auto", *collector);
+}
+
+static void narrow_references(void **state)
+{
+	(void)state;
+	run_small_cases("narrow/", in_guest() ? "kmod" : "auto", "collector=sticky");
+	if (!in_guest())
+		run_small_cases("narrow/", "auto", "collector=g1");
 }
 
 static void software_cards(void **state)
@@ -59,6 +67,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(plain_stores_on_each_collector),
+		cmocka_unit_test(narrow_references),
 		cmocka_unit_test(software_cards),
 	};
 

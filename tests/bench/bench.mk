@@ -1,21 +1,33 @@
 # SPDX-License-Identifier: MIT
-# The workloads: plain, with software cards, on libgc, and in Java. compare asks for those it needs.
-WORKLOADS := trees cache history splay shapes startup workers two_cpus
+# The workloads: plain, with software cards, narrow, on libgc and malloc, and in Java. compare asks
+# for those it needs.
+CASE_WORKLOADS := trees cache history splay lisp graph
+WORKLOADS := $(CASE_WORKLOADS) shapes startup workers two_cpus
 PLAIN_WORKLOADS := $(WORKLOADS:%=$(O)/bench/%)
 CARD_WORKLOADS := $(WORKLOADS:%=$(O)/bench/cards/%)
+NARROW_WORKLOADS := $(CASE_WORKLOADS:%=$(O)/bench/narrow/%)
 BOEHM_WORKLOADS := $(WORKLOADS:%=$(O)/bench/boehm/%)
+MALLOC_WORKLOADS := $(CASE_WORKLOADS:%=$(O)/bench/malloc/%)
 
 .PHONY: bench workloads test-stores test-compare
 
 workloads: $(PLAIN_WORKLOADS)
 
-$(PLAIN_WORKLOADS): $(O)/bench/%: tests/bench/workloads/%.c $(O)/libpagegc.so
-	@mkdir -p $(@D)
-	$(COMPILE) $< $(LINK_SHARED) -o $@
+# $(call workload_rule,FOLDER,FLAGS), for those on pagegc.
+define workload_rule
+$(WORKLOADS:%=$(O)/bench/$1%): $(O)/bench/$1%: tests/bench/workloads/%.c $(O)/libpagegc.so
+	@mkdir -p $$(@D)
+	$$(COMPILE) $2 $$< $$(LINK_SHARED) -o $$@
+endef
+$(eval $(call workload_rule,,))
+$(eval $(call workload_rule,cards/,-DPGC_SOFTWARE_CARDS))
+$(eval $(call workload_rule,narrow/,-DPGC_NARROW))
+$(eval $(call workload_rule,narrow/cards/,-DPGC_NARROW -DPGC_SOFTWARE_CARDS))
 
-$(CARD_WORKLOADS): $(O)/bench/cards/%: tests/bench/workloads/%.c $(O)/libpagegc.so
+$(MALLOC_WORKLOADS): $(O)/bench/malloc/%: tests/bench/workloads/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) -DPGC_SOFTWARE_CARDS $< $(LINK_SHARED) -o $@
+	$(CC) -D_GNU_SOURCE -Itests/bench/workloads/malloc $(WARNINGS) $(CFLAGS) -MMD -MP $< \
+		-fno-builtin-malloc -pthread -o $@
 
 $(BOEHM_WORKLOADS): $(O)/bench/boehm/%: tests/bench/workloads/%.c
 	@mkdir -p $(@D)
@@ -26,7 +38,8 @@ $(O)/bench/java/Workloads.class: tests/bench/workloads/Workloads.java
 	'$(if $(JAVA_HOME),$(JAVA_HOME)/bin/)javac' -d $(@D) $<
 
 # What tests/api/test_workloads.c and tests/api/test_wordindex.c run.
-$(O)/tests/api/test_workloads: | $(PLAIN_WORKLOADS) $(CARD_WORKLOADS) $(O)/bench/cases
+$(O)/tests/api/test_workloads: | $(PLAIN_WORKLOADS) $(CARD_WORKLOADS) $(NARROW_WORKLOADS) \
+	$(O)/bench/cases
 $(O)/tests/api/test_wordindex: | $(O)/examples/wordindex
 
 $(O)/bench/cases: tests/bench/cases

@@ -6,9 +6,9 @@ import html
 import itertools
 import math
 
-# Colours that stay apart for the colour-blind. By default the peers get the first five.
-PALETTE = ["#999999", "#e69f00", "#d55e00", "#cc79a7", "#882255", "#0072b2", "#009e73", "#56b4e9",
-           "#000000", "#332288"]
+# Colours that stay apart for the colour-blind. By default the peers get the first seven.
+PALETTE = ["#999999", "#e69f00", "#d55e00", "#cc79a7", "#882255", "#ddcc77", "#999933", "#0072b2",
+           "#009e73", "#56b4e9", "#44aa99", "#332288", "#000000"]
 WIDTH = 960
 
 Point = tuple[float, float]
@@ -99,7 +99,7 @@ def bars(title: str, colours: dict[str, str], groups: dict[str, dict[str, float]
             parts.append(box(x, bottom - group[name] * unit, bar - 1, group[name] * unit, colour)
                          if name in group else text(x + bar / 2, bottom - 4, "×"))
     parts.append(f'<path d="M{left} {bottom - unit:.1f}h{width}" stroke="black"/>')
-    return document(WIDTH, bottom + 50, title, "× marks a figure that a failed run left out", parts)
+    return document(WIDTH, bottom + 50, title, "× marks a run that failed or cannot be made", parts)
 
 
 def curves(title: str, footer: str, colours: dict[str, str], ticks: list[float],

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Building a workload for pagegc, libgc or HotSpot, running it once, and reading its figures."""
+"""Building a workload for pagegc or a peer, running it once, and reading its figures."""
 import functools
 import os
 import re
@@ -15,8 +15,16 @@ from statistics import median
 CHECKOUT = Path(__file__).resolve().parents[2]
 JAVA = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
 JVM_COLLECTORS = {
-    f"jvm-{name.lower()}": name for name in ("Serial", "Parallel", "G1", "Z", "Shenandoah")
+    f"jvm-{name.lower()}{suffix}": [f"-XX:+Use{name}GC", *flags]
+    for name in ("Serial", "Parallel", "G1", "Z", "Shenandoah")
+    for suffix, flags in (("", []), ("-compact", ["-XX:+UseCompactObjectHeaders"]))
 }
+NARROW = "pagegc-narrow"
+MALLOC = "malloc"
+# The programs that know when each object dies.
+FREE_BY_HAND = {"trees", "cache", "splay"}
+# The programs that keep plain pointers in arrays.
+ONLY_WIDE = {"shapes"}
 LIBGC_MODES: dict[str, dict[str, str]] = {
     "boehm": {}, "boehm-incremental": {"GC_ENABLE_INCREMENTAL": "1"},
 }
@@ -26,6 +34,7 @@ SETTINGS = re.compile(r"PAGEGC_OPTIONS|GC_.*|JAVA_TOOL_OPTIONS|(JDK)?_JAVA_OPTIO
 PHASES = {"Marking Phase": "mark_ms", "Evacuate": "copy_ms"}
 EXIT_OUT_OF_MEMORY = 3  # of the workloads, and of HotSpot
 OUT_OF_MEMORY = "out of memory"
+UNABLE = "-"
 
 Figures = dict[str, float]
 Outcome = Figures | str  # or why the run failed
@@ -46,11 +55,24 @@ class Case:
 
 
 def is_pagegc(contender: str) -> bool:
-    return contender.partition(":")[0] == "pagegc"
+    return contender.partition(":")[0] in ("pagegc", NARROW)
 
 
 def is_known(contender: str) -> bool:
-    return is_pagegc(contender) or contender in JVM_COLLECTORS or contender in LIBGC_MODES
+    return is_pagegc(contender) or contender in (*JVM_COLLECTORS, *LIBGC_MODES, MALLOC)
+
+
+def is_peer(contender: str) -> bool:
+    """malloc is only a line of reference: it collects nothing, and has no limit."""
+    return not is_pagegc(contender) and contender != MALLOC
+
+
+def can_run(contender: str, case: Case) -> bool:
+    if contender == MALLOC:
+        return case.program in FREE_BY_HAND
+    if case.subcommand == "fibers" and not is_pagegc(contender):
+        return False
+    return not (contender.startswith(NARROW) and case.program in ONLY_WIDE)
 
 
 def in_turn(contenders: list[str], turn: int) -> list[str]:
@@ -77,7 +99,7 @@ def launcher(contender: str, case: Case, build: Path) -> tuple[list[str], dict[s
     heap = case.heap_mib
     if contender in JVM_COLLECTORS:
         return [
-            JAVA, f"-XX:+Use{JVM_COLLECTORS[contender]}GC", "-XX:+ExitOnOutOfMemoryError",
+            JAVA, *JVM_COLLECTORS[contender], "-XX:+ExitOnOutOfMemoryError",
             *([f"-Xms{heap}m", f"-Xmx{heap}m", "-XX:+UseTransparentHugePages"] if heap else []),
             "-Xlog:disable", "-cp", str(built(build, "java/Workloads.class").parent),
             "Workloads", case.program,
@@ -86,9 +108,11 @@ def launcher(contender: str, case: Case, build: Path) -> tuple[list[str], dict[s
         sizes = {"GC_INITIAL_HEAP_SIZE": f"{heap - 1}M",
                  "GC_MAXIMUM_HEAP_SIZE": f"{heap}M"} if heap else {}
         return [str(built(build, f"boehm/{case.program}"))], sizes | LIBGC_MODES[contender]
+    if contender == MALLOC:
+        return [str(built(build, f"malloc/{case.program}"))], {}
     limits = f"heap-min={heap}m,heap-max={heap}m," if heap else ""
     options = (limits + contender.partition(":")[2]).rstrip(",")
-    variant = "cards/" if "barrier=software" in options else ""
+    variant = "narrow/" * contender.startswith(NARROW) + "cards/" * ("barrier=software" in options)
     return ([str(built(build, variant + case.program))],
             {"PAGEGC_OPTIONS": options} if options else {})
 

@@ -3,7 +3,7 @@
 """The arithmetic of a comparison, and its tables in Markdown."""
 from statistics import geometric_mean
 
-from contenders import Outcome, is_pagegc
+from contenders import Outcome, is_pagegc, is_peer
 
 MEAN = "geometric mean"
 
@@ -43,11 +43,19 @@ def to_best_peer(grid: Grid) -> Grid:
     """Each figure over the lowest of a peer in its case; with no peers, over the first one."""
     ratios: Grid = {}
     for case, row in grid.items():
-        peers = [name for name in row if not is_pagegc(name)] or list(row)[:1]
+        peers = [name for name in row if is_peer(name)] or list(row)[:1]
         finished = [cell for name, cell in numbers(grid)[case].items() if name in peers]
         best: float | str = min(finished) if finished else "-"
         ratios[case] = {name: quotient(cell, best) for name, cell in row.items()}
     return with_summary(ratios)
+
+
+def summary_line(title: str, ratios: Grid) -> str:
+    """Of the result of to_best_peer, for those of pagegc's contenders that ran every case."""
+    means = numbers(ratios).get(MEAN, {})
+    parts = [f"`{name}` {mean:.2f} (worst {ratios['worst'][name]:.2f})"
+             for name, mean in means.items() if is_pagegc(name)]
+    return f"{title}, {MEAN}: {', '.join(parts)}.\n\n" if parts else ""
 
 
 def table(title: str, grid: Grid, digits: int) -> str:

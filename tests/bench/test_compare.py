@@ -13,7 +13,7 @@ from pathlib import Path
 from xml.dom import minidom
 
 from contenders import in_turn
-from report import MEAN, to_best_peer
+from report import MEAN, summary_line, to_best_peer
 
 BUILD = sys.argv.pop(1)
 
@@ -30,6 +30,22 @@ class Compare(unittest.TestCase):
         self.assertEqual(ratios["a"], {"boehm": 1, "jvm-g1": 2, "pagegc": 0.25})
         self.assertEqual(ratios["worst"], {"boehm": "-", "jvm-g1": 2, "pagegc": 4})
         self.assertAlmostEqual(float(ratios[MEAN]["pagegc"]), 1)
+
+    def test_malloc_is_no_peer(self) -> None:
+        ratios = to_best_peer({"a": {"malloc": 1, "jvm-g1-compact": 4, "pagegc-narrow": 2},
+                               "b": {"malloc": "-", "jvm-g1-compact": 8, "pagegc-narrow": 1}})
+        self.assertEqual(summary_line("Time", ratios),
+                         "Time, geometric mean: `pagegc-narrow` 0.25 (worst 0.50).\n\n")
+
+    def test_narrow_and_malloc_at_both_sizes(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            done = compare("--out", folder, "--cases", "small-graph,small-splay", "--parts", "scale",
+                           "boehm", "malloc", "pagegc-narrow:barrier=software")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(re.findall(r"] (.*) on malloc: [\d.]+ s", done.stderr),
+                         ["small-splay", "small-splay, large"])
+        for size in ("The usual size", "Ten times the size"):
+            self.assertRegex(done.stdout, rf"\n{size}: .*best peer.*`pagegc-narrow\S*` [\d.]+ ")
 
     def test_every_contender_follows_every_other_equally_often(self) -> None:
         for count in range(2, 11):
