@@ -14,10 +14,11 @@ from statistics import median
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 JAVA = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
+JVM_HEADERS: dict[str, list[str]] = {"": [], "-compact": ["-XX:+UseCompactObjectHeaders"]}
 JVM_COLLECTORS = {
-    f"jvm-{name.lower()}{suffix}": [f"-XX:+Use{name}GC", *flags]
+    f"jvm-{name.lower()}{suffix}": [f"-XX:+Use{name}GC"] + flags
     for name in ("Serial", "Parallel", "G1", "Z", "Shenandoah")
-    for suffix, flags in (("", []), ("-compact", ["-XX:+UseCompactObjectHeaders"]))
+    for suffix, flags in JVM_HEADERS.items()
 }
 NARROW = "pagegc-narrow"
 MALLOC = "malloc"

@@ -39,8 +39,8 @@ class Compare(unittest.TestCase):
 
     def test_narrow_and_malloc_at_both_sizes(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            done = compare("--out", folder, "--cases", "small-graph,small-splay", "--parts", "scale",
-                           "boehm", "malloc", "pagegc-narrow:barrier=software")
+            done = compare("--out", folder, "--cases", "small-graph,small-splay", "--parts",
+                           "scale", "boehm", "malloc", "pagegc-narrow:barrier=software")
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(re.findall(r"] (.*) on malloc: [\d.]+ s", done.stderr),
                          ["small-splay", "small-splay, large"])
