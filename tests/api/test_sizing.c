@@ -12,12 +12,12 @@
 
 static size_t slowdowns;
 
-void __real_event_slowdown_begin(void);
+void __real_event_stall_begin(void);
 
-void __wrap_event_slowdown_begin(void)
+void __wrap_event_stall_begin(void)
 {
 	slowdowns++;
-	__real_event_slowdown_begin();
+	__real_event_stall_begin();
 }
 
 static void make_one_object(void)

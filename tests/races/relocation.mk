@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 $(O)/tests/races/test_relocation: LDLIBS += -Wl,--wrap=pgc_barrier_revoke,--wrap=pgc_barrier_awaited
-$(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_slowdown_begin
+$(O)/tests/races/test_z: LDLIBS += -Wl,--wrap=tenure_in_place,--wrap=os_spawn,--wrap=event_stall_begin
 $(O)/tests/races/test_undo: LDLIBS += $(WRAP_UNDO)
 $(O)/tests/races/test_refine: LDLIBS += -Wl,--wrap=cards_rearm_next,--wrap=policy_has_brief_pause
 $(O)/tests/races/test_partial_cycles: LDLIBS += -Wl,--wrap=recent_hand_over \

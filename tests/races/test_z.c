@@ -26,7 +26,7 @@ static size_t tenurings;
 static size_t slowdowns[STRETCH_PARTS + 1];
 
 size_t __real_tenure_in_place(void);
-void __real_event_slowdown_begin(void);
+void __real_event_stall_begin(void);
 
 size_t __wrap_tenure_in_place(void)
 {
@@ -34,12 +34,12 @@ size_t __wrap_tenure_in_place(void)
 	return __real_tenure_in_place();
 }
 
-void __wrap_event_slowdown_begin(void)
+void __wrap_event_stall_begin(void)
 {
 	slowdowns[min_size(policy_headroom(&policy, sizing_old_footprint()) * STRETCH_PARTS /
 				   policy_last_stretch(&policy),
 			   STRETCH_PARTS)]++;
-	__real_event_slowdown_begin();
+	__real_event_stall_begin();
 }
 
 static bool spawning_waits_for_pause;
