@@ -241,10 +241,12 @@ class Channel(QueryTest):
         self.assertEqual(waiter.process.wait(LIMIT_S), 0)
 
     def test_programs_that_never_wait_or_never_wake(self) -> None:
-        for order, times in (("churn malloc", 40), ("collect for ever", 3), ("spin", 3),
+        for order, times in (("churn malloc", 10), ("collect for ever", 2), ("spin", 3),
                              ("deadlock", 3), ("end main thread", 3), ("daemonize", 3)):
             with self.subTest(order):
-                subject = self.start()
+                # With no stacks to reuse, each new thread calls malloc.
+                subject = self.start("env", "GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0",
+                                     SUBJECT)
                 subject.tell(order)
                 for _ in range(times):
                     self.assertEqual(self.histo(subject.pid)["node"][0], 1023)
