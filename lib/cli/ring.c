@@ -44,6 +44,16 @@ static __attribute__((noreturn)) void refuse_access(const struct process *proces
 	err(EXIT_FAILURE, "cannot ask process %d", process->id);
 }
 
+/* Or an id from /proc could name another process in a system call. */
+static void require_own_proc(void)
+{
+	char self[16] = "";
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
+	    strtol(self, NULL, 10) != getpid())
+		errx(EXIT_FAILURE, "/proc belongs to another PID namespace than this command");
+}
+
 /* Returns the signal. */
 static int find_doorbell(const struct process *process, int thread)
 {
@@ -133,6 +143,7 @@ void ring(const struct process *process, int pipes[PIPE_COUNT])
 	uint64_t began = os_now_ns(), token;
 	bool has_answered = false;
 
+	require_own_proc();
 	close(require_running(process));
 
 	DIR *threads = open_listing_at(process->directory, "task");

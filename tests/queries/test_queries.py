@@ -301,6 +301,7 @@ class Channel(QueryTest):
         self.check_sessions(pid)
         self.check_session_path(pid, r" /service\+0x\w+, in sessions$")
         self.ask("collect", pid)
+        self.assertIn("another PID namespace", run(*unshare, PAGEGC, "histo", pid).stderr)
 
 
 class Refusals(QueryTest):
