@@ -35,6 +35,19 @@ void sampler_draw(void)
 	sampler.distance = (size_t)(draw_exponential() * (double)sampler.interval);
 }
 
+size_t sampler_pass(size_t bytes)
+{
+	if (sampler.interval != READ_ONCE(sample_interval))
+		sampler_draw();
+
+	size_t before = sampler.distance;
+
+	if (sampler_skip(bytes))
+		return bytes;
+	sampler_draw();
+	return min_size(before, bytes);
+}
+
 /* The chance is 1 - exp(-size / interval). Two halves are both missed with the square of that. */
 double sampler_weight(size_t size, size_t interval)
 {

@@ -28,17 +28,15 @@ static inline bool sampler_is_on(void)
 void sampler_draw(void);
 
 /* Moves over so many bytes, and returns how many of them come before a point. */
-static inline size_t sampler_pass(size_t bytes)
+size_t sampler_pass(size_t bytes);
+
+/* The same if they all do. It may decline for another reason, and then has no effect. */
+static force_inline bool sampler_skip(size_t bytes)
 {
-	if (unlikely(sampler.interval != READ_ONCE(sample_interval)))
-		sampler_draw();
-
-	size_t before = min_size(bytes, sampler.distance);
-
-	sampler.distance -= before;
-	if (unlikely(before < bytes))
-		sampler_draw();
-	return before;
+	if (unlikely(bytes > sampler.distance || sampler.interval != READ_ONCE(sample_interval)))
+		return false;
+	sampler.distance -= bytes;
+	return true;
 }
 
 /* For an object that no cursor has had. */

@@ -176,23 +176,31 @@ static force_inline void zero_hole(uintptr_t start, size_t size)
 	*(uint64_t *)heap_memory(start) = 0;
 }
 
-/*
- * How many of a hole's granules the cursor may have while the sampler is on: the cells before a
- * point, or else the cell that has it. Only a caller that goes on to record the sample gets that.
- */
-static no_inline size_t cut_at_point(struct cell_cursor *cursor, size_t granules, size_t cell,
-				     bool may_sample)
+static no_inline size_t cut_near_point(struct cell_cursor *cursor, size_t granules, size_t cell,
+				       bool may_sample)
 {
 	size_t before =
 		cursor->ends_at_point ? 0 : sampler_pass(granules * CELL_GRANULE) / CELL_GRANULE;
 
-	if (likely(before == granules))
+	if (before == granules)
 		return granules;
 	cursor->ends_at_point = before >= cell || !may_sample;
 	if (cursor->ends_at_point)
 		return before - before % cell;
 	sampler.is_due = true;
 	return cell;
+}
+
+/*
+ * How many of a hole's granules the cursor may have while the sampler is on: the cells before a
+ * point, or else the cell that has it. Only a caller that goes on to record the sample gets that.
+ */
+static force_inline size_t cut_at_point(struct cell_cursor *cursor, size_t granules, size_t cell,
+					bool may_sample)
+{
+	if (likely(!cursor->ends_at_point && sampler_skip(granules * CELL_GRANULE)))
+		return granules;
+	return cut_near_point(cursor, granules, cell, may_sample);
 }
 
 static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell_bin *bin,
