@@ -303,15 +303,6 @@ static void write_mapping(struct writer *writer, size_t index)
 	write_fields(writer, &fields);
 }
 
-/* pprof takes the first for the program. */
-static void write_mappings(struct writer *writer)
-{
-	for (int has_name = 0; has_name <= 1; has_name++)
-		for (size_t i = 0; i < writer->profile->head->file_count; i++)
-			if (!!*writer->profile->files[i].name == has_name)
-				write_mapping(writer, i);
-}
-
 static void add_value_type(struct writer *writer, struct message *fields, unsigned int field,
 			   const char *name, const char *unit)
 {
@@ -346,7 +337,8 @@ bool pprof_write(int fd, const struct profile_reply *profile, struct symbols *sy
 	if (!writer.file)
 		return false;
 	write_head(&writer);
-	write_mappings(&writer);
+	for (size_t i = 0; i < profile->head->file_count; i++)
+		write_mapping(&writer, i);
 	for (size_t i = 0; i < profile->head->site_count; i++)
 		if (profile->sites[i].total.objects > 0)
 			write_sample(&writer, &profile->sites[i]);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 static const char *name_of(const struct dl_find_object *object)
 {
@@ -90,6 +91,9 @@ size_t sites_find(struct sites *sites, const char *type, uintptr_t callers_sp)
 {
 	struct site_key *key = &sites->scratch;
 
+	/* The first file is the program's own, even if no stack leads there. */
+	if (!sites->file_count)
+		number_of_file(sites, getauxval(AT_PHDR));
 	describe_caller(sites, type, callers_sp);
 
 	uint16_t *place = place_of(sites, key);

@@ -26,8 +26,8 @@ COLLECTORS = {
 
 class ReadersTest(unittest.TestCase):
     def log_of(self, options: str) -> str:
-        result = subprocess.run([WORKLOAD], capture_output=True, text=True, timeout=120,
-                                env={**os.environ, "PAGEGC_OPTIONS": f"log=stderr,{HEAP},{options}"})
+        env = {**os.environ, "PAGEGC_OPTIONS": f"log=stderr,{HEAP},{options}"}
+        result = subprocess.run([WORKLOAD], capture_output=True, text=True, timeout=120, env=env)
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(len(self.pauses(result.stderr)), int(result.stdout))
         return result.stderr

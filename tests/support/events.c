@@ -29,8 +29,9 @@ const struct heap_usage usage_after = {
 
 int try_events(const char *settings)
 {
-	static const struct heap_description description = { "parallel", "uffd", 16 * MIB,  GIB,
-							     2 * MIB,	 4,	 "Parallel" };
+	static const struct heap_description description = { "parallel", "uffd",	  16 * MIB,
+							     GIB,	 2 * MIB,	  4,
+							     "Parallel", DIALECT_OF_TITLE };
 
 	options_reset(&options);
 	if (options_parse(&options, settings) != 0 || event_init() != 0)
