@@ -90,7 +90,10 @@ static force_inline enum slot_width candidate_width(const struct tracer *tracer,
 	return has_narrow_slots(tracer) ? packed_width(candidate) : SLOT_WIDE;
 }
 
-/* The program may be storing there, so each look must check the value anew. */
+/*
+ * Each loop reads the word again, and must check it again. If the program has stored there in
+ * between, then its card will be scanned once more: so it does not matter which value counts.
+ */
 static force_inline size_t target_offset(const struct tracer *tracer, uintptr_t word,
 					 enum slot_width width)
 {
@@ -126,8 +129,11 @@ static force_inline void sieve_candidates(struct tracer *tracer, struct sieve *s
 		if (!has_unreached_bit(tracer, offset))
 			continue;
 		reach_if_pointer(tracer, word, width, offset);
-		sieve->useful_cards += card_of(word) != sieve->last_useful;
-		sieve->last_useful = card_of(word);
+
+		size_t card = align_down(word - tracer->base, card_size());
+
+		sieve->useful_cards += card != sieve->last_useful;
+		sieve->last_useful = card;
 	}
 	sieve->count = 0;
 }
@@ -187,7 +193,6 @@ static force_inline void scan_chunk(struct tracer *tracer, uintptr_t start, enum
 static force_inline void scan_words(struct tracer *tracer, uintptr_t start, enum slot_width width,
 				    uint64_t granules, struct sieve *sieve)
 {
-
 	if (bit_mask(tracer->shift) == width) {
 		scan_chunk(tracer, start, width, granules, sieve);
 		return;
