@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* pagegc dump: a heap dump of a running process. The command writes the file, as its own user. */
+#include "cli/arguments.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/save.h"
@@ -7,7 +8,6 @@
 
 #include <err.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char usage[] =
 	"usage: pagegc dump PID FILE\n"
@@ -17,21 +17,20 @@ static const char usage[] =
 
 int dump_command(int argc, char **argv)
 {
-	for (int i = 1; i < argc; i++)
-		if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h"))
-			return puts(usage) < 0;
-		else if (argv[i][0] == '-' && argv[i][1])
-			errx(EXIT_USAGE, "there is no option %s\n%s", argv[i], usage);
-	if (argc != 3)
+	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+
+	next_option(argc, argv, "h", options, usage);
+	if (argc - optind != 2)
 		errx(EXIT_USAGE, "a PID and a FILE are needed\n%s", usage);
 
-	struct process process = process_open(argv[1]);
-	FILE *file = save_begin(argv[2]);
+	struct process process = process_open(argv[optind]);
+	const char *path = argv[optind + 1];
+	FILE *file = save_begin(path);
 	uint64_t began = os_now_ns();
 
 	ask(&process, &(struct query){ .kind = QUERY_DUMP }, file);
 	if (save_end(file))
-		printf("Wrote %.1f MiB to %s in %.1f s\n", (double)ftello(file) / MIB, argv[2],
+		printf("Wrote %.1f MiB to %s in %.1f s\n", (double)ftello(file) / MIB, path,
 		       (double)(os_now_ns() - began) / NS_PER_SECOND);
 	return EXIT_SUCCESS;
 }

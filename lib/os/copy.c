@@ -67,7 +67,7 @@ static void run_copy(const struct os_copy *copy, pid_t parent)
 	if (getppid() != parent)
 		return;
 	/* If it were stopped with the program's process group, that would send a SIGCHLD. */
-	setsid();
+	setpgid(0, 0);
 	close_all_but(copy->output);
 	offer_to_oom_killer();
 	call(SYS_prctl, PR_SET_DUMPABLE, 0, 0);
