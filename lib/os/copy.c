@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#define CLOSING_PATIENCE_NS (20 * NS_PER_MS)
+#define CLOSING_PATIENCE_NS (10 * NS_PER_MS)
 
 enum { LONGEST_POLL_MS = 32 };
 enum copy_stage { COPY_FORKED, COPY_RUNS, COPY_IS_DONE };
