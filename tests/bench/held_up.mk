@@ -10,3 +10,4 @@ bench-held-up: export PAGEGC_OPTIONS ?= heap-max=8g
 bench-held-up: $(O)/tests/bench/held_up $(O)/pagegc
 	$< 4096 '$(O)/pagegc histo $$PPID'
 	$< 4096 '$(O)/pagegc path $$PPID node'
+	$< 4096 '$(O)/pagegc dump $$PPID /dev/null'

@@ -20,7 +20,7 @@ static int starts;
 
 static char *new_text(const char *text)
 {
-	return strcpy(memset(GC_MALLOC_ATOMIC(100), 0, 100), text);
+	return strncpy(GC_MALLOC_ATOMIC(100), text, 100);
 }
 
 static struct GC_ms_entry *mark(GC_word *object, struct GC_ms_entry *top, struct GC_ms_entry *limit,

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+Word = str | Path
+
 BUILD = Path(sys.argv.pop(1)).resolve()
 PAGEGC = BUILD / "pagegc"
 NATIVE = BUILD / "tests/dump/native"
 NARROW = BUILD / "tests/dump/native-narrow"
-CLIENT = [PAGEGC, "run", BUILD / "tests/dump/client"]
+CLIENT: list[Word] = [PAGEGC, "run", BUILD / "tests/dump/client"]
 LIMIT_S = 60
-
-Word = str | Path
 
 
 class Service:
@@ -43,9 +43,10 @@ class Service:
     def do(self, line: str) -> None:
         self.expect_done(self.ask(line))
 
-    def dump(self, path: Word, **more: Any) -> "subprocess.CompletedProcess[bytes]":
+    def dump(self, path: Word, check: bool = True,
+             **more: Any) -> "subprocess.CompletedProcess[bytes]":
         return subprocess.run([PAGEGC, "dump", self.pid, path], capture_output=True,
-                              timeout=LIMIT_S, **({"check": True} | more))
+                              timeout=LIMIT_S, check=check, **more)
 
     def __enter__(self) -> "Service":
         return self

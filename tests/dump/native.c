@@ -165,8 +165,8 @@ static void build_arrays(void)
 	char *bytes = keep(pgc_new_bytes(LONG_BYTES)), **untyped = keep(pgc_new_untyped(40));
 
 	text->length = 5;
-	strcpy(text->letters, "hello");
-	strcpy(keep(pgc_new_array(letter, 6)), "chars");
+	memcpy(text->letters, "hello", 6);
+	memcpy(keep(pgc_new_array(letter, 6)), "chars", 6);
 	vector->count = 3;
 	for (int i = 0; i < 3; i++) {
 		PGC_STORE(vector->items[i], new_leaf(10 + i));
@@ -278,10 +278,11 @@ static int obey(const char *line)
 		return pgc_heap_dump(line + 5);
 	if (!strncmp(line, "pieces ", 7))
 		return snapshot_run("Test", hprof_write, creat(line + 7, 0600), &(size_t){ KIB });
-	for (int i = 0; !strcmp(line, "fill") && i < FILLERS; i++)
-		pthread_create(&thread, NULL, fill, NULL);
-	if (!strcmp(line, "fill"))
+	if (!strcmp(line, "fill")) {
+		for (int i = 0; i < FILLERS; i++)
+			pthread_create(&thread, NULL, fill, NULL);
 		pthread_join(thread, NULL);
+	}
 	hangs = !strcmp(line, "hang");
 	return 0;
 }

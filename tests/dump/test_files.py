@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Where a dump goes, and what is left when it fails. Each Service checks that it came to no harm."""
+"""Where a dump goes, and what is left when it fails. A Service checks that it is unharmed."""
 import os
 import resource
 import signal

@@ -4,8 +4,7 @@
  *
  * A histogram or a path takes a full collection. A result is one block from malloc, which the
  * caller frees; it holds its own copies of names, and keeps no object alive. Objects without a type
- * are named
- * "(pointers)", "(bytes)" or "(untyped)", and an array goes by the type of its elements.
+ * are named "(pointers)", "(bytes)" or "(untyped)", and an array goes by the type of its elements.
  */
 #ifndef PAGEGC_INSPECT_H
 #define PAGEGC_INSPECT_H
@@ -85,14 +84,6 @@ struct pgc_path {
 struct pgc_path *pgc_path_find(pgc_ref *ref);
 /* If there is no path, it prints that and returns 0. */
 int pgc_path_print(FILE *file, pgc_ref *ref);
-
-/*
- * Writes the live objects to a file in the HPROF format, which heap analysers for Java open. It
- * runs no collection. The caller waits, while a forked copy of the process writes and the other
- * threads go on. The file is the user's alone. It replaces an earlier one only when it is whole.
- * Returns 0, or -1 with the errno of the write or the fork that failed.
- */
-int pgc_heap_dump(const char *path);
 
 /*
  * Writes the live objects to a file in the HPROF format, which heap analysers for Java open. This
