@@ -28,12 +28,12 @@ static uint32_t *place_of(const struct weak_list *list, const struct note_index 
 	return &index->places[place];
 }
 
-/* Among the entries from `first` up to `end`. */
-static struct weak_entry *look_up(const struct weak_list *list, struct note_index *index,
-				  size_t first, size_t end, uintptr_t object)
+/* Among the entries from `first` up to `end`. Returns what a place holds. */
+static size_t look_up(const struct weak_list *list, struct note_index *index, size_t first,
+		      size_t end, uintptr_t object)
 {
 	if (first == end)
-		return NULL;
+		return 0;
 	if (2 * (end - first) > (size_t)1 << index->bits) {
 		index->bits = bits_for(end - first);
 		index->end = first;
@@ -41,21 +41,17 @@ static struct weak_entry *look_up(const struct weak_list *list, struct note_inde
 	}
 	for (; index->end < end; index->end++)
 		*place_of(list, index, list->entries[index->end].object) = index->end + 1;
-
-	uint32_t found = *place_of(list, index, object);
-
-	return found ? &list->entries[found - 1] : NULL;
+	return *place_of(list, index, object);
 }
 
 struct weak_entry *notes_find(struct notes *notes, uintptr_t object)
 {
 	const struct weak_list *list = &notes->list;
-	struct weak_entry *entry =
-		look_up(list, &notes->young_index, list->old_count, list->count, object);
+	size_t found = look_up(list, &notes->young_index, list->old_count, list->count, object);
 
-	if (entry || object_model->is_young(object))
-		return entry;
-	return look_up(list, &notes->old_index, 0, list->old_count, object);
+	if (!found && !object_model->is_young(object))
+		found = look_up(list, &notes->old_index, 0, list->old_count, object);
+	return found ? &list->entries[found - 1] : NULL;
 }
 
 int notes_add(struct notes *notes, uintptr_t object, uint64_t note)

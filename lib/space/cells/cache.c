@@ -182,6 +182,7 @@ static no_inline size_t cut_near_point(struct cell_cursor *cursor, size_t granul
 	size_t before =
 		cursor->ends_at_point ? 0 : sampler_pass(granules * CELL_GRANULE) / CELL_GRANULE;
 
+	ASSERT(cell);
 	if (before == granules)
 		return granules;
 	cursor->ends_at_point = before >= cell || !may_sample;
