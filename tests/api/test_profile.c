@@ -8,7 +8,9 @@
 #include "api/snapshot.h"
 #include "inspect/labels.h"
 #include "inspect/profile.h"
+#include "space/cells/cache.h"
 #include "space/sampler.h"
+#include "space/young/young.h"
 #include "thread/world.h"
 #include "weak/samples.h"
 
@@ -160,6 +162,26 @@ static void pauses_add_no_samples(void)
 	check_estimate(&source);
 }
 
+/* The collection empties the cursor that knew of the point. */
+static void keeps_the_sample_that_collects(void)
+{
+	struct source source = { .size = 48 };
+	const struct cell_page *page = cell_page_of((uintptr_t)make(&source));
+	const struct cell_cursor *cursor = &cell_cache->cursors[page->bin];
+
+	while (!cursor->ends_at_point || cursor->hole.top != cursor->hole.end)
+		make(&source);
+
+	uint32_t collections = heap.collections;
+
+	young.eden_size = GRANULE;
+
+	void *object = make(&source);
+
+	HOLD_HEAP_LOCK;
+	CHECK(heap.collections > collections && notes_find(&samples, (uintptr_t)object));
+}
+
 static void weighs_by_the_chance(void **state)
 {
 	(void)state;
@@ -238,6 +260,24 @@ static void samples_follow_their_objects(void)
 	scrub_stack();
 	pgc_collect();
 	CHECK(samples.list.count <= STALE_WORDS);
+}
+
+static void keep_large(void)
+{
+	kept = pgc_new_fixed_pointers(8);
+	for (size_t i = 0; i < 8; i++)
+		kept[i] = make(&large);
+}
+
+/* To a young collection they seem alive, since their dead holder is old. */
+static void cycles_drop_large_samples(void)
+{
+	run_apart(keep_large);
+	pgc_collect_young();
+	kept = NULL;
+	pgc_collect_concurrently();
+	HOLD_HEAP_LOCK;
+	CHECK(samples.list.count <= 2);
 }
 
 static void counts_growth_in_place(void)
@@ -426,6 +466,9 @@ int main(void)
 		ON_EACH_COLLECTOR(pauses_add_no_samples, "heap-max=64m,sample=1k", true),
 		ON_EACH_COLLECTOR(samples_follow_their_objects,
 				  "heap-max=32m,sample=1,tenuring-threshold=0"),
+		STICKY_TEST(keeps_the_sample_that_collects, "sample=64k,young-size=16m"),
+		STICKY_TEST(cycles_drop_large_samples,
+			    "collector=g1,sample=1,tenuring-threshold=0,large-object=64k"),
 		STICKY_TEST(counts_growth_in_place, "sample=1,young-size=16m"),
 		STICKY_TEST(walks_every_kind_of_stack, "sample=1"),
 		STICKY_TEST(bounds_its_stacks, "sample=1", true),
