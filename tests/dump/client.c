@@ -11,12 +11,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { LINKS = 100 };
+enum { LINKS = 100, COLLECTIONS = 20 };
 
 static void *volatile list, *volatile typed, *volatile marked;
 static void **outside; /* from malloc: for the mark procedure, push_other_roots and GC_add_roots */
 static int starts;
+static pid_t process;
 
 static char *new_text(const char *text)
 {
@@ -26,8 +28,9 @@ static char *new_text(const char *text)
 static struct GC_ms_entry *mark(GC_word *object, struct GC_ms_entry *top, struct GC_ms_entry *limit,
 				GC_word argument)
 {
-	/* Under barrier=mprotect, the page is read-only. */
-	object[1] = argument;
+	/* Under barrier=mprotect, a page that no pause has stored to is read-only. */
+	if (getpid() != process)
+		*(GC_word *)list = argument;
 	return GC_MARK_AND_PUSH(outside[0], top, limit, (void **)object);
 }
 
@@ -61,7 +64,8 @@ static void *build(void *unused)
 	outside[2] = new_text("in a range");
 	typed = object = GC_malloc_explicitly_typed(24, second_word);
 	object[1] = new_text("described");
-	GC_gcollect();
+	for (int i = 0; i < COLLECTIONS; i++)
+		GC_gcollect();
 	object[0] = new_text("dead");
 	new_text("dead");
 	return unused;
@@ -72,6 +76,7 @@ int main(void)
 	char line[16] = "";
 	pthread_t thread;
 
+	process = getpid();
 	GC_INIT();
 	outside = calloc(3, sizeof(*outside));
 	GC_add_roots(&outside[2], &outside[3]);

@@ -208,6 +208,30 @@ static void marks_more_than_its_stack_holds(void **state)
 	expect_success("", look_at_wide_array);
 }
 
+static char *volatile stray;
+
+static int check_stray(int fd, void *unused)
+{
+	uint64_t *live = graph_mark();
+
+	(void)fd;
+	(void)unused;
+	return live && !set_has(live, (uintptr_t)stray) ? 0 : fail(EINVAL, "it counts");
+}
+
+/* The thread's next cells are claimed already, and are no objects yet. */
+static void look_past_newest_object(void)
+{
+	stray = (char *)pgc_new_bytes(40) + 3 * 48L;
+	CHECK(snapshot_run("Test", check_stray, STDERR_FILENO, NULL) == 0);
+}
+
+static void a_stray_word_makes_no_object(void **state)
+{
+	(void)state;
+	expect_success_on_each_collector("", look_past_newest_object);
+}
+
 static volatile int handler_calls, generation;
 static int from_copy[2];
 
@@ -356,6 +380,7 @@ int main(void)
 		cmocka_unit_test(works_on_each_barrier),
 		cmocka_unit_test(sees_the_same_at_each_step_of_a_cycle),
 		cmocka_unit_test(marks_more_than_its_stack_holds),
+		cmocka_unit_test(a_stray_word_makes_no_object),
 		cmocka_unit_test(the_program_does_not_notice_it),
 		CHILD_TEST(die_beside_copy),
 		cmocka_unit_test(failures_do_no_harm),
