@@ -142,7 +142,7 @@ static void collect(const struct context *context)
 	bool moves = scan_roots(context);
 
 	run.tally->steps += run.rule == RULE_DEFAULT;
-	run.tally->refusals += !moves;
+	run.tally->refusals += !moves && run.rule == RULE_DEFAULT;
 	for_each_payload(payload)
 		payload->next_address = payload->is_pinned ? payload->address : 0;
 	for (size_t i = 0; i < run.slot_count; i++) {

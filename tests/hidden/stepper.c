@@ -146,8 +146,11 @@ static void watch_objects(const struct context *context)
 	for (enum rule rule = 0; rule < RULES; rule++) {
 		if (!rule_is_tried(rule))
 			continue;
-		current->refusals += !stepper_scan(rule, context, NULL,
-						   &(struct root_visitor){ arena, .visit = pin });
+
+		struct root_visitor visitor = { arena, .visit = pin };
+
+		if (!stepper_scan(rule, context, NULL, &visitor) && rule == RULE_DEFAULT)
+			current->refusals++;
 		for (struct watched *watched = objects; watched < objects + LOOP_OBJECTS;
 		     watched++) {
 			watched->seen |= watched->pinned && rule == RULE_PLAIN;
