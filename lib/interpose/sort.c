@@ -40,7 +40,8 @@ static bool is_less(const struct sort *sort, size_t first, size_t second)
 }
 
 #define SWAP_AS(type, a, b, size)                                                           \
-	for (type *x = (type *)(a), *y = (type *)(b); x < (type *)((a) + (size)); x++, y++) \
+	for (__typeof__(type) *x = (void *)(a), *y = (void *)(b); (char *)x < (a) + (size); \
+	     x++, y++)                                                                      \
 	WRITE_ONCE(*x, __atomic_exchange_n(y, READ_ONCE(*x), __ATOMIC_RELAXED))
 
 /* In the largest units that fit, so that no pointer or narrow reference is ever in pieces. */

@@ -118,7 +118,7 @@ static void scan_places(pgc_scan *scan, void *places)
 
 ON_EACH_COLLECTOR(ranges_keep_objects_up_to_their_edges)
 {
-	uint32_t *places = (uint32_t *)calloc(2 * COUNT + 1, sizeof(*places)) + 1;
+	uint32_t *memory = os_map(OS_PAGE_SIZE), *places = memory + 1;
 
 	for (size_t i = 0; i < COUNT; i++)
 		CHECK(pgc_roots_add(&places[i], sizeof(*places)) == 0);

@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 	char *beside[COUNT];
 	long wrong = 0;
 
-	(void)argc;
+	(void)argc, (void)argv;
 #ifdef UNDER_VALGRIND
 	if (argc < 2 || strcmp(argv[1], "inside") != 0) {
 		execlp("valgrind", "valgrind", "-q", "--tool=none", argv[0], "inside", NULL);
@@ -29,12 +29,12 @@ int main(int argc, char **argv)
 	for (long i = 0; i < COUNT; i++) {
 		*PGC_STORE(kept[i], new_bytes(SIZE)) = i;
 		/* The program's break moves meanwhile. */
-		beside[i] = strcpy(malloc(SIZE), argv[0]);
+		beside[i] = memset(malloc(SIZE), 1, SIZE);
 	}
 	collect();
 	make_garbage(32);
 	for (long i = 0; i < COUNT; i++) {
-		wrong += *PGC_LOAD(kept[i]) != i || strcmp(beside[i], argv[0]) != 0;
+		wrong += *PGC_LOAD(kept[i]) != i || beside[i][SIZE - 1] != 1;
 		free(beside[i]);
 	}
 	return report(wrong);

@@ -159,7 +159,7 @@ static size_t try_lags(struct pairs *pairs, const struct profile *profile, intpt
 	const intptr_t step = profile->stride;
 	const struct span near = add_spans(profile->near, (struct span){ -step, step });
 
-	/* Two addresses, or none, add up to nothing like a third. */
+	/* Most sums are far from the heap, and need no more work. */
 	if (sum < pairs->start / 2 || sum > pairs->end + pairs->start / 2)
 		return 1;
 	for (size_t i = 0; i < profile->far.count; i++)
