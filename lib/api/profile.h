@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Who has the sampler on: the option, `pagegc profile --start`, or a profile that is being taken.
- */
+/* Who has the sampler on: the option, `pagegc profile --start`, or a profile under way. */
 #pragma once
 
-/* At start-up, under the heap lock: applies the option. Without memory it says so, and stays off.
- */
+/* At start-up, under the heap lock: applies the option, or says why it cannot. */
 void sampling_init(void);
 void sampling_fork_child(void);

@@ -74,8 +74,7 @@ void samples_search_and_remove(uintptr_t cell)
 		notes_remove(&samples, entry);
 }
 
-/* An old entry may have been removed, or its cell become young again for the sake of a finalizer.
- */
+/* An old entry may have been removed, or its cell become young again for a finalizer. */
 void samples_process(const struct reachability *trace)
 {
 	if (trace->covers_old)

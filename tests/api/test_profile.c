@@ -468,7 +468,7 @@ int main(void)
 				  "heap-max=32m,sample=1,tenuring-threshold=0"),
 		STICKY_TEST(keeps_the_sample_that_collects, "sample=64k,young-size=16m"),
 		STICKY_TEST(cycles_drop_large_samples,
-			    "collector=g1,sample=1,tenuring-threshold=0,large-object=64k"),
+			    "collector=g1,sample=1,tenuring-threshold=0,region-size=256k"),
 		STICKY_TEST(counts_growth_in_place, "sample=1,young-size=16m"),
 		STICKY_TEST(walks_every_kind_of_stack, "sample=1"),
 		STICKY_TEST(bounds_its_stacks, "sample=1", true),
