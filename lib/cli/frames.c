@@ -45,8 +45,7 @@ static struct source_frame caller_of(Dwarf_Die *unit, Dwarf_Die *inlined)
 	return frame;
 }
 
-/* Innermost first, from malloc. dwarf_getscopes alone leads on to where an inlined one is defined.
- */
+/* Innermost first, from malloc. dwarf_getscopes alone leads to an inlined one's definition. */
 static int find_scopes(Dwarf_Die *unit, Dwarf_Addr address, Dwarf_Die **scopes)
 {
 	Dwarf_Die *lexical = NULL;

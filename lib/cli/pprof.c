@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The fields of a message may come in any order, so each entry is written when it is first needed.
- */
+/* Fields may come in any order, so each entry is written when it is first needed. */
 #include "cli/pprof.h"
 #include "cli/frames.h"
 #include "cli/reply.h"
@@ -296,8 +295,7 @@ static void write_mapping(struct writer *writer, size_t index)
 	uint64_t path = string(writer, path_of(writer, file));
 	struct message fields = { 0 };
 
-	/* No offset or build id. It has functions, files, lines and inlining: pprof looks for none.
-	 */
+	/* No offset or build id. The flags keep pprof from looking for symbols itself. */
 	add_record(&fields, PROFILE_MAPPING, index + 1, file->range.start, file->range.end, 0, path,
 		   0, true, true, true, true);
 	write_fields(writer, &fields);

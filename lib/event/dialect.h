@@ -10,8 +10,7 @@
 enum log_dialect {
 	DIALECT_OF_TITLE, /* readers tell it from the collector's title */
 	DIALECT_CMS, /* the same, and a concurrent phase is over only with a line of CPU time */
-	DIALECT_G1, /* for a collector with young pauses amid its cycles, which they know only of G1
-		     */
+	DIALECT_G1, /* for young pauses amid cycles, which they know only of G1 */
 };
 
 /* The name of a pause, cause or cycle as the option log-names wants it. It may be NULL. */

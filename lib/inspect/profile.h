@@ -11,8 +11,7 @@ struct profile_head {
 	uint64_t file_count, site_count;
 };
 
-/* Under the heap lock, while the sampler is off, and on. The first returns 0, or -1 through fail().
- */
+/* Under the heap lock, while the sampler is off, and on. The first may fail(). */
 int profile_start(size_t interval);
 void profile_stop(void);
 

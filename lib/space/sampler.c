@@ -17,8 +17,7 @@ static double logarithm(double number)
 	return 2 * ratio * sum;
 }
 
-/* Exponentially distributed, with a mean of 1. The state is a count, which looks like no pointer.
- */
+/* With a mean of 1. The state is a count, which looks like no pointer. */
 static double draw_exponential(void)
 {
 	static uint64_t draws;

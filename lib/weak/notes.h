@@ -21,8 +21,7 @@ struct notes {
 	size_t removed; /* since notes_remove last closed the gaps */
 };
 
-/* Under the heap lock. The first returns NULL if there is none; the second 0, or -1 through fail().
- */
+/* Under the heap lock. The first may return NULL; the second returns 0, or -1 through fail(). */
 struct weak_entry *notes_find(struct notes *notes, uintptr_t object);
 int notes_add(struct notes *notes, uintptr_t object, uint64_t note);
 /* Only where nothing moves. The entry may stay for a while, with 0 as its object. */

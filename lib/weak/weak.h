@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* All that refers to objects without keeping them alive: references, identities, samples, loaders.
- */
+/* What refers to objects without keeping them alive: references, identities, samples, loaders. */
 #pragma once
 #include "heap/metaspace.h"
 #include "trace/reachability.h"
