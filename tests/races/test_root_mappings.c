@@ -166,6 +166,8 @@ static void the_kernel_moves_only_some_pieces(void)
 		char *memory = split_mapping();
 
 		CHECK(pgc_roots_remove(memory + MIB) == 0);
+		/* Some kernels would join the pieces again. */
+		CHECK(madvise(memory + MIB, 3 * MIB, MADV_DONTDUMP) == 0);
 		moves_left = allowed;
 
 		char *moved = mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE | MREMAP_FIXED,

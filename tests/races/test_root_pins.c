@@ -2,6 +2,7 @@
 /* The kernel stores to roots that have cards, also through pins, which bypass the page tables. */
 #include "support/root_tables.h"
 
+#include <pagegc/references.h>
 #include <pagegc/runtime.h>
 
 #include "heap/cards.h"
@@ -116,6 +117,15 @@ static void so_does_asynchronous_io(void)
  */
 
 static uint64_t **slot; /* the last of a page */
+static pgc_ref *witness;
+
+static uint64_t *new_witnessed_number(void)
+{
+	uint64_t *number = new_number(7);
+
+	CHECK((witness = pgc_weak_new(number, NULL, NULL)));
+	return number;
+}
 
 static void harvest_past_the_store(void)
 {
@@ -145,7 +155,7 @@ static void *receive_in_blocking_region(void *unused)
 /* The second word goes to the next page. */
 static void send_number_to(pthread_t receiver)
 {
-	uint64_t *number = new_number(7), *none = NULL;
+	uint64_t *number = new_witnessed_number(), *none = NULL;
 
 	CHECK(write(ends[1], &number, sizeof(number)) == sizeof(number));
 	while (READ_ONCE(*slot) != number)
@@ -171,7 +181,7 @@ enum call { PARKED_READ, BLOCKING_READ, UNATTACHED_READ, REMOTE_WRITE, CALLS };
 static void *store_by_call(void *call)
 {
 	if ((uintptr_t)call == REMOTE_WRITE) {
-		uint64_t *number = new_number(7);
+		uint64_t *number = new_witnessed_number();
 		const struct iovec from = { &number, sizeof(number) }, to = { slot, sizeof(*slot) };
 
 		CHECK(syscall(SYS_process_vm_writev, gettid(), &from, 1, &to, 1, 0) > 0);
@@ -185,7 +195,7 @@ static void *store_by_call(void *call)
 
 static no_inline void check_slot(void)
 {
-	CHECK(**slot == 7);
+	CHECK(pgc_ref_get(witness) == *slot);
 }
 
 /* Each number is made on a thread that ends, and so leaves no other copy. */
