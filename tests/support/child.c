@@ -147,7 +147,9 @@ void expect_success_on_each_collector(const char *options, void (*body)(void))
 
 static bool is_oldest_guest(void)
 {
-	return in_guest() && !strcmp(getenv("PAGEGC_GUEST"), "6.1");
+	const char *kernel = getenv("PAGEGC_GUEST");
+
+	return kernel && !strcmp(kernel, "6.1");
 }
 
 void expect_roots_kept(const char *options, void (*body)(void))
