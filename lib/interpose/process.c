@@ -33,7 +33,7 @@ static int change_environment(char *entry, const char *name, const char *value, 
 
 	while (entries.end && *(char **)entries.end)
 		entries.end += sizeof(char *);
-	hold.count = copy_heap_words(&entries, 1, NULL, SIZE_MAX);
+	hold.count = copy_heap_words(&entries, 1, NULL, 0);
 	if (!hold.count || hold_add(&hold, &entries, 1))
 		result = entry ? put(entry) : set(name, value, replaces);
 	else

@@ -89,15 +89,16 @@ static void sort_holding_pointers(const struct sort *sort)
 {
 	const uintptr_t start = (uintptr_t)sort->array;
 	const struct range array = { start, start + sort->count * sort->size };
-	size_t count = sort->count > 1 ? copy_heap_words(&array, 1, NULL, SIZE_MAX) : 0;
+	size_t count = sort->count > 1 ? copy_heap_words(&array, 1, NULL, 0) : 0;
 
 	if (count <= MAX_POINTERS_ON_STACK) {
 		uintptr_t copies[count + 1];
 
-		copy_heap_words(&array, 1, copies, count);
-		sort_in_libc(sort);
-		PGC_KEEP_ALIVE(copies);
-		return;
+		if (!count || copy_heap_words(&array, 1, copies, count) <= count) {
+			sort_in_libc(sort);
+			PGC_KEEP_ALIVE(copies);
+			return;
+		}
 	}
 
 	__attribute__((cleanup(release))) struct hold *local = NULL;

@@ -41,30 +41,28 @@ static struct hold *add(const struct hold *wanted, const void *first_value)
 	return hold;
 }
 
+/* The copy pins its object, and only then do the bounds count: a pause may move both. */
+static size_t copy_word(uintptr_t value, uintptr_t *copies, size_t found, size_t limit)
+{
+	if (found < limit)
+		WRITE_ONCE(copies[found], value);
+	return found + may_point_into_heap(value);
+}
+
 reads_any_memory size_t copy_heap_words(const struct range *memory, size_t ranges,
 					uintptr_t *copies, size_t limit)
 {
 	size_t found = 0;
 
 	for (size_t i = 0; i < ranges; i++) {
-		const struct range words = whole_words(memory[i]);
+		const struct range words = whole_words(memory[i]), halves = whole_halves(memory[i]);
 
-		for (uintptr_t at = words.start; at < words.end && found < limit; at += WORD) {
-			uintptr_t value = word_at(at);
-
-			if (copies)
-				WRITE_ONCE(copies[found], value);
-			found += may_point_into_heap(value);
-		}
-		if (!heap.is_narrow)
-			continue;
-
-		struct narrow_walk walk = narrow_walk_aligned(memory[i], heap_range());
-
-		for (uintptr_t address; found < limit && (address = narrow_walk_next(&walk));
-		     found++)
-			if (copies)
-				WRITE_ONCE(copies[found], address);
+		for (uintptr_t at = words.start; at < words.end; at += WORD)
+			found = copy_word(word_at(at), copies, found, limit);
+		for (uintptr_t at = halves.start; heap.is_narrow && at < halves.end;
+		     at += HALF_WORD)
+			found = copy_word((uintptr_t)half_word_at(at) << NARROW_SHIFT, copies,
+					  found, limit);
 	}
 	return found;
 }
@@ -74,11 +72,16 @@ bool hold_add(const struct hold *wanted, const struct range *memory, size_t rang
 	if (mutator_is_borrowed())
 		return true;
 
-	struct hold *hold = add(wanted, NULL);
+	struct hold sized = *wanted;
 
-	if (hold)
-		copy_heap_words(memory, ranges, hold->values, wanted->count);
-	return hold;
+	for (struct hold *hold; (hold = add(&sized, NULL));) {
+		const size_t found = copy_heap_words(memory, ranges, hold->values, sized.count);
+
+		if (found <= sized.count)
+			return true;
+		sized.count = 2 * found;
+	}
+	return false;
 }
 
 void hold_value(uintptr_t key, const void *value)

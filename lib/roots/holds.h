@@ -26,9 +26,9 @@ struct hold {
 };
 
 /*
- * Adds a copy of `wanted` in place of any hold with its key. Its `count` values are what
- * copy_heap_words finds in `memory`. Returns false for want of memory. It may wait out a pause, so
- * keep the pointers where a scan finds them until it returns.
+ * Adds a copy of `wanted` in place of any hold with its key. Its values are all that
+ * copy_heap_words finds in `memory`, of which `count` is an estimate. Returns false for want of
+ * memory. It may wait out a pause, so keep the pointers where a scan finds them until it returns.
  */
 bool hold_add(const struct hold *wanted, const struct range *memory, size_t ranges);
 /* The same for one value, if that points into the heap. It waits for memory, and then aborts. */
@@ -41,8 +41,9 @@ struct hold *hold_find(uintptr_t key);
 void scan_holds(struct root_visitor *visitor);
 
 /*
- * Copies up to `limit` words that may point into the heap, narrow references as the addresses that
- * they stand for. Without `copies` it only counts.
+ * Counts the words that may point into the heap, and copies the first `limit`: narrow references as
+ * the addresses that they stand for. A second call may find more, since a heap that grows comes to
+ * cover mere numbers.
  */
 size_t copy_heap_words(const struct range *memory, size_t ranges, uintptr_t *copies, size_t limit);
 

@@ -198,7 +198,7 @@ bool hold_key_values(unsigned int round)
 	for (size_t i = 0; i < TLS_KEY_BLOCKS; i++)
 		blocks[i] = tls_key_block((uintptr_t)__builtin_thread_pointer(), i);
 	if (round < PTHREAD_DESTRUCTOR_ITERATIONS)
-		count = copy_heap_words(blocks, TLS_KEY_BLOCKS, NULL, SIZE_MAX);
+		count = copy_heap_words(blocks, TLS_KEY_BLOCKS, NULL, 0);
 	if (!count)
 		for (unsigned int i = 1; i < PTHREAD_DESTRUCTOR_ITERATIONS; i++)
 			hold_remove(key + i);

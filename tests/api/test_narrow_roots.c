@@ -2,11 +2,13 @@
 /* A narrow reference keeps its object alive and in place wherever a pointer does. Numbers do not.
  */
 #include "support/fiber.h"
+#include "support/marks.h"
 #include "support/population.h"
 
 #include "heap/heap.h"
 #include "os/os.h"
 #include "roots/hidden/derived.h"
+#include "roots/hidden/torn_slots.h"
 #include "roots/idle.h"
 #include "roots/scan.h"
 
@@ -271,6 +273,51 @@ ON_EACH_COLLECTOR(qsort_keeps_what_it_sorts)
 		CHECK(has_stamp((void *)((uintptr_t)array[i] << NARROW_SHIFT), SIZE, 1));
 }
 
+enum { TORN_SLOTS = 6 };
+
+static uint32_t *torn_array;
+
+static void ignore_root(struct root_visitor *visitor, struct range range)
+{
+	(void)visitor;
+	(void)range;
+}
+
+static void hide_and_restore(void)
+{
+	struct root_visitor visitor = { heap_range(), .visit = ignore_root };
+	const struct range memory = { (uintptr_t)torn_array, (uintptr_t)(torn_array + TORN_SLOTS) };
+	const uint32_t holder = memory.start >> NARROW_SHIFT;
+	uintptr_t before[TORN_SLOTS / 2], shown[TORN_SLOTS / 2];
+	const uint32_t hidden[TORN_SLOTS] = { holder, torn_array[1], torn_array[2],
+					      holder, holder,	     holder };
+
+	memcpy(before, torn_array, sizeof(before));
+	heap.is_paused = true;
+	/* A pause may scan the roots more than once. */
+	for (int scan = 0; scan < 2; scan++)
+		for (uintptr_t word = memory.start; word < memory.end; word += sizeof(word))
+			torn_slots_hide(word, &visitor);
+	CHECK(!memcmp(torn_array, hidden, sizeof(hidden)));
+	memcpy(shown, torn_array, sizeof(shown));
+	torn_slots_reveal(shown, memory);
+	CHECK(!memcmp(shown, before, sizeof(before)));
+	torn_slots_restore();
+	heap.is_paused = false;
+	CHECK(!memcmp(torn_array, before, sizeof(before)));
+}
+
+/* The lower half of a word, the upper, and both. */
+ON_EACH_COLLECTOR(torn_slots_are_hidden_apart_from_their_neighbours)
+{
+	const uint32_t whole = (uintptr_t)pgc_new_bytes(SIZE) >> NARROW_SHIFT;
+	const uint32_t values[TORN_SLOTS] = { whole + 1, whole,	    whole,
+					      whole + 2, whole + 3, whole + 1 };
+
+	torn_array = memcpy(pgc_narrow_new_pointers(TORN_SLOTS), values, sizeof(values));
+	while_stopped(hide_and_restore);
+}
+
 ON_EACH_COLLECTOR(a_path_begins_at_the_narrow_root)
 {
 	static uint32_t places[COUNT];
@@ -375,6 +422,7 @@ int main(void)
 		cmocka_unit_test(fibers_keep_objects),
 		cmocka_unit_test(unaligned_and_half_decoded_references_keep_objects),
 		cmocka_unit_test(qsort_keeps_what_it_sorts),
+		cmocka_unit_test(torn_slots_are_hidden_apart_from_their_neighbours),
 		cmocka_unit_test(a_path_begins_at_the_narrow_root),
 		cmocka_unit_test(small_integers_are_no_references),
 		cmocka_unit_test(numbers_text_and_halves_of_pointers_keep_nothing),

@@ -61,11 +61,28 @@ static void a_sort_until_it_returns_or_is_left(void)
 }
 
 void *__real_calloc(size_t count, size_t size);
-static bool is_out_of_memory;
+static bool is_out_of_memory, grows_heap;
 
 void *__wrap_calloc(size_t count, size_t size)
 {
+	if (grows_heap)
+		heap.mapped.end = (uintptr_t)mark(MARK_COUNT);
 	return is_out_of_memory ? NULL : __real_calloc(count, size);
+}
+
+/* Words that lay beyond the heap when its pointers were counted must not crowd those out. */
+static void a_sort_while_the_heap_grows(void)
+{
+	void **array = calloc(COUNT, sizeof(*array));
+
+	for (size_t i = 0; i < COUNT; i++)
+		put_mark(&array[i], i < COUNT / 2 ? 60 : 7);
+	make_marks_the_heap();
+	heap.mapped.end = (uintptr_t)mark(50);
+	grows_heap = true;
+	if (!setjmp(way_out))
+		qsort(array, COUNT, sizeof(*array), look_and_jump);
+	CHECK(!is_found(7));
 }
 
 static void a_sort_without_memory(void)
@@ -175,6 +192,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CHILD_TEST(a_sort_until_it_returns_or_is_left),
+		CHILD_TEST(a_sort_while_the_heap_grows),
 		CHILD_TEST(a_sort_without_memory),
 		CHILD_TEST(a_sort_by_the_thread_that_stopped_the_world),
 		CHILD_TEST(a_cookie_until_its_stream_is_closed),
