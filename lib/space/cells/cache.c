@@ -13,6 +13,7 @@
 #define MAX_SURPLUS (256 * KIB)
 /* Calling memset costs more than a loop does for so few bytes. */
 #define SHORT_HOLE ((size_t)256)
+#define ZEROED_PIECE KIB
 
 enum { MAX_CLAIMS = 5 };
 
@@ -162,12 +163,27 @@ static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
 	cell_cache->surplus = left_of(cell_cache->surplus, size);
 }
 
-static force_inline void zero_hole(uintptr_t start, size_t size)
+/*
+ * The next block is fetched while the program fills this one. For a longer piece memset would use a
+ * string instruction, which is slow to start. Cells without pointers are seldom filled at once.
+ */
+static no_inline void zero_and_fetch_ahead(struct range rest)
+{
+	for (; rest.start < rest.end; rest.start += ZEROED_PIECE) {
+		cells_zero((struct range){ rest.start,
+					   min_size(rest.start + ZEROED_PIECE, rest.end) });
+		for (size_t line = 0; line < ZEROED_PIECE; line += CACHE_LINE)
+			prefetch(rest.start + OS_PAGE_SIZE + line);
+	}
+}
+
+static force_inline void zero_hole(uintptr_t start, size_t size, const struct cell_bin *bin)
 {
 	typedef uint64_t pair __attribute__((vector_size(16), aligned(8)));
 
 	if (size > SHORT_HOLE || unlikely(options.audit)) {
-		cells_zero((struct range){ start, start + size });
+		(bin->scan == SCAN_NONE ? cells_zero : zero_and_fetch_ahead)(
+			(struct range){ start, start + size });
 		return;
 	}
 	/* Volatile, or the compiler would call memset after all. */
@@ -243,7 +259,7 @@ static force_inline bool find_hole(struct cell_cursor *cursor, const struct cell
 		uintptr_t top = page_address(cursor->block) + first * CELL_GRANULE;
 
 		if (cells.kinds[bin->kind].is_cleared)
-			zero_hole(top, (end - first) * CELL_GRANULE);
+			zero_hole(top, (end - first) * CELL_GRANULE, bin);
 		set_hole(cursor, top, (end - first) * CELL_GRANULE);
 		store_release(cursor->searched, end);
 		return true;
