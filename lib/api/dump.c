@@ -5,6 +5,7 @@
 #include "api/queries.h"
 #include "api/snapshot.h"
 #include "inspect/hprof/hprof.h"
+#include "os/loader.h"
 #include "os/new_file.h"
 #include "os/os.h"
 #include "os/path.h"
@@ -112,8 +113,12 @@ void dump_on_oom(void)
 	uint32_t self = getpid();
 
 	if (__atomic_exchange_n(&on_oom.begun_by, self, __ATOMIC_RELAXED) == self) {
-		/* Or this thread might end the process, and the dump with it. */
-		for (uint32_t seen; (seen = load_acquire(on_oom.ended_by)) != self;)
+		/*
+		 * Or this thread might end the process, and the dump with it. But the dump's pause
+		 * may be waiting for the loader's lock.
+		 */
+		for (uint32_t seen;
+		     !loader_is_held() && (seen = load_acquire(on_oom.ended_by)) != self;)
 			os_await_change(&on_oom.ended_by, seen, OS_FOREVER);
 		return;
 	}

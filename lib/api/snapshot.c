@@ -11,6 +11,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+/* Longer than inspect/output.c waits for a reader. */
+#define COPY_PATIENCE_NS (90 * NS_PER_SECOND)
+
 struct snapshot {
 	const char *cause;
 	int (*job)(int fd, void *argument);
@@ -60,9 +63,12 @@ static void fork_in_pause(void *argument)
 
 int snapshot_run(const char *cause, int (*job)(int fd, void *argument), int fd, void *argument)
 {
-	struct snapshot snapshot = {
-		cause, job, argument, { run_in_copy, &snapshot, .output = fd }, 0
-	};
+	struct snapshot snapshot = { cause,
+				     job,
+				     argument,
+				     { run_in_copy, &snapshot, fd,
+				       .patience_ns = COPY_PATIENCE_NS },
+				     0 };
 	int cancel_state;
 
 	if (attach_to_heap(cause))

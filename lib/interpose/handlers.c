@@ -29,27 +29,25 @@ static struct handlers {
 
 static __thread bool was_called;
 
-static void run_handler(void *handler, int number, siginfo_t *info, void *context)
+static handler_edge void run_handler(bool takes_siginfo, int number, siginfo_t *info, void *context)
 {
-	int outer = doorbell_enter_handler(number);
+	struct running_handler outer = doorbell_enter_handler(number, context);
+	void *handler = load_acquire(programs_handlers[number].by_siginfo[takes_siginfo]);
 
-	stop_run_handler(handler, number, info, context);
+	if (!takes_siginfo || number != SIGPWR || !signal_is_postponed(info))
+		stop_run_handler(handler, number, info, context);
 	doorbell_leave_handler(outer);
 }
 
 /* Even without SA_SIGINFO it has all three arguments. */
-static void on_signal(int number, siginfo_t *info, void *context)
+static handler_edge void on_signal(int number, siginfo_t *info, void *context)
 {
-	run_handler((void *)load_acquire(programs_handlers[number].by_siginfo[0]), number, info,
-		    context);
+	run_handler(false, number, info, context);
 }
 
-static void on_signal_with_info(int number, siginfo_t *info, void *context)
+static handler_edge void on_signal_with_info(int number, siginfo_t *info, void *context)
 {
-	void *handler = load_acquire(programs_handlers[number].by_siginfo[1]);
-
-	if (number != SIGPWR || !signal_is_postponed(info))
-		run_handler(handler, number, info, context);
+	run_handler(true, number, info, context);
 }
 
 static void *const trampolines[] = { on_signal, on_signal_with_info };

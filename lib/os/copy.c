@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #define CLOSING_PATIENCE_NS (10 * NS_PER_MS)
 
@@ -121,33 +122,62 @@ int os_copy_start(struct os_copy *copy)
 				      strerrordesc_np(error));
 }
 
-/* Returns false if it had to be killed. A pidfd would need a free descriptor, and Linux 5.3. */
-static bool reap(const struct os_copy *copy, int *status)
+struct progress {
+	struct timespec cpu_time;
+	uint64_t checked_ns, idle_ns;
+};
+
+/* A lock that another thread held at the fork is never released in the copy. */
+static bool is_stuck(const struct os_copy *copy, struct progress *progress)
+{
+	struct progress before = *progress;
+	clockid_t clock;
+
+	progress->checked_ns = os_now_ns();
+	/* A long gap means that both processes were frozen. */
+	progress->idle_ns +=
+		min_size(progress->checked_ns - before.checked_ns, LONGEST_POLL_MS * NS_PER_MS);
+	if (clock_getcpuclockid(copy->process, &clock) != 0 ||
+	    clock_gettime(clock, &progress->cpu_time) != 0 ||
+	    progress->cpu_time.tv_nsec != before.cpu_time.tv_nsec)
+		progress->idle_ns = 0;
+	return progress->idle_ns > copy->patience_ns;
+}
+
+/* Returns why it had to be killed, or 0. A pidfd would need a free descriptor, and Linux 5.3. */
+static int reap(const struct os_copy *copy, int *status)
 {
 	struct pollfd output = { copy->output, 0, 0 };
+	struct progress progress = { 0 };
 
 	for (int ms = 1; waitpid(copy->process, status, __WCLONE | WNOHANG) == 0;
 	     ms = (int)min_size(2 * (size_t)ms, LONGEST_POLL_MS)) {
-		if (output.revents & (POLLHUP | POLLERR)) {
+		bool has_reader = !(output.revents & (POLLHUP | POLLERR));
+
+		if (!has_reader || is_stuck(copy, &progress)) {
 			kill(copy->process, SIGKILL);
 			while (waitpid(copy->process, status, __WCLONE) < 0 && errno == EINTR)
 				;
-			return false;
+			return has_reader ? EDEADLK : EPIPE;
 		}
 		/* The program has closed it, and poll would return at once. */
 		if (output.revents & POLLNVAL)
 			output.fd = -1;
 		poll(&output, 1, ms);
 	}
-	return true;
+	return 0;
 }
 
-static int read_report(const struct copy_report *report, bool has_reader, int status)
+static int read_report(const struct copy_report *report, int why_killed, int status)
 {
 	if (load_acquire(report->stage) == COPY_IS_DONE)
 		return report->error ? fail(report->error, "%s", report->message) : 0;
-	if (!has_reader)
+	if (why_killed == EPIPE)
 		return fail(EPIPE, "the reader has gone");
+	if (why_killed)
+		return fail(why_killed,
+			    "the forked copy of the process is stuck, perhaps on a lock "
+			    "in a callback of the program's");
 	if (!WIFSIGNALED(status))
 		return fail(EIO, "the forked copy of the process ended early");
 	if (WTERMSIG(status) == SIGKILL)
@@ -161,8 +191,8 @@ static int read_report(const struct copy_report *report, bool has_reader, int st
 int os_copy_finish(struct os_copy *copy)
 {
 	int status = 0;
-	bool has_reader = reap(copy, &status);
-	int result = read_report(copy->report, has_reader, status);
+	int why_killed = reap(copy, &status);
+	int result = read_report(copy->report, why_killed, status);
 
 	os_unmap(copy->report, OS_PAGE_SIZE);
 	return result;

@@ -14,6 +14,7 @@ struct os_copy {
 	int (*job)(void *argument);
 	void *argument;
 	int output; /* the only descriptor that stays open */
+	uint64_t patience_ns; /* it is killed if it has not run for so long */
 
 	pid_t process;
 	struct copy_report *report;

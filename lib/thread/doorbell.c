@@ -16,13 +16,18 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+USES_LIBC(sigaction)
+
 static void (*answer_ring)(uint64_t token);
 static void *sign; /* the mapping that shows in /proc/PID/maps */
 static uint64_t unanswered; /* a token, or 0 */
 static bool is_answering;
 
-/* That of the innermost handler. One that ends by siglongjmp leaves it set, but unblocked. */
-static __thread int handled_signal;
+/* It stays set if that one ends by siglongjmp. */
+static __thread volatile struct running_handler innermost;
+
+extern const char __start_pagegc_handler_edges[] __attribute__((visibility("hidden")));
+extern const char __stop_pagegc_handler_edges[] __attribute__((visibility("hidden")));
 
 /* A mapping outlasts a daemon's closing of all descriptors, is inherited by fork, and ends at exec.
  */
@@ -110,12 +115,30 @@ static bool is_outside_malloc(const struct context *context)
 	return code && !code->l_name[0] && code != loader_map_at(malloc);
 }
 
+/* A jump out of a handler unblocks its signal. If that never was blocked, only the stack tells. */
+static bool may_be_in_handler(const struct context *context, const ucontext_t *interrupted)
+{
+	struct range edges = { (uintptr_t)__start_pagegc_handler_edges,
+			       (uintptr_t)__stop_pagegc_handler_edges };
+	struct running_handler handler = innermost;
+	struct sigaction action;
+
+	/* Of two pending signals, the second interrupts the first one's handler at its entry. */
+	if (range_contains(edges, context->pc))
+		return true;
+	if (!handler.number)
+		return false;
+	return os_signals_of(&interrupted->uc_sigmask) & os_signal_bit(handler.number) ||
+	       (context->sp < handler.frame &&
+		LIBC(sigaction)(handler.number, NULL, &action) == 0 &&
+		action.sa_flags & SA_NODEFER);
+}
+
 static bool may_start_thread(const struct context *context, const ucontext_t *interrupted)
 {
 	const struct mutator *self = &this_mutator;
-	int handled = READ_ONCE(handled_signal);
 
-	if (handled && os_signals_of(&interrupted->uc_sigmask) & os_signal_bit(handled))
+	if (may_be_in_handler(context, interrupted))
 		return false;
 	/* A pause waits for a busy thread, and may have stopped one that holds a lock of malloc. */
 	if (READ_ONCE(pgc_thread_buffer.busy) || stop_in_progress() || mutator_is_borrowed())
@@ -157,14 +180,17 @@ bool doorbell_hear(int number, siginfo_t *info, void *ucontext)
 	return true;
 }
 
-int doorbell_enter_handler(int number)
+handler_edge struct running_handler doorbell_enter_handler(int number, const void *ucontext)
 {
-	return __atomic_exchange_n(&handled_signal, number, __ATOMIC_RELAXED);
+	struct running_handler outer = innermost;
+
+	innermost = (struct running_handler){ number, (uintptr_t)ucontext };
+	return outer;
 }
 
-void doorbell_leave_handler(int what_enter_returned)
+handler_edge void doorbell_leave_handler(struct running_handler what_enter_returned)
 {
-	WRITE_ONCE(handled_signal, what_enter_returned);
+	innermost = what_enter_returned;
 	WRITE_ONCE(wait_disturbance.kind, WAIT_SAW_HANDLER);
 }
 

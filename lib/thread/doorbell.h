@@ -20,8 +20,17 @@ bool doorbell_hear(int number, siginfo_t *info, void *ucontext);
 /* For a thread that holds no lock of the heap, and may call malloc. */
 void doorbell_poll(void);
 
-/* Around a handler of the program's, which may have interrupted anything. */
-int doorbell_enter_handler(int number);
-void doorbell_leave_handler(int what_enter_returned);
+struct running_handler {
+	int number; /* of its signal, or 0 for none */
+	uintptr_t frame; /* the kernel's, which lies above its own */
+};
+
+/*
+ * Around a handler of the program's, which may have interrupted anything. What runs between the
+ * kernel and these calls is a handler_edge, and calls nothing else while a ring can come.
+ */
+#define handler_edge __attribute__((section("pagegc_handler_edges")))
+struct running_handler doorbell_enter_handler(int number, const void *ucontext);
+void doorbell_leave_handler(struct running_handler what_enter_returned);
 
 void doorbell_fork_child(void);

@@ -103,7 +103,7 @@ static void keep_behind(int number, const struct sigaction *action)
 	WRITE_ONCE(behind[number].handler, action->sa_handler);
 }
 
-static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
+static no_inline handler_edge void pass_on(int number, siginfo_t *info, void *ucontext)
 {
 	struct sigaction action = programs_action(number);
 
@@ -111,10 +111,14 @@ static no_inline void pass_on(int number, siginfo_t *info, void *ucontext)
 		return;
 	if (action.sa_flags & SA_RESETHAND)
 		WRITE_ONCE(behind[number].handler, SIG_DFL);
+
+	struct running_handler outer = doorbell_enter_handler(number, ucontext);
+
 	os_pass_signal_on(&action, number, info, ucontext, stop_signal_spare);
+	doorbell_leave_handler(outer);
 }
 
-static void on_shared_signal(int number, siginfo_t *info, void *ucontext)
+static handler_edge void on_shared_signal(int number, siginfo_t *info, void *ucontext)
 {
 	sigset_t *mask = &((ucontext_t *)ucontext)->uc_sigmask;
 

@@ -5,12 +5,15 @@
 #include "support/refusal.h"
 #include "support/steps.h"
 
+#include "api/dump.h"
 #include "api/snapshot.h"
 #include "heap/model.h"
 #include "inspect/mark.h"
+#include "os/copy.h"
 #include "os/system_call.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -373,6 +376,52 @@ static void failures_do_no_harm(void **state)
 	expect_success("", survive_failures);
 }
 
+static int take_lock(void *mutex)
+{
+	return pthread_mutex_lock(mutex);
+}
+
+static void a_stuck_copy_is_ended(void)
+{
+	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	struct os_copy copy = { take_lock, &mutex, STDERR_FILENO, .patience_ns = 50 * NS_PER_MS };
+
+	CHECK(take_lock(&mutex) == 0 && os_copy_start(&copy) == 0);
+	CHECK_FAILS(os_copy_finish(&copy), EDEADLK, "stuck");
+}
+
+static void *run_out_of_memory(void *unused)
+{
+	await_step(1);
+	dump_on_oom();
+	return unused;
+}
+
+static int run_out_of_memory_in_loader(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	(void)object, (void)size, (void)unused;
+	reach_step(1);
+	/* For the other thread to come first. */
+	sleep_ms(50);
+	dump_on_oom();
+	return 1;
+}
+
+static void a_dump_outwaits_a_failure_in_the_loader(void)
+{
+	char directory[] = "/tmp/pagegc-dump-XXXXXX", text[80];
+
+	CHECK(mkdtemp(directory));
+	snprintf(text, sizeof(text), "dump-on-oom=%s/dump", directory);
+	CHECK(pgc_init(text) == 0);
+
+	pthread_t thread = spawn(run_out_of_memory, NULL);
+
+	dl_iterate_phdr(run_out_of_memory_in_loader, NULL);
+	join(thread);
+	CHECK(unlink(strchr(text, '/')) == 0 && rmdir(directory) == 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest cases[] = {
@@ -384,6 +433,8 @@ int main(void)
 		cmocka_unit_test(the_program_does_not_notice_it),
 		CHILD_TEST(die_beside_copy),
 		cmocka_unit_test(failures_do_no_harm),
+		CHILD_TEST(a_stuck_copy_is_ended),
+		CHILD_TEST(a_dump_outwaits_a_failure_in_the_loader),
 	};
 
 	return run_suite(cases);
