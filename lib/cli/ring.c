@@ -7,10 +7,11 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define RING_EVERY_NS NS_PER_MS
 /* A tracer stops a thread for a moment at each signal or system call. */
@@ -111,11 +112,31 @@ static void ring_once(const struct process *process, DIR *threads, int number, u
 	rewinddir(threads);
 }
 
+/* Root must not be made to open a device or a named pipe of the process's choice. */
+static int open_pipe(const struct process *process, int thread, int number, int access)
+{
+	int self = open("/proc/self", O_PATH | O_CLOEXEC);
+	int path = reopen_descriptor(thread, number, O_PATH);
+	struct statfs system;
+
+	if (path < 0)
+		refuse_access(process);
+	if (fstatfs(path, &system) != 0 || system.f_type != PIPEFS_MAGIC)
+		refuse_reply(process);
+
+	int pipe = reopen_descriptor(self, path, access);
+
+	if (pipe < 0)
+		refuse_access(process);
+	close(path);
+	close(self);
+	return pipe;
+}
+
 static bool open_pipes(const struct process *process, int thread, uint64_t token,
 		       int pipes[PIPE_COUNT])
 {
 	char prefix[MEMFD_NAME_SIZE], rest[MEMFD_NAME_SIZE];
-	struct stat status;
 
 	snprintf(prefix, sizeof(prefix), QUERY_LABEL_PREFIX, token);
 	if (find_memfd(thread, prefix, rest) < 0) {
@@ -126,15 +147,9 @@ static bool open_pipes(const struct process *process, int thread, uint64_t token
 	if (sscanf(rest, QUERY_LABEL_PIPES, &pipes[PIPE_QUESTION], &pipes[PIPE_OUTPUT],
 		   &pipes[PIPE_STATUS]) != PIPE_COUNT)
 		refuse_reply(process);
-	for (enum query_pipe pipe = 0; pipe < PIPE_COUNT; pipe++) {
-		pipes[pipe] = reopen_descriptor(thread, pipes[pipe],
-						pipe == PIPE_QUESTION ? O_WRONLY : O_RDONLY);
-		if (pipes[pipe] < 0)
-			refuse_access(process);
-		/* Root must not be made to write to a file of the process's choice. */
-		if (fstat(pipes[pipe], &status) != 0 || !S_ISFIFO(status.st_mode))
-			refuse_reply(process);
-	}
+	for (enum query_pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
+		pipes[pipe] = open_pipe(process, thread, pipes[pipe],
+					pipe == PIPE_QUESTION ? O_WRONLY : O_RDONLY);
 	return true;
 }
 

@@ -325,6 +325,23 @@ class Refusals(QueryTest):
             self.refused("another version", "histo", other.pid)
             self.assertEqual(other.tell(""), 0)
 
+    def test_only_nameless_pipes_are_opened(self) -> None:
+        script = """import ctypes, mmap, os, signal, sys
+os.mkfifo(sys.argv[1])
+pipe, file = os.open(sys.argv[1], os.O_RDWR), os.memfd_create("pagegc-doorbell-1-30")
+os.ftruncate(file, 1)
+kept, info = mmap.mmap(file, 1), (ctypes.c_uint64 * 16)()
+signal.signal(30, lambda *_: None)
+print(0, flush=True)
+ctypes.CDLL(None).sigwaitinfo((ctypes.c_uint64 * 16)(1 << 29), info)
+os.memfd_create(f"pagegc-query-{info[3]:x}-{pipe}-{pipe}-{pipe}")
+input()
+os.write(pipe, b".")
+print(len(os.read(pipe, 4096)), flush=True)"""
+        other = self.start(sys.executable, "-c", script, self.directory() / "named")
+        self.refused("is damaged", "collect", other.pid)
+        self.assertEqual(other.tell(""), 1)
+
     def test_stopped(self) -> None:
         subject = self.start()
         subject.process.send_signal(signal.SIGSTOP)
