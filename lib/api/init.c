@@ -13,6 +13,7 @@
 #include "cycle/cycle.h"
 #include "cycle/pauses.h"
 #include "cycle/sizing.h"
+#include "event/totals.h"
 #include "heap/type.h"
 #include "inspect/graph.h"
 #include "os/sanitizer.h"
@@ -115,6 +116,7 @@ static void announce(void)
 	struct heap_usage usage = measure_usage();
 
 	event_heap_ready(&description, &usage);
+	totals_note_start(&description, (size_t)1 << heap.card_shift);
 }
 
 static void define_own_types(void)
@@ -187,6 +189,8 @@ int init_heap(const char *text, const struct heap_variant *variant)
 	/* A barrier that was passed over has left its reason. */
 	if (!result)
 		fail(saved_errno, "%s", "");
+	else if (!collector)
+		totals_note_refusal();
 	pthread_mutex_unlock(&init_lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	return result;

@@ -86,16 +86,21 @@ void audit_compare(pgc_barrier *barrier, struct range pages)
 			sums[card] = CHANGED;
 }
 
-void audit_check(pgc_barrier *barrier, struct range pages, const uint64_t *cards)
+void audit_check(pgc_barrier *barrier, struct range pages, uint64_t *cards)
 {
 	for_each_audited_card(card, barrier, pages) {
-		if (barrier->checksums[card] != CHANGED || bitmap_test(cards, card))
+		uint32_t sum = barrier->checksums[card];
+
+		barrier->usage.cards_written += sum == CHANGED;
+		barrier->usage.cards_unaudited += sum == UNKNOWN && bitmap_test(cards, card);
+		if (sum != CHANGED || bitmap_test(cards, card))
 			continue;
 		if (barrier->capabilities & PGC_BARRIER_PLAIN_STORES)
 			fatal("audit: the card at %p changed, and barrier %s did not report it",
 			      card_address(barrier, card), barrier->backend->name);
 		/* Not fatal: a thread stopped between its store and its mark looks the same. */
-		if (barrier->audit_warnings++ < MAX_WARNINGS)
+		bitmap_set(cards, card);
+		if (barrier->usage.cards_missed++ < MAX_WARNINGS)
 			print_notice("audit: a pointer in the card at %p changed with no mark; "
 				     "is a PGC_STORE missing?",
 				     card_address(barrier, card));

@@ -16,6 +16,7 @@
 
 #include "barrier/aside.h"
 #include "barrier/page_set.h"
+#include "event/event.h"
 #include "os/descriptor.h"
 #include "os/reservation.h"
 
@@ -143,7 +144,8 @@ struct pgc_barrier {
 	struct hot_chunk *hot_chunks; /* NULL without a fault_cost */
 	uint64_t *hot_report;
 	uint32_t *checksums; /* NULL without the audit */
-	size_t audit_warnings;
+	struct barrier_usage usage; /* its `counters` are copied when it is reported */
+	bool is_plain; /* hot-pages=0 */
 	bool spares_scans;
 	void (*share)(void (*job)(unsigned int worker, void *argument), void *argument);
 	bool may_defer, has_deferred; /* see barrier_allow_deferring */

@@ -373,11 +373,13 @@ int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 	return 0;
 }
 
-void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers)
+void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers,
+		       uint64_t ns)
 {
 	pgc_barrier_counters *now = &barrier->counters, *then = &barrier->logged;
 	size_t bytes_scanned = cards_scanned << barrier->card_shift;
 
+	barrier->usage.scan_ns += ns;
 	now->cards_scanned += cards_scanned;
 	now->bytes_scanned += bytes_scanned;
 	now->cards_with_pointers += cards_with_pointers;
@@ -392,9 +394,20 @@ void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_
 	barrier->cards_asked_for = 0;
 }
 
+void barrier_report_usage(pgc_barrier *barrier)
+{
+	barrier->usage.counters = pgc_barrier_read_counters(barrier);
+	event_barrier_usage(&barrier->usage);
+}
+
+unsigned int barrier_fault_ns(const pgc_barrier *barrier)
+{
+	return barrier->backend->fault_cost * PAGE_SCAN_NS;
+}
+
 unsigned int barrier_fault_cost(const pgc_barrier *barrier)
 {
-	return barrier->backend->fault_cost;
+	return barrier->is_plain ? 0 : barrier->backend->fault_cost;
 }
 
 void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size)
@@ -408,7 +421,8 @@ void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size)
 
 void barrier_allow_deferring(pgc_barrier *barrier, bool allows)
 {
-	barrier->may_defer = allows && barrier->capabilities & PGC_BARRIER_CONCURRENT;
+	barrier->may_defer =
+		allows && !barrier->is_plain && barrier->capabilities & PGC_BARRIER_CONCURRENT;
 }
 
 void barrier_share_harvests(pgc_barrier *barrier,

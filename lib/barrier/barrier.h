@@ -79,11 +79,16 @@ struct range barrier_next_deferred(const pgc_barrier *barrier, uintptr_t from);
 void barrier_excuse(pgc_barrier *barrier, uintptr_t start, uintptr_t end);
 
 /* Once a pause: adds to the counters, and logs what the barrier cost since the last call. */
-void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers);
+void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers,
+		       uint64_t ns);
+/* At the end of each pause, for `pagegc stat` and `pagegc compare`. */
+void barrier_report_usage(pgc_barrier *barrier);
 
 #define PAGE_SCAN_NS 150
 
-/* What a first write to a watched page costs, in scans of a page; 0 if writes take no fault. */
+/* What a first write to a watched page costs; 0 if writes take no fault. */
+unsigned int barrier_fault_ns(const pgc_barrier *barrier);
+/* The same in scans of a page, to weigh against leaving pages unwatched: 0 if none may be. */
 unsigned int barrier_fault_cost(const pgc_barrier *barrier);
 
 /*

@@ -52,4 +52,4 @@ int audit_open(pgc_barrier *barrier);
 void audit_forget(pgc_barrier *barrier, struct range range);
 void audit_remember(pgc_barrier *barrier, struct range pages);
 void audit_compare(pgc_barrier *barrier, struct range pages);
-void audit_check(pgc_barrier *barrier, struct range pages, const uint64_t *cards);
+void audit_check(pgc_barrier *barrier, struct range pages, uint64_t *cards);

@@ -138,6 +138,8 @@ static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_
 {
 	const struct hot_chunk *chunk = &barrier->hot_chunks[index];
 
+	if (barrier->is_plain)
+		return true;
 	/* After a rest, expect another: checking then costs one round of faults, not two. */
 	if (chunk->rest || (chunk->armed && chunk->streak))
 		return false;

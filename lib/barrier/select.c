@@ -131,12 +131,15 @@ pgc_barrier *barrier_open(const char *name, struct range range, struct reservati
 
 	if (!barrier)
 		return NULL;
-	/* A program that has a range of its own may never call pgc_init. */
+	/* A program that has a range of its own may never call pgc_init, which sets the defaults.
+	 */
+	asked.hot_pages |= !*asked.collector;
 	if (options_parse(&asked, secure_getenv("PAGEGC_OPTIONS")) ||
 	    (asked.audit && audit_open(barrier))) {
 		pgc_barrier_close(barrier);
 		return NULL;
 	}
+	barrier->is_plain = !asked.hot_pages;
 	event_note("gc,init", "Barrier %s opened in %uus, with cards of %u bytes",
 		   barrier->backend->name, (unsigned int)((os_now_ns() - started) / NS_PER_US),
 		   1U << barrier->card_shift);

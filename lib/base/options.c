@@ -99,6 +99,8 @@ static const struct option table[] = {
 	{ FIELD("barrier", barrier), OPTION_WORD,
 	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
 	  .help = "How writes to old objects are noticed." },
+	{ FIELD("hot-pages", hot_pages), FLAG, .preset = "1",
+	  .help = "0: the plain barrier, which watches every old page again after each collection." },
 	{ FIELD("root-cards", root_cards), FLAG, .preset = "1",
 	  .help = "0: roots outside the heap are never write-protected, but read in every pause." },
 	{ FIELD("audit", audit), FLAG, .preset = "0",

@@ -30,7 +30,7 @@ struct options {
 	size_t metaspace_max, soft_ms_per_mib, finalizer_thread;
 
 	char barrier[OPTION_WORD_SIZE];
-	size_t audit, root_cards;
+	size_t audit, hot_pages, root_cards;
 
 	char log[PATH_MAX];
 	char log_detail[OPTION_WORD_SIZE], log_names[OPTION_WORD_SIZE];

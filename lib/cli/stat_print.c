@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#define AT(field) offsetof(struct pgc_stats, field)
+#define AT(field) offsetof(struct sample, stats.field)
 
 static uint64_t value_at(const struct sample *sample, size_t offset)
 {
-	return *(const uint64_t *)((const char *)&sample->stats + offset);
+	return *(const uint64_t *)((const char *)sample + offset);
 }
 
 /* There is no compressed class space. Its columns stay, for scripts that count columns. */
@@ -103,7 +103,7 @@ static void print_quoted(const char *before, const char *name)
 	putchar('"');
 }
 
-/* A figure of struct pgc_stats. Its key in JSON is the field's name. */
+/* A figure of the heap's or the barrier's. Its key in JSON is made of the field's name. */
 struct figure {
 	const char *key;
 	size_t offset;
@@ -112,6 +112,8 @@ struct figure {
 };
 
 #define FIGURE(field) #field, AT(field)
+#define USAGE(name, field) "barrier_" #name, offsetof(struct sample, snapshot.barrier_usage.field)
+#define COUNTER(field) USAGE(field, counters.field)
 
 static const struct figure figures[] = {
 	{ FIGURE(uptime_ns), "uptime_seconds", "", "Time since pgc_init." },
@@ -138,6 +140,28 @@ static const struct figure figures[] = {
 	  "Objects that relocation has moved." },
 	{ FIGURE(relocated_in_pauses), "relocated_bytes_total", "{when=\"paused\"}", NULL },
 	{ FIGURE(log_lines_dropped), "log_lines_dropped_total", "", "Lines that the log lost." },
+	{ COUNTER(faults), "barrier_faults_total", "", "First writes to watched pages." },
+	{ COUNTER(harvests), "barrier_harvests_total", "", "Times that the cards were read." },
+	{ COUNTER(harvest_ns), "barrier_harvest_seconds_total", "",
+	  "Time to read and re-arm cards." },
+	{ COUNTER(blind_harvests), "barrier_blind_harvests_total", "",
+	  "Harvests that had to report everything." },
+	{ COUNTER(kernel_calls), "barrier_kernel_calls_total", "", "System calls of harvests." },
+	{ COUNTER(cards_harvested), "barrier_cards_harvested_total", "",
+	  "Cards reported or remembered." },
+	{ COUNTER(cards_scanned), "barrier_cards_scanned_total", "",
+	  "Cards that young collections searched." },
+	{ COUNTER(cards_with_pointers), "barrier_cards_with_pointers_total", "",
+	  "Scanned cards that led to a young object." },
+	{ COUNTER(bytes_scanned), "barrier_scanned_bytes_total", "",
+	  "The size of the scanned cards." },
+	{ USAGE(scan_ns, scan_ns), "barrier_scan_seconds_total", "",
+	  "Time to scan cards, over all workers." },
+	{ USAGE(cards_written, cards_written), "barrier_cards_written_total", "",
+	  "With audit=1: cards whose contents had changed." },
+	{ COUNTER(pages_revoked), "barrier_pages_revoked_total", "",
+	  "Pages that the read barrier took." },
+	{ COUNTER(read_traps), "barrier_read_traps_total", "", "Touches of a revoked page." },
 };
 
 static const char *role_name(uint64_t role)

@@ -102,7 +102,7 @@ static void end_marking(void)
 	weak_process(&trace, false);
 	weak_settle();
 	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
-		       0);
+		       0, running.found.counts.card_work_ns);
 	cell_begin_young_sweep();
 	cell_young_reset_limit();
 	marking.since = running.since;

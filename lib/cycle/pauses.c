@@ -118,6 +118,7 @@ void pause_end(void)
 
 	struct heap_usage after = measure_usage();
 
+	barrier_report_usage(heap.barrier);
 	event_resuming(&after);
 	world_resume();
 	event_pause_end();

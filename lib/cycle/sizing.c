@@ -50,7 +50,7 @@ struct measurements *sizing_measure(void)
 		.inferred = inferred_bytes,
 		.can_overlap = can_overlap(),
 		.workers = workers_count(),
-		.fault_ns = barrier_fault_cost(heap.barrier) * PAGE_SCAN_NS,
+		.fault_ns = barrier_fault_ns(heap.barrier),
 		.scan_ns = cards_tracked_bytes() / OS_PAGE_SIZE * PAGE_SCAN_NS,
 	};
 	now.live = now.old_used;

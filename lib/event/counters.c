@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "event/counters.h"
 
+#include "event/totals.h"
 #include "os/descriptor.h"
 #include "os/os.h"
 
@@ -54,6 +55,12 @@ void event_usage(const struct heap_usage *usage)
 		latest.spaces[i] = (struct pgc_space_stats){ usage->spaces[i].used,
 							     usage->spaces[i].capacity };
 	publish();
+}
+
+/* The end of the pause publishes it. */
+void event_barrier_usage(const struct barrier_usage *usage)
+{
+	latest.barrier_usage = *usage;
 }
 
 static void fill_page(struct counters_page *fresh)
@@ -153,6 +160,7 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	copy_name(latest.current_cause, NULL);
 	outdated_snapshots = 2;
 	event_usage(after);
+	totals_add_pause(ns, &latest.barrier_usage);
 
 	/* Daemons close every descriptor, and busy servers run out of them. */
 	if (now - file_checked_ns >= CHECK_FILE_EVERY_NS) {

@@ -11,7 +11,7 @@
 #define COUNTERS_FILE_NAME "pagegc-counters"
 #define COUNTERS_MAGIC UINT64_C(0x636765676170)
 
-enum { COUNTERS_VERSION = 2, COUNTERS_NAME_SIZE = 48 };
+enum { COUNTERS_VERSION = 3, COUNTERS_NAME_SIZE = 48 };
 enum { PAUSE_KIND_COUNT = PAUSE_OF_CONCURRENT_CYCLE + 1 };
 
 /* What any thread may count, without the heap lock. */
@@ -36,6 +36,7 @@ struct snapshot {
 	uint64_t space_count;
 	uint64_t space_roles[MAX_SPACES];
 	struct tally pauses[PAUSE_KIND_COUNT];
+	struct barrier_usage barrier_usage; /* as of the last pause */
 	uint64_t pause_max_ns, heap_max, start_ns;
 	char collector[COUNTERS_NAME_SIZE], barrier[COUNTERS_NAME_SIZE];
 	char last_cause[COUNTERS_NAME_SIZE], current_cause[COUNTERS_NAME_SIZE]; /* or empty */
@@ -53,7 +54,8 @@ struct counters_page {
 	struct tally tallies[TALLY_KIND_COUNT];
 };
 
-/* The writer's side, with event_usage. All but counters_tally need the heap lock. */
+/* The writer's side, with event_usage and event_barrier_usage. All but counters_tally need the heap
+ * lock. */
 void counters_start(const struct heap_description *description, const struct heap_usage *usage,
 		    uint64_t start_ns);
 void counters_fork_child(void);

@@ -5,6 +5,8 @@
  * noted, never block, and take no lock that a stopped thread may hold.
  */
 #pragma once
+#include <pagegc/barrier.h>
+
 #include "event/dialect.h"
 
 #include <sys/types.h>
@@ -25,6 +27,16 @@ struct heap_usage {
 	size_t used, capacity; /* of the whole heap, without metaspace */
 	size_t space_count;
 	struct space_usage spaces[MAX_SPACES];
+};
+
+/* What the barrier has cost so far. Every field is a uint64_t that only grows. */
+struct barrier_usage {
+	pgc_barrier_counters counters;
+	uint64_t scan_ns; /* of cards, by young collections; a sum over the workers */
+	/* The audit's findings at each harvest. */
+	uint64_t cards_written; /* their contents had changed */
+	uint64_t cards_missed; /* of those: not reported */
+	uint64_t cards_unaudited; /* reported, with no checksum to compare */
 };
 
 enum pause_kind { PAUSE_YOUNG, PAUSE_FULL, PAUSE_OF_CONCURRENT_CYCLE };
@@ -61,6 +73,7 @@ void event_phase_end(void);
 void event_workers(unsigned int used);
 void event_ages(unsigned int threshold, unsigned int max_threshold, size_t desired_survivor_size,
 		const size_t bytes_by_age[AGE_COUNT]);
+void event_barrier_usage(const struct barrier_usage *usage);
 void event_resuming(const struct heap_usage *after);
 void event_pause_end(void);
 

@@ -25,6 +25,7 @@ static bool mostly_busy;
 static struct {
 	bool is_new;
 	size_t cards, with_pointers, tracked_bytes;
+	uint64_t ns;
 } last_scan;
 
 bool cards_subscribe(struct card_reader *reader)
@@ -346,17 +347,18 @@ void cards_end_pause(void)
 	barrier_must(pgc_barrier_resume(heap.barrier, young_cards.noted_bits));
 	/* Only now, so that the log has the cost of resuming. */
 	if (last_scan.is_new)
-		barrier_note_scan(heap.barrier, last_scan.cards, last_scan.with_pointers);
+		barrier_note_scan(heap.barrier, last_scan.cards, last_scan.with_pointers,
+				  last_scan.ns);
 	last_scan.is_new = false;
 }
 
-void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy)
+void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy, uint64_t ns)
 {
 	size_t bytes = barrier_tracked_bytes(heap.barrier);
 
 	if (scanned)
 		mostly_busy = busy * barrier_fault_cost(heap.barrier) > 2 * (bytes / card_size());
-	last_scan = (typeof(last_scan)){ true, scanned, with_pointers, bytes };
+	last_scan = (typeof(last_scan)){ true, scanned, with_pointers, bytes, ns };
 }
 
 size_t cards_tracked_bytes(void)

@@ -141,7 +141,7 @@ void cards_expect_stores(struct range range);
 void cards_begin_scan(struct card_reader *reader);
 /* Notes the remembered cards for the other readers, as cards_harvest does. */
 void cards_share_remembered(void);
-void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy);
+void cards_end_scan(size_t scanned, size_t with_pointers, size_t busy, uint64_t ns);
 /* As of then. */
 size_t cards_tracked_bytes(void);
 

@@ -452,5 +452,5 @@ void evacuate_finish(struct evacuation *evacuation)
 				    (evacuation->is_mixed ? KIND(REGION_OLD) : 0),
 			    settle);
 	cards_end_scan(evacuation->counts.cards_scanned, evacuation->counts.cards_with_pointers,
-		       evacuation->counts.busy_cards);
+		       evacuation->counts.busy_cards, evacuation->counts.card_work_ns);
 }
