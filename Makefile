@@ -12,7 +12,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib
 LIBRARY_FLAGS := -fPIC -fno-plt -fvisibility=hidden -fno-strict-aliasing -ftls-model=initial-exec \
 	-fasynchronous-unwind-tables -mpopcnt
 LIBRARY_LIBS := -luring -pthread
-CLI_LIBS := -ldw -lz
+CLI_LIBS := -ldw -lz -lcjson -lm
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 objects_of = $(patsubst %.c,$(O)/%.o,$(1))

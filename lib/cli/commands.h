@@ -7,7 +7,11 @@
 
 enum { EXIT_USAGE = 2 };
 
+/* Becomes that program, or exits as a shell would. */
+_Noreturn void execute(char **command);
+
 int collect_command(int argc, char **argv);
+int compare_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int dump_command(int argc, char **argv);
 int histo_command(int argc, char **argv);

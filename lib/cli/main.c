@@ -24,6 +24,8 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } commands[] = {
 	{ "collect", "run a full collection in a running process", collect_command },
+	{ "compare", "run a program under each barrier, and show what each costs",
+	  compare_command },
 	{ "doctor", "show what this machine offers, and how to enable the rest", doctor_command },
 	{ "dump", "write a heap dump of a running process, in the HPROF format", dump_command },
 	{ "histo", "count a running process's live objects by type, and their growth",

@@ -140,6 +140,12 @@ static void direct_loader(const char *folder)
 	set_variable("LD_PRELOAD", join(getenv("LD_PRELOAD"), ":", library));
 }
 
+void execute(char **command)
+{
+	execvp(command[0], command);
+	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s", command[0]);
+}
+
 int run_command(int argc, char **argv)
 {
 	if (argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) {
@@ -152,6 +158,5 @@ int run_command(int argc, char **argv)
 	if (!*command)
 		errx(EXIT_USAGE, "no command to run\n%s", usage);
 	direct_loader(find_library());
-	execvp(command[0], command);
-	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s", command[0]);
+	execute(command);
 }

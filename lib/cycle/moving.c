@@ -106,7 +106,7 @@ static void collect_full(const struct collection *collection)
 			 (compaction.thorough && lacks_regions_for(collection->wanted))))
 		PHASE("Release Gaps", dormant_make());
 	PHASE("Resume Cards", cards_resume());
-	cards_end_scan(0, 0, 0);
+	cards_end_scan(0, 0, 0, 0);
 	old_sweeps_release_gaps(false);
 }
 
