@@ -63,10 +63,13 @@ enum figure {
 	SCAN_NS,
 	CARD_SIZE,
 	CARDS_REPORTED,
-	CARDS_WRITTEN,
-	CARDS_UNAUDITED,
+	/* The audit changes how often a run collects, so these three compare only with each other.
+	 */
+	AUDIT_REPORTED,
+	AUDIT_WRITTEN,
+	AUDIT_UNKNOWN,
 	FIGURE_COUNT,
-	FIRST_AUDITED = CARD_SIZE
+	FIRST_AUDITED = AUDIT_REPORTED
 };
 
 struct spread {

@@ -26,8 +26,9 @@ double run_figure(const struct contender *contender, const struct run *run, enum
 		[SCAN_NS] = totals->usage.scan_ns,
 		[CARD_SIZE] = totals->card_size,
 		[CARDS_REPORTED] = counters->cards_harvested,
-		[CARDS_WRITTEN] = totals->usage.cards_written,
-		[CARDS_UNAUDITED] = totals->usage.cards_unaudited,
+		[AUDIT_REPORTED] = counters->cards_harvested,
+		[AUDIT_WRITTEN] = totals->usage.cards_written,
+		[AUDIT_UNKNOWN] = totals->usage.cards_unaudited,
 	};
 
 	if (figure == FAULT_NS && counters->faults)

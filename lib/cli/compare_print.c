@@ -24,8 +24,9 @@ static const struct column {
 	[SCAN_NS] = { "scan_ns", "scan", 7, true },
 	[CARD_SIZE] = { "card_size", "card", 5, false },
 	[CARDS_REPORTED] = { "cards_reported", "reported", 9, false },
-	[CARDS_WRITTEN] = { "cards_written", "written", 8, false },
-	[CARDS_UNAUDITED] = { "cards_unknown", "unknown", 8, false },
+	[AUDIT_REPORTED] = { "audit_cards_reported", NULL, 0, false },
+	[AUDIT_WRITTEN] = { "audit_cards_written", "written", 8, false },
+	[AUDIT_UNKNOWN] = { "audit_cards_unknown", "unknown", 8, false },
 };
 
 /* Its header, if `contender` is NULL. */
@@ -46,8 +47,12 @@ static void print_row(FILE *to, const struct comparison *comparison,
 
 		struct spread spread = figure_spread(comparison, contender, figure);
 
-		if (isnan(spread.median))
+		if (figure >= FIRST_AUDITED)
+			spread.median /= run_figure(contender, &contender->audited, AUDIT_REPORTED);
+		if (!isfinite(spread.median))
 			fprintf(to, " %*s", column->width, "-");
+		else if (figure >= FIRST_AUDITED)
+			fprintf(to, " %*.1f%%", column->width - 1, 100 * spread.median);
 		else
 			fprintf(to, " %*.*f", column->width, column->is_time,
 				spread.median / (column->is_time ? NS_PER_MS : 1));
@@ -97,7 +102,7 @@ void compare_print_table(FILE *to, const struct comparison *comparison)
 			if (!each->left_out)
 				print_row(to, comparison, each, (int)width, best_ns);
 		fprintf(to,
-			"\nTimes are in ms. Medians of %d run%s; the cards are of one more, which is not timed.\n"
+			"\nTimes are in ms. Medians of %d run%s; written and unknown are shares of the cards reported in one more.\n"
 			"~faulting is an estimate: the faults, times the cost of one on scratch pages.\n",
 			comparison->runs, comparison->runs == 1 ? "" : "s");
 	}

@@ -38,7 +38,8 @@ int main(int argc, char **argv)
 	const char *mode = argc > 1 ? argv[1] : "";
 
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-	if (pgc_init(NULL) != 0) {
+	/* So that the table starts as an old object. */
+	if (pgc_init("large-object=64k") != 0) {
 		fprintf(stderr, "%s\n", pgc_error());
 		return EXIT_FAILURE;
 	}

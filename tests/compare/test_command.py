@@ -70,7 +70,8 @@ class Compare(unittest.TestCase):
                           for barrier in ("none", "mprotect", "software")])
         for row in rows:
             self.assertEqual(row["pauses"], ROUNDS + 1)
-            self.assertIn(row["cards_written"], range(ROUNDS * PAGES, (ROUNDS + 1) * PAGES))
+            self.assertIn(row["audit_cards_written"],
+                          range(ROUNDS * PAGES, (ROUNDS + 1) * PAGES))
             self.assertEqual(row["cards_reported"] > 9 * ROUNDS * PAGES, row["barrier"] == "none")
             self.assertEqual(row["fault_ns_estimated"] > 0, row["barrier"] == "mprotect")
             self.assertEqual(row["card_size"], 512 if row["barrier"] == "software" else 4096)
@@ -94,7 +95,8 @@ class Compare(unittest.TestCase):
     def test_processes_add_up(self) -> None:
         [row] = self.rows("none", "--", *script('"$0" fork'))
         self.assertEqual(row["pauses"], 3 * ROUNDS + 2)
-        self.assertIn(row["cards_written"], range(3 * ROUNDS * PAGES, (3 * ROUNDS + 3) * PAGES))
+        self.assertIn(row["audit_cards_written"],
+                      range(3 * ROUNDS * PAGES, (3 * ROUNDS + 3) * PAGES))
 
     def test_libgc(self) -> None:
         none, software = self.rows("none,software", "--", CLIENT)
