@@ -275,7 +275,7 @@ static void audit(struct contender *contender, const struct run *reference)
 /* Each second round mirrors the one before, which cancels a drift. Each pair starts one further. */
 static void run_round(int round, const struct run *reference)
 {
-	struct contender *order[comparison.count];
+	struct contender *order[MAX_NAMES * MAX_NAMES];
 	size_t count = 0;
 
 	for (size_t i = 0; i < comparison.count; i++)

@@ -34,8 +34,8 @@ struct comparison {
 	bool ignores_output, is_for_libgc;
 };
 
-#define for_each_contender(each, comparison)                          \
-	for (const struct contender *each = (comparison)->contenders; \
+#define for_each_contender(each, comparison)                            \
+	for (const struct contender *(each) = (comparison)->contenders; \
 	     (each) < (comparison)->contenders + (comparison)->count; (each)++)
 
 /* compare_run.c */
