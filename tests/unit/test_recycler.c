@@ -168,7 +168,7 @@ static void release_before_the_touch(void)
 
 	size_t touched = 0;
 
-	while (prefault_lowest())
+	while (prefault_next())
 		touched++;
 	CHECK(touched >= 1 && touched <= 4);
 }
