@@ -255,6 +255,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 
 	if (command == PAGEGC_IOC_VERSION)
 		return argument ? -EINVAL : PAGEGC_ABI_VERSION;
+	if (command == PAGEGC_IOC_ALLOWANCE)
+		return put_user(account_allowance(), (u64 __user *)pointer);
 	if (command == PAGEGC_IOC_CREATE || command == PAGEGC_IOC_RESERVE)
 		return ioctl_create(command, pointer);
 	for (i = 0; i < ARRAY_SIZE(heap_calls); i++) {

@@ -54,6 +54,8 @@ static struct heap *heap_new(struct mm_struct *mm, pgoff_t first, pgoff_t end, b
 	heap->inode = alloc_anon_inode(mount->mnt_sb);
 	if (IS_ERR(heap->inode))
 		goto unpin;
+	/* Core dumps take a file that has no name for anonymous memory, and so include it. */
+	clear_nlink(heap->inode);
 	heap->inode->i_private = heap;
 	heap->inode->i_mapping->a_ops = &pages_operations;
 
@@ -90,6 +92,7 @@ static void heap_free(struct kref *references)
 	spin_unlock(&heaps_lock);
 
 	pages_destroy(heap);
+	account_refund(heap, heap->mapped_end - heap->mapped_first);
 	waiters_destroy(&heap->waiters);
 	/* Unmapping the last area did that flush. */
 	if (heap->view.unflushed)
@@ -122,6 +125,7 @@ struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
 	if (!IS_ERR(heap)) {
 		heap->mapped_first = READ_ONCE(parent->mapped_first);
 		heap->mapped_end = READ_ONCE(parent->mapped_end);
+		account_inherit(heap, parent);
 	}
 	return heap;
 }
@@ -227,6 +231,12 @@ int heap_create(const struct pagegc_range *whole, const struct pagegc_range *map
 
 	if (IS_ERR(heap))
 		return PTR_ERR(heap);
+	heap->exempt = account_is_exempt();
+	error = account_charge(heap, end - first);
+	if (error) {
+		heap_put(heap);
+		return error;
+	}
 	heap->mapped_first = first;
 	heap->mapped_end = end;
 	file = open_file(heap);
@@ -373,6 +383,18 @@ int heap_add_view(struct heap *heap, unsigned long start, u64 *notice)
 	return error;
 }
 
+static int map_in_both(struct heap *heap, struct file *file, const struct pagegc_range *range)
+{
+	int error = heap->view.distance ? map_in_view(heap, file, range->start, range->size) : 0;
+
+	if (error)
+		return error;
+	error = map_pages(file, range->start, range->start + range->size, PROT_READ | PROT_WRITE);
+	if (error && heap->view.distance)
+		vm_munmap(range->start + heap->view.distance, range->size);
+	return error;
+}
+
 static int map_more(struct heap *heap, struct file *file, const struct pagegc_range *range)
 {
 	pgoff_t first = PFN_DOWN(range->start), end = PFN_DOWN(range->start + range->size);
@@ -380,13 +402,14 @@ static int map_more(struct heap *heap, struct file *file, const struct pagegc_ra
 
 	if (first != heap->mapped_end && end != heap->mapped_first)
 		return -EINVAL;
-	error = heap->view.distance ? map_in_view(heap, file, range->start, range->size) : 0;
+	error = account_charge(heap, end - first);
 	if (error)
 		return error;
-	error = map_pages(file, PFN_PHYS(first), PFN_PHYS(end), PROT_READ | PROT_WRITE);
+	WRITE_ONCE(heap->extender, current);
+	error = map_in_both(heap, file, range);
+	WRITE_ONCE(heap->extender, NULL);
 	if (error) {
-		if (heap->view.distance)
-			vm_munmap(range->start + heap->view.distance, range->size);
+		account_refund(heap, end - first);
 		return error;
 	}
 	WRITE_ONCE(heap->mapped_first, min(heap->mapped_first, first));

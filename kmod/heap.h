@@ -16,6 +16,7 @@
 #include <linux/mutex.h>
 #include <linux/xarray.h>
 
+#include "compat.h"
 #include "pagegc_abi.h"
 
 #ifndef CONFIG_X86_64
@@ -39,7 +40,10 @@ struct chunk {
 	pgoff_t first;
 	struct mutex lock; /* guards what follows, and is held to map a folio */
 	DECLARE_BITMAP(revoked, CHUNK_PAGES); /* may be mapped in the view, and only there */
-	/* A folio with no ->mapping is shared since a fork: nobody maps it, so it cannot change. */
+	/*
+	 * A folio with no ->mapping is shared since a fork: nobody maps it, so it cannot change. The
+	 * module counts it as resident in each process that has it, for the sake of the OOM killer.
+	 */
 	struct folio **folios;
 };
 
@@ -66,12 +70,13 @@ struct heap {
 	struct hlist_node link;
 	pgoff_t first, end;
 	bool write_protect;
+	bool exempt; /* from RLIMIT_MEMLOCK, as its creator was: it may give up root later */
 	struct inode *inode; /* its address space collects cards, and tells futexes apart */
 	struct xarray chunks;
 
 	struct mutex lock; /* one harvest, adoption or extension at a time */
 	pgoff_t mapped_first, mapped_end; /* what has ever been mapped; fork reads them unlocked */
-	struct task_struct *adopter;
+	struct task_struct *adopter, *extender;
 	unsigned long spare;
 
 	struct view view;
@@ -114,6 +119,13 @@ int heap_add_view(struct heap *heap, unsigned long start, u64 *notice);
 bool heap_has_spare(struct heap *heap);
 int heap_flush_tlb(struct heap *heap);
 void heap_put(struct heap *heap);
+
+/* account.c. A heap is charged for all that it has ever mapped, until it is freed. */
+bool account_is_exempt(void);
+u64 account_allowance(void);
+int account_charge(struct heap *heap, unsigned long pages);
+void account_refund(struct heap *heap, unsigned long pages);
+void account_inherit(struct heap *child, const struct heap *parent);
 
 /* mapping.c. The caller holds mmap_lock. */
 int mapping_mmap(struct file *file, struct vm_area_struct *vma);

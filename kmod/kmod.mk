@@ -3,10 +3,12 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_SOURCES := Kbuild $(wildcard kmod/*.[ch])
 MODULE_SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/module/test_*.c))
-MODULE_TESTS := $(addprefix test-module-,$(KERNELS))
+MODULE_KERNELS := $(KERNELS) latest
+MODULE_TESTS := $(addprefix test-module-,$(MODULE_KERNELS))
 DKMS_TREE = $(DESTDIR)/usr/src/pagegc-$(VERSION)
 
-.PHONY: kmod install-dkms lint-kmod test-module test-guest-script test-module-install $(MODULE_TESTS)
+.PHONY: kmod install-dkms lint-kmod test-module test-guest-script test-module-install
+.PHONY: test-module-library $(MODULE_TESTS)
 
 # Kbuild writes beside its sources, so it gets a copy of them.
 kmod:
@@ -29,16 +31,24 @@ lint-kmod:
 $(MODULE_SUITES): %: %.o $(O)/tests/module/heap.o $(O)/tests/module/view.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ -pthread -lcmocka -o $@
 
-test-programs: $(MODULE_SUITES)
-test-all: $(MODULE_TESTS)
+$(O)/tests/module/crash: tests/module/crash.c $(O)/libpagegc.so
+	@mkdir -p $(@D)
+	$(COMPILE) -g $< $(LINK_SHARED) -o $@
+
+test-programs: $(MODULE_SUITES) $(O)/tests/module/crash
+test-all: $(MODULE_TESTS) test-module-library
 ONE_CPU_TESTS += test-guest-script test-module-install
-test-module: test-guest-script test-module-install $(MODULE_TESTS)
+test-module: test-guest-script test-module-install test-module-library $(MODULE_TESTS)
 
 test-guest-script:
 	tests/module/check-guest
 
 test-module-install: $(O)/pagegc
 	tests/module/check-install $<
+
+# The library's own suites run on the other kernels.
+test-module-library: $(O)/tests/module/crash $(O)/bench/splay $(O)/pagegc
+	scripts/guest --kernel latest --memory 512m tests/module/check-library $(O)
 
 $(MODULE_TESTS): test-module-%: $(MODULE_SUITES)
 	cp "$$(scripts/guest-module $* KCPPFLAGS=-DPAGEGC_TEST_WITHOUT_FLUSH)" \

@@ -2,18 +2,8 @@
 /* A heap's areas, and what mmap, munmap, mremap and fork do to them. */
 #include <linux/fs.h>
 #include <linux/sched/signal.h>
-#include <linux/version.h>
 
 #include "heap.h"
-
-static void add_flags(struct vm_area_struct *vma, vm_flags_t flags)
-{
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
-	vma->vm_flags |= flags;
-#else
-	vm_flags_set(vma, flags);
-#endif
-}
 
 /* An area is elsewhere only while mremap tries to move it, or if undoing that failed. */
 static bool in_place(struct vm_area_struct *vma)
@@ -170,6 +160,13 @@ static const struct vm_operations_struct notice_operations = {
 	.fault = notice_fault,
 };
 
+static bool is_charged(struct heap *heap, struct vm_area_struct *vma)
+{
+	return READ_ONCE(heap->extender) == current || READ_ONCE(heap->adopter) == current ||
+	       (vma->vm_pgoff >= READ_ONCE(heap->mapped_first) &&
+		end_pgoff(vma) <= READ_ONCE(heap->mapped_end));
+}
+
 /* remap_file_pages gets here too, with any offset, and perhaps from a child. */
 int mapping_mmap(struct file *file, struct vm_area_struct *vma)
 {
@@ -178,12 +175,12 @@ int mapping_mmap(struct file *file, struct vm_area_struct *vma)
 	if (vma->vm_mm != heap->mm)
 		return -EACCES;
 	if (vma->vm_pgoff == SPARE_PGOFF && vma_pages(vma) == 1) {
-		add_flags(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+		vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 		return 0;
 	}
 	if (vma->vm_pgoff == NOTICE_PGOFF && vma_pages(vma) == 1 &&
 	    smp_load_acquire(&heap->waiters.notice)) {
-		add_flags(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+		vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 		vma->vm_ops = &notice_operations;
 		return 0;
 	}
@@ -191,15 +188,14 @@ int mapping_mmap(struct file *file, struct vm_area_struct *vma)
 		return -EINVAL;
 	if (in_view(heap, vma)) {
 		/* VM_IO makes MADV_DOFORK fail, which would give a child the parent's pages. */
-		add_flags(vma, VM_MIXEDMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+		vm_flags_set(vma, VM_MIXEDMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 		vma->vm_ops = &view_operations;
 		return 0;
 	}
-	if (!in_place(vma))
+	if (!in_place(vma) || !is_charged(heap, vma))
 		return -EINVAL;
 
-	/* A core dump would fault in the whole reservation. */
-	add_flags(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP);
+	vm_flags_set(vma, VM_MIXEDMAP | VM_DONTEXPAND);
 	vma->vm_ops = heap->write_protect ? &write_protect_operations : &dirty_bit_operations;
 	vma->vm_private_data = heap;
 	kref_get(&heap->references);

@@ -137,6 +137,7 @@ struct pagegc_status {
  * Maps a zeroed heap over the range. As with MAP_FIXED, what was there is lost, perhaps even if the
  * call fails. Also maps one inaccessible spare page elsewhere, which harvests need: unmap it with
  * the heap.
+ *   ENOMEM  also if the range is over the allowance; then nothing is lost
  */
 #define PAGEGC_IOC_CREATE _IOW(PAGEGC_IOC_TYPE, 0x41, struct pagegc_create)
 
@@ -210,9 +211,19 @@ struct pagegc_status {
 /*
  * Maps more of such a heap, and of its view. The range must adjoin what has been mapped so far. As
  * with MAP_FIXED, what was there is lost, perhaps even if the call fails.
+ *   ENOMEM  also if the range is over the allowance, unless the heap's creator had CAP_IPC_LOCK
  *   EEXIST  something is mapped at the range's place in the view
  *   ESTALE  inherited and not adopted, or the spare page is gone
  */
 #define PAGEGC_IOC_EXTEND _IOW(PAGEGC_IOC_TYPE, 0x4d, struct pagegc_pages)
+
+#define PAGEGC_UNLIMITED (~(__u64)0)
+
+/*
+ * Gives the bytes of heap that the caller may still map: what its RLIMIT_MEMLOCK leaves, or
+ * PAGEGC_UNLIMITED without a limit or with CAP_IPC_LOCK. A heap counts with all that it has ever
+ * mapped, touched or not, until the last of it is unmapped. Its view does not count.
+ */
+#define PAGEGC_IOC_ALLOWANCE _IOR(PAGEGC_IOC_TYPE, 0x4e, __u64)
 
 #endif

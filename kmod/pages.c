@@ -137,12 +137,15 @@ static bool make_private(struct heap *heap, struct folio **slot, pgoff_t page)
 		atomic64_inc(&heap->pages);
 	} else if (folio->mapping) {
 		return true;
-	} else if (folio_ref_count(folio) > 1) {
-		/* The put comes after the copy, so the last sharer may write at once. */
-		folio = copy_folio(heap, *slot, GFP_KERNEL_ACCOUNT);
-		if (!folio)
-			return false;
-		folio_put(*slot);
+	} else {
+		if (folio_ref_count(folio) > 1) {
+			/* The put comes after the copy, so the last sharer may write at once. */
+			folio = copy_folio(heap, *slot, GFP_KERNEL_ACCOUNT);
+			if (!folio)
+				return false;
+			folio_put(*slot);
+		}
+		add_resident_pages(heap->mm, -1);
 	}
 	own(heap, folio, page);
 	*slot = folio;
@@ -217,11 +220,34 @@ static vm_fault_t map_page(struct heap *heap, struct chunk *chunk, struct vm_fau
 	return vmf_error(error);
 }
 
+/*
+ * A page that was never touched becomes a hole in the core file. A revoked one is dumped as it is,
+ * if it is the collector's process that dies: a child of vfork leaves the round running.
+ */
+static vm_fault_t fault_for_core_dump(struct heap *heap, struct vm_fault *vmf)
+{
+	struct chunk *chunk = find_chunk(heap, vmf->pgoff);
+	unsigned int i = vmf->pgoff % CHUNK_PAGES;
+	vm_fault_t result = VM_FAULT_SIGBUS;
+
+	if (!chunk)
+		return result;
+	mutex_lock(&chunk->lock);
+	if (chunk->folios[i] &&
+	    (!test_bit(i, chunk->revoked) || task_tgid(current) == READ_ONCE(heap->waiters.process)))
+		result = map_page(heap, chunk, vmf);
+	mutex_unlock(&chunk->lock);
+	return result;
+}
+
 vm_fault_t pages_fault(struct heap *heap, struct vm_fault *vmf)
 {
-	struct chunk *chunk = pages_chunk(heap, vmf->pgoff);
+	struct chunk *chunk;
 	vm_fault_t result;
 
+	if (current->flags & PF_DUMPCORE)
+		return fault_for_core_dump(heap, vmf);
+	chunk = pages_chunk(heap, vmf->pgoff);
 	if (!chunk)
 		return VM_FAULT_OOM;
 	mutex_lock(&chunk->lock);
@@ -268,7 +294,7 @@ void pages_keep_cards_of_pinned(struct chunk *chunk, const unsigned long *taken)
 /* A pinned folio lives on, as plain memory, until its last holder lets go. */
 static void drop_piece(struct heap *heap, struct piece piece)
 {
-	unsigned int i, dropped = 0;
+	unsigned int i, dropped = 0, shared = 0;
 
 	for (i = piece.from; i < piece.to; i++) {
 		struct folio *folio = piece.chunk->folios[i];
@@ -276,12 +302,14 @@ static void drop_piece(struct heap *heap, struct piece piece)
 		if (!folio)
 			continue;
 		piece.chunk->folios[i] = NULL;
+		shared += !folio->mapping;
 		disown(folio);
 		folio_put(folio);
 		clear_bit(i, piece.chunk->cards);
 		dropped++;
 	}
 	atomic64_sub(dropped, &heap->pages);
+	add_resident_pages(heap->mm, -(long)shared);
 }
 
 static void unmap_piece(struct heap *heap, struct piece piece)
@@ -335,7 +363,7 @@ void pages_destroy(struct heap *heap)
  * A pinned folio may yet be written, and I/O in flight is the parent's: that one is copied now. A
  * revoked page may be half repaired, so it is revoked in the child too.
  */
-static int share_piece(struct piece piece, struct heap *child)
+static int share_piece(struct heap *parent, struct piece piece, struct heap *child)
 {
 	struct chunk *chunk = NULL;
 	unsigned int i;
@@ -361,8 +389,11 @@ static int share_piece(struct piece piece, struct heap *child)
 				return -ENOMEM;
 			own(child, folio, chunk->first + i);
 		} else {
+			if (folio->mapping)
+				add_resident_pages(parent->mm, 1);
 			disown(folio);
 			folio_get(folio);
+			add_resident_pages(child->mm, 1);
 		}
 		chunk->folios[i] = folio;
 		atomic64_inc(&child->pages);
@@ -381,7 +412,7 @@ int pages_share(struct heap *parent, struct heap *child, pgoff_t first, pgoff_t 
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		mutex_lock(&chunk->lock);
-		error = share_piece(piece_of(chunk, first, end), child);
+		error = share_piece(parent, piece_of(chunk, first, end), child);
 		mutex_unlock(&chunk->lock);
 		if (error)
 			return error;

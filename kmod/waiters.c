@@ -9,7 +9,6 @@
 #include <linux/fs.h>
 #include <linux/sched/signal.h>
 #include <linux/timekeeping.h>
-#include <linux/version.h>
 
 #include <asm/syscall.h>
 #include <asm/unistd.h>
@@ -206,11 +205,7 @@ static long sleep_for(struct waiter *waiter, struct vm_fault *vmf, unsigned long
 /* The collector needs mmap_lock, and would queue behind any writer that waited for our hold. */
 static vm_fault_t wait_unlocked(struct heap *heap, struct waiter *waiter, struct vm_fault *vmf)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
-	mmap_read_unlock(heap->mm);
-#else
 	release_fault_lock(vmf);
-#endif
 	while (!sleep_for(waiter, vmf, PATIENCE) && !find_abandoned(heap))
 		;
 	return VM_FAULT_RETRY;

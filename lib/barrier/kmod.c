@@ -123,13 +123,29 @@ static void kmod_close(pgc_barrier *barrier)
 	os_unmap(kmod->spare_page, OS_PAGE_SIZE);
 }
 
+/* Asked before the heap exists: later, the limit could only make allocations fail. */
+static int check_allowance(pgc_barrier *barrier)
+{
+	size_t needed = max_size(barrier->memory->planned, range_size(barrier->range));
+	uint64_t allowance;
+
+	/* An older module has no limit. */
+	if (ioctl(barrier->files[FOR_CARDS].number, PAGEGC_IOC_ALLOWANCE, &allowance) ||
+	    allowance >= needed)
+		return 0;
+	return fail(
+		EAGAIN,
+		"the heap may need %zu KiB of locked memory, and the limit (ulimit -l) leaves %zu",
+		needed / KIB, (size_t)allowance / KIB);
+}
+
 static int kmod_open(pgc_barrier *barrier)
 {
 	struct pagegc_reserve reserve = { abi_range(barrier->memory->whole),
 					  write_protects(barrier) ? PAGEGC_CREATE_WRITE_PROTECT : 0,
 					  abi_range(barrier->range) };
 
-	if (kmod_open_files(barrier))
+	if (kmod_open_files(barrier) || check_allowance(barrier))
 		return -1;
 	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
 	    read_status(barrier)) {

@@ -3,14 +3,17 @@
 #include <pagegc/barrier.h>
 #include <pagegc/store.h>
 
+#include "barrier/barrier.h"
 #include "cli/commands.h"
 #include "os/os.h"
+#include "policy/policy.h"
 
 #include <errno.h>
 #include <liburing.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -52,6 +55,8 @@ static const char *step_for_module(int error)
 	if (error == EACCES)
 		return "install the udev rule (docs/module.md), run sudo usermod -aG pagegc $USER, "
 		       "and log in again";
+	if (error == EAGAIN)
+		return "raise memlock for the group pagegc (docs/module.md), or lower heap-max";
 	if (error == EPERM || (error == ENOENT && exists("/sys/module/pagegc")))
 		return "pass the device to the container (Docker: --device /dev/pagegc)";
 	if (error != ENOENT)
@@ -94,15 +99,29 @@ static const char *describe(const pgc_barrier *barrier)
 	return "passed its experiment";
 }
 
+/* For a heap as large as PAGEGC_OPTIONS and this machine allow. */
+static size_t planned_heap(void)
+{
+	struct options asked = options;
+	struct limits limits = limits_read("");
+
+	(void)options_parse(&asked, getenv("PAGEGC_OPTIONS"));
+	return policy_heap_max(&limits, &asked);
+}
+
 static void examine_barriers(void *page)
 {
+	struct range range = { (uintptr_t)page, (uintptr_t)page + OS_PAGE_SIZE };
+	struct reservation memory;
 	pgc_barrier *barrier;
 	const char *name;
 
 	pgc_card_table_start(512, false);
+	reservation_adopt(&memory, range);
+	memory.planned = planned_heap();
 	puts("Barriers");
 	for (size_t i = 0; (name = pgc_barrier_list(i)); i++) {
-		barrier = pgc_barrier_open(name, page, OS_PAGE_SIZE);
+		barrier = barrier_open(name, range, &memory);
 		if (barrier) {
 			report(name, describe(barrier), NULL);
 		} else {
@@ -113,7 +132,7 @@ static void examine_barriers(void *page)
 		}
 		pgc_barrier_close(barrier);
 	}
-	barrier = pgc_barrier_open("auto", page, OS_PAGE_SIZE);
+	barrier = barrier_open("auto", range, &memory);
 	printf("  barrier=auto chooses %s\n", barrier ? pgc_barrier_name(barrier) : "nothing");
 	pgc_barrier_close(barrier);
 }

@@ -120,6 +120,8 @@ int heap_open(struct sides most, size_t limit, size_t region_size, size_t granul
 	*header_at(heap.memory->origin) = 0;
 	os_prefer_huge_pages((void *)heap.mapped.start, range_size(heap.mapped));
 
+	/* Each side stays mapped as far as it has ever reached. */
+	heap.memory->planned = most.below ? 2 * limit : limit;
 	heap.barrier = barrier_open(options.barrier, heap.memory->mapped, heap.memory);
 	if (!heap.barrier) {
 		heap_close();

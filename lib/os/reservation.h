@@ -25,6 +25,8 @@ struct side_table {
 struct reservation {
 	struct range whole, mapped;
 	uintptr_t origin, tables_end;
+	size_t planned; /* how large its owner expects the mapped part to grow; 0 if it has not said
+			 */
 	struct spinlock lock; /* for `mapped` and the tables */
 	size_t table_count;
 	struct side_table tables[MAX_SIDE_TABLES];

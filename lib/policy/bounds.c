@@ -16,10 +16,12 @@ enum {
 	ADDRESS_SLACK = 16, /* for an overdraft, and for large objects to find adjacent regions */
 };
 
-static size_t default_heap_max(const struct limits *limits, const struct options *settings)
+size_t policy_heap_max(const struct limits *limits, const struct options *settings)
 {
 	size_t share = min_size(limits->ram / 4, limits->cgroup_memory / 2);
 
+	if (settings->heap_max)
+		return settings->heap_max;
 	if (settings->narrow)
 		share = min_size(share, MOST_NARROW_DEFAULT);
 	return max_size(min_size(share, limits->address_space / 4),
@@ -37,7 +39,7 @@ static size_t default_region_size(size_t max, size_t medium_object)
 int policy_init(struct policy *policy, const struct traits *traits, const struct options *settings,
 		const struct limits *limits)
 {
-	size_t max = settings->heap_max ?: default_heap_max(limits, settings);
+	size_t max = policy_heap_max(limits, settings);
 	size_t region_size =
 		settings->region_size ?: default_region_size(max, traits->medium_object);
 

@@ -132,6 +132,8 @@ struct policy {
 	} pacing;
 };
 
+/* The option heap-max, or its default. */
+size_t policy_heap_max(const struct limits *limits, const struct options *settings);
 /* Derives the bounds. The settings must stay. Returns 0, or -1 through fail(). */
 int policy_init(struct policy *policy, const struct traits *traits, const struct options *settings,
 		const struct limits *limits);

@@ -227,6 +227,12 @@ void write_file(const char *path, const char *text)
 	close(file);
 }
 
+void join_cgroup(const char *memory_max)
+{
+	write_file(LIMITED "/memory.max", memory_max);
+	write_file(LIMITED "/cgroup.procs", "0");
+}
+
 uint64_t next_random(uint64_t *state)
 {
 	*state = *state * 6364136223846793005u + 1442695040888963407u;

@@ -115,3 +115,6 @@ uint64_t next_random(uint64_t *state);
 
 /* tests/module/run puts all suites but the last under this cgroup. */
 #define CGROUP "/sys/fs/cgroup/module"
+#define LIMITED CGROUP "/limited"
+/* Moves this process to LIMITED. */
+void join_cgroup(const char *memory_max);

@@ -2,14 +2,6 @@
 /* Limits hold, memory runs out, and processes are killed. */
 #include "module/heap.h"
 
-#define LIMITED CGROUP "/limited"
-
-static void join_cgroup(const char *memory_max)
-{
-	write_file(LIMITED "/memory.max", memory_max);
-	write_file(LIMITED "/cgroup.procs", "0");
-}
-
 static size_t memory_charged(void)
 {
 	int file = open(LIMITED "/memory.current", O_RDONLY);
