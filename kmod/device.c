@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /dev/pagegc. Each call is checked in full here, before anything is done. */
 #include <linux/miscdevice.h>
+#include <linux/mmu_notifier.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -206,7 +207,7 @@ static long ioctl_extend(struct heap *heap, union call *call)
 {
 	if (!range_in_heap(heap, &call->pages.range, 0))
 		return -EINVAL;
-	return heap_extend(heap, &call->pages.range);
+	return heap_extend(heap, &call->pages.range, call->flags & PAGEGC_EXTEND_HUGE);
 }
 
 static const struct heap_call {
@@ -224,7 +225,7 @@ static const struct heap_call {
 	{ PAGEGC_IOC_REVOKE, ioctl_revoke },
 	{ PAGEGC_IOC_SERVE, ioctl_serve },
 	{ PAGEGC_IOC_RESTORE, ioctl_restore },
-	{ PAGEGC_IOC_EXTEND, ioctl_extend },
+	{ PAGEGC_IOC_EXTEND, ioctl_extend, PAGEGC_EXTEND_HUGE },
 };
 
 static long ioctl_on_heap(const struct heap_call *kind, void __user *argument)
@@ -294,6 +295,7 @@ static int __init pagegc_init(void)
 static void __exit pagegc_exit(void)
 {
 	misc_deregister(&device);
+	mmu_notifier_synchronize();
 	pages_exit();
 }
 

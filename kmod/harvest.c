@@ -31,9 +31,7 @@ struct harvest {
  */
 static bool accessed_bit_is_ours(struct vm_area_struct *vma, struct chunk *chunk)
 {
-	return vma->vm_start <= address_in(chunk, 0) &&
-	       vma->vm_end >= address_in(chunk, CHUNK_PAGES) &&
-	       !cpu_feature_enabled(X86_FEATURE_XENPV);
+	return area_spans(vma, chunk) && !cpu_feature_enabled(X86_FEATURE_XENPV);
 }
 
 static void note_if_accessed(struct vm_area_struct *vma, struct piece piece, void *context)
@@ -105,11 +103,23 @@ static void clean_entries(struct harvest *harvest, struct piece piece)
 		add_found(harvest, piece.chunk, dirty);
 }
 
+/* A huge page that cannot be split yet is dirty in each harvest. */
+static void split_if_huge(struct harvest *harvest, struct vm_area_struct *vma, struct piece piece)
+{
+	unsigned int i;
+
+	if (vma->vm_flags & VM_MIXEDMAP || !pages_make_small(harvest->heap, piece.chunk, vma))
+		return;
+	for (i = piece.from; i < piece.to; i++)
+		set_bit(i, piece.chunk->cards);
+}
+
 /* Entries before cards: unmapping turns a dirty bit into a card, under the table's lock. */
 static void collect_dirty(struct vm_area_struct *vma, struct piece piece, void *harvest)
 {
 	DECLARE_BITMAP(taken, CHUNK_PAGES);
 
+	split_if_huge(harvest, vma, piece);
 	if (has_any(piece.chunk->unscanned, piece)) {
 		bitmap_clear(piece.chunk->unscanned, piece.from, piece.to - piece.from);
 		clean_entries(harvest, piece);

@@ -56,6 +56,9 @@ static struct heap *heap_new(struct mm_struct *mm, pgoff_t first, pgoff_t end, b
 		goto unpin;
 	/* Core dumps take a file that has no name for anonymous memory, and so include it. */
 	clear_nlink(heap->inode);
+	/* For the kernel's part of a fault, which maps no huge page that passes the file's end. */
+	i_size_write(heap->inode, PFN_PHYS(end));
+	heap->inode->i_flags |= S_NOCMTIME;
 	heap->inode->i_private = heap;
 	heap->inode->i_mapping->a_ops = &pages_operations;
 
@@ -69,6 +72,7 @@ static struct heap *heap_new(struct mm_struct *mm, pgoff_t first, pgoff_t end, b
 	heap->family = family;
 	heap->first = first;
 	heap->end = end;
+	heap->huge_first = ULONG_MAX;
 	heap->write_protect = write_protect;
 
 	spin_lock(&heaps_lock);
@@ -91,6 +95,7 @@ static void heap_free(struct kref *references)
 	hash_del(&heap->link);
 	spin_unlock(&heaps_lock);
 
+	exit_unwatch(heap);
 	pages_destroy(heap);
 	account_refund(heap, heap->mapped_end - heap->mapped_first);
 	waiters_destroy(&heap->waiters);
@@ -125,6 +130,7 @@ struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm)
 	if (!IS_ERR(heap)) {
 		heap->mapped_first = READ_ONCE(parent->mapped_first);
 		heap->mapped_end = READ_ONCE(parent->mapped_end);
+		heap->huge_first = READ_ONCE(parent->huge_first);
 		account_inherit(heap, parent);
 	}
 	return heap;
@@ -237,6 +243,7 @@ int heap_create(const struct pagegc_range *whole, const struct pagegc_range *map
 		heap_put(heap);
 		return error;
 	}
+	exit_watch(heap);
 	heap->mapped_first = first;
 	heap->mapped_end = end;
 	file = open_file(heap);
@@ -312,6 +319,7 @@ static struct file *begin_mapping(struct heap *heap)
 
 static void end_mapping(struct heap *heap, struct file *file)
 {
+	exit_watch(heap);
 	mutex_unlock(&heap->lock);
 	fput(file);
 }
@@ -376,7 +384,7 @@ int heap_add_view(struct heap *heap, unsigned long start, u64 *notice)
 
 	if (IS_ERR(file))
 		return PTR_ERR(file);
-	error = heap->view.distance ? -EBUSY : check_spare(heap);
+	error = heap->view.distance || heap->huge_first != ULONG_MAX ? -EBUSY : check_spare(heap);
 	if (!error)
 		error = waiters_open(&heap->waiters) ?: map_view(heap, file, start, notice);
 	end_mapping(heap, file);
@@ -417,14 +425,26 @@ static int map_more(struct heap *heap, struct file *file, const struct pagegc_ra
 	return 0;
 }
 
-int heap_extend(struct heap *heap, const struct pagegc_range *range)
+/* Nothing is mapped past the range yet, so this holds even if the range cannot be mapped. */
+static int allow_huge_pages(struct heap *heap, const struct pagegc_range *range)
+{
+	if (heap->write_protect || heap->view.distance || !IS_ALIGNED(range->start, PMD_SIZE) ||
+	    PFN_DOWN(range->start) != heap->mapped_end)
+		return -EINVAL;
+	WRITE_ONCE(heap->huge_first, min(heap->huge_first, heap->mapped_end));
+	return 0;
+}
+
+int heap_extend(struct heap *heap, const struct pagegc_range *range, bool huge)
 {
 	struct file *file = begin_mapping(heap);
 	int error;
 
 	if (IS_ERR(file))
 		return PTR_ERR(file);
-	error = check_spare(heap) ?: map_more(heap, file, range);
+	error = check_spare(heap) ?: huge ? allow_huge_pages(heap, range) : 0;
+	if (!error)
+		error = map_more(heap, file, range);
 	end_mapping(heap, file);
 	return error;
 }

@@ -27,6 +27,9 @@
 #define SPARE_PGOFF 0
 #define NOTICE_PGOFF (1UL << 45) /* above every address */
 
+/* For a copy that can be done without. If it does not fit, nobody should be killed for it. */
+#define GFP_MAY_FAIL (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
 /* What one page table maps. Made at the first touch, and kept as long as the heap. */
 struct chunk {
 	/* Writes that no dirty bit shows. Changed atomically, under no lock. */
@@ -41,10 +44,13 @@ struct chunk {
 	struct mutex lock; /* guards what follows, and is held to map a folio */
 	DECLARE_BITMAP(revoked, CHUNK_PAGES); /* may be mapped in the view, and only there */
 	/*
-	 * A folio with no ->mapping is shared since a fork: nobody maps it, so it cannot change. The
-	 * module counts it as resident in each process that has it, for the sake of the OOM killer.
+	 * A folio with no ->mapping is shared since a fork: nobody maps it, so it cannot change.
+	 * The module counts it as resident in each process that has it, for the sake of the OOM
+	 * killer.
 	 */
 	struct folio **folios;
+	struct folio *huge; /* in place of them all; an area then spans the chunk */
+	bool stays_small; /* it has small pages, or needs cards; until all of it is released */
 };
 
 struct view {
@@ -76,8 +82,10 @@ struct heap {
 
 	struct mutex lock; /* one harvest, adoption or extension at a time */
 	pgoff_t mapped_first, mapped_end; /* what has ever been mapped; fork reads them unlocked */
+	pgoff_t huge_first; /* the areas from here on may have huge pages */
 	struct task_struct *adopter, *extender;
 	unsigned long spare;
+	struct mmu_notifier *notifier;
 
 	struct view view;
 	struct waiters waiters;
@@ -103,6 +111,12 @@ static inline unsigned long address_in(const struct chunk *chunk, unsigned int i
 	return (chunk->first + index) << PAGE_SHIFT;
 }
 
+static inline bool area_spans(const struct vm_area_struct *vma, const struct chunk *chunk)
+{
+	return vma->vm_start <= address_in(chunk, 0) &&
+	       vma->vm_end >= address_in(chunk, CHUNK_PAGES);
+}
+
 #define for_each_chunk(heap, key, chunk, first, end)                          \
 	xa_for_each_range(&(heap)->chunks, key, chunk, (first) / CHUNK_PAGES, \
 			  ((end)-1) / CHUNK_PAGES)
@@ -110,7 +124,7 @@ static inline unsigned long address_in(const struct chunk *chunk, unsigned int i
 /* heap.c. Those that return a heap return a reference, or an ERR_PTR. */
 int heap_create(const struct pagegc_range *whole, const struct pagegc_range *mapped,
 		bool write_protect);
-int heap_extend(struct heap *heap, const struct pagegc_range *range);
+int heap_extend(struct heap *heap, const struct pagegc_range *range, bool huge);
 struct heap *heap_find(unsigned long address);
 struct heap *heap_for_child(struct heap *parent, struct mm_struct *mm);
 int heap_adopt(struct heap *heap);
@@ -126,6 +140,10 @@ u64 account_allowance(void);
 int account_charge(struct heap *heap, unsigned long pages);
 void account_refund(struct heap *heap, unsigned long pages);
 void account_inherit(struct heap *child, const struct heap *parent);
+
+/* exit.c. The caller holds heap->lock or the only reference, and not mmap_lock to watch. */
+void exit_watch(struct heap *heap);
+void exit_unwatch(struct heap *heap);
 
 /* mapping.c. The caller holds mmap_lock. */
 int mapping_mmap(struct file *file, struct vm_area_struct *vma);
@@ -154,6 +172,22 @@ piece_visitor pages_release, pages_unprotect;
 int pages_share(struct heap *parent, struct heap *child, pgoff_t first, pgoff_t end);
 void pages_drop(struct heap *heap, pgoff_t first, pgoff_t end);
 void pages_destroy(struct heap *heap);
+/* Makes a chunk's pages small, and keeps them so. Fails as huge_split does. */
+int pages_make_small(struct heap *heap, struct chunk *chunk, struct vm_area_struct *vma);
+/* For one folio, under its chunk's lock. */
+void folio_own(struct heap *heap, struct folio *folio, pgoff_t page);
+void folio_disown(struct folio *folio);
+void folio_share(struct heap *parent, struct heap *child, struct folio *folio);
+void folio_await_entry(struct folio *folio);
+
+/* huge.c. The caller holds the chunk's lock. */
+/* Leaves the chunk with a huge page of this heap's own, or with none. */
+int huge_prepare_fault(struct heap *heap, struct chunk *chunk, struct vm_area_struct *vma);
+/* After -EBUSY or -ENOMEM the chunk still has its huge page. */
+int huge_split(struct heap *heap, struct chunk *chunk, struct vm_area_struct *vma, gfp_t gfp);
+/* For these two, it is not mapped. */
+int huge_share(struct heap *parent, struct chunk *chunk, struct heap *child, struct chunk *copy);
+void huge_drop(struct heap *heap, struct chunk *chunk);
 
 /* harvest.c. The ranges and the bitmap's size have been checked. */
 int harvest(struct heap *heap, const struct pagegc_range *ranges, size_t count, u64 __user *bitmap,

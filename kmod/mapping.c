@@ -84,6 +84,18 @@ static void area_close(struct vm_area_struct *vma)
 	heap_put(heap);
 }
 
+/* No huge page may lie in two areas. */
+static int area_may_split(struct vm_area_struct *vma, unsigned long address)
+{
+	struct heap *heap = mapping_heap(vma);
+	struct chunk *chunk;
+
+	if (IS_ERR_OR_NULL(heap) || vma->vm_flags & VM_MIXEDMAP || IS_ALIGNED(address, PMD_SIZE))
+		return 0;
+	chunk = pages_chunk(heap, PFN_DOWN(address));
+	return chunk ? pages_make_small(heap, chunk, vma) : -ENOMEM;
+}
+
 static int area_mremap(struct vm_area_struct *vma)
 {
 	return -EINVAL;
@@ -110,6 +122,7 @@ static vm_fault_t area_page_mkwrite(struct vm_fault *vmf)
 static const struct vm_operations_struct dirty_bit_operations = {
 	.open = area_open,
 	.close = area_close,
+	.may_split = area_may_split,
 	.mremap = area_mremap,
 	.fault = area_fault,
 };
@@ -171,6 +184,7 @@ static bool is_charged(struct heap *heap, struct vm_area_struct *vma)
 int mapping_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct heap *heap = file->private_data;
+	pgoff_t huge_first = READ_ONCE(heap->huge_first);
 
 	if (vma->vm_mm != heap->mm)
 		return -EACCES;
@@ -194,8 +208,10 @@ int mapping_mmap(struct file *file, struct vm_area_struct *vma)
 	}
 	if (!in_place(vma) || !is_charged(heap, vma))
 		return -EINVAL;
+	if (vma->vm_pgoff < huge_first && end_pgoff(vma) > huge_first)
+		return -EINVAL;
 
-	vm_flags_set(vma, VM_MIXEDMAP | VM_DONTEXPAND);
+	vm_flags_set(vma, VM_DONTEXPAND | (vma->vm_pgoff < huge_first ? VM_MIXEDMAP : 0));
 	vma->vm_ops = heap->write_protect ? &write_protect_operations : &dirty_bit_operations;
 	vma->vm_private_data = heap;
 	kref_get(&heap->references);

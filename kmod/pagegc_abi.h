@@ -60,7 +60,7 @@ struct pagegc_harvest {
 
 struct pagegc_pages {
 	__u64 heap;
-	__u64 flags; /* 0 */
+	__u64 flags; /* 0, or PAGEGC_EXTEND_HUGE for that call */
 	struct pagegc_range range;
 };
 
@@ -114,7 +114,7 @@ struct pagegc_counters {
 	__u64 pages; /* held now, including those shared since a fork */
 	__u64 missing_faults; /* touches of a page that was not mapped */
 	__u64 write_faults; /* writes to a page that was write-protected */
-	__u64 pages_copied; /* because of a fork */
+	__u64 pages_copied; /* because of a fork, or out of a huge page */
 	__u64 pages_harvested;
 	__u64 entries_walked; /* page table entries, of any level, that harvests examined */
 	__u64 flushes; /* of the TLB, by harvests and the read barrier */
@@ -172,7 +172,7 @@ struct pagegc_status {
  * raise SIGBUS. Also maps one read-only page for the notice. Unmap both with the heap. A child of
  * fork inherits neither.
  *   EEXIST  something is mapped there
- *   EBUSY   the heap has had a view before
+ *   EBUSY   the heap has had a view before, or may have huge pages
  *   ESTALE  inherited and not adopted, or the spare page is gone
  */
 #define PAGEGC_IOC_VIEW _IOWR(PAGEGC_IOC_TYPE, 0x47, struct pagegc_view)
@@ -207,6 +207,13 @@ struct pagegc_status {
  * space, and the module leaves alone whatever is mapped there.
  */
 #define PAGEGC_IOC_RESERVE _IOW(PAGEGC_IOC_TYPE, 0x4c, struct pagegc_reserve)
+
+/*
+ * This range, and all that is later mapped above it, gets huge pages until harvests ask about them.
+ * Each is then reported whole, and becomes small pages. The range must start at the end of what is
+ * mapped, at a multiple of 2 MiB. Not for a write-protected heap, or one with a view.
+ */
+#define PAGEGC_EXTEND_HUGE 1u
 
 /*
  * Maps more of such a heap, and of its view. The range must adjoin what has been mapped so far. As

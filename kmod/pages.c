@@ -11,9 +11,6 @@
 #include "heap.h"
 #include "tables.h"
 
-/* A copy that does not fit should cost the child its heap, not the parent its life. */
-#define GFP_FORK (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
-
 static struct kmem_cache *chunk_cache;
 
 int pages_init(void)
@@ -88,19 +85,37 @@ const struct address_space_operations pages_operations = {
 	.dirty_folio = dirty_folio,
 };
 
-static void own(struct heap *heap, struct folio *folio, pgoff_t page)
+void folio_own(struct heap *heap, struct folio *folio, pgoff_t page)
 {
 	folio->index = page;
 	folio->mapping = heap->inode->i_mapping;
 }
 
 /* As in truncation, the lock keeps out those who hold a pin and are about to dirty the folio. */
-static void disown(struct folio *folio)
+void folio_disown(struct folio *folio)
 {
 	if (!folio->mapping)
 		return;
 	folio_lock(folio);
 	folio->mapping = NULL;
+	folio_unlock(folio);
+}
+
+/* Nobody maps the folio. */
+void folio_share(struct heap *parent, struct heap *child, struct folio *folio)
+{
+	if (folio->mapping)
+		add_resident_pages(parent->mm, folio_nr_pages(folio));
+	folio_disown(folio);
+	folio_get(folio);
+	add_resident_pages(child->mm, folio_nr_pages(folio));
+}
+
+/* If a fault has handed the folio to the kernel, waits for its entry, so that unmapping finds it.
+ */
+void folio_await_entry(struct folio *folio)
+{
+	folio_lock(folio);
 	folio_unlock(folio);
 }
 
@@ -147,7 +162,7 @@ static bool make_private(struct heap *heap, struct folio **slot, pgoff_t page)
 		}
 		add_resident_pages(heap->mm, -1);
 	}
-	own(heap, folio, page);
+	folio_own(heap, folio, page);
 	*slot = folio;
 	return true;
 }
@@ -202,6 +217,22 @@ static bool holds_marker(struct mm_struct *mm, unsigned long address)
 	return !pte_none(entry) && !pte_present(entry);
 }
 
+/* For an area that may have huge pages: see huge.c. */
+static vm_fault_t hand_over_page(struct heap *heap, struct chunk *chunk, struct vm_fault *vmf)
+{
+	unsigned int i = vmf->pgoff % CHUNK_PAGES;
+	struct folio *folio;
+
+	if (huge_prepare_fault(heap, chunk, vmf->vma) ||
+	    (!chunk->huge && !make_private(heap, &chunk->folios[i], vmf->pgoff)))
+		return VM_FAULT_OOM;
+	folio = chunk->huge ?: chunk->folios[i];
+	folio_get(folio);
+	folio_lock(folio);
+	vmf->page = folio_file_page(folio, vmf->pgoff);
+	return VM_FAULT_LOCKED;
+}
+
 /*
  * The entry goes in under the chunk's lock: a page returned to the kernel could miss a release or a
  * revocation.
@@ -212,6 +243,8 @@ static vm_fault_t map_page(struct heap *heap, struct chunk *chunk, struct vm_fau
 	int error;
 
 	atomic64_inc(&heap->missing_faults);
+	if (!(vmf->vma->vm_flags & VM_MIXEDMAP))
+		return hand_over_page(heap, chunk, vmf);
 	if (!make_private(heap, slot, vmf->pgoff))
 		return VM_FAULT_OOM;
 	error = vm_insert_page(vmf->vma, vmf->address, &(*slot)->page);
@@ -233,8 +266,9 @@ static vm_fault_t fault_for_core_dump(struct heap *heap, struct vm_fault *vmf)
 	if (!chunk)
 		return result;
 	mutex_lock(&chunk->lock);
-	if (chunk->folios[i] &&
-	    (!test_bit(i, chunk->revoked) || task_tgid(current) == READ_ONCE(heap->waiters.process)))
+	if ((chunk->folios[i] || chunk->huge) &&
+	    (!test_bit(i, chunk->revoked) ||
+	     task_tgid(current) == READ_ONCE(heap->waiters.process)))
 		result = map_page(heap, chunk, vmf);
 	mutex_unlock(&chunk->lock);
 	return result;
@@ -296,6 +330,12 @@ static void drop_piece(struct heap *heap, struct piece piece)
 {
 	unsigned int i, dropped = 0, shared = 0;
 
+	if (piece.to - piece.from == CHUNK_PAGES) {
+		huge_drop(heap, piece.chunk);
+		piece.chunk->stays_small = false;
+		/* A huge page leaves a card when it is unmapped. */
+		clear_bit(0, piece.chunk->cards);
+	}
 	for (i = piece.from; i < piece.to; i++) {
 		struct folio *folio = piece.chunk->folios[i];
 
@@ -303,7 +343,7 @@ static void drop_piece(struct heap *heap, struct piece piece)
 			continue;
 		piece.chunk->folios[i] = NULL;
 		shared += !folio->mapping;
-		disown(folio);
+		folio_disown(folio);
 		folio_put(folio);
 		clear_bit(i, piece.chunk->cards);
 		dropped++;
@@ -314,17 +354,48 @@ static void drop_piece(struct heap *heap, struct piece piece)
 
 static void unmap_piece(struct heap *heap, struct piece piece)
 {
+	unsigned int i;
+
+	if (piece.chunk->huge)
+		folio_await_entry(piece.chunk->huge);
+	for (i = piece.from; i < piece.to && piece.chunk->first >= READ_ONCE(heap->huge_first);
+	     i++) {
+		if (piece.chunk->folios[i])
+			folio_await_entry(piece.chunk->folios[i]);
+	}
 	unmap_mapping_pages(heap->inode->i_mapping, piece.chunk->first + piece.from,
 			    piece.to - piece.from, true);
 }
 
-/* A revoked page stays so. */
+#define GFP_NO_FAIL (GFP_KERNEL_ACCOUNT | __GFP_NOFAIL)
+
+/*
+ * A revoked page stays so. A part of a huge page that cannot be split is zeroed, which will not do
+ * for one that is shared.
+ */
 void pages_release(struct vm_area_struct *vma, struct piece piece, void *heap)
 {
-	mutex_lock(&piece.chunk->lock);
-	unmap_piece(heap, piece);
-	drop_piece(heap, piece);
-	mutex_unlock(&piece.chunk->lock);
+	struct chunk *chunk = piece.chunk;
+
+	mutex_lock(&chunk->lock);
+	if (chunk->huge && piece.to - piece.from < CHUNK_PAGES &&
+	    huge_split(heap, chunk, vma, chunk->huge->mapping ? GFP_MAY_FAIL : GFP_NO_FAIL)) {
+		folio_zero_segment(chunk->huge, PFN_PHYS(piece.from), PFN_PHYS(piece.to));
+	} else {
+		unmap_piece(heap, piece);
+		drop_piece(heap, piece);
+	}
+	mutex_unlock(&chunk->lock);
+}
+
+int pages_make_small(struct heap *heap, struct chunk *chunk, struct vm_area_struct *vma)
+{
+	int error;
+
+	mutex_lock(&chunk->lock);
+	error = huge_split(heap, chunk, vma, GFP_MAY_FAIL);
+	mutex_unlock(&chunk->lock);
+	return error;
 }
 
 void pages_drop(struct heap *heap, pgoff_t first, pgoff_t end)
@@ -368,15 +439,20 @@ static int share_piece(struct heap *parent, struct piece piece, struct heap *chi
 	struct chunk *chunk = NULL;
 	unsigned int i;
 
+	if (piece.chunk->huge) {
+		chunk = find_or_add_chunk(child, piece.chunk->first, GFP_MAY_FAIL);
+		return chunk ? huge_share(parent, piece.chunk, child, chunk) : -ENOMEM;
+	}
 	for (i = piece.from; i < piece.to; i++) {
 		struct folio *folio = piece.chunk->folios[i];
 		bool revoked = test_bit(i, piece.chunk->revoked);
 
 		if (!folio && !revoked)
 			continue;
-		chunk = chunk ?: find_or_add_chunk(child, piece.chunk->first, GFP_FORK);
+		chunk = chunk ?: find_or_add_chunk(child, piece.chunk->first, GFP_MAY_FAIL);
 		if (!chunk)
 			return -ENOMEM;
+		chunk->stays_small = true;
 		if (revoked) {
 			__set_bit(i, chunk->revoked);
 			atomic_long_inc(&child->view.revoked);
@@ -384,16 +460,12 @@ static int share_piece(struct heap *parent, struct piece piece, struct heap *chi
 		if (!folio)
 			continue;
 		if (is_pinned(folio)) {
-			folio = copy_folio(child, folio, GFP_FORK);
+			folio = copy_folio(child, folio, GFP_MAY_FAIL);
 			if (!folio)
 				return -ENOMEM;
-			own(child, folio, chunk->first + i);
+			folio_own(child, folio, chunk->first + i);
 		} else {
-			if (folio->mapping)
-				add_resident_pages(parent->mm, 1);
-			disown(folio);
-			folio_get(folio);
-			add_resident_pages(child->mm, 1);
+			folio_share(parent, child, folio);
 		}
 		chunk->folios[i] = folio;
 		atomic64_inc(&child->pages);

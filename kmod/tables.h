@@ -6,7 +6,7 @@
 #include <linux/mm.h>
 #include <linux/pgtable.h>
 
-/* The address must lie in one of our areas, where no entry is huge. */
+/* The address must lie in one of our areas, where no entry above a PMD is huge. */
 static inline pmd_t *find_pmd(struct mm_struct *mm, unsigned long address)
 {
 	pgd_t *pgd = pgd_offset(mm, address);
@@ -30,7 +30,8 @@ struct table {
 };
 
 /*
- * False if there is no table. Later kernels free empty ones through RCU, despite mmap_lock.
+ * False if there is no table, as for a huge page. Later kernels free empty ones through RCU,
+ * despite mmap_lock.
  *
  * Also false if a lock is held and this one is busy. A table may serve several areas, so another
  * heap, or UFFDIO_MOVE, may be taking the same two locks in the other order.
@@ -46,7 +47,7 @@ static __always_inline bool lock_table_after(struct mm_struct *mm, unsigned long
 	for (;;) {
 		pmd_t seen = READ_ONCE(*pmd);
 
-		if (!pmd_present(seen))
+		if (!pmd_present(seen) || pmd_leaf(seen))
 			break;
 		table->entries = pte_offset_kernel(&seen, 0);
 		table->lock = pte_lockptr(mm, &seen);

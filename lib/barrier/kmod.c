@@ -139,27 +139,45 @@ static int check_allowance(pgc_barrier *barrier)
 		needed / KIB, (size_t)allowance / KIB);
 }
 
+/* Where huge pages begin. Not at the origin, or a program's first object would cost one. */
+static uintptr_t huge_start(const pgc_barrier *barrier)
+{
+	if (!barrier->memory->is_young_above || write_protects(barrier))
+		return UINTPTR_MAX;
+	return barrier->memory->origin + OS_HUGE_PAGE_SIZE;
+}
+
+static int kmod_extend(pgc_barrier *barrier, struct range piece)
+{
+	struct pagegc_pages pages = { barrier->memory->origin, PAGEGC_EXTEND_HUGE,
+				      abi_range(piece) };
+
+	/* An older module refuses the flag. */
+	if (piece.start == huge_start(barrier) &&
+	    kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_EXTEND, &pages, "extend the heap") == 0)
+		return 0;
+	return call_on_pages(barrier, FOR_CARDS, PAGEGC_IOC_EXTEND, piece, "extend the heap");
+}
+
 static int kmod_open(pgc_barrier *barrier)
 {
+	struct range small = { barrier->range.start,
+			       min_size(barrier->range.end, huge_start(barrier)) };
+	struct range huge = { small.end, barrier->range.end };
 	struct pagegc_reserve reserve = { abi_range(barrier->memory->whole),
 					  write_protects(barrier) ? PAGEGC_CREATE_WRITE_PROTECT : 0,
-					  abi_range(barrier->range) };
+					  abi_range(small) };
 
 	if (kmod_open_files(barrier) || check_allowance(barrier))
 		return -1;
 	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
-	    read_status(barrier)) {
+	    read_status(barrier) || (range_size(huge) && kmod_extend(barrier, huge))) {
 		if (errno == ENOTTY)
 			fail(ENOTSUP, "the loaded module is older than this library");
 		kmod_close(barrier);
 		return -1;
 	}
 	return 0;
-}
-
-static int kmod_extend(pgc_barrier *barrier, struct range piece)
-{
-	return call_on_pages(barrier, FOR_CARDS, PAGEGC_IOC_EXTEND, piece, "extend the heap");
 }
 
 static int send_batch(pgc_barrier *barrier, struct kmod_batch *batch)

@@ -133,6 +133,7 @@ const struct collector z_collector = {
 		.eden_rule = EDEN_FOR_LATENCY,
 		.grows_on_demand = true,
 		.prefaults_at_start = true,
+		.tenures_in_place = true,
 		.throttle = THROTTLE_NEAR_LIMIT,
 	},
 	.is_parallel = true,

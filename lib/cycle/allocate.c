@@ -278,6 +278,7 @@ int open_space(const struct collector *chosen)
 		.small_object = chosen->traits.small_object,
 		.useful_hole = chosen->useful_hole,
 		.pause_target = policy.pause_target,
+		.tenures_in_place = chosen->traits.tenures_in_place,
 		.reclaims_large = chosen->reclaims_large,
 		.large_name = chosen->large_name,
 		.young_is_due = cell_young_is_due,

@@ -122,6 +122,7 @@ int heap_open(struct sides most, size_t limit, size_t region_size, size_t granul
 
 	/* Each side stays mapped as far as it has ever reached. */
 	heap.memory->planned = most.below ? 2 * limit : limit;
+	heap.memory->is_young_above = heap.is_young_above;
 	heap.barrier = barrier_open(options.barrier, heap.memory->mapped, heap.memory);
 	if (!heap.barrier) {
 		heap_close();

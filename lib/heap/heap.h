@@ -105,6 +105,7 @@ struct heap {
 	struct reservation *memory;
 	bool is_narrow; /* it lies within NARROW_REACH, and ambiguous words count in both widths */
 	bool is_executable;
+	bool is_young_above; /* set before heap_open, if few regions above the origin become old */
 	bool lacks_table; /* heap_table_open has failed, so a start need check only once */
 	bool was_refused; /* the last try to grow it failed */
 	unsigned int region_shift, card_shift, overflow_shift;

@@ -27,6 +27,8 @@ struct reservation {
 	uintptr_t origin, tables_end;
 	size_t planned; /* how large its owner expects the mapped part to grow; 0 if it has not said
 			 */
+	bool is_young_above; /* what lies above the origin will seldom need cards, and no revoking
+			      */
 	struct spinlock lock; /* for `mapped` and the tables */
 	size_t table_count;
 	struct side_table tables[MAX_SIDE_TABLES];

@@ -46,6 +46,7 @@ struct traits {
 	bool trusts_growth; /* one cycle that finds next to no garbage is enough to plan for more */
 	bool checks_small_heaps; /* even those are marked now and then, for old finalizers' sake */
 	bool prefaults_at_start;
+	bool tenures_in_place; /* young regions may become old where they are */
 
 	enum throttle throttle;
 };

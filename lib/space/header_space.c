@@ -31,6 +31,7 @@ static int open_space(const struct space_policy *chosen)
 	policy.pretenure_cell = min_size(policy.pretenure_cell, MAX_HEADER_CELL);
 	if (old_open(&policy))
 		return -1;
+	heap.is_young_above = !policy.tenures_in_place;
 	return heap_open((struct sides){ policy.reserved / 2, policy.reserved / 2 }, policy.max,
 			 policy.region_size, GRANULE);
 }

@@ -35,6 +35,7 @@ struct space_policy {
 	size_t small_object; /* if set, larger ones get regions that hold no small ones */
 	size_t useful_hole; /* where compaction can close it, a smaller one is not listed */
 	uint64_t pause_target;
+	bool tenures_in_place;
 	bool reclaims_large; /* young collections may free large objects */
 	const char *large_name; /* if set, large objects are measured as a part of this name */
 

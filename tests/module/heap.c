@@ -58,16 +58,36 @@ static size_t bitmap_words(size_t pages)
 	return (pages + 63) / 64;
 }
 
-struct heap heap_at(char *start, size_t pages)
+static struct heap with_bitmap(char *start, size_t pages)
 {
-	struct pagegc_create create = { { (uintptr_t)start, pages * PAGE },
-					write_protect ? PAGEGC_CREATE_WRITE_PROTECT : 0 };
 	uint64_t *bitmap = mmap(NULL, bitmap_words(pages) * 8, PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	CHECK(bitmap != MAP_FAILED);
-	CHECK(ioctl(device, PAGEGC_IOC_CREATE, &create) == 0);
 	return (struct heap){ start, pages, bitmap };
+}
+
+struct heap heap_at(char *start, size_t pages)
+{
+	struct pagegc_create create = { { (uintptr_t)start, pages * PAGE },
+					write_protect ? PAGEGC_CREATE_WRITE_PROTECT : 0 };
+	struct heap heap = with_bitmap(start, pages);
+
+	CHECK(ioctl(device, PAGEGC_IOC_CREATE, &create) == 0);
+	return heap;
+}
+
+struct heap heap_with_huge_pages(char *start, size_t pages)
+{
+	struct heap heap = with_bitmap(start, pages);
+	struct pagegc_reserve first = { page_range(heap, 0, pages), 0,
+					page_range(heap, 0, TABLE_PAGES) };
+	struct pagegc_pages rest = { (uintptr_t)start, PAGEGC_EXTEND_HUGE,
+				     page_range(heap, TABLE_PAGES, pages - TABLE_PAGES) };
+
+	CHECK(ioctl(device, PAGEGC_IOC_RESERVE, &first) == 0);
+	CHECK(ioctl(device, PAGEGC_IOC_EXTEND, &rest) == 0);
+	return heap;
 }
 
 struct heap heap_new(size_t pages)
@@ -231,6 +251,16 @@ void join_cgroup(const char *memory_max)
 {
 	write_file(LIMITED "/memory.max", memory_max);
 	write_file(LIMITED "/cgroup.procs", "0");
+}
+
+size_t figure_in(const char *path, const char *label)
+{
+	int file = open(path, O_RDONLY);
+	char text[4096] = "";
+
+	CHECK(read(file, text, sizeof(text) - 1) > 0 && strstr(text, label));
+	close(file);
+	return strtoull(strstr(text, label) + strlen(label), NULL, 10);
 }
 
 uint64_t next_random(uint64_t *state)

@@ -28,6 +28,7 @@
 #define PAGE ((size_t)4096)
 #define MIB ((size_t)1 << 20)
 #define TABLE_PAGES ((size_t)512)
+#define LAST_ADVICE 25 /* of madvise */
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Every case runs in a process of its own, which a failed check ends. */
@@ -64,6 +65,8 @@ struct heap {
 char *reserve(size_t pages);
 struct heap heap_at(char *start, size_t pages);
 struct heap heap_new(size_t pages);
+/* All but its first 2 MiB may have them. */
+struct heap heap_with_huge_pages(char *start, size_t pages);
 void heap_free(struct heap heap);
 
 static inline volatile uint64_t *word(struct heap heap, size_t page)
@@ -111,6 +114,8 @@ int outcome_of(pid_t child);
 int signal_from_reading(const volatile void *address);
 
 void write_file(const char *path, const char *text);
+/* The number after `label` in a file. */
+size_t figure_in(const char *path, const char *label);
 uint64_t next_random(uint64_t *state);
 
 /* tests/module/run puts all suites but the last under this cgroup. */

@@ -2,26 +2,15 @@
 /* A heap counts as locked memory, and toward its process for the OOM killer. */
 #include "module/view.h"
 
-/* The number after `label` in a file. */
-static size_t figure(const char *path, const char *label)
-{
-	int file = open(path, O_RDONLY);
-	char text[4096] = "";
-
-	CHECK(read(file, text, sizeof(text) - 1) > 0 && strstr(text, label));
-	close(file);
-	return strtoull(strstr(text, label) + strlen(label), NULL, 10);
-}
-
 static size_t pinned(void)
 {
-	return figure("/proc/self/status", "VmPin:") * 1024;
+	return figure_in("/proc/self/status", "VmPin:") * 1024;
 }
 
 /* The kernel's counters lag, by some pages for each CPU. */
 static bool is_resident(size_t expected)
 {
-	size_t resident = figure("/proc/self/status", "VmRSS:") * 1024;
+	size_t resident = figure_in("/proc/self/status", "VmRSS:") * 1024;
 
 	return resident + 2 * MIB > expected && resident < expected + 4 * MIB;
 }
@@ -149,7 +138,7 @@ static void pages_stay_resident_across_fork(void)
 	CHECK(is_resident(12 * MIB) && is_filled(heap, 1) && is_resident(12 * MIB));
 }
 
-/* It has not touched its heap since a fork, and it is another process that runs out. */
+/* It has not touched its heap since a fork. Another process runs out, and must not die too. */
 static void the_oom_killer_picks_the_owner_of_a_large_heap(void)
 {
 	int ready[2];

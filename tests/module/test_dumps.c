@@ -111,6 +111,20 @@ static void revoked_pages_are_dumped(void)
 	expect_touched_pages(touch_and_revoke);
 }
 
+static void touch_a_huge_page_and_fork(void)
+{
+	*word(heap_with_huge_pages(place, PAGES), TABLE_PAGES + 1) = FILLED;
+	CHECK(signal_from_reading(place) == 0);
+}
+
+static void huge_pages_are_dumped(void)
+{
+	uint64_t value;
+
+	CHECK(read_dumped(core_after(touch_a_huge_page_and_fork), TABLE_PAGES + 1, &value));
+	CHECK(value == FILLED);
+}
+
 static void a_program_can_keep_its_heap_out(void)
 {
 	uint64_t value;
@@ -124,6 +138,7 @@ int main(int argc, char **argv)
 		BOTH_MODES(touched_pages_are_dumped_and_the_rest_are_holes),
 		DIRTY_BITS(pages_shared_since_a_fork_are_dumped),
 		DIRTY_BITS(revoked_pages_are_dumped),
+		DIRTY_BITS(huge_pages_are_dumped),
 		DIRTY_BITS(a_program_can_keep_its_heap_out),
 	};
 

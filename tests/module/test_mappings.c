@@ -145,7 +145,6 @@ static void mprotect_keeps_contents_and_cards(void)
 
 static void no_advice_loses_contents_or_cards(void)
 {
-	enum { LAST_ADVICE = 25 };
 	struct heap heap = heap_new(2 * TABLE_PAGES);
 
 	for (int advice = 0; advice <= LAST_ADVICE; advice++) {
