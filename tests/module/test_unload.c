@@ -56,9 +56,13 @@ static void unloading_is_refused_while_a_heap_is_mapped(void)
 	CHECK(is_filled(heap, 1));
 }
 
-/* An idle CPU holds on to the top page table of the last process that it ran, dead or alive. */
-static void run_on_every_cpu(void)
+/*
+ * An idle CPU holds on to the top page table of the last process that it ran, dead or alive, and to
+ * ordinary pages that are yet to join an LRU list. Compaction begins by collecting those.
+ */
+static void drain_every_cpu(void)
 {
+	write_file("/proc/sys/vm/compact_memory", "1");
 	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
 		move_to_cpu(cpu);
 }
@@ -72,8 +76,7 @@ static void then_the_module_unloads_and_no_page_has_leaked(void)
 	while (unload())
 		CHECK(errno == EWOULDBLOCK && patience-- && !usleep(100000));
 	CHECK_ERRNO(open(PAGEGC_DEVICE, O_RDWR), ENOENT);
-	run_on_every_cpu();
-	for (size_t leaked; (leaked = pages_charged()); usleep(100000)) {
+	for (size_t leaked; drain_every_cpu(), (leaked = pages_charged()); usleep(100000)) {
 		if (!patience--) {
 			printf("%zu pages are still charged\n", leaked);
 			exit(1);
