@@ -61,7 +61,7 @@ $(O)/internal.a: $(LIBRARY_OBJECTS)
 	$(AR) qcs $@ $^
 
 $(O)/pagegc: $(CLI_OBJECTS) $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) $(CLI_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ $(LIBRARY_LIBS) $(CLI_LIBS) -o $@
 
 $(O)/examples/%: docs/examples/%.c $(O)/libpagegc.so
 	@mkdir -p $(@D)

@@ -3,7 +3,7 @@
 # in both guests.
 KERNELS := 6.1 6.12
 SUITES := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c tests/api/test_*.c tests/races/test_*.c))
-SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c))
+SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c) lib/cli/bed.c)
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
 WRAP_UNDO := -Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying
 

@@ -1,19 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a back end provides, and what it may rely on. docs/barriers.md is the guide.
- *
- * The core checks arguments, keeps the set of tracked pages, serialises calls and counts. A range
- * passed to a back end is non-empty, made of whole pages, and inside barrier->range. Only `open`
- * and `close` may use malloc or stdio. A call returns 0, or -1 through fail().
- *
- * After a failure of anything but `open`, `extend` and `open_files` the barrier is blind: the core
- * reports every tracked card, and calls `recover` at each harvest until that succeeds. `extend`,
- * `untrack` and `release` are still called meanwhile. A failing back end must leave the memory
- * intact and writable.
+ * What the built-in back ends have beyond <pagegc/backend.h>, which states the contract: the read
+ * barrier, and the core's calls by their own names.
  */
 #pragma once
-#include <pagegc/barrier.h>
-
 #include "barrier/aside.h"
 #include "barrier/page_set.h"
 #include "event/event.h"
@@ -22,13 +12,17 @@
 
 #include <sys/uio.h>
 
+#define PGC_IN_LIBRARY
+typedef struct range pgc_range;
+#include <pagegc/backend.h>
+
 #define BARRIER_READ_CAPABILITIES (PGC_BARRIER_READS | PGC_BARRIER_READS_IN_SYSTEM_CALLS)
 
 /*
  * The read barrier, as in <pagegc/barrier.h>. A page is in barrier->revoked from before `revoke`
  * until after `restore`, and `awaited` returns no other.
  */
-struct read_backend {
+struct pgc_read_backend {
 	/* Adds to barrier->capabilities, and may use malloc. */
 	int (*open)(pgc_barrier *barrier);
 	/* It cannot fail, but may take fewer pages. */
@@ -45,102 +39,22 @@ struct read_backend {
 	void (*expect_revocation)(pgc_barrier *barrier, struct range range);
 };
 
-struct barrier_backend {
-	const char *name;
-	size_t state_size; /* of barrier->state, which starts as zeroes */
-	unsigned int capabilities; /* PGC_BARRIER_* */
-	/*
-	 * What a first write to a watched page costs, in scans of a page (about 0.15 us each).
-	 * If it is not 0, the core passes rearm = false for the parts that are always dirty.
-	 */
-	unsigned int fault_cost;
-	/* Without `rearm`, `harvest` may run for several chunks at once. */
-	bool reports_in_parallel;
-	bool silent_faults; /* it never hears of them, so the core infers their number */
-
-	/*
-	 * Reports the cards of `range` (all tracked) that were written since they were last
-	 * re-armed, by setting bits of `cards` within that range only. With `rearm` it then watches
-	 * them again. Without, it may leave them open to writes, and must then go on reporting
-	 * them. One harvest calls it in runs, by ascending address, with the same `cards`: for
-	 * every tracked page, unless it has a fault_cost. The work may be put off until
-	 * `harvest_end`.
-	 */
-	int (*harvest)(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm);
-
-	/* The rest may be NULL. */
-
-	const struct read_backend *reads;
-
-	/*
-	 * The range is all zero and nothing is tracked. If it fails, the range is as it was. Each
-	 * real open follows one on a few scratch pages, for the experiment, and several barriers
-	 * may be open at once.
-	 */
-	int (*open)(pgc_barrier *barrier);
-	/* Leaves the range private, anonymous and writable. Its contents may be lost. */
-	void (*close)(pgc_barrier *barrier);
-
-	/*
-	 * The range is about to take in an adjoining piece of private, anonymous memory, all zero
-	 * and untracked. It may run beside a round. If it fails, the piece is unmapped and the
-	 * barrier goes on as before.
-	 */
-	int (*extend)(pgc_barrier *barrier, struct range piece);
-
-	/* Around the calls of one harvest, for work that is done once. With the caller's flags. */
-	int (*harvest_begin)(pgc_barrier *barrier);
-	int (*harvest_end)(pgc_barrier *barrier, unsigned int flags);
-	/* Without a fault_cost: re-arms, if `harvest_end` put that off for PGC_HARVEST_PAUSE. */
-	int (*resume)(pgc_barrier *barrier);
-
-	/*
-	 * Every page of the range has just left barrier->tracked. It keeps the contents, while
-	 * other threads write too. Pages enter that set with no call: they must read as written
-	 * until they are first re-armed, or be watched all along.
-	 */
-	int (*untrack)(pgc_barrier *barrier, struct range range);
-	/* Tracked or not. NULL stands for os_discard. After a failure the core zeroes the range. */
-	int (*release)(pgc_barrier *barrier, struct range range);
-
-	/*
-	 * Opens those of its files that it lacks, and could not open once the process has given up
-	 * root or changed its root directory. It keeps them through `recover`.
-	 */
-	int (*open_files)(pgc_barrier *barrier);
-
-	/* Makes it work again, for all of barrier->tracked. Old cards need not survive. */
-	int (*recover)(pgc_barrier *barrier);
-
-	/*
-	 * Two steps of pthread_atfork. `fork_child` must let go of whatever acts on the parent. The
-	 * child is blind after it, so `recover` does the rebuilding; without a `recover`, the core
-	 * takes the back end to be in working order. If nobody announced the fork, only
-	 * `fork_child` is called, before the child's first other call.
-	 */
-	int (*fork_prepare)(pgc_barrier *barrier);
-	void (*fork_child)(pgc_barrier *barrier);
-};
-
 struct pgc_barrier {
+	PGC_BARRIER_FIELDS; /* `base` is that of memory->whole, within which `range` grows */
+
 	/* For the back end to read. */
-	const struct barrier_backend *backend;
-	struct range range; /* it may grow, within memory->whole */
-	uintptr_t base; /* of that whole; pages and cards are numbered from here */
+	const struct pgc_backend *backend;
 	struct reservation *memory; /* for tables that grow with the range */
 	struct page_set tracked;
 	bool traps_reads; /* from the call of reads->open on, unless that fails */
 	struct page_set revoked;
-	void *state;
 
 	/* For the back end to write. */
-	unsigned int card_shift; /* OS_PAGE_SHIFT, unless `open` lowers it */
-	unsigned int capabilities; /* the back end's, unless `open` takes some away */
-	pgc_barrier_counters counters; /* `faults`, and harvests' `kernel_calls` */
 	struct aside aside;
 	struct descriptor files[2]; /* the core closes them at the end, and if `open` fails */
 
 	/* The core's own. */
+	pgc_barrier *next_with_faults; /* under segv_lock */
 	struct hot_chunk *hot_chunks; /* NULL without a fault_cost */
 	uint64_t *hot_report;
 	uint32_t *checksums; /* NULL without the audit */
@@ -161,7 +75,7 @@ struct pgc_barrier {
 };
 
 /* In the table of select.c. */
-extern const struct barrier_backend kmod_backend, uffd_backend, softdirty_backend, none_backend,
+extern const struct pgc_backend kmod_backend, uffd_backend, softdirty_backend, none_backend,
 	kmod_wp_backend, mprotect_backend, software_backend;
 
 static inline size_t barrier_page(const pgc_barrier *barrier, uintptr_t address)

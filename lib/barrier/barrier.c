@@ -3,14 +3,19 @@
 #include "barrier/barrier.h"
 
 #include "barrier/core.h"
+#include "barrier/segv.h"
 #include "event/event.h"
+#include "os/signals.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum { MIN_CARD_SHIFT = 6, CORE_TABLES = 4 };
+
 uint64_t barrier_harvests;
+pgc_barrier *barrier_of_threads;
 
 int barrier_refused(const char *step)
 {
@@ -60,6 +65,18 @@ void barrier_free_since(pgc_barrier *barrier, size_t owned_count)
 	}
 }
 
+/* The core needs the other places in `owned`. */
+static void *backend_table(pgc_barrier *barrier, size_t bits, size_t span)
+{
+	if (!is_power_of_two(bits) || !is_power_of_two(span) ||
+	    barrier->owned_count + CORE_TABLES >= ARRAY_SIZE(barrier->owned))
+		return NULL;
+	return barrier_table(barrier, bits, span);
+}
+
+static const struct pgc_backend_core core = { barrier_mark, backend_table, fail, segv_lock,
+					      segv_unlock };
+
 static void destroy(pgc_barrier *barrier)
 {
 	KEEP_ERRNO;
@@ -78,7 +95,29 @@ static int watch_for_forks(pgc_barrier *barrier)
 	return 0;
 }
 
-pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
+/* Also before each harvest: a library may have been loaded, or a handler installed past us. */
+static int connect_to_program(const struct pgc_backend *backend)
+{
+	return stores_check(backend) || (backend->fault && segv_claim()) ? -1 : 0;
+}
+
+static int check_what_open_set(const pgc_barrier *barrier)
+{
+	const struct pgc_backend *backend = barrier->backend;
+	bool needs_pages = backend->fault_cost || !(barrier->capabilities & PGC_BARRIER_SELECTIVE);
+	unsigned int least = needs_pages ? OS_PAGE_SHIFT : MIN_CARD_SHIFT;
+
+	if (barrier->card_shift < least || barrier->card_shift > OS_PAGE_SHIFT)
+		return fail(EINVAL, "its open set card_shift to %u, outside %u to %d",
+			    barrier->card_shift, least, OS_PAGE_SHIFT);
+	if (barrier->capabilities & ~backend->capabilities)
+		return fail(EINVAL, "its open added a capability");
+	if (!(barrier->capabilities & PGC_BARRIER_PLAIN_STORES) && !backend->stored)
+		return fail(EINVAL, "its open took PGC_BARRIER_PLAIN_STORES away");
+	return 0;
+}
+
+pgc_barrier *barrier_create(const struct pgc_backend *backend, struct range range,
 			    struct reservation *memory)
 {
 	pgc_barrier *barrier = os_map(sizeof(*barrier) + backend->state_size);
@@ -87,6 +126,7 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 		fail(ENOMEM, "no memory for a barrier");
 		return NULL;
 	}
+	barrier->core = &core;
 	barrier->backend = backend;
 	barrier->state = barrier + 1;
 	barrier->range = range;
@@ -96,13 +136,21 @@ pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range 
 	barrier->base = barrier->memory->whole.start;
 	barrier->card_shift = OS_PAGE_SHIFT;
 	barrier->capabilities = backend->capabilities;
-	if (page_set_open(&barrier->tracked, barrier) ||
+	if (connect_to_program(backend) || page_set_open(&barrier->tracked, barrier) ||
 	    ((backend->fork_child || backend->recover || backend->open_files) &&
 	     watch_for_forks(barrier)) ||
 	    (backend->fault_cost && hot_pages_open(barrier)) || CALL_IF_ANY(barrier, open)) {
 		destroy(barrier);
 		return NULL;
 	}
+	if (backend->fault)
+		segv_add(barrier);
+	if (check_what_open_set(barrier)) {
+		pgc_barrier_close(barrier);
+		return NULL;
+	}
+	if (memory && (backend->thread_enters || backend->thread_leaves))
+		barrier_of_threads = barrier;
 	return barrier;
 }
 
@@ -119,9 +167,34 @@ void pgc_barrier_close(pgc_barrier *barrier)
 		return;
 	barrier_notice_fork(barrier);
 	reads_end_round(barrier);
+	if (barrier_of_threads == barrier)
+		barrier_of_threads = NULL;
 	if (barrier->backend->close)
 		barrier->backend->close(barrier);
+	if (barrier->backend->fault)
+		segv_remove(barrier);
 	destroy(barrier);
+}
+
+/* Signals are blocked, so that no pause comes in between, nor the same call again. */
+void barrier_call_on_thread(bool enters, void *frame)
+{
+	const struct pgc_backend *backend = barrier_of_threads->backend;
+	__auto_type call = enters ? backend->thread_enters : backend->thread_leaves;
+
+	if (!call)
+		return;
+
+	KEEP_ERRNO;
+	uint64_t signals = os_mask_signals(SIG_BLOCK, ~OS_URGENT_SIGNALS);
+
+	call(barrier_of_threads, frame);
+	os_mask_signals(SIG_SETMASK, signals);
+}
+
+bool barrier_handles_faults(const pgc_barrier *barrier)
+{
+	return barrier->backend->fault;
 }
 
 int barrier_extend(pgc_barrier *barrier, struct range piece)
@@ -274,6 +347,8 @@ int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
 
 static int ask_backend(pgc_barrier *barrier, struct range part, uint64_t *cards, unsigned int flags)
 {
+	if (connect_to_program(barrier->backend))
+		return -1;
 	if (barrier->hot_chunks)
 		return hot_pages_harvest(barrier, part, cards, flags);
 	if (CALL_IF_ANY(barrier, harvest_begin))

@@ -102,3 +102,23 @@ void barrier_spare_scans(pgc_barrier *barrier, bool spares);
  * and nobody writes to them during the call: the next harvest need not report them.
  */
 void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size);
+
+/* Whether it changes the protection of pages, and handles the faults. */
+bool barrier_handles_faults(const pgc_barrier *barrier);
+
+/* The heap's barrier, if its back end has work for each thread. */
+extern pgc_barrier *barrier_of_threads;
+/* Its thread_enters or thread_leaves. `frame` is a signal's ucontext_t, or NULL. It keeps errno. */
+void barrier_call_on_thread(bool enters, void *frame);
+
+static inline void barrier_thread_enters(void *frame)
+{
+	if (unlikely(barrier_of_threads))
+		barrier_call_on_thread(true, frame);
+}
+
+static inline void barrier_thread_leaves(void *frame)
+{
+	if (unlikely(barrier_of_threads))
+		barrier_call_on_thread(false, frame);
+}

@@ -8,11 +8,18 @@
 	((barrier)->backend->call ? (barrier)->backend->call(barrier, ##__VA_ARGS__) : 0)
 
 /* pgc_barrier_open for one back end, without checks, experiment or log. `memory` may be NULL. */
-pgc_barrier *barrier_create(const struct barrier_backend *backend, struct range range,
+pgc_barrier *barrier_create(const struct pgc_backend *backend, struct range range,
 			    struct reservation *memory);
 /* Runs `trial` on a barrier over a few scratch pages. Both return 0, or -1 through fail(). */
 enum { TRIAL_PAGES = 4 };
-int barrier_experiment(const struct barrier_backend *backend, int (*trial)(pgc_barrier *barrier));
+int barrier_experiment(const struct pgc_backend *backend, int (*trial)(pgc_barrier *barrier));
+
+/* The PATH of a name "plugin:PATH", or NULL. */
+const char *plugin_path(const char *name);
+/* Returns NULL through fail(). */
+const struct pgc_backend *plugin_load(const char *path);
+/* Whether the program's stores reach this back end, if they must: 0, or -1 through fail(). */
+int stores_check(const struct pgc_backend *backend);
 
 /* Frees what it has come to own since `owned_count` had this value. */
 void barrier_free_since(pgc_barrier *barrier, size_t owned_count);

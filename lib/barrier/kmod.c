@@ -344,7 +344,7 @@ static void kmod_restore(pgc_barrier *barrier, struct range range)
 	count_waits(barrier);
 }
 
-static const struct read_backend kmod_read_backend = {
+static const struct pgc_read_backend kmod_read_backend = {
 	.open = kmod_trap_reads,
 	.expect_revocation = kmod_expect_revocation,
 	.revoke = kmod_revoke,
@@ -389,9 +389,9 @@ static void kmod_fork_child(pgc_barrier *barrier)
 	.open_files = kmod_open_files, .recover = kmod_recover, .fork_child = kmod_fork_child
 /* clang-format on */
 
-const struct barrier_backend kmod_backend = { .name = "kmod", SHARED_HOOKS };
+const struct pgc_backend kmod_backend = { .name = "kmod", SHARED_HOOKS };
 
-const struct barrier_backend kmod_wp_backend = {
+const struct pgc_backend kmod_wp_backend = {
 	.name = "kmod-wp",
 	/* One fault that stays in the kernel, as with asynchronous userfaultfd. */
 	.fault_cost = 8,

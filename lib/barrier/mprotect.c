@@ -8,7 +8,6 @@
  */
 #include "barrier/backend.h"
 #include "barrier/segv.h"
-#include "os/signals.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -30,14 +29,12 @@ struct waiter {
 
 struct watch {
 	pgc_barrier *barrier;
-	struct watch *next;
 	size_t runs; /* of read-only pages; each adds two mappings */
 	struct waiter *waiters; /* the latest first */
 	uint64_t *read_only;
 };
 
 /* Under segv_lock, like the fields above. */
-static struct watch *watches;
 static size_t total_runs, max_runs;
 
 /* Runs that overlap or touch the pages. */
@@ -142,22 +139,24 @@ static void wait_for_page(struct watch *watch, uintptr_t page)
 	}
 }
 
-static bool serve_fault(uintptr_t address)
+static bool mprotect_fault(pgc_barrier *barrier, const siginfo_t *info, ucontext_t *frame)
 {
-	for (struct watch *watch = watches; watch; watch = watch->next) {
-		size_t page = barrier_page(watch->barrier, address);
+	struct watch *watch = barrier->state;
+	uintptr_t address = (uintptr_t)info->si_addr;
+	size_t page = barrier_page(barrier, address);
 
-		if (aside_is_absent(watch->barrier, address)) {
-			wait_for_page(watch, align_down(address, OS_PAGE_SIZE));
-			return true;
-		}
-		if (is_read_only(watch, page)) {
-			open_pages(watch, page, page + 1);
-			watch->barrier->counters.faults++;
-			return true;
-		}
+	(void)frame;
+	if (info->si_code != SEGV_ACCERR)
+		return false;
+	if (aside_is_absent(barrier, address)) {
+		wait_for_page(watch, align_down(address, OS_PAGE_SIZE));
+		return true;
 	}
-	return false;
+	if (!is_read_only(watch, page))
+		return false;
+	open_pages(watch, page, page + 1);
+	barrier->counters.faults++;
+	return true;
 }
 
 static int mprotect_harvest(pgc_barrier *barrier, struct range range, uint64_t *cards, bool rearm)
@@ -335,13 +334,6 @@ static int mprotect_reset(pgc_barrier *barrier)
 	return 0;
 }
 
-/* The program may have installed a handler past the interposers since. */
-static int mprotect_harvest_begin(pgc_barrier *barrier)
-{
-	(void)barrier;
-	return segv_claim(serve_fault);
-}
-
 static size_t map_count_limit(void)
 {
 	FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
@@ -386,36 +378,24 @@ static int mprotect_open(pgc_barrier *barrier)
 	struct watch *watch = barrier->state;
 	size_t limit = map_count_limit();
 
-	if (segv_claim(serve_fault))
-		return -1;
 	watch->read_only = barrier_page_bitmap(barrier);
 	if (!watch->read_only)
 		return fail(ENOMEM, "no address space for the barrier's tables");
 	write_once(barrier->memory->origin);
 
-	uint64_t signals = segv_lock();
+	HOLD_SEGV_LOCK;
 
 	watch->barrier = barrier;
-	watch->next = watches;
-	watches = watch;
 	max_runs = limit / 8;
-	/* A mask survives exec, and threads inherit it. */
-	segv_unlock(signals & ~os_signal_bit(SIGSEGV));
 	return 0;
 }
 
 static void mprotect_close(pgc_barrier *barrier)
 {
-	struct watch *watch = barrier->state, **link = &watches;
-	HOLD_SEGV_LOCK;
-
-	open_everything(watch);
-	while (*link != watch)
-		link = &(*link)->next;
-	*link = watch->next;
+	mprotect_reset(barrier);
 }
 
-static const struct read_backend mprotect_read_backend = {
+static const struct pgc_read_backend mprotect_read_backend = {
 	.open = mprotect_trap_reads,
 	.revoke = mprotect_revoke,
 	.view = aside_view,
@@ -423,7 +403,7 @@ static const struct read_backend mprotect_read_backend = {
 	.restore = mprotect_restore,
 };
 
-const struct barrier_backend mprotect_backend = {
+const struct pgc_backend mprotect_backend = {
 	.name = "mprotect",
 	.state_size = sizeof(struct watch),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_CONCURRENT,
@@ -431,7 +411,7 @@ const struct barrier_backend mprotect_backend = {
 	.open = mprotect_open,
 	.close = mprotect_close,
 	.extend = mprotect_extend,
-	.harvest_begin = mprotect_harvest_begin,
+	.fault = mprotect_fault,
 	.harvest = mprotect_harvest,
 	.untrack = mprotect_untrack,
 	.reads = &mprotect_read_backend,

@@ -9,7 +9,7 @@ static int none_harvest(pgc_barrier *barrier, struct range range, uint64_t *card
 	return 0;
 }
 
-const struct barrier_backend none_backend = {
+const struct pgc_backend none_backend = {
 	.name = "none",
 	.capabilities =
 		PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS | PGC_BARRIER_CONCURRENT,

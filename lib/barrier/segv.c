@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "barrier/segv.h"
 
+#include "barrier/backend.h"
 #include "event/event.h"
 #include "os/libc.h"
 #include "os/signals.h"
@@ -19,7 +20,8 @@ enum { PASSED_ON = 0x70676300 };
 static const struct sigaction default_action = { .sa_handler = SIG_DFL };
 
 static struct spinlock *lock; /* on a page that a fork wipes, since its holder does not live on */
-static bool (*serve_fault)(uintptr_t address);
+static bool is_claimed;
+static pgc_barrier *barriers;
 static uint64_t changes;
 /*
  * The program's handler comes first. One that was installed past the interposers took ours for
@@ -61,6 +63,14 @@ static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t 
 	}
 }
 
+static bool serve_fault(const siginfo_t *info, ucontext_t *frame)
+{
+	for (pgc_barrier *barrier = barriers; barrier; barrier = barrier->next_with_faults)
+		if (barrier->backend->fault(barrier, info, frame))
+			return true;
+	return false;
+}
+
 static void on_fault(int signal_number, siginfo_t *info, void *context)
 {
 	static __thread uint64_t changes_seen;
@@ -72,9 +82,11 @@ static void on_fault(int signal_number, siginfo_t *info, void *context)
 	struct sigaction next = depth < MAX_DISPLACED ? displaced[depth] : default_action;
 
 	(void)signal_number;
+	if (!depth)
+		retry = serve_fault(info, context);
 	if (info->si_code == SEGV_ACCERR && !depth) {
 		/* Another thread may have cured it first. If not, it comes back at once. */
-		retry = serve_fault((uintptr_t)info->si_addr) || changes_seen != changes;
+		retry |= changes_seen != changes;
 		changes_seen = changes;
 	}
 	if (!retry && (next.sa_flags & SA_RESETHAND))
@@ -122,7 +134,7 @@ static int take_front(void)
 	return 0;
 }
 
-int segv_claim(bool (*serve)(uintptr_t address))
+int segv_claim(void)
 {
 	if (!load_acquire(lock) && !map_lock())
 		return fail(ENOMEM, "no memory for the fault handler's lock");
@@ -131,13 +143,33 @@ int segv_claim(bool (*serve)(uintptr_t address))
 
 	if (take_front())
 		return fail(errno, "the SIGSEGV handler cannot be installed");
-	store_release(serve_fault, serve);
+	store_release(is_claimed, true);
 	return 0;
 }
 
 bool segv_is_claimed(void)
 {
-	return load_acquire(serve_fault);
+	return load_acquire(is_claimed);
+}
+
+void segv_add(pgc_barrier *barrier)
+{
+	uint64_t signals = segv_lock();
+
+	barrier->next_with_faults = barriers;
+	barriers = barrier;
+	/* A mask survives exec, and threads inherit it. */
+	segv_unlock(signals & ~os_signal_bit(SIGSEGV));
+}
+
+void segv_remove(pgc_barrier *barrier)
+{
+	pgc_barrier **link = &barriers;
+	HOLD_SEGV_LOCK;
+
+	while (*link != barrier)
+		link = &(*link)->next_with_faults;
+	*link = barrier->next_with_faults;
 }
 
 void segv_exchange(const struct sigaction *action, struct sigaction *former)

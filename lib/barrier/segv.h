@@ -1,17 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /* Shares SIGSEGV with the program: faults that are not ours go on to its handler. */
 #pragma once
+#include <pagegc/barrier.h>
+
 #include "base/base.h"
 
 #include <signal.h>
 
-/*
- * Puts our handler in front, unless it is there. It calls `serve` under the lock, which returns
- * whether it cured the fault, and may unlock for a while. Returns 0, or -1 through fail(). The
- * handler stays for good.
- */
-int segv_claim(bool (*serve)(uintptr_t address));
+/* Puts our handler in front, unless it is there, for good. Returns 0, or -1 through fail(). */
+int segv_claim(void);
 bool segv_is_claimed(void);
+
+/*
+ * After a claim. In between, the handler calls the back end's `fault` under the lock. That may
+ * unlock for a while, if it then returns true. The first also lets the caller take SIGSEGV.
+ */
+void segv_add(pgc_barrier *barrier);
+void segv_remove(pgc_barrier *barrier);
 
 /* After a claim, the program's sigaction(SIGSEGV): it acts on the handler behind ours. */
 void segv_exchange(const struct sigaction *action, struct sigaction *former);

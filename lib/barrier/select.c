@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* "auto" tries them in this order, and stops at `none`. */
-static const struct barrier_backend *const backends[] = {
+static const struct pgc_backend *const backends[] = {
 	&kmod_backend,	  &uffd_backend,     &softdirty_backend, &none_backend,
 	&kmod_wp_backend, &mprotect_backend, &software_backend,
 };
@@ -49,13 +49,13 @@ static int try_writes(pgc_barrier *barrier)
 	if (barrier->counters.blind_harvests)
 		return fail(ENOTSUP, "%s", last_failure());
 	if (written & ~cards[0])
-		return fail(ENOTSUP, "the kernel reported a written page as clean");
+		return fail(ENOTSUP, "a written page was reported as clean");
 	if (bitmap_test(cards, LEFT_ALONE))
-		return fail(ENOTSUP, "the kernel reported a clean page as written");
+		return fail(ENOTSUP, "a clean page was reported as written");
 	return 0;
 }
 
-int barrier_experiment(const struct barrier_backend *backend, int (*trial)(pgc_barrier *barrier))
+int barrier_experiment(const struct pgc_backend *backend, int (*trial)(pgc_barrier *barrier))
 {
 	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
 	void *pages = os_map(size);
@@ -73,7 +73,7 @@ int barrier_experiment(const struct barrier_backend *backend, int (*trial)(pgc_b
 	return result;
 }
 
-static pgc_barrier *open_backend(const struct barrier_backend *backend, struct range range,
+static pgc_barrier *open_backend(const struct pgc_backend *backend, struct range range,
 				 struct reservation *memory)
 {
 	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
@@ -92,13 +92,30 @@ static bool is_named(const char *text, const char *name)
 	return !strncasecmp(text, name, length) && !text[length + strspn(text + length, " \t\n")];
 }
 
+static pgc_barrier *open_plugin(const char *path, struct range range, struct reservation *memory)
+{
+	const struct pgc_backend *backend = plugin_load(path);
+
+	if (!backend)
+		return NULL;
+	fail(ENOTSUP, "its open failed, and gave no reason");
+
+	pgc_barrier *barrier = open_backend(backend, range, memory);
+
+	if (!barrier)
+		fail(errno, "barrier %s is not available: %s", backend->name, last_failure());
+	return barrier;
+}
+
 static pgc_barrier *open_named(const char *name, struct range range, struct reservation *memory)
 {
 	char reasons[sizeof(((pgc_barrier *)NULL)->passed_over)] = "";
 	bool is_auto = is_named(name, "auto");
 
+	if (plugin_path(name))
+		return open_plugin(plugin_path(name), range, memory);
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
-		const struct barrier_backend *backend = backends[i];
+		const struct pgc_backend *backend = backends[i];
 		size_t length = strlen(reasons);
 
 		if (!is_auto && !is_named(name, backend->name))

@@ -117,7 +117,7 @@ static int softdirty_open(pgc_barrier *barrier)
 	return softdirty_open_files(barrier);
 }
 
-const struct barrier_backend softdirty_backend = {
+const struct pgc_backend softdirty_backend = {
 	.name = "softdirty",
 	.state_size = sizeof(struct softdirty),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES | PGC_BARRIER_SYSTEM_CALLS,

@@ -8,14 +8,13 @@
 
 #include "barrier/backend.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define ADDRESS_SPACE (128 * TIB)
 
-enum { BLOCK_CARDS = 64, COPY_BATCH = 128 };
+enum { BLOCK_CARDS = 64 };
 
 static bool spare_card;
 struct pgc_card_table pgc_card_table = { (uintptr_t)&spare_card, 0 };
@@ -48,6 +47,7 @@ void pgc_card_table_start(size_t card_size, bool conditional)
 		return;
 	}
 	card_shift = floor_log2(card_size);
+	pgc_stores_start(&software_backend);
 	getrlimit(RLIMIT_AS, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY && map_table(ADDRESS_SPACE))
 		return;
@@ -58,43 +58,16 @@ void pgc_card_table_start(size_t card_size, bool conditional)
 	map_table((size_t)2 << floor_log2(most));
 }
 
-static void mark_range(uintptr_t start, size_t size)
+static void software_stored(const void *slots, size_t size)
 {
+	uintptr_t start = (uintptr_t)slots;
+
 	for (size_t card = start >> card_shift; card <= (start + size - 1) >> card_shift; card++) {
 		bool *mark = (bool *)pgc_card_table.base + (card & pgc_card_table.mask);
 
 		if (!some_conditional || !READ_ONCE(*mark))
 			store_release(*mark, true);
 	}
-}
-
-/* Each batch passes through the stack, where it pins its objects until its cards are marked. */
-static force_inline void copy_and_mark(char *to, const char *from, size_t size)
-{
-	bool backwards = (uintptr_t)to - (uintptr_t)from < size;
-	void *batch[COPY_BATCH];
-
-	for (size_t done = 0; done < size;) {
-		size_t length = min_size(size - done, sizeof(batch));
-		size_t first = backwards ? size - done - length : done;
-
-		memcpy(batch, from + first, length);
-		__asm__ volatile("" : : "r"(batch) : "memory");
-		memcpy(to + first, batch, length);
-		mark_range((uintptr_t)to + first, length);
-		__asm__ volatile("" : : "r"(batch), "r"(to), "r"(from) : "memory");
-		done += length;
-	}
-}
-
-void pgc_copy_and_mark(void *to, const void *from, size_t count)
-{
-	copy_and_mark(to, from, count * sizeof(void *));
-}
-
-void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count)
-{
-	copy_and_mark(to, from, count * sizeof(uint32_t));
 }
 
 /* One bit for each of 64 cards. */
@@ -160,8 +133,6 @@ static int software_extend(pgc_barrier *barrier, struct range piece)
 
 static int software_open(pgc_barrier *barrier)
 {
-	if (!card_shift)
-		return fail(ENOTSUP, "the program was built without -DPGC_SOFTWARE_CARDS");
 	if (sizes_differ)
 		return fail(ENOTSUP, "the program's files were built with different PGC_CARD_SIZE");
 	if (software_extend(barrier, (struct range){ 0 }))
@@ -182,7 +153,7 @@ static void software_close(pgc_barrier *barrier)
 	__atomic_fetch_sub(&open_count, 1, __ATOMIC_RELAXED);
 }
 
-const struct barrier_backend software_backend = {
+const struct pgc_backend software_backend = {
 	.name = "software",
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_CONCURRENT,
 	.open = software_open,
@@ -190,4 +161,5 @@ const struct barrier_backend software_backend = {
 	.extend = software_extend,
 	.harvest_begin = check_marks,
 	.harvest = software_harvest,
+	.stored = software_stored,
 };

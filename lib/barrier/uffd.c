@@ -220,7 +220,7 @@ static int uffd_harvest(pgc_barrier *barrier, struct range range, uint64_t *card
 	return uffd_scan(barrier, range, cards, rearm, &barrier->counters.kernel_calls);
 }
 
-const struct barrier_backend uffd_backend = {
+const struct pgc_backend uffd_backend = {
 	.name = "uffd",
 	.state_size = sizeof(struct uffd),
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES |

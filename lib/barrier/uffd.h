@@ -68,7 +68,7 @@ int uffd_scan(pgc_barrier *barrier, struct range range, uint64_t *pages, bool re
 	      uint64_t *calls);
 
 /* uffd_reads.c */
-extern const struct read_backend uffd_read_backend;
+extern const struct pgc_read_backend uffd_read_backend;
 /* Shrinks the range to what is left to do. Returns 0 or an error number. */
 int uffd_copy_back(pgc_barrier *barrier, int faults, struct range *range);
 

@@ -162,7 +162,7 @@ static void uffd_restore(pgc_barrier *barrier, struct range range)
 	keeper_settle(barrier, range);
 }
 
-const struct read_backend uffd_read_backend = {
+const struct pgc_read_backend uffd_read_backend = {
 	.open = uffd_trap_reads,
 	.start_thread = keeper_start,
 	.expect_revocation = chunks_prepare,

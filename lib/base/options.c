@@ -97,8 +97,8 @@ static const struct option table[] = {
 	  .help = "The signal that stops threads." },
 
 	{ FIELD("barrier", barrier), OPTION_WORD,
-	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software", .preset = "auto",
-	  .help = "How writes to old objects are noticed." },
+	  "auto, kmod, uffd, softdirty, none, kmod-wp, mprotect, software, plugin:PATH",
+	  .preset = "auto", .help = "How writes to old objects are noticed." },
 	{ FIELD("hot-pages", hot_pages), FLAG, .preset = "1",
 	  .help = "0: the plain barrier, which watches every old page again after each collection." },
 	{ FIELD("root-cards", root_cards), FLAG, .preset = "1",
@@ -175,11 +175,15 @@ static bool parse_number(const char *text, enum option_kind kind, size_t *value)
 	return digits && unit && number <= SIZE_MAX;
 }
 
+/* A choice such as "plugin:PATH" takes any path, and needs a `word` of PATH_MAX bytes. */
 static bool parse_word(const char *text, const char *choices, char *word)
 {
 	while (*choices) {
-		size_t length = strcspn(choices, ",");
+		size_t length = strcspn(choices, ","), prefix = strcspn(choices, ":,") + 1;
 
+		if (prefix < length && !strncasecmp(text, choices, prefix))
+			return text[prefix] && snprintf(word, PATH_MAX, "%.*s%s", (int)prefix,
+							choices, text + prefix) < PATH_MAX;
 		if (strlen(text) == length && !strncasecmp(text, choices, length)) {
 			snprintf(word, OPTION_WORD_SIZE, "%.*s", (int)length, choices);
 			return true;

@@ -29,7 +29,7 @@ struct options {
 	size_t stop_signal;
 	size_t metaspace_max, soft_ms_per_mib, finalizer_thread;
 
-	char barrier[OPTION_WORD_SIZE];
+	char barrier[PATH_MAX];
 	size_t audit, hot_pages, root_cards;
 
 	char log[PATH_MAX];

@@ -10,6 +10,7 @@ enum { EXIT_USAGE = 2 };
 /* Becomes that program, or exits as a shell would. */
 _Noreturn void execute(char **command);
 
+int check_barrier_command(int argc, char **argv);
 int collect_command(int argc, char **argv);
 int compare_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

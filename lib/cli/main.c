@@ -23,6 +23,7 @@ static const struct {
 	const char *name, *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{ "check-barrier", "run the contract suite on a barrier plug-in", check_barrier_command },
 	{ "collect", "run a full collection in a running process", collect_command },
 	{ "compare", "run a program under each barrier, and show what each costs",
 	  compare_command },
@@ -41,7 +42,7 @@ static void print_usage(FILE *to)
 {
 	fputs("usage: pagegc COMMAND [ARGUMENTS]\n\n", to);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(to, "  %-9s%s\n", commands[i].name, commands[i].summary);
+		fprintf(to, "  %-15s%s\n", commands[i].name, commands[i].summary);
 }
 
 static int finish(int status)

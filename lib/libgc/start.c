@@ -132,7 +132,7 @@ static void adopt_heap(void)
 
 static void make_executable(void)
 {
-	if (!strcmp(pgc_barrier_name(heap.barrier), "mprotect") || !heap_make_executable())
+	if (barrier_handles_faults(heap.barrier) || !heap_make_executable())
 		abort_client("GC_set_pages_executable: barrier %s cannot have such pages here",
 			     pgc_barrier_name(heap.barrier));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Stopping the world, from both sides. */
 #include "thread/stop.h"
+#include "barrier/barrier.h"
 #include "base/list.h"
 #include "os/os.h"
 #include "os/sanitizer.h"
@@ -51,6 +52,7 @@ void stop_set_active(bool is_active)
 {
 	uint64_t mask = os_mask_signals(SIG_BLOCK, stop_signal_blockable());
 
+	(is_active ? barrier_thread_enters : barrier_thread_leaves)(NULL);
 	spin_lock(&gate.lock);
 	if (is_active)
 		add_active(&this_mutator);
@@ -135,6 +137,7 @@ static void on_stop_signal(void *ucontext)
 	uintptr_t outer_root = self->lowest_root;
 
 	KEEP_ERRNO;
+	barrier_thread_leaves(ucontext);
 	/*
 	 * From the kernel's frame upwards lie all the registers, the red zone and the stack. Its
 	 * gaps have the words of earlier calls, which would keep dead objects.
@@ -148,6 +151,7 @@ static void on_stop_signal(void *ucontext)
 	sleep_until_resumed();
 	self->context = outer_context;
 	self->lowest_root = outer_root;
+	barrier_thread_enters(ucontext);
 }
 
 static void send_signal(const struct mutator *mutator, pid_t process)
@@ -203,6 +207,7 @@ static void park(void)
 void stop_park(const struct context *context, const struct transfer *transfer)
 {
 	stop_describe(context, transfer, context->sp);
+	barrier_thread_leaves(NULL);
 	park();
 }
 
@@ -220,6 +225,7 @@ void stop_unpark(void)
 	}
 	self->transfer = NULL;
 	self->context = NULL;
+	barrier_thread_enters(NULL);
 }
 
 struct parking {
@@ -236,6 +242,7 @@ static no_inline void resume_parking(const struct parking *parking)
 		cursors_hide();
 	WRITE_ONCE(this_mutator.blocking, parking->is_blocking);
 	stop_describe(parking->context, parking->transfer, parking->lowest_root);
+	barrier_thread_leaves(NULL);
 	if (parking->is_parked)
 		park();
 }
@@ -335,6 +342,7 @@ pid_t world_stop(void)
 	stop.leaders_mask = stop_signal_was_given_up() ?
 				    os_mask_signals(SIG_BLOCK, os_signal_bit(SIGPWR)) :
 				    UINT64_MAX;
+	barrier_thread_leaves(NULL);
 	WRITE_ONCE(stop.leader, &this_mutator);
 	WRITE_ONCE(stop.last, 0);
 	close_gate();
@@ -376,6 +384,7 @@ void world_resume(void)
 	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
 		os_futex_wake_all(&stop.resumes);
+	barrier_thread_enters(NULL);
 	if (!(stop.leaders_mask & os_signal_bit(SIGPWR)))
 		os_mask_signals(SIG_UNBLOCK, os_signal_bit(SIGPWR));
 }

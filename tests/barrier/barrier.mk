@@ -32,3 +32,33 @@ test-host: test-card-variants
 
 test-card-variants: $(HEAP_VARIANTS)
 	scripts/run-suites $^
+
+# Plug-ins, and a program in each variant, for tests/api/test_barrier_plugins.c.
+PLUGINS := $(O)/tests/barrier/plugins
+PLUGIN_EXAMPLES := docs/examples/barriers
+PLUGIN_HEADERS := $(wildcard lib/include/pagegc/*.h $(PLUGIN_EXAMPLES)/*.h)
+PLUGIN_COMPILER = $(CC) -D_GNU_SOURCE -Ilib/include $(WARNINGS) $(CFLAGS)
+CHURNS := $(addprefix $(PLUGINS)/churn-,plain slotlog narrow)
+WITH_SLOT_LOG := -I$(PLUGIN_EXAMPLES) -DPGC_STORE_HEADER='"slotlog.h"' $(abspath $(PLUGINS))/slotlog.so
+
+$(PLUGINS)/%.so: $(PLUGIN_EXAMPLES)/%.c $(PLUGIN_HEADERS)
+	@mkdir -p $(@D)
+	$(PLUGIN_COMPILER) -shared -fPIC $< -o $@
+
+$(PLUGINS)/flawed.so: tests/barrier/plugin.c $(PLUGIN_HEADERS)
+	@mkdir -p $(@D)
+	$(PLUGIN_COMPILER) -shared -fPIC $< -o $@
+
+$(PLUGINS)/churn-slotlog: VARIANT := $(WITH_SLOT_LOG)
+$(PLUGINS)/churn-narrow: VARIANT := $(WITH_SLOT_LOG) -DPGC_NARROW
+
+$(CHURNS): $(PLUGIN_EXAMPLES)/churn.c $(PLUGINS)/slotlog.so $(O)/libpagegc.so
+	$(PLUGIN_COMPILER) $< $(VARIANT) $(LINK_SHARED) -o $@
+
+$(PLUGINS)/churn-archive: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
+	@mkdir -p $(@D)
+	$(PLUGIN_COMPILER) $< $(O)/libpagegc.a $(LIBRARY_LIBS) -o $@
+
+$(O)/tests/unit/test_barrier: $(O)/lib/cli/contract.o
+$(O)/tests/api/test_barrier_plugins: | $(O)/pagegc $(CHURNS) $(PLUGINS)/churn-archive \
+	$(PLUGINS)/pkeys.so $(PLUGINS)/flawed.so

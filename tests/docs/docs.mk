@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Holds the manual against the code. docs/options.md ends in the table that the library prints.
-.PHONY: options-table test-docs test-leaks
+.PHONY: options-table test-docs test-leaks test-plugin-page
 
 $(O)/options.md: docs/options.md $(O)/pagegc
 	{ sed '/^| Key | Takes |/,$$d' $< && $(O)/pagegc options --markdown; } >$@
@@ -14,7 +14,7 @@ $(O)/examples/readme: README.md $(O)/libpagegc.so
 	$(COMPILE) $@.c $(LINK_SHARED) -o $@
 
 test-programs: $(O)/examples/readme
-ONE_CPU_TESTS += test-docs test-leaks
+ONE_CPU_TESTS += test-docs test-leaks test-plugin-page
 
 test-docs: $(O)/options.md $(O)/examples/readme
 	@diff -u docs/options.md $< || \
@@ -26,6 +26,10 @@ test-docs: $(O)/options.md $(O)/examples/readme
 
 test-leaks: all
 	tests/docs/run-page $(O) docs/leaks.md
+
+test-plugin-page: all
+	$(MAKE) -s install PREFIX=$(abspath $(O))/installed
+	tests/docs/run-page $(O)/installed docs/plugins.md
 
 $(O)/tests/api/test_embedding.o: LANGUAGE += -DPROGRAMS_DIR='"$(CURDIR)/docs/examples/lisp/programs"'
 tidy/tests/api/test_embedding.c: TIDY_FLAGS += -DPROGRAMS_DIR='"programs"'

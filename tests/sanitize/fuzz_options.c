@@ -94,6 +94,10 @@ static bool apply(const struct key *key, char *value, struct options *into)
 
 	bool is_path = strstr(key->takes, "a path");
 
+	if (strstr(key->takes, "plugin:PATH") && !strncasecmp(value, "plugin:", 7) && value[7]) {
+		memcpy(value, "plugin", 6); /* NOLINT(bugprone-not-null-terminated-result) */
+		is_path = true;
+	}
 	if (is_path ? !*value || strlen(value) >= PATH_MAX : find_word(key->takes, value) < 0)
 		return false;
 	do

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A process has one heap, so each case that needs one runs in a child process. */
 #pragma once
+#include "cli/check.h"
 #include "support/suite.h"
 
 #include <sys/types.h>
@@ -9,10 +10,6 @@
 #undef fail
 #undef fail_msg
 #define fail_msg(format, ...) (print_error(format "\n", ##__VA_ARGS__), _fail(__FILE__, __LINE__))
-
-/* For a child and its threads, where cmocka's assertions cannot jump back. */
-#define CHECK(condition) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, #condition))
-__attribute__((noreturn)) void check_failed(const char *file, int line, const char *condition);
 
 struct outcome {
 	int status; /* as from waitpid; a child that hangs is killed */

@@ -127,8 +127,8 @@ static void run_case_without_privilege(const char *barrier, void (*body)(void))
 
 int run_on_read_barriers(const struct barrier_case *cases, size_t count)
 {
-	const struct barrier_backend *const backends[] = { &kmod_backend, &kmod_wp_backend,
-							   &uffd_backend, &mprotect_backend };
+	const struct pgc_backend *const backends[] = { &kmod_backend, &kmod_wp_backend,
+						       &uffd_backend, &mprotect_backend };
 	int failures = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++)

@@ -180,7 +180,7 @@ static int begin_and_be_cleared(pgc_barrier *barrier)
 
 static void clear_bits_behind_its_back(void)
 {
-	struct barrier_backend disturbed = softdirty_backend;
+	struct pgc_backend disturbed = softdirty_backend;
 	struct bed bed = bed_armed("softdirty", 8);
 
 	disturbed.harvest_begin = begin_and_be_cleared;
@@ -208,7 +208,7 @@ static int harvest_all_but_one(pgc_barrier *barrier, struct range range, uint64_
 
 static void audit_a_lossy_back_end(void)
 {
-	struct barrier_backend lossy = none_backend;
+	struct pgc_backend lossy = none_backend;
 
 	setenv("PAGEGC_OPTIONS", "audit=1", 1);
 

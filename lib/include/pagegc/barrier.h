@@ -18,8 +18,8 @@ extern "C" {
 typedef struct pgc_barrier pgc_barrier;
 
 /*
- * `name` is a barrier's, or "auto". The range is page-aligned, private, anonymous and writable, and
- * no other barrier covers it. Opening and closing may both lose its contents.
+ * `name` is a barrier's, "auto", or "plugin:PATH". The range is page-aligned, private, anonymous
+ * and writable, and no other barrier covers it. Opening and closing may both lose its contents.
  */
 pgc_barrier *pgc_barrier_open(const char *name, void *start, size_t size);
 void pgc_barrier_close(pgc_barrier *barrier);

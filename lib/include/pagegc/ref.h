@@ -9,11 +9,11 @@
 #define PAGEGC_REF_H
 
 /* Files that differ in these must not share a function that takes a ref. */
-#if defined(PGC_NARROW) && defined(PGC_SOFTWARE_CARDS)
+#if defined(PGC_NARROW) && defined(PGC_MARK)
 #define PGC_VARIANT narrow_with_cards
 #elif defined(PGC_NARROW)
 #define PGC_VARIANT narrow
-#elif defined(PGC_SOFTWARE_CARDS)
+#elif defined(PGC_MARK)
 #define PGC_VARIANT wide_with_cards
 #else
 #define PGC_VARIANT wide
@@ -75,7 +75,7 @@ template <class T> class ref
 	{
 	}
 
-#ifdef PGC_SOFTWARE_CARDS
+#ifdef PGC_MARK
 	PGC_SMALL ref(const ref &other) noexcept : ref(other.get())
 	{
 	}
@@ -184,7 +184,7 @@ template <class To, class From> PGC_SMALL void copy(To *to, const From *from, si
 #endif
 
 #define PGC_LOAD(slot) (+(slot))
-#if defined(PGC_NARROW) || defined(PGC_SOFTWARE_CARDS)
+#if defined(PGC_NARROW) || defined(PGC_MARK)
 #define PGC_STORE(slot, value) ::pgc::detail::store(slot, value)
 #else
 #define PGC_STORE(slot, value) PGC_ASSIGN(slot, value)

@@ -8,6 +8,9 @@
  *
  *   -DPGC_CARD_SIZE=N         a power of two from 64 to 4096 (512)
  *   -DPGC_CONDITIONAL_CARDS   read the card first, and write it only if it is clean
+ *
+ * Under -DPGC_STORE_HEADER='"FILE"' they tell a barrier plug-in instead, which the program links
+ * with. FILE defines void pgc_after_store(const void *slot), which follows each PGC_STORE.
  */
 #ifndef PAGEGC_STORE_H
 #define PAGEGC_STORE_H
@@ -26,6 +29,13 @@ extern struct pgc_card_table {
 	uintptr_t base, mask;
 } pgc_card_table;
 
+struct pgc_backend;
+
+#ifdef PGC_STORE_HEADER
+extern const struct pgc_backend pgc_plugin;
+#endif
+
+void pgc_stores_start(const struct pgc_backend *backend);
 void pgc_card_table_start(size_t card_size, bool conditional);
 void pgc_copy_and_mark(void *to, const void *from, size_t count);
 void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count);
@@ -35,15 +45,25 @@ void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count);
 }
 #endif
 
-/* <pagegc/narrow.h> makes PGC_STORE and PGC_COPY of these, for slots of either width. */
-#ifndef PGC_SOFTWARE_CARDS
+#if defined(PGC_STORE_HEADER) && defined(PGC_SOFTWARE_CARDS)
 
-#define PGC_ASSIGN(slot, value) ((slot) = (value))
-#define PGC_MOVE_WIDE(to, from, count) ((void)__builtin_memmove(to, from, (count) * sizeof(void *)))
-#define PGC_MOVE_NARROW(to, from, count) \
-	((void)__builtin_memmove(to, from, (count) * sizeof(uint32_t)))
+#error "-DPGC_STORE_HEADER and -DPGC_SOFTWARE_CARDS exclude each other"
 
-#else
+#elif defined(PGC_STORE_HEADER)
+
+#include PGC_STORE_HEADER
+
+#define PGC_MARK(slot) pgc_after_store((const void *)(slot))
+
+/* So the library's stores reach the same plug-in, and no other copy of it can be the barrier. */
+static __attribute__((constructor(101))) void pgc_announce_stores(void)
+{
+	pgc_stores_start(&pgc_plugin);
+}
+
+#elif defined(PGC_SOFTWARE_CARDS)
+
+#define PGC_MARK(slot) pgc_mark_card((uintptr_t)(slot))
 
 #ifndef PGC_CARD_SIZE
 #define PGC_CARD_SIZE 512
@@ -77,6 +97,18 @@ static inline __attribute__((always_inline)) void pgc_mark_card(uintptr_t addres
 		*card = true;
 }
 
+#endif
+
+/* <pagegc/narrow.h> makes PGC_STORE and PGC_COPY of these, for slots of either width. */
+#ifndef PGC_MARK
+
+#define PGC_ASSIGN(slot, value) ((slot) = (value))
+#define PGC_MOVE_WIDE(to, from, count) ((void)__builtin_memmove(to, from, (count) * sizeof(void *)))
+#define PGC_MOVE_NARROW(to, from, count) \
+	((void)__builtin_memmove(to, from, (count) * sizeof(uint32_t)))
+
+#else
+
 /*
  * A pause between the store and the mark misses the card. It does no harm while the slot's address
  * and the value are in registers, which pins both objects. The first asm stops the compiler from
@@ -90,7 +122,7 @@ static inline __attribute__((always_inline)) void pgc_mark_card(uintptr_t addres
 		__asm__("" : "+r"(pgc_slot), "+r"(pgc_value));          \
 		*pgc_slot = pgc_value;                                  \
 		__asm__ volatile("" : : "m"(*pgc_slot));                \
-		pgc_mark_card((uintptr_t)pgc_slot);                     \
+		PGC_MARK(pgc_slot);                                     \
 		__asm__ volatile("" : : "r"(pgc_slot), "r"(pgc_value)); \
 		pgc_value;                                              \
 	}))
