@@ -288,6 +288,7 @@ static void check_fork(bool announced)
 	CHECK(bed_reported(&bed, bed_page(&bed, 1)) && bed_reported(&bed, bed_page(&bed, 3)));
 	CHECK(*bed_page(&bed, 1) == 11 && *bed_page(&bed, 2) == 1);
 	expect_working(&bed, 5);
+	pgc_barrier_close(bed.barrier);
 }
 
 static void gives_each_side_of_a_fork_its_own(void)

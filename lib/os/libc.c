@@ -2,11 +2,13 @@
 #include "os/libc.h"
 
 #include "os/loader.h"
+#include "os/system_call.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct range code, constants;
 
@@ -45,6 +47,15 @@ static bool has_two_layouts(const char *name)
 	       strcmp(name, "pthread_cond_clockwait") != 0;
 }
 
+static _Noreturn void refuse_static_program(void)
+{
+	static const char text[] =
+		"pagegc: this program was linked with -static, and must be linked with glibc dynamically\n";
+
+	os_system_call(SYS_write, STDERR_FILENO, (long)text, sizeof(text) - 1, 0, 0, 0);
+	_exit(127);
+}
+
 void *os_libc_symbol(void **cache, const char *name)
 {
 	void *symbol = READ_ONCE(*cache);
@@ -55,6 +66,9 @@ void *os_libc_symbol(void **cache, const char *name)
 	/* Before glibc 2.36 that finds the oldest version, whose condition variables differ. */
 	if (has_two_layouts(name) && symbol == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
 		symbol = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+	/* There dlopen would call the interposers, and so would fatal(). */
+	if (!symbol && !dlsym(RTLD_DEFAULT, "gnu_get_libc_version"))
+		refuse_static_program();
 	if (!symbol) {
 		/* The C library comes before this one in the search order. */
 		void *libc = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);

@@ -53,6 +53,8 @@ static void names_what_is_wrong_with_a_file(void **state)
 	expect("FLAW=sees-no-stores " CHECK_BARRIER "flawed.so", 1, "needs either");
 	expect("FLAW=large-cards " CHECK_BARRIER "flawed.so", 1, "card_shift to 13");
 	expect("FLAW=does-not-open " CHECK_BARRIER "flawed.so", 1, "gave no reason");
+	expect("PAGEGC_OPTIONS=barrier=plugin:flawed.so ./churn-static", 127,
+	       "linked with -static");
 	expect(CHECK_BARRIER "--cases nothing flawed.so", 2, "no case matches");
 }
 

@@ -59,6 +59,11 @@ $(PLUGINS)/churn-archive: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_H
 	@mkdir -p $(@D)
 	$(PLUGIN_COMPILER) $< $(O)/libpagegc.a $(LIBRARY_LIBS) -o $@
 
+# The linker warns of each call that a static glibc lacks.
+$(PLUGINS)/churn-static: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
+	@mkdir -p $(@D)
+	$(PLUGIN_COMPILER) -static $< $(O)/libpagegc.a $(LIBRARY_LIBS) -o $@ 2>$@.log || ! cat $@.log
+
 $(O)/tests/unit/test_barrier: $(O)/lib/cli/contract.o
 $(O)/tests/api/test_barrier_plugins: | $(O)/pagegc $(CHURNS) $(PLUGINS)/churn-archive \
-	$(PLUGINS)/pkeys.so $(PLUGINS)/flawed.so
+	$(PLUGINS)/churn-static $(PLUGINS)/pkeys.so $(PLUGINS)/flawed.so

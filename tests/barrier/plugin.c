@@ -77,6 +77,13 @@ static int open_table(pgc_barrier *barrier)
 	return is("does-not-open") ? -1 : 0;
 }
 
+static void close_table(pgc_barrier *barrier)
+{
+	pgc_range all = barrier->range;
+
+	mprotect((void *)all.start, all.end - all.start, PROT_READ | PROT_WRITE);
+}
+
 static void set_inside(bool inside)
 {
 	__atomic_add_fetch(&threads_inside, inside - is_inside, __ATOMIC_SEQ_CST);
@@ -113,6 +120,7 @@ struct pgc_backend flawed __asm__("pgc_plugin") = {
 	.capabilities = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES,
 	.state_size = sizeof(bool *),
 	.open = open_table,
+	.close = close_table,
 	.harvest = harvest,
 	.untrack = untrack,
 	.fault = on_fault,
