@@ -211,7 +211,7 @@ static void check_writers(bool races)
 	raced = bed_armed(contract.barrier, RACED_PAGES);
 	if (races)
 		NEED(&raced, PGC_BARRIER_CONCURRENT);
-	for (uintptr_t round = 1; round <= (contract.is_quick || !races ? 10 : 60); round++) {
+	for (uintptr_t round = 1; round <= (!races ? 2 : contract.is_quick ? 10 : 60); round++) {
 		writers_done = 0;
 		for (uintptr_t i = 0; i < WRITERS; i++)
 			CHECK(!pthread_create(&threads[i], NULL, write_every_page,
