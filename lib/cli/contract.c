@@ -29,12 +29,12 @@ static _Noreturn void skip_case(const char *reason)
 #define NEED(bed, capability) \
 	(bed_can(bed, capability) ? (void)0 : skip_case("it does not declare " #capability))
 
-void contract_store(const pgc_barrier *barrier, void *slot, uintptr_t value)
+void contract_store(const pgc_barrier *barrier, uintptr_t *word, uintptr_t value)
 {
 	if (pgc_barrier_capabilities(barrier) & PGC_BARRIER_PLAIN_STORES)
-		WRITE_ONCE(*(uintptr_t *)slot, value);
+		WRITE_ONCE(*word, value);
 	else
-		pgc_copy_and_mark(slot, &value, 1);
+		pgc_copy_and_mark(word, &value, 1);
 }
 
 static void store(struct bed *bed, size_t page, uintptr_t value)
@@ -401,7 +401,8 @@ static void store_in_handler(int number)
 static void sees_stores_in_a_signal_handler(void)
 {
 	raced = bed_armed(contract.barrier, PAGES);
-	CHECK(signal(SIGUSR1, store_in_handler) != SIG_ERR && !raise(SIGUSR1));
+	CHECK(!sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = store_in_handler }, NULL));
+	CHECK(!raise(SIGUSR1));
 	bed_harvest(&raced, 0);
 	CHECK(*bed_page(&raced, 2) == SIGUSR1 && bed_reported(&raced, bed_page(&raced, 2)));
 }
@@ -420,7 +421,7 @@ static void leaves_the_program_its_own_faults(void)
 {
 	forbidden = os_map(OS_PAGE_SIZE);
 	CHECK(mprotect(forbidden, OS_PAGE_SIZE, PROT_NONE) == 0);
-	CHECK(signal(SIGSEGV, allow_forbidden) != SIG_ERR);
+	CHECK(!sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = allow_forbidden }, NULL));
 
 	struct bed bed = bed_armed(contract.barrier, PAGES);
 

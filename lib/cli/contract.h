@@ -18,7 +18,7 @@ extern const struct barrier_case contract_cases[];
 extern const size_t contract_case_count;
 
 /* A plain store if the barrier claims to see those, and else one of the library's. */
-void contract_store(const pgc_barrier *barrier, void *slot, uintptr_t value);
+void contract_store(const pgc_barrier *barrier, uintptr_t *word, uintptr_t value);
 
 /* One more case: threads change old objects under this collector, with verify=1. */
 void contract_run_collector(const char *collector);

@@ -40,8 +40,8 @@ static void *change_old_objects(void *seed)
 		size_t slot = rand_r(&random_state) % SLOTS;
 
 		if (!table[slot])
-			contract_store(barrier, &table[slot], (uintptr_t)new_node(slot));
-		contract_store(barrier, &table[slot]->next, (uintptr_t)new_node(step));
+			contract_store(barrier, (void *)&table[slot], (uintptr_t)new_node(slot));
+		contract_store(barrier, (void *)&table[slot]->next, (uintptr_t)new_node(step));
 		steps[slot] = step;
 		if (step % STEPS_BETWEEN == 0)
 			pgc_collect_young();

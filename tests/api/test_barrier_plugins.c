@@ -112,7 +112,7 @@ static void uses_protection_keys(void **state)
 	if (!in_guest() && !have_barrier("plugin:" PLUGINS "/pkeys.so"))
 		need_guest("needs protection keys");
 	/* Faults are slow under emulation, so one guest will do. */
-	if (in_guest() && strcmp(getenv("PAGEGC_GUEST"), "6.12") != 0)
+	if (in_guest() && strcmp(getenv("PAGEGC_GUEST") ?: "", "6.12") != 0)
 		skip_in_guest();
 	expect(CHECK_BARRIER "--quick --timeout 2m pkeys.so", 0, " 1 skipped, 0 failed");
 	expect("PAGEGC_OPTIONS=barrier=plugin:pkeys.so ./churn-plain 50000", 0, CHECKSUM);
