@@ -4,6 +4,7 @@
 #define PAGEGC_BACKEND_H
 #include <pagegc/barrier.h>
 
+#include <bits/types/siginfo_t.h> /* which -std=c11 hides */
 #include <signal.h>
 #include <stdbool.h>
 #include <ucontext.h>
