@@ -22,7 +22,7 @@ $(FUZZER): tests/sanitize/fuzz_options.c lib/base/options.c lib/base/failure.c l
 $(FUZZER).words: docs/options.md
 	@mkdir -p $(@D)
 	{ sed -n 's/^| `\([a-z-]*\)` |.*/",\1="/p' $<; \
-	  printf '"%s"\n' 1 64k 1.5G 2gb KiB 100us 60s true off g1 uffd kmod-wp stderr; } >$@
+	  printf '"%s"\n' 1 64k 1.5G 2gb KiB 100us 60s true off g1 uffd kmod-wp Plugin: stderr; } >$@
 
 run_fuzzer = mkdir -p $(FUZZER).corpus && \
 	echo 'heap-max=1.5g, Pause_Target = 10 ms,collector=z,moving=no,workers=2,log=a b' \
