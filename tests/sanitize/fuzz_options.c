@@ -92,7 +92,7 @@ static bool apply(const struct key *key, char *value, struct options *into)
 		return *(size_t *)field || find_word("0, off, no, false", value) >= 0;
 	}
 
-	bool is_path = strstr(key->takes, "a path");
+	bool is_path = strstr(key->takes, " path");
 
 	if (strstr(key->takes, "plugin:PATH") && !strncasecmp(value, "plugin:", 7) && value[7]) {
 		memcpy(value, "plugin", 6); /* NOLINT(bugprone-not-null-terminated-result) */
