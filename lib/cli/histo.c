@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BLANKS " \t\r\n"
+
 static const char usage[] =
 	"usage: pagegc histo [-n ROWS] PID [INTERVAL]\n"
 	"       pagegc histo [-n ROWS] --since FILE PID\n"
@@ -27,53 +29,104 @@ struct change {
 	int64_t more_objects, more_bytes;
 };
 
+/* Editors add and remove blanks at the ends of a name, so they are no part of it. */
+static void trim_names(struct named_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		char *name = rows->items[i].name;
+		const char *start = name + strspn(name, BLANKS);
+		size_t length = strlen(start);
+
+		while (length && strchr(BLANKS, start[length - 1]))
+			length--;
+		memmove(name, start, length);
+		name[length] = '\0';
+	}
+}
+
 static struct named_rows take_sample(const struct process *process)
 {
 	struct reply reply = ask_for_reply(process, &(struct query){ .kind = QUERY_HISTOGRAM });
 	struct named_rows rows = reply_take_rows(&reply);
 
 	free(reply.bytes);
+	trim_names(&rows);
 	return rows;
 }
 
-/* Takes a row as print_changes writes it, with or without growth. */
-static bool parse_row(const char *line, bool has_growth, struct named_rows *rows)
+/* Takes a row as print_changes writes it. A figure may have 18 digits. */
+static bool parse_row(const char *line, bool has_growth, struct named_row *row)
 {
-	struct named_row row;
-	int end = 0;
+	int start = 0, end = 0;
 
-	if (sscanf(line,
-		   has_growth ? "%*d %*d %" SCNd64 " %" SCNd64 "%n" : "%" SCNd64 " %" SCNd64 "%n",
-		   &row.objects, &row.bytes, &end) != 2 ||
-	    strncmp(line + end, "  ", 2) != 0)
+	if (has_growth)
+		(void)sscanf(line, " %*[-+0-9] %*[-+0-9]%n", &start);
+	line += start;
+	if (sscanf(line, "%18" SCNd64 "%*[ \t]%18" SCNd64 "%n", &row->objects, &row->bytes, &end) !=
+		    2 ||
+	    row->objects < 0 || row->bytes < 0 || !strchr(BLANKS, line[end]))
 		return false;
-	row.name = strndup(line + end + 2, strcspn(line + end + 2, "\r\n"));
-	named_rows_add(rows, row);
+	row->name = strdup(line + end);
 	return true;
 }
 
+static bool is_header(const char *line)
+{
+	const char *titles = strstr(line, "Objects");
+	int end = 0;
+
+	if (titles)
+		(void)sscanf(titles,
+			     strchr(line, '+') ? "Objects +Bytes Objects Bytes Type%n" :
+						 "Objects Bytes Type%n",
+			     &end);
+	return end;
+}
+
+/* Notes may stand above and below the table. Its total shows whether it is whole. */
 static struct named_rows read_sample(const char *path)
 {
 	FILE *file = strcmp(path, "-") != 0 ? fopen(path, "r") : stdin;
+	enum { ABOVE, INSIDE, BELOW } place = ABOVE;
+	struct named_row row, total = { 0 };
 	struct named_rows rows = { 0 };
-	int64_t total = -1, sum = 0;
+	uint64_t objects = 0, bytes = 0;
+	bool has_growth = false;
 	char *line = NULL;
 	size_t size = 0;
 
-	if (!file || (getline(&line, &size, file) < 0 && ferror(file)))
+	for (size_t number = 1; file && getline(&line, &size, file) > 0; number++) {
+		if (place != INSIDE && is_header(line)) {
+			if (place == BELOW)
+				errx(EXIT_FAILURE, "%s:%zu: a second count begins; keep only one",
+				     path, number);
+			place = INSIDE;
+			has_growth = strchr(line, '+');
+		} else if (place != INSIDE || !line[strspn(line, BLANKS)]) {
+			continue;
+		} else if (parse_row(line, has_growth, &row)) {
+			named_rows_add(&rows, row);
+			objects += row.objects;
+			bytes += row.bytes;
+		} else if (sscanf(line, " Total: %18" SCNd64 " objects, %18" SCNd64, &total.objects,
+				  &total.bytes) == 2) {
+			place = BELOW;
+		} else {
+			errx(EXIT_FAILURE, "%s:%zu: this is not a row as pagegc histo prints it",
+			     path, number);
+		}
+	}
+	if (!file || ferror(file))
 		err(EXIT_FAILURE, "cannot read %s", path);
-
-	bool has_header = !feof(file) && strstr(line, " Type"),
-	     has_growth = has_header && strchr(line, '+');
-
-	while (has_header && getline(&line, &size, file) > 0 && parse_row(line, has_growth, &rows))
-		sum += rows.items[rows.count - 1].objects;
-	if (!has_header || sscanf(line, "Total: %" SCNd64, &total) != 1)
+	if (place != BELOW)
 		errx(EXIT_FAILURE, "%s is not the output of pagegc histo, or not all of it", path);
-	if (sum != total)
-		errx(EXIT_FAILURE, "%s lacks some rows: save it without -n", path);
+	if (objects != (uint64_t)total.objects || bytes != (uint64_t)total.bytes)
+		errx(EXIT_FAILURE,
+		     "%s lacks some rows, or its figures were changed: save it whole, without -n",
+		     path);
 	free(line);
 	fclose(file);
+	trim_names(&rows);
 	return rows;
 }
 

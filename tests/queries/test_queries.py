@@ -162,6 +162,20 @@ class Answers(QueryTest):
         self.refused("is not the output of", "histo", "--since", "/dev/null", subject.pid)
         self.assertEqual(self.histo(subject.pid, "10ms")["session"], [0, 0, 3000, 48000])
 
+    def test_an_edited_file(self) -> None:
+        pid, saved = self.start().pid, self.directory() / "saved"
+        text = self.ask("histo", pid)
+        for edited in (text.replace("\n", " \r\n"), text.replace("\n", "\n\n"),
+                       re.sub(" +", " ", text), re.sub("  +", "\t", text),
+                       f"Monday, C++ Types\n{text}a note\n", "\ufeff" + text):
+            saved.write_text(edited)
+            self.assertEqual(self.histo("--since", saved, pid)["session"], [0, 0, 1000, 16000])
+        for reason, edited in (("a second count", text + text),
+                               ("figures were changed", text.replace(" 16000 ", " 1600 ")),
+                               ("not a row", text.replace(" 16000 ", " 16,000 "))):
+            saved.write_text(edited)
+            self.refused(reason, "histo", "--since", saved, pid)
+
     def test_shapes_of_paths(self) -> None:
         pid = self.start().pid
         self.check_path(pid, "node", "in tree$",
