@@ -13,9 +13,12 @@
 #include <ctype.h>
 #include <err.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define PLUGIN "plugin:"
 #define SEPARATORS ", \t\n"
@@ -292,16 +295,38 @@ static void run_round(int round, const struct run *reference)
 	}
 }
 
+/* An earlier result stays until the new one is whole. Unlike a dump, it is not private. */
+static FILE *open_result(struct new_file *file, const char *path)
+{
+	mode_t mask = umask(0);
+
+	umask(mask);
+	signal(SIGXFSZ, SIG_IGN);
+	if (new_file_open(file, path) != 0)
+		return NULL;
+	if (file->path)
+		fchmod(file->descriptor.number, DEFFILEMODE & ~mask);
+	return fdopen(dup(file->descriptor.number), "w");
+}
+
 static void write_file(const char *path, void (*print)(FILE *to, const struct comparison *))
 {
-	if (!path)
+	if (is_stdout(path))
+		print(stdout, &comparison);
+	if (!path || is_stdout(path))
 		return;
 
-	FILE *to = is_stdout(path) ? stdout : fopen(path, "w");
+	struct new_file file;
+	FILE *to = open_result(&file, path);
 
-	if (to)
-		print(to, &comparison);
-	if (!to || ferror(to) || (to != stdout && fclose(to) != 0))
+	if (!to)
+		err(EXIT_FAILURE, "cannot write %s", path);
+	print(to, &comparison);
+
+	bool is_whole = !ferror(to) && fclose(to) == 0 && new_file_commit(&file) == 0;
+
+	new_file_close(&file);
+	if (!is_whole)
 		err(EXIT_FAILURE, "cannot write %s", path);
 }
 
@@ -313,7 +338,8 @@ static int conclude(void)
 		has_figures |= !comparison.contenders[i].left_out;
 		disagrees |= comparison.contenders[i].disagrees;
 	}
-	fflush(stdout);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		err(EXIT_FAILURE, "cannot write the standard output");
 	if (disagrees)
 		errx(EXIT_FAILURE, "the runs disagree%s",
 		     comparison.ignores_output ?

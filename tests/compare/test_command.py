@@ -132,6 +132,16 @@ class Compare(unittest.TestCase):
         self.assertEqual(texts[0], f"{PLAIN} {word[:-1]}??")
         self.assertIn("none", texts)
 
+    def test_a_failed_write_keeps_the_earlier_result(self) -> None:
+        data = self.folder / "d.json"
+        data.write_text("earlier")
+        last_run = "case $PAGEGC_OPTIONS in *none) prlimit --pid $PPID --fsize=100; esac"
+        result = pagegc("compare", "--barriers=none", "--runs=1", "--json", data, "--",
+                        *script(last_run))
+        self.assertIn("File too large", result.stderr)
+        self.assertEqual((result.returncode, data.read_text()), (1, "earlier"))
+        self.assertEqual(list(self.folder.iterdir()), [data])
+
     def test_refusals(self) -> None:
         self.refuses(1, "true does not use pagegc", "true")
         self.refuses(1, "cannot run /no/such", "/no/such")
