@@ -54,7 +54,8 @@ static void a_pinned_page_is_not_replaced_and_stays_dirty(void)
 	int pipe_end = pin_in_pipe(heap, 700, 1);
 	uint64_t contents[PAGE / 8];
 
-	CHECK(harvest(heap) == PAGES && harvest(heap) == TABLE_PAGES);
+	CHECK(harvest(heap) == PAGES);
+	CHECK(harvest(heap) == TABLE_PAGES);
 	CHECK(on_pages(PAGEGC_IOC_RELEASE, heap, 600, 1) == 0);
 	CHECK(*word(heap, 600) == 0 && *word(heap, 601) == 602);
 	*word(heap, 600) = 601;
@@ -66,7 +67,8 @@ static void a_pinned_page_is_not_replaced_and_stays_dirty(void)
 	*word(heap, 700) = 42;
 	CHECK(outcome_of(child) == 0 && read(pipe_end, contents, PAGE) == PAGE &&
 	      contents[0] == 42);
-	CHECK(harvest(heap) == TABLE_PAGES && harvest(heap) == 0 && *word(heap, 700) == 42);
+	CHECK(harvest(heap) == TABLE_PAGES);
+	CHECK(harvest(heap) == 0 && *word(heap, 700) == 42);
 }
 
 static void fork_gives_each_its_own(void)
