@@ -89,6 +89,9 @@ def in_turn(contenders: list[str], turn: int) -> list[str]:
 @functools.cache
 def built(build: Path, name: str) -> Path:
     target = build / "bench" / name
+    # Under emulation, make takes a long time even to find that there is nothing to do.
+    if "PAGEGC_GUEST" in os.environ and (CHECKOUT / target).exists():
+        return CHECKOUT / target
     make = ["make", "-s", "--no-print-directory", f"O={build}", str(target)]
     if subprocess.call(make, cwd=CHECKOUT, close_fds=False) != 0:  # the job server's pipe
         sys.exit(f"compare: cannot build {target}")
