@@ -16,6 +16,7 @@ enum { MIN_CARD_SHIFT = 6, CORE_TABLES = 4 };
 
 uint64_t barrier_harvests;
 pgc_barrier *barrier_of_threads;
+__thread bool barrier_thread_has_left;
 
 int barrier_refused(const char *step)
 {
@@ -182,13 +183,16 @@ void barrier_call_on_thread(bool enters, void *frame)
 	const struct pgc_backend *backend = barrier_of_threads->backend;
 	__auto_type call = enters ? backend->thread_enters : backend->thread_leaves;
 
-	if (!call)
+	if (!call) {
+		WRITE_ONCE(barrier_thread_has_left, !enters);
 		return;
+	}
 
 	KEEP_ERRNO;
 	uint64_t signals = os_mask_signals(SIG_BLOCK, ~OS_URGENT_SIGNALS);
 
 	call(barrier_of_threads, frame);
+	WRITE_ONCE(barrier_thread_has_left, !enters);
 	os_mask_signals(SIG_SETMASK, signals);
 }
 

@@ -110,6 +110,8 @@ bool barrier_handles_faults(const pgc_barrier *barrier);
 extern pgc_barrier *barrier_of_threads;
 /* Its thread_enters or thread_leaves. `frame` is a signal's ucontext_t, or NULL. It keeps errno. */
 void barrier_call_on_thread(bool enters, void *frame);
+/* Which of the two came last. A signal handler that makes these calls must put this back. */
+extern __thread bool barrier_thread_has_left;
 
 static inline void barrier_thread_enters(void *frame)
 {

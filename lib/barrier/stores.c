@@ -3,6 +3,7 @@
 #include <pagegc/store.h>
 
 #include "barrier/core.h"
+#include "os/loader.h"
 
 #include <string.h>
 
@@ -18,13 +19,26 @@ static bool is_announced(const struct pgc_backend *backend)
 	return announced && announced->name == backend->name;
 }
 
+/* The library that brought it may be closed, and our stores go on calling it. */
+static void keep_loaded(const struct pgc_backend *plugin)
+{
+	void *programs_error = loader_take_error();
+
+	(void)loader_open_at(plugin);
+	loader_restore_error(programs_error);
+}
+
 void pgc_stores_start(const struct pgc_backend *backend)
 {
-	if (announced)
+	if (announced) {
 		stores_differ |= !is_announced(backend);
-	/* The others are refused when they are loaded. */
-	else if (backend == &software_backend || backend->version == PGC_BACKEND_VERSION)
+	} else if (backend == &software_backend) {
 		store_release(announced, backend);
+	} else if (backend->version == PGC_BACKEND_VERSION) {
+		/* Other versions are refused when they are loaded. */
+		keep_loaded(backend);
+		store_release(announced, backend);
+	}
 }
 
 int stores_check(const struct pgc_backend *backend)

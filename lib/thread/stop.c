@@ -135,6 +135,7 @@ static void on_stop_signal(void *ucontext)
 	/* The thread may be on its way to park. */
 	const struct context *outer_context = self->context;
 	uintptr_t outer_root = self->lowest_root;
+	bool had_left = barrier_thread_has_left;
 
 	KEEP_ERRNO;
 	barrier_thread_leaves(ucontext);
@@ -151,7 +152,8 @@ static void on_stop_signal(void *ucontext)
 	sleep_until_resumed();
 	self->context = outer_context;
 	self->lowest_root = outer_root;
-	barrier_thread_enters(ucontext);
+	if (!had_left)
+		barrier_thread_enters(ucontext);
 }
 
 static void send_signal(const struct mutator *mutator, pid_t process)
@@ -223,16 +225,17 @@ void stop_unpark(void)
 		sleep_until_resumed();
 		os_mask_signals(SIG_SETMASK, mask);
 	}
+	/* First, since a handler that finds no context runs the program's code at once. */
+	barrier_thread_enters(NULL);
 	self->transfer = NULL;
 	self->context = NULL;
-	barrier_thread_enters(NULL);
 }
 
 struct parking {
 	const struct context *context;
 	const struct transfer *transfer;
 	uintptr_t lowest_root;
-	bool is_parked, is_blocking;
+	bool is_parked, is_blocking, had_left;
 };
 
 /* Never inlined: it may run on another thread than its caller began on. */
@@ -242,7 +245,8 @@ static no_inline void resume_parking(const struct parking *parking)
 		cursors_hide();
 	WRITE_ONCE(this_mutator.blocking, parking->is_blocking);
 	stop_describe(parking->context, parking->transfer, parking->lowest_root);
-	barrier_thread_leaves(NULL);
+	if (parking->had_left)
+		barrier_thread_leaves(NULL);
 	if (parking->is_parked)
 		park();
 }
@@ -252,8 +256,8 @@ static no_inline void run_unparked(signal_handler *handler, int number, siginfo_
 				   void *ucontext)
 {
 	volatile struct mutator *self = &this_mutator;
-	struct parking parking = { self->context, self->transfer, self->lowest_root, is_parked(),
-				   self->blocking };
+	struct parking parking = { self->context, self->transfer, self->lowest_root,
+				   is_parked(),	  self->blocking, barrier_thread_has_left };
 	struct context before, after;
 
 	self->blocking = false;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -132,6 +133,7 @@ static void loads_nothing_from_the_environment_if_set_user_id(void **state)
 }
 
 static bool (*is_inside)(void);
+static void (*call_on_next_leave)(void (*call)(void));
 static unsigned int started;
 static bool is_over;
 
@@ -144,11 +146,21 @@ static void *spin(void *unused)
 	return unused;
 }
 
+static void await_stop_signal(void)
+{
+	uint64_t pending = 0;
+
+	__atomic_add_fetch(&started, 1, __ATOMIC_RELEASE);
+	while (!pending)
+		CHECK(syscall(SYS_rt_sigpending, &pending, sizeof(pending)) == 0);
+}
+
+/* The first pause finds it between leaving and parking, and the later ones find it parked. */
 static void *wait_for_byte(void *descriptor)
 {
 	char byte;
 
-	__atomic_add_fetch(&started, 1, __ATOMIC_RELEASE);
+	call_on_next_leave(await_stop_signal);
 	CHECK(is_inside() && read(*(int *)descriptor, &byte, 1) == 1 && is_inside());
 	return NULL;
 }
@@ -167,6 +179,7 @@ static void run_threads_of_each_kind(void)
 	void *volatile old = pgc_new_pointers(100);
 
 	is_inside = dlsym(plugin, "thread_is_inside");
+	call_on_next_leave = dlsym(plugin, "call_on_next_leave");
 	CHECK(is_inside() && !pthread_create(&spinner, NULL, spin, NULL));
 	CHECK(!pthread_create(&waiter, NULL, wait_for_byte, &ends[0]));
 	while (load_acquire(started) < 2)
@@ -174,6 +187,7 @@ static void run_threads_of_each_kind(void)
 	for (int i = 0; i < 20; i++) {
 		pgc_collect_young();
 		CHECK(is_inside());
+		sleep_ms(1);
 	}
 	store_release(is_over, true);
 	CHECK(write(ends[1], "", 1) == 1 && !pthread_join(waiter, NULL) &&
@@ -189,6 +203,24 @@ static void calls_each_thread_around_a_pause(void **state)
 	expect_success(NULL, run_threads_of_each_kind);
 }
 
+/* As when a library that was built with the plug-in's header comes and goes. */
+static void store_after_dlclose(void)
+{
+	void *plugin = dlopen(PLUGINS "/slotlog.so", RTLD_NOW), *slot = NULL;
+
+	pgc_stores_start(dlsym(plugin, "pgc_plugin"));
+	CHECK(dlclose(plugin) == 0);
+	pgc_copy_and_mark(&slot, &plugin, 1);
+	CHECK(slot == plugin);
+}
+
+static void keeps_the_plugin_that_stores_call(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	expect_success(NULL, store_after_dlclose);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -200,6 +232,7 @@ int main(void)
 		cmocka_unit_test(uses_protection_keys),
 		cmocka_unit_test(loads_nothing_from_the_environment_if_set_user_id),
 		cmocka_unit_test(calls_each_thread_around_a_pause),
+		cmocka_unit_test(keeps_the_plugin_that_stores_call),
 	};
 
 	return run_suite(tests);

@@ -11,6 +11,7 @@
 static const char *flaw = "";
 static unsigned int threads_inside, harvests, signal_frames;
 static __thread bool is_inside __attribute__((tls_model("initial-exec")));
+static __thread void (*after_leaving)(void) __attribute__((tls_model("initial-exec")));
 
 static bool is(const char *name)
 {
@@ -101,6 +102,14 @@ static void leaves(pgc_barrier *barrier, ucontext_t *frame)
 {
 	(void)barrier, (void)frame;
 	set_inside(false);
+	if (after_leaving)
+		after_leaving();
+	after_leaving = NULL;
+}
+
+void call_on_next_leave(void (*call)(void))
+{
+	after_leaving = call;
 }
 
 bool thread_is_inside(void)
