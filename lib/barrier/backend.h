@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "barrier/aside.h"
+#include "barrier/costs.h"
 #include "barrier/page_set.h"
 #include "event/event.h"
 #include "os/descriptor.h"
@@ -57,6 +58,7 @@ struct pgc_barrier {
 	pgc_barrier *next_with_faults; /* under segv_lock */
 	struct hot_chunk *hot_chunks; /* NULL without a fault_cost */
 	uint64_t *hot_report;
+	struct page_costs costs;
 	uint32_t *checksums; /* NULL without the audit */
 	struct barrier_usage usage; /* its `counters` are copied when it is reported */
 	bool is_plain; /* hot-pages=0 */

@@ -427,6 +427,7 @@ int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flag
 		return -1;
 	harvest(barrier, barrier->range, cards, flags);
 	barrier->paused = flags == PGC_HARVEST_PAUSE;
+	barrier->costs.paused_at = os_now_ns();
 	return 0;
 }
 
@@ -440,6 +441,7 @@ int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
 		return -1;
 	barrier->paused = false;
 	barrier_notice_fork(barrier);
+	costs_note_pause(barrier);
 
 	KEEP_ERRNO;
 	uint64_t started = os_now_ns();
@@ -458,6 +460,7 @@ void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_
 	pgc_barrier_counters *now = &barrier->counters, *then = &barrier->logged;
 	size_t bytes_scanned = cards_scanned << barrier->card_shift;
 
+	costs_note_scan(barrier, cards_scanned, ns);
 	barrier->usage.scan_ns += ns;
 	now->cards_scanned += cards_scanned;
 	now->bytes_scanned += bytes_scanned;

@@ -9,10 +9,17 @@
  * outgrows d * (F + 1). The first rest lasts F harvests: if the chunk has gone cold, that wastes as
  * much as one more round of faults would have. Each rest that proves right doubles the next.
  *
+ * Resting does not help where the written pages differ from cycle to cycle. If their faults cost
+ * more than scanning all of the chunk, by measured costs, it is dense: its watch is lifted, and it
+ * is reported whole without asking the back end. After each rest a few of its pages are watched for
+ * as many cycles as one write costs in scans. Where faulting and scanning break even, 1 - 1/e of
+ * them are written by then, so the chunk wakes if fewer than half are.
+ *
  * A pause harvests without re-arming, and re-arms at its end. The collector's own stores to the
  * reported pages then take no faults, are not scanned again, and do not make a page look hot.
  *
- * None of this can lose a card: a back end reports a page until it is re-armed.
+ * None of this can lose a card: a back end reports a page until it is re-armed, and a chunk that
+ * it is not asked about is reported whole, up to and including the harvest that re-arms it.
  */
 #include "barrier/barrier.h"
 #include "barrier/core.h"
@@ -21,6 +28,7 @@ enum {
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	CHUNK_WORDS = CHUNK_PAGES / BITS_PER_WORD,
 	MAX_STREAK = 4,
+	SAMPLE_PAGES = 32,
 	SHARE_SIZE = 32 * BARRIER_CHUNK,
 	LEAST_SHARED_PAGES = 4 * SHARE_SIZE / OS_PAGE_SIZE,
 	/* A deferred page is scanned again, and a few chunks take no time to re-arm. */
@@ -36,6 +44,11 @@ struct hot_chunk {
 	uint16_t open_count; /* pages that the last harvest left open, or that are new since */
 	uint16_t streak; /* of rests */
 	uint16_t rest; /* harvests left */
+	uint16_t excess; /* faults of late, beyond those that cost as much as scanning it whole */
+	uint16_t sampling; /* cycles left for which the sample is watched */
+	uint8_t samples; /* taken so far; each lies elsewhere */
+	bool is_dense;
+	bool is_open; /* every page counts as written until the chunk is re-armed */
 	bool armed; /* as a whole, since the last harvest: the next report covers one cycle */
 	bool is_split; /* some of its pages have been reported without the others */
 	bool is_deferred; /* the last pause has left it to a harvest to re-arm */
@@ -56,6 +69,23 @@ static size_t rearmed_page_cost(const pgc_barrier *barrier)
 	return barrier->spares_scans ? 2 : barrier->backend->fault_cost + 1;
 }
 
+static size_t measured_page_cost(const pgc_barrier *barrier)
+{
+	return barrier->spares_scans ? rearmed_page_cost(barrier) : costs_of_written_page(barrier);
+}
+
+static void begin_rest(const pgc_barrier *barrier, struct hot_chunk *chunk)
+{
+	chunk->streak = min_size(chunk->streak + 1, MAX_STREAK);
+	chunk->rest = barrier->backend->fault_cost << (chunk->streak - 1);
+}
+
+static void wake(struct hot_chunk *chunk)
+{
+	chunk->streak = chunk->rest = 0;
+	chunk->is_dense = false;
+}
+
 void hot_pages_track(pgc_barrier *barrier, struct range pages)
 {
 	size_t page = barrier_page(barrier, pages.start), end = barrier_page(barrier, pages.end);
@@ -70,8 +100,9 @@ void hot_pages_track(pgc_barrier *barrier, struct range pages)
 			continue;
 		chunk->open_count = min_size(chunk->open_count + added, CHUNK_PAGES);
 		chunk->armed = false;
-		if (chunk->open_count > chunk->written_count * rearmed_page_cost(barrier))
-			chunk->streak = chunk->rest = 0;
+		if (!chunk->is_dense &&
+		    chunk->open_count > chunk->written_count * rearmed_page_cost(barrier))
+			wake(chunk);
 	}
 }
 
@@ -141,7 +172,7 @@ static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_
 	if (barrier->is_plain)
 		return true;
 	/* After a rest, expect another: checking then costs one round of faults, not two. */
-	if (chunk->rest || (chunk->armed && chunk->streak))
+	if (chunk->is_dense || chunk->rest || (chunk->armed && chunk->streak))
 		return false;
 
 	/* The caller scans preset pages anyway, and stores to them. */
@@ -149,6 +180,11 @@ static bool should_rearm(const pgc_barrier *barrier, size_t index, const uint64_
 	size_t expected = chunk->armed ? chunk->written_count : chunk->open_count;
 
 	return !preset || preset * rearmed_page_cost(barrier) < expected;
+}
+
+static bool needs_walk(const struct hot_chunk *chunk)
+{
+	return chunk->rearm || !chunk->is_open;
 }
 
 /* Few calls: one for each stretch of a run whose chunks were decided alike. */
@@ -159,12 +195,14 @@ static int harvest_run(pgc_barrier *barrier, struct range run, bool only_to_rear
 
 	while (page < end) {
 		bool rearm = chunks[page / CHUNK_PAGES].rearm;
+		bool walks = needs_walk(&chunks[page / CHUNK_PAGES]);
 		struct range part = { .start = barrier_address(barrier, page) };
 
-		while (page < end && chunks[page / CHUNK_PAGES].rearm == rearm)
+		while (page < end && chunks[page / CHUNK_PAGES].rearm == rearm &&
+		       needs_walk(&chunks[page / CHUNK_PAGES]) == walks)
 			page = min_size(align_up(page + 1, CHUNK_PAGES), end);
 		part.end = barrier_address(barrier, page);
-		if ((rearm || !only_to_rearm) &&
+		if (walks && (rearm || !only_to_rearm) &&
 		    barrier->backend->harvest(barrier, part, barrier->hot_report, rearm))
 			return -1;
 	}
@@ -244,6 +282,9 @@ static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 	struct hot_chunk *chunk = &barrier->hot_chunks[index];
 	struct tally tally = { 0 };
 
+	if (chunk->is_open)
+		bitmap_set_range(barrier->hot_report, index * CHUNK_PAGES,
+				 (index + 1) * CHUNK_PAGES);
 	if (!chunk->written_count && is_blank(&barrier->hot_report[index * CHUNK_WORDS]))
 		return tally;
 	for (size_t i = 0, word = index * CHUNK_WORDS; i < CHUNK_WORDS; i++, word++) {
@@ -263,20 +304,56 @@ static struct tally deliver(pgc_barrier *barrier, size_t index, uint64_t *cards)
 	return tally;
 }
 
+/*
+ * How many of the reported pages are not written regularly. Of r pages drawn at random from those
+ * and the u clean ones, r * u / (r + u) are new, and the others repeat by chance.
+ */
+static size_t count_scattered(struct tally tally)
+{
+	size_t fresh = tally.reported - tally.repeated, clean = CHUNK_PAGES - tally.reported;
+
+	return fresh < clean ? min_size(fresh * clean / (clean - fresh), tally.reported) :
+			       tally.reported;
+}
+
+/*
+ * One report proves nothing, as the stores may be streaming through. Either they come back to the
+ * same pages about as often as chance has it, or they have cost more than one pass can.
+ */
+static bool proves_dense(const pgc_barrier *barrier, struct hot_chunk *chunk, struct tally tally)
+{
+	size_t faults = count_scattered(tally);
+	size_t affordable = (CHUNK_PAGES - tally.reported + faults) / measured_page_cost(barrier);
+	size_t by_chance = tally.reported * chunk->written_count / CHUNK_PAGES;
+	size_t repeated = tally.repeated - tally.preset;
+
+	chunk->excess = min_size(max_size(chunk->excess + faults, affordable) - affordable,
+				 CHUNK_PAGES + 1);
+	return faults >= affordable &&
+	       (chunk->excess > CHUNK_PAGES || (repeated > 1 && 2 * repeated >= by_chance));
+}
+
 static void learn(const pgc_barrier *barrier, struct hot_chunk *chunk, struct tally tally)
 {
-	size_t page_cost = rearmed_page_cost(barrier), fault_cost = barrier->backend->fault_cost;
+	size_t page_cost = rearmed_page_cost(barrier);
 
 	if (chunk->armed) {
+		size_t scattered = count_scattered(tally), regular = tally.reported - scattered;
 		/* One repeat among others may be chance. */
-		bool hot = tally.repeated &&
-			   (tally.repeated - 1) * page_cost >= tally.reported - tally.repeated;
+		bool hot = tally.repeated == CHUNK_PAGES ||
+			   (regular && (regular - 1) * page_cost >= scattered);
 
+		chunk->is_dense = !barrier->is_plain && proves_dense(barrier, chunk, tally);
 		chunk->written_count = tally.reported;
-		chunk->streak = hot ? min_size(chunk->streak + 1, MAX_STREAK) : 0;
-		chunk->rest = hot ? fault_cost << (chunk->streak - 1) : 0;
+		chunk->sampling = 0;
+		if (hot || chunk->is_dense)
+			begin_rest(barrier, chunk);
+		else
+			wake(chunk);
+	} else if (chunk->is_dense) {
+		return;
 	} else if (tally.reported - tally.preset > chunk->written_count * page_cost) {
-		chunk->streak = chunk->rest = 0;
+		wake(chunk);
 	} else if (chunk->rest) {
 		chunk->rest--;
 	}
@@ -291,6 +368,91 @@ static void note_report(pgc_barrier *barrier, struct hot_chunk *chunk, size_t re
 	chunk->is_deferred = false;
 	chunk->armed = chunk->rearm;
 	chunk->open_count = chunk->rearm ? 0 : reported;
+	chunk->is_open = !chunk->rearm && (chunk->is_open || reported == CHUNK_PAGES);
+}
+
+static struct range pages_at(const pgc_barrier *barrier, size_t first, size_t count)
+{
+	return (struct range){ barrier_address(barrier, first),
+			       barrier_address(barrier, first + count) };
+}
+
+/* The back end may forget what it has seen, so the chunk must count as written first. */
+static int lift_watch(pgc_barrier *barrier, size_t index)
+{
+	struct range all = pages_at(barrier, index * CHUNK_PAGES, CHUNK_PAGES);
+
+	barrier->hot_chunks[index].is_open = true;
+	barrier->hot_chunks[index].open_count = CHUNK_PAGES;
+	page_set_remove(&barrier->tracked, all);
+
+	int result = CALL_IF_ANY(barrier, untrack, all);
+
+	page_set_add(&barrier->tracked, all);
+	return result;
+}
+
+/* Returns how many pages of an open chunk's sample were written, or -1. */
+static ptrdiff_t harvest_sample(pgc_barrier *barrier, size_t index, bool rearm)
+{
+	/* An odd stride visits every place. */
+	size_t first = index * CHUNK_PAGES +
+		       (size_t)barrier->hot_chunks[index].samples * 7 * SAMPLE_PAGES % CHUNK_PAGES;
+
+	if (CALL_IF_ANY(barrier, harvest_begin) ||
+	    barrier->backend->harvest(barrier, pages_at(barrier, first, SAMPLE_PAGES),
+				      barrier->hot_report, rearm) ||
+	    CALL_IF_ANY(barrier, harvest_end, 0))
+		return -1;
+
+	size_t written = bitmap_count(barrier->hot_report, first, first + SAMPLE_PAGES);
+
+	bitmap_clear_range(barrier->hot_report, first, first + SAMPLE_PAGES);
+	return (ptrdiff_t)written;
+}
+
+static int judge_sample(pgc_barrier *barrier, size_t index)
+{
+	struct hot_chunk *chunk = &barrier->hot_chunks[index];
+	ptrdiff_t written = harvest_sample(barrier, index, false);
+
+	if (written < 0)
+		return -1;
+	if (barrier->backend->silent_faults)
+		barrier->counters.faults += written;
+	chunk->samples++;
+	if (written >= SAMPLE_PAGES / 2) {
+		begin_rest(barrier, chunk);
+	} else {
+		chunk->excess = 0;
+		wake(chunk);
+	}
+	return 0;
+}
+
+/* Once a cycle. */
+static int tend_if_dense(pgc_barrier *barrier, size_t index)
+{
+	struct hot_chunk *chunk = &barrier->hot_chunks[index];
+	size_t first = index * CHUNK_PAGES;
+
+	if (!chunk->is_dense || chunk->armed)
+		return 0;
+	if (bitmap_count(barrier->tracked.levels[0], first, first + CHUNK_PAGES) < CHUNK_PAGES ||
+	    (barrier->spares_scans &&
+	     chunk->written_count * rearmed_page_cost(barrier) < CHUNK_PAGES)) {
+		/* It may still rest. */
+		chunk->is_dense = false;
+		return 0;
+	}
+	if (!chunk->is_open)
+		return lift_watch(barrier, index);
+	if (chunk->sampling)
+		return --chunk->sampling ? 0 : judge_sample(barrier, index);
+	if (chunk->rest && --chunk->rest)
+		return 0;
+	chunk->sampling = measured_page_cost(barrier);
+	return harvest_sample(barrier, index, true) < 0 ? -1 : 0;
 }
 
 int hot_pages_harvest(pgc_barrier *barrier, struct range within, uint64_t *cards,
@@ -310,6 +472,8 @@ int hot_pages_harvest(pgc_barrier *barrier, struct range within, uint64_t *cards
 		learn(barrier, chunk, tally);
 		note_report(barrier, chunk, tally.reported);
 		chunk->armed |= stays_armed;
+		if (!flags && tend_if_dense(barrier, i))
+			return -1;
 	}
 	return 0;
 }
@@ -374,6 +538,8 @@ int hot_pages_resume(pgc_barrier *barrier, const uint64_t *next_cards)
 	size_t chosen = 0, suited = 0;
 
 	for_each_chunk(i, barrier, barrier->range) {
+		if (tend_if_dense(barrier, i))
+			return -1;
 		chunks[i].rearm = !chunks[i].armed && should_rearm(barrier, i, next_cards);
 		chosen += chunks[i].rearm;
 		suited += suits_deferring(&chunks[i]);

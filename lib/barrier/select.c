@@ -55,7 +55,8 @@ static int try_writes(pgc_barrier *barrier)
 	return 0;
 }
 
-int barrier_experiment(const struct pgc_backend *backend, int (*trial)(pgc_barrier *barrier))
+static int experiment(const struct pgc_backend *backend, int (*trial)(pgc_barrier *barrier),
+		      double *fault_ns)
 {
 	size_t size = TRIAL_PAGES * OS_PAGE_SIZE;
 	void *pages = os_map(size);
@@ -68,20 +69,33 @@ int barrier_experiment(const struct pgc_backend *backend, int (*trial)(pgc_barri
 	int result = barrier ? trial(barrier) : -1;
 	KEEP_ERRNO;
 
+	if (!result && fault_ns && backend->fault_cost)
+		*fault_ns = costs_time_faults(barrier);
 	pgc_barrier_close(barrier);
 	os_unmap(pages, size);
 	return result;
+}
+
+int barrier_experiment(const struct pgc_backend *backend, int (*trial)(pgc_barrier *barrier))
+{
+	return experiment(backend, trial, NULL);
 }
 
 static pgc_barrier *open_backend(const struct pgc_backend *backend, struct range range,
 				 struct reservation *memory)
 {
 	const unsigned int relies_on_kernel = PGC_BARRIER_SELECTIVE | PGC_BARRIER_PLAIN_STORES;
+	double fault_ns = 0;
 
 	if ((backend->capabilities & relies_on_kernel) == relies_on_kernel &&
-	    barrier_experiment(backend, try_writes))
+	    experiment(backend, try_writes, &fault_ns))
 		return NULL;
-	return barrier_create(backend, range, memory);
+
+	pgc_barrier *barrier = barrier_create(backend, range, memory);
+
+	if (barrier)
+		barrier->costs.fault_ns = fault_ns;
+	return barrier;
 }
 
 static bool is_named(const char *text, const char *name)

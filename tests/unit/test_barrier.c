@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -87,6 +88,72 @@ static void remembers_hot_pages_when_a_pause_lifts_the_watch(void)
 	CHECK(page_faults() - faults < HOT * CYCLES / 4);
 }
 
+/* A third of the first chunk in each cycle: dense, whatever costs are measured. */
+static void check_dense_chunk(unsigned int flags)
+{
+	enum { STORES = 200, CYCLES = 100, CHUNK = 512 };
+	struct bed bed = bed_armed(name, PAGES);
+	unsigned int seed = 1;
+
+	if (!barrier_fault_cost(bed.barrier))
+		return;
+	for (int cycle = 0; cycle < CYCLES; cycle++) {
+		for (size_t i = 0; i < STORES; i++)
+			store(&bed, (size_t)rand_r(&seed) % CHUNK, cycle);
+
+		size_t reported = harvest_and_resume(&bed, flags);
+
+		CHECK(cycle < 3 || reported == CHUNK);
+	}
+	/* Three cycles, and the samples. */
+	CHECK(pgc_barrier_read_counters(bed.barrier).faults < 4 * STORES);
+
+	/* A store is reported in whichever cycle the chunk wakes, and at last alone. */
+	for (int cycle = 0, reported = CHUNK; reported > 1; cycle++) {
+		CHECK(cycle < 1000);
+		store(&bed, cycle % CHUNK, 1);
+		reported = (int)bed_harvest(&bed, flags);
+		CHECK(bed_reported(&bed, bed_page(&bed, cycle % CHUNK)));
+		memset(bed.cards, 0, bed.cards_size);
+		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+	}
+	pgc_barrier_close(bed.barrier);
+}
+
+static void scans_a_chunk_whose_stores_are_spread(void)
+{
+	check_dense_chunk(0);
+	check_dense_chunk(PGC_HARVEST_PAUSE);
+}
+
+static void keeps_watching_where_stores_stream_through(void)
+{
+	enum { WRITTEN = 128 };
+	struct bed bed = bed_armed(name, PAGES);
+
+	for (size_t first = 0; barrier_fault_cost(bed.barrier) && first + WRITTEN <= PAGES;
+	     first += WRITTEN) {
+		for (size_t page = first; page < first + WRITTEN; page++)
+			store(&bed, page, 2);
+		CHECK(harvest_and_resume(&bed, PGC_HARVEST_PAUSE) == WRITTEN);
+	}
+}
+
+static void walks_no_chunk_that_is_scanned_anyway(void)
+{
+	enum { CHUNK = 512 };
+	struct bed bed = bed_armed(name, CHUNK);
+	uint64_t calls = 0;
+
+	for (int cycle = 0; cycle < 8 && barrier_fault_cost(bed.barrier); cycle++) {
+		for (size_t page = 0; page < CHUNK; page++)
+			store(&bed, page, cycle);
+		CHECK(harvest_and_resume(&bed, PGC_HARVEST_PAUSE) == CHUNK);
+		CHECK(cycle < 2 || pgc_barrier_read_counters(bed.barrier).kernel_calls == calls);
+		calls = pgc_barrier_read_counters(bed.barrier).kernel_calls;
+	}
+}
+
 static void stops_faulting_on_untracked_pages(void)
 {
 	struct bed bed = bed_armed(name, PAGES);
@@ -162,6 +229,9 @@ static void keeps_the_kernel_out_unless_it_sees_it(void)
 static const struct barrier_case cases[] = {
 	BARRIER_CASE(stops_faulting_on_hot_pages),
 	BARRIER_CASE(remembers_hot_pages_when_a_pause_lifts_the_watch),
+	BARRIER_CASE(scans_a_chunk_whose_stores_are_spread),
+	BARRIER_CASE(keeps_watching_where_stores_stream_through),
+	BARRIER_CASE(walks_no_chunk_that_is_scanned_anyway),
 	BARRIER_CASE(stops_faulting_on_untracked_pages),
 	BARRIER_CASE(counts_the_faults_that_it_causes),
 	BARRIER_CASE(costs_nothing_for_stores_in_a_pause),
