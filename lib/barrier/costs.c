@@ -68,15 +68,18 @@ size_t costs_of_written_page(const pgc_barrier *barrier)
 {
 	const struct page_costs *costs = &barrier->costs;
 	double declared = barrier->backend->fault_cost;
-	double scan_ns = costs->scan_ns > 0 ? costs->scan_ns : costs->lone_scan_ns;
+	double scan_ns = costs->scan_ns, lone_ns = costs->lone_scan_ns;
 
+	/* Whole scans may be so rare that a slow sample would stay. They are never the dearer. */
+	if (lone_ns > 0 && (scan_ns <= 0 || scan_ns > lone_ns))
+		scan_ns = lone_ns;
 	if (costs->fault_ns <= 0 || scan_ns <= 0)
 		return barrier->backend->fault_cost + 1;
 
 	/* Beyond a fault's time, these are walks of other chunks, and tracing that is due anyway.
 	 */
 	double page_ns = costs->fault_ns + clamp_double(costs->harvest_ns, 0, costs->fault_ns) +
-			 clamp_double(costs->lone_scan_ns, scan_ns, scan_ns + costs->fault_ns);
+			 clamp_double(lone_ns, scan_ns, scan_ns + costs->fault_ns);
 
 	return (size_t)clamp_double(page_ns / scan_ns, declared / 2 + 1, declared * 2 + 1);
 }

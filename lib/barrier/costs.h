@@ -27,6 +27,6 @@ void costs_note_pause(pgc_barrier *barrier);
 
 /*
  * What a write to a watched page costs in all, in scans of a page. Whatever the clock says, it is
- * within a factor of two of what the back end declares.
+ * one scan more than between half and twice the back end's fault_cost.
  */
 size_t costs_of_written_page(const pgc_barrier *barrier);
