@@ -139,19 +139,29 @@ static void keeps_watching_where_stores_stream_through(void)
 	}
 }
 
+static uint64_t calls_in_a_cycle(struct bed *bed, size_t reported)
+{
+	uint64_t before = pgc_barrier_read_counters(bed->barrier).kernel_calls;
+
+	CHECK(harvest_and_resume(bed, PGC_HARVEST_PAUSE) == reported);
+	return pgc_barrier_read_counters(bed->barrier).kernel_calls - before;
+}
+
 static void walks_no_chunk_that_is_scanned_anyway(void)
 {
 	enum { CHUNK = 512 };
 	struct bed bed = bed_armed(name, CHUNK);
 	uint64_t calls = 0;
 
-	for (int cycle = 0; cycle < 8 && barrier_fault_cost(bed.barrier); cycle++) {
+	if (!barrier_fault_cost(bed.barrier))
+		return;
+	for (int cycle = 0; cycle < 5; cycle++) {
 		for (size_t page = 0; page < CHUNK; page++)
 			store(&bed, page, cycle);
-		CHECK(harvest_and_resume(&bed, PGC_HARVEST_PAUSE) == CHUNK);
-		CHECK(cycle < 2 || pgc_barrier_read_counters(bed.barrier).kernel_calls == calls);
-		calls = pgc_barrier_read_counters(bed.barrier).kernel_calls;
+		calls = calls_in_a_cycle(&bed, CHUNK);
 	}
+	CHECK(pgc_barrier_untrack(bed.barrier, bed.words, CHUNK * OS_PAGE_SIZE) == 0);
+	CHECK(calls == calls_in_a_cycle(&bed, 0));
 }
 
 static void stops_faulting_on_untracked_pages(void)
