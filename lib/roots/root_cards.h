@@ -23,6 +23,7 @@ static inline void root_piece_link(struct root_piece *piece, struct root_piece *
 
 static inline void root_piece_unlink(struct root_piece *piece)
 {
+	ASSERT(piece->link);
 	list_remove(piece, next, link);
 }
 
