@@ -45,10 +45,10 @@ static const struct {
 	{ "finalizer-thread", 4, { "0" } },
 	{ "stop-signal", 8, { "10", "40" } },
 	{ "log", 8, { "/dev/null,log-detail=all" } },
-	{ "sample", 6, { "64", "8k", "512k" } },
 	{ "verify", 6, { "1" } },
 	/* The largest only poisons what is freed, and lets z relocate without rest. */
 	{ "stress", 3, { "300", "20000", "1000000000", "1000000000", "1000000000" } },
+	{ "sample", 6, { "64", "8k", "512k" } },
 };
 
 __attribute__((format(printf, 2, 3))) static void append(struct plan *plan, const char *format, ...)
