@@ -53,13 +53,12 @@ static void check_word(struct root_visitor *visitor, struct range range)
 
 	if (!value || visitor->is_inferring || set_has(last.excused, value))
 		return;
-	if (set_has(checker->all, value) &&
-	    (set_has(checker->changed, value) || set_has(last.reported, value)))
-		return;
-	if (range_contains(last.regions, region_index(value)))
-		checker->missed = value;
-	else
+	/* Also if it was reported: that may have been another copy, which will not stay. */
+	if (!range_contains(last.regions, region_index(value)))
 		set_add(last.excused, value);
+	else if (!set_has(checker->all, value) ||
+		 !(set_has(checker->changed, value) || set_has(last.reported, value)))
+		checker->missed = value;
 }
 
 uintptr_t root_audit(bool (*uncached)(struct root_visitor *visitor))
@@ -72,6 +71,7 @@ uintptr_t root_audit(bool (*uncached)(struct root_visitor *visitor))
 	if (!last.reported) {
 		last.reported = census_set_new();
 		last.excused = census_set_new();
+		last.regions = mapped_regions();
 	}
 	uncached(&checker.visitor);
 	heap_table_close(changed);
@@ -79,8 +79,7 @@ uintptr_t root_audit(bool (*uncached)(struct root_visitor *visitor))
 	if (!checker.missed) {
 		last.reported = all;
 		last.epoch = roots_epoch();
-		last.regions = (struct range){ region_index(heap_range().start),
-					       region_index(heap_range().end) };
+		last.regions = mapped_regions();
 	}
 	return checker.missed;
 }

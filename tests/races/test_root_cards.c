@@ -347,6 +347,28 @@ static void the_verifier_notices_a_dropped_card(void **state)
 	assert_non_null(strstr(outcome.output, "the cached roots lack"));
 }
 
+/* It was no pointer when its page was cached, and a fresh copy of it must not make it one. */
+static void grow_to_a_number(void)
+{
+	uint64_t **table = new_table();
+	volatile uintptr_t copy = heap_range().end + MIB;
+
+	table[SLOTS / 2] = (uint64_t *)copy;
+	settle();
+	while (!range_contains(heap_range(), copy))
+		CHECK((table[0] = pgc_new_bytes(range_size(heap_range()))));
+	collect(pgc_collect_young);
+	copy = 0;
+	scrub_stack();
+	collect(pgc_collect_young);
+}
+
+static void the_verifier_excuses_a_word_that_is_older_than_its_target(void **state)
+{
+	(void)state;
+	expect_success(OPTIONS ",verify=1", grow_to_a_number);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -366,6 +388,7 @@ int main(void)
 		WITH(crowds_hold_by_ends_and_with_tags, "workers=1"),
 		WITH(a_replay_and_the_changes_cover_all, OPTIONS),
 		cmocka_unit_test(the_verifier_notices_a_dropped_card),
+		cmocka_unit_test(the_verifier_excuses_a_word_that_is_older_than_its_target),
 	};
 
 	return run_suite(tests);
