@@ -241,7 +241,8 @@ static void fork_and_full_collections_come_at_any_step(void **state)
 	}
 }
 
-enum { LONG_LIST = 100000 };
+/* The fastest marker needs several times the shortest limit for it. */
+enum { LONG_LIST = 600000 };
 
 __attribute__((noinline)) static void make_list(void)
 {
@@ -295,9 +296,10 @@ static void a_mark_end_that_runs_out_of_time_is_repeated(void **state)
 		/* A busy machine makes the rest of a pause long, and so earns the tracing more
 		 * time. */
 		for (int tries = 0;; tries++) {
-			const char *log = run_with_cycles(marking->collector,
-							  "stress=1000000000,pause-target=100us",
-							  spring_a_list_on_the_last_pause);
+			const char *log = run_with_cycles(
+				marking->collector,
+				"heap-max=160m,stress=1000000000,pause-target=100us",
+				spring_a_list_on_the_last_pause);
 
 			assert_non_null(log = strstr(log, marking->last_pause));
 			if (strstr(log + 1, marking->last_pause))

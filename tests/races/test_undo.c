@@ -16,6 +16,9 @@ static void keep_all_of_a_sudden(void)
 	struct link *list = NULL;
 
 	make_garbage(64 * MIB);
+	/* An eden of which only the end survives would be a warning, and the next be planned for
+	 * it. */
+	pgc_collect_young();
 	CHECK_EQUAL(undone, 0);
 	for (size_t i = 0; i < COUNT; i++) {
 		struct link *link = new_link(i);
