@@ -295,22 +295,3 @@ EXPORT void *GC_realloc(void *object, size_t size)
 	}
 	return copy;
 }
-
-/* The objects of GC_DEBUG are plain ones: there is no header, and no check for overwrites. */
-EXPORT const size_t GC_debug_header_size = 0;
-
-GETTER(size_t, GC_get_debug_header_size, GC_debug_header_size)
-ALIAS(GC_debug_malloc, GC_malloc);
-ALIAS(GC_debug_malloc_ignore_off_page, GC_malloc);
-ALIAS(GC_debug_malloc_stubborn, GC_malloc);
-ALIAS(GC_debug_malloc_replacement, GC_malloc);
-ALIAS(GC_debug_malloc_atomic, GC_malloc_atomic);
-ALIAS(GC_debug_malloc_atomic_ignore_off_page, GC_malloc_atomic);
-ALIAS(GC_debug_malloc_uncollectable, GC_malloc_uncollectable);
-ALIAS(GC_debug_malloc_atomic_uncollectable, GC_malloc_atomic_uncollectable);
-ALIAS(GC_debug_generic_or_special_malloc, GC_generic_malloc);
-ALIAS(GC_debug_realloc, GC_realloc);
-ALIAS(GC_debug_realloc_replacement, GC_realloc);
-ALIAS(GC_debug_free, GC_free);
-ALIAS(GC_debug_strdup, GC_strdup);
-ALIAS(GC_debug_strndup, GC_strndup);

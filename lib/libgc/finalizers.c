@@ -76,13 +76,12 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum fi
 	{                                                                                  \
 		set_finalizer(object, (struct finalizer_closure){ function, data }, order, \
 			      old_function, old_data);                                     \
-	}                                                                                  \
-	ALIAS(GC_debug_##name, GC_##name)
+	}
 
-REGISTRAR(register_finalizer, ORDERED);
-REGISTRAR(register_finalizer_ignore_self, IGNORES_SELF);
-REGISTRAR(register_finalizer_no_order, UNORDERED);
-REGISTRAR(register_finalizer_unreachable, AFTER_UNORDERED);
+REGISTRAR(register_finalizer, ORDERED)
+REGISTRAR(register_finalizer_ignore_self, IGNORES_SELF)
+REGISTRAR(register_finalizer_no_order, UNORDERED)
+REGISTRAR(register_finalizer_unreachable, AFTER_UNORDERED)
 
 void announce_finalizers(void)
 {

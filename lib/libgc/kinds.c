@@ -263,8 +263,3 @@ EXPORT void *GC_gcj_malloc(size_t size, void *type)
 }
 
 ALIAS(GC_gcj_malloc_ignore_off_page, GC_gcj_malloc);
-
-EXPORT void *GC_debug_gcj_malloc(size_t size, void *type)
-{
-	return allocate_with_type(size, type, GC_gcj_debug_kind);
-}
