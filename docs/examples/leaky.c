@@ -52,15 +52,10 @@ static void serve(long id)
 
 int main(void)
 {
-	const size_t session_slots[] = { offsetof(struct session, next),
-					 offsetof(struct session, buffer) };
-	const size_t server_slots[] = { offsetof(struct server, recent),
-					offsetof(struct server, failed) };
-
 	if (pgc_init(NULL) != 0)
 		errx(1, "%s", pgc_error());
-	session_type = pgc_type_define("session", sizeof(struct session), session_slots, 2);
-	server = checked(pgc_new(pgc_type_define("server", sizeof(*server), server_slots, 2)));
+	session_type = PGC_TYPE(struct session, next, buffer);
+	server = checked(pgc_new(PGC_TYPE(struct server, recent, failed)));
 	server->recent = checked(pgc_new_pointers(RECENT));
 	for (long id = 0;; id++) {
 		serve(id);

@@ -45,15 +45,10 @@ static void *must(void *object)
 
 static void start_heap(void)
 {
-	const size_t in_posting[] = { offsetof(struct posting, next),
-				      offsetof(struct posting, file) };
-	const size_t in_word[] = { offsetof(struct word, next), offsetof(struct word, postings),
-				   offsetof(struct word, text) };
-
 	if (pgc_init(NULL) != 0)
 		errx(1, "%s", pgc_error());
-	posting_type = pgc_type_define("posting", sizeof(struct posting), in_posting, 2);
-	word_type = pgc_type_define("word", sizeof(struct word), in_word, 3);
+	posting_type = PGC_TYPE(struct posting, next, file);
+	word_type = PGC_TYPE(struct word, next, postings, text);
 	if (!posting_type || !word_type)
 		errx(1, "%s", pgc_error());
 }

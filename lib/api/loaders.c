@@ -115,8 +115,8 @@ void *pgc_loader_metadata(pgc_loader *loader, size_t size)
 	return block;
 }
 
-static const pgc_type *define(const char *call, enum slot_width width, pgc_loader *loader,
-			      const struct pgc_layout *layout)
+const pgc_type *define_type(const char *call, enum slot_width width, pgc_loader *loader,
+			    const struct pgc_layout *layout)
 {
 	if (width == SLOT_NARROW && require_narrow(call))
 		return NULL;
@@ -140,19 +140,19 @@ static const pgc_type *define(const char *call, enum slot_width width, pgc_loade
 
 const pgc_type *pgc_loader_define(pgc_loader *loader, const struct pgc_layout *layout)
 {
-	return define(__func__, SLOT_WIDE, loader, layout);
+	return define_type(__func__, SLOT_WIDE, loader, layout);
 }
 
 const pgc_type *pgc_narrow_loader_define(pgc_loader *loader, const struct pgc_layout *layout)
 {
-	return define("pgc_loader_define", SLOT_NARROW, loader, layout);
+	return define_type("pgc_loader_define", SLOT_NARROW, loader, layout);
 }
 
 static const pgc_type *define_struct(enum slot_width width, const char *name, size_t size,
 				     const size_t *offsets, size_t count)
 {
-	return define("pgc_type_define", width, NULL,
-		      &(struct pgc_layout){ name, size, offsets, count, false, NULL, NULL });
+	return define_type("pgc_type_define", width, NULL,
+			   &(struct pgc_layout){ name, size, offsets, count, false, NULL, NULL });
 }
 
 const pgc_type *pgc_type_define(const char *name, size_t size, const size_t *pointer_offsets,
@@ -170,7 +170,7 @@ const pgc_type *pgc_narrow_type_define(const char *name, size_t size, const size
 static const pgc_type *define_flexible(enum slot_width width, const char *name, size_t tail_offset,
 				       const size_t *offsets, size_t count, const pgc_type *element)
 {
-	return define(
+	return define_type(
 		"pgc_type_define_flexible", width, NULL,
 		&(struct pgc_layout){ name, tail_offset, offsets, count, true, element, NULL });
 }

@@ -22,6 +22,10 @@ void *new_without_relief(uint64_t header, size_t size, bool fixed);
 /* An object without a type. */
 void *new_plain(const char *call, uint64_t header, size_t size, bool fixed);
 
+/* A NULL loader is the default one. */
+const pgc_type *define_type(const char *call, enum slot_width width, pgc_loader *loader,
+			    const struct pgc_layout *layout);
+
 /* Makes a reference like `model`, after checking its fields. */
 struct pgc_ref *reference_new(const char *call, const struct pgc_ref *model);
 /* The same without allocating, in a new object of TYPE_REF. Returns 0 or -1. */

@@ -26,7 +26,10 @@ int pgc_init(const char *options);
 /* Why the calling thread's last failed call failed. */
 const char *pgc_error(void);
 
-/* A struct, with the offsets of its pointers. Types are permanent; the arguments are copied. */
+/*
+ * A struct, with the offsets of its pointers. Types are permanent; the arguments are copied.
+ * PGC_TYPE takes the names of the fields instead.
+ */
 const pgc_type *pgc_type_define(const char *name, size_t size, const size_t *pointer_offsets,
 				size_t pointer_count);
 /*
@@ -102,4 +105,6 @@ void *pgc_blocking(void *(*function)(void *), void *argument);
 #include <pagegc/store.h>
 
 #include <pagegc/narrow.h>
+
+#include <pagegc/type.h>
 #endif

@@ -41,14 +41,13 @@ static void *build(void *head)
 
 int main(void)
 {
-	const size_t slots[] = { offsetof(struct cell, next), offsetof(struct cell, value) };
 	pthread_t threads[THREADS];
 	struct pgc_stats stats;
 	long sum = 0;
 
 	if (pgc_init("heap-max=16m,young-size=1m,tenuring-threshold=1") != 0)
 		must(NULL);
-	cell_type = pgc_type_define("cell", sizeof(struct cell), slots, 2);
+	cell_type = PGC_TYPE(struct cell, next, value);
 	for (int i = 0; i < THREADS; i++)
 		if (pthread_create(&threads[i], NULL, build, must(pgc_new(cell_type))) != 0)
 			return 1;

@@ -28,8 +28,7 @@ int main(int argc, char **argv)
 	if (pgc_init("young-size=1m"))
 		errx(1, "%s", pgc_error());
 
-	const pgc_type *type = pgc_type_define("node", sizeof(struct node),
-					       (size_t[]){ offsetof(struct node, next) }, 1);
+	const pgc_type *type = PGC_TYPE(struct node, next);
 	PGC_REF(struct node) *table = or_fail(pgc_new_pointers(SLOTS));
 	PGC_REF(struct node) fresh;
 

@@ -6,10 +6,7 @@ static const pgc_type *closure_type;
 
 void engines_start(void)
 {
-	const size_t in_closure[] = { offsetof(struct closure, module),
-				      offsetof(struct closure, environment) };
-
-	closure_type = must(pgc_type_define("closure", sizeof(struct closure), in_closure, 2));
+	closure_type = must(PGC_TYPE(struct closure, module, environment));
 }
 
 struct closure *make_closure(struct module *module, const struct function *function,

@@ -155,12 +155,10 @@ struct module *module_load(const char *path)
 
 void modules_start(void)
 {
-	const size_t in_module[] = { offsetof(struct module, loader),
-				     offsetof(struct module, statics) };
 	const struct builtin *const lists[] = { core_builtins, table_builtins,	module_builtins,
 						port_builtins, thread_builtins, NULL };
 
-	module_type = must(pgc_type_define("module", sizeof(struct module), in_module, 2));
+	module_type = must(PGC_TYPE(struct module, loader, statics));
 	core = module_new("prelude");
 	for (const struct builtin *const *list = lists; *list; list++)
 		for (const struct builtin *each = *list; each->name; each++)

@@ -16,9 +16,7 @@ static _Atomic size_t streams_closed;
 
 void ports_start(void)
 {
-	const size_t in_port[] = { offsetof(struct port, path) };
-
-	port_type = must(pgc_type_define("port", sizeof(struct port), in_port, 1));
+	port_type = must(PGC_TYPE(struct port, path));
 }
 
 /* Returns 0 or an error number. */

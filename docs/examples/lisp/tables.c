@@ -32,9 +32,7 @@ static bool same_text(const void *key, const void *other)
 
 void tables_start(void)
 {
-	const size_t in_table[] = { offsetof(struct table, entries) };
-
-	table_type = must(pgc_type_define("table", sizeof(struct table), in_table, 1));
+	table_type = must(PGC_TYPE(struct table, entries));
 	symbols = must(pgc_table_new(hash_text, same_text));
 }
 

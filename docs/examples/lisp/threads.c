@@ -23,10 +23,7 @@ static __thread struct thread *this_thread;
 
 void threads_start(void)
 {
-	const size_t in_thread[] = { offsetof(struct thread, procedure),
-				     offsetof(struct thread, result) };
-
-	thread_type = must(pgc_type_define("thread", sizeof(struct thread), in_thread, 2));
+	thread_type = must(PGC_TYPE(struct thread, procedure, result));
 }
 
 static void *run_thread(void *argument)

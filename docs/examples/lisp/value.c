@@ -13,11 +13,8 @@ static const pgc_type *pair_type, *vector_type;
 
 void values_start(void)
 {
-	const size_t in_pair[] = { offsetof(struct pair, car), offsetof(struct pair, cdr) };
-
-	pair_type = must(pgc_type_define("pair", sizeof(struct pair), in_pair, 2));
-	vector_type = must(
-		pgc_type_define_flexible("vector", offsetof(struct vector, items), NULL, 0, NULL));
+	pair_type = must(PGC_TYPE(struct pair, car, cdr));
+	vector_type = must(PGC_FLEXIBLE_TYPE(struct vector, items));
 }
 
 const char *kind_name(enum kind kind)

@@ -10,9 +10,9 @@
  * from pgc_new_pointers and pgc_new_fixed_pointers. Those objects are only 8-aligned, unless their
  * size is a multiple of 16. The macros still take plain pointers too.
  */
+#include <pagegc.h> /* ahead of the guard, so that it gets this file in its proper place */
 #ifndef PAGEGC_NARROW_H
 #define PAGEGC_NARROW_H
-#include <pagegc.h>
 
 #ifdef __cplusplus
 extern "C" {
