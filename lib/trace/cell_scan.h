@@ -41,6 +41,7 @@ struct tracer {
 	uint64_t *unreached;
 	const struct cell_page *pages;
 	bool is_shared, is_plain, may_be_filled;
+	uint32_t plain_tags; /* offsets in a cell's first granule that need no cell_scan_accepts */
 	unsigned int until_check;
 	/*
 	 * An atomic operation costs as much as marking a cell. So one that `gathers` makes one for
@@ -72,6 +73,11 @@ static force_inline struct tracer tracer_for(struct gray *gray, unsigned int shi
 				.pages = cells.pages,
 				.is_shared = workers_awake() > 1,
 				.is_plain = cells.takes_any_offset && !cell_scan.listener,
+				.plain_tags = cell_scan.listener ?
+						      0 :
+					      cells.takes_any_offset ?
+						      UINT32_MAX :
+						      (uint32_t)READ_ONCE(cells.offsets[0]),
 				.may_be_filled = READ_ONCE(cells.filled_page_count),
 				.until_check = 1,
 				.gray = gray,
@@ -81,6 +87,11 @@ static force_inline struct tracer tracer_for(struct gray *gray, unsigned int shi
 static force_inline bool has_narrow_slots(const struct tracer *tracer)
 {
 	return tracer->shift == NARROW_GRANULE_SHIFT;
+}
+
+static force_inline bool has_plain_tag(const struct tracer *tracer, uintptr_t value)
+{
+	return tracer->plain_tags >> value % bit_mask(tracer->shift) & 1;
 }
 
 /*
@@ -156,7 +167,8 @@ static force_inline uintptr_t mark(struct tracer *tracer, size_t offset)
 	size_t granule = offset >> tracer->shift;
 	size_t first = predicted(granule, cell_first_granule(page, granule, tracer->shift));
 
-	if (unlikely(!tracer->is_plain) && !cell_scan_accepts(offset, first))
+	if (!tracer->is_plain && unlikely(first != granule || !has_plain_tag(tracer, offset)) &&
+	    !cell_scan_accepts(offset, first))
 		return 0;
 	if (!take(tracer, first, page->granules) || page->scan == SCAN_NONE)
 		return 0;

@@ -200,6 +200,30 @@ static force_inline struct words words_of(uintptr_t cell, const struct cell_page
 				  (struct words){ type->narrow_slots, SLOT_NARROW };
 }
 
+/*
+ * A walk over such bits, last word first, so that the stack gives them back in the order of the
+ * fields. A search for the highest bit takes longer than most words do, so only a gap gets one.
+ */
+struct word_walk {
+	uint64_t left; /* its highest bit is for the word before this one: */
+	size_t word;
+};
+
+static force_inline struct word_walk past_gap(struct word_walk walk)
+{
+	unsigned int gap = __builtin_clzll(walk.left);
+
+	return (struct word_walk){ walk.left << gap, walk.word - gap };
+}
+
+static force_inline size_t next_word(struct word_walk *walk)
+{
+	if (unlikely((int64_t)walk->left >= 0))
+		*walk = past_gap(*walk);
+	walk->left <<= 1;
+	return --walk->word;
+}
+
 /* A tree that was built from its leaves lies in the opposite order, with the last child nearest. */
 static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr_t *to)
 {
@@ -217,32 +241,34 @@ static force_inline void order_children(uintptr_t cell, uintptr_t *from, uintptr
  */
 static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pusher,
 					uintptr_t cell, const struct cell_page *page,
-					uint64_t words, enum slot_width width)
+					uint64_t words, enum slot_width width, bool is_slot)
 {
 	const uintptr_t start = align_down(cell, OS_PAGE_SIZE), base = tracer->base;
 	const uint32_t granules = page->granules, inverse = page->inverse;
 	const unsigned int shift = tracer->shift;
-	const bool is_slot = width == SLOT_NARROW || page->scan != SCAN_ALL;
+	const struct word_walk all = past_gap((struct word_walk){ words, BITS_PER_WORD });
 
 	for (;;) {
 		uintptr_t *from = pusher->top;
 
-		for (uint64_t left = words; left;) {
-			unsigned int word = floor_log2(left);
-			uintptr_t value = slot_load_at(cell, width, word);
+		for (struct word_walk walk = all; walk.left;) {
+			uintptr_t value = slot_load_at(cell, width, next_word(&walk));
 			/* Rotated, so that one test is of its range and of its alignment. */
-			size_t place = (value - start) >> shift |
-				       (width == SLOT_WIDE ? (value - start) << (64 - shift) : 0);
+			size_t place =
+				(value - start) >> shift |
+				(width == SLOT_WIDE && is_slot ? (value - start) << (64 - shift) :
+								 0);
 
-			left ^= bit_mask(word);
 			reach_halves(tracer, value, is_slot, &pusher->credit);
 			if (place - 1 >= (OS_PAGE_SIZE >> shift) - 1 ||
-			    ((uint32_t)place * inverse & INT32_MAX) >= inverse) {
+			    ((uint32_t)place * inverse & INT32_MAX) >= inverse ||
+			    (!is_slot && !has_plain_tag(tracer, value))) {
 				if (value)
 					reach_value(tracer, value, is_slot, &pusher->credit);
 			} else if (bitmap_test(tracer->unreached, (value - base) >> shift) &&
 				   take(tracer, (value - base) >> shift, granules)) {
-				*pusher->top++ = value;
+				*pusher->top++ =
+					is_slot ? value : align_down(value, bit_mask(shift));
 			}
 		}
 		order_children(cell, from, pusher->top);
@@ -256,15 +282,12 @@ static force_inline void follow_in_page(struct tracer *tracer, struct pusher *pu
 	}
 }
 
-/* Last word first, so that the stack gives them back in the order of the fields. */
 static force_inline void follow_words(struct tracer *tracer, uintptr_t cell, uint64_t words,
 				      enum slot_width width, bool is_slot, long *credit)
 {
-	while (words) {
-		unsigned int word = floor_log2(words);
-		uintptr_t value = slot_load_at(cell, width, word);
+	for (struct word_walk walk = { words, BITS_PER_WORD }; walk.left;) {
+		uintptr_t value = slot_load_at(cell, width, next_word(&walk));
 
-		words ^= bit_mask(word);
 		reach_halves(tracer, value, is_slot, credit);
 		reach_value(tracer, value, is_slot, credit);
 	}
@@ -287,9 +310,14 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 	if (pusher->credit > 0 &&
 	    likely(bin->slot_words && bin->pages == 1 && has_room(tracer) && !cell_scan.listener)) {
 		if (has_narrow_slots(tracer) && scan_width(page->scan) == SLOT_NARROW)
-			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_NARROW);
+			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_NARROW,
+				       true);
+		else if (page->scan == SCAN_ALL)
+			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_WIDE,
+				       false);
 		else
-			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_WIDE);
+			follow_in_page(tracer, pusher, entry, page, bin->slot_words, SLOT_WIDE,
+				       true);
 		return;
 	}
 
