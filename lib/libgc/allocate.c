@@ -5,6 +5,7 @@
 #include "libgc/internal.h"
 #include "space/cells/cache.h"
 #include "thread/mutator.h"
+#include "weak/cell_disclaim.h"
 #include "weak/samples.h"
 
 #include <string.h>
@@ -259,9 +260,11 @@ EXPORT void GC_free(void *object)
 		enter_heap();
 	if (unlikely(cells.kinds[cell_page_of(cell.start)->kind].is_permanent))
 		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
-	forget_closure(cell.start);
 	samples_remove(cell.start);
-	cell_free(cell);
+	if (unlikely(READ_ONCE(disclaimers[cell_page_of(cell.start)->kind].proc)))
+		free_disclaimable(cell);
+	else
+		cell_free(cell);
 }
 
 EXPORT void *GC_realloc(void *object, size_t size)

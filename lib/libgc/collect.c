@@ -6,6 +6,7 @@
 #include "os/os.h"
 #include "space/cells/pages.h"
 #include "trace/binding.h"
+#include "weak/cell_disclaim.h"
 #include "weak/cell_tables.h"
 
 enum event {
@@ -110,6 +111,7 @@ static void after_pause(void)
 	notify_thread_events(EVENT_THREAD_UNSUSPENDED);
 	tell(EVENT_POST_START_WORLD);
 	tell(EVENT_RECLAIM_START);
+	cell_disclaim_run();
 	announce_finalizers();
 	count_after_pause();
 	tell(EVENT_RECLAIM_END);

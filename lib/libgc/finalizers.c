@@ -10,11 +10,6 @@
 /* Collections after which a finalizer that has not returned is taken to have jumped away. */
 enum { NESTING_PATIENCE = 16 };
 
-struct finalizer_closure {
-	GC_finalization_proc function;
-	void *data;
-};
-
 EXPORT int GC_finalize_on_demand, GC_java_finalization = 1;
 EXPORT GC_plain_proc GC_finalizer_notifier;
 
@@ -24,12 +19,20 @@ __thread bool owes_descriptors;
 static struct weak_table *const table = &cell_finalizers.table;
 static GC_object_proc await_proc;
 static pthread_t last_runner;
-static bool has_closures;
 
 SETTING(int, finalize_on_demand, GC_finalize_on_demand)
 SETTING(int, java_finalization, GC_java_finalization)
 SETTING(GC_plain_proc, finalizer_notifier, GC_finalizer_notifier)
 SETTING(GC_object_proc, await_finalize_proc, await_proc)
+
+void watch_descriptors(void)
+{
+	if (descriptors_are_low()) {
+		/* Programs expect finalizers to run when they allocate, and not in this call. */
+		owes_descriptors = true;
+		cursors_hide();
+	}
+}
 
 static void set_finalizer(void *object, struct finalizer_closure wanted, enum finalizer_order order,
 			  GC_finalization_proc *old_function, void **old_data)
@@ -61,13 +64,10 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum fi
 	if (old_data && !has_failed)
 		*old_data = old.data;
 	heap_unlock();
-	if (has_failed) {
+	if (has_failed)
 		out_of_memory(sizeof(*record));
-	} else if (record && !old.function && descriptors_are_low()) {
-		/* Programs expect finalizers to run when they allocate, and not in this call. */
-		owes_descriptors = true;
-		cursors_hide();
-	}
+	else if (record && !old.function)
+		watch_descriptors();
 }
 
 #define REGISTRAR(name, order)                                                             \
@@ -206,44 +206,4 @@ EXPORT void GC_finalize_all(void)
 		cell_finalizers_queue_all();
 		heap_unlock();
 	} while (GC_invoke_finalizers());
-}
-
-static void run_closure(void *base, void *unused)
-{
-	const struct finalizer_closure *closure = *(void **)base;
-
-	(void)unused;
-	closure->function((void **)base + 1, closure->data);
-}
-
-EXPORT void GC_init_finalized_malloc(void)
-{
-	GC_init();
-	GC_register_displacement(sizeof(void *));
-}
-
-void forget_closure(uintptr_t cell)
-{
-	if (likely(!READ_ONCE(has_closures)))
-		return;
-
-	HOLD_HEAP_LOCK;
-	struct record *record = weak_table_find(table, cell);
-
-	if (record && record->mode == BY_CLOSURE)
-		weak_table_remove(table, record);
-}
-
-/* The object follows a word that points to its closure. */
-EXPORT void *GC_finalized_malloc(size_t size, const struct finalizer_closure *closure)
-{
-	const void **base = GC_malloc(min_size(size, MAX_CELL) + sizeof(void *));
-
-	if (!base)
-		return NULL;
-	*base = closure;
-	WRITE_ONCE(has_closures, true);
-	set_finalizer(base, (struct finalizer_closure){ run_closure, NULL }, BY_CLOSURE, NULL,
-		      NULL);
-	return base + 1;
 }

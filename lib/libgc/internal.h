@@ -77,16 +77,26 @@ void report_value(struct root_visitor *visitor, uintptr_t value);
 /* Under the heap lock, before a pause. */
 void ask_about_toggles(void);
 
+/* disclaim.c */
+
+/* With no lock: GC_free, for a kind that has a disclaim procedure. */
+void free_disclaimable(struct range cell);
+
 /* finalizers.c */
+
+struct finalizer_closure {
+	GC_finalization_proc function;
+	void *data;
+};
 
 /* Under the heap lock, after a pause. */
 void announce_finalizers(void);
-/* With no lock: an object of GC_finalized_malloc that is freed is not finalized. */
-void forget_closure(uintptr_t cell);
 
 extern bool finalizers_are_ready;
 /* With no lock: runs them, or tells the program. Returns whether any ran. */
 bool attend_to_finalizers(void);
+/* The thread has given an object a finalizer, which may be all that closes a descriptor. */
+void watch_descriptors(void);
 /* The thread has found descriptors low, and its next allocation is to collect for them. */
 extern __thread bool owes_descriptors;
 void relieve_descriptors(void);

@@ -6,6 +6,7 @@
 #include "libgc/internal.h"
 #include "space/cells/blocks.h"
 #include "space/cells/pages.h"
+#include "weak/cell_disclaim.h"
 #include "weak/cell_tables.h"
 
 #define MIN_EARLY_SIZE (256 * KIB)
@@ -58,7 +59,7 @@ static size_t allocated_since_marking(void)
 
 bool wants_marking(void)
 {
-	return READ_ONCE(cell_finalizers.table.count) &&
+	return (READ_ONCE(cell_finalizers.table.count) || cell_disclaimers_exist()) &&
 	       allocated_since_marking() / READ_ONCE(patience) >= early_size();
 }
 

@@ -13,6 +13,5 @@ EXPORT void GC_set_find_leak(int value)
 		refuse(__func__, "leak detection");
 }
 
-FORWARD(void, GC_register_disclaim_proc, (void), refuse(__func__, "disclaim procedures"))
 FORWARD(void, GC_suspend_thread, (void), refuse(__func__, "suspension of single threads"))
 FORWARD(void, GC_resume_thread, (void), refuse(__func__, "suspension of single threads"))

@@ -106,9 +106,8 @@ static void keep_what_must_wait(bool only_young)
 	for_each_record(record, table, only_young) {
 		if (record->mode == UNORDERED || !cell_is_unreached(record->key))
 			continue;
-		cell_keep_contents(cell_around(record->key),
-				   record->mode == IGNORES_SELF || record->mode == BY_CLOSURE);
-		if (!cell_is_unreached(record->key) && record->mode != BY_CLOSURE)
+		cell_keep_contents(cell_around(record->key), record->mode == IGNORES_SELF);
+		if (!cell_is_unreached(record->key))
 			cell_finalizers.in_cycle = record->key;
 	}
 }

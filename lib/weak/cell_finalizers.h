@@ -6,8 +6,7 @@
 #pragma once
 #include "weak/weak_table.h"
 
-/* BY_CLOSURE is for GC_finalized_malloc: like IGNORES_SELF, but a cycle gets no warning. */
-enum finalizer_order { ORDERED, IGNORES_SELF, BY_CLOSURE, UNORDERED, AFTER_UNORDERED };
+enum finalizer_order { ORDERED, IGNORES_SELF, UNORDERED, AFTER_UNORDERED };
 
 extern struct cell_finalizers {
 	/* A record's mode is the order. Its object is the key too, until it is queued. */

@@ -2,6 +2,7 @@
 #include "weak/cell_tables.h"
 #include "space/cells/revival.h"
 #include "trace/cell_tracer.h"
+#include "weak/cell_disclaim.h"
 
 struct weak_table short_links, long_links, toggles, changed_marks;
 
@@ -51,7 +52,9 @@ static bool names_revived(const struct record *record)
 
 size_t cell_tables_process(bool only_young, bool is_exact)
 {
+	cell_disclaim_put_off(only_young, is_exact);
 	cell_finalizers_keep(only_young, is_exact);
+	cell_disclaim_protect(only_young);
 	clear_dead(&short_links, only_young);
 
 	size_t waiting = cell_finalizers_queue(only_young);
@@ -63,6 +66,8 @@ size_t cell_tables_process(bool only_young, bool is_exact)
 	clear_dead(&long_links, only_young);
 	drop_homeless(&short_links, only_young);
 	drop_homeless(&long_links, only_young);
+	/* Last, since to all of the above these cells are gone. */
+	waiting += cell_disclaim_choose(only_young);
 
 	bool (*is_young)(const struct record *) =
 		cell_revival_end(only_young) ? names_revived : NULL;

@@ -60,18 +60,27 @@ void samples_clear(void)
 	WRITE_ONCE(samples_filter, NULL);
 }
 
-void samples_search_and_remove(uintptr_t cell)
+static bool may_be_sample(uintptr_t cell)
 {
 	const uint64_t *filter = load_acquire(samples_filter);
 
-	if (!filter || !bitmap_test(filter, hash_word(cell, FILTER_BITS)))
-		return;
-	HOLD_HEAP_LOCK;
+	return filter && bitmap_test(filter, hash_word(cell, FILTER_BITS));
+}
 
-	struct weak_entry *entry = notes_find(&samples, cell);
+void samples_remove_locked(uintptr_t cell)
+{
+	struct weak_entry *entry = may_be_sample(cell) ? notes_find(&samples, cell) : NULL;
 
 	if (entry)
 		notes_remove(&samples, entry);
+}
+
+void samples_search_and_remove(uintptr_t cell)
+{
+	if (!may_be_sample(cell))
+		return;
+	HOLD_HEAP_LOCK;
+	samples_remove_locked(cell);
 }
 
 /* An old entry may have been removed, or its cell become young again for a finalizer. */

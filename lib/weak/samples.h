@@ -27,6 +27,9 @@ static inline void samples_remove(uintptr_t cell)
 		samples_search_and_remove(cell);
 }
 
+/* The same under the heap lock. */
+void samples_remove_locked(uintptr_t cell);
+
 /* As those of notes.h. */
 void samples_process(const struct reachability *trace);
 void samples_settle(void);

@@ -2,6 +2,8 @@
 /* Finalizers that free what a mark procedure reads. */
 #include "libgc/cases.h"
 
+#include <gc/gc_disclaim.h>
+
 enum { OWNERS = 100 };
 
 /* A flag stands for the freeing. */
@@ -70,11 +72,10 @@ static no_inline void abandon(void)
 	}
 }
 
-static void finalize_and_expect_no_late_calls(void)
+static void expect_no_late_calls(void)
 {
 	size_t late = 0;
 
-	abandon();
 	for (int round = 0; round < 2; round++) {
 		/* The queue waits through a collection. */
 		collect_by_allocating();
@@ -87,6 +88,12 @@ static void finalize_and_expect_no_late_calls(void)
 		late += late_calls[i] != 0;
 	/* A stale word may keep a few. */
 	CHECK(finalized > OWNERS * 3 / 4 && late < OWNERS / 4);
+}
+
+static void finalize_and_expect_no_late_calls(void)
+{
+	abandon();
+	expect_no_late_calls();
 }
 
 #define SMALL_YOUNG .options = "young-size=256k"
@@ -131,4 +138,36 @@ CASE(finalized_objects_may_see_collections_meanwhile, SMALL_YOUNG)
 	while_finalizing = collect_both_ways;
 	make_handles();
 	finalize_and_expect_no_late_calls();
+}
+
+static void close_handle(void *owner, void *unused)
+{
+	(void)unused;
+	free_outside(owner, (void *)((*(struct handle **)owner)->number - 1));
+}
+
+static no_inline void abandon_to_closures(void)
+{
+	static const struct GC_finalizer_closure closure = { close_handle, NULL };
+
+	GC_init_finalized_malloc();
+	for (size_t i = 0; i < OWNERS; i++) {
+		*(void **)GC_finalized_malloc(sizeof(void *), &closure) = held[i];
+		held[i] = NULL;
+	}
+}
+
+CASE(disclaimed_owners_leave_nothing_to_mark, SMALL_YOUNG)
+{
+	make_handles();
+	abandon_to_closures();
+	expect_no_late_calls();
+}
+
+CASE(disclaimed_owners_of_older_objects_leave_nothing_to_mark, SMALL_YOUNG)
+{
+	make_handles();
+	collect();
+	abandon_to_closures();
+	expect_no_late_calls();
 }

@@ -24,13 +24,18 @@ bool cell_is_revived(uintptr_t address)
 	return cell_bit(revived, address);
 }
 
-/* Only a large cell is both collectable and destroyed, and it has its block to itself. */
 void cell_revival_forget(struct range cell)
 {
 	if (!cell_is_revived(cell.start))
 		return;
+
+	size_t block = page_number(cell.start) - cell_page_of(cell.start)->back;
+	struct range all = block_granules(block);
+
 	bitmap_clear_range(revived, cell_granule(cell.start), cell_granule(cell.end));
-	bitmap_clear(blocks, page_number(cell.start));
+	/* The block may be freed with its last cell. */
+	if (bitmap_next_set(revived, all.start, all.end) == all.end)
+		bitmap_clear(blocks, block);
 }
 
 /* The words of a table of granules that cover a block. */

@@ -113,6 +113,18 @@ static size_t end_step(struct sweep *sweep)
 	return sweep->freed * CELL_GRANULE;
 }
 
+void cell_condemn(struct range cell)
+{
+	ASSERT(!cells.closed_are_dead && !cards_are_recorded(&closed_cards));
+	bitmap_set_range(cells.closed, cell_granule(cell.start), cell_granule(cell.end));
+	bitmap_set(cells.closed_pages, page_number(cell.start) - cell_page_of(cell.start)->back);
+}
+
+void cell_pardon(struct range cell)
+{
+	bitmap_clear_range(cells.closed, cell_granule(cell.start), cell_granule(cell.end));
+}
+
 void cell_begin_young_sweep(void)
 {
 	WRITE_ONCE(cells.closed_are_dead, true);

@@ -6,10 +6,17 @@
 #pragma once
 #include "heap/cell_table.h"
 
-/* In a pause: the closed cells are dead. */
+/* In a pause, or after cell_condemn: the closed cells are dead. */
 void cell_begin_young_sweep(void);
 /* The same for the white ones. Unless it is `thorough`, nearly full blocks are left unused. */
 void cell_begin_white_sweep(bool thorough);
+
+/*
+ * Between collections, with no block claimed and no slice running: makes an old cell closed, for
+ * a sweep that the caller begins before it releases the lock; and takes that back.
+ */
+void cell_condemn(struct range cell);
+void cell_pardon(struct range cell);
 
 /* A sweep of so many pages takes a few microseconds. */
 enum { SWEEP_STEP_PAGES = 256 };
