@@ -30,7 +30,7 @@ void free_disclaimable(struct range cell)
 	memset(heap_memory(cell.start), 0, range_size(cell));
 
 	HOLD_HEAP_LOCK;
-	cell_disclaim_waive(cell.start);
+	cell_disclaim_waive(cell);
 }
 
 static int run_closure(void *base)

@@ -8,12 +8,22 @@
 #include "weak/cell_tables.h"
 #include "weak/samples.h"
 
-/* Added to a due cell's address. */
-enum { IS_WAIVED = 1 };
+/* Adjacent cells of one block. */
+struct run {
+	struct range memory;
+	bool is_waived;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
+#define for_each_cell(cell, run)                                                   \
+	for (struct range cell = { (run).start, (run).start + cell_size_in(run) }; \
+	     (cell).start < (run).end;                                             \
+	     (cell) = (struct range){ (cell).end, (cell).end + range_size(cell) })
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct disclaimer disclaimers[CELL_KINDS];
 
-static ARRAY_OF(uintptr_t) due;
+static ARRAY_OF(struct run) due;
 /* The cells that have been put off once. */
 static struct weak_table put_off;
 static size_t dead_count;
@@ -31,48 +41,50 @@ static const struct disclaimer *disclaimer_of(uintptr_t cell)
 	return &disclaimers[cell_page_of(cell)->kind];
 }
 
-/* A visit may reach later cells, which are then passed over. */
-static force_inline void each_unreached(bool only_young, void (*visit)(struct range, bool))
+static size_t cell_size_in(struct range run)
+{
+	return cell_page_of(run.start)->granules * CELL_GRANULE;
+}
+
+/* Visits runs of unreached cells, and returns how many cells those had. */
+static size_t each_unreached(bool only_young, void (*visit)(struct range run, bool only_young))
 {
 	const uint64_t *unreached = only_young ? cells.closed : heap.white;
 	const size_t limit = cell_disclaimers_exist() ? cells.page_limit : 0;
+	size_t count = 0;
 
 	for (size_t block = 0; block < limit; block++) {
 		if (only_young &&
 		    (block = bitmap_next_set(cells.closed_pages, block, limit)) == limit)
-			return;
+			break;
 
 		const struct cell_page *page = &cells.pages[block];
 
 		if (!page->granules || page->back || !disclaimers[page->kind].proc)
 			continue;
-		for (struct range left = block_granules(block); left.start < left.end;
-		     left.start += page->granules)
-			if (bitmap_test(unreached, left.start))
-				visit((struct range){ granule_address(left.start),
-						      granule_address(left.start +
-								      page->granules) },
+
+		const struct range all = block_granules(block);
+
+		for_each_set_run(run, unreached, all.start, all.end) {
+			count += range_size(run) / page->granules;
+			if (visit)
+				visit((struct range){ granule_address(run.start),
+						      granule_address(run.end) },
 				      only_young);
+		}
 	}
+	return count;
 }
 
 /* For the reason that put_off_doubtful gives for finalizers. */
-static void put_off_if_doubtful(struct range cell, bool only_young)
+static void put_off_if_doubtful(struct range run, bool only_young)
 {
-	if ((only_young || !weak_table_find(&put_off, cell.start)) &&
-	    cell_may_lead_to_marked_client(cell.start)) {
-		weak_table_put(&put_off, cell.start);
-		cell_keep(cell.start);
-	}
-}
-
-/* A pause may trace twice. */
-static void keep_due(size_t first)
-{
-	for (size_t i = first; i < due.count; i++)
-		cell_keep(due.items[i] & ~IS_WAIVED);
-	if (first < due.count)
-		cell_trace();
+	for_each_cell(cell, run)
+		if ((only_young || !weak_table_find(&put_off, cell.start)) &&
+		    cell_may_lead_to_marked_client(cell.start)) {
+			weak_table_put(&put_off, cell.start);
+			cell_keep(cell.start);
+		}
 }
 
 void cell_disclaim_put_off(bool only_young, bool is_exact)
@@ -84,68 +96,94 @@ void cell_disclaim_put_off(bool only_young, bool is_exact)
 	cell_trace();
 }
 
-static void count_dead(struct range cell, bool only_young)
+static void keep_all(struct range run)
 {
-	(void)cell, (void)only_young;
-	dead_count++;
+	for_each_cell(cell, run)
+		cell_keep(cell.start);
 }
 
-static void protect_contents(struct range cell, bool only_young)
+/* Most lead to nothing dead, and this is much quicker than to start a trace. */
+static bool may_lead_to_unreached(struct range cell, const uint64_t *unreached)
 {
-	(void)only_young;
-	if (disclaimer_of(cell.start)->protects)
-		cell_keep_contents(cell, true);
+	if (cell_page_of(cell.start)->scan != SCAN_ALL)
+		return true;
+	for (uintptr_t word = cell.start; word < cell.end; word += sizeof(word))
+		if (cell_bit(unreached, ambiguous_load(word)))
+			return true;
+	return false;
+}
+
+static void protect_contents(struct range run, bool only_young)
+{
+	if (!disclaimer_of(run.start)->protects)
+		return;
+	for_each_cell(cell, run)
+		if (may_lead_to_unreached(cell, only_young ? cells.closed : heap.white) &&
+		    cell_is_unreached(cell.start))
+			cell_keep_contents(cell, true);
 }
 
 void cell_disclaim_protect(bool only_young)
 {
 	if (cell_disclaimers_exist() && cell_client_blocks_exist())
 		cell_revival_begin(only_young);
-	keep_due(0);
-	dead_count = 0;
-	each_unreached(only_young, count_dead);
-	if (dead_count)
-		each_unreached(only_young, protect_contents);
+	/* These are waived, or were chosen after an earlier trace of this pause. */
+	for (size_t i = 0; i < due.count; i++)
+		keep_all(due.items[i].memory);
+	if (due.count)
+		cell_trace();
+	dead_count = each_unreached(only_young, NULL);
+	if (!dead_count)
+		return;
+	each_unreached(only_young, protect_contents);
+	cell_trace();
 }
 
-static void add_due(uintptr_t entry)
+static void add_due(struct run run)
 {
-	if (!array_append(due, entry))
+	if (!array_append(due, run))
 		fatal("no memory for a list of objects to disclaim");
 }
 
-static void choose(struct range cell, bool only_young)
+static void choose(struct range run, bool only_young)
 {
-	(void)only_young;
-	add_due(cell.start);
+	add_due((struct run){ .memory = run });
+	/* All that protected cells lead to has been reached, so they need no scan. */
+	if (disclaimer_of(run.start)->protects)
+		bitmap_clear_range(only_young ? cells.closed : heap.white, cell_granule(run.start),
+				   cell_granule(run.end));
+	else
+		keep_all(run);
 }
 
+/* Nothing is traced until all are chosen, or one would keep the next. */
 size_t cell_disclaim_choose(bool only_young)
 {
-	size_t first = due.count;
+	size_t chosen = dead_count ? each_unreached(only_young, choose) : 0;
 
-	if (dead_count)
-		each_unreached(only_young, choose);
-	keep_due(first);
-	return dead_count - (due.count - first);
+	if (chosen)
+		cell_trace();
+	return dead_count - chosen;
 }
 
-void cell_disclaim_waive(uintptr_t cell)
+void cell_disclaim_waive(struct range cell)
 {
-	add_due(cell | IS_WAIVED);
+	add_due((struct run){ cell, .is_waived = true });
 }
 
 /* The program may have set its mark since the pause. */
 static bool is_spared(uintptr_t cell)
 {
-	const struct record *change = weak_table_find(&changed_marks, cell);
+	const struct record *change =
+		unlikely(changed_marks.count) ? weak_table_find(&changed_marks, cell) : NULL;
 
 	return (change && change->mode) || disclaimer_of(cell)->proc((void *)cell);
 }
 
 static void forget(struct range cell)
 {
-	struct record *record = weak_table_find(&put_off, cell.start);
+	struct record *record =
+		unlikely(put_off.count) ? weak_table_find(&put_off, cell.start) : NULL;
 
 	if (record)
 		weak_table_remove(&put_off, record);
@@ -158,15 +196,13 @@ void cell_disclaim_run(void)
 	if (!due.count)
 		return;
 	for (size_t i = 0; i < due.count; i++)
-		cell_condemn(cell_around(due.items[i]));
-	for (size_t i = 0; i < due.count; i++) {
-		struct range cell = cell_around(due.items[i]);
-
-		if (due.items[i] & IS_WAIVED || !is_spared(cell.start))
-			forget(cell);
-		else
-			cell_pardon(cell);
-	}
+		cell_condemn(due.items[i].memory);
+	for (size_t i = 0; i < due.count; i++)
+		for_each_cell(cell, due.items[i].memory)
+			if (due.items[i].is_waived || !is_spared(cell.start))
+				forget(cell);
+			else
+				cell_pardon(cell);
 	/* After a burst, most of it would never be used again. */
 	if (due.bytes > 8 * (due.count * sizeof(*due.items) + OS_PAGE_SIZE))
 		array_free(due);

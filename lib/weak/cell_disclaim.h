@@ -28,4 +28,4 @@ size_t cell_disclaim_choose(bool only_young);
 void cell_disclaim_run(void);
 
 /* Under the heap lock: the next pause is to free the cell, and ask nobody. */
-void cell_disclaim_waive(uintptr_t cell);
+void cell_disclaim_waive(struct range cell);

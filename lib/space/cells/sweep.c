@@ -113,11 +113,11 @@ static size_t end_step(struct sweep *sweep)
 	return sweep->freed * CELL_GRANULE;
 }
 
-void cell_condemn(struct range cell)
+void cell_condemn(struct range run)
 {
-	ASSERT(!cells.closed_are_dead && !cards_are_recorded(&closed_cards));
-	bitmap_set_range(cells.closed, cell_granule(cell.start), cell_granule(cell.end));
-	bitmap_set(cells.closed_pages, page_number(cell.start) - cell_page_of(cell.start)->back);
+	ASSERT(!cells.closed_are_dead && !cell_space.closed);
+	bitmap_set_range(cells.closed, cell_granule(run.start), cell_granule(run.end));
+	bitmap_set(cells.closed_pages, page_number(run.start) - cell_page_of(run.start)->back);
 }
 
 void cell_pardon(struct range cell)

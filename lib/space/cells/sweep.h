@@ -12,10 +12,10 @@ void cell_begin_young_sweep(void);
 void cell_begin_white_sweep(bool thorough);
 
 /*
- * Between collections, with no block claimed and no slice running: makes an old cell closed, for
- * a sweep that the caller begins before it releases the lock; and takes that back.
+ * Between collections, with no block claimed and no slice running: makes old cells of one block
+ * closed, for a sweep that the caller begins before it releases the lock; and takes that back.
  */
-void cell_condemn(struct range cell);
+void cell_condemn(struct range run);
 void cell_pardon(struct range cell);
 
 /* A sweep of so many pages takes a few microseconds. */
