@@ -24,10 +24,11 @@ $(TIDIED): tidy/%:
 
 lint-scripts:
 	shellcheck $(SHELL_SCRIPTS)
-	flake8 --max-line-length 100 $(PYTHON_SCRIPTS)
+	flake8 --max-line-length 100 $(PYTHON_SCRIPTS) lib/inspect/gdb
 	for script in $(PYTHON_SCRIPTS); do \
 		MYPYPATH=$${script%/*} mypy --strict --cache-dir $(O)/mypy $$script || exit; \
 	done
+	mypy --strict --cache-dir $(O)/mypy lib/inspect/gdb
 
 lint-includes:
 	scripts/check-includes

@@ -2,6 +2,7 @@
 #include "barrier/segv.h"
 
 #include "barrier/backend.h"
+#include "event/debugger.h"
 #include "event/event.h"
 #include "os/libc.h"
 #include "os/signals.h"
@@ -22,6 +23,7 @@ static const struct sigaction default_action = { .sa_handler = SIG_DFL };
 static struct spinlock *lock; /* on a page that a fork wipes, since its holder does not live on */
 static bool is_claimed;
 static pgc_barrier *barriers;
+PUBLISH_VARIABLE("barriers_with_faults", barriers);
 static uint64_t changes;
 /*
  * The program's handler comes first. One that was installed past the interposers took ours for
@@ -54,8 +56,10 @@ static void pass_on(const struct sigaction *action, siginfo_t *info, ucontext_t 
 	bool sent = info->si_code <= 0;
 
 	if (os_is_handler(action->sa_handler)) {
+		TELL_DEBUGGER(handled_fault);
 		os_pass_signal_on(action, SIGSEGV, info, context, NULL);
 	} else if (action->sa_handler != SIG_IGN || !sent) {
+		TELL_DEBUGGER(fatal_fault);
 		LIBC(sigaction)(SIGSEGV, &default_action, NULL);
 		/* A real fault happens again on return, and the core dump shows its place. */
 		if (sent)
@@ -160,16 +164,19 @@ void segv_add(pgc_barrier *barrier)
 	barriers = barrier;
 	/* A mask survives exec, and threads inherit it. */
 	segv_unlock(signals & ~os_signal_bit(SIGSEGV));
+	TELL_DEBUGGER(signals);
 }
 
 void segv_remove(pgc_barrier *barrier)
 {
 	pgc_barrier **link = &barriers;
-	HOLD_SEGV_LOCK;
+	uint64_t signals = segv_lock();
 
 	while (*link != barrier)
 		link = &(*link)->next_with_faults;
 	*link = barrier->next_with_faults;
+	segv_unlock(signals);
+	TELL_DEBUGGER(signals);
 }
 
 void segv_exchange(const struct sigaction *action, struct sigaction *former)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Kinds, descriptors and mark procedures: gc_mark.h, gc_typed.h and gc_gcj.h. */
+#include "event/debugger.h"
 #include "heap/cell_layout.h"
 #include "libgc/internal.h"
 
@@ -33,6 +34,7 @@ static char kind_names[CELL_KINDS][sizeof("(atomic-uncollectable)")] = {
 	[KIND_TYPED] = "(typed)",
 	[KIND_TYPED_ARRAY] = "(typed-array)",
 };
+PUBLISH_VARIABLE("kind_names", kind_names);
 
 void define_own_kinds(void)
 {

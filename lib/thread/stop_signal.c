@@ -6,6 +6,7 @@
 #include "thread/stop_signal.h"
 
 #include "base/options.h"
+#include "event/debugger.h"
 #include "os/libc.h"
 #include "os/signals.h"
 #include "thread/doorbell.h"
@@ -23,6 +24,7 @@ static int current = DEFAULT_SIGNAL;
 static bool is_chosen; /* by the option */
 static void (*stop_handler)(void *ucontext);
 static uint64_t shared, ignored;
+PUBLISH_VARIABLE("stop_signals", shared);
 
 /* The program's actions. A signal that races with sigaction may mix the fields of two. */
 static struct {
@@ -161,6 +163,7 @@ static void take(int number)
 	keep_behind(number, &action);
 	__atomic_and_fetch(&ignored, ~os_signal_bit(number), __ATOMIC_RELAXED);
 	__atomic_or_fetch(&shared, os_signal_bit(number), __ATOMIC_RELAXED);
+	TELL_DEBUGGER(signals);
 	put_in_front(number);
 }
 

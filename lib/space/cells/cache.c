@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/cache.h"
+#include "event/debugger.h"
 #include "heap/cards.h"
 #include "heap/regions.h"
 #include "space/cells/blocks.h"
@@ -35,6 +36,9 @@ static struct {
 	uintptr_t lists[CELL_BINS];
 	bool is_in_use;
 } shared;
+
+PUBLISH_VARIABLE("cell_caches", caches);
+PUBLISH_VARIABLE("shared_cells", shared.lists);
 
 static uintptr_t *links_of(uintptr_t freed_cell)
 {
