@@ -107,6 +107,7 @@ void relieve_descriptors(void);
 void enter_heap(void);
 /* In a pause. */
 void note_main_stack(void);
+void correct_stack_pointers(struct root_visitor *visitor);
 void notify_thread_events(int event);
 
 /* pace.c: under the heap lock, but for hints and for the last */

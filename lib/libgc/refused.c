@@ -12,6 +12,3 @@ EXPORT void GC_set_find_leak(int value)
 	if (value)
 		refuse(__func__, "leak detection");
 }
-
-FORWARD(void, GC_suspend_thread, (void), refuse(__func__, "suspension of single threads"))
-FORWARD(void, GC_resume_thread, (void), refuse(__func__, "suspension of single threads"))

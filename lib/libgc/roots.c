@@ -262,6 +262,7 @@ void gather_other_roots(void (*announce)(void))
 
 	if (push)
 		push();
+	correct_stack_pointers(&visitor);
 	pushing_to = NULL;
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Registering threads, their stacks, blocking regions, and the wrappers of pthread calls. */
 #include "libgc/internal.h"
+#include "os/peek.h"
+#include "roots/scan.h"
 #include "space/cells/cache.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
@@ -14,6 +16,7 @@ struct GC_stack_base {
 };
 
 typedef void (*GC_on_thread_event_proc)(int event, void *thread);
+typedef void (*GC_sp_corrector_proc)(void **sp, void *thread);
 
 char *GC_stackbottom;
 int GC_parallel;
@@ -22,12 +25,13 @@ int GC_parallel;
 bool attaches_at_load = false;
 
 static GC_on_thread_event_proc on_thread_event;
+static GC_sp_corrector_proc sp_corrector;
 /* It is attached only because it allocates, or because it is running its key destructors. */
 static __thread bool is_unregistered;
 
 SETTING(GC_on_thread_event_proc, on_thread_event, on_thread_event)
 GETTER(int, GC_get_parallel, READ_ONCE(GC_parallel))
-GETTER(int, GC_is_thread_suspended, false)
+SETTING(GC_sp_corrector_proc, sp_corrector, sp_corrector)
 
 static bool is_attached(void)
 {
@@ -64,6 +68,38 @@ void note_main_stack(void)
 	for_each_mutator(mutator)
 		if (mutator->is_main)
 			mutator->declared_end = (uintptr_t)GC_stackbottom;
+}
+
+/* Where libgc would take the thread's stack to end. */
+static uintptr_t stack_bottom(const struct mutator *mutator)
+{
+	uintptr_t declared = mutator->is_main ? (uintptr_t)GC_stackbottom : mutator->declared_end;
+
+	return declared ? declared : mutator->stack.end;
+}
+
+/* A correction can only add to what is scanned in any case. */
+void correct_stack_pointers(struct root_visitor *visitor)
+{
+	GC_sp_corrector_proc correct = GC_get_sp_corrector();
+
+	if (!correct)
+		return;
+	for_each_mutator(mutator) {
+		const uintptr_t found = mutator->context->sp;
+		void *sp = (void *)found;
+
+		correct(&sp, (void *)mutator->thread_pointer);
+
+		struct range frames = { (uintptr_t)sp, stack_bottom(mutator) };
+
+		/* All of its own stack is scanned while a thread is on another. */
+		if (frames.start == found || frames.start >= frames.end ||
+		    (range_contains(mutator->stack, frames.start) && !mutator->is_main &&
+		     !range_contains(mutator->stack, found)))
+			continue;
+		scan_words_warily(os_mapped_tail(frames), visitor);
+	}
 }
 
 void notify_thread_events(int event)
@@ -127,10 +163,7 @@ EXPORT int GC_get_stack_base(struct GC_stack_base *base)
 
 EXPORT void *GC_get_my_stackbottom(struct GC_stack_base *base)
 {
-	uintptr_t declared =
-		this_mutator.is_main ? (uintptr_t)GC_stackbottom : this_mutator.declared_end;
-
-	base->end = (void *)(declared ? declared : this_mutator.stack.end);
+	base->end = (void *)stack_bottom(&this_mutator);
 	return &this_mutator;
 }
 

@@ -84,6 +84,12 @@ void loader_unlock_in_child(void)
 	loader_unlock();
 }
 
+void loader_wake_waiters(void)
+{
+	if (lock)
+		os_futex_wake_all((uint32_t *)&lock->__data.__lock);
+}
+
 bool loader_is_held(void)
 {
 	return lock && READ_ONCE(lock->__data.__owner) == gettid();

@@ -17,6 +17,12 @@ void loader_lock(bool is_for_fork);
 void loader_unlock(void);
 void loader_unlock_in_child(void);
 
+/*
+ * For a thread that will sleep for long, in the middle of any code: it may have been about to wake
+ * one of the lock's waiters, or may have been the one that was woken.
+ */
+void loader_wake_waiters(void);
+
 /* By the calling thread. */
 bool loader_is_held(void);
 

@@ -22,7 +22,7 @@ struct handover {
 	int (*c11_start)(void *); /* if there is no `start` */
 	unsigned int users; /* the creator, the thread, and whoever will join or detach it */
 	uint64_t held_signals; /* blocked only until the thread is attached */
-	bool awaits_listing;
+	bool awaits_listing, is_suspended;
 	struct handover *next_deferred;
 };
 
@@ -224,6 +224,28 @@ void handover_release(struct handover *handover)
 	} else if (handover) {
 		leave(handover, 1);
 	}
+}
+
+void handover_set_suspended(pthread_t thread, bool is_suspended)
+{
+	ranges_lock();
+
+	struct handover *handover = tree_find(&unclaimed, &(struct handover){ .thread = thread });
+
+	if (handover)
+		handover->is_suspended = is_suspended;
+	ranges_unlock();
+}
+
+bool handover_is_suspended(pthread_t thread)
+{
+	ranges_lock();
+
+	struct handover *handover = tree_find(&unclaimed, &(struct handover){ .thread = thread });
+	bool is_suspended = handover && handover->is_suspended;
+
+	ranges_unlock();
+	return is_suspended;
 }
 
 void handover_release_deferred(void)

@@ -22,5 +22,9 @@ struct handover *handover_claim(pthread_t thread);
 void handover_release(struct handover *handover);
 void handover_put_back(struct handover *handover);
 
+/* A thread that has ended can still be called suspended, until it is joined or detached. */
+void handover_set_suspended(pthread_t thread, bool is_suspended);
+bool handover_is_suspended(pthread_t thread);
+
 /* A blocking region's frames are no roots, so what it joined is released only after its end. */
 void handover_release_deferred(void);

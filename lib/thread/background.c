@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "thread/background.h"
 #include "os/os.h"
+#include "thread/suspension.h"
 #include "thread/world.h"
 
 #include <pthread.h>
@@ -20,6 +21,7 @@ static int wakers_cpu = -1;
 
 void background_enter(void)
 {
+	suspension_defer();
 	/* The slice would end at once, again and again, while the thread that asks has no CPU. */
 	for (unsigned int steps = 0; READ_ONCE(background_request.yield);)
 		os_spin(&steps);
@@ -47,6 +49,7 @@ void background_note_waker(void)
 void background_leave(void)
 {
 	pthread_mutex_unlock(&slice);
+	suspension_allow();
 }
 
 bool background_lock_heap(void)

@@ -9,6 +9,7 @@
 #include "thread/doorbell.h"
 #include "thread/service.h"
 #include "thread/stop.h"
+#include "thread/suspension.h"
 
 #include <stdlib.h>
 
@@ -60,6 +61,7 @@ static void after_fork_in_child(void)
 	/* First, since a new thread could reuse the memory of one that is still listed. */
 	mutators_keep_only_caller();
 	stop_fork_child();
+	suspensions_fork_child();
 	services_fork_child();
 	doorbell_fork_child();
 	if (mutator_hooks.fork_child)

@@ -5,6 +5,7 @@
 #include "thread/cursors.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
+#include "thread/suspension.h"
 
 #include <limits.h>
 #include <string.h>
@@ -86,6 +87,7 @@ int mutator_detach(void)
 	if (mutator_hooks.detach)
 		mutator_hooks.detach();
 	forget(self);
+	suspension_end(self);
 	stop_set_active(false);
 	*(self->previous ? &self->previous->next : &mutators) = self->next;
 	if (self->next)

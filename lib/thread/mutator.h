@@ -40,6 +40,9 @@ struct mutator {
 	bool is_main; /* its stack grows, as far as a limit that may change */
 	bool sees_every_round; /* of its key destructors, and so knows which is the last */
 	unsigned char destructor_rounds; /* that it has seen */
+	bool sits_out; /* its suspension */
+	uint32_t is_suspended; /* a futex, set under the heap lock; see thread/suspension.h */
+	unsigned int deferrals; /* of that */
 	pid_t tid;
 	pid_t lender; /* its id, while a child may be using this record */
 	bool is_lent_for_good;

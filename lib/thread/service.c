@@ -3,7 +3,7 @@
 
 #include "os/loader.h"
 #include "os/os.h"
-#include "thread/mutator.h"
+#include "thread/suspension.h"
 
 /* The thread leaves IDLE for ABSENT by compare-and-swap, so either it wins or a waker does. */
 enum state { ABSENT, IDLE, RESERVED, BUSY };
@@ -47,8 +47,11 @@ static void *serve(void *argument)
 
 static bool spawn(struct service *service)
 {
-	/* pthread_create waits for any dlopen in progress, and that for the loader's lock. */
-	if (loader_is_held())
+	/*
+	 * pthread_create waits for any dlopen in progress, and that for the loader's lock. It also
+	 * takes locks that a suspended thread may have.
+	 */
+	if (loader_is_held() || suspensions_exist())
 		return false;
 
 	uintptr_t callers_sp = this_mutator.callers_sp;
@@ -67,11 +70,8 @@ bool service_is_busy(const struct service *service)
 	return state_in(load_acquire(service->state)) == BUSY;
 }
 
-bool service_wake(struct service *service)
+static bool set_busy(struct service *service)
 {
-	if (service_is_busy(service))
-		return true;
-
 	enum state before =
 		state_in(__atomic_exchange_n(&service->state, origin + BUSY, __ATOMIC_ACQ_REL));
 
@@ -83,6 +83,19 @@ bool service_wake(struct service *service)
 		service->run_without_thread();
 	os_publish(&service->state, origin + ABSENT);
 	return false;
+}
+
+bool service_wake(struct service *service)
+{
+	if (service_is_busy(service))
+		return true;
+	/* Other threads count on a busy service to run. */
+	suspension_defer();
+
+	bool has_thread = set_busy(service);
+
+	suspension_allow();
+	return has_thread;
 }
 
 void service_rest(struct service *service)

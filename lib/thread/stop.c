@@ -9,6 +9,7 @@
 #include "os/spinlock.h"
 #include "thread/cursors.h"
 #include "thread/stop_signal.h"
+#include "thread/suspension.h"
 
 /* Longer than an idle CPU takes to wake: if ours slept meanwhile, it would have to wake too. */
 #define SPIN_NS (100 * NS_PER_US)
@@ -154,6 +155,7 @@ static void on_stop_signal(void *ucontext)
 	self->lowest_root = outer_root;
 	if (!had_left)
 		barrier_thread_enters(ucontext);
+	suspension_check();
 }
 
 static void send_signal(const struct mutator *mutator, pid_t process)
@@ -229,6 +231,7 @@ void stop_unpark(void)
 	barrier_thread_enters(NULL);
 	self->transfer = NULL;
 	self->context = NULL;
+	suspension_check();
 }
 
 struct parking {
@@ -372,6 +375,13 @@ static bool may_idle(const struct mutator *mutator)
 	return mutator->stillness == IS_SETTLED && !mutator->buffer->end;
 }
 
+static void wake_sleepers(void)
+{
+	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
+		os_futex_wake_all(&stop.resumes);
+}
+
 void world_resume(void)
 {
 	ASSERT(stop.leader);
@@ -385,12 +395,29 @@ void world_resume(void)
 	}
 	store_release(gate.is_closed, false);
 	ranges_unlock();
-	__atomic_add_fetch(&stop.resumes, 1, __ATOMIC_SEQ_CST);
-	if (__atomic_load_n(&stop.sleepers, __ATOMIC_SEQ_CST))
-		os_futex_wake_all(&stop.resumes);
+	wake_sleepers();
 	barrier_thread_enters(NULL);
 	if (!(stop.leaders_mask & os_signal_bit(SIGPWR)))
 		os_mask_signals(SIG_UNBLOCK, os_signal_bit(SIGPWR));
+}
+
+/* The gate holds an idle thread. */
+void stop_one(struct mutator *mutator)
+{
+	pid_t process = 0;
+
+	close_gate();
+	WRITE_ONCE(stop.awaited, 1);
+	if (mutator->active_link && ask(mutator, &process))
+		await_threads(process, stop.cpus > 1);
+}
+
+void stop_release_one(struct mutator *mutator)
+{
+	if (mutator->active_link)
+		store_release(mutator->state, MUTATOR_PARKED);
+	store_release(gate.is_closed, false);
+	wake_sleepers();
 }
 
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))

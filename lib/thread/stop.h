@@ -27,6 +27,13 @@ void stop_set_active(bool is_active);
 /* In a pause: the thread, which may be idle, is to be among the active ones, and held. */
 void stop_make_active(struct mutator *mutator);
 
+/*
+ * Under the heap lock, with the program's signals blocked: holds one other thread as a stop would,
+ * and lets it go.
+ */
+void stop_one(struct mutator *mutator);
+void stop_release_one(struct mutator *mutator);
+
 typedef void signal_handler(int number, siginfo_t *info, void *ucontext);
 
 /* Runs a handler of the program's, as on a thread that has never parked. */

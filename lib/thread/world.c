@@ -11,6 +11,7 @@
 #include "thread/doorbell.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
+#include "thread/suspension.h"
 #include "thread/waits.h"
 
 #include <ucontext.h>
@@ -61,18 +62,24 @@ static bool await_heap_lock(uint64_t deadline)
 
 void heap_lock(void)
 {
+	suspension_defer();
 	if (unlikely(pthread_mutex_trylock(&heap_mutex) != 0))
 		await_heap_lock(OS_FOREVER);
 }
 
 bool heap_try_lock(bool is_polite)
 {
-	return !(is_polite && READ_ONCE(heap_waiters)) && pthread_mutex_trylock(&heap_mutex) == 0;
+	if ((is_polite && READ_ONCE(heap_waiters)) || pthread_mutex_trylock(&heap_mutex) != 0)
+		return false;
+	/* In time, since it takes this lock to stop a thread. */
+	suspension_change_deferrals(1);
+	return true;
 }
 
 void heap_unlock(void)
 {
 	pthread_mutex_unlock(&heap_mutex);
+	suspension_allow();
 }
 
 /*
@@ -81,8 +88,11 @@ void heap_unlock(void)
  */
 void world_lock(bool is_for_fork)
 {
+	/* Until heap_unlock. */
+	suspension_defer();
 	loader_lock(is_for_fork);
-	while (!heap_try_lock(false) && !await_heap_lock(os_now_ns() + HEAP_LOCK_PATIENCE_NS)) {
+	while (pthread_mutex_trylock(&heap_mutex) != 0 &&
+	       !await_heap_lock(os_now_ns() + HEAP_LOCK_PATIENCE_NS)) {
 		loader_unlock();
 		heap_lock();
 		heap_unlock();
@@ -92,6 +102,7 @@ void world_lock(bool is_for_fork)
 
 void ranges_lock(void)
 {
+	suspension_defer();
 	if (ranges_depth++ == 0)
 		pthread_mutex_lock(&ranges_mutex);
 }
@@ -100,6 +111,7 @@ void ranges_unlock(void)
 {
 	if (--ranges_depth == 0)
 		pthread_mutex_unlock(&ranges_mutex);
+	suspension_allow();
 }
 
 int world_init(void)

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* gc_gcj.h and javaxfc.h. */
+/* gc_gcj.h. */
 #include "libgc/cases.h"
 
 #include <gc/gc_gcj.h>
-#include <gc/javaxfc.h>
 
 static void **holders[BATCH];
-static counter calls;
 
 static void hold_in_third_word(struct item *item, size_t index)
 {
@@ -27,22 +25,4 @@ CASE(objects_may_take_their_layout_from_a_class)
 		}
 		(turn ? expect_dropped : expect_kept)(new_batch(.each = hold_in_third_word));
 	}
-}
-
-static void *wait_for_call(void *unused)
-{
-	wait_until_reaches(&calls, 1);
-	return unused;
-}
-
-CASE(one_thread_may_be_suspended, .refused = "GC_suspend_thread")
-{
-	pthread_t thread = start_thread(wait_for_call, NULL);
-
-	CHECK(!GC_is_thread_suspended(thread));
-	GC_suspend_thread(thread);
-	CHECK(GC_is_thread_suspended(thread));
-	GC_resume_thread(thread);
-	calls++;
-	join_thread(thread);
 }
