@@ -149,7 +149,7 @@ EXPORT int GC_get_stack_base(struct GC_stack_base *base)
 	pthread_attr_t attributes;
 	size_t size;
 
-	if (is_attached()) {
+	if (this_mutator.stack.end) {
 		base->end = (void *)this_mutator.stack.end;
 		return GC_SUCCESS;
 	}
