@@ -128,6 +128,21 @@ static inline bool is_power_of_two(size_t value)
 	return value && !(value & (value - 1));
 }
 
+/*
+ * Returns `actual`. Where that is mostly the `guess`, what follows need not wait for it: in a
+ * trace, each link of a list or tree would otherwise add a whole look-up to the time.
+ */
+static force_inline size_t predicted(size_t guess, size_t actual)
+{
+	size_t difference = guess ^ actual;
+
+	__asm__("" : "+r"(difference));
+	if (likely(!difference))
+		return guess;
+	__asm__ volatile("");
+	return actual;
+}
+
 /* The value must not be 0. */
 static inline unsigned int floor_log2(size_t value)
 {

@@ -60,31 +60,43 @@ size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to)
 	return count;
 }
 
+/* For a word that may have bits outside the range. */
+static force_inline void fill_part(uint64_t *word, uint64_t mask, uint64_t value)
+{
+	if (!value && !(READ_ONCE(*word) & mask))
+		return;
+	if (mask == ALL_BITS)
+		WRITE_ONCE(*word, value);
+	else if (value)
+		__atomic_fetch_or(word, mask, __ATOMIC_RELAXED);
+	else
+		__atomic_fetch_and(word, ~mask, __ATOMIC_RELAXED);
+}
+
+static force_inline void fill_range(uint64_t *bitmap, size_t from, size_t to, uint64_t value)
+{
+	size_t first = from / BITS_PER_WORD, last = (to - 1) / BITS_PER_WORD;
+
+	if (from >= to)
+		return;
+	fill_part(&bitmap[first], part_in_word(first, from, to), value);
+	/* Reading first keeps the untouched pages of a sparse bitmap untouched. */
+#pragma GCC unroll 4
+	for (size_t word = first + 1; word < last; word++)
+		if (value || READ_ONCE(bitmap[word]))
+			WRITE_ONCE(bitmap[word], value);
+	if (last != first)
+		fill_part(&bitmap[last], part_in_word(last, from, to), value);
+}
+
 void bitmap_set_range(uint64_t *bitmap, size_t from, size_t to)
 {
-	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++) {
-		uint64_t mask = part_in_word(word, from, to);
-
-		if (mask == ALL_BITS)
-			WRITE_ONCE(bitmap[word], ALL_BITS);
-		else
-			__atomic_fetch_or(&bitmap[word], mask, __ATOMIC_RELAXED);
-	}
+	fill_range(bitmap, from, to, ALL_BITS);
 }
 
 void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to)
 {
-	for (size_t word = from / BITS_PER_WORD; from < to && word * BITS_PER_WORD < to; word++) {
-		uint64_t mask = part_in_word(word, from, to);
-
-		/* Reading first keeps the untouched pages of a sparse bitmap untouched. */
-		if (!(READ_ONCE(bitmap[word]) & mask))
-			continue;
-		if (mask == ALL_BITS)
-			WRITE_ONCE(bitmap[word], 0);
-		else
-			__atomic_fetch_and(&bitmap[word], ~mask, __ATOMIC_RELAXED);
-	}
+	fill_range(bitmap, from, to, 0);
 }
 
 uint64_t bitmap_take(uint64_t *bitmap, size_t from, size_t to)

@@ -5,6 +5,7 @@
  */
 #include "base/options.h"
 #include "collector/collectors.h"
+#include "concurrent/cell_marker.h"
 #include "cycle/cell_young.h"
 #include "cycle/nonmoving.h"
 #include "cycle/sizing.h"
@@ -199,7 +200,8 @@ static enum scope collect(struct collection collection)
 		     sizing_is_overdue())) {
 		collect_young(&collection);
 	} else if (collector->is_concurrent && !is_at_limit &&
-		   (is_asked_to_mark || options.marking_trigger || !sizing_outlook().is_tiny)) {
+		   (is_asked_to_mark || options.marking_trigger ||
+		    !(sizing_outlook().is_tiny || cell_clients_dominate()))) {
 		start_cycle(&collection);
 	} else {
 		collection.cause = is_asked_to_mark ? collection.cause : "Ergonomics";

@@ -2,18 +2,29 @@
 #include "concurrent/cell_marker.h"
 #include "event/event.h"
 #include "heap/cards.h"
+#include "space/cells/blocks.h"
 #include "space/cells/revival.h"
 #include "weak/references.h"
 
-static void scan_if_reached(struct range cell, void *visitor)
+/* Scanning such a cell takes about as long as marking so many bytes of others. */
+enum { CLIENT_CELL_WEIGHT = 128 };
+
+static void scan_for_client(struct range cell, void *visitor)
 {
-	if (!cell_is_unreached(cell.start))
-		binding->scan_cell(cell, visitor);
+	binding->scan_cell(cell, visitor);
 }
 
-static void scan_client_cells(struct root_visitor *visitor)
+/* One that becomes reached meanwhile is on the stack, and is scanned from there. */
+static void scan_client_cells(const struct cell_marking *marking, struct root_visitor *visitor)
 {
-	each_old_cell(cells.client_blocks, scan_if_reached, visitor);
+	each_old_cell_except(marking->mode.only_young ? cells.closed : heap.white,
+			     cells.client_blocks, scan_for_client, visitor);
+}
+
+bool cell_clients_dominate(void)
+{
+	return each_old_cell_except(NULL, cells.client_blocks, NULL, NULL) * CLIENT_CELL_WEIGHT >
+	       cell_space_old();
 }
 
 static struct root_visitor *start(struct cell_marking *marking, enum inferred_cells inferred)
@@ -45,7 +56,7 @@ void cell_mark_roots(struct cell_marking *marking, cell_root_source *roots)
 		marking->since = roots_epoch();
 	}
 	/* A head start: they often hold a runtime's stacks. */
-	scan_client_cells(visitor);
+	scan_client_cells(marking, visitor);
 	cell_trace_allow(0);
 	cell_trace_stack();
 }
@@ -75,7 +86,7 @@ bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint6
 	const char *phase = only_young ? "Mark Young" : "Mark Old";
 
 	if (binding->scan_cell)
-		PHASE("Mark Procedures", scan_client_cells(visitor));
+		PHASE("Mark Procedures", scan_client_cells(marking, visitor));
 	if (roots_revive) {
 		PHASE(phase, cell_trace());
 		cell_revival_begin(true);

@@ -61,3 +61,9 @@ bool cell_mark_more(struct cell_marking *marking);
  */
 bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint64_t ns,
 		    bool roots_revive);
+
+/*
+ * Under the heap lock: whether much of a marking would be in cells that the program scans. The last
+ * pause of a cycle scans those twice, and would then be longer than one that marks everything.
+ */
+bool cell_clients_dominate(void);

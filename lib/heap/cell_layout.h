@@ -48,6 +48,20 @@ static force_inline bool descriptor_has_word(uintptr_t descriptor, size_t word)
 	}
 }
 
+/* No word from this one on is described. */
+static force_inline size_t descriptor_reach(uintptr_t descriptor)
+{
+	switch (descriptor & DESCRIPTOR_TAGS) {
+	case DESCRIBES_LENGTH:
+		return descriptor / sizeof(void *);
+	case DESCRIBES_BITMAP:
+		descriptor &= ~(uintptr_t)DESCRIPTOR_TAGS;
+		return descriptor ? BITS_PER_WORD - __builtin_ctzll(descriptor) : 0;
+	default:
+		return MAX_CELL / sizeof(void *);
+	}
+}
+
 static inline uintptr_t kind_descriptor(const struct cell_kind *kind, size_t cell_size)
 {
 	return kind->descriptor + (kind->adds_size ? cell_size : 0);
@@ -100,6 +114,10 @@ static force_inline void each_described_value(struct range cell, struct range pa
 
 	if (stride)
 		word %= stride;
+	else
+		part.end = min_size(part.end, cell.start + min_size(descriptor_reach(descriptor) *
+									    sizeof(void *),
+								    range_size(cell)));
 	for (uintptr_t slot = part.start; slot < part.end; slot += sizeof(void *)) {
 		if (descriptor_has_word(descriptor, word))
 			each_ambiguous_value(slot, visit, argument);

@@ -108,21 +108,6 @@ void cell_table_close(void)
 	cells.page_limit = 0;
 }
 
-struct range cell_around(uintptr_t address)
-{
-	if (page_number(address) >= READ_ONCE(cells.page_limit))
-		return (struct range){ 0 };
-
-	const struct cell_page *page = cell_page_of(address);
-	size_t first = cell_first_granule(page, cell_granule(address), heap.granule_shift);
-	size_t end = first + page->granules;
-	size_t block = page_number(address) - page->back;
-
-	if (first == end || end > block_granules(block).end)
-		return (struct range){ 0 };
-	return (struct range){ granule_address(first), granule_address(end) };
-}
-
 void cells_stop_filling(void)
 {
 	size_t count = 0;
@@ -163,23 +148,51 @@ void cells_zero(struct range memory)
 	barrier_excuse(heap.barrier, memory.start, memory.end);
 }
 
-void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void *argument),
-		   void *argument)
+/* The granules in one word of the tables that exist, as cell_exists has it, and are not young. */
+static uint64_t old_granules(size_t word)
 {
-	for (size_t block = 0;;) {
+	uint64_t others = READ_ONCE(cells.young[word]);
+
+	if (READ_ONCE(cells.closed_are_dead))
+		others |= load_acquire(cells.closed[word]);
+	if (READ_ONCE(cells.white_are_dead))
+		others |= load_acquire(heap.white[word]);
+	return READ_ONCE(cells.used[word]) & ~others;
+}
+
+static size_t each_in_block(size_t block, const uint64_t *except, cell_visitor *visit,
+			    void *argument)
+{
+	const size_t step = cells.pages[block].granules, size = step * CELL_GRANULE;
+	size_t count = 0;
+
+	for (struct range rest = block_granules(block); rest.start < rest.end;) {
+		size_t word = rest.start / BITS_PER_WORD;
+		uint64_t starts = 0;
+
+		for (; rest.start / BITS_PER_WORD == word; rest.start += step)
+			starts |= bit_mask(rest.start);
+		starts &= old_granules(word) & ~(except ? except[word] : 0);
+		count += __builtin_popcountll(starts);
+		for (; visit && starts; starts &= starts - 1) {
+			uintptr_t cell =
+				granule_address(word * BITS_PER_WORD + __builtin_ctzll(starts));
+
+			visit((struct range){ cell, cell + size }, argument);
+		}
+	}
+	return count;
+}
+
+size_t each_old_cell_except(const uint64_t *except, const uint64_t *blocks, cell_visitor *visit,
+			    void *argument)
+{
+	for (size_t block = 0, count = 0;;) {
 		if (blocks)
 			block = bitmap_next_set(blocks, block, cells.page_limit);
 		if (block >= cells.page_limit)
-			return;
-
-		size_t step = cells.pages[block].granules;
-		struct range all = block_granules(block);
-
-		for (size_t at = all.start; at < all.end; at += step)
-			if (cell_exists(granule_address(at)) && !bitmap_test(cells.young, at))
-				visit((struct range){ granule_address(at),
-						      granule_address(at + step) },
-				      argument);
-		block += step ? block_pages(&cells.pages[block]) : 1;
+			return count;
+		count += each_in_block(block, except, visit, argument);
+		block += cells.pages[block].granules ? block_pages(&cells.pages[block]) : 1;
 	}
 }

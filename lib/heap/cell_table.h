@@ -344,7 +344,21 @@ static inline bool is_valid_offset(size_t offset)
 }
 
 /* The cell, used or not, around any address; or an empty range. Needs no lock for a live cell. */
-struct range cell_around(uintptr_t address);
+static force_inline struct range cell_around(uintptr_t address)
+{
+	if (unlikely(page_number(address) >= READ_ONCE(cells.page_limit)))
+		return (struct range){ 0 };
+
+	const struct cell_page *page = cell_page_of(address);
+	const unsigned int shift = heap.granule_shift;
+	uintptr_t block = align_down(address, OS_PAGE_SIZE) - page->back * OS_PAGE_SIZE;
+	size_t granules = page->granules;
+	size_t first = (((address - block) >> shift) * page->inverse >> INVERSE_SHIFT) * granules;
+
+	if (unlikely(!granules || (page->inverse && first >= cells.bins[page->bin].span)))
+		return (struct range){ 0 };
+	return (struct range){ block + (first << shift), block + ((first + granules) << shift) };
+}
 
 /* Under the heap lock, while no thread has a block to allocate from: see MAX_FILLED_CELL. */
 void cells_stop_filling(void);
@@ -354,6 +368,17 @@ uintptr_t filled_cell_before(uintptr_t address);
 /* Zeroes memory in which no object lies. */
 void cells_zero(struct range memory);
 
-/* The used cells that are not young, in the blocks of this bitmap unless it is NULL. */
-void each_old_cell(const uint64_t *blocks, void (*visit)(struct range cell, void *argument),
-		   void *argument);
+typedef void cell_visitor(struct range cell, void *argument);
+
+/*
+ * Visits the used cells that are not young, and returns their number. It leaves out those in a
+ * table of granules, and keeps to a bitmap of blocks. Each pointer may be NULL. If a visit takes a
+ * cell out of the table, that one may be visited or not.
+ */
+size_t each_old_cell_except(const uint64_t *except, const uint64_t *blocks, cell_visitor *visit,
+			    void *argument);
+
+static inline void each_old_cell(const uint64_t *blocks, cell_visitor *visit, void *argument)
+{
+	each_old_cell_except(NULL, blocks, visit, argument);
+}

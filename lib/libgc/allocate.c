@@ -2,6 +2,7 @@
 /* GC_malloc and its relatives. */
 #include "api/dump.h"
 #include "cycle/allocate.h"
+#include "inspect/profile.h"
 #include "libgc/internal.h"
 #include "space/cells/cache.h"
 #include "thread/mutator.h"
@@ -94,15 +95,25 @@ static void *make_call(void *argument)
 	return result;
 }
 
-void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp)
+static force_inline void *count_if_permanent(unsigned int kind, void *object)
 {
-	void *object = make_call(&(struct call){ kind, size, NULL, callers_sp });
-
 	if (unlikely(cells.kinds[kind].is_permanent) && object)
 		__atomic_add_fetch(&GC_non_gc_bytes,
-				   cell_page_of((uintptr_t)object)->granules * GRANULE,
+				   cell_page_of((uintptr_t)object)->granules * CELL_GRANULE,
 				   __ATOMIC_RELAXED);
 	return object;
+}
+
+inline void *take_from_next_hole(unsigned int kind, size_t size)
+{
+	if (unlikely(READ_ONCE(finalizers_are_ready)))
+		return NULL;
+	return count_if_permanent(kind, cell_cache_take(cell_bin_of(kind, size), 0));
+}
+
+void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp)
+{
+	return count_if_permanent(kind, make_call(&(struct call){ kind, size, NULL, callers_sp }));
 }
 
 static size_t with_extra(size_t size)
@@ -123,8 +134,8 @@ static no_inline void *allocate_from_next_hole(unsigned int kind, size_t size)
 {
 	void *object = NULL;
 
-	if (likely(size < MAX_SMALL_CELL && !READ_ONCE(finalizers_are_ready)))
-		object = cell_cache_take(cell_bin_of(kind, size + READ_ONCE(extra_bytes)), 0);
+	if (likely(size < MAX_SMALL_CELL))
+		object = take_from_next_hole(kind, size + READ_ONCE(extra_bytes));
 	return likely(object) ? object : allocate_slowly(kind, size);
 }
 
@@ -157,12 +168,12 @@ void *GC_generic_malloc(size_t size, int kind)
 
 EXPORT void *GC_malloc_uncollectable(size_t size)
 {
-	return allocate_slowly(KIND_UNCOLLECTABLE, size);
+	return allocate_from_next_hole(KIND_UNCOLLECTABLE, size);
 }
 
 EXPORT void *GC_malloc_atomic_uncollectable(size_t size)
 {
-	return allocate_slowly(KIND_ATOMIC_UNCOLLECTABLE, size);
+	return allocate_from_next_hole(KIND_ATOMIC_UNCOLLECTABLE, size);
 }
 
 /* A large object is found from any of its pages, so the promise of ignore_off_page is not used. */
@@ -267,6 +278,18 @@ EXPORT void GC_free(void *object)
 		cell_free(cell);
 }
 
+/* A large cell takes the pages after it, if they are free. */
+static no_inline bool grow_in_place(struct range cell, size_t size)
+{
+	if (cursors_are_hidden() || !collector->space->resize(cell.start, 0, size))
+		return false;
+	if (cells.kinds[cell_page_of(cell.start)->kind].is_permanent)
+		__atomic_add_fetch(&GC_non_gc_bytes, cell_around(cell.start).end - cell.end,
+				   __ATOMIC_RELAXED);
+	profile_resize(cell.start);
+	return true;
+}
+
 EXPORT void *GC_realloc(void *object, size_t size)
 {
 	if (!object)
@@ -276,7 +299,8 @@ EXPORT void *GC_realloc(void *object, size_t size)
 		return NULL;
 	}
 
-	size_t old_size = cell_at(object, "GC_realloc").end - (uintptr_t)object;
+	struct range cell = cell_at(object, "GC_realloc");
+	size_t old_size = cell.end - (uintptr_t)object;
 	unsigned int kind = cell_page_of((uintptr_t)object)->kind;
 
 	if (kind == KIND_TYPED || kind == KIND_TYPED_ARRAY) {
@@ -287,6 +311,9 @@ EXPORT void *GC_realloc(void *object, size_t size)
 		/* It may grow again in place, and must then find zeros. */
 		if (cells.kinds[kind].is_cleared)
 			memset((char *)object + size, 0, old_size - size);
+		return object;
+	} else if (unlikely(old_size > MAX_SMALL_CELL) && size >= old_size &&
+		   grow_in_place(cell, (uintptr_t)object - cell.start + min_size(size, MAX_CELL))) {
 		return object;
 	}
 

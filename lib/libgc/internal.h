@@ -29,21 +29,26 @@ static force_inline void *take_inline(unsigned int kind, size_t size)
 {
 	unsigned int size_class = cell_class_of(size);
 
-	return pgc_bump(&(struct pgc_type_head){ .cell_size = cells.class_size[size_class],
-						 .cursor = (kind * CELL_CLASSES + size_class) *
-							   CELL_CURSOR_SIZE });
+	return pgc_bump_cursor(
+		(kind * CELL_CLASSES + size_class) * CELL_CURSOR_SIZE,
+		&(struct pgc_type_head){ .cell_size = cells.class_size[size_class] });
 }
 
 /* The cell around an address that the program has passed to `call`. */
-static inline struct range cell_at(void *object, const char *call)
+static force_inline struct range cell_at(void *object, const char *call)
 {
 	struct range cell = cell_around((uintptr_t)object);
 
 	if (unlikely(!cell.start))
 		abort_client("%s: %p is not in an object of the collector", call, object);
-	return cell;
+
+	uintptr_t start = predicted((uintptr_t)object, cell.start);
+
+	return (struct range){ start, start + cell_page_of(start)->granules * CELL_GRANULE };
 }
 
+/* For when take_inline fails: a small cell that the thread has without a lock, or NULL. */
+void *take_from_next_hole(unsigned int kind, size_t size);
 /* Adds no byte, and fails without GC_oom_fn. `callers_sp` is for world_leave_frames, or NULL. */
 void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp);
 void *out_of_memory(size_t size);

@@ -149,8 +149,10 @@ void scan_client_cell(struct range cell, struct root_visitor *visitor)
 	while ((descriptor & DESCRIPTOR_TAGS) == DESCRIBES_PLACE)
 		descriptor = follow_place(descriptor, cell.start);
 	if (!descriptor_needs_client(descriptor)) {
-		for (size_t word = 0; descriptor && word < range_size(cell) / sizeof(void *);
-		     word++)
+		size_t words =
+			min_size(descriptor_reach(descriptor), range_size(cell) / sizeof(void *));
+
+		for (size_t word = 0; word < words; word++)
 			if (descriptor_has_word(descriptor, word))
 				report_value(visitor,
 					     ambiguous_load(cell.start + word * sizeof(void *)));
@@ -192,7 +194,7 @@ EXPORT GC_word GC_make_descriptor(const GC_word *bitmap, size_t bits)
 }
 
 /* `stride` is 0 unless it is an array. */
-static void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
+static force_inline void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
 {
 	unsigned int kind = stride ? KIND_TYPED_ARRAY : KIND_TYPED;
 	size_t cell_size = min_size(size, MAX_CELL) + (stride ? 2 : 1) * sizeof(GC_word);
@@ -201,12 +203,15 @@ static void *allocate_typed(size_t size, size_t stride, GC_word descriptor)
 	/* Such a trailer would have to be read in pauses, and scanning every word is as safe. */
 	if (descriptor_needs_client(descriptor))
 		return GC_malloc(size);
-	if (cell_size <= MAX_SMALL_CELL)
-		object = take_inline(kind, cell_size);
-	if (!object && !(object = allocate_exactly(kind, cell_size, NULL)))
+	if (likely(cell_size <= MAX_SMALL_CELL))
+		object = take_inline(kind, cell_size) ?: take_from_next_hole(kind, cell_size);
+	if (unlikely(!object) && !(object = allocate_exactly(kind, cell_size, NULL)))
 		return out_of_memory(size);
 
-	uintptr_t *end = heap_memory(cell_around((uintptr_t)object).end);
+	uintptr_t *end = heap_memory((uintptr_t)object +
+				     (cell_size <= MAX_SMALL_CELL ?
+					      cells.class_size[cell_class_of(cell_size)] :
+					      range_size(cell_around((uintptr_t)object))));
 
 	if (stride)
 		end[-2] = stride;

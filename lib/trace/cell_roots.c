@@ -30,21 +30,6 @@ static void keep_inferred(struct range range)
 	}
 }
 
-/* It looks only at unreached cells, so the program may be allocating meanwhile. */
-static void visit_root(struct root_visitor *visitor, struct range range)
-{
-	uintptr_t value = range.start + 1;
-
-	if (visitor->is_inferring) {
-		if (scan.inferred != INFERRED_ARE_LEFT)
-			keep_inferred(range);
-		return;
-	}
-	cell_keep(value);
-	if (cell_is_unreached(value - 1) && filled_cell_before(value))
-		cell_keep(value - 1);
-}
-
 /* For crowds of roots, in a form that stays in registers. */
 struct root_filter {
 	size_t base, low, span;
@@ -69,6 +54,23 @@ reads_any_memory static force_inline bool may_hold_unreached(struct root_filter 
 
 	return before - filter.low <= filter.span &&
 	       *(const bit_window *)(filter.unreached + granule / 8) >> granule % 8 & 3;
+}
+
+/* It looks only at unreached cells, so the program may be allocating meanwhile. */
+static void visit_root(struct root_visitor *visitor, struct range range)
+{
+	uintptr_t value = range.start + 1;
+
+	if (visitor->is_inferring) {
+		if (scan.inferred != INFERRED_ARE_LEFT)
+			keep_inferred(range);
+		return;
+	}
+	if (!may_hold_unreached(root_filter(heap.granule_shift), value))
+		return;
+	cell_keep(value);
+	if (cell_is_unreached(value - 1) && filled_cell_before(value))
+		cell_keep(value - 1);
 }
 
 reads_any_memory static force_inline uint64_t sift(const uintptr_t *words, unsigned int shift)

@@ -94,21 +94,6 @@ static force_inline bool has_plain_tag(const struct tracer *tracer, uintptr_t va
 	return tracer->plain_tags >> value % bit_mask(tracer->shift) & 1;
 }
 
-/*
- * Returns `actual`. Where that is mostly the `guess`, what follows need not wait for it: each link
- * of a list or tree would otherwise add the whole look-up to the time.
- */
-static force_inline size_t predicted(size_t guess, size_t actual)
-{
-	size_t difference = guess ^ actual;
-
-	__asm__("" : "+r"(difference));
-	if (likely(!difference))
-		return guess;
-	__asm__ volatile("");
-	return actual;
-}
-
 static force_inline void flush_marks(struct tracer *tracer)
 {
 	uint64_t *word = &tracer->unreached[tracer->gathered_word];

@@ -309,6 +309,60 @@ CASE(new_objects_in_freed_places_are_traced)
 	expect_kept(new_batch(.slots = holders[BATCH - 2]));
 }
 
+static void *free_slots(void *unused)
+{
+	for (size_t i = 0; i < BATCH; i++)
+		GC_free(slots[i]);
+	return unused;
+}
+
+/* Freed ones wait in the thread's cache, in another thread's, or are given up by a collection. */
+CASE(uncollectable_objects_in_freed_places_are_cleared_roots)
+{
+	static GC_hidden_pointer holders[3];
+	struct batch *batches[ARRAY_SIZE(holders)];
+
+	for (size_t way = 0; way < ARRAY_SIZE(holders); way++) {
+		for (size_t i = 0; i < BATCH; i++)
+			slots[i] =
+				memset(GC_malloc_uncollectable(sizeof(slots)), 0xee, sizeof(slots));
+		if (way == 1)
+			join_thread(start_thread(free_slots, NULL));
+		else
+			free_slots(NULL);
+		if (way == 2)
+			collect();
+		for (size_t i = 0; i < BATCH; i++) {
+			slots[i] = GC_malloc_uncollectable(sizeof(slots));
+			CHECK(is_filled(slots[i], 0, sizeof(slots)));
+			*(size_t *)slots[i] = i;
+		}
+		for (size_t i = 0; i < BATCH; i++)
+			CHECK(*(size_t *)slots[i] == i);
+		holders[way] = GC_HIDE_POINTER(slots[BATCH / 2]);
+		batches[way] = new_batch(.slots = slots[BATCH / 2]);
+		explicit_bzero(slots, sizeof(slots));
+	}
+	for (size_t way = 0; way < ARRAY_SIZE(holders); way++)
+		expect_kept(batches[way]);
+}
+
+CASE(freed_uncollectable_memory_is_not_in_use)
+{
+	collect();
+
+	size_t before = GC_get_memory_use();
+
+	for (size_t size = 100; size < 2000; size += size / 4) {
+		for (size_t i = 0; i < BATCH; i++)
+			slots[i] = GC_malloc_uncollectable(size);
+		free_slots(NULL);
+		collect();
+	}
+	collect();
+	CHECK(GC_get_memory_use() < before + 256 * KIB);
+}
+
 CASE(realloc_keeps_contents_and_clears_the_rest)
 {
 	size_t size = sizes[0];
@@ -336,6 +390,24 @@ CASE(realloc_clears_what_it_cut_off)
 		object = GC_realloc(GC_realloc(object, size - 20), size);
 		CHECK(is_filled(object, 0xee, size - 20) && is_filled(object + size - 20, 0, 20));
 	}
+}
+
+/* It grows where it is, if the next pages are free. Under stress every call would copy. */
+CASE(what_realloc_adds_to_an_old_object_is_traced, .options = "stress=0")
+{
+	const size_t size = 256 * KIB;
+	char *object = slots[0] = GC_malloc(size / 2);
+
+	slots[1] = memset(GC_malloc(size), 0xee, size);
+	collect();
+	GC_free(slots[1]);
+	slots[1] = NULL;
+
+	char *grown = slots[0] = GC_realloc(object, size);
+
+	CHECK(grown == object || !on_pagegc());
+	CHECK(is_filled(grown, 0, size) && GC_base(grown + size - 1) == grown);
+	expect_kept(new_batch(.slots = grown + size - sizeof(slots)));
 }
 
 static void *grow_uncollectable(size_t size)

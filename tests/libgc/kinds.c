@@ -216,6 +216,35 @@ CASE(mark_procedures_of_old_objects_read_malloc_memory)
 							 BATCH)));
 }
 
+/* A cycle would call each procedure four times, and all in pauses. */
+CASE(a_heap_of_mark_procedures_is_marked_in_one_pause, .options = "stress=0")
+{
+	enum { LENGTH = 200000, ROUNDS = 12 };
+
+	GC_INIT();
+
+	int kind = (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(mark_one_word), 1),
+				    0, 1);
+
+	for (size_t round = 0; round < ROUNDS; round++) {
+		size_t length = 0;
+
+		holders[round % 2] = NULL;
+		for (size_t i = 0; i < LENGTH; i++) {
+			void **node = GC_generic_malloc(5 * WORD, kind);
+
+			node[1] = holders[round % 2];
+			node[4] = (void *)i;
+			holders[round % 2] = node;
+		}
+		for (void **node = holders[!(round % 2)]; node; node = node[1])
+			CHECK((size_t)node[4] == LENGTH - ++length);
+		CHECK(length == (round ? LENGTH : 0));
+	}
+	CHECK(!on_pagegc() ||
+	      (pagegc_figure("full_collections") && !pagegc_figure("cycle_pauses")));
+}
+
 CASE(mark_procedures_may_push_many_objects_and_any_value)
 {
 	enum { COUNT = 100 * BATCH };

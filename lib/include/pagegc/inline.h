@@ -46,13 +46,11 @@ void *pgc_new_untyped_slow(size_t size);
  * misfires on a thread-local once a static link has rewritten the instruction that finds it.
  */
 PGC_ALWAYS_INLINE __attribute__((no_sanitize("null", "alignment"))) void *
-pgc_bump(const struct pgc_type_head *head)
+pgc_bump_cursor(uint32_t place, const struct pgc_type_head *head)
 {
 	struct pgc_buffer *buffer = &pgc_thread_buffer;
 	volatile struct pgc_buffer *shared = buffer;
-	volatile struct pgc_cursor *cursor =
-		(struct pgc_cursor *)(shared->cursors +
-				      __atomic_load_n(&head->cursor, __ATOMIC_RELAXED));
+	volatile struct pgc_cursor *cursor = (struct pgc_cursor *)(shared->cursors + place);
 	uintptr_t cell, next;
 
 	/*
@@ -75,6 +73,11 @@ pgc_bump(const struct pgc_type_head *head)
 	if (!cell)
 		__builtin_unreachable();
 	return (void *)cell;
+}
+
+PGC_ALWAYS_INLINE void *pgc_bump(const struct pgc_type_head *head)
+{
+	return pgc_bump_cursor(__atomic_load_n(&head->cursor, __ATOMIC_RELAXED), head);
 }
 
 /* `size` is PGC_INLINE_MAX at most. */

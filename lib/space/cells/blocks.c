@@ -147,29 +147,42 @@ void cell_unclaim(struct range granules)
 	WRITE_ONCE(young.eden_used, left_of(young.eden_used, count * CELL_GRANULE));
 }
 
-/* Its first granule, or 0. */
-static size_t find_permanent(unsigned int index)
+/* Returns the first, or 0. */
+static uintptr_t link_free_cells(size_t block, const struct cell_bin *bin)
+{
+	struct range granules = block_granules(block);
+	uintptr_t first = ~(uintptr_t)0, *link = &first;
+
+	for_each_clear_run(run, cells.used, granules.start, granules.end) {
+		if (cells.kinds[bin->kind].is_cleared)
+			cells_zero((struct range){ granule_address(run.start),
+						   granule_address(run.end) });
+		for (size_t at = run.start; at < run.end; at += bin->granules) {
+			*link = ~granule_address(at);
+			link = heap_memory(granule_address(at));
+		}
+		*link = ~(uintptr_t)0;
+		/* As in `claim`. */
+		__atomic_thread_fence(__ATOMIC_RELEASE);
+		bitmap_set_range(cells.used, run.start, run.end);
+		WRITE_ONCE(cell_space.used, cell_space.used + range_size(run) * CELL_GRANULE);
+	}
+	return ~first;
+}
+
+uintptr_t cell_claim_permanent(unsigned int index)
 {
 	struct cell_bin *bin = defined_bin(index);
+	uintptr_t first = 0;
 
-	for (;; pop_block(bin)) {
-		size_t block = bin->first_listed;
+	while (!first) {
+		size_t block = bin->first_listed ? pop_block(bin) : make_blocks(index, 0).start;
 
-		if (!block && !(block = make_blocks(index, 0).start))
-			return 0;
-		if (!bin->first_listed)
-			cell_list_block(block, 0);
-
-		struct range granules = block_granules(block);
-		size_t first = bitmap_next_clear(cells.used, granules.start, granules.end);
-
-		if (first == granules.end)
-			continue;
-		if (cells.kinds[bin->kind].is_cleared)
-			cells_zero((struct range){ granule_address(first),
-						   granule_address(first + bin->granules) });
-		return first;
+		if (!block)
+			break;
+		first = link_free_cells(block, bin);
 	}
+	return first;
 }
 
 static size_t pages_for_large(size_t size)
@@ -217,7 +230,7 @@ uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
 	if (size > MAX_CELL)
 		return 0;
 
-	size_t first = bin_is_large(bin) ? make_large(kind, size, shape) : find_permanent(bin);
+	size_t first = make_large(kind, size, shape);
 	size_t granules = cells.pages[first / PAGE_GRANULES].granules;
 
 	if (!first)
@@ -228,21 +241,29 @@ uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
 	return granule_address(first);
 }
 
+/* All granules of a cell have the same bits. */
 static void forget(struct range memory)
 {
 	struct range granules = cell_granules(memory);
 
-	if (bitmap_test(cells.young, granules.start))
-		WRITE_ONCE(young.eden_used, left_of(young.eden_used, range_size(memory)));
-	if (bitmap_test(cells.closed, granules.start))
-		WRITE_ONCE(cell_space.closed, left_of(cell_space.closed, range_size(memory)));
-	bitmap_clear_range(cells.young_pages, page_number(memory.start), page_number(memory.end));
-	bitmap_clear_range(cells.closed_pages, page_number(memory.start), page_number(memory.end));
-	WRITE_ONCE(cell_space.used, cell_space.used - range_size(memory));
 	bitmap_clear_range(cells.used, granules.start, granules.end);
-	bitmap_clear_range(cells.young, granules.start, granules.end);
-	bitmap_clear_range(cells.closed, granules.start, granules.end);
-	bitmap_clear_range(heap.white, granules.start, granules.end);
+	WRITE_ONCE(cell_space.used, cell_space.used - range_size(memory));
+	if (bitmap_test(cells.young, granules.start)) {
+		WRITE_ONCE(young.eden_used, left_of(young.eden_used, range_size(memory)));
+		bitmap_clear_range(cells.young, granules.start, granules.end);
+	}
+	if (bitmap_test(cells.closed, granules.start)) {
+		WRITE_ONCE(cell_space.closed, left_of(cell_space.closed, range_size(memory)));
+		bitmap_clear_range(cells.closed, granules.start, granules.end);
+	}
+	if (bitmap_test(heap.white, granules.start))
+		bitmap_clear_range(heap.white, granules.start, granules.end);
+	if (!cell_page_of(memory.start)->inverse) {
+		bitmap_clear_range(cells.young_pages, page_number(memory.start),
+				   page_number(memory.end));
+		bitmap_clear_range(cells.closed_pages, page_number(memory.start),
+				   page_number(memory.end));
+	}
 	poison(memory);
 }
 
@@ -265,7 +286,7 @@ bool cell_resize(struct range cell, size_t size)
 	size_t block = page_number(cell.start), count = pages_for_large(size);
 	size_t old_end = page_number(cell.end), end = block + count;
 
-	if (cell_bit(cells.closed, cell.start))
+	if (cell_bit(cells.closed, cell.start) || cell_is_revived(cell.start))
 		return false;
 	if (end < old_end) {
 		forget((struct range){ page_address(end), cell.end });

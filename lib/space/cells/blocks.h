@@ -32,7 +32,13 @@ size_t cell_claim_blocks(unsigned int bin, size_t bytes);
 /* In a pause: the young cells in these granules of a claimed block were never allocated. */
 void cell_unclaim(struct range granules);
 
-/* A large or permanent cell, which is zero if its kind is cleared; or 0. */
+/*
+ * Makes the free cells of one block of a permanent bin used, and returns the first, or 0. Each is
+ * as if the program had freed it: its first word is the complement of the next.
+ */
+uintptr_t cell_claim_permanent(unsigned int bin);
+
+/* A large cell, which is zero if its kind is cleared; or 0. */
 uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape);
 /* These two need a cell that no marker is reading. The first frees a large or permanent one. */
 void cell_destroy(struct range cell);

@@ -45,6 +45,20 @@ static uintptr_t *links_of(uintptr_t freed_cell)
 	return heap_memory(freed_cell);
 }
 
+static bool is_permanent(unsigned int bin)
+{
+	return cells.kinds[bin / CELL_CLASSES].is_permanent;
+}
+
+/* Under the heap lock. A cell that was freed twice ends the list. */
+static void destroy_list(uintptr_t cell)
+{
+	for (uintptr_t next; cell_bit(cells.used, cell); cell = next) {
+		next = ~*links_of(cell);
+		cell_destroy(cell_around(cell));
+	}
+}
+
 static struct cell_cache *find_spare(void)
 {
 	struct cell_cache *cache = caches;
@@ -118,6 +132,8 @@ void cell_caches_retire(void)
 
 		cache->is_listed = false;
 		for_each_set_bit(bin, cache->in_use, 0, CELL_BINS) {
+			if (is_permanent(bin))
+				destroy_list(cache->cursors[bin].freed);
 			retire(&cache->cursors[bin]);
 			bitmap_clear(cache->in_use, bin);
 		}
@@ -160,8 +176,9 @@ static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
 {
 	uintptr_t cell = cursor->freed;
 
-	cursor->freed = ~*links_of(cell);
-	*links_of(cell) = 0;
+	WRITE_ONCE(cursor->freed, ~*links_of(cell));
+	/* Release, here and in give_back: the list is whole at a fork. */
+	store_release(*links_of(cell), 0);
 	set_hole(cursor, cell, size);
 	WRITE_ONCE(cell_cache->reused_bytes, cell_cache->reused_bytes + size);
 	cell_cache->surplus = left_of(cell_cache->surplus, size);
@@ -347,6 +364,8 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin], true))
 		return true;
 	use_bin(bin);
+	if (is_permanent(bin))
+		return (cursor->freed = cell_claim_permanent(bin));
 	if (take_shared(cursor, bin))
 		return true;
 	cursor->block =
@@ -362,8 +381,8 @@ static bool is_marking(void)
 
 /*
  * The cell keeps its bits, and so its age: what is not used again before the next pause is garbage
- * like any other. The marker may be reading an old cell, which therefore stays as it is. Returns
- * whether the cell may be used again.
+ * like any other. The marker may be reading an old cell, which therefore stays as it is, unless
+ * it is permanent and so never white. Returns whether the cell may be used again.
  */
 static bool recycle(struct range cell, const struct cell_page *page)
 {
@@ -372,9 +391,12 @@ static bool recycle(struct range cell, const struct cell_page *page)
 		memset(heap_memory(cell.start), 0, range_size(cell));
 		return false;
 	}
-	if (is_marking() && !cell_bit(cells.young, cell.start))
+	if (cells.kinds[page->kind].is_permanent) {
+		if (!cell_bit(cells.used, cell.start))
+			return false;
+	} else if (is_marking() && !cell_bit(cells.young, cell.start)) {
 		return false;
-	if (options.stress && page->scan <= SCAN_ALL) {
+	} else if (options.stress && page->scan <= SCAN_ALL) {
 		poison(cell);
 		return false;
 	}
@@ -393,7 +415,7 @@ static bool give_back(struct range cell)
 	WRITE_ONCE(cell_cache->freed_bytes, cell_cache->freed_bytes + range_size(cell));
 	if (recycle(cell, page)) {
 		*links_of(cell.start) = ~cursor->freed;
-		cursor->freed = cell.start;
+		store_release(cursor->freed, cell.start);
 		use_bin(page->bin);
 		cell_cache->surplus += range_size(cell);
 	}
@@ -417,7 +439,7 @@ static void share_surplus(void)
 		struct cell_cursor *cursor = &cell_cache->cursors[bin];
 
 		if (cursor->freed)
-			share_list(cursor->freed);
+			(is_permanent(bin) ? destroy_list : share_list)(cursor->freed);
 		cursor->freed = 0;
 	}
 	cell_cache->surplus = 0;
@@ -428,7 +450,7 @@ static void free_under_lock(struct range cell)
 	const struct cell_page *page = cell_page_of(cell.start);
 
 	WRITE_ONCE(freed_under_lock, freed_under_lock + range_size(cell));
-	if (bin_is_cached(page->bin)) {
+	if (page->inverse && !is_permanent(page->bin)) {
 		if (recycle(cell, page)) {
 			*links_of(cell.start) = ~(uintptr_t)0;
 			share_list(cell.start);
@@ -448,7 +470,7 @@ static void free_under_lock(struct range cell)
 
 void cell_free(struct range cell)
 {
-	bool goes_to_cache = !cursors_are_hidden() && bin_is_cached(cell_page_of(cell.start)->bin);
+	bool goes_to_cache = !cursors_are_hidden() && cell_page_of(cell.start)->inverse;
 
 	if (goes_to_cache && !give_back(cell))
 		return;

@@ -3,6 +3,9 @@
  * A thread's own supply of small cells: for each bin some claimed blocks, and in the first a hole
  * to bump through. The thread uses it with no lock, but only while it is busy, when it cannot be
  * stopped. Every pause empties every cache. Caches are no roots.
+ *
+ * A permanent bin has no claimed blocks, but only the list of freed cells. Those stay used, and so
+ * roots, with nothing in them but the link. No sweep frees them, so the cache does as it lets go.
  */
 #pragma once
 #include "base/options.h"
@@ -37,11 +40,6 @@ struct cell_cache {
 
 /* NULL until the thread has adopted one. */
 extern __thread struct cell_cache *cell_cache;
-
-static inline bool bin_is_cached(unsigned int bin)
-{
-	return !bin_is_large(bin) && !cells.kinds[bin / CELL_CLASSES].is_permanent;
-}
 
 /* These two need the heap lock. The first returns false if there is no memory. */
 bool cell_cache_adopt(void);

@@ -99,7 +99,7 @@ static bool claim_swept(struct request *request)
 	/* Another thread may have made the first untyped object since `take`. */
 	if (request->is_native)
 		choose_bin(request);
-	if (!bin_is_cached(request->bin)) {
+	if (bin_is_large(request->bin)) {
 		request->object = cell_make(request->bin, request->cell_size,
 					    shape_of_header(request->header));
 		return request->object;
@@ -131,7 +131,7 @@ static bool claim(struct request *request, bool insist)
 
 	if (!insist && policy.young_is_due())
 		return false;
-	if (cell_sweep_left() == left_at_last_claim || !bin_is_cached(request->bin))
+	if (cell_sweep_left() == left_at_last_claim || bin_is_large(request->bin))
 		sweep(SWEEP_STEP_PAGES + 8 * (request->cell_size >> OS_PAGE_SHIFT));
 	left_at_last_claim = cell_sweep_left();
 	while (!claim_swept(request))
