@@ -47,6 +47,11 @@ void GC_set_max_heap_size(GC_word size);
 size_t GC_get_heap_size(void);
 size_t GC_get_free_bytes(void);
 void GC_register_displacement(size_t offset);
+void GC_debug_register_displacement(size_t offset);
+void GC_set_find_leak(int value);
+void GC_gcollect(void);
+
+void GC_err_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void *GC_malloc(size_t size);
 void *GC_generic_malloc(size_t size, int kind);

@@ -240,11 +240,8 @@ EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t size)
 	return 0;
 }
 
-EXPORT char *GC_strndup(const char *text, size_t most)
+char *finish_string(char *copy, const char *text, size_t length)
 {
-	size_t length = strnlen(text, most);
-	char *copy = GC_malloc_atomic(length + 1);
-
 	if (!copy) {
 		errno = ENOMEM;
 		return NULL;
@@ -252,6 +249,13 @@ EXPORT char *GC_strndup(const char *text, size_t most)
 	memcpy(copy, text, length);
 	copy[length] = '\0';
 	return copy;
+}
+
+EXPORT char *GC_strndup(const char *text, size_t most)
+{
+	size_t length = strnlen(text, most);
+
+	return finish_string(GC_malloc_atomic(length + 1), text, length);
 }
 
 EXPORT char *GC_strdup(const char *text)
@@ -274,6 +278,9 @@ EXPORT void GC_free(void *object)
 	samples_remove(cell.start);
 	if (unlikely(READ_ONCE(disclaimers[cell_page_of(cell.start)->kind].proc)))
 		free_disclaimable(cell);
+	else if (unlikely(GC_find_leak) &&
+		 !cells.kinds[cell_page_of(cell.start)->kind].is_permanent)
+		free_for_leak_check(cell);
 	else
 		cell_free(cell);
 }

@@ -2,6 +2,7 @@
 /* Starting and forbidding collections, and what the program hears of them. */
 #include "cycle/allocate.h"
 #include "cycle/cell_young.h"
+#include "libgc/findings.h"
 #include "libgc/internal.h"
 #include "os/os.h"
 #include "space/cells/pages.h"
@@ -99,6 +100,14 @@ static void begin_snapshot(void)
 	note_main_stack();
 }
 
+static void process_weak(bool only_young)
+{
+	find_leaks(only_young);
+	process_and_pace(only_young);
+	note_overwrites(only_young);
+	forget_dead_leaks(only_young);
+}
+
 static void has_swept(void)
 {
 	WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
@@ -114,6 +123,8 @@ static void after_pause(void)
 	cell_disclaim_run();
 	announce_finalizers();
 	count_after_pause();
+	report_findings();
+	dump_if_regular();
 	tell(EVENT_RECLAIM_END);
 	tell(EVENT_END);
 }
@@ -137,7 +148,7 @@ const struct binding libgc_binding = {
 	.scan_queue = scan_finalizer_queue,
 	.scan_cell = scan_client_cell,
 	.begin_snapshot = begin_snapshot,
-	.process_weak = process_and_pace,
+	.process_weak = process_weak,
 };
 
 /* Returns its argument if it has collected. */
@@ -169,7 +180,7 @@ EXPORT int GC_try_to_collect(GC_stop_func should_stop)
 	return !is_refused && collect_as_asked(always_unmaps ? SCOPE_THOROUGH : SCOPE_FULL);
 }
 
-EXPORT void GC_gcollect(void)
+void GC_gcollect(void)
 {
 	GC_try_to_collect(GC_get_stop_func());
 }
@@ -209,7 +220,7 @@ EXPORT int GC_collect_a_little(void)
 void GC_enable_incremental(void)
 {
 	GC_init();
-	is_incremental = true;
+	is_incremental |= !GC_find_leak;
 }
 
 /* What a program must know is whether its system calls can fail on the heap. */

@@ -9,7 +9,6 @@
 enum { FIRST_WORD_TAG = 1 };
 
 EXPORT unsigned int GC_new_kind(void **list, GC_word descriptor, int adds_size, int clears);
-EXPORT void GC_debug_register_displacement(size_t offset);
 
 static int finalized_kind;
 

@@ -41,6 +41,8 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum fi
 	bool has_failed = false;
 
 	GC_init();
+	if (GC_find_leak)
+		return;
 	heap_lock();
 
 	struct record *record = weak_table_find(table, (uintptr_t)object);

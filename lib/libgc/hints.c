@@ -55,7 +55,6 @@ static void do_nothing(void)
 ALIAS(GC_change_stubborn, do_nothing);
 ALIAS(GC_end_stubborn_change, do_nothing);
 ALIAS(GC_debug_change_stubborn, do_nothing);
-ALIAS(GC_debug_end_stubborn_change, do_nothing);
 
 /* Every fork is handled. */
 ALIAS(GC_set_handle_fork, do_nothing);
@@ -68,5 +67,4 @@ ALIAS(GC_noop1, do_nothing);
 ALIAS(GC_incr_bytes_allocd, do_nothing);
 ALIAS(GC_incr_bytes_freed, do_nothing);
 ALIAS(GC_push_finalizer_structures, do_nothing);
-ALIAS(GC_register_describe_type_fn, do_nothing);
 ALIAS(GC_print_free_list, do_nothing);

@@ -14,11 +14,16 @@ extern size_t extra_bytes;
 /* Under the heap lock: takes in what the program has assigned to variables. */
 void apply_variables(void);
 
-/* report.c and refused.c */
+/* report.c */
 
 extern int log_descriptor;
+/* The program is being told of a fatal error. */
+extern bool is_aborting;
 
-void refuse(const char *call, const char *feature);
+void read_report_settings(void);
+/* Under the heap lock, after a pause. */
+void dump_if_regular(void);
+
 void warn_client(const char *format, GC_word argument);
 __attribute__((noreturn, format(printf, 1, 2))) void abort_client(const char *format, ...);
 
@@ -52,6 +57,16 @@ void *take_from_next_hole(unsigned int kind, size_t size);
 /* Adds no byte, and fails without GC_oom_fn. `callers_sp` is for world_leave_frames, or NULL. */
 void *allocate_exactly(unsigned int kind, size_t size, void *callers_sp);
 void *out_of_memory(size_t size);
+/* Copies the text to a new object, or sets errno if that is NULL. */
+char *finish_string(char *copy, const char *text, size_t length);
+
+/* leaks.c */
+
+/* With no lock: GC_free of a collectable cell, while GC_find_leak is set. */
+void free_for_leak_check(struct range cell);
+/* In a pause, before and after weak processing. */
+void find_leaks(bool only_young);
+void forget_dead_leaks(bool only_young);
 
 /* kinds.c */
 
@@ -133,3 +148,5 @@ extern const struct binding libgc_binding;
 /* Under the heap lock, around a pause. */
 void count_before_pause(void);
 void count_after_pause(void);
+/* Under the heap lock: the program has freed a cell that is left to the collector. */
+void count_late_free(struct range cell);

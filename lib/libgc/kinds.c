@@ -2,6 +2,7 @@
 /* Kinds, descriptors and mark procedures: gc_mark.h, gc_typed.h and gc_gcj.h. */
 #include "event/debugger.h"
 #include "heap/cell_layout.h"
+#include "libgc/guards.h"
 #include "libgc/internal.h"
 
 #include <stdlib.h>
@@ -92,10 +93,11 @@ EXPORT unsigned int GC_new_kind_inner(void **list, GC_word descriptor, int adds_
 	(void)list;
 	if (kind_count == CELL_KINDS)
 		abort_client("GC_new_kind: there can be only %d kinds", CELL_KINDS);
-	cells.kinds[kind_count] = (struct cell_kind){ .descriptor = descriptor,
-						      .adds_size = adds_size,
-						      .is_cleared = clears || scan != SCAN_NONE,
-						      .scan = scan };
+	cells.kinds[kind_count] =
+		(struct cell_kind){ .descriptor = descriptor,
+				    .adds_size = adds_size,
+				    .is_cleared = clears || scan != SCAN_NONE || has_guards,
+				    .scan = scan };
 	snprintf(kind_names[kind_count], sizeof(*kind_names), "(kind-%u)", kind_count);
 	return __atomic_fetch_add(&kind_count, 1, __ATOMIC_RELEASE);
 }

@@ -13,6 +13,8 @@ static int add(struct weak_table *links, void **link, const void *object, const 
 {
 	check_link(link, call);
 	GC_init();
+	if (GC_find_leak)
+		return GC_UNIMPLEMENTED;
 
 	HOLD_HEAP_LOCK;
 	size_t before = links->count;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Start-up, and the settings that count from then on. */
 #include "api/init.h"
+#include "libgc/findings.h"
 #include "libgc/internal.h"
 #include "space/cells/pages.h"
 #include "thread/mutator.h"
@@ -16,7 +17,7 @@
 enum { VERSION = 8 << 16 | 2 << 8 | 2 };
 
 GC_word GC_free_space_divisor = 3;
-int GC_all_interior_pointers = 1, GC_no_dls, GC_find_leak;
+int GC_all_interior_pointers = 1, GC_no_dls;
 void *GC_least_plausible_heap_addr = (void *)UINTPTR_MAX, *GC_greatest_plausible_heap_addr;
 
 bool has_started;
@@ -33,7 +34,6 @@ SETTER(unsigned int, GC_set_markers_count, markers)
 GETTER(int, GC_is_init_called, READ_ONCE(is_starting))
 GETTER(unsigned int, GC_get_version, VERSION)
 GETTER(int, GC_get_all_interior_pointers, GC_all_interior_pointers)
-GETTER(int, GC_get_find_leak, GC_find_leak)
 GETTER(int, GC_get_pages_executable, wants_executable)
 
 /* A number with an optional k, m or g; 0 if the variable is unset, or is something else. */
@@ -94,7 +94,9 @@ static void read_environment(void)
 	size_t divisor = number_from("GC_FREE_SPACE_DIVISOR");
 
 	if (GC_find_leak || secure_getenv("GC_FIND_LEAK"))
-		refuse(GC_find_leak ? "GC_find_leak" : "GC_FIND_LEAK", "leak detection");
+		GC_set_find_leak(GC_find_leak ?: 1);
+	aborts_on_findings = secure_getenv("GC_ABORT_ON_LEAK");
+	checks_freed_objects = secure_getenv("GC_FINDLEAK_DELAY_FREE");
 	if (secure_getenv("GC_ALL_INTERIOR_POINTERS"))
 		GC_all_interior_pointers = 1;
 	if (secure_getenv("GC_DONT_GC"))
@@ -143,6 +145,7 @@ static void start(void)
 	KEEP_ERRNO;
 
 	WRITE_ONCE(is_starting, true);
+	read_report_settings();
 	read_environment();
 	/* A fork on another thread waits for the heap, and its child then comes here again. */
 	if (binding != &libgc_binding && init_heap(NULL, &variant) != 0)
@@ -181,8 +184,6 @@ void GC_register_displacement(size_t offset)
 			     OS_PAGE_SIZE);
 	bitmap_set_atomic(cells.offsets, offset);
 }
-
-ALIAS(GC_debug_register_displacement, GC_register_displacement);
 
 EXPORT void GC_set_pages_executable(int value)
 {

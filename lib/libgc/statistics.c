@@ -24,7 +24,7 @@ static struct {
 	size_t allocated, freed, reclaimed;
 } at_last_pause;
 
-static size_t largest_heap, announced_heap;
+static size_t largest_heap, announced_heap, freed_late;
 static bool measures_time;
 static uint64_t pause_began_ns, paused_ns;
 
@@ -51,7 +51,12 @@ static size_t freed_bytes(void)
 	size_t freed, reused;
 
 	cell_count_frees(&freed, &reused);
-	return freed;
+	return freed + READ_ONCE(freed_late);
+}
+
+void count_late_free(struct range cell)
+{
+	WRITE_ONCE(freed_late, freed_late + range_size(cell));
 }
 
 GETTER(GC_word, GC_get_gc_no, READ_ONCE(GC_gc_no))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The calls behind GC_DEBUG, checks of pointers, dumps, warnings and aborts. */
-#include "libgc/cases.h"
+#include "libgc/reports.h"
 
 #include <sys/mman.h>
 
@@ -75,6 +75,47 @@ CASE(debug_finalizers_get_the_programs_pointer)
 	GC_INIT();
 	expect_dropped(new_batch(.allocate = debug_malloc, .each = add_debug_finalizer));
 	CHECK(calls > MOST);
+}
+
+static void finalize_otherwise(void *item, void *data)
+{
+	count_finalized(item, data);
+}
+
+static void replace_debug_finalizer(struct item *item, size_t index)
+{
+	GC_finalization_proc old = count_finalized;
+	void *old_data = item;
+
+	item->first = item;
+	GC_debug_register_finalizer(item, finalize_otherwise, &calls, &old, &old_data);
+	CHECK(!old && !old_data);
+	GC_debug_register_finalizer_ignore_self(item, index % 2 ? count_finalized : NULL, slots,
+						&old, &old_data);
+	CHECK(old == finalize_otherwise && old_data == &calls);
+}
+
+CASE(debug_finalizers_can_be_replaced_and_removed, .is_silent = true)
+{
+	GC_INIT();
+	expect_dropped(new_batch(.allocate = debug_malloc, .each = replace_debug_finalizer));
+	CHECK(calls > MOST / 2 && calls <= BATCH / 2);
+}
+
+CASE(debug_and_plain_finalizers_do_not_mix)
+{
+	void *plain = slots[0] = GC_malloc(8), *object = slots[1] = debug_malloc(8),
+	     *old_data = slots;
+	GC_finalization_proc old = count_finalized;
+
+	GC_register_finalizer(GC_base(object), count_finalized, slots, NULL, NULL);
+	begin_report();
+	GC_debug_register_finalizer(plain, count_finalized, slots, NULL, NULL);
+	GC_debug_register_finalizer(object, NULL, NULL, &old, &old_data);
+	end_report();
+	CHECK(reported("GC_debug_register_finalizer called with non-base-pointer %p\n", plain));
+	CHECK(reported("Debuggable object at %p had a non-debug finalizer\n", object));
+	CHECK(!on_pagegc() || (!old && !old_data));
 }
 
 static void complain_of_one(void *pointer)
@@ -176,6 +217,12 @@ CASE(dumps_leave_the_heap_alone, .prints = "a name for the dump")
 	GC_dump_finalization();
 	GC_print_free_list(GC_I_NORMAL, 1);
 	expect_kept(batch);
+}
+
+CASE(environment_dumps_regularly, .environment = "GC_DUMP_REGULARLY=1", .prints = "***GC Dump")
+{
+	GC_INIT();
+	collect();
 }
 
 CASE(the_log_goes_to_a_descriptor, .environment = "GC_PRINT_STATS=1", .is_silent = true)

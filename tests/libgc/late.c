@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * late LIBRARY [CALL]: loads libgc by dlopen when a thread runs already, as a host of plugins
- * would. It makes the call, if there is one, with an argument of 1.
- */
+/* late LIBRARY: loads libgc by dlopen when a thread runs already, as a host of plugins would. */
 #include "libgc/check.h"
 
 #include <pthread.h>
@@ -61,14 +58,12 @@ int main(int argc, char **argv)
 {
 	pthread_t thread;
 
-	CHECK(argc >= 2 && !dlsym(RTLD_DEFAULT, "GC_malloc"));
+	CHECK(argc == 2 && !dlsym(RTLD_DEFAULT, "GC_malloc"));
 	CHECK(pthread_barrier_init(&loaded, NULL, 2) == 0);
 	CHECK(pthread_create(&thread, NULL, join_in, NULL) == 0);
 	library = dlopen("libgc.so.1", RTLD_NOW | RTLD_LOCAL);
 	CHECK(library && !strcmp(loaded_library(), argv[1]));
 	CALL(void, "GC_init");
-	if (argc > 2)
-		CALL(void, argv[2], 1);
 	CALL(void, "GC_allow_register_threads");
 	pthread_barrier_wait(&loaded);
 	build_and_check();

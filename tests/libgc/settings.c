@@ -58,26 +58,6 @@ CASE(pages_can_be_executable)
 }
 #endif
 
-CASE(leaks_can_be_looked_for, .refused = "GC_set_find_leak")
-{
-	GC_set_find_leak(1);
-	GC_INIT();
-	CHECK(GC_get_find_leak());
-}
-
-CASE(leaks_can_be_looked_for_by_the_variable, .refused = "GC_find_leak")
-{
-	GC_find_leak = 1;
-	GC_INIT();
-	CHECK(GC_get_find_leak());
-}
-
-CASE(environment_looks_for_leaks, .environment = "GC_FIND_LEAK=1", .refused = "GC_FIND_LEAK")
-{
-	GC_INIT();
-	CHECK(GC_get_find_leak());
-}
-
 CASE(environment_sets_the_first_size, .environment = "GC_INITIAL_HEAP_SIZE=65536k")
 {
 	GC_INIT();
