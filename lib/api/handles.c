@@ -1,20 +1,53 @@
 // SPDX-License-Identifier: MIT
-/* A handle is a slot of a fixed array, so every collector updates it like any other. */
+/*
+ * A handle is a slot of a fixed array, so every collector updates it like any other. An attached
+ * thread has a few free ones of its own, and stores to them as the program does to any slot. So it
+ * needs the heap lock only to trade a batch with the others.
+ */
 #include "api/objects.h"
 #include "heap/slots.h"
+#include "thread/mutator.h"
 
-enum { CHUNK_SLOTS = 511 };
+enum { CHUNK_SLOTS = 511, BATCH = 64 };
 
 /* Free handles are linked by addresses that are tagged as integers, in a way that none uses. */
 #define FREE_TAG (UINT64_C(0x7ff5) << 48 | 1)
 
-void **handle_chunks;
-static void **first_free;
+struct free_handles {
+	void **first;
+	size_t count;
+};
 
-static void add_free(void **slot)
+void **handle_chunks;
+static struct free_handles shared; /* under the heap lock */
+/* Empty while the thread is detached. The child of a fork loses those of the other threads. */
+static __thread struct free_handles own;
+
+static void push(struct free_handles *list, void **slot)
 {
-	slot_store((uintptr_t)slot, SLOT_WIDE, (uintptr_t)first_free | FREE_TAG);
-	first_free = slot;
+	slot_store((uintptr_t)slot, SLOT_WIDE, (uintptr_t)list->first | FREE_TAG);
+	list->first = slot;
+	list->count++;
+}
+
+static void **pop(struct free_handles *list)
+{
+	void **slot = list->first;
+
+	list->first = (void **)(slot_load((uintptr_t)slot, SLOT_WIDE) - FREE_TAG);
+	list->count--;
+	return slot;
+}
+
+static void move(struct free_handles *to, struct free_handles *from, size_t most)
+{
+	for (; most && from->count; most--)
+		push(to, pop(from));
+}
+
+static void share_all(void)
+{
+	move(&shared, &own, SIZE_MAX);
 }
 
 /* Under the heap lock, which it lets go of meanwhile. */
@@ -29,25 +62,31 @@ static bool add_chunk(void)
 		return false;
 	SET_SLOT(chunk[0], handle_chunks);
 	handle_chunks = chunk;
-	for (size_t i = CHUNK_SLOTS - 1; i; i--)
-		add_free(&chunk[i]);
+	for (size_t i = 1; i < CHUNK_SLOTS; i++)
+		push(&shared, &chunk[i]);
+	return true;
+}
+
+static no_inline bool take_batch(void)
+{
+	HOLD_HEAP_LOCK;
+	mutator_hooks.return_handles = share_all;
+	if (!shared.count && !add_chunk())
+		return false;
+	move(&own, &shared, BATCH);
 	return true;
 }
 
 pgc_handle *pgc_handle_new(void *object)
 {
-	if (attach_to_heap(__func__))
+	if (attach_to_heap(__func__) ||
+	    (object && check_unlocked(check_slot_value, __func__, object)) ||
+	    (!own.count && !take_batch()))
 		return NULL;
 
-	void **slot = NULL;
+	void **slot = pop(&own);
 
-	heap_lock();
-	if ((first_free || add_chunk()) && !check_slot_value(__func__, object)) {
-		slot = first_free;
-		first_free = (void **)(slot_load((uintptr_t)slot, SLOT_WIDE) - FREE_TAG);
-		SET_SLOT(*slot, object);
-	}
-	heap_unlock();
+	SET_SLOT(*slot, object);
 	return (pgc_handle *)slot;
 }
 
@@ -75,11 +114,23 @@ void pgc_handle_set(pgc_handle *handle, void *object)
 		SET_SLOT(*(void **)handle, object);
 }
 
+/* A thread that is detached or parked runs during pauses, and only the lock keeps those away. */
+static bool may_store_without_lock(void)
+{
+	return READ_ONCE(this_mutator.state) != MUTATOR_DETACHED && !this_mutator.blocking;
+}
+
 void pgc_handle_free(pgc_handle *handle)
 {
 	if (!handle)
 		return;
+	if (may_store_without_lock() && own.count < 2 * BATCH) {
+		if (is_handle(__func__, handle))
+			push(&own, (void **)handle);
+		return;
+	}
 	HOLD_HEAP_LOCK;
 	if (is_handle(__func__, handle))
-		add_free((void **)handle);
+		push(&shared, (void **)handle);
+	move(&shared, &own, BATCH);
 }

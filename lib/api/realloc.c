@@ -154,20 +154,11 @@ static void *copy_to_new(const struct extent *old, size_t size)
 	return set_size(&extent, size);
 }
 
-/* Cells can be checked without the lock, since the caller keeps a true one alive. */
-static int check(const char *call, void *object)
-{
-	if (object_model->finds_without_lock)
-		return check_object(call, object);
-	HOLD_HEAP_LOCK;
-	return check_object(call, object);
-}
-
 void *pgc_realloc(void *object, size_t size)
 {
 	if (!object)
 		return new_plain(__func__, HEADER_UNTYPED, size, true);
-	if (attach_to_heap(__func__) || check(__func__, object))
+	if (attach_to_heap(__func__) || check_unlocked(check_object, __func__, object))
 		return NULL;
 
 	uint64_t header = object_model->header((uintptr_t)object);

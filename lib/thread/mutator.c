@@ -86,6 +86,8 @@ int mutator_detach(void)
 	pgc_thread_buffer = (struct pgc_buffer){ .cursors = empty_cursors };
 	if (mutator_hooks.detach)
 		mutator_hooks.detach();
+	if (mutator_hooks.return_handles)
+		mutator_hooks.return_handles();
 	forget(self);
 	suspension_end(self);
 	stop_set_active(false);

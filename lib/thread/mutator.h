@@ -72,6 +72,7 @@ extern struct mutator *active_mutators; /* all but the idle ones; it stands stil
 /* For what the layers above keep for each thread. Each sets its hook before it keeps anything. */
 extern struct mutator_hooks {
 	void (*detach)(void); /* on the thread, under the heap lock */
+	void (*return_handles)(void); /* likewise */
 	/* After a round of key destructors, before a detach. Returns whether it wants another. */
 	bool (*hold_keys)(unsigned int round);
 	void (*forget)(struct mutator *mutator); /* it leaves the list; under the ranges' lock */
