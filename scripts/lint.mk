@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 # `make lint` checks everything; `make lint-format lint-tidy LINTED='a.c b.h'` checks some files.
-LINTED ?= $(shell find lib tests docs bpf -name '*.[ch]' 2>/dev/null)
+LINTED ?= $(shell find lib tests docs bpf -name '*.[ch]' -o -name '*.[ch]pp' 2>/dev/null)
 SHELL_SCRIPTS = $(shell grep -rlIE '^#!.*(/|env )(ba)?sh$$' .ci scripts tests kmod)
 PYTHON_SCRIPTS = $(shell grep -rlIE '^#!.*python3$$' scripts tests)
-TIDIED := $(addprefix tidy/,$(filter-out %.h %.bpf.c,$(LINTED)))
+TIDIED := $(addprefix tidy/,$(filter-out %.h %.hpp %.bpf.c,$(LINTED)))
 
 .PHONY: lint format lint-user-space lint-format lint-tidy lint-scripts lint-includes
 .PHONY: lint-warnings $(TIDIED)
@@ -19,6 +19,7 @@ lint-format:
 
 lint-tidy: $(TIDIED)
 
+tidy/%.cpp: LANGUAGE := $(filter-out -std=%,$(LANGUAGE)) -std=c++20 -Wno-deprecated-volatile
 $(TIDIED): tidy/%:
 	@clang-tidy --quiet $* -- $(LANGUAGE) $(TIDY_FLAGS) -Itests -DBUILD_DIR='"$(O)"' 2>/dev/null
 

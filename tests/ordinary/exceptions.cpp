@@ -94,7 +94,7 @@ static NOINLINE std::exception_ptr capture(const char *what)
 static void rethrow_later(std::exception_ptr exception)
 {
 	overwrite_garbage();
-	std::rethrow_exception(exception);
+	std::rethrow_exception(std::move(exception));
 }
 
 static void fail_in_future()

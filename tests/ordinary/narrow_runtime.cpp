@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // build: g++ -O2 -DPGC_NARROW
 // on: default moving
-/* The C++ runtime keeps narrow references in malloc memory: thrown, sorted, or given to a thread. */
+/* The C++ runtime has narrow references in malloc memory: thrown, sorted, or given to a thread. */
 #include "ordinary.h"
 
 #include <algorithm>
