@@ -82,18 +82,22 @@ $(O)/examples/lisp: $(LISP_OBJECTS) $(O)/libpagegc.so
 # the prefix would split the path.
 install: RUN_PATH = $(if $(shell realpath -ms '$(PREFIX)' | grep -E '^/(usr)?$$|[,:]'),, $(RPATH_FLAG))
 install: RPATH_FLAG := -Wl,-rpath,$${libdir}
+install: FILL_IN = sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@LIBS@/$(LIBRARY_LIBS)/; \
+	s/@RUN_PATH@/$(RUN_PATH)/'
+install: INSTALL_INPUT := install -Dm644 /dev/stdin
 install: all
 	install -Dm755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
 	install -Dm644 -t '$(DESTDIR)$(PREFIX)/lib' $(O)/$(SONAME) $(O)/libpagegc.a
 	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libpagegc.so'
-	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include' lib/include/pagegc.h
-	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include/pagegc' lib/include/pagegc/*.h
-	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include' lib/include/pagegc.h lib/include/pagegc.hpp
+	install -Dm644 -t '$(DESTDIR)$(PREFIX)/include/pagegc' lib/include/pagegc/*.h*
 	{ printf 'prefix=%s\n' "$$(realpath -ms '$(PREFIX)' | sed 's/ /\\ /g')"; \
-	  sed 's/@VERSION@/$(VERSION)/; s/@LIBS@/$(LIBRARY_LIBS)/; s/@RUN_PATH@/$(RUN_PATH)/' \
-		lib/pagegc.pc.in; \
-	} >'$(DESTDIR)$(PREFIX)/lib/pkgconfig/pagegc.pc'
-	chmod 644 '$(DESTDIR)$(PREFIX)/lib/pkgconfig/pagegc.pc'
+	  $(FILL_IN) lib/pagegc.pc.in; \
+	} | $(INSTALL_INPUT) '$(DESTDIR)$(PREFIX)/lib/pkgconfig/pagegc.pc'
+	for file in pagegc-config.cmake pagegc-config-version.cmake; do \
+		$(FILL_IN) scripts/cmake/$$file.in | \
+			$(INSTALL_INPUT) '$(DESTDIR)$(PREFIX)'/lib/cmake/pagegc/$$file || exit; \
+	done
 
 run:
 	scripts/packages build tracer

@@ -265,7 +265,11 @@ void *pgc_narrow_new_fixed_pointers(size_t count)
 
 void *pgc_new_fixed_bytes(size_t size)
 {
-	return new_plain(__func__, HEADER_BYTES, size, true);
+	void *object = NULL;
+
+	if (size <= PGC_INLINE_MAX && !cursors_are_hidden() && !object_model->can_move)
+		object = pgc_bump(pgc_plain_type(PGC_BYTES, size)) ?: take_plain(PGC_BYTES, size);
+	return object ?: new_plain(__func__, HEADER_BYTES, size, true);
 }
 
 void *new_own_object(const char *call, size_t type_index)

@@ -38,6 +38,8 @@ void *pgc_new_slow(const pgc_type *type);
 void *pgc_new_pointers_slow(size_t count);
 void *pgc_new_bytes_slow(size_t size);
 void *pgc_new_untyped_slow(size_t size);
+/* For the allocators of C++: the object that this points into may be used for another at once. */
+void pgc_recycle(void *inside);
 
 #define PGC_ALWAYS_INLINE extern inline __attribute__((gnu_inline, always_inline))
 

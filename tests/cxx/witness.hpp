@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* What the programs here share. tests/ordinary/run builds and runs them. */
+#pragma once
+#include <pagegc.hpp>
+
+#include "../ordinary/ordinary.h"
+
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#define CHECK(...) ((__VA_ARGS__) ? (void)0 : failed(__FILE__, __LINE__, #__VA_ARGS__))
+
+[[noreturn]] inline void failed(const char *file, int line, const char *condition)
+{
+	printf("%s:%d: not true: %s\n", file, line, condition);
+	fflush(stdout);
+	_Exit(1);
+}
+
+template <class T> using traced_vector = std::vector<T, pgc::allocator<T>>;
+
+/* On a thread that then ends, so that it leaves no stale word in any root. */
+template <class Work> void apart(Work work)
+{
+	std::thread(work).join();
+}
+
+inline void collect_all()
+{
+	apart([] {
+		pgc_collect_young();
+		pgc_collect();
+		pgc_run_finalizers();
+	});
+}
+
+/* Tells how many of the objects that it was shown are alive, and keeps none. */
+class witness
+{
+	traced_vector<pgc_ref *> references;
+
+      public:
+	template <class T> T *watch(T *object)
+	{
+		references.push_back(
+			pgc_weak_new(pgc::storage::bytes_of(object), nullptr, nullptr));
+		CHECK(references.back());
+		return object;
+	}
+
+	size_t count_alive() const
+	{
+		size_t count = 0;
+
+		collect_all();
+		apart([&] {
+			for (pgc_ref *reference : references)
+				count += pgc_ref_get(reference) != nullptr;
+		});
+		return count;
+	}
+
+	bool all_live() const
+	{
+		return !references.empty() && count_alive() == references.size();
+	}
+
+	/* Roots are conservative, so a number may keep one. */
+	bool all_die() const
+	{
+		return !references.empty() && count_alive() <= references.size() / 32;
+	}
+};
+
+/* The message of what `work` throws, if that is a `Failure`, must have `text`. */
+template <class Failure, class Work> bool throws(const char *text, Work work)
+{
+	try {
+		work();
+	} catch (const Failure &failure) {
+		puts(failure.what());
+		return strstr(failure.what(), text);
+	}
+	return false;
+}
