@@ -60,6 +60,8 @@ void wait_for_success(pid_t child);
 void *do_nothing(void *unused);
 pthread_t start_thread(void *(*body)(void *), void *argument);
 void *join_thread(pthread_t thread);
+/* Runs some threads to their ends. Each gets its own `share` of the slots. */
+void share_among_threads(void *(*body)(void *), void *volatile *slots, size_t count, size_t share);
 
 /* A word in the heap may look like an address by chance, so garbage is judged by the batch. */
 enum { BATCH = 200, MOST = BATCH * 3 / 4, ITEM_SIZE = 64 };

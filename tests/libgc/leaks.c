@@ -156,6 +156,12 @@ CASE(the_header_redirects_malloc)
 	CHECK(reported("(" __FILE__ ":") == reported("sz= ") && !reported("sz= 6,"));
 }
 
+CASE(a_copy_of_no_string_is_reported, .prints = "strdup(NULL) behavior is undefined")
+{
+	start();
+	CHECK(!strdup(NULL));
+}
+
 CASE(plain_objects_leak_by_their_address)
 {
 	start();
@@ -266,13 +272,8 @@ static void *allocate_and_free(void *slots)
 
 CASE(what_is_freed_or_held_is_no_leak, .is_silent = true)
 {
-	pthread_t threads[THREADS];
-
 	start();
-	for (size_t i = 0; i < THREADS; i++)
-		threads[i] = start_thread(allocate_and_free, (void *)&held[i * (BATCH / THREADS)]);
-	for (size_t i = 0; i < THREADS; i++)
-		join_thread(threads[i]);
+	share_among_threads(allocate_and_free, held, THREADS, BATCH / THREADS);
 	CHECK(GC_MALLOC_UNCOLLECTABLE(8));
 }
 
@@ -295,14 +296,9 @@ static void *leak_in_thread(void *slots)
 
 CASE(threads_leak_too)
 {
-	pthread_t threads[THREADS];
-
 	start();
 	begin_report();
-	for (size_t i = 0; i < THREADS; i++)
-		threads[i] = start_thread(leak_in_thread, (void *)&held[i * LEAKS]);
-	for (size_t i = 0; i < THREADS; i++)
-		join_thread(threads[i]);
+	share_among_threads(leak_in_thread, held, THREADS, LEAKS);
 	collect();
 	end_report();
 	for (size_t i = 0; i < THREADS; i++)

@@ -269,13 +269,8 @@ static void *churn(void *slots)
 
 CASE(sound_threads_get_no_report, .is_silent = true)
 {
-	pthread_t threads[THREADS];
-
 	GC_INIT();
-	for (size_t i = 0; i < THREADS; i++)
-		threads[i] = start_thread(churn, (void *)&held[i * (BATCH / THREADS)]);
-	for (size_t i = 0; i < THREADS; i++)
-		join_thread(threads[i]);
+	share_among_threads(churn, (void *volatile *)held, THREADS, BATCH / THREADS);
 }
 
 static void overwrite_and_collect(void)

@@ -59,3 +59,13 @@ void *join_thread(pthread_t thread)
 	CHECK(GC_pthread_join(thread, &result) == 0);
 	return result;
 }
+
+void share_among_threads(void *(*body)(void *), void *volatile *slots, size_t count, size_t share)
+{
+	pthread_t threads[count];
+
+	for (size_t i = 0; i < count; i++)
+		threads[i] = start_thread(body, (void *)&slots[i * share]);
+	for (size_t i = 0; i < count; i++)
+		join_thread(threads[i]);
+}
