@@ -208,13 +208,26 @@ EXPORT void *GC_malloc_many(size_t size)
 	return list;
 }
 
+static void *align_within_object(size_t alignment, size_t size)
+{
+	char *object = GC_malloc(min_size(size, MAX_CELL) + alignment - 1);
+
+	if (!object)
+		return NULL;
+
+	size_t offset = (alignment - (uintptr_t)object % alignment) % alignment;
+
+	GC_register_displacement(offset);
+	return object + offset;
+}
+
 /* Blocks start at pages, so a cell whose size is a power of two is aligned to that. */
 EXPORT void *GC_memalign(size_t alignment, size_t size)
 {
 	if (alignment <= GRANULE)
 		return GC_malloc(size);
-	if (!is_power_of_two(alignment))
-		abort_client("%s: the alignment %zu is not a power of two", __func__, alignment);
+	if (!is_power_of_two(alignment) && alignment < OS_PAGE_SIZE)
+		return align_within_object(alignment, size);
 
 	size_t cell_size = max_size(with_extra(size), alignment);
 

@@ -2,11 +2,14 @@
 /* Starting and forbidding collections, and what the program hears of them. */
 #include "cycle/allocate.h"
 #include "cycle/cell_young.h"
+#include "heap/cards.h"
 #include "libgc/findings.h"
 #include "libgc/internal.h"
 #include "os/os.h"
 #include "space/cells/pages.h"
+#include "space/cells/revival.h"
 #include "trace/binding.h"
+#include "trace/cell_tracer.h"
 #include "weak/cell_disclaim.h"
 #include "weak/cell_tables.h"
 
@@ -41,6 +44,7 @@ static GC_on_collection_event_proc on_event;
 static GC_stop_func stop_function = never_stop;
 static int only_on_request, always_unmaps;
 static bool is_incremental;
+static bool has_ended_marking, has_marked_more; /* in the running pause */
 
 SETTING(GC_plain_proc, start_callback, start_callback)
 SETTING(GC_on_collection_event_proc, on_collection_event, on_event)
@@ -100,18 +104,50 @@ static void begin_snapshot(void)
 	note_main_stack();
 }
 
+static void keep_marked(struct root_visitor *visitor, struct range range)
+{
+	(void)visitor;
+	cell_keep(range.start + 1);
+	has_marked_more = true;
+}
+
+/* A pause that traces twice is one collection, which marks twice. */
+static void tell_end_of_marking(void)
+{
+	if (has_ended_marking)
+		tell(EVENT_MARK_START);
+	else
+		WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
+	has_ended_marking = true;
+	tell(EVENT_MARK_END);
+}
+
+/* Nothing has been freed, unlinked or revived yet, so the listener may still set marks. */
 static void process_weak(bool only_young)
 {
+	bool is_heard = GC_get_on_collection_event();
+
+	has_marked_more = false;
+	pushing_to = &(struct root_visitor){ .bounds = heap_range(), .visit = keep_marked };
+	tell_end_of_marking();
+	pushing_to = NULL;
+	if (has_marked_more)
+		cell_trace();
 	find_leaks(only_young);
 	process_and_pace(only_young);
 	note_overwrites(only_young);
 	forget_dead_leaks(only_young);
+	/* It may also have moved a pointer behind the marker of a cycle. */
+	if (is_heard && only_young && cards_are_recorded(&cycle_cards))
+		cell_revival_harvest();
 }
 
 static void has_swept(void)
 {
-	WRITE_ONCE(GC_gc_no, GC_gc_no + 1);
-	tell(EVENT_MARK_END);
+	cell_disclaim_unmark();
+	if (!has_ended_marking)
+		tell_end_of_marking();
+	has_ended_marking = false;
 	tell(EVENT_PRE_START_WORLD);
 }
 

@@ -64,7 +64,7 @@ EXPORT void GC_set_mark_bit(const void *object)
 
 	if (!cell_bit(cells.used, cell)) {
 		if (!pushing_to)
-			abort_client("%s: %p is free: it can be kept only before marking ends",
+			abort_client("%s: %p is free: it can be kept only until GC_EVENT_MARK_END",
 				     __func__, object);
 		return;
 	}

@@ -191,12 +191,16 @@ static void forget(struct range cell)
 	samples_remove_locked(cell.start);
 }
 
+void cell_disclaim_unmark(void)
+{
+	for (size_t i = 0; i < due.count; i++)
+		cell_condemn(due.items[i].memory);
+}
+
 void cell_disclaim_run(void)
 {
 	if (!due.count)
 		return;
-	for (size_t i = 0; i < due.count; i++)
-		cell_condemn(due.items[i].memory);
 	for (size_t i = 0; i < due.count; i++)
 		for_each_cell(cell, due.items[i].memory)
 			if (due.items[i].is_waived || !is_spared(cell.start))

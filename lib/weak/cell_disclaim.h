@@ -24,7 +24,10 @@ void cell_disclaim_protect(bool only_young);
 /* Returns how many dead cells must wait because others lead to them. */
 size_t cell_disclaim_choose(bool only_young);
 
-/* After each pause. The due cells count as young meanwhile, so the program sees them unmarked. */
+/* As each pause ends: the due cells count as young from now on, so the program sees them unmarked.
+ */
+void cell_disclaim_unmark(void);
+/* After that pause. */
 void cell_disclaim_run(void);
 
 /* Under the heap lock: the next pause is to free the cell, and ask nobody. */

@@ -112,6 +112,25 @@ CASE(old_objects_lose_their_marks_before_they_are_freed, .options = EAGER_CYCLES
 	}
 }
 
+static void mark_weak_table(GC_EventType event)
+{
+	for (size_t i = 0; event == GC_EVENT_MARK_END && i < BATCH; i++)
+		if (weak_table[i] && !GC_is_marked(weak_table[i]))
+			GC_set_mark_bit(weak_table[i]);
+}
+
+CASE(old_objects_may_be_marked_when_a_cycle_ends, .options = EAGER_CYCLES)
+{
+	GC_INIT();
+	CHECK((weak_table = calloc(BATCH, sizeof(void *))));
+	GC_set_on_collection_event(mark_weak_table);
+
+	struct batch *batch = new_batch(.each = enter_in_weak_table);
+
+	let_die_old(new_batch(.slots = slots));
+	expect_kept(batch);
+}
+
 static struct GC_ms_entry *check_resource(GC_word *object, struct GC_ms_entry *top,
 					  struct GC_ms_entry *limit, GC_word unused)
 {

@@ -80,9 +80,15 @@ CASE(marks_may_be_set_when_marking_starts)
 	keep_by_marking_at(GC_EVENT_MARK_START);
 }
 
-CASE(marks_may_be_set_when_marking_ends, .refused = "GC_set_mark_bit")
+CASE(marks_may_be_set_when_marking_ends)
 {
 	keep_by_marking_at(GC_EVENT_MARK_END);
+}
+
+CASE(marks_cannot_be_set_on_free_objects, .only_pagegc = true, .dies = true,
+     .prints = "GC_set_mark_bit")
+{
+	keep_by_marking_at(GC_EVENT_END);
 }
 
 static void *count_until_told(void *unused)

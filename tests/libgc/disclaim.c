@@ -185,6 +185,28 @@ CASE(disclaim_procedures_may_decline)
 	CHECK(calls >= MOST && calls <= BATCH);
 }
 
+static void **unseen;
+
+static void expect_unmarked(GC_EventType event)
+{
+	size_t marked = 0;
+
+	for (size_t i = 0; event == GC_EVENT_RECLAIM_START && i < BATCH; i++)
+		marked += GC_is_marked(unseen[i]);
+	CHECK(marked <= BATCH - MOST);
+}
+
+CASE(objects_are_unmarked_before_they_are_disclaimed)
+{
+	define_kind(disclaim_item, false);
+	CHECK((unseen = calloc(BATCH, sizeof(void *))));
+	GC_disable();
+	new_batch(.slots = unseen, .allocate = allocate_of_kind, .each = take_into_use);
+	GC_enable();
+	GC_set_on_collection_event(expect_unmarked);
+	collect();
+}
+
 static void hold_in_slot(struct item *item, size_t index)
 {
 	((struct item *)slots[index])->second = item;

@@ -121,9 +121,17 @@ CASE(typed_objects_keep_their_pointers_when_resized, .only_pagegc = true)
 	expect_kept(batch);
 }
 
-CASE(alignments_may_be_any_multiple_of_a_granule, .refused = "GC_memalign")
+static void *allocate_oddly_aligned(size_t size)
 {
+	void *object = GC_memalign(48, size);
+
+	CHECK((uintptr_t)object % 48 == 0);
+	return object;
+}
+
+CASE(alignments_may_be_any_multiple_of_a_granule)
+{
+	GC_set_all_interior_pointers(false);
 	GC_INIT();
-	for (int i = 0; i < 10; i++)
-		CHECK((uintptr_t)GC_memalign(48, 100) % 48 == 0);
+	expect_kept(new_batch(.slots = old_slots(), .allocate = allocate_oddly_aligned));
 }

@@ -175,11 +175,11 @@ static void white_into_young_that_survives_a_pause(void)
 	finish_cycle();
 }
 
-enum { MARK_END = 2 };
+enum { MARK_END = 2, PRE_START_WORLD = 8 };
 
-static void store_at_end_of_marking(int event)
+static void store_at_end_of_pause(int event)
 {
-	if (event != MARK_END)
+	if (event != PRE_START_WORLD)
 		return;
 	/* As when the pause has assisted the marker, which so has used up the pause's cards. */
 	CHECK(cell_cycle_trace());
@@ -192,7 +192,7 @@ static void white_into_marked_by_a_callback(void)
 	make_old_holder();
 	make_white_lists();
 	WRITE_ONCE(*slot, NULL);
-	GC_set_on_collection_event(store_at_end_of_marking);
+	GC_set_on_collection_event(store_at_end_of_pause);
 	collect(SCOPE_YOUNG);
 	GC_set_on_collection_event(NULL);
 	finish_cycle();
@@ -212,11 +212,22 @@ static void *store_when_told(GC_word *object, void *top, void *limit, GC_word ar
 
 static void mark_all_that_is_pending(int event)
 {
-	if (event == MARK_END)
+	if (event == PRE_START_WORLD)
 		CHECK(cell_cycle_trace());
 }
 
 /* The holder's page is clean. A neighbour is not, so the barrier watches both anew afterwards. */
+static void settle_holder(void *neighbour)
+{
+	make_old_holder();
+	make_white_lists();
+	GC_set_on_collection_event(mark_all_that_is_pending);
+	for (int i = 0; i < 3; i++)
+		collect(SCOPE_YOUNG);
+	GC_set_on_collection_event(NULL);
+	WRITE_ONCE(((void **)neighbour)[HOLDER_WORDS / 2], NULL);
+}
+
 static void white_into_marked_by_a_mark_procedure(void)
 {
 	if (!roots[3]) {
@@ -224,16 +235,27 @@ static void white_into_marked_by_a_mark_procedure(void)
 		*(void **)roots[3] =
 			GC_generic_malloc(sizeof(void *), new_procedure_kind(store_when_told));
 	}
-	make_old_holder();
-	make_white_lists();
-	GC_set_on_collection_event(mark_all_that_is_pending);
-	for (int i = 0; i < 3; i++)
-		collect(SCOPE_YOUNG);
-	GC_set_on_collection_event(NULL);
-	WRITE_ONCE(((void **)roots[3])[HOLDER_WORDS / 2], NULL);
+	settle_holder(roots[3]);
 	procedure_must_store = true;
 	collect(SCOPE_YOUNG);
 	CHECK(!procedure_must_store);
+	finish_cycle();
+}
+
+static void store_at_end_of_marking(int event)
+{
+	if (event == MARK_END)
+		apart(store_white);
+}
+
+static void white_into_marked_when_marking_ends(void)
+{
+	if (!roots[3])
+		roots[3] = GC_malloc(HOLDER_WORDS * sizeof(void *));
+	settle_holder(roots[3]);
+	GC_set_on_collection_event(store_at_end_of_marking);
+	collect(SCOPE_YOUNG);
+	GC_set_on_collection_event(NULL);
 	finish_cycle();
 }
 
@@ -498,9 +520,12 @@ int main(void)
 		MOVE(white_into_marked),
 		MOVE(white_into_marked_before_young_pauses),
 		MOVE(white_into_marked_by_a_callback),
-		/* The verifier would call the procedure before the pause's harvest. */
+		/* The verifier would call the procedure before the pause's harvest, and would
+		 * take the listener's store for the collector's. */
 		SCENARIO(white_into_marked_by_a_mark_procedure, "heap-max=256m",
 			 move_to_each_holder, white_into_marked_by_a_mark_procedure),
+		SCENARIO(white_into_marked_when_marking_ends, "heap-max=256m", move_to_each_holder,
+			 white_into_marked_when_marking_ends),
 		MOVE(white_into_young),
 		MOVE(white_into_young_that_survives_a_pause),
 		CASE(a_long_list_takes_another_round,

@@ -137,15 +137,23 @@ static bool leads_to_revived(uintptr_t card)
 	return found;
 }
 
+static bool is_any_revived(void)
+{
+	return bitmap_next_set(blocks, 0, cells.page_limit) < cells.page_limit;
+}
+
 /*
  * The harvest may repeat the pause's first. To remember all of it would keep those cards dirty. The
  * marker gets all: a mark procedure need not push a pointer that it copies, and the program may
  * drop the original before the marker has come to it.
  */
+void cell_revival_harvest(void)
+{
+	cards_harvest_again(is_any_revived() ? leads_to_revived : NULL);
+}
+
 void cell_revival_note_stores(void)
 {
-	if (bitmap_next_set(blocks, 0, cells.page_limit) < cells.page_limit)
-		cards_harvest_again(leads_to_revived);
-	else if (cards_are_recorded(&cycle_cards) && cell_client_blocks_exist())
-		cards_harvest_again(NULL);
+	if (is_any_revived() || (cards_are_recorded(&cycle_cards) && cell_client_blocks_exist()))
+		cell_revival_harvest();
 }

@@ -39,3 +39,5 @@ bool cell_revival_end(bool only_young);
  * marker.
  */
 void cell_revival_note_stores(void);
+/* The same for the stores of other code of the program, once a trace's revival has ended. */
+void cell_revival_harvest(void);
