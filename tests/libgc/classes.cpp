@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* classes LIBRARY: gc_cpp.h, gc_allocator.h and libgccpp, which replaces the global new. */
+/*
+ * classes LIBRARY: gc_cpp.h and gc_allocator.h. It is built with libgccpp, which replaces the
+ * global new, and with libgctba, which only throws bad_alloc.
+ */
 #include "libgc/check.h"
 
 #define GC_THREADS
@@ -61,8 +64,13 @@ void check_containers()
 	fill_and_check(collected);
 	fill_and_check(large);
 	fill_and_check(traced);
+#ifdef REPLACES_NEW
 	fill_and_check(plain);
 	CHECK(GC_base(plain.data()));
+#else
+	plain.resize(count);
+	CHECK(!GC_base(plain.data()));
+#endif
 }
 
 void count_cleanup(void *object, void *data)

@@ -231,6 +231,11 @@ CASE(programs_may_be_in_cplusplus)
 	become(BUILD_DIR "/tests/libgc/classes");
 }
 
+CASE(programs_in_cplusplus_may_keep_the_global_new)
+{
+	become(BUILD_DIR "/tests/libgc/classes-tba");
+}
+
 CASE(programs_may_load_the_library_late)
 {
 	become(BUILD_DIR "/tests/libgc/late");
