@@ -27,6 +27,9 @@ static ARRAY_OF(struct run) due;
 /* The cells that have been put off once. */
 static struct weak_table put_off;
 static size_t dead_count;
+/* The running pause has traced. If not, a waived cell may still be young, and waits for the next.
+ */
+static bool are_kept;
 
 bool cell_disclaimers_exist(void)
 {
@@ -132,6 +135,7 @@ void cell_disclaim_protect(bool only_young)
 		keep_all(due.items[i].memory);
 	if (due.count)
 		cell_trace();
+	are_kept = true;
 	dead_count = each_unreached(only_young, NULL);
 	if (!dead_count)
 		return;
@@ -193,13 +197,16 @@ static void forget(struct range cell)
 
 void cell_disclaim_unmark(void)
 {
-	for (size_t i = 0; i < due.count; i++)
+	for (size_t i = 0; are_kept && i < due.count; i++)
 		cell_condemn(due.items[i].memory);
 }
 
 void cell_disclaim_run(void)
 {
-	if (!due.count)
+	bool is_any_due = are_kept && due.count;
+
+	are_kept = false;
+	if (!is_any_due)
 		return;
 	for (size_t i = 0; i < due.count; i++)
 		for_each_cell(cell, due.items[i].memory)

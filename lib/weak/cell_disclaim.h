@@ -30,5 +30,5 @@ void cell_disclaim_unmark(void);
 /* After that pause. */
 void cell_disclaim_run(void);
 
-/* Under the heap lock: the next pause is to free the cell, and ask nobody. */
+/* Under the heap lock: the next collection is to free the cell, and ask nobody. */
 void cell_disclaim_waive(struct range cell);

@@ -31,7 +31,6 @@ struct test_case {
 	bool is_silent;
 	bool dies; /* by a signal, or with a status other than 0 */
 	bool only_pagegc;
-	const char *refused; /* passes on libgc, while pagegc must abort and name this */
 };
 
 void add_case(const struct test_case *added);

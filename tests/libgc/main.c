@@ -44,9 +44,6 @@ static const char *fault_in(const struct test_case *ended, int status, const cha
 
 	if (signal == SIGALRM)
 		return "it hung";
-	if (ended->refused && on_pagegc())
-		return signal == SIGABRT && strstr(text, ended->refused) ? NULL :
-									   "it was not refused";
 	if (ended->dies && !status)
 		return "it should have died";
 	if (!ended->dies && status)
