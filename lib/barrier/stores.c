@@ -67,6 +67,9 @@ static force_inline void copy_and_mark(char *to, const char *from, size_t size)
 		size_t length = min_size(size - done, sizeof(batch));
 		size_t first = backwards ? size - done - length : done;
 
+		/* If gcc knew a bound, it would use a string instruction, which starts slowly. */
+		if (!__builtin_constant_p(length))
+			__asm__("" : "+r"(length));
 		memcpy(batch, from + first, length);
 		__asm__ volatile("" : : "r"(batch) : "memory");
 		memcpy(to + first, batch, length);
@@ -79,7 +82,11 @@ static force_inline void copy_and_mark(char *to, const char *from, size_t size)
 
 void pgc_copy_and_mark(void *to, const void *from, size_t count)
 {
-	copy_and_mark(to, from, count * sizeof(void *));
+	/* The library's own stores are mostly of one slot. */
+	if (count == 1)
+		copy_and_mark(to, from, sizeof(void *));
+	else
+		copy_and_mark(to, from, count * sizeof(void *));
 }
 
 void pgc_narrow_copy_and_mark(void *to, const void *from, size_t count)
