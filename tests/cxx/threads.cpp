@@ -5,8 +5,9 @@
  * kind run and finalizers destroy more containers.
  */
 // build: g++ -O2 -std=c++17
-// on: default concurrent-young=always,young-size=1m,marking-trigger=1 verify=1,young-size=2m
-// sample=4k moving
+// on: default moving sample=4k
+// on: concurrent-young=always,young-size=1m,marking-trigger=1
+// on: concurrent-young=always,young-size=2m,verify=1
 #include "witness.hpp"
 
 #include <atomic>
@@ -108,6 +109,29 @@ static void work(table *tables, unsigned int seed)
 	}
 }
 
+/*
+ * Arrays that hold the only pointers to numbers are given back and used again, whether a marking
+ * has reached them or not.
+ */
+static void reuse_beside_markings()
+{
+	traced_vector<traced_vector<long *>> lists(5000);
+	std::minstd_rand random(1);
+
+	for (int step = 0; step < STEPS; step++) {
+		const long place = random() % lists.size(), other = random() % lists.size();
+		traced_vector<long *> moved(lists[other]);
+
+		for (const long *number : moved)
+			wrong += *number != other;
+		moved.push_back(pgc::make<long>(other));
+		lists[other].swap(moved);
+		if (step % 4 == 0)
+			traced_vector<long *>().swap(lists[place]);
+		CHECK(pgc_new_pointers(100));
+	}
+}
+
 /* A thread has free handles of its own, which must serve others when it has gone. */
 static void threads_leave_no_handles_behind()
 {
@@ -129,6 +153,7 @@ int main()
 		thread.join();
 	collect_all();
 	CHECK(destroyed > 0);
+	reuse_beside_markings();
 	threads_leave_no_handles_behind();
 	return report(wrong);
 }

@@ -381,8 +381,9 @@ static bool is_marking(void)
 
 /*
  * The cell keeps its bits, and so its age: what is not used again before the next pause is garbage
- * like any other. The marker may be reading an old cell, which therefore stays as it is, unless
- * it is permanent and so never white. Returns whether the cell may be used again.
+ * like any other. To a marking, that is as if the program had kept the cell in a register and
+ * written to it. But the marker may be reading an old cell by a descriptor, so such a one stays as
+ * it is, unless it is permanent and so never white. Returns whether the cell may be used again.
  */
 static bool recycle(struct range cell, const struct cell_page *page)
 {
@@ -394,7 +395,7 @@ static bool recycle(struct range cell, const struct cell_page *page)
 	if (cells.kinds[page->kind].is_permanent) {
 		if (!cell_bit(cells.used, cell.start))
 			return false;
-	} else if (is_marking() && !cell_bit(cells.young, cell.start)) {
+	} else if (page->scan > SCAN_ALL && is_marking() && !cell_bit(cells.young, cell.start)) {
 		return false;
 	} else if (options.stress && page->scan <= SCAN_ALL) {
 		poison(cell);
