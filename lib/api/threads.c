@@ -53,9 +53,11 @@ int pgc_thread_create(pthread_t *thread, const pthread_attr_t *attributes, void 
 		return EINVAL;
 	}
 
-	int error = sanitizer_checks_addresses() ?
-			    create_under_sanitizer(thread, attributes, start, argument) :
-			    handover_create_thread(thread, attributes, start, NULL, argument);
+	int error =
+		sanitizer_checks_addresses() ?
+			create_under_sanitizer(thread, attributes, start, argument) :
+			handover_create_thread(thread, attributes,
+					       (struct thread_body){ .start = start }, argument);
 
 	if (error)
 		fail(error, "cannot create a thread: %s", strerror(error));

@@ -16,7 +16,8 @@ USES_LIBC(pthread_exit)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			  void *(*start)(void *), void *argument)
 {
-	return handover_create_thread(thread, attributes, start, NULL, argument);
+	return handover_create_thread(thread, attributes, (struct thread_body){ .start = start },
+				      argument);
 }
 
 EXPORT void pthread_exit(void *result)
@@ -71,7 +72,8 @@ static int c11_status(int error)
 
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
 {
-	return c11_status(handover_create_thread(thread, NULL, NULL, start, argument));
+	return c11_status(handover_create_thread(
+		thread, NULL, (struct thread_body){ .c11_start = start }, argument));
 }
 
 EXPORT int thrd_join(thrd_t thread, int *result)

@@ -22,6 +22,8 @@ static bool try_to_suspend(pthread_t thread, bool *has_asked)
 	/* It stops first, or two threads could suspend each other. */
 	if (this_mutator.is_suspended && !*has_asked)
 		return false;
+	if (!mutator && handover_is_starting(thread))
+		return false;
 	if (!mutator) {
 		handover_set_suspended(thread, true);
 		return true;

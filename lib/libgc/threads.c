@@ -2,13 +2,13 @@
 /* Registering threads, their stacks, blocking regions, and the wrappers of pthread calls. */
 #include "libgc/internal.h"
 #include "os/peek.h"
+#include "roots/handover.h"
 #include "roots/scan.h"
 #include "space/cells/cache.h"
 #include "thread/stop.h"
 #include "thread/workers.h"
 
 #include <dlfcn.h>
-#include <semaphore.h>
 #include <signal.h>
 
 struct GC_stack_base {
@@ -236,48 +236,30 @@ EXPORT void GC_start_world_external(void)
 	heap_unlock();
 }
 
-/* On the creator's stack: to allocate it would attach the creator, and could run finalizers. */
-struct launch {
-	void *(*start)(void *);
-	void *argument;
-	sem_t is_read;
-};
-
-static void unregister_at_end(struct launch **unused)
+static void unregister_at_end(void **unused)
 {
 	(void)unused;
 	is_unregistered = true;
 }
 
-static void *run_thread(void *data)
+static void *run_thread(void *(*start)(void *), void *argument)
 {
-	__attribute__((cleanup(unregister_at_end))) struct launch *launch = data;
-	void *(*start)(void *) = launch->start, *argument = launch->argument;
+	__attribute__((cleanup(unregister_at_end), unused)) void *scope = NULL;
 
-	sem_post(&launch->is_read);
 	return start(argument);
 }
 
-/* Within this library, the plain names are the interposers of lib/interpose/. */
-
+/* Unlike libgc's, it need not wait for the thread: the argument is a root until that runs. */
 EXPORT int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			     void *(*start)(void *), void *argument)
 {
-	struct launch launch = { .start = start, .argument = argument };
-	int cancel_state;
-
 	GC_start_mark_threads();
-	sem_init(&launch.is_read, false, 0);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-
-	int error = pthread_create(thread, attributes, run_thread, &launch);
-
-	while (!error && sem_wait(&launch.is_read) != 0)
-		;
-	pthread_setcancelstate(cancel_state, NULL);
-	sem_destroy(&launch.is_read);
-	return error;
+	return handover_create_thread(thread, attributes,
+				      (struct thread_body){ .start = start, .wrapper = run_thread },
+				      argument);
 }
+
+/* Within this library, the plain names are the interposers of lib/interpose/. */
 
 FORWARD(int, GC_pthread_join, (pthread_t thread, void **result), pthread_join(thread, result))
 FORWARD(int, GC_pthread_detach, (pthread_t thread), pthread_detach(thread))

@@ -2,6 +2,7 @@
 /* The ranges' lock guards all of this. */
 #include "roots/handover.h"
 
+#include "base/list.h"
 #include "os/libc.h"
 #include "os/os.h"
 #include "os/signals.h"
@@ -18,15 +19,16 @@ struct handover {
 	pthread_t thread;
 	void *volatile value;
 	struct root_range root; /* of `value` */
-	void *(*start)(void *);
-	int (*c11_start)(void *); /* if there is no `start` */
+	struct thread_body body;
 	unsigned int users; /* the creator, the thread, and whoever will join or detach it */
 	uint64_t held_signals; /* blocked only until the thread is attached */
-	bool awaits_listing, is_suspended;
+	bool awaits_listing, has_started, is_suspended;
 	struct handover *next_deferred;
+	struct handover *next_starting, **starting_link;
 };
 
 static __thread struct handover *own, *deferred;
+static struct handover *starting;
 static struct tree unclaimed = { .compare = compare_keys };
 
 static void leave(struct handover *handover, unsigned int users)
@@ -59,6 +61,7 @@ static void fork_child(void)
 		tree_remove(&unclaimed, own);
 	tree_each(&unclaimed, forget, NULL);
 	unclaimed.root = NULL;
+	starting = NULL;
 	if (is_listed)
 		tree_add(&unclaimed, own);
 }
@@ -108,6 +111,38 @@ static void list_once(struct handover *handover, const pthread_t *thread)
 		leave(former, 1);
 }
 
+/* For the creator, if it comes before the thread. */
+static void note_starting(struct handover *handover, const pthread_t *thread)
+{
+	ranges_lock();
+	if (!handover->has_started) {
+		handover->thread = *thread;
+		list_push(starting, handover, next_starting, starting_link);
+	}
+	ranges_unlock();
+}
+
+static void note_started(struct handover *handover)
+{
+	ranges_lock();
+	handover->has_started = true;
+	if (handover->starting_link)
+		list_remove(handover, next_starting, starting_link);
+	ranges_unlock();
+}
+
+bool handover_is_starting(pthread_t thread)
+{
+	ranges_lock();
+
+	const struct handover *handover = starting;
+
+	while (handover && !pthread_equal(handover->thread, thread))
+		handover = handover->next_starting;
+	ranges_unlock();
+	return handover;
+}
+
 static void leave_own(void *handover)
 {
 	own = NULL;
@@ -132,12 +167,15 @@ static void *run_thread(void *data)
 		if (!os_wait_for_memory(errno, &tries))
 			fatal("%s", last_failure());
 	list_once(handover, &(pthread_t){ pthread_self() });
+	note_started(handover);
 	own = handover;
 	pthread_cleanup_push(leave_own, handover);
-	if (handover->start)
-		result = handover->start(take_value(handover));
+	if (handover->body.wrapper)
+		result = handover->body.wrapper(handover->body.start, take_value(handover));
+	else if (handover->body.start)
+		result = handover->body.start(take_value(handover));
 	else
-		result = (void *)(intptr_t)handover->c11_start(take_value(handover));
+		result = (void *)(intptr_t)handover->body.c11_start(take_value(handover));
 	handover->value = result;
 	pthread_cleanup_pop(true);
 	return result;
@@ -151,7 +189,7 @@ static bool has_own_mask(const pthread_attr_t *attributes)
 }
 
 int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
-			   void *(*start)(void *), int (*c11_start)(void *), void *argument)
+			   struct thread_body body, void *argument)
 {
 	int detach_state = PTHREAD_CREATE_JOINABLE;
 
@@ -163,8 +201,7 @@ int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
 
 	if (!handover)
 		return EAGAIN;
-	handover->start = start;
-	handover->c11_start = c11_start;
+	handover->body = body;
 
 	/* The thread inherits this mask, so that no handler runs on it before it is attached. */
 	uint64_t held = stop_signal_spare(stop_signal_blockable() & ~OS_URGENT_SIGNALS);
@@ -175,8 +212,10 @@ int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
 	int error = LIBC(pthread_create)(thread, attributes, run_thread, handover);
 
 	os_mask_signals(SIG_SETMASK, mask);
-	if (!error)
+	if (!error) {
 		list_once(handover, thread);
+		note_starting(handover, thread);
+	}
 	leave(handover, error ? 2 + joinable : 1);
 	return error;
 }

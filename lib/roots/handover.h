@@ -7,9 +7,18 @@
 
 struct handover;
 
-/* pthread_create, with the thread attached before it runs `start`, or else `c11_start`. */
+/* What a new thread runs: `start`, through `wrapper` unless that is NULL; or else `c11_start`. */
+struct thread_body {
+	void *(*start)(void *);
+	void *(*wrapper)(void *(*start)(void *), void *argument);
+	int (*c11_start)(void *);
+};
+
+/* pthread_create, with the thread attached before it runs its body. */
 int handover_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
-			   void *(*start)(void *), int (*c11_start)(void *), void *argument);
+			   struct thread_body body, void *argument);
+/* Whether that has returned this id, and the thread has yet to attach. */
+bool handover_is_starting(pthread_t thread);
 
 /* The calling thread is about to end with `result`. */
 void handover_exit(void *result);

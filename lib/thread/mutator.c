@@ -136,7 +136,7 @@ static int find_stack(struct mutator *self)
 	struct rlimit limit;
 
 	/* pthread_getattr_np would need /proc. After a fork, any thread may have this id. */
-	if (gettid() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0) {
+	if (self->tid == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0) {
 		struct range stack = { main_top - min_size(limit.rlim_cur, 8 * MIB), main_top };
 
 		self->is_main = range_contains(stack, (uintptr_t)&limit);
@@ -169,10 +169,10 @@ static no_inline int attach(uint64_t held_signals)
 
 	int error = has_exit_key ? pthread_setspecific(exit_key, self) : EAGAIN;
 
+	self->tid = gettid();
 	/* A library's thread may attach for each callback, and the search takes system calls. */
 	if (error || (!self->stack.end && (error = find_stack(self))))
 		return fail(error, "cannot attach this thread: %s", strerror(error));
-	self->tid = gettid();
 	self->thread_pointer = (uintptr_t)__builtin_thread_pointer();
 	self->buffer = &pgc_thread_buffer;
 

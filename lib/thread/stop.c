@@ -37,6 +37,7 @@ struct mutator *active_mutators;
 static struct {
 	struct spinlock lock;
 	bool is_closed;
+	size_t idle; /* threads; it grows only in a stop */
 } gate cache_aligned;
 
 static void add_active(struct mutator *mutator)
@@ -49,16 +50,28 @@ static void remove_active(struct mutator *mutator)
 	list_remove(mutator, next_active, active_link);
 }
 
+static void end_idling(struct mutator *mutator)
+{
+	add_active(mutator);
+	/* Release: whoever reads 0 may use the list without the lock. */
+	store_release(gate.idle, gate.idle - 1);
+}
+
 void stop_set_active(bool is_active)
 {
+	void (*change)(struct mutator *) = is_active ? add_active : remove_active;
+
+	/* The heap lock keeps stops away, so only idle threads contend. Masks cost system calls. */
+	if (!load_acquire(gate.idle) && !barrier_of_threads) {
+		change(&this_mutator);
+		return;
+	}
+
 	uint64_t mask = os_mask_signals(SIG_BLOCK, stop_signal_blockable());
 
 	(is_active ? barrier_thread_enters : barrier_thread_leaves)(NULL);
 	spin_lock(&gate.lock);
-	if (is_active)
-		add_active(&this_mutator);
-	else
-		remove_active(&this_mutator);
+	change(&this_mutator);
 	spin_unlock(&gate.lock);
 	os_mask_signals(SIG_SETMASK, mask);
 }
@@ -67,7 +80,7 @@ void stop_make_active(struct mutator *mutator)
 {
 	if (mutator->active_link)
 		return;
-	add_active(mutator);
+	end_idling(mutator);
 	WRITE_ONCE(mutator->state, MUTATOR_HELD);
 }
 
@@ -75,7 +88,7 @@ static void pass_gate(void)
 {
 	spin_lock(&gate.lock);
 	if (!load_acquire(gate.is_closed) && READ_ONCE(this_mutator.state) == MUTATOR_IDLE) {
-		add_active(&this_mutator);
+		end_idling(&this_mutator);
 		WRITE_ONCE(this_mutator.state, MUTATOR_PARKED);
 	}
 	spin_unlock(&gate.lock);
@@ -389,8 +402,10 @@ void world_resume(void)
 	for_each_active_mutator(mutator) {
 		if (mutator == &this_mutator)
 			continue;
-		if (may_idle(mutator))
+		if (may_idle(mutator)) {
 			remove_active(mutator);
+			WRITE_ONCE(gate.idle, gate.idle + 1);
+		}
 		store_release(mutator->state, mutator->active_link ? MUTATOR_PARKED : MUTATOR_IDLE);
 	}
 	store_release(gate.is_closed, false);
@@ -445,6 +460,7 @@ void stop_fork_child(void)
 {
 	spin_unlock(&gate.lock);
 	active_mutators = NULL;
+	gate.idle = 0;
 	if (mutators)
 		add_active(&this_mutator);
 	/* It has forked in a blocking region, and must not join the list a second time. */

@@ -186,6 +186,19 @@ static void *count_steps(void *unused)
 	return unused;
 }
 
+CASE(a_thread_may_be_suspended_as_soon_as_it_is_created)
+{
+	for (int round = 0; round < 8; round++) {
+		has_ended = false;
+
+		pthread_t thread = start_thread(count_steps, NULL);
+
+		GC_suspend_thread(thread);
+		expect_still(&steps[0]);
+		resume_and_join(thread);
+	}
+}
+
 CASE(an_unregistered_thread_is_not_suspended)
 {
 	pthread_t thread;
