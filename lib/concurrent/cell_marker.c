@@ -9,6 +9,9 @@
 /* Scanning such a cell takes about as long as marking so many bytes of others. */
 enum { CLIENT_CELL_WEIGHT = 128 };
 
+/* What those took in the last two young collections. A pause may have lost its CPU. */
+static uint64_t client_ns[2];
+
 static void scan_for_client(struct range cell, void *visitor)
 {
 	binding->scan_cell(cell, visitor);
@@ -17,8 +20,20 @@ static void scan_for_client(struct range cell, void *visitor)
 /* One that becomes reached meanwhile is on the stack, and is scanned from there. */
 static void scan_client_cells(const struct cell_marking *marking, struct root_visitor *visitor)
 {
-	each_old_cell_except(marking->mode.only_young ? cells.closed : heap.white,
-			     cells.client_blocks, scan_for_client, visitor);
+	bool only_young = marking->mode.only_young;
+	uint64_t began = os_now_ns();
+	size_t count = each_old_cell_except(only_young ? cells.closed : heap.white,
+					    cells.client_blocks, scan_for_client, visitor);
+
+	if (only_young) {
+		client_ns[1] = client_ns[0];
+		client_ns[0] = count ? os_now_ns() - began : 0;
+	}
+}
+
+uint64_t cell_clients_ns(void)
+{
+	return min_size(client_ns[0], client_ns[1]);
 }
 
 bool cell_clients_dominate(void)

@@ -67,3 +67,5 @@ bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint6
  * pause of a cycle scans those twice, and would then be longer than one that marks everything.
  */
 bool cell_clients_dominate(void);
+/* What the old ones add to a young pause. */
+uint64_t cell_clients_ns(void);

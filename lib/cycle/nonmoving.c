@@ -197,7 +197,13 @@ static void abandon_cycle(void)
 	cell_unwhiten();
 }
 
+static void measure(struct measurements *now)
+{
+	now->procedures_ns = cell_clients_ns();
+}
+
 const struct algorithm nonmoving_algorithm = {
+	.measure = measure,
 	.collect_full = collect_full,
 	.abandon_cycle = abandon_cycle,
 	.abandon_young = cell_young_abandon,

@@ -9,6 +9,9 @@
 #define FLOOR_NS_PER_BYTE (1.0 / 32)
 #define MOST_EDEN_FLOOR (48 * MIB)
 
+/* The same for mark procedures, whose cost follows the heap and so needs no fixed limit. */
+#define EDEN_PER_PROCEDURES_NS 4
+
 /* If more of eden than this survives, copying it is not worth the time. */
 #define LASTING_SHARE 0.6
 /* Nor if it takes more of the time than this, whatever survives. */
@@ -172,6 +175,12 @@ static size_t floor_within(const struct policy *policy, size_t fitting)
 	return clamp_size(amortized, min_size(least, fitting), MOST_EDEN_FLOOR);
 }
 
+static size_t floor_for_procedures(const struct policy *policy, const struct measurements *now)
+{
+	return min_size(now->procedures_ns * EDEN_PER_PROCEDURES_NS,
+			max_size(2 * policy->sizes.traced, MOST_EDEN_FLOOR));
+}
+
 void eden_choose_range(struct policy *policy, const struct measurements *now)
 {
 	policy->eden.most = UNBOUNDED;
@@ -183,6 +192,7 @@ void eden_choose_range(struct policy *policy, const struct measurements *now)
 					   policy->pause_budget / (now->has_candidates ? 3 : 1));
 
 	policy->eden.least = policy->traits.has_eden_floor ? floor_within(policy, fitting) : 0;
+	policy->eden.least = max_size(policy->eden.least, floor_for_procedures(policy, now));
 	if (always_overlaps(policy))
 		return;
 	policy->eden.most = policy->traits.eden_rule == EDEN_FOR_LATENCY ?

@@ -25,6 +25,7 @@ struct measurements {
 	size_t eden_used, survivor_used, young_residents;
 	size_t inferred; /* that only inferred pointers kept in the last full collection */
 	double weight; /* if live data was just counted: what a byte of it costs, from 0 to 1 */
+	uint64_t procedures_ns; /* that mark procedures of old objects take in each young pause */
 	unsigned int workers;
 	bool can_overlap; /* collector and barrier let a young collection run beside the program */
 	bool has_candidates; /* for mixed collections */

@@ -192,6 +192,28 @@ static void eden_settles_where_its_costs_say(void **state)
 	}
 }
 
+static void eden_grows_with_the_time_of_mark_procedures(void **state)
+{
+	static const struct {
+		const char *name;
+		size_t live;
+		uint64_t ms;
+		size_t young_size;
+	} rows[] = {
+		{ "in proportion", 64 * MIB, 25, 100000000 },
+		{ "up to twice the live data", 64 * MIB, 200, 128 * MIB },
+		{ "or the usual limit", 4 * MIB, 200, 48 * MIB },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with("collector=sticky", row->live);
+		now.procedures_ns = row->ms * NS_PER_MS;
+		collect_young(0, 1, now.procedures_ns);
+		EXPECT(row->name, model.sizes.young_size, row->young_size);
+	}
+}
+
 static void a_low_heap_min_lowers_the_least_eden(void **state)
 {
 	static const struct {
@@ -700,6 +722,7 @@ int main(void)
 		cmocka_unit_test(the_capacity_follows_the_live_data),
 		cmocka_unit_test(costly_collections_earn_more_room),
 		cmocka_unit_test(eden_settles_where_its_costs_say),
+		cmocka_unit_test(eden_grows_with_the_time_of_mark_procedures),
 		cmocka_unit_test(a_low_heap_min_lowers_the_least_eden),
 		cmocka_unit_test(the_tenuring_threshold_keeps_survivors_in_half_their_space),
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
