@@ -17,6 +17,10 @@ enum {
 	LARGE_SHARE = 16, /* of a region: what smaller cells leave unused does not matter */
 	READY_SHARE = 48,
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
+	/* Leeway grows by one part in so many of what is released, and shrinks with what is reused.
+	 */
+	LEEWAY_GROWTH = 16,
+	LEEWAY_DECAY = 2048,
 	FILLED_CHUNKS = 3,
 	FILLING_PAGES = 64, /* a chunk is no longer being filled after so many from others */
 };
@@ -39,6 +43,12 @@ static struct {
 	size_t pages;
 	uint32_t since_collection;
 } filling;
+
+/*
+ * Bytes beyond the capacity that may stay idle. Between large cells there are always gaps, and to
+ * release them again and again would cost a fault for most pages that are allocated.
+ */
+static size_t leeway;
 
 /* Pages that have been in a block since the kernel last had them. The others are zero. */
 static uint64_t *touched;
@@ -139,8 +149,8 @@ void cell_pages_release(size_t size, size_t most)
 /* The heap passes its capacity a little, again and again. To follow would not lower the peak. */
 void cell_pages_trim(size_t most)
 {
-	size_t tolerated =
-		min_size(cell_pages.budget.capacity / 8 * 9, cell_pages.budget.comfortable);
+	size_t tolerated = min_size(cell_pages.budget.capacity / 8 * 9 + leeway,
+				    cell_pages.budget.comfortable);
 
 	if (cell_pages.bytes + cell_pages.idle > tolerated && cell_pages.idle > tolerated / 8)
 		cell_pages_release(tolerated, most);
@@ -220,8 +230,18 @@ static size_t capacity_with_holes(void)
 {
 	size_t capacity = cell_pages.budget.capacity;
 
-	return min_size(capacity + min_size(cell_space.listed + FEW_IDLE, capacity / 8),
+	return min_size(capacity + min_size(cell_space.listed + FEW_IDLE, capacity / 8) + leeway,
 			max_size(capacity, cell_pages.budget.comfortable));
+}
+
+/* Past the capacity, fresh pages take the place of idle ones that did not serve. */
+static void release_unfit(void)
+{
+	size_t idle = cell_pages.idle;
+
+	cell_pages_release(capacity_with_holes(), SIZE_MAX);
+	leeway = min_size(leeway + (idle - cell_pages.idle) / LEEWAY_GROWTH,
+			  cell_pages.budget.capacity / 3);
 }
 
 static void occupy(struct pool *pool, struct range pages, bool zeroes)
@@ -234,12 +254,12 @@ static void occupy(struct pool *pool, struct range pages, bool zeroes)
 	add_idle(-(reused << OS_PAGE_SHIFT));
 	WRITE_ONCE(cell_pages.bytes, cell_pages.bytes + (range_size(pages) << OS_PAGE_SHIFT));
 	cell_pages.pointer_free += pool == &pools[1] ? range_size(pages) << OS_PAGE_SHIFT : 0;
+	leeway = left_of(leeway, (reused << OS_PAGE_SHIFT) / LEEWAY_DECAY);
 	if (reused == range_size(pages))
 		return;
 	bitmap_set_range(touched, pages.start, pages.end);
-	/* Past the capacity, fresh pages take the place of idle ones that did not serve. */
 	if (cell_pages.idle > max_size(FEW_IDLE, cell_pages.budget.capacity / 32))
-		cell_pages_release(capacity_with_holes(), SIZE_MAX);
+		release_unfit();
 }
 
 static size_t pages_left(void)
