@@ -18,6 +18,8 @@
 
 #define LEAST_PATIENCE_NS (10 * NS_PER_MS)
 #define MOST_PATIENCE_NS NS_PER_SECOND
+/* Finalizers that come faster are not all for descriptors, each of which takes a system call. */
+#define NS_PER_DESCRIPTOR 400
 
 enum {
 	CHECKS_PER_FREE = 16, /* an object may hold several descriptors */
@@ -38,7 +40,7 @@ static struct watch {
 	bool is_room_pending; /* that cycle's finalizers had not run by then */
 	size_t next_survey, survey_period;
 	size_t in_vain;
-	uint64_t rests_until;
+	uint64_t rests_until, quiet_until; /* of cycles, and of checks */
 } watch;
 
 static size_t made, next_check;
@@ -50,11 +52,16 @@ static struct watch read_watch(void)
 	return watch;
 }
 
+static size_t check_period(const struct open_files *files)
+{
+	return clamp_size(files->free / CHECKS_PER_FREE, 1, MOST_CHECK_PERIOD);
+}
+
 /* Under the heap lock. */
 static void schedule_check(void)
 {
-	WRITE_ONCE(next_check, READ_ONCE(made) + clamp_size(watch.files.free / CHECKS_PER_FREE, 1,
-							    MOST_CHECK_PERIOD));
+	WRITE_ONCE(next_check, READ_ONCE(made) + check_period(&watch.files));
+	watch.quiet_until = os_now_ns() + check_period(&watch.files) * NS_PER_DESCRIPTOR;
 }
 
 /* Under the heap lock. */
@@ -80,6 +87,10 @@ static no_inline bool check(size_t count)
 {
 	struct watch seen = read_watch();
 
+	if (check_period(&seen.files) == MOST_CHECK_PERIOD && os_now_ns() < seen.quiet_until) {
+		WRITE_ONCE(next_check, count + MOST_CHECK_PERIOD);
+		return false;
+	}
 	if (seen.files.limit && open_files_reach_watermark(&seen.files))
 		return true;
 

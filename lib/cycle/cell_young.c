@@ -202,7 +202,7 @@ bool cell_young_is_due(void)
 {
 	if (cards_are_recorded(&closed_cards))
 		return READ_ONCE(young.eden_used) >= READ_ONCE(running.limit);
-	return READ_ONCE(young.eden_used) >=
+	return cell_eden_growth() >=
 		       max_size(READ_ONCE(young.eden_size), READ_ONCE(running.limit)) ||
 	       binding->wants_young() || (!cycle_step() && sizing_is_overdue());
 }

@@ -123,9 +123,11 @@ void cells_stop_filling(void)
 
 uintptr_t filled_cell_before(uintptr_t address)
 {
-	if (address % CELL_GRANULE || !cell_exists(address - 1) ||
-	    (!READ_ONCE(cells.max_filled) &&
-	     !bitmap_test(cells.filled_pages, page_number(address - 1))))
+	bool has_stopped = !READ_ONCE(cells.max_filled);
+
+	if ((has_stopped && !READ_ONCE(cells.filled_page_count)) || address % CELL_GRANULE ||
+	    !cell_exists(address - 1) ||
+	    (has_stopped && !bitmap_test(cells.filled_pages, page_number(address - 1))))
 		return 0;
 
 	struct range cell = cell_around(address - 1);

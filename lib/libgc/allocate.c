@@ -276,6 +276,22 @@ EXPORT char *GC_strdup(const char *text)
 	return text ? GC_strndup(text, SIZE_MAX) : NULL;
 }
 
+static force_inline void free_cell(struct range cell, unsigned int kind)
+{
+	/* Any other thread does without a cache: once attached, it would have to take signals. */
+	if (unlikely(cursors_are_hidden()) && GC_thread_is_registered() && !this_mutator.blocking)
+		enter_heap();
+	if (unlikely(cells.kinds[kind].is_permanent))
+		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
+	samples_remove(cell.start);
+	if (unlikely(READ_ONCE(disclaimers[kind].proc)))
+		free_disclaimable(cell);
+	else if (unlikely(GC_find_leak) && !cells.kinds[kind].is_permanent)
+		free_for_leak_check(cell);
+	else
+		cell_free(cell);
+}
+
 EXPORT void GC_free(void *object)
 {
 	if (!object)
@@ -283,19 +299,7 @@ EXPORT void GC_free(void *object)
 
 	struct range cell = cell_at(object, __func__);
 
-	/* Any other thread does without a cache: once attached, it would have to take signals. */
-	if (unlikely(cursors_are_hidden()) && GC_thread_is_registered() && !this_mutator.blocking)
-		enter_heap();
-	if (unlikely(cells.kinds[cell_page_of(cell.start)->kind].is_permanent))
-		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
-	samples_remove(cell.start);
-	if (unlikely(READ_ONCE(disclaimers[cell_page_of(cell.start)->kind].proc)))
-		free_disclaimable(cell);
-	else if (unlikely(GC_find_leak) &&
-		 !cells.kinds[cell_page_of(cell.start)->kind].is_permanent)
-		free_for_leak_check(cell);
-	else
-		cell_free(cell);
+	free_cell(cell, cell_page_of((uintptr_t)object)->kind);
 }
 
 /* A large cell takes the pages after it, if they are free. */
@@ -341,7 +345,7 @@ EXPORT void *GC_realloc(void *object, size_t size)
 
 	if (copy) {
 		memcpy(copy, object, min_size(size, old_size));
-		GC_free(object);
+		free_cell(cell, cell_page_of(cell.start)->kind);
 	}
 	return copy;
 }

@@ -38,20 +38,21 @@ static void set_finalizer(void *object, struct finalizer_closure wanted, enum fi
 			  GC_finalization_proc *old_function, void **old_data)
 {
 	struct finalizer_closure old = { 0 };
-	bool has_failed = false;
 
 	GC_init();
 	if (GC_find_leak)
 		return;
 	heap_lock();
 
-	struct record *record = weak_table_find(table, (uintptr_t)object);
+	size_t before = table->count;
+	bool may_add = wanted.function && cell_around((uintptr_t)object).start;
+	struct record *record = may_add ? weak_table_put(table, (uintptr_t)object) :
+					  weak_table_find(table, (uintptr_t)object);
+	bool has_failed = may_add && !record;
 
-	if (record)
+	if (record && table->count == before)
 		old = (struct finalizer_closure){ record->function, (void *)record->data };
-	if (wanted.function && (record || GC_base(object)))
-		has_failed = !(record = weak_table_put(table, (uintptr_t)object));
-	if (record && !wanted.function) {
+	if (record && !may_add) {
 		weak_table_remove(table, record);
 	} else if (record) {
 		record->object = (uintptr_t)object;

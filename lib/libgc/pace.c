@@ -45,7 +45,7 @@ static size_t early_size(void)
 
 bool wants_young(void)
 {
-	size_t fresh = READ_ONCE(young.eden_used);
+	size_t fresh = cell_eden_growth();
 
 	return fresh + cell_tables_count_recent() * RECORD_WEIGHT >= READ_ONCE(young.eden_size) ||
 	       (fresh >= early_size() && (READ_ONCE(new_finalizers) >= MANY_FINALIZERS ||

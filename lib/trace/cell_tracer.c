@@ -341,8 +341,10 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 			     &pusher->credit);
 	else if (width == SLOT_NARROW)
 		follow_words(tracer, entry, words.bits, SLOT_NARROW, true, NULL);
+	else if (page->scan == SCAN_ALL)
+		follow_words(tracer, entry, words.bits, SLOT_WIDE, false, NULL);
 	else
-		follow_words(tracer, entry, words.bits, SLOT_WIDE, page->scan != SCAN_ALL, NULL);
+		follow_words(tracer, entry, words.bits, SLOT_WIDE, true, NULL);
 }
 
 static force_inline void follow_cell(uintptr_t entry, struct gray *gray, struct pusher *pusher,
@@ -538,7 +540,6 @@ void cell_keep_contents(struct range cell, bool ignores_own_address)
 		cell_scan_described(marker.own, cell, cell);
 	if (ignores_own_address)
 		bitmap_set_range(cell_scan.unreached, granules.start, granules.end);
-	cell_trace_stack();
 }
 
 static uintptr_t survivor(uintptr_t cell)

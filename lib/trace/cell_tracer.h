@@ -45,5 +45,5 @@ struct reachability cell_reachability(void);
 bool cell_is_unreached(uintptr_t address);
 /* Reaches a cell. What that points to is reached by cell_trace. */
 void cell_keep(uintptr_t address);
-/* Reaches all that an unreached cell leads to, which may be that cell too. */
+/* The same for what an unreached cell points to, which may be that cell too. */
 void cell_keep_contents(struct range cell, bool ignores_own_address);

@@ -107,6 +107,8 @@ static void keep_what_must_wait(bool only_young)
 		if (record->mode == UNORDERED || !cell_is_unreached(record->key))
 			continue;
 		cell_keep_contents(cell_around(record->key), record->mode == IGNORES_SELF);
+		/* One at a time, to tell a cycle from a chain. */
+		cell_trace_stack();
 		if (!cell_is_unreached(record->key))
 			cell_finalizers.in_cycle = record->key;
 	}

@@ -220,6 +220,9 @@ static void use_granules(struct range granules, bool is_young)
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	bitmap_set_range(cells.used, granules.start, granules.end);
 	count_allocation(range_size(granules), is_young);
+	if (is_young)
+		WRITE_ONCE(cell_space.young_large,
+			   cell_space.young_large + range_size(granules) * CELL_GRANULE);
 }
 
 uintptr_t cell_make(unsigned int bin, size_t size, uint32_t shape)
@@ -250,7 +253,12 @@ static void forget(struct range memory)
 	WRITE_ONCE(cell_space.used, cell_space.used - range_size(memory));
 	if (bitmap_test(cells.young, granules.start)) {
 		WRITE_ONCE(young.eden_used, left_of(young.eden_used, range_size(memory)));
+		WRITE_ONCE(cell_space.young_large,
+			   left_of(cell_space.young_large, range_size(memory)));
 		bitmap_clear_range(cells.young, granules.start, granules.end);
+	} else if (!cells.kinds[cell_page_of(memory.start)->kind].is_permanent) {
+		WRITE_ONCE(cell_space.freed_old_large,
+			   cell_space.freed_old_large + range_size(memory));
 	}
 	if (bitmap_test(cells.closed, granules.start)) {
 		WRITE_ONCE(cell_space.closed, left_of(cell_space.closed, range_size(memory)));
@@ -317,13 +325,20 @@ static void swap_tables(uint64_t **one, uint64_t **other)
 	*other = first;
 }
 
+static void empty_eden(void)
+{
+	WRITE_ONCE(young.eden_used, 0);
+	WRITE_ONCE(cell_space.young_large, 0);
+	WRITE_ONCE(cell_space.freed_old_large, 0);
+}
+
 void cell_close_nursery(void)
 {
 	ASSERT(!cells.closed_are_dead);
 	swap_tables(&cells.young, &cells.closed);
 	swap_tables(&cells.young_pages, &cells.closed_pages);
 	WRITE_ONCE(cell_space.closed, young.eden_used);
-	WRITE_ONCE(young.eden_used, 0);
+	empty_eden();
 }
 
 void cell_reopen_nursery(void)
@@ -348,5 +363,5 @@ void cell_promote_all(void)
 		bitmap_clear(cells.young_pages, page);
 		memset(&cells.young[page * PAGE_WORDS], 0, PAGE_WORDS * sizeof(uint64_t));
 	}
-	WRITE_ONCE(young.eden_used, 0);
+	empty_eden();
 }

@@ -14,6 +14,7 @@ struct cell_space {
 	size_t listed; /* free, in the blocks that allocation will come to */
 	size_t large_pointer_free; /* that the last marking left */
 	size_t allocated, reclaimed; /* ever */
+	size_t young_large, freed_old_large; /* since the nursery was last empty */
 };
 
 extern struct cell_space cell_space;
@@ -22,6 +23,19 @@ static inline size_t cell_space_old(void)
 {
 	return left_of(READ_ONCE(cell_space.used),
 		       READ_ONCE(young.eden_used) + READ_ONCE(cell_space.closed));
+}
+
+/*
+ * How much of eden counts towards the next young collection. Large cells that replace old ones,
+ * which the program has freed, take no more room. They do take time, and so there is a limit.
+ */
+static inline size_t cell_eden_growth(void)
+{
+	size_t replaced =
+		min_size(READ_ONCE(cell_space.young_large), READ_ONCE(cell_space.freed_old_large));
+
+	return left_of(READ_ONCE(young.eden_used),
+		       min_size(replaced, 4 * READ_ONCE(young.eden_size)));
 }
 
 /*

@@ -90,7 +90,7 @@ void cell_cache_abandon(void)
 }
 
 /* The owner is busy or holds the heap lock, so no pause comes between the steps. */
-static void list_as_used(struct cell_cache *cache)
+static no_inline void list_as_used(struct cell_cache *cache)
 {
 	cache->is_listed = true;
 	cache->next_used = READ_ONCE(used_caches);
@@ -98,7 +98,7 @@ static void list_as_used(struct cell_cache *cache)
 		;
 }
 
-static void use_bin(unsigned int bin)
+static force_inline void use_bin(unsigned int bin)
 {
 	if (unlikely(!cell_cache->is_listed))
 		list_as_used(cell_cache);
@@ -172,16 +172,22 @@ static force_inline void set_hole(struct cell_cursor *cursor, uintptr_t top, siz
 	store_release(cursor->hole.end, top + size);
 }
 
-static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
+static force_inline uintptr_t take_freed(struct cell_cursor *cursor, size_t size)
 {
+	struct cell_cache *cache = cell_cache;
 	uintptr_t cell = cursor->freed;
 
 	WRITE_ONCE(cursor->freed, ~*links_of(cell));
 	/* Release, here and in give_back: the list is whole at a fork. */
 	store_release(*links_of(cell), 0);
-	set_hole(cursor, cell, size);
-	WRITE_ONCE(cell_cache->reused_bytes, cell_cache->reused_bytes + size);
-	cell_cache->surplus = left_of(cell_cache->surplus, size);
+	WRITE_ONCE(cache->reused_bytes, cache->reused_bytes + size);
+	cache->surplus = left_of(cache->surplus, size);
+	return cell;
+}
+
+static no_inline void reuse_freed(struct cell_cursor *cursor, size_t size)
+{
+	set_hole(cursor, take_freed(cursor, size), size);
 }
 
 /*
@@ -293,6 +299,9 @@ static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape, bool
 	struct cell_cursor *cursor = &cell_cache->cursors[index];
 	const struct cell_bin *bin = &cells.bins[index];
 
+	if (cursor->freed && !sampler_is_on() && !bin->has_shapes &&
+	    cursor->hole.top == cursor->hole.end)
+		return take_freed(cursor, bin->granules * CELL_GRANULE);
 	if (cursor->hole.top == cursor->hole.end && !find_hole(cursor, bin, may_sample))
 		return 0;
 
@@ -385,7 +394,7 @@ static bool is_marking(void)
  * written to it. But the marker may be reading an old cell by a descriptor, so such a one stays as
  * it is, unless it is permanent and so never white. Returns whether the cell may be used again.
  */
-static bool recycle(struct range cell, const struct cell_page *page)
+static force_inline bool recycle(struct range cell, const struct cell_page *page)
 {
 	if (page->scan == SCAN_BY_CLIENT) {
 		/* A mark procedure may still see it, and would not know a link from a pointer. */
@@ -407,9 +416,8 @@ static bool recycle(struct range cell, const struct cell_page *page)
 }
 
 /* Returns whether it is time for share_surplus. */
-static bool give_back(struct range cell)
+static force_inline bool give_back(struct range cell, const struct cell_page *page)
 {
-	const struct cell_page *page = cell_page_of(cell.start);
 	struct cell_cursor *cursor = &cell_cache->cursors[page->bin];
 
 	cursors_set_busy(true);
@@ -434,8 +442,9 @@ static void share_list(uintptr_t first)
 	shared.is_in_use = true;
 }
 
-static void share_surplus(void)
+static no_inline void share_surplus(void)
 {
+	HOLD_HEAP_LOCK;
 	for_each_set_bit(bin, cell_cache->in_use, 0, CELL_BINS) {
 		struct cell_cursor *cursor = &cell_cache->cursors[bin];
 
@@ -469,16 +478,19 @@ static void free_under_lock(struct range cell)
 	cell_pages_trim(SIZE_MAX);
 }
 
+static no_inline void free_slowly(struct range cell)
+{
+	HOLD_HEAP_LOCK;
+	if (cell_bit(cells.used, cell.start))
+		free_under_lock(cell);
+}
+
 void cell_free(struct range cell)
 {
-	bool goes_to_cache = !cursors_are_hidden() && cell_page_of(cell.start)->inverse;
+	const struct cell_page *page = cell_page_of(cell.start);
 
-	if (goes_to_cache && !give_back(cell))
-		return;
-	heap_lock();
-	if (goes_to_cache)
+	if (unlikely(cursors_are_hidden() || !page->inverse))
+		free_slowly(cell);
+	else if (unlikely(give_back(cell, page)))
 		share_surplus();
-	else if (cell_bit(cells.used, cell.start))
-		free_under_lock(cell);
-	heap_unlock();
 }
