@@ -81,6 +81,14 @@ static uint64_t time_for_young(const struct collection *collection)
 	return ns;
 }
 
+/* Only if eden is full and that is all: no caller, limit or crowd of finalizers wants the dead. */
+static bool tenures(const struct collection *collection)
+{
+	return policy_tenures_in_place(&policy, collection->is_for_allocation &&
+							collection->may_overlap &&
+							cell_young_is_full());
+}
+
 static void start_cycle(const struct collection *collection)
 {
 	uint64_t ns = time_for_young(collection);
@@ -88,7 +96,7 @@ static void start_cycle(const struct collection *collection)
 	must_end_cycle = debt.is_known = false;
 	pause_begin(PAUSE_YOUNG, "Pause Young (Concurrent Start)", collection->cause);
 
-	enum step young_step = cell_young_begin(ns);
+	enum step young_step = cell_young_begin(ns, tenures(collection));
 	enum step step = cell_cycle_begin(young_step ? 0 : time_for_tables());
 
 	pause_end();
@@ -103,7 +111,7 @@ static void collect_young(const struct collection *collection)
 
 	pause_begin(PAUSE_YOUNG, "Pause Young", collection->cause);
 
-	enum step young_step = cell_young_begin(ns);
+	enum step young_step = cell_young_begin(ns, tenures(collection));
 
 	pause_end();
 	go_on_young_at(young_step);
@@ -128,8 +136,7 @@ static bool help_cycle(void)
 		return false;
 	}
 
-	/* Such a binding may not let the program allocate. */
-	uint64_t ns = binding->needs_whole_pauses ? debt.ns : min_size(debt.ns, POLICY_HELP_NS);
+	uint64_t ns = min_size(debt.ns, POLICY_HELP_NS);
 
 	cycle_help(ns);
 	debt.ns -= ns;

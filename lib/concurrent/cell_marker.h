@@ -21,6 +21,9 @@
  * see to the young cells. Either it collects them first, or the marker covers them: it takes on the
  * remembered cards, and from then on keeps the third invariant for young cells too.
  *
+ * A nursery may also survive whole and unmarked. With no closed cell the second holds, so the cards
+ * of closed_cards are not read. The other readers have had them, as for any survivor.
+ *
  * Cells that the program scans have no cards, as it may read any memory. They are scanned only in
  * pauses: every old one in a young collection, and every one that is not white in the last pause.
  * What it stores meanwhile is found by a second harvest, at the end of the pause.

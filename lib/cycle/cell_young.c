@@ -123,27 +123,39 @@ static void end(void)
 	WRITE_ONCE(cell_space.closed, 0);
 	running.ended_ns = heap.is_paused ? 0 : os_now_ns();
 	pause_learn_young(found, running.fixed_ns + found->counts.elapsed_ns);
+	if (found->is_unmarked)
+		return;
+
 	/* Pages that are left open lengthen the pause, which may be what bounds eden. */
-	barrier_spare_scans(heap.barrier,
-			    (double)found->counts.elapsed_ns > policy.pause_budget / 2);
+	bool is_long = (double)found->counts.elapsed_ns > policy.sizes.young_budget_ns / 2;
+
+	barrier_spare_scans(heap.barrier, is_long);
+	cell_pages.spares_scans = is_long && heap.is_paused;
 }
 
-enum step cell_young_begin(uint64_t ns)
+enum step cell_young_begin(uint64_t ns, bool wants_to_tenure)
 {
+	/* A revived cell's mark procedure must not run for its merely being old. */
+	bool tenures = wants_to_tenure && !cell_revival_has_expired();
 	bool is_complete = false;
 
 	running = (typeof(running)){
-		.found = { .eden_bytes = young.eden_used, .began_ns = os_now_ns() },
+		.found = { .eden_bytes = young.eden_used,
+			   .began_ns = os_now_ns(),
+			   .is_unmarked = tenures },
 		.rounds = { &closed_cards, trace_slice,
 			    .next_open_chunk = cell_pages_next_filled_chunk },
 		.limit = min_size(policy.sizes.overlap, room_left() / 2 + 1),
 	};
 	marking.mode = (struct cell_trace_mode){ .only_young = true,
 						 .is_first = true,
-						 .counts_repeats = true };
+						 .counts_repeats = true,
+						 .has_reached_all = tenures };
 	marking.is_replaying = false;
 	(ns ? pause_harvest : cards_share_remembered)();
 	cell_close_nursery();
+	if (tenures)
+		PHASE("Tenure In Place", cell_keep_all_closed());
 	cards_begin_scan(&closed_cards);
 	if (ns)
 		is_complete = count(cell_mark_rest(&marking, pause_scan_roots, ns, roots_revive));
@@ -200,11 +212,16 @@ bool cell_young_sweep(void)
 
 bool cell_young_is_due(void)
 {
-	if (cards_are_recorded(&closed_cards))
-		return READ_ONCE(young.eden_used) >= READ_ONCE(running.limit);
-	return cell_eden_growth() >=
-		       max_size(READ_ONCE(young.eden_size), READ_ONCE(running.limit)) ||
-	       binding->wants_young() || (!cycle_step() && sizing_is_overdue());
+	if (READ_ONCE(young.eden_used) < READ_ONCE(running.limit))
+		return false;
+	return cards_are_recorded(&closed_cards) ||
+	       cell_eden_growth() >= READ_ONCE(young.eden_size) || binding->wants_young() ||
+	       (!cycle_step() && sizing_is_overdue());
+}
+
+bool cell_young_is_full(void)
+{
+	return young.eden_used >= young.eden_size / 8 * 7;
 }
 
 void cell_young_raise_limit(uint64_t helped_ns)

@@ -8,9 +8,10 @@
 
 /*
  * In a pause, while no young collection is running. It may mark for so long, and sweep for as long
- * again. Returns the step at which the collection must go on, or STEP_NONE.
+ * again. Returns the step at which the collection must go on, or STEP_NONE. With
+ * `wants_to_tenure` all of the nursery becomes old unmarked, unless it has revived cells.
  */
-enum step cell_young_begin(uint64_t ns);
+enum step cell_young_begin(uint64_t ns, bool wants_to_tenure);
 
 /* The steps. The pause returns false if marking has taken too long, unless it `must_end`. */
 bool cell_young_mark(void);
@@ -20,6 +21,8 @@ bool cell_young_remark_is_brief(void);
 
 /* While it marks, or the program helps, the nursery has a limit of its own. Any thread may ask. */
 bool cell_young_is_due(void);
+/* Nearly so: the binding may count more than its bytes. */
+bool cell_young_is_full(void);
 /* The program has helped for so long: it may allocate a little more, and less each time. */
 void cell_young_raise_limit(uint64_t helped_ns);
 void cell_young_reset_limit(void);

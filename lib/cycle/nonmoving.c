@@ -139,21 +139,22 @@ static void end_cycle(void)
 }
 
 /* Queues the last cards, and returns for how long the pause may mark. */
-static uint64_t begin_remark(void)
+static uint64_t begin_remark(bool must_end)
 {
 	if (!marking.mode.skips_young) {
 		rounds_take_rest(&cycle_cards);
 		return policy_short_pause_ns(&policy, preclean.rounds.last_ns,
 					     preclean.failed_tries++);
 	}
-	cell_young_begin(OS_FOREVER);
+	cell_young_begin(OS_FOREVER,
+			 !must_end && policy_tenures_at_remark(&policy, sizing_measure()));
 	cards_take(&cycle_cards);
 	return policy_cell_remark_ns(&policy, pause_length());
 }
 
 enum step cell_cycle_remark(bool must_end, uint64_t sweeping_ns)
 {
-	uint64_t marking_ns = begin_remark();
+	uint64_t marking_ns = begin_remark(must_end);
 	bool is_done;
 
 	if (must_end)
@@ -179,7 +180,7 @@ static void collect_full(const struct collection *collection)
 {
 	/* Only a young collection can tell what a running finalizer holds. */
 	if (cell_young_must_revive())
-		cell_young_begin(OS_FOREVER);
+		cell_young_begin(OS_FOREVER, false);
 	pause_harvest();
 	cards_forget_remembered();
 	cell_promote_all();

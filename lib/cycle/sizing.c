@@ -49,6 +49,7 @@ struct measurements *sizing_measure(void)
 		.young_residents = young.resident_bytes,
 		.inferred = inferred_bytes,
 		.can_overlap = can_overlap(),
+		.needs_whole_pauses = binding->needs_whole_pauses,
 		.workers = workers_count(),
 		.fault_ns = barrier_fault_ns(heap.barrier),
 		.scan_ns = cards_tracked_bytes() / OS_PAGE_SIZE * PAGE_SCAN_NS,
@@ -98,7 +99,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 {
 	struct young_sample sample = {
 		.is_mixed = collection->is_mixed,
-		.is_in_place = collection->is_in_place || found->was_undone,
+		.is_in_place = collection->is_in_place || found->was_undone || found->is_unmarked,
 		.was_undone = found->was_undone,
 		.survivors_overflowed = found->survivors_overflowed,
 		.eden = found->eden_bytes,

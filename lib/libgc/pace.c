@@ -16,7 +16,7 @@ enum {
 	MANY_FINALIZERS = 500,
 	FIRST_PATIENCE = 16,
 	MOST_PATIENCE = 1 << 16,
-	SLACK_TIMES_DIVISOR = 500, /* in percent */
+	SLACK_TIMES_DIVISOR = 300, /* in percent */
 };
 
 size_t new_finalizers, heap_floor;

@@ -4,6 +4,7 @@
 
 #define MIN_YOUNG_SIZE (128 * KIB)
 #define TINY_HEAP (2 * MIB)
+#define TRUSTED_GROWTH (24 * MIB)
 /* Of the program's time, if all pages are watched. */
 #define MOST_FAULT_SHARE 0.25
 
@@ -193,6 +194,9 @@ void capacity_after_full(struct policy *policy, const struct measurements *now, 
 	policy->capacity.promoted.deviation /= 2;
 	policy->sizes.traced = now->old_used;
 	policy->capacity.is_growing = false;
+	policy->capacity.last_freed = 0;
+	if (policy->traits.survivors == SURVIVORS_NONE)
+		tenuring_after_full(policy);
 	policy->sizes.retained = policy->capacity.peak = 0;
 	set_overdraft(policy,
 		      min_size(policy->sizes.overdraft, due_overdraft(policy, now->inferred)),
@@ -232,6 +236,7 @@ void capacity_after_marking(struct policy *policy, const struct measurements *no
 	size_t room = room_beside(policy, now->weight, live, needed);
 
 	policy->capacity.is_growing = is_growing;
+	policy->capacity.last_freed = left_of(policy->capacity.old_at_marking, traced);
 	policy->capacity.tenured_last_cycle = policy->capacity.tenured;
 	policy->capacity.tenured = 0;
 	/* Unless data has died, the next cycle will need what this one did. */
@@ -271,19 +276,20 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 			const struct young_sample *sample, size_t wanted)
 {
 	struct sizes *sizes = &policy->sizes;
+	/* An eden that was collected early tells little about a full one. */
+	bool was_eden_full = sample->eden >= sizes->eden_size / 2;
 
 	/* How much survived is not known, but the next eden had better be small. */
 	if (sample->was_undone)
 		forecast_add(&policy->costs.eden_survival, 1);
 	if (!sample->is_in_place) {
-		/* An eden that was collected early tells little about a full one. */
-		bool was_eden_full = sample->eden >= sizes->eden_size / 2;
-
 		costs_learn(&policy->costs, sample, was_eden_full, now->now_ns);
 		overlap_after_young(policy, now, sample, was_eden_full);
 		if (adapts(policy))
 			adapt_after_young(policy, now, sample, was_eden_full);
 	}
+	if (policy->traits.survivors == SURVIVORS_NONE)
+		tenuring_after_young(policy, now, sample, was_eden_full);
 	forecast_add(&policy->capacity.promoted, left_of(sample->promoted, sample->from_old));
 	policy->capacity.allocated += sample->eden;
 	policy->capacity.tenured += sample->promoted;
@@ -324,6 +330,14 @@ void policy_rebound(struct policy *policy, const struct measurements *now, struc
 	size_all(policy, now, min_size(policy->sizes.traced, now->old_used), 0, 0);
 }
 
+/* Unmarked edens are no sign that the growth goes on, so it is trusted only so far in one cycle. */
+static bool may_be_growing(const struct policy *policy, size_t footprint)
+{
+	return policy->capacity.is_growing &&
+	       (!policy->tenuring.run ||
+		footprint < policy->capacity.old_at_marking / 4 * 5 + TRUSTED_GROWTH);
+}
+
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now)
 {
 	const struct sizes *sizes = &policy->sizes;
@@ -343,7 +357,7 @@ struct outlook policy_outlook(const struct policy *policy, const struct measurem
 				  promotion <= now->available_regions + now->promotion_holes,
 		.needs_check = capacity_needs_check(policy, now),
 		.is_past_plan = footprint > full_at(policy) ||
-				(footprint > sizes->old_goal && !policy->capacity.is_growing),
+				(footprint > sizes->old_goal && !may_be_growing(policy, footprint)),
 		.is_crowded_by_holes = left_of(footprint, now->old_used) >
 				       2 * left_of(roomy, footprint) + roomy / 16,
 		.holds_idle_memory =

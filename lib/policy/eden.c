@@ -28,7 +28,16 @@
 #define MOST_STRETCH 0.9
 #define MOST_STRETCH_FOR_SCANS 1.6
 
+/*
+ * Where the interface keeps young collections to single pauses, they plan for a small part of the
+ * time that marking the whole heap takes, unless pause-target is set.
+ */
+#define WHOLE_PAUSE_NS_PER_BYTE 0.02
+#define LEAST_WHOLE_PAUSE_NS (1.2 * NS_PER_MS)
+
 enum {
+	/* A floor gains little once tracing takes so many times as long as the rest of a pause. */
+	MOST_TRACING_PER_FIXED = 3,
 	/* The first pauses read roots that later ones have cached. */
 	SETTLING_PAUSES = 4,
 	/* A program may change its ways at any moment, and even an eden that survives must do. */
@@ -168,7 +177,9 @@ static size_t for_latency(struct policy *policy, const struct measurements *now,
 static size_t floor_within(const struct policy *policy, size_t fitting)
 {
 	bool is_known = adapts(policy) && policy->costs.samples >= SETTLING_PAUSES;
-	size_t amortized = is_known ? to_amortize(policy, FLOOR_NS_PER_BYTE) : 0;
+	double tracing = costs_of_usual_eden_byte(&policy->costs);
+	double ns_per_byte = clamp_double(tracing / MOST_TRACING_PER_FIXED, FLOOR_NS_PER_BYTE, 1);
+	size_t amortized = is_known ? to_amortize(policy, ns_per_byte) : 0;
 	/* A program that sets a low heap-min wants its heap to shrink that far. */
 	size_t least = min_size(FIRST_EDEN_SIZE, policy->settings->heap_min / 2 ?: SIZE_MAX);
 
@@ -181,21 +192,38 @@ static size_t floor_for_procedures(const struct policy *policy, const struct mea
 			max_size(2 * policy->sizes.traced, MOST_EDEN_FLOOR));
 }
 
+/* Holes are scattered, so an eden below the first size may have as many cards as one of that. */
+static size_t for_brief_pause(const struct costs *costs, double ns)
+{
+	double marking = costs->eden_survival.mean * costs->ns_per_copied_byte.mean;
+
+	return max_size(costs_eden_within(costs, 0, ns),
+			marking * FIRST_EDEN_SIZE > ns ? (size_t)(ns / marking) : FIRST_EDEN_SIZE);
+}
+
 void eden_choose_range(struct policy *policy, const struct measurements *now)
 {
+	double *budget = &policy->sizes.young_budget_ns;
+
+	/* While there are candidates, most of a pause is theirs. */
+	*budget = policy->pause_budget / (now->has_candidates ? 3 : 1);
 	policy->eden.most = UNBOUNDED;
 	if (policy->traits.eden_rule == EDEN_UNBOUNDED || policy->settings->young_size)
 		return;
 
-	/* While there are candidates, most of a pause is theirs. */
-	size_t fitting = costs_eden_within(&policy->costs, now->survivor_used,
-					   policy->pause_budget / (now->has_candidates ? 3 : 1));
+	size_t fitting = costs_eden_within(&policy->costs, now->survivor_used, *budget);
 
+	if (now->needs_whole_pauses && !policy->settings->pause_target) {
+		*budget = clamp_double(WHOLE_PAUSE_NS_PER_BYTE * (double)now->old_footprint,
+				       LEAST_WHOLE_PAUSE_NS, *budget);
+		fitting = min_size(fitting, for_brief_pause(&policy->costs, *budget));
+	}
 	policy->eden.least = policy->traits.has_eden_floor ? floor_within(policy, fitting) : 0;
 	policy->eden.least = max_size(policy->eden.least, floor_for_procedures(policy, now));
-	if (always_overlaps(policy))
-		return;
-	policy->eden.most = policy->traits.eden_rule == EDEN_FOR_LATENCY ?
-				    for_latency(policy, now, fitting) :
-				    fitting;
+	if (policy->traits.eden_rule == EDEN_FOR_LATENCY)
+		policy->eden.most = for_latency(policy, now, fitting);
+	else if (policy->eden.tenures_in_place)
+		policy->eden.most = tenuring_eden(now);
+	else if (!always_overlaps(policy))
+		policy->eden.most = fitting;
 }

@@ -140,7 +140,7 @@ static uint64_t take_patience(struct policy *policy)
 
 uint64_t policy_assist_ns(struct policy *policy)
 {
-	return max_size(take_patience(policy), policy->pause_budget);
+	return max_size(take_patience(policy), policy->sizes.young_budget_ns);
 }
 
 /* After a young collection, its roots and cards are scanned again, however long one waits. */

@@ -27,6 +27,12 @@ void overlap_start(struct policy *policy, const struct measurements *now);
 void overlap_after_young(struct policy *policy, const struct measurements *now,
 			 const struct young_sample *sample, bool was_eden_full);
 
+/* For a collector whose traits say SURVIVORS_NONE. The last is the eden for a run. */
+void tenuring_after_young(struct policy *policy, const struct measurements *now,
+			  const struct young_sample *sample, bool was_eden_full);
+void tenuring_after_full(struct policy *policy);
+size_t tenuring_eden(const struct measurements *now);
+
 void eden_choose_range(struct policy *policy, const struct measurements *now);
 
 void adapt_start(struct policy *policy);

@@ -28,6 +28,7 @@ struct measurements {
 	uint64_t procedures_ns; /* that mark procedures of old objects take in each young pause */
 	unsigned int workers;
 	bool can_overlap; /* collector and barrier let a young collection run beside the program */
+	bool needs_whole_pauses; /* the interface does not */
 	bool has_candidates; /* for mixed collections */
 	uint64_t fault_ns, scan_ns; /* of one store to a watched page, and of scanning all pages */
 };
@@ -47,6 +48,7 @@ struct sizes {
 	unsigned int tenuring_threshold;
 	/* For which a young pause may trace, before the rest goes on beside the program. */
 	uint64_t young_pause_ns; /* 0, a short time, or UINT64_MAX */
+	double young_budget_ns; /* what a young collection in one pause plans for */
 	size_t overlap; /* that the program may allocate meanwhile, before it has to help */
 	size_t traced; /* the live data that the last marking or full collection found */
 	size_t old_limit; /* a larger footprint takes a collection first */
@@ -96,6 +98,7 @@ struct policy {
 		size_t prepared_at; /* the old regions when policy_growth_to_prepare last looked far
 				     */
 		size_t old_at_marking, old_at_overdraft;
+		size_t last_freed; /* by the last cycle */
 		bool is_growing; /* the last cycle found next to no garbage */
 	} capacity;
 	struct {
@@ -103,6 +106,9 @@ struct policy {
 		bool tenures_in_place; /* the next young pause */
 		unsigned int in_place_in_a_row;
 	} eden;
+	struct {
+		size_t run, left; /* bytes that become old unmarked, and the rest of those */
+	} tenuring;
 	struct {
 		struct forecast work_ns_per_byte,
 			added_ns; /* the second by faults, less the pause */
@@ -165,8 +171,10 @@ size_t policy_growth_to_prepare(struct policy *policy, const struct measurements
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now);
 /* Before each young collection, if traits say overlaps_young: sizes.young_pause_ns, up to date. */
 uint64_t policy_young_pause_ns(struct policy *policy, const struct measurements *now);
-/* At each young collection, if traits say EDEN_FOR_LATENCY. `may` is the collector's consent. */
+/* At each young collection, if it can tenure in place. `may` is the collector's consent. */
 bool policy_tenures_in_place(struct policy *policy, bool may);
+/* Whether the young collection with which the last pause of a cycle of cells begins does so. */
+bool policy_tenures_at_remark(const struct policy *policy, const struct measurements *now);
 /*
  * If it consents and the pause copies: after how long that gives up and tenures in place, or 0 for
  * never. It does not before the second has been copied, and always at the third.

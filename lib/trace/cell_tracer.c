@@ -24,7 +24,7 @@ enum { ENTRIES_PER_CHECK = 32, SHORT_BACKLOG = 256 };
 static struct {
 	uint64_t deadline;
 	enum inferred_cells inferred;
-	bool counts_repeats, was_interrupted;
+	bool counts_repeats, was_interrupted, has_reached_all;
 	struct gray *own; /* the stack of the thread that runs the pause or the slice */
 	struct root_visitor *visitor;
 } marker;
@@ -433,6 +433,8 @@ static void trace_job(unsigned int worker, void *unused)
 
 		if (!batch.bits)
 			break;
+		if (marker.has_reached_all)
+			continue;
 		counts.cards_with_pointers += cell_scan_cards(gray, batch);
 		counts.card_work_ns += os_now_ns() - since;
 		counts.cards_scanned += __builtin_popcountll(batch.bits);
@@ -465,6 +467,7 @@ struct root_visitor *cell_trace_start(struct cell_trace_mode mode)
 	marker.deadline = OS_FOREVER;
 	marker.inferred = mode.inferred;
 	marker.counts_repeats = mode.counts_repeats;
+	marker.has_reached_all = mode.has_reached_all;
 	marker.was_interrupted = mode.was_interrupted;
 	progress = (typeof(progress)){ 0 };
 	marker.own =

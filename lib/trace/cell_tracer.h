@@ -19,6 +19,7 @@ struct cell_trace_mode {
 	bool skips_young; /* or else young cells on those cards are sources too */
 	bool is_first; /* of its collection, so no inferred cell waits */
 	bool was_interrupted; /* and may well be again */
+	bool has_reached_all; /* so cards leave the queue unread */
 	bool counts_repeats; /* see cards_count_repeated */
 	enum inferred_cells inferred;
 };

@@ -55,6 +55,46 @@ static void young_objects_hold_white_ones(void)
 		}
 }
 
+static void unmarked_survivors_hold_white_ones(void)
+{
+	tenures = true;
+	for (enum step step = STEP_MARK; step <= STEP_REMARK; step++)
+		give_white_pairs_to_young_homes(step, false, step);
+}
+
+static uintptr_t dead_complements[COUNT];
+
+static void make_dead_pairs(void)
+{
+	for (size_t i = 0; i < COUNT; i++)
+		dead_complements[i] = ~(uintptr_t)new_pair(i);
+}
+
+static size_t count_dead_pairs(void)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < COUNT; i++)
+		count += cell_exists(~dead_complements[i]);
+	return count;
+}
+
+/* Its cards are dropped unread, but those of the next eden must not be. */
+static void tenuring_keeps_only_its_own_eden(void)
+{
+	prepare_homes(POINTERS, SURVIVING);
+	run_apart(make_dead_pairs);
+	tenures = true;
+	run_young_to(STEP_YOUNG_MARK);
+	tenures = false;
+	run_apart(fill_homes);
+	end_young();
+	CHECK(count_dead_pairs() == COUNT && cell_is_young((uintptr_t)get(0)));
+	check_now_and_later();
+	collect_all();
+	CHECK(count_dead_pairs() <= STALE_WORDS);
+}
+
 /* The homes fill a gap that the whitening has passed, and the pairs lie ahead of it. */
 static void objects_are_promoted_behind_the_whitening(void)
 {
@@ -163,6 +203,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RACE(young_objects_hold_white_ones),
+		RACE(unmarked_survivors_hold_white_ones),
+		RACE(tenuring_keeps_only_its_own_eden),
 		RACE(objects_are_promoted_behind_the_whitening),
 		RACE(allocation_goes_on_in_both_sweeps),
 		RACE(young_collections_leave_the_cycle_its_turn),

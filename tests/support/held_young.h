@@ -9,6 +9,8 @@
 #include "support/sticky.h"
 
 #include "cycle/allocate.h"
+#include "cycle/sizing.h"
+#include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/world.h"
 
@@ -24,6 +26,7 @@ enum age { OLD, SURVIVING, NEW, AGES };
 	for (enum step step = STEP_YOUNG_MARK; (step) <= STEP_YOUNG_SWEEP; (step)++)
 
 static bool drops_cards;
+static bool tenures; /* young collections find eden full, and keep all of it unmarked */
 
 /* Roots point straight into the homes, so a marker is through with those at once. */
 static struct link **homes[COUNT];
@@ -142,7 +145,12 @@ static inline void collect_overlapping(void *unused)
 {
 	(void)unused;
 	background_exclude();
-	collector->collect((struct collection){ SCOPE_YOUNG, "Test", .may_overlap = true });
+	if (tenures) {
+		policy.eden.tenures_in_place = true;
+		young.eden_size = 0;
+	}
+	collector->collect((struct collection){ SCOPE_YOUNG, "Test", .is_for_allocation = tenures,
+						.may_overlap = true });
 	background_admit();
 }
 

@@ -14,6 +14,7 @@
 static struct options settings;
 static struct policy model;
 static struct measurements now;
+static const size_t no_ages[SAMPLED_AGES];
 
 static void expect_near(const char *row, const char *what, double value, double expected)
 {
@@ -58,7 +59,6 @@ static void start_with(const char *text, size_t live)
 /* The program fills eden at a byte in each nanosecond, and what survives is promoted. */
 static void collect_young(double survival, double ns_per_copied_byte, uint64_t fixed_ns)
 {
-	static const size_t no_ages[SAMPLED_AGES];
 	size_t eden = model.sizes.eden_size, copied = (double)eden * survival;
 	uint64_t tracing = (double)copied * ns_per_copied_byte;
 
@@ -302,6 +302,80 @@ static void end_marking(size_t live)
 {
 	policy_cycle_begins(&model, &now);
 	policy_after_marking(&model, &now, live, live);
+}
+
+/* One marked eden, and the run of unmarked ones that follows. Returns the bytes of those. */
+static size_t collect_run(double survival)
+{
+	size_t bytes = 0;
+
+	collect_young(survival, 1, 10 * NS_PER_US);
+	while (policy_tenures_in_place(&model, true)) {
+		size_t eden = model.sizes.eden_size;
+
+		policy_after_young(&model, &now,
+				   &(struct young_sample){ .is_in_place = true,
+							   .eden = eden,
+							   .promoted = eden,
+							   .bytes_by_age = no_ages },
+				   0);
+		bytes += eden;
+	}
+	return bytes;
+}
+
+static void lasting_edens_become_old_unmarked(void **state)
+{
+	static const struct {
+		const char *name, *settings;
+		size_t live_mib, freed_mib;
+		double survival;
+		size_t run_mib;
+	} rows[] = {
+		{ "a growing heap risks a quarter", "collector=sticky", 400, 0, 0.95, 100 },
+		{ "and more if cycles free much", "collector=sticky", 400, 50, 0.95, 500 },
+		{ "marking frees enough", "collector=sticky", 400, 0, 0.85, 0 },
+		{ "the limit is near", "collector=sticky", 800, 0, 1, 0 },
+		{ "sizes are fixed", "collector=sticky,adaptive=0", 400, 0, 1, 0 },
+		{ "eden's is", "collector=sticky,young-size=8m", 400, 0, 1, 0 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, (row->live_mib + row->freed_mib) * MIB);
+		policy_cycle_begins(&model, &now);
+		set_old(row->live_mib * MIB);
+		policy_after_marking(&model, &now, now.old_used, now.old_used);
+		assert_true(collect_run(row->survival) <= 32 * MIB);
+		for (int i = 0; i < 10; i++)
+			collect_run(row->survival);
+		EXPECT(row->name, collect_run(row->survival), row->run_mib * MIB);
+		EXPECT(row->name, collect_run(0.5), 0);
+	}
+}
+
+static void whole_pauses_follow_the_size_of_the_heap(void **state)
+{
+	static const struct {
+		const char *name, *settings;
+		size_t live_mib;
+		double survival;
+		size_t eden;
+	} rows[] = {
+		{ "a small heap has 1.2 ms", "collector=sticky", 40, 0.5, 2400000 },
+		{ "a larger one more", "collector=sticky", 200, 0.25, 16700000 },
+		{ "up to 70% of the target", "collector=sticky", 600, 0.5, 13980000 },
+		{ "or what is asked", "collector=sticky,pause-target=5ms", 40, 0.5, 6980000 },
+	};
+
+	(void)state;
+	for (__auto_type row = &rows[0]; row < rows + ARRAY_SIZE(rows); row++) {
+		start_with(row->settings, row->live_mib * MIB);
+		now.needs_whole_pauses = true;
+		for (int i = 0; i < 100; i++)
+			collect_young(row->survival, 1, 10 * NS_PER_US);
+		EXPECT(row->name, model.sizes.eden_size, row->eden);
+	}
 }
 
 static void a_cycle_starts_before_medium_holes_are_used_up(void **state)
@@ -723,6 +797,8 @@ int main(void)
 		cmocka_unit_test(costly_collections_earn_more_room),
 		cmocka_unit_test(eden_settles_where_its_costs_say),
 		cmocka_unit_test(eden_grows_with_the_time_of_mark_procedures),
+		cmocka_unit_test(lasting_edens_become_old_unmarked),
+		cmocka_unit_test(whole_pauses_follow_the_size_of_the_heap),
 		cmocka_unit_test(a_low_heap_min_lowers_the_least_eden),
 		cmocka_unit_test(the_tenuring_threshold_keeps_survivors_in_half_their_space),
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),

@@ -357,11 +357,23 @@ void cell_reopen_nursery(void)
 	WRITE_ONCE(cell_space.closed, 0);
 }
 
+static void clear_on_pages(uint64_t *table, const uint64_t *pages)
+{
+	for_each_set_run(run, pages, 0, cells.page_limit)
+		memset(&table[run.start * PAGE_WORDS], 0,
+		       range_size(run) * PAGE_WORDS * sizeof(*table));
+}
+
+/* A stray word could keep any of them, so all that follows copes with the dead ones. */
+void cell_keep_all_closed(void)
+{
+	clear_on_pages(cells.closed, cells.closed_pages);
+}
+
 void cell_promote_all(void)
 {
-	for_each_set_bit(page, cells.young_pages, 0, cells.page_limit) {
-		bitmap_clear(cells.young_pages, page);
-		memset(&cells.young[page * PAGE_WORDS], 0, PAGE_WORDS * sizeof(uint64_t));
-	}
+	clear_on_pages(cells.young, cells.young_pages);
+	for_each_set_run(run, cells.young_pages, 0, cells.page_limit)
+		bitmap_clear_range(cells.young_pages, run.start, run.end);
 	empty_eden();
 }

@@ -64,6 +64,8 @@ void cell_list_block(size_t block, size_t free_granules);
 
 /* In a pause, with no block claimed: the young cells become closed. None may be closed yet. */
 void cell_close_nursery(void);
+/* Just after that: every closed cell counts as reached. */
+void cell_keep_all_closed(void);
 /* While no trace runs: those that have not been reached are young again. */
 void cell_reopen_nursery(void);
 /* In a pause, with no block claimed: the young cells become old. */

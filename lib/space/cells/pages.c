@@ -10,6 +10,7 @@
 
 /* Fewer idle bytes are not worth a search and a system call. */
 #define FEW_IDLE (256 * KIB)
+#define LEAST_READY (3 * OS_HUGE_PAGE_SIZE)
 #define MOST_READY (24 * MIB)
 
 enum {
@@ -188,7 +189,9 @@ static struct range find_run(struct pool *pool, size_t unit, size_t most)
 void cell_pages_expect_growth(size_t bytes)
 {
 	size_t resident = cell_pages.bytes + cell_pages.idle;
-	size_t ready = min_size(resident / READY_SHARE, MOST_READY);
+	size_t far_from_limit = left_of(cell_pages.budget.comfortable / 2, resident);
+	size_t least = min_size(min_size(resident / 4, LEAST_READY), far_from_limit);
+	size_t ready = clamp_size(resident / READY_SHARE, least, MOST_READY);
 	size_t lacking = min_size(max_size(left_of(bytes, cell_pages.idle), MOST_READY),
 				  left_of(options.heap_min, resident));
 
@@ -347,14 +350,16 @@ uintptr_t cell_pages_next_filled_chunk(uintptr_t address)
 	return first;
 }
 
-/* A chunk that is not watched must be scanned whole, which costs less than a fault a page. */
+/* A chunk that is not watched must be scanned whole, which costs less than a fault a page. But it
+ * is the pause that scans, so where that is long, most of the chunk must be of use. */
 static void unwatch_if_roomy(size_t first)
 {
 	struct range pages = { first, min_size(first + CHUNK_PAGES, cells.page_limit) };
 	size_t usable = bitmap_count(pools[0].free, pages.start, pages.end) +
 			bitmap_count(cells.listed_blocks, pages.start, pages.end);
+	size_t most = min_size(heap.region_size, BARRIER_CHUNK) / OS_PAGE_SIZE;
 
-	if (usable * 4 * OS_PAGE_SIZE >= min_size(heap.region_size, BARRIER_CHUNK) &&
+	if (usable >= (cell_pages.spares_scans ? most / 3 * 2 : most / 4) &&
 	    barrier_open_pages(heap.barrier, page_address(first)) < usable / 2)
 		cards_expect_stores(memory_of_pages(pages));
 }

@@ -13,6 +13,7 @@ struct cell_pages {
 	size_t max;
 	size_t idle; /* free, and still with their memory */
 	size_t pointer_free; /* of `bytes` */
+	bool spares_scans; /* young collections are single pauses, and too long */
 	struct space_budget budget;
 };
 
