@@ -293,6 +293,27 @@ static force_inline void follow_words(struct tracer *tracer, uintptr_t cell, uin
 	}
 }
 
+/* Whether each word of an untyped cell stands for one offset, which needs no look at its page. */
+static force_inline bool has_plain_edges(const struct tracer *tracer)
+{
+	return !tracer->closed_pages && !has_narrow_slots(tracer) && !tracer->may_be_filled;
+}
+
+/* Cells of all sizes take turns in the queue, so a branch on a word could not be predicted. */
+static force_inline void add_plain_edges(struct tracer *tracer, uintptr_t cell, size_t words)
+{
+	for (; words; words -= 2)
+#pragma GCC unroll 2
+		for (size_t back = 1; back <= 2; back++) {
+			size_t offset = (slot_load_at(cell, SLOT_WIDE, words - back) &
+					 tracer->address_mask) -
+					tracer->base;
+
+			tracer->edges[tracer->edge_count] = offset;
+			tracer->edge_count += offset - tracer->low < tracer->span;
+		}
+}
+
 static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, struct pusher *pusher,
 				    uintptr_t entry)
 {
@@ -341,6 +362,8 @@ static force_inline void scan_entry(struct tracer *tracer, struct gray *gray, st
 			     &pusher->credit);
 	else if (width == SLOT_NARROW)
 		follow_words(tracer, entry, words.bits, SLOT_NARROW, true, NULL);
+	else if (page->scan == SCAN_ALL && has_plain_edges(tracer))
+		add_plain_edges(tracer, entry, __builtin_popcountll(words.bits));
 	else if (page->scan == SCAN_ALL)
 		follow_words(tracer, entry, words.bits, SLOT_WIDE, false, NULL);
 	else
