@@ -299,9 +299,6 @@ static force_inline uintptr_t next_cell(unsigned int index, uint32_t shape, bool
 	struct cell_cursor *cursor = &cell_cache->cursors[index];
 	const struct cell_bin *bin = &cells.bins[index];
 
-	if (cursor->freed && !sampler_is_on() && !bin->has_shapes &&
-	    cursor->hole.top == cursor->hole.end)
-		return take_freed(cursor, bin->granules * CELL_GRANULE);
 	if (cursor->hole.top == cursor->hole.end && !find_hole(cursor, bin, may_sample))
 		return 0;
 
@@ -318,17 +315,31 @@ uintptr_t cell_cache_next(unsigned int bin, uint32_t shape)
 	return next_cell(bin, shape, true);
 }
 
-void *cell_cache_take(unsigned int bin, uint32_t shape)
+static force_inline void *hand_out(uintptr_t cell)
 {
-	if (unlikely(cursors_are_hidden()))
-		return NULL;
-	cursors_set_busy(true);
-	uintptr_t cell = next_cell(bin, shape, false);
-
 	/* From here on only this very value keeps the cell alive. */
 	__asm__ volatile("" : "+r"(cell));
 	cursors_set_busy(false);
 	return (void *)cell;
+}
+
+/* Apart, since it saves many registers. */
+static no_inline void *take_from_hole(unsigned int bin, uint32_t shape)
+{
+	return hand_out(next_cell(bin, shape, false));
+}
+
+void *cell_cache_take(unsigned int bin, uint32_t shape)
+{
+	if (unlikely(cursors_are_hidden()))
+		return NULL;
+
+	struct cell_cursor *cursor = &cell_cache->cursors[bin];
+
+	cursors_set_busy(true);
+	if (!cursor->freed || sampler_is_on() || cells.bins[bin].has_shapes)
+		return take_from_hole(bin, shape);
+	return hand_out(take_freed(cursor, cells.bins[bin].granules * CELL_GRANULE));
 }
 
 void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
