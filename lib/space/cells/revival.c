@@ -119,22 +119,25 @@ bool cell_revival_end(bool only_young)
 	return is_needed;
 }
 
-static force_inline void note_if_revived(uintptr_t value, void *found)
-{
-	*(bool *)found |= cell_is_revived(value);
-}
-
+/* Mark procedures know only plain pointers. Few words lead there, so that is asked first. */
 static bool leads_to_revived(uintptr_t card)
 {
-	bool found = false;
+	const struct range cells_range = { heap.base, page_address(cells.page_limit) };
 
 	if (!scan_has_cards(cell_page_of(card)->scan))
 		return false;
-	for (uintptr_t word = card; word < card + OS_PAGE_SIZE && !found; word += sizeof(word))
-		if (bitmap_test(cells.used, cell_granule(word)) &&
-		    !bitmap_test(revived, cell_granule(word)))
-			each_ambiguous_value(word, note_if_revived, &found);
-	return found;
+	for (uintptr_t chunk = card; chunk < card + OS_PAGE_SIZE;
+	     chunk += BITS_PER_WORD * SLOT_WIDE)
+		for (uint64_t hits = slots_filter(chunk, SLOT_WIDE, BITS_PER_WORD, cells_range);
+		     hits; hits &= hits - 1) {
+			uintptr_t word = chunk + (size_t)__builtin_ctzll(hits) * SLOT_WIDE;
+
+			if (cell_bit(revived, ambiguous_load(word)) &&
+			    bitmap_test(cells.used, cell_granule(word)) &&
+			    !bitmap_test(revived, cell_granule(word)))
+				return true;
+		}
+	return false;
 }
 
 static bool is_any_revived(void)
