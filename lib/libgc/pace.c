@@ -14,9 +14,10 @@
 enum {
 	RECORD_WEIGHT = 256, /* a young pause marks so many bytes in the time that a record takes */
 	MANY_FINALIZERS = 500,
+	PUT_OFF_PATIENCE = 4, /* with less, cycles that each put some off would never rest */
 	FIRST_PATIENCE = 16,
 	MOST_PATIENCE = 1 << 16,
-	SLACK_TIMES_DIVISOR = 300, /* in percent */
+	SLACK_TIMES_DIVISOR = 450, /* in percent */
 };
 
 size_t new_finalizers, heap_floor;
@@ -82,8 +83,10 @@ void process_and_pace(bool only_young)
 	/* Those in a cycle wait for ever, and their number stays the same. */
 	WRITE_ONCE(is_draining,
 		   only_young ? is_draining || waiting : waiting && waiting != marked.waiting);
-	if (is_draining || cell_finalizers.put_off >= MANY_FINALIZERS / 2)
+	if (is_draining)
 		WRITE_ONCE(patience, 1);
+	else if (cell_finalizers.put_off >= MANY_FINALIZERS / 2)
+		WRITE_ONCE(patience, PUT_OFF_PATIENCE);
 	else if (!only_young)
 		WRITE_ONCE(patience, min_size(4 * patience, MOST_PATIENCE));
 	else if (cell_finalizers.table.count >= marked.finalizers + MANY_FINALIZERS)

@@ -37,9 +37,19 @@ size_t policy_headroom(const struct policy *policy, size_t footprint)
 	return left_of(full_at(policy), footprint);
 }
 
+/* An interface may ask for more, for eden and the holes it leaves. Lasting edens leave none. */
+static size_t default_slack_percent(const struct policy *policy)
+{
+	size_t asked = policy->bounds.slack_percent;
+
+	if (!policy->tenuring.run)
+		return asked;
+	return max_size(asked / 3 * 2, min_size(asked, policy->traits.slack_percent));
+}
+
 static size_t slack_for(const struct policy *policy, size_t live)
 {
-	size_t percent = policy->settings->heap_slack ?: policy->bounds.slack_percent;
+	size_t percent = policy->settings->heap_slack ?: default_slack_percent(policy);
 
 	return (double)live * policy->capacity.weight * (double)percent / 100;
 }

@@ -177,7 +177,7 @@ static size_t for_latency(struct policy *policy, const struct measurements *now,
 static size_t floor_within(const struct policy *policy, size_t fitting)
 {
 	bool is_known = adapts(policy) && policy->costs.samples >= SETTLING_PAUSES;
-	double tracing = costs_of_usual_eden_byte(&policy->costs);
+	double tracing = costs_of_young(&policy->costs, 1, 0).eden;
 	double ns_per_byte = clamp_double(tracing / MOST_TRACING_PER_FIXED, FLOOR_NS_PER_BYTE, 1);
 	size_t amortized = is_known ? to_amortize(policy, ns_per_byte) : 0;
 	/* A program that sets a low heap-min wants its heap to shrink that far. */
@@ -195,7 +195,7 @@ static size_t floor_for_procedures(const struct policy *policy, const struct mea
 /* Holes are scattered, so an eden below the first size may have as many cards as one of that. */
 static size_t for_brief_pause(const struct costs *costs, double ns)
 {
-	double marking = costs->eden_survival.mean * costs->ns_per_copied_byte.mean;
+	double marking = forecast_high(&costs->eden_survival) * costs_of_copying(costs, 1);
 
 	return max_size(costs_eden_within(costs, 0, ns),
 			marking * FIRST_EDEN_SIZE > ns ? (size_t)(ns / marking) : FIRST_EDEN_SIZE);
