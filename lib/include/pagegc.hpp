@@ -164,8 +164,9 @@ template <class T> struct root_allocator : storage::allocator_base<T> {
 		void *handle;
 
 		std::memcpy(&handle, storage::bytes_of(first + count), sizeof(handle));
-		pgc_handle_free(static_cast<pgc_handle *>(handle));
+		/* In this order, since only the handle keeps the block for a detached thread. */
 		storage::give_back(first, count);
+		pgc_handle_free(static_cast<pgc_handle *>(handle));
 	}
 };
 

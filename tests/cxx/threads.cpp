@@ -4,12 +4,13 @@
  * allocated. Each compares its containers with copies in malloc memory, while collections of every
  * kind run and finalizers destroy more containers.
  */
-// build: g++ -O2 -std=c++17
+// build: g++ -O2 -std=c++17 -Wl,--wrap=pgc_handle_free
 // on: default moving sample=4k
 // on: concurrent-young=always,young-size=1m,marking-trigger=1
 // on: concurrent-young=always,young-size=2m,verify=1
 #include "witness.hpp"
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -142,6 +143,47 @@ static void threads_leave_no_handles_behind()
 	CHECK(seen.size() < 100);
 }
 
+static thread_local void (*after_a_handle_is_freed)();
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+extern "C" void __real_pgc_handle_free(pgc_handle *handle);
+
+extern "C" void __wrap_pgc_handle_free(pgc_handle *handle)
+{
+	__real_pgc_handle_free(handle);
+	if (after_a_handle_is_freed)
+		after_a_handle_is_freed();
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* Its stack is no root, so the block may serve another object as soon as its handle has gone. */
+static void a_detached_thread_gives_back_roots()
+{
+	using pair = std::array<long, 2>;
+	static std::array<pair *, 30000> successors;
+
+	apart([] {
+		pgc::root_allocator<long> allocator;
+		std::vector<long *> blocks(2);
+
+		for (long *&block : blocks)
+			block = allocator.allocate(1);
+		CHECK(pgc_thread_detach() == 0);
+		after_a_handle_is_freed = [] {
+			collect_all();
+			apart([] {
+				for (pair *&successor : successors)
+					successor = pgc::make<pair>(pair{ 1, 1 });
+			});
+		};
+		for (long *block : blocks) {
+			allocator.deallocate(block, 1);
+			for (const pair *successor : successors)
+				wrong += *successor != pair{ 1, 1 };
+		}
+	});
+}
+
 int main()
 {
 	const std::unique_ptr<table[]> tables(new table[PLACES]);
@@ -155,5 +197,6 @@ int main()
 	CHECK(destroyed > 0);
 	reuse_beside_markings();
 	threads_leave_no_handles_behind();
+	a_detached_thread_gives_back_roots();
 	return report(wrong);
 }
