@@ -42,15 +42,12 @@ int check_object(const char *call, const void *pointer);
 /* The same for any value that a pointer slot may hold. */
 int check_slot_value(const char *call, const void *value);
 
-/*
- * Runs one of those two. A cell can pass without the lock, since the caller keeps a true one alive.
- * But a pause in the middle can make it look dead, so only the lock decides against it.
- */
+/* Runs one of those two. A cell needs no lock, since the caller keeps a true one alive. */
 static inline int check_unlocked(int (*check)(const char *call, const void *pointer),
 				 const char *call, const void *pointer)
 {
-	if (object_model->finds_without_lock && !check(call, pointer))
-		return 0;
+	if (object_model->finds_without_lock)
+		return check(call, pointer);
 	HOLD_HEAP_LOCK;
 	return check(call, pointer);
 }

@@ -16,7 +16,8 @@ void pgc_recycle(void *inside)
 
 	if (cursors_are_hidden() || object_model->can_move)
 		return;
-	if (unlikely(!range_contains(heap_range(), address) || !cell_bit(cells.used, address)))
+	/* A dead cell would be handed out twice: from here, and after its sweep. */
+	if (unlikely(!cell_exists(address)))
 		fatal("a container gives back %p, which is no live object: pgc::allocator needs the container to lie in a root or an object, and pgc::root_allocator does not",
 		      inside);
 	if (bin_is_large(cell_page_of(address)->bin))

@@ -130,6 +130,7 @@ struct cell_block {
 struct cells {
 	uint64_t *used, *young, *closed;
 	bool closed_are_dead, white_are_dead;
+	uint64_t traces; /* that have begun: see cell_exists */
 	struct cell_page *pages;
 	struct cell_block *blocks;
 	struct cell_bin *bins;
@@ -248,12 +249,31 @@ static inline bool cell_bit(const uint64_t *table, uintptr_t address)
 	return range_contains(heap_range(), address) && bitmap_test(table, cell_granule(address));
 }
 
-/* It is allocated, and not known to be dead. A sweep clears `used` first, so that is read last. */
+/* In a pause, before live cells become closed or white. */
+static inline void cells_count_trace(void)
+{
+	WRITE_ONCE(cells.traces, cells.traces + 1);
+	/* Whoever sees one of the trace's bits must see the count too. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+/*
+ * It is allocated, and not known to be dead. A sweep clears `used` first, so that is read last.
+ * Needs no lock: if the flag was that of one sweep and the bit that of a later trace, it looks
+ * again.
+ */
 static inline bool cell_exists(uintptr_t address)
 {
-	return !(READ_ONCE(cells.closed_are_dead) && cell_bit(cells.closed, address)) &&
-	       !(READ_ONCE(cells.white_are_dead) && cell_bit(heap.white, address)) &&
-	       cell_bit(cells.used, address);
+	for (;;) {
+		uint64_t traces = load_acquire(cells.traces);
+
+		if (!(load_acquire(cells.closed_are_dead) && cell_bit(cells.closed, address)) &&
+		    !(load_acquire(cells.white_are_dead) && cell_bit(heap.white, address)))
+			return cell_bit(cells.used, address);
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		if (READ_ONCE(cells.traces) == traces)
+			return false;
+	}
 }
 
 static inline bool cell_is_young(uintptr_t address)

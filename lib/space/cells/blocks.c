@@ -335,6 +335,7 @@ static void empty_eden(void)
 void cell_close_nursery(void)
 {
 	ASSERT(!cells.closed_are_dead);
+	cells_count_trace();
 	swap_tables(&cells.young, &cells.closed);
 	swap_tables(&cells.young_pages, &cells.closed_pages);
 	WRITE_ONCE(cell_space.closed, young.eden_used);

@@ -7,6 +7,7 @@ static size_t next_page, whitened_granules;
 
 void cell_begin_whitening(void)
 {
+	cells_count_trace();
 	cards_start(&cycle_cards);
 	WRITE_ONCE(heap.stage, STAGE_WHITENS);
 	next_page = whitened_granules = 0;
