@@ -90,7 +90,12 @@ void scan_finalizer_queue(struct root_visitor *visitor);
 
 /* Where GC_push_all and the like report to; NULL unless the program is being asked. */
 extern struct root_visitor *pushing_to;
-void report_value(struct root_visitor *visitor, uintptr_t value);
+
+static inline void report_value(struct root_visitor *visitor, uintptr_t value)
+{
+	if (range_contains(visitor->bounds, value))
+		visitor->visit(visitor, (struct range){ value - 1, value + 1 });
+}
 
 /* toggles.c */
 

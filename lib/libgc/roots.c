@@ -222,12 +222,6 @@ void scan_finalizer_queue(struct root_visitor *visitor)
 	}
 }
 
-void report_value(struct root_visitor *visitor, uintptr_t value)
-{
-	if (range_contains(visitor->bounds, value))
-		visitor->visit(visitor, (struct range){ value - 1, value + 1 });
-}
-
 /* Stacks are scanned in any case, so a program that passes the call on has nothing left to do. */
 static void push_nothing(void)
 {

@@ -10,7 +10,7 @@
 #define MOST_EDEN_FLOOR (48 * MIB)
 
 /* The same for mark procedures, whose cost follows the heap and so needs no fixed limit. */
-#define EDEN_PER_PROCEDURES_NS 4
+#define EDEN_PER_PROCEDURES_NS 8
 
 /* If more of eden than this survives, copying it is not worth the time. */
 #define LASTING_SHARE 0.6

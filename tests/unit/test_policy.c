@@ -200,7 +200,7 @@ static void eden_grows_with_the_time_of_mark_procedures(void **state)
 		uint64_t ms;
 		size_t young_size;
 	} rows[] = {
-		{ "in proportion", 64 * MIB, 25, 100000000 },
+		{ "in proportion", 64 * MIB, 12, 96000000 },
 		{ "up to twice the live data", 64 * MIB, 200, 128 * MIB },
 		{ "or the usual limit", 4 * MIB, 200, 48 * MIB },
 	};
