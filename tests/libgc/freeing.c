@@ -135,3 +135,47 @@ CASE(alignments_may_be_any_multiple_of_a_granule)
 	GC_INIT();
 	expect_kept(new_batch(.slots = old_slots(), .allocate = allocate_oddly_aligned));
 }
+
+enum { HANDLES = 20000, TRADERS = 3, TRADES = 4 * HANDLES };
+
+/* In malloc memory. Each is an uncollectable object, and all that keeps a copy of its address. */
+static GC_hidden_pointer ***handles;
+
+static void replace_handle(size_t index, bool is_wanted)
+{
+	GC_hidden_pointer **handle = is_wanted ? GC_malloc_uncollectable(40) : NULL;
+
+	if (handle) {
+		CHECK(is_filled(handle, 0, 40));
+		handle[1] = GC_malloc(ITEM_SIZE);
+		*handle[1] = GC_HIDE_POINTER(handle);
+	}
+	handle = __atomic_exchange_n(&handles[index], handle, __ATOMIC_ACQ_REL);
+	CHECK(!handle || *handle[1] == GC_HIDE_POINTER(handle));
+	GC_free(handle);
+}
+
+/* Every other round only frees, which is more than a thread keeps for itself. */
+static void *trade_handles(void *stride)
+{
+	for (size_t i = 0; i < TRADES; i++)
+		replace_handle(i * (size_t)stride % HANDLES, i / HANDLES % 2);
+	return NULL;
+}
+
+CASE(threads_free_each_others_uncollectable_objects_during_cycles,
+     .options = "marking-trigger=1,heap-max=64m,young-size=512k")
+{
+	static const size_t strides[TRADERS] = { 1, 7, 1031 };
+	pthread_t threads[TRADERS];
+
+	GC_INIT();
+	handles = calloc(HANDLES, sizeof(*handles));
+	for (size_t i = 0; i < TRADERS; i++)
+		threads[i] = start_thread(trade_handles, (void *)strides[i]);
+	for (size_t i = 0; i < TRADERS; i++)
+		join_thread(threads[i]);
+	collect_by_allocating();
+	for (size_t i = 0; i < HANDLES; i++)
+		replace_handle(i, false);
+}
