@@ -42,6 +42,7 @@ extern void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
 
 void GC_init(void);
 void GC_enable_incremental(void);
+int GC_is_incremental_mode(void);
 void GC_set_force_unmap_on_gcollect(int value);
 void GC_set_max_heap_size(GC_word size);
 size_t GC_get_heap_size(void);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* What libgc's programs add to the collector's own reasons for a collection. */
-#include "base/options.h"
 #include "cycle/cycle.h"
 #include "cycle/sizing.h"
 #include "libgc/internal.h"
@@ -37,11 +36,15 @@ void apply_sizes(void)
 		       max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
 }
 
-/* Programs count on libgc's pace for their finalizers, which follows the size of the heap. */
+/*
+ * Programs count on libgc's pace for their finalizers, which follows the size of the heap. Its
+ * incremental mode does not wait for the room that was promised to fill.
+ */
 static size_t early_size(void)
 {
-	return max_size(max_size(READ_ONCE(policy.sizes.traced), READ_ONCE(heap_floor)) / 2,
-			max_size(MIN_EARLY_SIZE, options.young_size));
+	size_t promised = GC_is_incremental_mode() ? 0 : READ_ONCE(heap_floor);
+
+	return max_size(max_size(READ_ONCE(policy.sizes.traced), promised) / 2, MIN_EARLY_SIZE);
 }
 
 bool wants_young(void)

@@ -55,6 +55,46 @@ CASE(finalizers_run_during_allocation)
 	CHECK(total(outer_runs) >= MOST);
 }
 
+static void count_any_run(void *item, void *runs)
+{
+	(void)item;
+	++*(counter *)runs;
+}
+
+/* Each item leads to the next, and a collection finalizes only the first of each chain. */
+static void expect_chains_to_drain(void)
+{
+	enum { CHAINS = 2000, LINKS = 4 };
+	static counter runs;
+
+	for (size_t chain = 0; chain < CHAINS; chain++) {
+		void **next = NULL;
+
+		for (size_t link = 0; link < LINKS; link++) {
+			void **item = GC_malloc(sizeof(void *));
+
+			*item = next;
+			next = item;
+			GC_register_finalizer(item, count_any_run, &runs, NULL, NULL);
+		}
+	}
+	for (size_t made = 0; made < 48 * MIB; made += 64)
+		CHECK(GC_malloc(64));
+	CHECK(runs >= CHAINS * LINKS * 4 / 5);
+}
+
+CASE(finalizers_do_not_wait_for_a_large_eden, .options = "young-size=64m")
+{
+	expect_chains_to_drain();
+}
+
+CASE(incremental_finalizers_do_not_wait_for_a_large_heap,
+     .environment = "GC_INITIAL_HEAP_SIZE=256M")
+{
+	GC_enable_incremental();
+	expect_chains_to_drain();
+}
+
 static void never_run(void *item, void *data)
 {
 	CHECK(!item && !data);
