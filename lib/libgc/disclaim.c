@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* gc_disclaim.h. */
 #include "libgc/internal.h"
+#include "thread/suspension.h"
 #include "weak/cell_disclaim.h"
 
 #include <string.h>
@@ -26,9 +27,11 @@ EXPORT void GC_register_disclaim_proc(int kind, disclaim_proc proc, int protects
 /* In a thread's list of freed cells, it would be found dead, and its procedure called. */
 void free_disclaimable(struct range cell)
 {
-	memset(heap_memory(cell.start), 0, range_size(cell));
-
 	HOLD_HEAP_LOCK;
+	if (!cell_bit(cells.used, cell.start))
+		return;
+	/* Under the lock, or a mark procedure could find it cleared in part. */
+	memset(heap_memory(cell.start), 0, range_size(cell));
 	cell_disclaim_waive(cell);
 }
 
@@ -56,7 +59,9 @@ EXPORT void GC_init_finalized_malloc(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	GC_init();
+	suspension_defer();
 	pthread_once(&once, define_finalized_kind);
+	suspension_allow();
 }
 
 /* The object follows a word that points to its closure. */

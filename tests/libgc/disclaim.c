@@ -329,3 +329,53 @@ CASE(threads_may_revive_what_is_about_to_be_disclaimed, .options = "young-size=2
 		join_thread(threads[i]);
 	CHECK(calls >= BATCH);
 }
+
+enum { WIDE_SIZE = 1 << 20, MARKINGS = 150 };
+
+static counter markings;
+
+/* The last word is set after the second, so it is never alone but in the middle of a clearing. */
+static struct GC_ms_entry *expect_whole(GC_word *object, struct GC_ms_entry *top,
+					struct GC_ms_entry *limit, GC_word unused)
+{
+	const GC_word *last = object + WIDE_SIZE / sizeof(*object) - 1;
+
+	(void)limit, (void)unused;
+	CHECK(object[1] || !*last);
+	return top;
+}
+
+static void *free_wide_objects(void *unused)
+{
+	while (markings < MARKINGS) {
+		volatile GC_word *object = allocate_of_kind(WIDE_SIZE);
+
+		object[1] = 1;
+		object[WIDE_SIZE / sizeof(*object) - 1] = 1;
+		GC_free((void *)object);
+	}
+	return unused;
+}
+
+static int give_up(void *object)
+{
+	(void)object;
+	return false;
+}
+
+/* libgc clears a large object as it allocates it, and not under its lock. */
+CASE(mark_procedures_never_see_a_half_freed_object, .only_pagegc = true)
+{
+	GC_INIT();
+	kind = GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(expect_whole), 0), false,
+			   true);
+	GC_register_disclaim_proc(kind, give_up, false);
+
+	pthread_t thread = start_thread(free_wide_objects, NULL);
+
+	for (; markings < MARKINGS; markings++) {
+		GC_gcollect();
+		usleep(100);
+	}
+	join_thread(thread);
+}
