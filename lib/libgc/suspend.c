@@ -31,8 +31,11 @@ static bool try_to_suspend(pthread_t thread, bool *has_asked)
 	/* Somebody has resumed it since. */
 	if (*has_asked && !mutator->is_suspended)
 		return true;
-	*has_asked = true;
-	return suspension_request(mutator);
+
+	bool is_sure = suspension_request(mutator);
+
+	*has_asked = mutator->is_suspended;
+	return is_sure;
 }
 
 EXPORT void GC_suspend_thread(pthread_t thread)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Going on with a wait that the doorbell has cut short, so that the program sees no EINTR, no early
- * time-out and no short transfer. The stop signal needs none of this: it never reaches a wait.
+ * time-out and no short transfer. The signal of a suspension counts as a ring. That of a pause
+ * needs none of this: it never reaches a wait.
  */
 #pragma once
 #include "os/context.h"

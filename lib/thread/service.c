@@ -51,7 +51,7 @@ static bool spawn(struct service *service)
 	 * pthread_create waits for any dlopen in progress, and that for the loader's lock. It also
 	 * takes locks that a suspended thread may have.
 	 */
-	if (loader_is_held() || suspensions_exist())
+	if (loader_is_held() || !suspensions_ban())
 		return false;
 
 	uintptr_t callers_sp = this_mutator.callers_sp;
@@ -62,6 +62,7 @@ static bool spawn(struct service *service)
 	int error = os_spawn(NULL, serve, service, service->stack);
 
 	world_leave_frames(callers_sp);
+	suspensions_lift_ban();
 	return !error;
 }
 

@@ -136,8 +136,10 @@ static void on_stop_signal(void *ucontext)
 	struct mutator *self = &this_mutator;
 	struct context context;
 
-	if (load_acquire(self->state) != MUTATOR_ASKED)
+	if (load_acquire(self->state) != MUTATOR_ASKED) {
+		suspension_interrupt_wait(ucontext);
 		return;
+	}
 	context_from_signal(&context, ucontext);
 	if (pgc_thread_buffer.busy) {
 		/* Its next allocation then takes the slow path, and stops there unprompted. */
@@ -417,14 +419,16 @@ void world_resume(void)
 }
 
 /* The gate holds an idle thread. */
-void stop_one(struct mutator *mutator)
+bool stop_one(struct mutator *mutator)
 {
 	pid_t process = 0;
 
 	close_gate();
 	WRITE_ONCE(stop.awaited, 1);
-	if (mutator->active_link && ask(mutator, &process))
-		await_threads(process, stop.cpus > 1);
+	if (!mutator->active_link || !ask(mutator, &process))
+		return false;
+	await_threads(process, stop.cpus > 1);
+	return true;
 }
 
 void stop_release_one(struct mutator *mutator)
@@ -433,6 +437,13 @@ void stop_release_one(struct mutator *mutator)
 		store_release(mutator->state, MUTATOR_PARKED);
 	store_release(gate.is_closed, false);
 	wake_sleepers();
+}
+
+void stop_interrupt(const struct mutator *mutator)
+{
+	stop_signal_check();
+	send_signal(mutator, getpid());
+	stop_signal_send_former(getpid(), mutator->tid);
 }
 
 void world_each_buffer(void (*visit)(struct pgc_buffer *buffer))

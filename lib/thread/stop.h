@@ -29,10 +29,12 @@ void stop_make_active(struct mutator *mutator);
 
 /*
  * Under the heap lock, with the program's signals blocked: holds one other thread as a stop would,
- * and lets it go.
+ * and lets it go. The first returns whether that took a signal.
  */
-void stop_one(struct mutator *mutator);
+bool stop_one(struct mutator *mutator);
 void stop_release_one(struct mutator *mutator);
+/* Under the heap lock: sends the stop signal to a thread that is parked, and does not ask it. */
+void stop_interrupt(const struct mutator *mutator);
 
 typedef void signal_handler(int number, siginfo_t *info, void *ucontext);
 

@@ -3,10 +3,24 @@
 #include "os/loader.h"
 #include "os/os.h"
 #include "os/signals.h"
+#include "thread/resume.h"
 #include "thread/stop.h"
 #include "thread/stop_signal.h"
 
+/* Each side raises its count and then reads the other's, so at least one of them gives way. */
 static unsigned int suspended; /* changes under the heap lock */
+static unsigned int bans;
+
+static bool raise_unless(unsigned int *count, const unsigned int *other)
+{
+	if (READ_ONCE(*other))
+		return false;
+	__atomic_add_fetch(count, 1, __ATOMIC_SEQ_CST);
+	if (!__atomic_load_n(other, __ATOMIC_SEQ_CST))
+		return true;
+	__atomic_sub_fetch(count, 1, __ATOMIC_RELAXED);
+	return false;
+}
 
 /* No handler of the program's runs then, and the thread is not cancelled. */
 static uint64_t admit_only_stops(void)
@@ -39,6 +53,8 @@ void suspension_sit_out(void)
 	    loader_is_held())
 		return;
 
+	/* A ring that cuts this sleep must not repeat the wait that a handler has interrupted. */
+	struct disturbance disturbance = wait_disturbance;
 	uint64_t mask = admit_only_stops();
 
 	loader_wake_waiters();
@@ -47,8 +63,23 @@ void suspension_sit_out(void)
 		self->sits_out = true;
 		sleep_while_suspended();
 		self->sits_out = false;
+		/* So does a thread that makes a request, and reads `sits_out` after it. */
+		__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	} while (self->is_suspended);
 	os_mask_signals(SIG_SETMASK, mask);
+	wait_disturbance = disturbance;
+}
+
+void suspension_interrupt_wait(void *ucontext)
+{
+	if (!READ_ONCE(this_mutator.context))
+		return;
+
+	struct context context;
+
+	context_from_signal(&context, ucontext);
+	wait_note_ring(wait_disturbance, &context, errno);
+	suspension_check();
 }
 
 /*
@@ -57,20 +88,23 @@ void suspension_sit_out(void)
  */
 bool suspension_request(struct mutator *mutator)
 {
-	WRITE_ONCE(suspended, suspended + !mutator->is_suspended);
-	WRITE_ONCE(mutator->is_suspended, true);
+	if (!mutator->is_suspended && !raise_unless(&suspended, &bans))
+		return false;
+	__atomic_store_n(&mutator->is_suspended, true, __ATOMIC_SEQ_CST);
 	if (mutator == &this_mutator)
 		return true;
 
 	uint64_t mask = admit_only_stops();
-
-	stop_one(mutator);
-
-	bool is_sure = !READ_ONCE(mutator->deferrals);
+	bool was_parked = !stop_one(mutator), defers = READ_ONCE(mutator->deferrals);
+	/* A wait that went on could take a semaphore, a file's lock or data, and sleep with it. */
+	bool waits = was_parked && !READ_ONCE(mutator->blocking) &&
+		     !__atomic_load_n(&mutator->sits_out, __ATOMIC_SEQ_CST);
 
 	stop_release_one(mutator);
+	if (waits && !defers)
+		stop_interrupt(mutator);
 	os_mask_signals(SIG_SETMASK, mask);
-	return is_sure;
+	return !waits && !defers;
 }
 
 void suspension_end(struct mutator *mutator)
@@ -81,12 +115,17 @@ void suspension_end(struct mutator *mutator)
 	os_publish(&mutator->is_suspended, false);
 }
 
-bool suspensions_exist(void)
+bool suspensions_ban(void)
 {
-	return READ_ONCE(suspended);
+	return raise_unless(&bans, &suspended);
+}
+
+void suspensions_lift_ban(void)
+{
+	__atomic_sub_fetch(&bans, 1, __ATOMIC_RELEASE);
 }
 
 void suspensions_fork_child(void)
 {
-	suspended = this_mutator.is_suspended = 0;
+	bans = suspended = this_mutator.is_suspended = 0;
 }

@@ -5,7 +5,8 @@
  * A thread always suspends itself: it parks, and sleeps until its flag is clear. It looks at the
  * flag when it leaves the stop signal's handler or a wait, and around each of the library's locks.
  * It does not suspend while it holds such a lock, nor while it waits for one: it might have taken
- * the one wake-up that the lock's other waiters depend on.
+ * the one wake-up that the lock's other waiters depend on. A thread that is parked in a wait gets
+ * the stop signal, and sleeps in the handler, still parked. The wait goes on afterwards.
  */
 #pragma once
 #include "thread/mutator.h"
@@ -43,12 +44,20 @@ static inline void suspension_allow(void)
 /*
  * Under the locks of world_lock. Returns true if the thread will run none of the program's code
  * until it is resumed, but for the rest of a blocking region. If not, release the locks and call
- * again. The caller itself stops when it has released them.
+ * again; its flag may not be set yet. The caller itself stops when it has released them.
  */
 bool suspension_request(struct mutator *mutator);
 /* Under the heap lock. It does nothing to a thread that is not suspended. */
 void suspension_end(struct mutator *mutator);
 
-/* Such a thread may hold any lock of the C library. */
-bool suspensions_exist(void);
+/* For the stop signal's handler, on a thread that no stop has asked. */
+void suspension_interrupt_wait(void *ucontext);
+
+/*
+ * Around a call that takes locks of the C library, which a suspended thread may hold. The first
+ * fails if there is such a thread; else there is none until the second.
+ */
+bool suspensions_ban(void);
+void suspensions_lift_ban(void);
+
 void suspensions_fork_child(void);

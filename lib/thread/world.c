@@ -69,11 +69,14 @@ void heap_lock(void)
 
 bool heap_try_lock(bool is_polite)
 {
-	if ((is_polite && READ_ONCE(heap_waiters)) || pthread_mutex_trylock(&heap_mutex) != 0)
+	if (is_polite && READ_ONCE(heap_waiters))
 		return false;
-	/* In time, since it takes this lock to stop a thread. */
+	/* First, since a signal handler that makes a wait looks for a suspension. */
 	suspension_change_deferrals(1);
-	return true;
+	if (pthread_mutex_trylock(&heap_mutex) == 0)
+		return true;
+	suspension_change_deferrals(-1);
+	return false;
 }
 
 void heap_unlock(void)

@@ -4,6 +4,9 @@
 
 #include <gc/javaxfc.h>
 #include <link.h>
+#include <malloc.h>
+#include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
 
 enum { WORKERS = 3, ROUNDS = 90 };
@@ -138,6 +141,60 @@ CASE(a_suspended_thread_does_not_leave_a_blocking_region)
 {
 	suspend_in_read(true, false);
 	suspend_in_read(true, true);
+}
+
+static sem_t token;
+
+static void *take_token(void *unused)
+{
+	steps[0]++;
+	CHECK(sem_wait(&token) == 0);
+	return unused;
+}
+
+/* So a thread that holds a lock as it suspends another can take that lock again. */
+CASE(a_suspended_thread_takes_nothing_that_it_was_waiting_for)
+{
+	CHECK(sem_init(&token, 0, 0) == 0);
+	for (int collections = 0; collections <= 4; collections += 4) {
+		steps[0] = 0;
+
+		pthread_t thread = start_thread(take_token, NULL);
+
+		wait_until_reaches(&steps[0], 1);
+		usleep(5000);
+		for (int i = 0; i < collections; i++)
+			collect();
+		GC_suspend_thread(thread);
+		CHECK(sem_post(&token) == 0);
+		collect();
+		usleep(20000);
+		CHECK(sem_trywait(&token) == 0 && sem_post(&token) == 0);
+		resume_and_join(thread);
+	}
+}
+
+static void *poll_channel(void *unused)
+{
+	steps[0]++;
+	usleep(1000);
+	CHECK(poll(&(struct pollfd){ .fd = channel[0], .events = POLLIN }, 1, -1) == 1);
+	return unused;
+}
+
+CASE(a_wait_goes_on_after_a_suspension, .only_pagegc = true)
+{
+	CHECK(pipe(channel) == 0);
+
+	pthread_t thread = start_and_suspend(poll_channel);
+
+	for (int round = 0; round < ROUNDS; round++) {
+		GC_resume_thread(thread);
+		usleep(round * 4);
+		GC_suspend_thread(thread);
+	}
+	CHECK(write(channel[1], "", 1) == 1);
+	resume_and_join(thread);
 }
 
 static void *suspend_self(void *unused)
@@ -303,6 +360,53 @@ CASE(threads_are_not_suspended_inside_the_loader, .only_pagegc = true)
 	GC_enable_incremental();
 	stage = 1;
 	suspend_in_turn();
+}
+
+/* malloc_stats prints under the lock of an arena. */
+static ssize_t print_slowly(void *unused, const char *text, size_t size)
+{
+	(void)unused, (void)text;
+	if (stage++ == 0)
+		usleep(100000);
+	return (ssize_t)size;
+}
+
+static void *hold_malloc_lock(void *unused)
+{
+	malloc_stats();
+	wait_until_reaches(&has_ended, 1);
+	return unused;
+}
+
+/* The first collection starts a worker, for which the C library allocates. */
+static void *collect_when_told(void *unused)
+{
+	steps[0]++;
+	wait_until_reaches(&stage, 1);
+	GC_gcollect();
+	wait_until_reaches(&has_ended, 1);
+	return unused;
+}
+
+CASE(the_collector_waits_for_no_lock_of_a_suspended_thread, .options = "stress=0,workers=2")
+{
+	CHECK(mallopt(M_ARENA_MAX, 1));
+	CHECK((stderr = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = print_slowly })));
+	CHECK(setvbuf(stderr, NULL, _IONBF, 0) == 0);
+
+	pthread_t collecting = start_thread(collect_when_told, NULL);
+
+	wait_until_reaches(&steps[0], 1);
+
+	pthread_t holding = start_thread(hold_malloc_lock, NULL);
+
+	wait_until_reaches(&stage, 1);
+	usleep(20000);
+	GC_suspend_thread(holding);
+	GC_suspend_thread(collecting);
+	GC_resume_thread(holding);
+	resume_and_join(collecting);
+	join_thread(holding);
 }
 
 static pthread_t rivals[2];
