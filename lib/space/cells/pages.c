@@ -17,6 +17,7 @@ enum {
 	HINTS = 256,
 	LARGE_SHARE = 16, /* of a region: what smaller cells leave unused does not matter */
 	READY_SHARE = 48,
+	SMALL_READY_SHARE = 12, /* of a heap in which that would be under LEAST_READY */
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
 	/* Leeway grows by one part in so many of what is released, and shrinks with what is reused.
 	 */
@@ -190,7 +191,8 @@ void cell_pages_expect_growth(size_t bytes)
 {
 	size_t resident = cell_pages.bytes + cell_pages.idle;
 	size_t far_from_limit = left_of(cell_pages.budget.comfortable / 2, resident);
-	size_t least = min_size(min_size(resident / 4, LEAST_READY), far_from_limit);
+	size_t least =
+		min_size(min_size(resident / SMALL_READY_SHARE, LEAST_READY), far_from_limit);
 	size_t ready = clamp_size(resident / READY_SHARE, least, MOST_READY);
 	size_t lacking = min_size(max_size(left_of(bytes, cell_pages.idle), MOST_READY),
 				  left_of(options.heap_min, resident));
