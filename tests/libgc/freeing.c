@@ -62,6 +62,51 @@ CASE(collections_may_come_between_freeing_and_reuse, .options = "stress=0")
 	allocate_for(pthread_create, pthread_join);
 }
 
+static void replace_objects(void *(*allocate)(size_t), size_t size)
+{
+	for (size_t i = 0; i < PER_ROUND; i++) {
+		GC_free(objects[i]);
+		CHECK((objects[i] = allocate(size)));
+	}
+}
+
+static void *replace_each_round(void *allocate)
+{
+	for (int round = 0; round < ROUNDS; round++) {
+		pthread_barrier_wait(&turn);
+		replace_objects((void *(*)(size_t))allocate, OBJECT_SIZE + 16);
+		pthread_barrier_wait(&turn);
+	}
+	return NULL;
+}
+
+/* Each thread allocates about as much as it frees, but never of the size that it has freed. */
+static void trade_sizes(void *(*allocate)(size_t))
+{
+	GC_INIT();
+	CHECK(pthread_barrier_init(&turn, NULL, 2) == 0);
+
+	pthread_t thread = start_thread(replace_each_round, (void *)allocate);
+
+	for (int round = 0; round < ROUNDS; round++) {
+		replace_objects(allocate, OBJECT_SIZE);
+		pthread_barrier_wait(&turn);
+		pthread_barrier_wait(&turn);
+	}
+	join_thread(thread);
+	CHECK(GC_get_heap_size() < ROUNDS * PER_ROUND * OBJECT_SIZE / 2);
+}
+
+CASE(threads_that_trade_objects_hoard_none, .environment = "GC_DONT_GC=1", .options = "stress=0")
+{
+	trade_sizes(GC_malloc);
+}
+
+CASE(threads_that_trade_uncollectable_objects_hoard_none, .options = "stress=0")
+{
+	trade_sizes(GC_malloc_uncollectable);
+}
+
 static void *call_and_block_signals(void *unused)
 {
 	sigset_t all;

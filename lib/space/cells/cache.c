@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define MAX_SURPLUS (256 * KIB)
+#define MAX_HIDDEN_SURPLUS (2 * MIB)
 /* Calling memset costs more than a loop does for so few bytes. */
 #define SHORT_HOLE ((size_t)256)
 #define ZEROED_PIECE KIB
@@ -363,6 +364,30 @@ void cell_cache_take_list(unsigned int bin, size_t bytes, void **list)
 	cursors_set_busy(false);
 }
 
+static void share_list(uintptr_t first)
+{
+	const struct cell_page *page = cell_page_of(first);
+	uintptr_t *lists = &shared.lists[page->bin];
+
+	links_of(first)[1] = ~*lists;
+	*lists = first;
+	shared.is_in_use = true;
+}
+
+/* Under the heap lock. */
+static void share_freed(void)
+{
+	for_each_set_bit(bin, cell_cache->in_use, 0, CELL_BINS) {
+		struct cell_cursor *cursor = &cell_cache->cursors[bin];
+
+		if (cursor->freed)
+			(is_permanent(bin) ? destroy_list : share_list)(cursor->freed);
+		cursor->freed = 0;
+	}
+	cell_cache->surplus = 0;
+	cell_cache->freed_when_shared = cell_cache->freed_bytes;
+}
+
 static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
 {
 	uintptr_t first = shared.lists[bin];
@@ -383,6 +408,10 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 
 	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin], true))
 		return true;
+	/* Cells that are supplied as a list lower the surplus too, and so hide that of other bins.
+	 */
+	if (cell_cache->freed_bytes - cell_cache->freed_when_shared > MAX_HIDDEN_SURPLUS)
+		share_freed();
 	use_bin(bin);
 	if (is_permanent(bin))
 		return (cursor->freed = cell_claim_permanent(bin));
@@ -434,36 +463,20 @@ static force_inline bool give_back(struct range cell, const struct cell_page *pa
 	cursors_set_busy(true);
 	WRITE_ONCE(cell_cache->freed_bytes, cell_cache->freed_bytes + range_size(cell));
 	if (recycle(cell, page)) {
+		/* First, or after a fork no pause would empty the list. */
+		use_bin(page->bin);
 		*links_of(cell.start) = ~cursor->freed;
 		store_release(cursor->freed, cell.start);
-		use_bin(page->bin);
 		cell_cache->surplus += range_size(cell);
 	}
 	cursors_set_busy(false);
 	return cell_cache->surplus > MAX_SURPLUS;
 }
 
-static void share_list(uintptr_t first)
-{
-	const struct cell_page *page = cell_page_of(first);
-	uintptr_t *lists = &shared.lists[page->bin];
-
-	links_of(first)[1] = ~*lists;
-	*lists = first;
-	shared.is_in_use = true;
-}
-
 static no_inline void share_surplus(void)
 {
 	HOLD_HEAP_LOCK;
-	for_each_set_bit(bin, cell_cache->in_use, 0, CELL_BINS) {
-		struct cell_cursor *cursor = &cell_cache->cursors[bin];
-
-		if (cursor->freed)
-			(is_permanent(bin) ? destroy_list : share_list)(cursor->freed);
-		cursor->freed = 0;
-	}
-	cell_cache->surplus = 0;
+	share_freed();
 }
 
 static void free_under_lock(struct range cell)

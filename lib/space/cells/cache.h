@@ -35,6 +35,7 @@ struct cell_cache {
 	bool is_listed; /* among those that the next pause empties */
 	size_t freed_bytes, reused_bytes; /* ever */
 	size_t surplus; /* bytes that were freed lately, and not used again */
+	size_t freed_when_shared; /* freed_bytes, when it last gave its lists away */
 	struct cell_cache *next, *next_used;
 };
 
