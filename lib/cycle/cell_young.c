@@ -97,9 +97,11 @@ static bool trace_slice(void)
 static void end_marking(void)
 {
 	struct reachability trace = cell_reachability();
+	size_t unreached = cell_estimate_closed();
 
 	cards_stop(&closed_cards);
 	weak_process(&trace, false);
+	running.found.kept_weakly = left_of(unreached, cell_estimate_closed());
 	weak_settle();
 	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
 		       0, running.found.counts.card_work_ns);

@@ -109,6 +109,7 @@ void sizing_after_young(const struct collection *collection, const struct evacua
 		.from_old = found->copied_from[REGION_OLD],
 		.promoted = found->promoted,
 		.promoted_pointer_free = found->promoted_pointer_free,
+		.kept_weakly = found->kept_weakly,
 		.bytes_by_age = found->bytes_by_age,
 		.card_bytes = found->counts.cards_scanned * card_size(),
 		.eden_has_cards = !object_model->can_move,

@@ -16,6 +16,7 @@ struct young_sample {
 	size_t eden, survivors; /* before it */
 	size_t from_eden, from_survivors, from_old; /* what it copied */
 	size_t promoted, promoted_pointer_free; /* with what came from old regions */
+	size_t kept_weakly; /* roughly, of promoted cells: that only reference processing reached */
 	const size_t *bytes_by_age; /* now in the survivor space */
 	size_t card_bytes, repeated_card_bytes, busy_cards;
 	uint64_t pause_ns, tracing_ns; /* so far, and the part of that which workers shared */

@@ -31,7 +31,10 @@ static bool may_tenure(const struct policy *policy, const struct measurements *n
 static size_t next_run(const struct policy *policy, const struct measurements *now,
 		       const struct young_sample *sample)
 {
-	if ((double)sample->promoted < LASTING_SHARE * (double)sample->eden)
+	/* What is kept for a finalizer is dead. Unmarked, it would wait for two cycles. */
+	size_t lasting = left_of(sample->promoted, sample->kept_weakly);
+
+	if ((double)lasting < LASTING_SHARE * (double)sample->eden)
 		return 0;
 	return min_size(2 * max_size(policy->tenuring.run, sample->eden),
 			now->old_footprint / RISKED_SHARE +

@@ -23,6 +23,7 @@ struct evacuation {
 	uint64_t began_ns, burden_ns, faults; /* as in struct young_sample */
 	bool survivors_overflowed, promotion_failed, was_undone;
 	bool is_unmarked; /* all cells of eden were kept */
+	size_t kept_weakly; /* as in struct young_sample */
 
 	enum claim_way way;
 	size_t claims, runs; /* as in struct claimant */

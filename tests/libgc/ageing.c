@@ -80,6 +80,29 @@ CASE(old_garbage_does_not_pile_up)
 	}
 }
 
+static counter late_calls;
+
+static void count_if_late(void *object, void *collections_at_birth)
+{
+	(void)object;
+	late_calls += GC_get_gc_no() > (GC_word)collections_at_birth + 1;
+	calls++;
+}
+
+/* All of eden survives, but only for its finalizers. */
+CASE(finalizable_garbage_is_not_taken_for_lasting, .only_pagegc = true, .options = "stress=0")
+{
+	enum { COUNT = 8000 };
+
+	for (size_t i = 0; i < BATCH; i++)
+		slots[i] = GC_malloc(100 * KIB);
+	collect();
+	for (size_t i = 0; i < COUNT; i++)
+		GC_register_finalizer(GC_malloc(60 * KIB), count_if_late, (void *)GC_get_gc_no(),
+				      NULL, NULL);
+	CHECK(calls > COUNT / 2 && late_calls < calls / 2);
+}
+
 static void **weak_table;
 static GC_EventType purging_event;
 

@@ -371,6 +371,20 @@ void cell_keep_all_closed(void)
 	clear_on_pages(cells.closed, cells.closed_pages);
 }
 
+/* One page stands for those in its word of the bitmap, so a large nursery takes little time too. */
+size_t cell_estimate_closed(void)
+{
+	size_t granules = 0;
+
+	for (size_t page = 0; (page = bitmap_next_set(cells.closed_pages, page, cells.page_limit)) <
+			      cells.page_limit;
+	     page = align_up(page + 1, BITS_PER_WORD))
+		granules += __builtin_popcountll(cells.closed_pages[page / BITS_PER_WORD]) *
+			    bitmap_count(cells.closed, page * PAGE_GRANULES,
+					 (page + 1) * PAGE_GRANULES);
+	return granules * CELL_GRANULE;
+}
+
 void cell_promote_all(void)
 {
 	clear_on_pages(cells.young, cells.young_pages);

@@ -66,6 +66,8 @@ void cell_list_block(size_t block, size_t free_granules);
 void cell_close_nursery(void);
 /* Just after that: every closed cell counts as reached. */
 void cell_keep_all_closed(void);
+/* The bytes that are still closed, from a sample that stays the same until the sweep. */
+size_t cell_estimate_closed(void);
 /* While no trace runs: those that have not been reached are young again. */
 void cell_reopen_nursery(void);
 /* In a pause, with no block claimed: the young cells become old. */
