@@ -3,6 +3,8 @@
 #include "libgc/fiber.h"
 #include "libgc/graph.h"
 
+#include <sys/mman.h>
+
 enum { THREADS = 3, GRAPHS = 4, ROOTS = 256, WEAK = 128, BURST = 50, BURSTS = 100 };
 enum { MIN_COLLECTIONS = 12, MIN_CYCLES = 3, MAX_ROUNDS = 100 };
 
@@ -313,6 +315,40 @@ CASE(graphs_match_their_model_without_interior_pointers, .options = BUSY_HEAP)
 {
 	GC_set_all_interior_pointers(0);
 	mutate();
+}
+
+static bool is_logged(int log, const char *wanted)
+{
+	size_t size = lseek(log, 0, SEEK_END);
+	char *text = malloc(size + 1);
+
+	CHECK(text && pread(log, text, size, 0) == (ssize_t)size);
+
+	bool is_found = memmem(text, size, wanted, strlen(wanted));
+
+	free(text);
+	return is_found;
+}
+
+/* Beside a large old generation, the eden at the end of a cycle often becomes old unmarked. */
+CASE(graphs_outlast_unmarked_edens, .only_pagegc = true)
+{
+	static void *volatile large;
+	int log = memfd_create("log", MFD_CLOEXEC);
+	char options[1024];
+
+	/* In place of those of the run: with young-size, every eden is marked. */
+	snprintf(options, sizeof(options),
+		 "heap-max=512m,verify=1,log-detail=phases,log=/proc/self/fd/%d", log);
+	CHECK(log >= 0 && setenv("PAGEGC_OPTIONS", options, 1) == 0);
+	run_cycles_back_to_back();
+	GC_set_handle_fork(1);
+	CHECK((large = GC_malloc_atomic(64 * MIB)));
+	mutate();
+	for (size_t round = 0; !is_logged(log, "Tenure In Place"); round++) {
+		CHECK(round < MAX_ROUNDS);
+		run_round(false);
+	}
 }
 
 /* verify=1 would not notice either: it has only the same procedure to ask. */

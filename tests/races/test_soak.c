@@ -52,6 +52,15 @@ static void z_relocates_beside_the_program(void **state)
 			(const char *[]){ "bytes that z relocated beside the program", NULL });
 }
 
+/* This one draws sticky with verify=1 and audit=1, and young collections beside cycles. */
+static void sticky_promotes_edens_unmarked(void **state)
+{
+	(void)state;
+	skip_in_guest();
+	soak_until_some("--cases 1 --steps 40000", 491, 0,
+			(const char *[]){ "edens that sticky promoted unmarked", NULL });
+}
+
 static void the_module_in_a_guest(void **state)
 {
 	(void)state;
@@ -65,6 +74,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_pair_on_the_host),
 		cmocka_unit_test(z_relocates_beside_the_program),
+		cmocka_unit_test(sticky_promotes_edens_unmarked),
 		cmocka_unit_test(the_module_in_a_guest),
 	};
 

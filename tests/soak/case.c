@@ -73,6 +73,25 @@ static void start_heap(void)
 					"a cycle reads objects while the program changes them");
 }
 
+enum step __real_cell_young_begin(uint64_t ns, bool wants_to_tenure);
+void __real_cell_keep_all_closed(void);
+
+/* Too little of the models survives for the policy to choose this. */
+enum step __wrap_cell_young_begin(uint64_t ns, bool wants_to_tenure)
+{
+	static unsigned int edens;
+
+	if (plan->edens_per_unmarked && ++edens % plan->edens_per_unmarked == 0)
+		wants_to_tenure = true;
+	return __real_cell_young_begin(ns, wants_to_tenure);
+}
+
+void __wrap_cell_keep_all_closed(void)
+{
+	count_up(COUNT_UNMARKED, 1);
+	__real_cell_keep_all_closed();
+}
+
 /* Its argument and its result are the only references to their objects. */
 static void *visit(void *argument)
 {

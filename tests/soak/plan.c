@@ -128,6 +128,8 @@ struct plan plan_draw(uint64_t seed, unsigned int steps, bool is_solo)
 	       ONE_OF(const char *, &random, "always", "always", "always", "auto", "auto",
 		      "never"));
 	draw_holders(&plan, &random);
+	if (!strcmp(plan.collector, "sticky"))
+		plan.edens_per_unmarked = ONE_OF(unsigned int, &random, 0, 0, 2, 2, 5);
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	/* They must be told of each switch. */
 	plan.fibers = 0;

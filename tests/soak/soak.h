@@ -24,6 +24,7 @@ struct plan {
 	char options[512];
 	unsigned int threads, steps; /* steps of each thread */
 	unsigned int turns_per_cycle, turns_per_fork; /* 0: never */
+	unsigned int edens_per_unmarked; /* that sticky promotes, besides its own choice; 0: none */
 	unsigned int chain_length; /* the longest that a keepsake has */
 	unsigned int idle_threads, fibers;
 	size_t range_size; /* 0: no large root ranges */
@@ -38,6 +39,7 @@ enum count {
 	COUNT_TURNS,
 	COUNT_TURNS_BESIDE_YOUNG,
 	COUNT_YOUNG,
+	COUNT_UNMARKED,
 	COUNT_FULL,
 	COUNT_CYCLES,
 	COUNT_RELOCATED_CONCURRENTLY,

@@ -19,6 +19,7 @@ static const char *const names[COUNTS] = {
 	[COUNT_TURNS] = "turns of 100 steps",
 	[COUNT_TURNS_BESIDE_YOUNG] = "turns that ended during a young collection",
 	[COUNT_YOUNG] = "young collections",
+	[COUNT_UNMARKED] = "edens that sticky promoted unmarked",
 	[COUNT_FULL] = "full collections",
 	[COUNT_CYCLES] = "concurrent cycles",
 	[COUNT_RELOCATED_CONCURRENTLY] = "bytes that z relocated beside the program",
