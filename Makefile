@@ -1,10 +1,18 @@
 # SPDX-License-Identifier: MIT
-# `make` builds into $(O). docs/installing.md and docs/testing.md list the other targets.
+# `make` builds into $(O), and `make V=1` shows its commands. docs/installing.md and docs/testing.md
+# list the other targets.
 O ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VERSION := 0.1.0
 SONAME := libpagegc.so.0
+
+# $(call step,LABEL) in a recipe prints a short line in place of its commands, unless make has -s.
+ifneq ($(V),1)
+.SILENT:
+MAKEFLAGS += --no-print-directory
+step = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,$(info $()  $1	$(or $2,$@)))
+endif
 
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPAGEGC_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I.
@@ -13,7 +21,8 @@ LIBRARY_FLAGS := -fPIC -fno-plt -fvisibility=hidden -fno-strict-aliasing -ftls-m
 	-fasynchronous-unwind-tables -mpopcnt
 LIBRARY_LIBS := -luring -pthread
 CLI_LIBS := -ldw -lz -lcjson -lm
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+COMPILE = $(call step,CC)$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(call step,LD)$(CC) $(CFLAGS) $(LDFLAGS)
 
 objects_of = $(patsubst %.c,$(O)/%.o,$(1))
 LIBGC_SOURCES := $(wildcard lib/libgc/*.c)
@@ -43,7 +52,7 @@ $(O)/lib/%.o: lib/%.c
 
 # Bound at once and never unloaded: pauses and signal handlers must not enter the loader.
 $(O)/$(SONAME): $(LIBRARY_OBJECTS) lib/exports.map
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,-z,defs \
+	$(LINK) -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,-z,defs \
 		-Wl,--version-script=lib/exports.map $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
 
 $(O)/libpagegc.so: $(O)/$(SONAME)
@@ -51,17 +60,17 @@ $(O)/libpagegc.so: $(O)/$(SONAME)
 
 # One object with its internal names made local, so that they cannot clash with a program's.
 $(O)/libpagegc.a: $(LIBRARY_OBJECTS)
-	$(LD) -r $^ -o $(O)/pagegc.o
+	$(call step,AR)$(LD) -r $^ -o $(O)/pagegc.o
 	objcopy --localize-hidden $(O)/pagegc.o
 	$(AR) rcs $@ $(O)/pagegc.o
 
 # For the command and the tests, which use internal names.
 $(O)/internal.a: $(LIBRARY_OBJECTS)
-	$(RM) $@
+	$(call step,AR)$(RM) $@
 	$(AR) qcs $@ $^
 
 $(O)/pagegc: $(CLI_OBJECTS) $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ $(LIBRARY_LIBS) $(CLI_LIBS) -o $@
+	$(LINK) -Wl,-z,now $^ $(LIBRARY_LIBS) $(CLI_LIBS) -o $@
 
 $(O)/examples/%: docs/examples/%.c $(O)/libpagegc.so
 	@mkdir -p $(@D)
@@ -76,7 +85,7 @@ $(LISP_OBJECTS): $(O)/%.o: %.c
 
 $(O)/examples/lisp: $(LISP_OBJECTS) $(O)/libpagegc.so
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(LISP_OBJECTS) $(LINK_SHARED) -o $@
+	$(LINK) $(LISP_OBJECTS) $(LINK_SHARED) -o $@
 
 # Programs are told where the library is, unless the loader looks there anyway, or a character of
 # the prefix would split the path.
@@ -86,6 +95,7 @@ install: FILL_IN = sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@LIBS@
 	s/@RUN_PATH@/$(RUN_PATH)/'
 install: INSTALL_INPUT := install -Dm644 /dev/stdin
 install: all
+	$(call step,INSTALL,$(DESTDIR)$(PREFIX))
 	install -Dm755 -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
 	install -Dm644 -t '$(DESTDIR)$(PREFIX)/lib' $(O)/$(SONAME) $(O)/libpagegc.a
 	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libpagegc.so'
@@ -101,8 +111,8 @@ install: all
 
 run:
 	scripts/packages build tracer
-	$(MAKE) $(O)/examples/wordindex
-	$(O)/examples/wordindex $(FILES)
+	$(MAKE) -j$$(nproc) $(O)/examples/wordindex
+	$(call step,RUN,$(O)/examples/wordindex)$(O)/examples/wordindex $(FILES)
 
 clean:
 	$(RM) -r $(O)

@@ -24,7 +24,7 @@ tracer-tools:
 
 $(O)/bpf/tracer.bpf.o: bpf/tracer.bpf.c | tracer-tools
 	@mkdir -p $(@D)
-	$(BPF_CC) $(BPF_FLAGS) $(CPPFLAGS) -MMD -MP -c $< -o $@
+	$(call step,BPF)$(BPF_CC) $(BPF_FLAGS) $(CPPFLAGS) -MMD -MP -c $< -o $@
 
 $(TRACER_OBJECTS): $(O)/%.o: %.c | tracer-tools
 	@mkdir -p $(@D)
@@ -34,4 +34,4 @@ $(O)/bpf/program.o: $(O)/bpf/tracer.bpf.o
 $(O)/bpf/page.o: bpf/page.html
 
 $(O)/pagegc-trace: $(TRACER_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lbpf -o $@
+	$(LINK) $^ -lbpf -o $@

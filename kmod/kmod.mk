@@ -18,6 +18,7 @@ kmod:
 	$(MAKE) -C '$(KDIR)' M='$(abspath $(O)/kmod)' O= CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
 install-dkms:
+	$(call step,INSTALL,$(DKMS_TREE))
 	install -Dm644 -t '$(DKMS_TREE)' Kbuild
 	install -Dm644 -t '$(DKMS_TREE)/kmod' $(filter kmod/%,$(MODULE_SOURCES))
 	sed 's/@VERSION@/$(VERSION)/' kmod/dkms.conf >'$(DKMS_TREE)/dkms.conf'
@@ -29,14 +30,14 @@ lint-kmod:
 	done
 
 $(MODULE_SUITES): %: %.o $(O)/tests/module/heap.o $(O)/tests/module/view.o
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ -pthread -lcmocka -o $@
+	$(LINK) -Wl,-z,now $^ -pthread -lcmocka -o $@
 
 $(O)/tests/module/crash: tests/module/crash.c $(O)/libpagegc.so
 	@mkdir -p $(@D)
 	$(COMPILE) -g $< $(LINK_SHARED) -o $@
 
 test-programs: $(MODULE_SUITES) $(O)/tests/module/crash
-test-all: $(MODULE_TESTS) test-module-library
+TESTS += $(MODULE_TESTS) test-module-library
 ONE_CPU_TESTS += test-guest-script test-module-install
 test-module: test-guest-script test-module-install test-module-library $(MODULE_TESTS)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Fills in the outline of a man page, and prints Markdown. Its first line is "# NAME - SUMMARY",
+# Fills in an outline, and prints Markdown. The first line of a man page's is "# NAME - SUMMARY",
 # to which the names of the calls that it declares are added. Two kinds of line are replaced:
 #
 #   <!-- text FILE :: FROM :: UNTIL -->
@@ -15,8 +15,40 @@ function die(message) {
 	exit 1
 }
 
+# A table does not fit a terminal, so each row becomes a term and its definition.
+function definition(row,    cell, count, i, text) {
+	gsub(/^\| *| *\|$/, "", row)
+	count = split(row, cell, / +\| +/)
+	if (!columns) {
+		columns = split(row, title, / +\| +/)
+		return ""
+	}
+	for (i = 2; i <= count; i++)
+		if (cell[i] != "")
+			text = text (text == "" ? "" : "\\\n    ") \
+			       (columns > 2 && title[i] != "Meaning" ? title[i] ": " : "") cell[i]
+	return cell[1] "\n:   " text "\n"
+}
+
 function emit(line) {
-	body = body line "\n"
+	if (line !~ /^\|/)
+		columns = 0
+	else
+		line = line ~ /^\|-/ ? "" : definition(line)
+	body = body (summary != "" && line ~ /^## / ? toupper(line) : line) "\n"
+}
+
+# A comment is plain text, in which only `code` is marked.
+function as_markdown(comment,    piece, count, i, text) {
+	sub(/^\n+/, "", comment)
+	sub(/\n+$/, "", comment)
+	count = split(comment, piece, "`")
+	for (i = 1; i <= count; i++) {
+		if (i % 2)
+			gsub(/[<*[]/, "\\\\&", piece[i])
+		text = text (i > 1 ? "`" : "") piece[i]
+	}
+	return text
 }
 
 function include_text(file, from, until,    line, is_inside, is_code, has_ended) {
@@ -56,12 +88,14 @@ function end_group(from, until) {
 		place = "after"
 	if (place == "inside" && (code comment) != "") {
 		note_names(code)
+		comment = as_markdown(comment)
 		if (code != "") {
 			gsub(/`/, "", code)
-			emit("```\n" code "```")
+			emit("```c\n" code "```\n")
 			gsub(/\n/, "\n> ", comment)
 		}
-		emit(comment "\n")
+		if (comment != "")
+			emit((code == "" ? "" : "> ") comment "\n")
 	}
 	code = comment = ""
 }
@@ -101,7 +135,7 @@ function include_declarations(header, from, until,    file, line, is_comment, is
 		die(file " does not declare \"" (place == "before" ? from : until) "\"")
 }
 
-NR == 1 {
+NR == 1 && / - / {
 	names = substr($0, 3, index($0, " - ") - 3)
 	summary = substr($0, index($0, " - "))
 	next
@@ -120,5 +154,5 @@ NR == 1 {
 
 END {
 	if (!has_failed)
-		printf "# %s%s\n%s", names, summary, body
+		printf "%s%s", summary == "" ? "" : "## NAME\n\n" names summary "\n", body
 }

@@ -5,8 +5,7 @@
 dist:
 	scripts/make-dist '$(O)/dist' pagegc-$(VERSION)
 
-deb:
+deb: dist
 	scripts/packages build tracer deb
-	$(RM) -r '$(O)/deb'
-	$(MAKE) install install-dkms TRACER=1 PREFIX=/usr DESTDIR='$(abspath $(O))/deb/all'
-	scripts/make-deb '$(O)/deb' '$(O)/dist' $(VERSION)
+	$(call step,DEB,$(O)/dist)
+	scripts/make-deb '$(O)/dist/pagegc-$(VERSION).tar.gz' $(VERSION) '$(O)/deb'

@@ -7,24 +7,26 @@ SUPPORT_OBJECTS := $(call objects_of,$(wildcard tests/support/*.c) lib/cli/bed.c
 GUEST_RUNS := $(KERNELS:%=test-guest-%)
 WRAP_UNDO := -Wl,--wrap=evacuate_undo,--wrap=policy_copying_ns,--wrap=policy_least_copying
 
-.PHONY: suite test test-all test-programs test-host test-one-cpu test-guests $(GUEST_RUNS)
+.PHONY: suite test test-programs test-host test-guests $(GUEST_RUNS)
 
 $(O)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) -Itests -DBUILD_DIR='"$(abspath $(O))"' -c $< -o $@
 
 $(O)/tests/support.a: $(SUPPORT_OBJECTS)
-	$(RM) $@
+	$(call step,AR)$(RM) $@
 	$(AR) qcs $@ $^
 
 $(SUITES): $(O)/tests/%: $(O)/tests/%.o $(O)/tests/support.a $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $(filter %.o,$^) $(filter %.a,$^) \
+	$(LINK) -Wl,-z,now $(filter %.o,$^) $(filter %.a,$^) \
 		$(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
 
-# Other makefiles add what their suites run to test-programs, and their own runs to test-all;
-# or to ONE_CPU_TESTS, which run side by side, if they leave the other CPUs mostly idle.
+# Other makefiles add what their suites run to test-programs, and their own targets to TESTS; or to
+# ONE_CPU_TESTS, which run side by side, if they leave the other CPUs mostly idle. Each of those has
+# a make of its own, so a file that two of them need belongs in test-programs.
 test-programs: all $(SUITES)
-test-all: test-host test-one-cpu test-guests
+TESTS := test-host
+ONE_CPU_TESTS :=
 
 test-host: test-programs
 	scripts/run-suites $(SUITES)
@@ -36,16 +38,14 @@ suite: $(NAMED_SUITES)
 	@$(if $(COLLECTOR),SUITE_COLLECTOR='$(COLLECTOR)') $(if $(CASES),SUITE_CASES='$(CASES)') \
 		scripts/run-suites $^
 
-test-one-cpu: test-programs
-	$(MAKE) -j$$(nproc) --keep-going --output-sync=target $(ONE_CPU_TESTS)
-
 test-guests: $(GUEST_RUNS)
 
 $(GUEST_RUNS): test-guest-%: test-programs
 	scripts/guest --kernel $* --timeout 1200 scripts/run-suites $(SUITES)
 
-# One at a time: a guest's CPUs spin for each other, and crawl when they must share.
+# Guests run alone: a guest's CPUs spin for each other, and crawl when they must share.
 test:
 	scripts/packages build test
 	$(MAKE) -j$$(nproc) test-programs
-	$(MAKE) -j1 --keep-going test-all
+	scripts/run-tests --logs $(O)/test-logs \
+		--side-by-side $(ONE_CPU_TESTS) --alone $(TESTS) $(GUEST_RUNS)

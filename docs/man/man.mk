@@ -7,17 +7,21 @@ MAN_DIR = $(DESTDIR)$(PREFIX)/share/man
 all: $(MAN_PAGES)
 install: install-manual
 
-$(O)/man/%: docs/man/%.md $(wildcard scripts/man-*.awk docs/*.md lib/include/*.h lib/include/*/*.h)
-	@mkdir -p $(@D)
+# The lines after .TH make code bold, and keep names whole and typable: no hyphenation, real minuses.
+$(O)/man/%: docs/man/%.md scripts/man-expand.awk $(wildcard docs/*/*.md lib/include/*.h* lib/include/*/*.h*)
+	$(call step,MAN)mkdir -p $(@D)
 	awk -f scripts/man-expand.awk $< >$@.md
-	awk -v page=$* -v version=$(VERSION) -f scripts/man-roff.awk $@.md >$@
+	lowdown -stman --out-no-smarty --parse-no-intraemph --parse-no-super --parse-no-autolink \
+		-M title=$(basename $*) -M section=$(subst .,,$(suffix $*)) -M shiftheadinglevelby=-1 \
+		-M source='pagegc $(VERSION)' -M volume='pagegc manual' -o $@ $@.md
+	sed -i '/^\.TH /a .nr HY 0\n.nh\n.ad l\n.ftr C B\n.tr -\\-' $@
 
 # Each other name in a page's NAME line becomes a link to it.
 install-manual: $(MAN_PAGES)
 	@set -e; for path in $^; do \
 		page=$${path##*/} section=$${path##*.}; \
 		install -Dm644 -t '$(MAN_DIR)'/man$$section $$path; \
-		for name in $$(sed -n '1 { s/^# //; s/ - .*//; s/,//g; p; }' $$path.md); do \
+		for name in $$(sed -n '3 { s/ - .*//; s/,//g; p; }' $$path.md); do \
 			[ $$name.$$section = $$page ] || \
 				ln -sf $$page '$(MAN_DIR)'/man$$section/$$name.$$section; \
 		done; \

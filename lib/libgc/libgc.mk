@@ -14,7 +14,7 @@ $(call objects_of,lib/libgc/threads.c): LIBRARY_FLAGS += -fexceptions
 # Variables stay preemptible: a program may hold its own copies of them.
 $(LIBGC): $(LIBGC_OBJECTS) $(LIBRARY_OBJECTS) lib/libgc/exports.map
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
+	$(LINK) -shared -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
 		-Wl,-Bsymbolic-functions,--version-script=lib/libgc/exports.map \
 		$(filter %.o,$^) $(LIBRARY_LIBS) -o $@
 	ln -sf $(@F) $(@D)/$(LIBGC_ALIAS)

@@ -22,7 +22,7 @@ bench-barriers: $(CYCLE_PROGRAMS) $(ROUNDS)
 	tests/bench/barriers --build $(O) $(SWEEP)
 
 test-programs: $(CYCLE_PROGRAMS) $(ROUNDS)
-test-all: test-bench-barriers
+TESTS += test-bench-barriers
 
 test-bench-barriers: $(CYCLE_PROGRAMS) $(ROUNDS)
 	tests/bench/barriers --build $(O) --quick --out $(QUICK) >/dev/null

@@ -61,7 +61,7 @@ else
 	@echo 'Skipped: the check of stores reads only x86-64 code'
 endif
 
-test-all: test-compare
+TESTS += test-compare
 test-compare: $(PLAIN_WORKLOADS) $(O)/bench/pauses
 	+tests/bench/test_compare.py '$(O)'
 

@@ -6,10 +6,10 @@ COMPARE_CALLS = tests/bench/calls/compare '$(CALLS)' '$(O)/pagegc-libgc'
 .PHONY: bench-libgc test-bench-libgc
 
 $(CALLS): $(call objects_of,$(wildcard tests/bench/calls/*.c))
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lgc -pthread -o $@
+	$(LINK) $^ -lgc -pthread -o $@
 
 test-programs: $(CALLS)
-test-all: test-bench-libgc
+TESTS += test-bench-libgc
 
 test-bench-libgc: $(CALLS) $(LIBGC)
 	$(COMPARE_CALLS) --runs 1 --size 20

@@ -2,7 +2,7 @@
 .PHONY: bench-fibers
 
 $(O)/tests/bench/fiber_cost: %: %.o $(O)/tests/support.a $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -lcmocka -o $@
+	$(LINK) $^ $(LIBRARY_LIBS) -lcmocka -o $@
 
 test-programs: $(O)/tests/bench/fiber_cost
 

@@ -2,7 +2,7 @@
 .PHONY: bench-held-up
 
 $(O)/tests/bench/held_up: $(O)/tests/bench/held_up.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 test-programs: $(O)/tests/bench/held_up
 

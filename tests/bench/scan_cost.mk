@@ -2,7 +2,7 @@
 .PHONY: bench-hidden
 
 $(O)/tests/bench/scan_cost: %: %.o $(LIBRARY_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) $^ $(LIBRARY_LIBS) -o $@
 
 test-programs: $(O)/tests/bench/scan_cost
 

@@ -2,7 +2,7 @@
 .PHONY: bench-stop
 
 $(O)/tests/bench/stop_cost: $(O)/tests/bench/stop_cost.o $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) $^ $(LIBRARY_LIBS) -o $@
 
 test-programs: $(O)/tests/bench/stop_cost
 

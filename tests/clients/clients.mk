@@ -4,7 +4,7 @@ COMPARE_CLIENTS = tests/clients/compare '$(O)/pagegc-libgc'
 
 .PHONY: test-clients bench-clients
 
-test-all: test-clients
+TESTS += test-clients
 test-clients: $(LIBGC)
 	$(COMPARE_CLIENTS) small --runs 1 --size 40
 	$(COMPARE_CLIENTS) cjson --runs 1 --size 5 --options verify=1

@@ -12,7 +12,7 @@ $(COMPARED_SUBJECTS): tests/compare/subject.c $(O)/libpagegc.so
 	$(COMPILE) $(VARIANT) $(LDFLAGS) $< $(LINK_SHARED) -o $@
 
 $(COMPARED)/client: $(COMPARED)/client.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -o $@
+	$(LINK) $< -lgc -o $@
 
 test-programs: $(COMPARED_SUBJECTS) $(COMPARED)/client
 ONE_CPU_TESTS += test-compare-command

@@ -11,16 +11,16 @@ $(DUMPED)/native-narrow.o: tests/dump/native.c
 	$(COMPILE) -DPGC_NARROW -c $< -o $@
 
 $(DUMPED)/native $(DUMPED)/native-narrow: %: %.o $(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
 $(DUMPED)/client: $(DUMPED)/client.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -pthread -o $@
+	$(LINK) $< -lgc -pthread -o $@
 
 $(DUMPED)/Describe.class: tests/dump/Describe.java
 	javac -cp $(HEAP_LIBRARY) -d $(@D) $<
 
 test-programs: $(DUMPED_PROGRAMS)
-test-all: test-dump
+TESTS += test-dump
 
 test-dump: all $(DUMPED_PROGRAMS) $(DUMPED)/Describe.class
 	CLASSPATH='$(HEAP_LIBRARY):$(DUMPED)' tests/dump/test_contents.py $(O)

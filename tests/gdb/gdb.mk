@@ -14,13 +14,13 @@ $(DEBUGGED)/objects-narrow.o: tests/gdb/objects.c
 	$(COMPILE) -DPGC_NARROW -c $< -o $@
 
 $(addprefix $(DEBUGGED)/,objects objects-narrow signals): %: %.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 $(DEBUGGED)/signals-static: $(DEBUGGED)/signals.o $(O)/libpagegc.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,--gc-sections $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) -s -Wl,--gc-sections $^ $(LIBRARY_LIBS) -o $@
 
 $(DEBUGGED)/client: $(DEBUGGED)/client.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -pthread -o $@
+	$(LINK) $< -lgc -pthread -o $@
 
 $(DEBUGGED)/refs: tests/gdb/refs.cpp $(O)/libpagegc.so
 	@mkdir -p $(@D)
@@ -29,7 +29,7 @@ $(DEBUGGED)/refs: tests/gdb/refs.cpp $(O)/libpagegc.so
 # From an archive it would not get inspect/debugger.o, which nothing refers to.
 $(DEBUGGED)/survey: $(DEBUGGED)/survey.o $(O)/lib/inspect/debugger.o $(O)/tests/support.a \
 		$(O)/internal.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now $^ $(LIBRARY_LIBS) -lcmocka -o $@
+	$(LINK) -Wl,-z,now $^ $(LIBRARY_LIBS) -lcmocka -o $@
 
 test-programs: $(DEBUGGED_PROGRAMS)
 ONE_CPU_TESTS += test-gdb

@@ -50,12 +50,12 @@ $(HIDDEN_COPY_FOLDER)/%.so: tests/hidden/random-copies tests/hidden/copy.h tests
 $(HIDDEN)/step_copies: LDFLAGS += -Wl,--wrap=torn_slots_hide
 
 $(HIDDEN_STEPPERS): %: %.o $(HIDDEN)/stepper.o tests/hidden/trampoline.S $(LIBRARY_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
 test-programs: $(HIDDEN_STEPPERS)
-ONE_CPU_TESTS += test-hidden
-test-hidden: test-hidden-strings test-hidden-loops test-hidden-random test-hidden-copies \
-	test-hidden-narrow
+HIDDEN_TESTS := $(addprefix test-hidden-,strings loops random copies narrow)
+ONE_CPU_TESTS += $(HIDDEN_TESTS)
+test-hidden: $(HIDDEN_TESTS)
 test-hidden-narrow: test-hidden-narrow-loops test-hidden-narrow-copies
 
 test-hidden-strings: $(HIDDEN)/step_strings

@@ -13,4 +13,4 @@ test-unoptimised:
 	SHADOW_STEPS=10000 scripts/run-suites $(O)/O0/tests/races/test_shadow
 
 ONE_CPU_TESTS += test-install test-release
-test-all: test-unoptimised
+TESTS += test-unoptimised

@@ -7,10 +7,10 @@ CONFORMANCE_SOURCES := $(filter-out %/cords.c %/late.c %/plugin.c %/which.c,\
 
 $(CONFORMANCE): $(call objects_of,$(CONFORMANCE_SOURCES)) | \
 		$(addprefix $(CONFORMANCE_DIR)/,classes classes-tba late plugin.so)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lgc -lcmocka -pthread -o $@
+	$(LINK) $^ -lgc -lcmocka -pthread -o $@
 
 $(CONFORMANCE_DIR)/late: $(CONFORMANCE_DIR)/late.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -pthread -o $@
+	$(LINK) $< -pthread -o $@
 
 $(CONFORMANCE_DIR)/plugin.so: tests/libgc/plugin.c
 	@mkdir -p $(@D)
@@ -29,10 +29,10 @@ $(CONFORMANCE_DIR)/libcord.so:
 		$(CC) -O2 -fPIC -shared -I"$$source/include" "$$source"/cord/*.c -lgc -o $@
 
 $(CONFORMANCE_DIR)/cords: $(CONFORMANCE_DIR)/cords.o $(CONFORMANCE_DIR)/libcord.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -L$(@D) -Wl,-rpath,$(abspath $(@D)) -lcord -lgc -o $@
+	$(LINK) $< -L$(@D) -Wl,-rpath,$(abspath $(@D)) -lcord -lgc -o $@
 
 test-programs: $(CONFORMANCE)
-test-all: test-libgc test-libgc-guest
+TESTS += test-libgc test-libgc-guest
 ONE_CPU_TESTS += test-cords
 
 .PHONY: test-libgc test-libgc-guest test-cords

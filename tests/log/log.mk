@@ -3,7 +3,7 @@
 .PHONY: test-log-readers
 
 $(O)/tests/log/workload: $(O)/tests/log/workload.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 test-programs: $(O)/tests/log/workload
 ONE_CPU_TESTS += test-log-readers

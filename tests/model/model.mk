@@ -13,7 +13,7 @@ $(MODELS:%=$(O)/tests/model/%/pan):
 	cd $(@D) && spin $(SPIN_FLAGS) -a $(<F) && $(CC) -O1 -w -DSAFETY -DNOREDUCE pan.c -o pan
 
 .PHONY: test-model $(MODELS:%=test-model-%)
-test-host: test-model
+ONE_CPU_TESTS += test-model
 test-model: $(MODELS:%=test-model-%)
 
 # It leaves the trail of the last error beside the verifier.

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Whole programs, each built by the compiler that shows its hazard.
-test-all: test-ordinary
+TESTS += test-ordinary
 
 .PHONY: test-ordinary
 

@@ -6,7 +6,7 @@ PROFILED_PROGRAMS := $(addprefix $(PROFILED)/,service service-clang service-bare
 .PHONY: test-profile
 
 $(PROFILED)/service: $(PROFILED)/service.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 $(PROFILED)/service-clang: tests/profile/service.c $(O)/libpagegc.so
 	@mkdir -p $(@D)
@@ -14,10 +14,10 @@ $(PROFILED)/service-clang: tests/profile/service.c $(O)/libpagegc.so
 
 # With the archive in it, and without debug information.
 $(PROFILED)/service-bare: $(PROFILED)/service.o $(O)/libpagegc.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--strip-debug $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) -Wl,--strip-debug $^ $(LIBRARY_LIBS) -o $@
 
 $(PROFILED)/client: $(PROFILED)/client.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -o $@
+	$(LINK) $< -lgc -o $@
 
 $(PROFILED)/first.so $(PROFILED)/second.so: $(PROFILED)/%.so: tests/profile/plugin.c
 	@mkdir -p $(@D)

@@ -6,16 +6,16 @@ ASKED_PROGRAMS := $(addprefix $(ASKED)/,subject subject-static subject-stripped 
 .PHONY: test-queries
 
 $(ASKED)/subject $(ASKED)/waiter: %: %.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 $(ASKED)/subject-static: $(ASKED)/subject.o $(O)/libpagegc.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -no-pie $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) -no-pie $^ $(LIBRARY_LIBS) -o $@
 
 $(ASKED)/subject-stripped: $(ASKED)/subject
 	strip $< -o $@
 
 $(ASKED)/client: $(ASKED)/client.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -pthread -o $@
+	$(LINK) $< -lgc -pthread -o $@
 
 test-programs: $(ASKED_PROGRAMS)
 ONE_CPU_TESTS += test-queries

@@ -12,7 +12,7 @@ $(O)/tests/soak/faulty.a: $(O)/internal.a tests/soak/soak.mk
 	objcopy $(foreach call,$(FAULTY_CALLS),--redefine-sym $(call)=faulty_$(call)) $< $@
 
 $(SOAK): $(call objects_of,$(wildcard tests/soak/*.c)) $(O)/tests/support.a $(O)/tests/soak/faulty.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -lcmocka -o $@ \
+	$(LINK) $^ $(LIBRARY_LIBS) -lcmocka -o $@ \
 		-Wl,-z,now,--wrap=os_libc_symbol,--wrap=verify_before,--wrap=verify_after \
 		-Wl,--wrap=cell_young_begin,--wrap=cell_keep_all_closed
 

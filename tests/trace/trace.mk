@@ -9,23 +9,23 @@ TRACED_PROGRAMS := $(addprefix $(TRACED)/,scripted churn churn-static figures se
 $(TRACED)/scripted: $(TRACED)/scripted.o $(O)/internal.a
 $(TRACED)/churn-static: $(TRACED)/churn.o $(O)/libpagegc.a
 $(TRACED)/scripted $(TRACED)/churn-static:
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+	$(LINK) $^ $(LIBRARY_LIBS) -o $@
 
 $(TRACED)/churn $(TRACED)/service: %: %.o $(O)/libpagegc.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LINK_SHARED) -o $@
+	$(LINK) $< $(LINK_SHARED) -o $@
 
 $(TRACED)/libgc_service: $(TRACED)/libgc_service.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -lgc -o $@
+	$(LINK) $< -lgc -o $@
 
 $(TRACED)/figures: $(TRACED)/figures.o \
 		$(patsubst %,$(O)/bpf/%.o,distribution utilisation requests summary text json page)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka -o $@
+	$(LINK) $^ -lcmocka -o $@
 
 $(TRACED)/Churn.class: tests/trace/Churn.java
 	javac -d $(@D) $<
 
 test-programs: $(TRACED_PROGRAMS)
-test-all: test-trace test-trace-guest
+TESTS += test-trace test-trace-guest
 
 test-trace: all $(TRACED_PROGRAMS) $(TRACED)/Churn.class
 	$(TRACED)/figures
