@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-# `make` builds into $(O), and `make V=1` shows its commands. docs/installing.md and docs/testing.md
-# list the other targets.
+# `make` builds into $(O), and `make V=1` shows its commands. docs/guide/installing.md and
+# docs/internals/testing.md list the other targets.
 O ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* pagegc-trace: see docs/tracing.md. It has one thread. */
+/* pagegc-trace: see docs/reference/tracing.md. It has one thread. */
 #include "attachments.h"
 #include "command.h"
 #include "program.h"

@@ -9,7 +9,7 @@
  * A processor sets either bit only if it has no cached entry that shows it set. So a cleared bit
  * can be trusted only after a flush, and until then its pages are already due to be scanned or
  * reported. A write-protected heap skips step 1, and in step 2 protects the pages of its cards.
- * docs/module.md has the full argument.
+ * docs/internals/module.md has the full argument.
  */
 #include <linux/mm.h>
 #include <linux/uaccess.h>

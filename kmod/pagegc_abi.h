@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * The interface of /dev/pagegc, for 64-bit programs. docs/module.md has the whole story.
+ * The interface of /dev/pagegc, for 64-bit programs. docs/reference/module.md has the whole story.
  *
  * A descriptor holds no state. A heap belongs to an address space, and a call names it by any
  * address at which it is mapped in the caller's own. So no descriptor, however it was come by,

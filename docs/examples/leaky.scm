@@ -1,5 +1,5 @@
 ;; SPDX-License-Identifier: MIT
-;; A service with a leak, for docs/leaks.md. It serves a request each millisecond, for ever.
+;; A service with a leak, for docs/guide/leaks.md. It serves a request each millisecond, for ever.
 (use-modules (rnrs bytevectors))
 
 ;; The leak: nothing ever takes a request off this list.

@@ -49,5 +49,5 @@ void options_reset(struct options *into);
 /* Applies "key=value,...", or nothing if it is NULL. Returns 0, or -1 through fail(). */
 int options_parse(struct options *into, const char *text);
 
-/* Lists the options for a terminal, or as the Markdown table in docs/options.md. */
+/* Lists the options for a terminal, or as the Markdown table in docs/reference/options.md. */
 void options_describe(FILE *to, bool markdown);

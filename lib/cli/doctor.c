@@ -53,10 +53,10 @@ static int setting(const char *path)
 static const char *step_for_module(int error)
 {
 	if (error == EACCES)
-		return "install the udev rule (docs/module.md), run sudo usermod -aG pagegc $USER, "
+		return "install the udev rule (docs/guide/module.md), run sudo usermod -aG pagegc $USER, "
 		       "and log in again";
 	if (error == EAGAIN)
-		return "raise memlock for the group pagegc (docs/module.md), or lower heap-max";
+		return "raise memlock for the group pagegc (docs/guide/module.md), or lower heap-max";
 	if (error == EPERM || (error == ENOENT && exists("/sys/module/pagegc")))
 		return "pass the device to the container (Docker: --device /dev/pagegc)";
 	if (error != ENOENT)
@@ -65,7 +65,7 @@ static const char *step_for_module(int error)
 		return "boot a kernel built with CONFIG_MODULES, or try it with scripts/guest";
 	if (setting("/proc/sys/kernel/modules_disabled") == '1')
 		return "reboot, and before kernel.modules_disabled is set, " LOAD_MODULE;
-	return LOAD_MODULE " (docs/module.md covers DKMS and Secure Boot)";
+	return LOAD_MODULE " (docs/guide/module.md covers DKMS and Secure Boot)";
 }
 
 static const char *step_for_barrier(const char *name, int error)

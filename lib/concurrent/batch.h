@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * One step of relocation: some adjacent slices of the set's first region. For the files that plan,
- * start and finish it. docs/relocation.md has the protocol.
+ * start and finish it. docs/internals/relocation.md has the protocol.
  */
 #pragma once
 #include "heap/object.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Empties the relocation set in steps. Each is planned beside the program, and takes effect in a
- * pause: from then on no thread can come by an old address. See docs/relocation.md.
+ * pause: from then on no thread can come by an old address. See docs/internals/relocation.md.
  */
 #pragma once
 #include "trace/trace.h"

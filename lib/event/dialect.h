@@ -2,7 +2,7 @@
 /*
  * What the readers of HotSpot's logs need. They know a fixed set of names for each of its
  * collectors, and drop a pause that has another name, or an underscore in its cause. See
- * docs/log.md.
+ * docs/reference/log.md.
  */
 #pragma once
 #include "base/base.h"

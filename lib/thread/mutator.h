@@ -4,7 +4,7 @@
 #include "os/context.h"
 #include "thread/world.h"
 
-/* Who makes each step, and why that is safe, is in docs/threads.md. */
+/* Who makes each step, and why that is safe, is in docs/internals/stopping.md. */
 enum mutator_state {
 	MUTATOR_DETACHED,
 	MUTATOR_RUNNING,

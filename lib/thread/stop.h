@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A thread's own side of stopping the world. docs/threads.md argues the protocol. */
+/* A thread's own side of stopping the world. docs/internals/stopping.md argues the protocol. */
 #pragma once
 #include "thread/mutator.h"
 

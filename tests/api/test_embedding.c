@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The examples of docs/embedding.md, run as a user would run them. */
+/* The Lisp and addresses.c from docs/examples, run as a user would run them. */
 #include "support/command.h"
 
 #define LISP "'" BUILD_DIR "/examples/lisp'"

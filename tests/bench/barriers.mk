@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# `make bench-barriers [SWEEP='--heaps 1g --patterns random']`; see docs/barriers.md.
+# `make bench-barriers [SWEEP='--heaps 1g --patterns random']`; see docs/reference/barriers.md.
 CYCLES := $(O)/tests/bench/barriers
 CYCLE_PROGRAMS := $(CYCLES)-plain $(CYCLES)-cards $(CYCLES)-conditional
 ROUNDS := $(CYCLES)-rounds

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# `make bench-module`, or `make bench-module-guest` without the hardware; see docs/module.md.
+# `make bench-module`, or `make bench-module-guest` without the hardware; see docs/guide/module.md.
 .PHONY: bench-module bench-module-guest module-bench-programs
 
 # First, so that nobody waits for a build to be told that the module is missing.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Runs `pagegc compare` on small programs; see docs/compare.md.
+# Runs `pagegc compare` on small programs; see docs/reference/compare.md.
 COMPARED := $(O)/tests/compare
 COMPARED_SUBJECTS := $(COMPARED)/subject-plain $(COMPARED)/subject-cards
 

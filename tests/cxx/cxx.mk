@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# <pagegc.hpp>: its tests, the example of docs/cxx.md, and its benchmark.
+# <pagegc.hpp>: its tests, the example of docs/reference/cxx.md, and its benchmark.
 CXX_DIR := $(O)/tests/cxx
 CXX_BENCHES := $(addprefix $(CXX_DIR)/bench-,pagegc libgc malloc)
 
@@ -8,8 +8,8 @@ ONE_CPU_TESTS += test-cxx
 
 test-cxx: all $(CXX_BENCHES)
 	tests/ordinary/run --build '$(O)' $(filter-out %/bench.cpp,$(wildcard tests/cxx/*.cpp))
-	tests/docs/check-snippets docs/cxx.md docs/examples/words.cpp
-	tests/docs/run-page $(O) docs/cxx.md
+	tests/docs/check-snippets docs/reference/cxx.md docs/examples/words.cpp
+	tests/docs/run-page $(O) docs/reference/cxx.md
 	tests/cxx/compare $(CXX_DIR) --scales 1 --runs 1 >/dev/null
 
 $(CXX_DIR)/bench-pagegc: BENCH_FLAGS = $(LINK_SHARED)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Drives gdb and its script on processes and cores; see docs/debugging.md.
+# Drives gdb and its script on processes and cores; see docs/reference/debugging.md.
 DEBUGGED := $(O)/tests/gdb
 DEBUGGED_PROGRAMS := $(addprefix $(DEBUGGED)/,objects objects-narrow signals signals-static client \
 	refs survey)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The log against models of the tools that read HotSpot's; see docs/log.md.
+# The log against models of the tools that read HotSpot's; see docs/reference/log.md.
 .PHONY: test-log-readers
 
 $(O)/tests/log/workload: $(O)/tests/log/workload.o $(O)/libpagegc.so

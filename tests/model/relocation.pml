@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The protocol of docs/relocation.md. One object moves between two cells, again and again. Each cell
+ * The protocol of docs/internals/relocation.md. One object moves between two cells, again and again. Each cell
  * has a page, and so has each of two slots that may point to the object. A thread has one register,
  * which is its root.
  *

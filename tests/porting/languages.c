@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * languages requests|cache|search PERCENT: the program that docs/porting.md ports, with cJSON.
- * It works on the list of languages from the package iso-codes, prints a hash of its results, and
- * reports its peak memory on stderr.
+ * languages requests|cache|search PERCENT: the program that docs/guide/porting.md ports, with
+ * cJSON. It works on the list of languages from the package iso-codes, prints a hash of its
+ * results, and reports its peak memory on stderr.
  */
 #include <cjson/cJSON.h>
 

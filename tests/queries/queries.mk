@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Asks running processes with the pagegc command; see docs/leaks.md.
+# Asks running processes with the pagegc command; see docs/guide/leaks.md.
 ASKED := $(O)/tests/queries
 ASKED_PROGRAMS := $(addprefix $(ASKED)/,subject subject-static subject-stripped waiter client)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# `make sanitize` and `make fuzz [TIME=40s]`. docs/testing.md says what they cover.
+# `make sanitize` and `make fuzz [TIME=40s]`. docs/internals/testing.md says what they cover.
 SANITIZED := $(O)/tests/sanitize
 SANITIZED_CLIENTS := $(addprefix $(SANITIZED)/client-,gcc-address clang-address gcc-thread)
 FUZZER := $(SANITIZED)/fuzz_options
@@ -19,7 +19,7 @@ $(FUZZER): tests/sanitize/fuzz_options.c lib/base/options.c lib/base/failure.c l
 	clang $(LANGUAGE) $(WARNINGS) $(ADDRESS_FLAGS) -fsanitize=fuzzer $(filter %.c,$^) -o $@
 
 # Its keys come from the manual's table.
-$(FUZZER).words: docs/options.md
+$(FUZZER).words: docs/reference/options.md
 	@mkdir -p $(@D)
 	{ sed -n 's/^| `\([a-z-]*\)` |.*/",\1="/p' $<; \
 	  printf '"%s"\n' 1 64k 1.5G 2gb KiB 100us 60s true off g1 uffd kmod-wp Plugin: stderr; } >$@

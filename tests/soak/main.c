@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Runs the cases one after another, and watches each for a hang. See docs/testing.md. */
+/* Runs the cases one after another, and watches each for a hang. See docs/internals/testing.md. */
 #include "os/os.h"
 #include "soak/soak.h"
 #include "support/child.h"

@@ -209,7 +209,7 @@ class Details(HostTest):
         notes = subprocess.check_output(["readelf", "-n", BUILD / "libpagegc.so", SERVICE],
                                         text=True)
         probes = re.findall(r"Provider: pagegc\n *Name: (\w+)", notes)
-        manual = (Path(__file__).parents[2] / "docs/tracing.md").read_text()
+        manual = (Path(__file__).parents[2] / "docs/reference/tracing.md").read_text()
         rows = re.findall(r"(?m)^\| [\d, ]* \| (`.*?) \|", manual.partition("## The probes")[2])
         self.assertEqual(set(probes), set(re.findall(r"`(\w+)`", " ".join(rows))))
         self.assertEqual(probes.count("event"), 1)

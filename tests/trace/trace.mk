@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The tracer's tests, and `make bench-trace`; see docs/tracing.md.
+# The tracer's tests, and `make bench-trace`; see docs/reference/tracing.md.
 TRACED := $(O)/tests/trace
 TRACED_PROGRAMS := $(addprefix $(TRACED)/,scripted churn churn-static figures service \
 	libgc_service)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A small Lisp on pagegc. docs/embedding.md walks through it. Usage: lisp FILE... */
+/* A small Lisp on pagegc. README.md walks through it. Usage: lisp FILE... */
 #include "engine.h"
 
 int main(int argc, char **argv)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The Java classes that stand for types and kinds, by number. docs/dumps.md shows them. */
+/* The Java classes that stand for types and kinds, by number. See docs/reference/dumps.md. */
 #pragma once
 #include "heap/object.h"
 #include "inspect/hprof/format.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A heap dump in the JVM's format. docs/dumps.md says what stands for what. */
+/* A heap dump in the JVM's format. docs/reference/dumps.md says what stands for what. */
 #pragma once
 #include "base/base.h"
 

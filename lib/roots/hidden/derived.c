@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Sorts a thread's values into one group for each frame. docs/hidden-pointers.md has the rule. */
+/* Sorts a thread's values into one group a frame. See docs/internals/hidden-pointers.md. */
 #include "roots/hidden/derived.h"
 
 #include "heap/heap.h"

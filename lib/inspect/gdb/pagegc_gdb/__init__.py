@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""pagegc in gdb; see docs/debugging.md. It only reads memory, and needs no debug information."""
+"""pagegc in gdb; see docs/reference/debugging.md.
+
+It only reads memory, and needs no debug information.
+"""
 from .command import ObjectCommand, PrefixCommand
 from .signals import Signals
 
