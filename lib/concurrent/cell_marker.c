@@ -4,6 +4,7 @@
 #include "heap/cards.h"
 #include "space/cells/blocks.h"
 #include "space/cells/revival.h"
+#include "trace/cell_roots.h"
 #include "weak/references.h"
 
 /* Scanning such a cell takes about as long as marking so many bytes of others. */
@@ -119,6 +120,12 @@ bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint6
 		marking->since = roots_epoch();
 	cell_trace_allow(ns);
 	PHASE(phase, is_complete = trace(marking, visitor));
+	if (is_complete && marking->mode.inferred == INFERRED_ARE_KEPT &&
+	    cell_roots_keep_waiting()) {
+		/* Judging them may have used up the time, and another try would do that again. */
+		cell_trace_allow(ns);
+		is_complete = cell_trace();
+	}
 	/* What soft references and ephemerons keep may be much, and can be left to the marker. */
 	if (is_complete && ns != OS_FOREVER && references_keep_due(&reachability))
 		is_complete = cell_trace();

@@ -3,6 +3,7 @@
 #define PREFETCH_DEPTH 32
 
 #include "concurrent/marker.h"
+#include "trace/inferred.h"
 #include "concurrent/weak_cycle.h"
 #include "heap/cards.h"
 #include "space/young/young.h"
@@ -215,10 +216,27 @@ static void shade_root(uintptr_t object, void *unused)
 	marker_shade(object);
 }
 
+static bool is_white_object(uintptr_t object)
+{
+	return is_white(heap_range(), object);
+}
+
+static void wait_or_shade(uintptr_t object, void *unused)
+{
+	if (is_white_object(object) && !inferred_wait(object))
+		shade_root(object, unused);
+}
+
 void marker_shade_from_roots(root_source *roots, bool with_hidden)
 {
+	inferred_begin(false);
 	trace_roots(roots, gray_begin(heap_range()), OLD_KINDS, shade_root,
-		    with_hidden ? shade_root : NULL);
+		    with_hidden ? wait_or_shade : NULL);
+}
+
+bool marker_shade_hidden(void)
+{
+	return inferred_keep(is_white_object, shade_root, NULL);
 }
 
 static void shade_from_region(struct region *region)

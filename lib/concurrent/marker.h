@@ -24,6 +24,8 @@ void marker_reset(void);
 
 /* In a pause. */
 void marker_shade_from_roots(root_source *roots, bool with_hidden);
+/* What hidden pointers hold waits for this, later in the pause. Returns whether it shaded any. */
+bool marker_shade_hidden(void);
 void marker_shade_from_young(unsigned int kinds);
 
 /* Until this time of os_now_ns, after which the marker yields even in a pause; 0 for no limit. */

@@ -172,15 +172,17 @@ static void stress(void)
 					     .is_unasked = true, .may_overlap = true });
 }
 
-/* The new object is in the frames above this one. */
-static no_inline void poll_cycle(void)
+/* Pauses run here, and would find the same stale word in the allocation's frames each time. */
+static no_inline void poll_cycle(const struct request *request)
 {
-	world_leave_frames((uintptr_t)__builtin_dwarf_cfa());
+	WRITE_ONCE(this_mutator.new_object, request->object);
+	world_leave_frames(request->callers_sp ?: (uintptr_t)__builtin_dwarf_cfa());
 	cycle_poll();
 	/* Between rare pauses they end. */
 	if (READ_ONCE(heap.collections) && prefault_has_work())
 		workers_start();
 	world_leave_frames(0);
+	WRITE_ONCE(this_mutator.new_object, 0);
 }
 
 /* Its holder may be assisting, if there is concurrent work. */
@@ -229,7 +231,7 @@ void *allocate(struct request *request)
 	event_stall_end();
 	if (unlikely(sampler.is_due))
 		profile_record(request->object, request->callers_sp);
-	poll_cycle();
+	poll_cycle(request);
 	return request->object ? (void *)request->object : fail_full(request);
 }
 

@@ -157,8 +157,10 @@ bool remark_is_timely(void)
  */
 static bool trace_hidden(void)
 {
+	if (!references_exist(true))
+		return !marker_shade_hidden() || weak_cycle_trace();
 	marker_set_finalizable(true);
-	marker_shade_from_roots(pause_scan_all_roots, true);
+	marker_shade_hidden();
 	if (weak_cycle_trace())
 		return true;
 	marker_set_finalizable(false);
@@ -172,7 +174,7 @@ static size_t shade_from_sources(bool collects_young)
 	pause_harvest();
 	if (collects_young)
 		pause_collect_young(NULL);
-	PHASE("Mark Roots", marker_shade_from_roots(pause_scan_all_roots, !references_exist(true)));
+	PHASE("Mark Roots", marker_shade_from_roots(pause_scan_all_roots, true));
 	PHASE("Mark From Young", marker_shade_from_young(YOUNG_KINDS));
 	return marker_take_changes();
 }
@@ -195,8 +197,7 @@ static bool try_to_end_marking(bool collects_young, bool has_time_limit)
 	if (has_time_limit)
 		marker_set_deadline(
 			now + policy_remark_ns(&policy, now - began, rescanned, failed_tries));
-	PHASE("Finalize Marking",
-	      has_ended = weak_cycle_trace() && (!references_exist(true) || trace_hidden()));
+	PHASE("Finalize Marking", has_ended = weak_cycle_trace() && trace_hidden());
 	if (has_ended) {
 		weak_cycle_end_marking();
 	} else {

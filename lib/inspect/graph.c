@@ -13,116 +13,31 @@ void graph_init(void **const *handle_chunks, void **const *loader_slots)
 	first_loader_pair = loader_slots;
 }
 
-uintptr_t graph_object_in(uintptr_t value)
-{
-	return points_into(heap_range(), value) ? object_model->around(address_of(value)) : 0;
-}
-
 const struct pgc_ref *graph_reference(uintptr_t object)
 {
 	return header_type_index(object_model->header(object)) == TYPE_REF ? ref_at(object) : NULL;
 }
 
-/* Under libgc's interface an object has a kind, and no header stands for it. */
-static bool has_kinds(void)
-{
-	return binding->scan_cell;
-}
-
-bool graph_is_untyped(uintptr_t object)
-{
-	return has_kinds() ? cell_page_of(object)->scan != SCAN_NONE :
-			     object_model->header(object) & HEADER_AMBIGUOUS;
-}
-
-struct holder {
-	struct root_visitor for_client;
-	uintptr_t object, end;
-	uint64_t header;
-	size_t offset; /* of the word that is being read */
+struct relay {
 	link_visitor *visit;
 	void *argument;
 };
 
-static void report(const struct holder *holder, uintptr_t target, enum pgc_link kind)
+static void name_finalizer(struct link link, void *argument)
 {
-	if (target)
-		holder->visit((struct link){ target, holder->offset, kind }, holder->argument);
-}
+	const struct relay *relay = argument;
 
-static void follow_slot(uintptr_t slot, enum slot_width width, void *argument)
-{
-	struct holder *holder = argument;
-	enum pgc_link kind = PGC_LINK_SLOT;
-
-	holder->offset = slot - holder->object;
-	if (holder->header & HEADER_OWNED && slot + width == holder->end)
-		kind = PGC_LINK_LOADER;
-	else if (header_type_index(holder->header) == TYPE_REF &&
-		 holder->offset == offsetof(struct pgc_ref, revived))
-		kind = PGC_LINK_FINALIZER;
-	report(holder, graph_object_in(slot_load(slot, width)), kind);
-}
-
-static void follow_ambiguous(uintptr_t word, enum slot_width width, void *argument)
-{
-	struct holder *holder = argument;
-	uintptr_t address = slot_target(word, width);
-
-	holder->offset = word - holder->object;
-	if (range_contains(heap_range(), address))
-		report(holder, object_model->around(address), PGC_LINK_SLOT);
-	report(holder, object_model->ending_at(address), PGC_LINK_SLOT);
-}
-
-static void follow_described(uintptr_t address, void *holder)
-{
-	uintptr_t cell = object_model->around(address);
-
-	if (is_valid_offset(address - cell))
-		report(holder, cell, PGC_LINK_SLOT);
-}
-
-static void follow_reported(struct root_visitor *visitor, struct range range)
-{
-	report((struct holder *)visitor, object_model->around(range.start + 1), PGC_LINK_SLOT);
-}
-
-static void follow_by_kind(struct holder *holder)
-{
-	struct range cell = { holder->object, holder->end }, bounds = heap_range();
-	enum cell_scan scan = cell_page_of(cell.start)->scan;
-
-	if (scan == SCAN_BY_CLIENT) {
-		holder->offset = LINK_NO_OFFSET;
-		holder->for_client = (struct root_visitor){ bounds, .visit = follow_reported };
-		binding->scan_cell(cell, &holder->for_client);
-	} else if (scan != SCAN_NONE) {
-		for (uintptr_t word = cell.start; word < cell.end; word += sizeof(word)) {
-			holder->offset = word - cell.start;
-			if (range_contains(bounds, ambiguous_load(word) & cells.address_mask))
-				cell_each_value(cell, (struct range){ word, word + sizeof(word) },
-						follow_described, holder);
-		}
-	}
+	if (link.offset == offsetof(struct pgc_ref, revived))
+		link.kind = PGC_LINK_FINALIZER;
+	relay->visit(link, relay->argument);
 }
 
 void graph_each_link(uintptr_t object, link_visitor *visit, void *argument)
 {
-	struct holder holder;
-
-	/* One by one: most objects need no `for_client`, which takes long to zero. */
-	holder.object = object;
-	holder.end = object + object_model->size(object);
-	holder.header = object_model->header(object);
-	holder.visit = visit;
-	holder.argument = argument;
-	if (has_kinds())
-		follow_by_kind(&holder);
+	if (graph_reference(object))
+		each_link_of(object, name_finalizer, &(struct relay){ visit, argument });
 	else
-		each_slot_of(object, SIZE_MAX,
-			     holder.header & HEADER_AMBIGUOUS ? follow_ambiguous : follow_slot,
-			     &holder);
+		each_link_of(object, visit, argument);
 }
 
 struct root_walk {
@@ -157,7 +72,7 @@ static void report_range(struct root_visitor *visitor, struct range range)
 
 	walk->root = roots_current();
 	walk->root.is_inferred = visitor->is_inferring;
-	walk->target = graph_object_in((range.start + 1) & ~(uintptr_t)1);
+	walk->target = object_in_slot((range.start + 1) & ~(uintptr_t)1);
 	object_model->each_held(range, visitor->is_inferring, report_held, walk);
 }
 
@@ -173,7 +88,7 @@ static void report_slots(const struct root_walk *walk, void **slots, size_t firs
 			 enum pgc_root_kind kind)
 {
 	for (size_t i = first; i < object_model->size((uintptr_t)slots) / sizeof(*slots); i++) {
-		uintptr_t object = graph_object_in(slot_load((uintptr_t)&slots[i], SLOT_WIDE));
+		uintptr_t object = object_in_slot(slot_load((uintptr_t)&slots[i], SLOT_WIDE));
 		const struct pgc_ref *ref = object ? graph_reference(object) : NULL;
 		struct pgc_root root = { .kind = kind, .address = &slots[i] };
 

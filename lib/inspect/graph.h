@@ -5,28 +5,15 @@
  */
 #pragma once
 #include "heap/walk.h"
+#include "trace/links.h"
 
-/* Of a link that a mark procedure has reported. It fits a struct visit. */
-#define LINK_NO_OFFSET (((size_t)1 << 56) - 1)
-
-struct link {
-	uintptr_t target;
-	size_t offset; /* of the word */
-	enum pgc_link kind;
-};
-
-typedef void link_visitor(struct link link, void *argument);
 typedef void held_object_visitor(uintptr_t object, struct pgc_root root, void *argument);
 
 /* The variables that lead to the handles, and to the default loader's slots; see api/objects.h. */
 void graph_init(void **const *handle_chunks, void **const *loader_slots);
 
-/* The object that a slot with this value holds, or 0. */
-uintptr_t graph_object_in(uintptr_t value);
 /* NULL if the object is none. */
 const struct pgc_ref *graph_reference(uintptr_t object);
-/* Whether its words may be anything, and hold what they point into. */
-bool graph_is_untyped(uintptr_t object);
 
 /* The strong links: slots, a loader, a finalizer that is due. An untyped word may make several. */
 void graph_each_link(uintptr_t object, link_visitor *visit, void *argument);

@@ -35,8 +35,8 @@ static void follow_link(struct link link, void *marking)
 
 static void follow_reference(struct marking *marking, const struct pgc_ref *ref)
 {
-	uintptr_t referent = graph_object_in(ref->referent);
-	uintptr_t value = graph_object_in(ref_value_object(ref));
+	uintptr_t referent = object_in_slot(ref->referent);
+	uintptr_t value = object_in_slot(ref_value_object(ref));
 
 	if (ref->kind == REF_SOFT)
 		reach(marking, referent);

@@ -46,8 +46,8 @@ static void follow(struct link link, void *argument)
 
 static void note_ephemeron(struct search *search, const struct pgc_ref *ref)
 {
-	uintptr_t key = graph_object_in(ref->referent);
-	uintptr_t value = graph_object_in(ref_value_object(ref));
+	uintptr_t key = object_in_slot(ref->referent);
+	uintptr_t value = object_in_slot(ref_value_object(ref));
 
 	if (!key || !value)
 		return;
@@ -104,7 +104,7 @@ static void search_softly(struct search *search)
 	for (size_t i = 0; i < search->soft_references.count && !is_over(search); i++) {
 		struct tagged item = search->soft_references.items[i];
 
-		follow((struct link){ graph_object_in(ref_at(item.object)->referent), 0,
+		follow((struct link){ object_in_slot(ref_at(item.object)->referent), 0,
 				      PGC_LINK_SOFT },
 		       &(struct holder){ search, item.tag });
 		search_strongly(search);

@@ -158,6 +158,7 @@ void scan_stacks(const struct mutator *mutator, struct root_visitor *visitor)
 
 	scan_enter(PGC_ROOT_STACK, mutator->tid, 0);
 	scan_values(context->registers, CONTEXT_REGISTERS, visitor);
+	scan_values(&mutator->new_object, 1, visitor);
 	if (mutator->transfer)
 		scan_transfer(mutator->transfer, visitor);
 	if (is_own_parked)

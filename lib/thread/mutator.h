@@ -56,6 +56,7 @@ struct mutator {
 	struct temporary_buffer temporaries[MAX_TEMPORARIES]; /* see temporary_buffers.c */
 	uintptr_t declared_end; /* of a stack that the program says it has switched to, or 0 */
 	uintptr_t callers_sp; /* see world_leave_frames */
+	uintptr_t new_object; /* a root, in place of the frames that are left out */
 	const struct context *parked; /* where pgc_stack_park left `stack`, or NULL */
 
 	/* Valid while parked, held, or running a job. They point into a live frame. */

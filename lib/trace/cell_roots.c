@@ -2,6 +2,7 @@
 #include "trace/cell_roots.h"
 #include "os/array.h"
 #include "trace/cell_scan.h"
+#include "trace/inferred.h"
 
 /* Static data is a root, so it holds no address of a cell. */
 static struct {
@@ -10,8 +11,14 @@ static struct {
 	enum inferred_cells inferred;
 } scan;
 
-/* For the white trace and the young one. */
-static ARRAY_OF(uintptr_t) waiting_inferred[2];
+static ARRAY_OF(uintptr_t) young_inferred;
+
+static bool let_wait(uintptr_t cell)
+{
+	if (!is_young_trace())
+		return inferred_wait(cell);
+	return scan.inferred != INFERRED_ARE_KEPT && array_append(young_inferred, cell);
+}
 
 static void keep_inferred(struct range range)
 {
@@ -23,8 +30,7 @@ static void keep_inferred(struct range range)
 		struct range cell = cell_around(granule_address(at));
 
 		/* One that cannot wait is kept at once, which only puts off clearing references. */
-		if (scan.inferred == INFERRED_ARE_KEPT ||
-		    !array_append(waiting_inferred[is_young_trace()], cell.start))
+		if (!let_wait(cell.start))
 			cell_keep(cell.start);
 		at = cell_granule(cell.end);
 	}
@@ -135,8 +141,10 @@ struct root_visitor *cell_roots_start(struct gray *gray, struct cell_trace_mode 
 {
 	scan.gray = gray;
 	scan.inferred = mode.inferred;
-	if (mode.is_first)
-		waiting_inferred[mode.only_young].count = 0;
+	if (mode.is_first && mode.only_young)
+		young_inferred.count = 0;
+	else if (mode.is_first)
+		inferred_begin(mode.inferred == INFERRED_ARE_MEASURED);
 	scan.visitor = (struct root_visitor){ .bounds = heap_range(),
 					      .visit = visit_root,
 					      .visit_words = visit_words,
@@ -146,8 +154,20 @@ struct root_visitor *cell_roots_start(struct gray *gray, struct cell_trace_mode 
 	return &scan.visitor;
 }
 
-void cell_roots_keep_waiting(void)
+static void keep_cell(uintptr_t cell, void *unused)
 {
-	for (typeof(*waiting_inferred) *list = &waiting_inferred[is_young_trace()]; list->count;)
-		cell_keep(list->items[--list->count]);
+	(void)unused;
+	cell_keep(cell);
+}
+
+bool cell_roots_keep_waiting(void)
+{
+	if (!is_young_trace())
+		return inferred_keep(cell_is_unreached, keep_cell, NULL);
+
+	bool has_kept = young_inferred.count;
+
+	while (young_inferred.count)
+		cell_keep(young_inferred.items[--young_inferred.count]);
+	return has_kept;
 }

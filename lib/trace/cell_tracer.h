@@ -7,8 +7,8 @@
 
 /* What becomes of a cell that only a hidden pointer may hold. */
 enum inferred_cells {
-	INFERRED_ARE_KEPT,
-	INFERRED_WAIT,
+	INFERRED_ARE_KEPT, /* old ones only when the rest is marked: see inferred.h */
+	INFERRED_WAIT, /* until weak references have been cleared */
 	INFERRED_ARE_MEASURED, /* they wait too, and set inferred_bytes */
 	INFERRED_ARE_LEFT,
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "trace/mark.h"
+#include "trace/inferred.h"
 #include "heap/regions.h"
 #include "space/old/old.h"
 #include "thread/workers.h"
@@ -155,12 +156,26 @@ static size_t marked_bytes(void)
 	return bytes;
 }
 
+static bool is_unmarked(uintptr_t object)
+{
+	return !survivor(object);
+}
+
+static void pin_or_wait(uintptr_t object, void *gray)
+{
+	if (!is_unmarked(object) || !inferred_wait(object))
+		pin(object, gray);
+}
+
 static void reach_inferred(void *unused)
 {
 	size_t before = marked_bytes();
 
 	(void)unused;
-	mark_from_roots(pin);
+	inferred_begin(true);
+	mark_from_roots(pin_or_wait);
+	if (inferred_keep(is_unmarked, pin, gray_begin(heap_range())))
+		workers_run(mark_job, NULL);
 	inferred_bytes = marked_bytes() - before;
 }
 

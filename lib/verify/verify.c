@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "verify/verify.h"
 #include "trace/binding.h"
+#include "trace/inferred.h"
 #include "verify/census.h"
 #include "verify/root_audit.h"
 
@@ -14,7 +15,7 @@ struct recorded_range {
 /* What verify_before found. */
 static struct {
 	uint64_t digest;
-	size_t staying_count;
+	size_t staying_count, dead_chain_heads;
 	ARRAY_OF(struct recorded_range) ranges;
 	size_t root_count; /* of the ranges; the others wait for their finalizers */
 	bool roots_complete;
@@ -90,6 +91,7 @@ void verify_before(void)
 	before.digest = census_digest();
 	census_check_undeclared(true);
 	before.staying_count = count_staying();
+	before.dead_chain_heads = dead_chain_heads;
 	heap_table_close(census.objects);
 }
 
@@ -103,12 +105,8 @@ bool verify_roots(struct root_visitor *visitor)
 	return before.roots_complete;
 }
 
-void verify_after(void)
+static void compare_with_before(void)
 {
-	census.when = "after";
-	census.objects = census_set_new();
-	census.layout->take(true);
-
 	size_t lost = before.staying_count - count_staying();
 
 	if (lost)
@@ -122,6 +120,18 @@ void verify_after(void)
 			      heap.collections);
 	}
 	census_check_undeclared(false);
+}
+
+void verify_after(void)
+{
+	census.when = "after";
+	census.objects = census_set_new();
+	census.layout->take(true);
+	/* Where dead chains went, less is reachable, but no slot may point to what is gone. */
+	if (dead_chain_heads == before.dead_chain_heads)
+		compare_with_before();
+	else
+		census_check_slots();
 	heap_table_close(census.objects);
 	heap_table_close(census.roots);
 	walk_end(&census.reachable);

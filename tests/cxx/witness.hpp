@@ -2,6 +2,7 @@
 /* What the programs here share. tests/ordinary/run builds and runs them. */
 #pragma once
 #include <pagegc.hpp>
+#include <pagegc/inspect.h>
 
 #include "../ordinary/ordinary.h"
 
@@ -66,10 +67,17 @@ class witness
 		return !references.empty() && count_alive() == references.size();
 	}
 
-	/* Roots are conservative, so a number may keep one. */
+	/*
+	 * Roots are conservative, so a number may keep one. In a narrow process a clock's reading
+	 * can even hit a container's node, and so keep all; but not again and again.
+	 */
 	bool all_die() const
 	{
-		return !references.empty() && count_alive() <= references.size() / 32;
+		for (int tries = 0; tries < 3; tries++)
+			if (count_alive() <= references.size() / 32)
+				return !references.empty();
+		pgc_path_print(stdout, references[references.size() / 2]);
+		return false;
 	}
 };
 

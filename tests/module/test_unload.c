@@ -2,11 +2,12 @@
 /* Runs after the other suites, whose cgroups are gone and whose charges have fallen to CGROUP. */
 #include "module/heap.h"
 
+#include <inttypes.h>
 #include <linux/kernel-page-flags.h>
 #include <sys/stat.h>
 
 /* Pages charged to CGROUP, apart from the page cache. */
-static size_t pages_charged(void)
+static size_t pages_charged(bool lists)
 {
 	int cgroups = open("/proc/kpagecgroup", O_RDONLY),
 	    flags = open("/proc/kpageflags", O_RDONLY);
@@ -21,7 +22,12 @@ static size_t pages_charged(void)
 			if (owners[i] != cgroup.st_ino)
 				continue;
 			CHECK(pread(flags, &bits, 8, (off_t)frame * 8) == 8);
-			count += !(bits >> KPF_LRU & 1);
+			if (bits >> KPF_LRU & 1)
+				continue;
+			count++;
+			if (lists)
+				printf("page %zx is still charged, with flags %" PRIx64 "\n", frame,
+				       bits);
 		}
 	}
 	CHECK(length == 0);
@@ -49,7 +55,7 @@ static void unloading_is_refused_while_a_heap_is_mapped(void)
 	close(device);
 	CHECK_ERRNO(unload(), EWOULDBLOCK);
 	/* The count can see a heap's pages. */
-	CHECK(pages_charged() >= heap.pages);
+	CHECK(pages_charged(false) >= heap.pages);
 
 	CHECK(munmap(spare, PAGE) == 0);
 	CHECK_ERRNO(unload(), EWOULDBLOCK);
@@ -76,12 +82,8 @@ static void then_the_module_unloads_and_no_page_has_leaked(void)
 	while (unload())
 		CHECK(errno == EWOULDBLOCK && patience-- && !usleep(100000));
 	CHECK_ERRNO(open(PAGEGC_DEVICE, O_RDWR), ENOENT);
-	for (size_t leaked; drain_every_cpu(), (leaked = pages_charged()); usleep(100000)) {
-		if (!patience--) {
-			printf("%zu pages are still charged\n", leaked);
-			exit(1);
-		}
-	}
+	for (; drain_every_cpu(), pages_charged(!patience); usleep(100000))
+		CHECK(patience--);
 }
 
 int main(void)

@@ -327,9 +327,16 @@ static void a_link_that_is_read_during_marking_stays(void)
 	check_only_first_lives();
 }
 
+/* The marker reads it by a descriptor, which another object in its place could change. */
+static void *new_described(void)
+{
+	return GC_calloc_explicitly_typed(1, sizeof(struct node),
+					  GC_make_descriptor((GC_word[]){ 2 }, 2));
+}
+
 static void make_small_and_large(void)
 {
-	roots[0] = unseen[0] = GC_malloc(sizeof(struct node));
+	roots[0] = unseen[0] = new_described();
 	roots[1] = unseen[1] = GC_malloc(heap.region_size);
 }
 
@@ -339,7 +346,7 @@ static void free_both_and_allocate(void)
 	GC_free(unseen[1]);
 	roots[0] = roots[1] = NULL;
 	for (size_t i = 0; i < 2000; i++)
-		CHECK(GC_malloc(sizeof(struct node)) != unseen[0]);
+		CHECK(new_described() != unseen[0]);
 	CHECK(is_used(unseen[0]) && is_used(unseen[1]));
 
 	void *young = GC_malloc(heap.region_size);

@@ -66,7 +66,7 @@ size_t class_of(uintptr_t object)
 						    OF_INSTANCES);
 
 	size_t size = object_model->size(object);
-	bool is_sized = graph_is_untyped(object) && size <= MAX_SIZED;
+	bool is_sized = is_untyped_object(object) && size <= MAX_SIZED;
 
 	return FIRST_OF_KINDS + (label - LABEL_BYTES) * SIZES + (is_sized ? size / SIZE_STEP : 0);
 }

@@ -46,7 +46,7 @@ static struct shape shape_of(const struct dump *dump, uintptr_t object)
 	} else {
 		/* An array of bytes has no class to bear a type's name. */
 		shape.is_rest_plain =
-			!type && !header_has_pointers(header) && !graph_is_untyped(object);
+			!type && !header_has_pointers(header) && !is_untyped_object(object);
 	}
 	shape.is_rest_plain &= range_size(shape.rest) <= dump->piece_bytes;
 	return shape;
@@ -73,17 +73,17 @@ static uint64_t id_of(const struct dump *dump, uintptr_t object)
 
 static uint64_t id_in_slot(const struct dump *dump, uintptr_t slot, enum slot_width width)
 {
-	return id_of(dump, graph_object_in(slot_load(slot, width)));
+	return id_of(dump, object_in_slot(slot_load(slot, width)));
 }
 
 /* A reference to a dead object reads as cleared, as it will after a collection. */
 static uint64_t reference_field(const struct dump *dump, const struct pgc_ref *ref,
 				enum field_role role)
 {
-	uint64_t referent = id_of(dump, graph_object_in(ref->referent));
+	uint64_t referent = id_of(dump, object_in_slot(ref->referent));
 
 	if (role == FIELD_VALUE)
-		return referent ? id_of(dump, graph_object_in(ref_value_object(ref))) : 0;
+		return referent ? id_of(dump, object_in_slot(ref_value_object(ref))) : 0;
 	return role == FIELD_REFERENT_ADDRESS || ref->kind == REF_SOFT ? referent : 0;
 }
 
@@ -255,7 +255,7 @@ static void write_object(struct dump *dump, uintptr_t object)
 
 	if (shape.is_rest_plain)
 		write_data(&shape, &walk, range_size(shape.rest));
-	else if (graph_is_untyped(object))
+	else if (is_untyped_object(object))
 		write_untyped(&shape, &walk);
 	else
 		write_slots(&shape, &walk);

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+#include "trace/inferred.h"
+#include "event/event.h"
+#include "heap/walk.h"
+#include "trace/links.h"
+
+#define LEAST_CHAIN_BYTES MIB
+
+enum {
+	LONG_PATH = 256, /* links; trees and tables are far shallower */
+	USUAL_VISITS = 1 << 13, /* in one pause, to objects that turn out to be in no chain */
+	MAX_KINDS = 32,
+};
+
+/* A kind is a type, or the size of an object that has none. */
+struct kinds {
+	size_t count;
+	uint64_t at[MAX_KINDS];
+};
+
+size_t dead_chain_heads;
+
+static ARRAY_OF(uintptr_t) waiting;
+static bool is_full_collection;
+
+static struct {
+	struct kinds growing; /* their chains are let go */
+	size_t chain_bytes; /* of other kinds, when such chains were last found */
+	size_t heap_size; /* at the last search that had no bound */
+} history;
+
+struct search {
+	bool (*is_unreached)(uintptr_t object);
+	struct walk walk; /* breadth first, from one object at a time */
+	uint64_t *joining; /* what earlier walks found on the way to a live object like it */
+	size_t visits_left, chain_bytes;
+	struct kinds of_chains;
+	/* Of the walk in hand. */
+	size_t depth;
+	struct kinds passed;
+	bool joins_live, is_chain, is_growing_chain;
+};
+
+static uint64_t kind_of(uintptr_t object)
+{
+	uint64_t type = header_type_index(object_model->header(object));
+
+	return type ?: ~object_model->size(object);
+}
+
+static bool has_kind(const struct kinds *kinds, uint64_t kind)
+{
+	for (size_t i = 0; i < kinds->count; i++)
+		if (kinds->at[i] == kind)
+			return true;
+	return false;
+}
+
+static void add_kind(struct kinds *kinds, uint64_t kind)
+{
+	if (kinds->count < MAX_KINDS && !has_kind(kinds, kind))
+		kinds->at[kinds->count++] = kind;
+}
+
+static void follow(struct link link, void *argument)
+{
+	struct search *search = argument;
+	bool is_far = search->depth >= LONG_PATH;
+
+	if (!search->is_unreached(link.target)) {
+		uint64_t kind = kind_of(link.target);
+
+		if (!has_kind(&search->passed, kind))
+			return;
+		search->joins_live = true;
+		search->is_chain |= is_far;
+		if (is_far)
+			add_kind(&search->of_chains, kind);
+	} else if (is_far && has_kind(&history.growing, kind_of(link.target))) {
+		search->is_growing_chain = true;
+	} else if (is_far && search->joining && set_has(search->joining, link.target)) {
+		search->joins_live = search->is_chain = true;
+		add_kind(&search->of_chains, kind_of(link.target));
+	} else if (search->walk.seen || (search->walk = walk_begin()).seen) {
+		walk_reach(&search->walk, (struct visit){ .object = link.target });
+	}
+}
+
+static void expand(struct search *search, uintptr_t object)
+{
+	/* A mark procedure must see no more dead objects than it has to. */
+	if (!object_has_links(object) || has_mark_procedure(object))
+		return;
+	add_kind(&search->passed, kind_of(object));
+	each_link_of(object, follow, search);
+}
+
+/* Returns false if the bound has cut it short. */
+static bool walk_from(struct search *search, uintptr_t object)
+{
+	const typeof(search->walk.visits) *visits = &search->walk.visits;
+
+	search->walk.visits.count = search->depth = search->passed.count = 0;
+	search->joins_live = search->is_chain = search->is_growing_chain = false;
+	expand(search, object);
+	for (size_t next = 0; next < visits->count && !search->is_growing_chain;) {
+		search->depth++;
+		for (size_t level_end = visits->count; next < level_end; next++) {
+			if (search->depth < LONG_PATH && next >= search->visits_left)
+				return false;
+			expand(search, visits->items[next].object);
+		}
+	}
+	return true;
+}
+
+/* Objects on the way to live ones leave `seen`, so that the next walk can measure its own way. */
+static void record_walk(struct search *search)
+{
+	bool joins = search->joins_live && !search->is_growing_chain && search->walk.visits.count &&
+		     (search->joining || (search->joining = set_open()));
+
+	for (size_t i = 0; i < search->walk.visits.count && (joins || search->is_growing_chain);
+	     i++) {
+		uintptr_t object = search->walk.visits.items[i].object;
+
+		bitmap_clear(search->walk.seen, set_bit_of(object));
+		if (!joins || set_has(search->joining, object))
+			continue;
+		set_add(search->joining, object);
+		if (search->is_chain)
+			search->chain_bytes += object_model->size(object);
+	}
+}
+
+static bool heads_growing_chain(struct search *search, uintptr_t object)
+{
+	if (walk_from(search, object))
+		record_walk(search);
+	if (!search->is_chain && !search->is_growing_chain)
+		search->visits_left = left_of(search->visits_left, search->walk.visits.count);
+	return search->is_growing_chain;
+}
+
+/* Entries that each hold much take a long search, which is worth it only as the heap grows. */
+static size_t allowed_visits(void)
+{
+	size_t size = range_size(heap_range());
+
+	if (!is_full_collection && !history.chain_bytes && !history.growing.count &&
+	    size / 2 < history.heap_size)
+		return USUAL_VISITS;
+	history.heap_size = size;
+	return SIZE_MAX;
+}
+
+/* Returns whether they have grown, so that their kinds are now let go. */
+static bool learn_from_chains(const struct search *search)
+{
+	if (search->chain_bytes < LEAST_CHAIN_BYTES)
+		return false;
+
+	bool have_grown = history.chain_bytes && search->chain_bytes > history.chain_bytes;
+
+	history.chain_bytes = have_grown ? 0 : search->chain_bytes;
+	for (size_t i = 0; have_grown && i < search->of_chains.count; i++)
+		add_kind(&history.growing, search->of_chains.at[i]);
+	return have_grown;
+}
+
+/* Takes the heads of growing chains off the list. Returns whether it has learnt of more such. */
+static bool drop_heads(bool (*is_unreached)(uintptr_t object))
+{
+	struct search search = { is_unreached, .visits_left = allowed_visits() };
+
+	for (size_t i = waiting.count; i--;) {
+		uintptr_t object = waiting.items[i];
+		bool is_head = is_unreached(object) && heads_growing_chain(&search, object);
+
+		dead_chain_heads += is_head;
+		if (is_head || !is_unreached(object))
+			waiting.items[i] = waiting.items[--waiting.count];
+	}
+	walk_end(&search.walk);
+	heap_table_close(search.joining);
+	return learn_from_chains(&search);
+}
+
+bool inferred_wait(uintptr_t object)
+{
+	return array_append(waiting, object);
+}
+
+void inferred_begin(bool is_full)
+{
+	is_full_collection = is_full;
+	waiting.count = 0;
+}
+
+/* All are judged before any is kept, which would make its objects look alive. */
+bool inferred_keep(bool (*is_unreached)(uintptr_t object), object_visitor *keep, void *argument)
+{
+	if (waiting.count && drop_heads(is_unreached)) {
+		event_note("gc,ergo",
+			   "Freeing chains that only inferred pointers lead to from now on");
+		drop_heads(is_unreached);
+	}
+
+	bool has_kept = waiting.count;
+
+	while (waiting.count)
+		keep(waiting.items[--waiting.count], argument);
+	return has_kept;
+}
