@@ -175,6 +175,9 @@ static void stress(void)
 /* Pauses run here, and would find the same stale word in the allocation's frames each time. */
 static no_inline void poll_cycle(const struct request *request)
 {
+	/* Starting a thread calls malloc, which may be the program's, and allocate here. */
+	uintptr_t outer_object = this_mutator.new_object;
+
 	WRITE_ONCE(this_mutator.new_object, request->object);
 	world_leave_frames(request->callers_sp ?: (uintptr_t)__builtin_dwarf_cfa());
 	cycle_poll();
@@ -182,7 +185,7 @@ static no_inline void poll_cycle(const struct request *request)
 	if (READ_ONCE(heap.collections) && prefault_has_work())
 		workers_start();
 	world_leave_frames(0);
-	WRITE_ONCE(this_mutator.new_object, 0);
+	WRITE_ONCE(this_mutator.new_object, outer_object);
 }
 
 /* Its holder may be assisting, if there is concurrent work. */

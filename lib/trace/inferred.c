@@ -5,10 +5,12 @@
 #include "trace/links.h"
 
 #define LEAST_CHAIN_BYTES MIB
+/* What a pause may read of the objects near the inferred ones. */
+#define USUAL_SEARCH_BYTES (256 * KIB)
 
 enum {
 	LONG_PATH = 256, /* links; trees and tables are far shallower */
-	USUAL_VISITS = 1 << 13, /* in one pause, to objects that turn out to be in no chain */
+	MOST_READS_OF_HEAP = 4, /* in a long search, since the walks along a chain overlap */
 	MAX_KINDS = 32,
 };
 
@@ -26,14 +28,15 @@ static bool is_full_collection;
 static struct {
 	struct kinds growing; /* their chains are let go */
 	size_t chain_bytes; /* of other kinds, when such chains were last found */
-	size_t heap_size; /* at the last search that had no bound */
+	bool has_just_found; /* the last search did */
+	size_t heap_size; /* at the last long search */
 } history;
 
 struct search {
 	bool (*is_unreached)(uintptr_t object);
 	struct walk walk; /* breadth first, from one object at a time */
 	uint64_t *joining; /* what earlier walks found on the way to a live object like it */
-	size_t visits_left, chain_bytes;
+	size_t bytes_left, chain_bytes;
 	struct kinds of_chains;
 	/* Of the walk in hand. */
 	size_t depth;
@@ -86,30 +89,35 @@ static void follow(struct link link, void *argument)
 	}
 }
 
-static void expand(struct search *search, uintptr_t object)
+/* Returns false if the search is out of bytes. Far objects are free: no two walks read one. */
+static bool expand(struct search *search, uintptr_t object)
 {
 	/* A mark procedure must see no more dead objects than it has to. */
 	if (!object_has_links(object) || has_mark_procedure(object))
-		return;
+		return true;
+	if (search->depth < LONG_PATH) {
+		search->bytes_left = left_of(search->bytes_left, object_model->size(object));
+		if (!search->bytes_left)
+			return false;
+	}
 	add_kind(&search->passed, kind_of(object));
 	each_link_of(object, follow, search);
+	return true;
 }
 
-/* Returns false if the bound has cut it short. */
 static bool walk_from(struct search *search, uintptr_t object)
 {
 	const typeof(search->walk.visits) *visits = &search->walk.visits;
 
 	search->walk.visits.count = search->depth = search->passed.count = 0;
 	search->joins_live = search->is_chain = search->is_growing_chain = false;
-	expand(search, object);
+	if (!expand(search, object))
+		return false;
 	for (size_t next = 0; next < visits->count && !search->is_growing_chain;) {
 		search->depth++;
-		for (size_t level_end = visits->count; next < level_end; next++) {
-			if (search->depth < LONG_PATH && next >= search->visits_left)
+		for (size_t level_end = visits->count; next < level_end; next++)
+			if (!expand(search, visits->items[next].object))
 				return false;
-			expand(search, visits->items[next].object);
-		}
 	}
 	return true;
 }
@@ -137,27 +145,26 @@ static bool heads_growing_chain(struct search *search, uintptr_t object)
 {
 	if (walk_from(search, object))
 		record_walk(search);
-	if (!search->is_chain && !search->is_growing_chain)
-		search->visits_left = left_of(search->visits_left, search->walk.visits.count);
 	return search->is_growing_chain;
 }
 
 /* Entries that each hold much take a long search, which is worth it only as the heap grows. */
-static size_t allowed_visits(void)
+static size_t search_bytes(void)
 {
 	size_t size = range_size(heap_range());
 
-	if (!is_full_collection && !history.chain_bytes && !history.growing.count &&
+	if (!is_full_collection && !history.has_just_found && !history.growing.count &&
 	    size / 2 < history.heap_size)
-		return USUAL_VISITS;
+		return USUAL_SEARCH_BYTES;
 	history.heap_size = size;
-	return SIZE_MAX;
+	return MOST_READS_OF_HEAP * size;
 }
 
 /* Returns whether they have grown, so that their kinds are now let go. */
 static bool learn_from_chains(const struct search *search)
 {
-	if (search->chain_bytes < LEAST_CHAIN_BYTES)
+	history.has_just_found = search->chain_bytes >= LEAST_CHAIN_BYTES;
+	if (!history.has_just_found)
 		return false;
 
 	bool have_grown = history.chain_bytes && search->chain_bytes > history.chain_bytes;
@@ -171,15 +178,14 @@ static bool learn_from_chains(const struct search *search)
 /* Takes the heads of growing chains off the list. Returns whether it has learnt of more such. */
 static bool drop_heads(bool (*is_unreached)(uintptr_t object))
 {
-	struct search search = { is_unreached, .visits_left = allowed_visits() };
+	struct search search = { is_unreached, .bytes_left = search_bytes() };
 
 	for (size_t i = waiting.count; i--;) {
-		uintptr_t object = waiting.items[i];
-		bool is_head = is_unreached(object) && heads_growing_chain(&search, object);
-
-		dead_chain_heads += is_head;
-		if (is_head || !is_unreached(object))
+		if (is_unreached(waiting.items[i]) &&
+		    heads_growing_chain(&search, waiting.items[i])) {
 			waiting.items[i] = waiting.items[--waiting.count];
+			dead_chain_heads++;
+		}
 	}
 	walk_end(&search.walk);
 	heap_table_close(search.joining);
