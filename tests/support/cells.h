@@ -16,7 +16,6 @@
 void GC_add_roots(void *start, void *end);
 void *GC_malloc_uncollectable(size_t size);
 void GC_free(void *object);
-void GC_gcollect(void);
 int GC_invoke_finalizers(void);
 typedef void finalizer_registrar(void *object, GC_finalization_proc function, void *data,
 				 GC_finalization_proc *old_function, void **old_data);
