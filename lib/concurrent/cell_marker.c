@@ -91,6 +91,18 @@ bool cell_mark_more(struct cell_marking *marking)
 	return trace(marking, start(marking, inferred_before_weak(marking)));
 }
 
+static bool trace_inferred(uint64_t ns)
+{
+	uint64_t began = os_now_ns();
+
+	if (!cell_roots_keep_waiting())
+		return true;
+	/* A search for dead chains has used up the time, and another try would search again. */
+	if (os_now_ns() - began > ns / 2)
+		cell_trace_allow(ns);
+	return cell_trace();
+}
+
 bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint64_t ns,
 		    bool roots_revive)
 {
@@ -120,12 +132,8 @@ bool cell_mark_rest(struct cell_marking *marking, cell_root_source *roots, uint6
 		marking->since = roots_epoch();
 	cell_trace_allow(ns);
 	PHASE(phase, is_complete = trace(marking, visitor));
-	if (is_complete && marking->mode.inferred == INFERRED_ARE_KEPT &&
-	    cell_roots_keep_waiting()) {
-		/* Judging them may have used up the time, and another try would do that again. */
-		cell_trace_allow(ns);
-		is_complete = cell_trace();
-	}
+	if (is_complete && marking->mode.inferred == INFERRED_ARE_KEPT)
+		is_complete = trace_inferred(ns);
 	/* What soft references and ephemerons keep may be much, and can be left to the marker. */
 	if (is_complete && ns != OS_FOREVER && references_keep_due(&reachability))
 		is_complete = cell_trace();

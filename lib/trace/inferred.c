@@ -5,12 +5,11 @@
 #include "trace/links.h"
 
 #define LEAST_CHAIN_BYTES MIB
-/* What a pause may read of the objects near the inferred ones. */
-#define USUAL_SEARCH_BYTES (256 * KIB)
+#define LARGEST_PROBED (64 * KIB)
 
 enum {
 	LONG_PATH = 256, /* links; trees and tables are far shallower */
-	MOST_READS_OF_HEAP = 4, /* in a long search, since the walks along a chain overlap */
+	MOST_READS_OF_HEAP = 4, /* by a search, since the walks along a chain overlap */
 	MAX_KINDS = 32,
 };
 
@@ -28,8 +27,6 @@ static bool is_full_collection;
 static struct {
 	struct kinds growing; /* their chains are let go */
 	size_t chain_bytes; /* of other kinds, when such chains were last found */
-	bool has_just_found; /* the last search did */
-	size_t heap_size; /* at the last long search */
 } history;
 
 struct search {
@@ -148,23 +145,59 @@ static bool heads_growing_chain(struct search *search, uintptr_t object)
 	return search->is_growing_chain;
 }
 
-/* Entries that each hold much take a long search, which is worth it only as the heap grows. */
-static size_t search_bytes(void)
-{
-	size_t size = range_size(heap_range());
+struct probe {
+	bool (*is_unreached)(uintptr_t object);
+	uintptr_t previous, object, next;
+	bool is_next_alike;
+};
 
-	if (!is_full_collection && !history.has_just_found && !history.growing.count &&
-	    size / 2 < history.heap_size)
-		return USUAL_SEARCH_BYTES;
-	history.heap_size = size;
-	return MOST_READS_OF_HEAP * size;
+static void choose_next(struct link link, void *argument)
+{
+	struct probe *probe = argument;
+
+	if (probe->is_next_alike || link.target == probe->previous ||
+	    link.target == probe->object || !probe->is_unreached(link.target) ||
+	    !object_has_links(link.target))
+		return;
+	probe->is_next_alike = kind_of(link.target) == kind_of(probe->object);
+	if (probe->is_next_alike || !probe->next)
+		probe->next = link.target;
+}
+
+/* Follows one link of each object, so that a dead tree costs only its depth. Brent finds loops. */
+static bool has_long_path(bool (*is_unreached)(uintptr_t object), uintptr_t object)
+{
+	struct probe probe = { is_unreached, .object = object };
+	uintptr_t milestone = object;
+
+	for (size_t links = 1; links <= LONG_PATH; links++) {
+		if (has_mark_procedure(probe.object) ||
+		    object_model->size(probe.object) > LARGEST_PROBED)
+			return false;
+		each_link_of(probe.object, choose_next, &probe);
+		if (!probe.next || probe.next == milestone)
+			return false;
+		probe = (struct probe){ is_unreached, .previous = probe.object,
+					.object = probe.next };
+		if (!(links & (links - 1)))
+			milestone = probe.object;
+	}
+	return true;
+}
+
+static bool is_worth_a_search(bool (*is_unreached)(uintptr_t object))
+{
+	for (size_t i = 0; i < waiting.count; i++)
+		if (is_unreached(waiting.items[i]) &&
+		    (is_full_collection || has_long_path(is_unreached, waiting.items[i])))
+			return true;
+	return false;
 }
 
 /* Returns whether they have grown, so that their kinds are now let go. */
 static bool learn_from_chains(const struct search *search)
 {
-	history.has_just_found = search->chain_bytes >= LEAST_CHAIN_BYTES;
-	if (!history.has_just_found)
+	if (search->chain_bytes < LEAST_CHAIN_BYTES)
 		return false;
 
 	bool have_grown = history.chain_bytes && search->chain_bytes > history.chain_bytes;
@@ -178,7 +211,8 @@ static bool learn_from_chains(const struct search *search)
 /* Takes the heads of growing chains off the list. Returns whether it has learnt of more such. */
 static bool drop_heads(bool (*is_unreached)(uintptr_t object))
 {
-	struct search search = { is_unreached, .bytes_left = search_bytes() };
+	struct search search = { is_unreached,
+				 .bytes_left = MOST_READS_OF_HEAP * range_size(heap_range()) };
 
 	for (size_t i = waiting.count; i--;) {
 		if (is_unreached(waiting.items[i]) &&
@@ -206,7 +240,7 @@ void inferred_begin(bool is_full)
 /* All are judged before any is kept, which would make its objects look alive. */
 bool inferred_keep(bool (*is_unreached)(uintptr_t object), object_visitor *keep, void *argument)
 {
-	if (waiting.count && drop_heads(is_unreached)) {
+	if (is_worth_a_search(is_unreached) && drop_heads(is_unreached)) {
 		event_note("gc,ergo",
 			   "Freeing chains that only inferred pointers lead to from now on");
 		drop_heads(is_unreached);

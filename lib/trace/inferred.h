@@ -16,7 +16,7 @@
 /* So many objects have been let go. */
 extern size_t dead_chain_heads;
 
-/* Forgets those that wait. A full collection has time for a long search. */
+/* Forgets those that wait. A full collection has time to search in any case. */
 void inferred_begin(bool is_full);
 /* For the thread that scans the roots. Without memory it returns false: keep the object now. */
 bool inferred_wait(uintptr_t object);
