@@ -7,7 +7,7 @@
 /* Whatever the process wrote, its names are printable ASCII here. */
 struct sample {
 	pid_t process;
-	struct snapshot snapshot;
+	struct reading reading;
 	struct pgc_stats stats;
 };
 

@@ -89,8 +89,8 @@ static void print_row(const struct sample *sample, enum stat_view view, bool tim
 		if (shown[columns[i].group])
 			print_cell(sample, &columns[i], header);
 	if (view == VIEW_GCCAUSE)
-		printf("%-20s %s", header ? "LGCC" : cause_or_none(sample->snapshot.last_cause),
-		       header ? "GCC" : cause_or_none(sample->snapshot.current_cause));
+		printf("%-20s %s", header ? "LGCC" : cause_or_none(sample->reading.last_cause),
+		       header ? "GCC" : cause_or_none(sample->reading.current_cause));
 	putchar('\n');
 }
 
@@ -112,7 +112,7 @@ struct figure {
 };
 
 #define FIGURE(field) #field, AT(field)
-#define USAGE(name, field) "barrier_" #name, offsetof(struct sample, snapshot.barrier_usage.field)
+#define USAGE(name, field) "barrier_" #name, offsetof(struct sample, reading.barrier_usage.field)
 #define COUNTER(field) USAGE(field, counters.field)
 
 static const struct figure figures[] = {
@@ -179,21 +179,21 @@ static const char *role_name(uint64_t role)
 
 static void print_json(const struct sample *sample)
 {
-	const struct snapshot *snapshot = &sample->snapshot;
+	const struct reading *reading = &sample->reading;
 
 	printf("{\"pid\":%d", sample->process);
-	print_quoted(",\"collector\":", snapshot->collector);
-	print_quoted(",\"barrier\":", snapshot->barrier);
-	print_quoted(",\"last_cause\":", snapshot->last_cause);
-	print_quoted(",\"current_cause\":", snapshot->current_cause);
+	print_quoted(",\"collector\":", reading->collector);
+	print_quoted(",\"barrier\":", reading->barrier);
+	print_quoted(",\"last_cause\":", reading->last_cause);
+	print_quoted(",\"current_cause\":", reading->current_cause);
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
 		printf(",\"%s\":%" PRIu64, figures[i].key, value_at(sample, figures[i].offset));
 	fputs(",\"spaces\":[", stdout);
-	for (size_t i = 0; i < snapshot->space_count; i++) {
-		print_quoted(i ? ",{\"name\":" : "{\"name\":", snapshot->space_names[i]);
+	for (size_t i = 0; i < reading->space_count; i++) {
+		print_quoted(i ? ",{\"name\":" : "{\"name\":", reading->space_names[i]);
 		printf(",\"role\":\"%s\",\"used\":%" PRIu64 ",\"capacity\":%" PRIu64 "}",
-		       role_name(snapshot->space_roles[i]), snapshot->spaces[i].used,
-		       snapshot->spaces[i].capacity);
+		       role_name(reading->space_roles[i]), reading->spaces[i].used,
+		       reading->spaces[i].capacity);
 	}
 	puts("]}");
 }
@@ -204,24 +204,24 @@ static void describe_metric(const char *metric, const char *help)
 	       strstr(metric, "_total") ? "counter" : "gauge");
 }
 
-static void print_space_metric(const struct snapshot *snapshot, bool used)
+static void print_space_metric(const struct reading *reading, bool used)
 {
 	const char *metric = used ? "space_used_bytes" : "space_capacity_bytes";
 
 	describe_metric(metric, used ? "The part of a space that is in use." : "A space's size.");
-	for (size_t i = 0; i < snapshot->space_count; i++) {
+	for (size_t i = 0; i < reading->space_count; i++) {
 		printf("pagegc_%s", metric);
-		print_quoted("{space=", snapshot->space_names[i]);
-		printf(",role=\"%s\"} %" PRIu64 "\n", role_name(snapshot->space_roles[i]),
-		       used ? snapshot->spaces[i].used : snapshot->spaces[i].capacity);
+		print_quoted("{space=", reading->space_names[i]);
+		printf(",role=\"%s\"} %" PRIu64 "\n", role_name(reading->space_roles[i]),
+		       used ? reading->spaces[i].used : reading->spaces[i].capacity);
 	}
 }
 
 static void print_prometheus(const struct sample *sample)
 {
 	describe_metric("info", "The collector and the barrier in use.");
-	print_quoted("pagegc_info{collector=", sample->snapshot.collector);
-	print_quoted(",barrier=", sample->snapshot.barrier);
+	print_quoted("pagegc_info{collector=", sample->reading.collector);
+	print_quoted(",barrier=", sample->reading.barrier);
 	puts("} 1");
 	for (const struct figure *figure = figures; figure < figures + ARRAY_SIZE(figures);
 	     figure++) {
@@ -238,8 +238,8 @@ static void print_prometheus(const struct sample *sample)
 		else
 			printf("%" PRIu64 "\n", value);
 	}
-	print_space_metric(&sample->snapshot, true);
-	print_space_metric(&sample->snapshot, false);
+	print_space_metric(&sample->reading, true);
+	print_space_metric(&sample->reading, false);
 	putchar('\n');
 }
 

@@ -73,7 +73,7 @@ void stat_take_sample(const struct process *process, struct sample *sample, int 
 {
 	int file = open_counters(process, status_if_none);
 	const struct counters_page *page = map_counters(file);
-	struct snapshot *snapshot = &sample->snapshot;
+	struct reading *reading = &sample->reading;
 	uint64_t deadline_ns = os_now_ns() + READ_LIMIT_NS;
 
 	close(file);
@@ -85,15 +85,15 @@ void stat_take_sample(const struct process *process, struct sample *sample, int 
 		     "process %d has counters of version %llu, and this command reads "
 		     "version %d: use the pagegc that came with its library",
 		     sample->process, (unsigned long long)page->version, COUNTERS_VERSION);
-	while (!counters_read(page, snapshot, &sample->stats))
+	while (!counters_read(page, reading, &sample->stats))
 		if (os_now_ns() > deadline_ns)
 			errx(EXIT_FAILURE, "the counters of process %d never hold still",
 			     sample->process);
 	os_unmap((void *)page, OS_PAGE_SIZE);
-	make_printable(snapshot->collector);
-	make_printable(snapshot->barrier);
-	make_printable(snapshot->last_cause);
-	make_printable(snapshot->current_cause);
-	for (size_t i = 0; i < snapshot->space_count; i++)
-		make_printable(snapshot->space_names[i]);
+	make_printable(reading->collector);
+	make_printable(reading->barrier);
+	make_printable(reading->last_cause);
+	make_printable(reading->current_cause);
+	for (size_t i = 0; i < reading->space_count; i++)
+		make_printable(reading->space_names[i]);
 }

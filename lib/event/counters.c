@@ -22,9 +22,9 @@ static struct descriptor file;
 static uint64_t file_checked_ns;
 
 /* The writer's own copy. A forked child cannot use the page, which its parent goes on changing. */
-static struct snapshot latest;
-/* How many of the page's two snapshots differ from `latest` in more than their usage. */
-static unsigned int outdated_snapshots;
+static struct reading latest;
+/* How many of the page's two readings differ from `latest` in more than their usage. */
+static unsigned int outdated_readings;
 static bool started;
 
 static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
@@ -32,15 +32,15 @@ static void copy_name(char to[COUNTERS_NAME_SIZE], const char *name)
 	strncpy(to, name ? name : "", COUNTERS_NAME_SIZE - 1);
 }
 
-/* Brings the snapshot that readers do not use up to date, and turns them to it. */
+/* Brings the reading that readers do not use up to date, and turns them to it. */
 static void publish(void)
 {
-	struct snapshot *next = &page->snapshots[(page->sequence + 1) % 2];
+	struct reading *next = &page->readings[(page->sequence + 1) % 2];
 
 	/* A reader that sees a later store must also see the sequence that retired `next`. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	if (unlikely(outdated_snapshots)) {
-		outdated_snapshots--;
+	if (unlikely(outdated_readings)) {
+		outdated_readings--;
 		*next = latest;
 	}
 	next->heap = latest.heap;
@@ -67,7 +67,7 @@ static void fill_page(struct counters_page *fresh)
 {
 	fresh->version = COUNTERS_VERSION;
 	fresh->sequence = page->sequence;
-	fresh->snapshots[0] = fresh->snapshots[1] = latest;
+	fresh->readings[0] = fresh->readings[1] = latest;
 	memcpy(fresh->tallies, page->tallies, sizeof(fresh->tallies));
 	store_release(fresh->magic, COUNTERS_MAGIC);
 }
@@ -126,7 +126,7 @@ void counters_start(const struct heap_description *description, const struct hea
 		copy_name(latest.space_names[i], usage->spaces[i].name);
 		latest.space_roles[i] = usage->spaces[i].role;
 	}
-	outdated_snapshots = 2;
+	outdated_readings = 2;
 	event_usage(usage);
 	share();
 	store_release(started, true);
@@ -145,7 +145,7 @@ void counters_fork_child(void)
 void counters_pause_begin(const char *cause)
 {
 	copy_name(latest.current_cause, cause);
-	outdated_snapshots = 2;
+	outdated_readings = 2;
 	publish();
 }
 
@@ -158,7 +158,7 @@ void counters_pause_end(enum pause_kind kind, uint64_t ns, const struct heap_usa
 	latest.pause_max_ns = max_size(latest.pause_max_ns, ns);
 	memcpy(latest.last_cause, latest.current_cause, COUNTERS_NAME_SIZE);
 	copy_name(latest.current_cause, NULL);
-	outdated_snapshots = 2;
+	outdated_readings = 2;
 	event_usage(after);
 	totals_add_pause(ns, &latest.barrier_usage);
 
@@ -178,7 +178,7 @@ void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns)
 	__atomic_fetch_add(&tally->ns, ns, __ATOMIC_RELAXED);
 }
 
-static void add_up_spaces(const struct snapshot *snapshot, struct pgc_stats *stats)
+static void add_up_spaces(const struct reading *reading, struct pgc_stats *stats)
 {
 	struct pgc_space_stats *const by_role[] = {
 		[SPACE_EDEN] = &stats->eden,
@@ -188,44 +188,44 @@ static void add_up_spaces(const struct snapshot *snapshot, struct pgc_stats *sta
 		[SPACE_META] = &stats->metaspace,
 	};
 
-	for (size_t i = 0; i < snapshot->space_count; i++) {
-		uint64_t role = snapshot->space_roles[i];
+	for (size_t i = 0; i < reading->space_count; i++) {
+		uint64_t role = reading->space_roles[i];
 
 		if (role >= ARRAY_SIZE(by_role))
 			continue;
-		by_role[role]->used += snapshot->spaces[i].used;
-		by_role[role]->capacity += snapshot->spaces[i].capacity;
+		by_role[role]->used += reading->spaces[i].used;
+		by_role[role]->capacity += reading->spaces[i].capacity;
 	}
 }
 
-bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
+bool counters_read(const struct counters_page *from, struct reading *reading,
 		   struct pgc_stats *stats)
 {
 	uint64_t sequence = load_acquire(from->sequence);
 
-	*snapshot = from->snapshots[sequence % 2];
+	*reading = from->readings[sequence % 2];
 	/* Pairs with the fence in publish. */
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (READ_ONCE(from->sequence) != sequence)
 		return false;
-	snapshot->space_count = min_size(snapshot->space_count, MAX_SPACES);
+	reading->space_count = min_size(reading->space_count, MAX_SPACES);
 
-	const struct tally *pauses = snapshot->pauses, *tallies = from->tallies;
+	const struct tally *pauses = reading->pauses, *tallies = from->tallies;
 	uint64_t now = os_now_ns();
 
 	*stats = (struct pgc_stats){
-		.collector = snapshot->collector,
-		.barrier = snapshot->barrier,
+		.collector = reading->collector,
+		.barrier = reading->barrier,
 		.young_collections = pauses[PAUSE_YOUNG].count,
 		.young_pause_ns = pauses[PAUSE_YOUNG].ns,
 		.full_collections = pauses[PAUSE_FULL].count,
 		.full_pause_ns = pauses[PAUSE_FULL].ns,
 		.cycle_pauses = pauses[PAUSE_OF_CONCURRENT_CYCLE].count,
 		.cycle_pause_ns = pauses[PAUSE_OF_CONCURRENT_CYCLE].ns,
-		.pause_max_ns = snapshot->pause_max_ns,
-		.heap_used = snapshot->heap.used,
-		.heap_capacity = snapshot->heap.capacity,
-		.heap_max = snapshot->heap_max,
+		.pause_max_ns = reading->pause_max_ns,
+		.heap_used = reading->heap.used,
+		.heap_capacity = reading->heap.capacity,
+		.heap_max = reading->heap_max,
 		.concurrent_cycles = READ_ONCE(tallies[TALLY_CYCLES].count),
 		.concurrent_ns = READ_ONCE(tallies[TALLY_CONCURRENT_PHASES].ns),
 		.stalls = READ_ONCE(tallies[TALLY_STALLS].count),
@@ -235,25 +235,25 @@ bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
 		.log_lines_dropped = READ_ONCE(tallies[TALLY_DROPPED_LINES].count),
 		.relocated_concurrently = READ_ONCE(tallies[TALLY_BYTES_MOVED_CONCURRENTLY].count),
 		.relocated_in_pauses = READ_ONCE(tallies[TALLY_BYTES_MOVED_IN_PAUSES].count),
-		.uptime_ns = now - min_size(snapshot->start_ns, now),
+		.uptime_ns = now - min_size(reading->start_ns, now),
 	};
 	for (size_t kind = 0; kind < PAUSE_KIND_COUNT; kind++) {
 		stats->pauses += pauses[kind].count;
 		stats->pause_total_ns += pauses[kind].ns;
 	}
-	add_up_spaces(snapshot, stats);
+	add_up_spaces(reading, stats);
 	return true;
 }
 
 int pgc_get_stats(struct pgc_stats *stats)
 {
-	struct snapshot snapshot;
+	struct reading reading;
 
 	if (!load_acquire(started))
 		return fail(EINVAL, "pgc_get_stats was called before pgc_init");
 	if (!stats)
 		return fail(EINVAL, "pgc_get_stats needs a struct to fill, not NULL");
-	while (!counters_read(load_acquire(page), &snapshot, stats))
+	while (!counters_read(load_acquire(page), &reading, stats))
 		;
 	stats->collector = latest.collector;
 	stats->barrier = latest.barrier;

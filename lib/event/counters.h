@@ -31,7 +31,7 @@ struct tally {
 };
 
 /* Figures that all date from one instant. */
-struct snapshot {
+struct reading {
 	struct pgc_space_stats heap, spaces[MAX_SPACES];
 	uint64_t space_count;
 	uint64_t space_roles[MAX_SPACES];
@@ -44,18 +44,20 @@ struct snapshot {
 };
 
 /*
- * Snapshot `sequence % 2` is whole, and the next is written beside it. So a reader never waits for
+ * Reading `sequence % 2` is whole, and the next is written beside it. So a reader never waits for
  * a writer, even for one that is frozen or that its signal handler interrupted.
  */
 struct counters_page {
 	uint64_t magic, version;
 	uint64_t sequence;
-	struct snapshot snapshots[2];
+	struct reading readings[2];
 	struct tally tallies[TALLY_KIND_COUNT];
 };
 
-/* The writer's side, with event_usage and event_barrier_usage. All but counters_tally need the heap
- * lock. */
+/*
+ * The writer's side, with event_usage and event_barrier_usage. All but counters_tally need the heap
+ * lock.
+ */
 void counters_start(const struct heap_description *description, const struct heap_usage *usage,
 		    uint64_t start_ns);
 void counters_fork_child(void);
@@ -65,7 +67,7 @@ void counters_tally(enum tally_kind kind, uint64_t count, uint64_t ns);
 
 /*
  * The reader's side. Returns false if the page changed meanwhile: try again. The names in `stats`
- * point into `snapshot`. Whatever the page holds, space_count is in range; names may not end.
+ * point into `reading`. Whatever the page holds, space_count is in range; names may not end.
  */
-bool counters_read(const struct counters_page *from, struct snapshot *snapshot,
+bool counters_read(const struct counters_page *from, struct reading *reading,
 		   struct pgc_stats *stats);

@@ -38,15 +38,14 @@ enum { MAX_QUERIES = 4 };
 
 enum query_kind {
 	QUERY_COLLECT,
-	QUERY_SAMPLING, /* numbers: an action and an interval; output: the interval before, in 64
-			   bits */
+	QUERY_SAMPLING, /* numbers: an action and an interval; output: the former interval */
 	QUERY_PROFILE, /* numbers: a time to wait and an interval; output: see inspect/profile.h */
 	QUERY_HISTOGRAM, /* see inspect/rows.h */
 	QUERY_PATHS, /* to the type in `text`; see inspect/chains.h */
 	QUERY_DUMP, /* the output is the HPROF file */
 };
 
-/* An interval of 0 stands for the one in use, or the default; in the output, for off. */
+/* An interval has 64 bits. 0 stands for the one in use, or the default; in the output, for off. */
 enum sampling_action { SAMPLING_ASK, SAMPLING_START, SAMPLING_STOP };
 
 struct query {

@@ -6,8 +6,7 @@
 #include "inspect/rows.h"
 #include "inspect/search.h"
 
-/* Only the command knows where a variable ends. Past so many roots, a page of them counts as one.
- */
+/* Only the command knows where a variable ends. Past so many roots, a page counts as one. */
 enum { MAX_SINGLE_WORDS = 1 << 16 };
 
 struct chain_search {

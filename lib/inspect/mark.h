@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What is alive in the graph of inspect/graph.h. Its memory does not depend on the graph's shape.
- */
+/* What is alive in inspect/graph.h, in memory that does not depend on the graph's shape. */
 #pragma once
 #include "heap/walk.h"
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Buffered writing for a snapshot's job. After an error it drops all, and output_close reports
- * that. */
+/* Buffered writing for a snapshot's job. After an error it drops all, as output_close says. */
 #pragma once
 #include "base/base.h"
 

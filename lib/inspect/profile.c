@@ -37,12 +37,12 @@ void profile_stop(void)
 	profile.sites = NULL;
 }
 
-static void count(struct tally *tally, size_t size)
+static void count(struct estimate *estimate, size_t size)
 {
 	double objects = sampler_weight(size, sample_interval);
 
-	tally->objects += objects;
-	tally->bytes += objects * (double)size;
+	estimate->objects += objects;
+	estimate->bytes += objects * (double)size;
 }
 
 /* The new object is in the frames above this one. */

@@ -6,8 +6,7 @@
 /* What profile_write begins with. So many of struct code_file follow, and then of struct site. */
 struct profile_head {
 	uint64_t interval, duration_ns;
-	uint64_t
-		unfollowed; /* samples that count in the totals, but found no room among the live */
+	uint64_t unfollowed; /* samples that are in the totals, but found no room among the live */
 	uint64_t file_count, site_count;
 };
 

@@ -13,8 +13,7 @@ struct tagged {
 };
 
 struct search {
-	/* The user's. Both return the new object's tag, and may set either flag to end the search.
-	 */
+	/* The user's. Both return the new object's tag, and may end the search by either flag. */
 	uintptr_t (*reach_from_root)(struct search *search, struct pgc_root root, uintptr_t object);
 	uintptr_t (*reach_by_link)(struct search *search, uintptr_t holders_tag, struct link link);
 	bool is_done, lacks_memory;

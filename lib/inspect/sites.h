@@ -31,13 +31,13 @@ struct site_key {
 	uint64_t calls[MAX_CALLS]; /* innermost first */
 };
 
-/* Estimates. */
-struct tally {
+/* What some samples stand for. */
+struct estimate {
 	double objects, bytes;
 };
 
 struct site {
-	struct tally total, live;
+	struct estimate total, live;
 	struct site_key key;
 };
 

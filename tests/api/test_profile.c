@@ -89,7 +89,7 @@ static no_inline void *make(struct source *source)
 /* Within four standard deviations. */
 static void check_estimate(const struct source *source)
 {
-	struct tally total = sum_through(source->call).total;
+	struct estimate total = sum_through(source->call).total;
 	double objects = (double)source->objects, size = (double)source->bytes / objects;
 	double chance = 1 - exp(-size / (double)head->interval);
 	double margin = 4 * sqrt(objects * (1 - chance) / chance) + 0.01;

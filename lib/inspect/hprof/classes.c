@@ -71,6 +71,11 @@ size_t class_of(uintptr_t object)
 	return FIRST_OF_KINDS + (label - LABEL_BYTES) * SIZES + (is_sized ? size / SIZE_STEP : 0);
 }
 
+size_t element_size(void)
+{
+	return heap.is_narrow ? SLOT_NARROW : SLOT_WIDE;
+}
+
 size_t head_size(const struct pgc_type *type)
 {
 	return type->fields.size <= MAX_HEAD ? type->fields.size : 0;
@@ -171,9 +176,8 @@ void classes_open(struct classes *classes)
 	classes->lacks_memory = !classes->places;
 	for (size_t number = 0; number < STANDARD_CLASSES; number++)
 		classes_use(classes, number, 0);
-	/* With this, VisualVM believes the sizes of instances. It takes the size of a slot from it.
-	 */
-	classes_use(classes, CLASS_OBJECT, ID_SIZE + (heap.is_narrow ? SLOT_NARROW : SLOT_WIDE));
+	/* With this, VisualVM believes the sizes of instances, and infers that of an element. */
+	classes_use(classes, CLASS_OBJECT, ID_SIZE + element_size());
 }
 
 static void write_class_name(struct hprof_file *file, size_t number)

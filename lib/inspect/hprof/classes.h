@@ -32,6 +32,9 @@ static inline uint64_t class_id(size_t number)
 	return piece_id(number * GRANULE, PIECE_OF_CLASSES);
 }
 
+/* What a reader counts for each element of an array of objects. */
+size_t element_size(void);
+
 /* So many bytes of an instance are fields. The rest is its tail. */
 size_t head_size(const struct pgc_type *type);
 
@@ -46,8 +49,7 @@ enum field_role {
 	FIELD_MAYBE_SLOT, /* is_pointer decides, so the same bytes are data too */
 	FIELD_TAIL,
 	FIELD_LOADER,
-	FIELD_REFERENT, /* null unless the reference is soft: readers let it count for retained
-			   sizes */
+	FIELD_REFERENT, /* null unless the reference is soft: readers count it as retained */
 	FIELD_REFERENT_ADDRESS,
 	FIELD_VALUE, /* of an ephemeron */
 };

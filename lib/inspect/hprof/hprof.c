@@ -210,12 +210,6 @@ static void write_slots(const struct shape *shape, struct rest_walk *walk)
 		write_data(shape, walk, data);
 }
 
-/* As a reader takes it, so that the array comes to the object's size. */
-static size_t element_size(void)
-{
-	return heap.is_narrow ? SLOT_NARROW : SLOT_WIDE;
-}
-
 static void count_link(struct link link, void *walk)
 {
 	(void)link;
