@@ -26,6 +26,15 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
 	exit(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
 }
 
+void expect_words(int argc, char **argv, int count, const char *otherwise, const char *usage)
+{
+	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+
+	next_option(argc, argv, "h", options, usage);
+	if (argc - optind != count)
+		errx(EXIT_USAGE, "%s\n%s", otherwise, usage);
+}
+
 int parse_count(const char *what, const char *text)
 {
 	char *end;

@@ -8,6 +8,8 @@
 /* getopt_long, but it ends the command with `usage` at the option 'h', or at a bad one. */
 int next_option(int argc, char **argv, const char *letters, const struct option *options,
 		const char *usage);
+/* For a command whose only option is --help. Its `count` words then begin at argv[optind]. */
+void expect_words(int argc, char **argv, int count, const char *otherwise, const char *usage);
 
 /* From 1 to INT_MAX. */
 int parse_count(const char *what, const char *text);

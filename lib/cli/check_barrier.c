@@ -6,6 +6,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/contract.h"
+#include "cli/text.h"
 
 #include <err.h>
 #include <fnmatch.h>
@@ -150,16 +151,12 @@ static void run_if_chosen(const char *title, void (*body)(void))
 
 static const char *barrier_name(const char *word)
 {
-	char *name;
-
 	for (size_t i = 0; pgc_barrier_list(i); i++)
 		if (!strcasecmp(word, pgc_barrier_list(i)))
 			return pgc_barrier_list(i);
 	if (strchr(word, ','))
 		errx(EXIT_USAGE, "a comma ends an option, so barrier=plugin: cannot name %s", word);
-	if (asprintf(&name, "plugin:%s", plugin_path(word) ?: word) < 0)
-		err(EXIT_FAILURE, "no memory");
-	return name;
+	return text_of("plugin:%s", plugin_path(word) ?: word);
 }
 
 static void read_arguments(int argc, char **argv)
@@ -195,11 +192,8 @@ int check_barrier_command(int argc, char **argv)
 	for (size_t i = 0; i < contract_case_count; i++)
 		run_if_chosen(contract_cases[i].title, contract_cases[i].body);
 	for (size_t i = 0; i < ARRAY_SIZE(collectors); i++) {
-		char title[64];
-
 		collector = collectors[i];
-		snprintf(title, sizeof(title), "serves_the_collector_%s", collector);
-		run_if_chosen(title, run_collector);
+		run_if_chosen(text_of("serves_the_collector_%s", collector), run_collector);
 	}
 	if (counts[PASSED] + counts[SKIPPED] + counts[FAILED] == 1)
 		errx(EXIT_USAGE, "no case matches \"%s\"", pattern);

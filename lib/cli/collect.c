@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "cli/reply.h"
 
-#include <err.h>
 #include <stdlib.h>
 
 static const char usage[] =
@@ -15,12 +14,9 @@ static const char usage[] =
 
 int collect_command(int argc, char **argv)
 {
-	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
 	struct collect_reply figures;
 
-	next_option(argc, argv, "h", options, usage);
-	if (argc - optind != 1)
-		errx(EXIT_USAGE, "one PID is needed\n%s", usage);
+	expect_words(argc, argv, 1, "one PID is needed", usage);
 
 	struct process process = process_open(argv[optind]);
 	struct reply reply = ask_for_reply(&process, &(struct query){ .kind = QUERY_COLLECT });

@@ -5,6 +5,7 @@
  */
 #include "cli/compare.h"
 
+#include "barrier/core.h"
 #include "base/options.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
@@ -20,7 +21,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PLUGIN "plugin:"
 #define SEPARATORS ", \t\n"
 
 enum { DEFAULT_RUNS = 6, MAX_RUNS = 1000, MAX_NAMES = 32 };
@@ -48,11 +48,6 @@ static struct names barriers, collectors;
 static bool ignores_audit;
 static const char *json_path, *chart_path;
 
-static bool is_plugin(const char *name)
-{
-	return !strncasecmp(name, PLUGIN, strlen(PLUGIN));
-}
-
 /* With a whole path, since the command may change its directory. */
 static const char *plugin_setting(const char *path)
 {
@@ -60,13 +55,13 @@ static const char *plugin_setting(const char *path)
 
 	if (!whole)
 		err(EXIT_USAGE, "cannot find the plug-in \"%s\"", path);
-	return text_of(PLUGIN "%s", strchr(whole, ',') ? path : whole);
+	return text_of("plugin:%s", strchr(whole, ',') ? path : whole);
 }
 
 static void add_name(struct names *names, const char *key, char *name)
 {
 	static struct options scratch;
-	const char *setting = is_plugin(name) ? plugin_setting(name + strlen(PLUGIN)) : name;
+	const char *setting = plugin_path(name) ? plugin_setting(plugin_path(name)) : name;
 
 	if (options_parse(&scratch, text_of("%s=%s", key, setting)) != 0)
 		errx(EXIT_USAGE, "%s", last_failure());
@@ -85,7 +80,7 @@ static void add_name(struct names *names, const char *key, char *name)
 static void add_names(struct names *names, const char *key, const char *list)
 {
 	while (*(list += strspn(list, SEPARATORS))) {
-		size_t length = strcspn(list, is_plugin(list) ? "," : SEPARATORS);
+		size_t length = strcspn(list, plugin_path(list) ? "," : SEPARATORS);
 
 		while (isspace((unsigned char)list[length - 1]))
 			length--;
@@ -234,7 +229,7 @@ static void judge(struct contender *contender, const struct run *run, const stru
 {
 	const struct totals *totals = &run->totals;
 	bool has_known_name =
-		!is_plugin(contender->setting) && strcmp(contender->setting, "auto") != 0;
+		!plugin_path(contender->setting) && strcmp(contender->setting, "auto") != 0;
 
 	if (totals->refusals > reference->totals.refusals) {
 		contender->left_out = totals->reason;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The parts of `pagegc compare`. A failure of the command's own ends it with a message. */
 #pragma once
+#include "cli/text.h"
 #include "event/totals.h"
 
 #include <stdio.h>
@@ -63,8 +64,7 @@ enum figure {
 	SCAN_NS,
 	CARD_SIZE,
 	CARDS_REPORTED,
-	/* The audit changes how often a run collects, so these three compare only with each other.
-	 */
+	/* The audit changes how often a run collects, so these compare only with each other. */
 	AUDIT_REPORTED,
 	AUDIT_WRITTEN,
 	AUDIT_UNKNOWN,
@@ -81,11 +81,7 @@ double run_figure(const struct contender *contender, const struct run *run, enum
 struct spread figure_spread(const struct comparison *comparison, const struct contender *contender,
 			    enum figure figure);
 
-/* The command frees no text. */
-__attribute__((format(printf, 1, 2))) char *text_of(const char *format, ...);
-/* A copy with '?' for each byte that is not UTF-8, and for each control character unless kept. */
-char *clean_text(const char *text, bool keeps_controls);
-/* These two are clean. */
+/* Both have been through clean_text. */
 const char *contender_name(const struct contender *contender);
 const char *command_text(const struct comparison *comparison);
 

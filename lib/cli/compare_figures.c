@@ -3,13 +3,7 @@
 #include "cli/compare.h"
 
 #include <err.h>
-#include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
-#include <wchar.h>
-#include <wctype.h>
-
-enum { LAST_CODE_POINT = 0x10ffff };
 
 double run_figure(const struct contender *contender, const struct run *run, enum figure figure)
 {
@@ -55,34 +49,6 @@ struct spread figure_spread(const struct comparison *comparison, const struct co
 	qsort(values, count, sizeof(*values), by_value);
 	return (struct spread){ values[0], (values[(count - 1) / 2] + values[count / 2]) / 2,
 				values[count - 1] };
-}
-
-char *text_of(const char *format, ...)
-{
-	va_list arguments;
-	char *text;
-
-	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		err(EXIT_FAILURE, NULL);
-	va_end(arguments);
-	return text;
-}
-
-char *clean_text(const char *text, bool keeps_controls)
-{
-	char *copy = text_of("%s", text);
-
-	for (char *at = copy, *end = copy + strlen(copy); at < end;) {
-		wchar_t letter;
-		ssize_t length = (ssize_t)mbrtowc(&letter, at, end - at, &(mbstate_t){ 0 });
-
-		if (length > 0 && letter <= LAST_CODE_POINT && (keeps_controls || iswprint(letter)))
-			at += length;
-		else
-			*at++ = '?';
-	}
-	return copy;
 }
 
 const char *contender_name(const struct contender *contender)

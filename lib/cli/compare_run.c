@@ -2,6 +2,7 @@
 /* The processes of `pagegc compare`: runs of the user's command, and the timing of a fault. */
 #include "cli/commands.h"
 #include "cli/compare.h"
+#include "cli/endings.h"
 #include "os/os.h"
 
 #include <err.h>
@@ -21,7 +22,6 @@
 
 enum { TIMED_PAGES = 1024, TIMED_ROUNDS = 7 };
 
-static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 static volatile sig_atomic_t child;
 
 static int input = STDIN_FILENO;
@@ -71,9 +71,7 @@ void runs_prepare(void)
 	struct stat status;
 
 	signal(SIGCHLD, SIG_DFL);
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-		if (signal(endings[i], pass_on_and_end) == SIG_IGN)
-			signal(endings[i], SIG_IGN);
+	handle_endings(pass_on_and_end);
 	if (fstat(input, &status) != 0 || isatty(input))
 		input = open("/dev/null", O_RDONLY);
 	else if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
@@ -99,9 +97,7 @@ static bool start_child(void)
 	child = id;
 	if (id)
 		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-		if (signal(endings[i], SIG_DFL) == SIG_IGN)
-			signal(endings[i], SIG_IGN);
+	handle_endings(SIG_DFL);
 	/* Many programs abort when a barrier is refused, and here that is expected. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	return true;

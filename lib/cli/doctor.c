@@ -4,6 +4,7 @@
 #include <pagegc/store.h>
 
 #include "barrier/barrier.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "os/os.h"
 #include "policy/policy.h"
@@ -22,11 +23,25 @@
 #define IN_PROFILE " in the seccomp profile (Docker: --security-opt seccomp=FILE)"
 #define LOAD_MODULE "in pagegc's source: make kmod && sudo insmod build/kmod/pagegc.ko"
 
+static const char usage[] =
+	"usage: pagegc doctor\n"
+	"\n"
+	"Tries each barrier and each way of observing pauses. It shows which work on this machine\n"
+	"for this user, which one barrier=auto chooses, and how to enable the rest.";
+
 static void report(const char *name, const char *finding, const char *step)
 {
 	printf("  %-11s%-5s%s\n", name, step ? "no" : "yes", finding);
 	if (step)
 		printf("%18sTo enable: %s\n", "", step);
+}
+
+/* Without the barrier's name, with which the library's messages begin. */
+static const char *cause_of_failure(void)
+{
+	const char *colon = strstr(last_failure(), ": ");
+
+	return colon ? colon + 2 : last_failure();
 }
 
 static bool exists(const char *path)
@@ -126,9 +141,8 @@ static void examine_barriers(void *page)
 			report(name, describe(barrier), NULL);
 		} else {
 			const char *step = step_for_barrier(name, errno);
-			const char *cause = strstr(last_failure(), ": ");
 
-			report(name, cause ? cause + 2 : last_failure(), step);
+			report(name, cause_of_failure(), step);
 		}
 		pgc_barrier_close(barrier);
 	}
@@ -145,7 +159,7 @@ static void examine_reads(const char *name, void *page)
 	if (!barrier)
 		report(name, "the barrier is not available", "see above");
 	else if (pgc_barrier_trap_reads(barrier))
-		report(name, strstr(last_failure(), ": ") + 2,
+		report(name, cause_of_failure(),
 		       is_module ? step_for_barrier(name, errno) :
 				   "allow clone, close_range, madvise and pwrite64" IN_PROFILE);
 	else if (pgc_barrier_capabilities(barrier) & PGC_BARRIER_READS_IN_SYSTEM_CALLS)
@@ -236,11 +250,7 @@ static void examine_ebpf(void)
 
 int doctor_command(int argc, char **argv)
 {
-	(void)argv;
-	if (argc > 1) {
-		fputs("usage: pagegc doctor\n", stderr);
-		return EXIT_USAGE;
-	}
+	expect_words(argc, argv, 0, "it takes no arguments", usage);
 
 	void *page = os_map(OS_PAGE_SIZE);
 

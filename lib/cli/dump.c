@@ -6,7 +6,6 @@
 #include "cli/save.h"
 #include "os/os.h"
 
-#include <err.h>
 #include <stdlib.h>
 
 static const char usage[] =
@@ -17,11 +16,7 @@ static const char usage[] =
 
 int dump_command(int argc, char **argv)
 {
-	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
-
-	next_option(argc, argv, "h", options, usage);
-	if (argc - optind != 2)
-		errx(EXIT_USAGE, "a PID and a FILE are needed\n%s", usage);
+	expect_words(argc, argv, 2, "a PID and a FILE are needed", usage);
 
 	struct process process = process_open(argv[optind]);
 	const char *path = argv[optind + 1];

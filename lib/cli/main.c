@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The pagegc command: picks a subcommand. */
 #include "base/options.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 
 #include <err.h>
@@ -9,12 +10,16 @@
 
 static int options_command(int argc, char **argv)
 {
-	bool markdown = argc == 2 && !strcmp(argv[1], "--markdown");
+	static const char usage[] = "usage: pagegc options [--markdown]";
+	static const struct option known[] = { { "markdown", no_argument, NULL, 'm' },
+					       { "help", no_argument, NULL, 'h' },
+					       { 0 } };
+	bool markdown = false;
 
-	if (argc > 1 && !markdown) {
-		fputs("usage: pagegc options [--markdown]\n", stderr);
-		return EXIT_USAGE;
-	}
+	while (next_option(argc, argv, "h", known, usage) != -1)
+		markdown = true;
+	if (optind < argc)
+		errx(EXIT_USAGE, "too many arguments\n%s", usage);
 	options_describe(stdout, markdown);
 	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/save.h"
 
+#include "cli/endings.h"
 #include "os/new_file.h"
 
 #include <err.h>
@@ -26,7 +27,6 @@ static void remove_part_and_end(int number)
 
 FILE *save_begin(const char *path)
 {
-	static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	FILE *stream = stdout;
 
 	/* The write then fails, and says why. */
@@ -35,9 +35,7 @@ FILE *save_begin(const char *path)
 		if (new_file_open(&file, path) != 0)
 			errx(EXIT_FAILURE, "%s", last_failure());
 		atexit(remove_part);
-		for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-			if (signal(endings[i], remove_part_and_end) == SIG_IGN)
-				signal(endings[i], SIG_IGN);
+		handle_endings(remove_part_and_end);
 		if (!(stream = fdopen(file.descriptor.number, "w")))
 			err(EXIT_FAILURE, "cannot write");
 	}

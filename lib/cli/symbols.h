@@ -9,8 +9,7 @@ struct symbols;
 
 /* Names are the files' own, with any bytes in them, and last until symbols_close. */
 struct place {
-	const char
-		*file; /* as the process has it; NULL if the address is in none that can be read */
+	const char *file; /* as the process has it; NULL if no readable one has the address */
 	uint64_t file_offset; /* from the file's lowest address */
 	const char *symbol; /* NULL if none covers the address */
 	uint64_t symbol_offset;

@@ -235,7 +235,13 @@ class Answers(QueryTest):
         self.refused("a PID and a TYPE", "path", os.getpid(), status=2)
         self.refused("2047 bytes at most", "path", os.getpid(), "x" * 3000, status=2)
         self.refused("usage: pagegc path", "path", "--what", status=2)
-        for command in "histo", "path", "collect":
+        self.refused("usage: pagegc doctor", "doctor", "who", status=2)
+        self.refused("usage: pagegc options", "options", "all", status=2)
+
+    def test_every_command_has_help(self) -> None:
+        commands = re.findall(r"^  (\S+)", self.ask("--help"), re.MULTILINE)
+        self.assertIn("doctor", commands)
+        for command in commands:
             self.assertIn(f"usage: pagegc {command}", self.ask(command, "--help"))
 
 
