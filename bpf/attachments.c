@@ -284,8 +284,7 @@ void attachments_review(void)
 		retire(each);
 		if (!is_silent(each))
 			release(each);
-		/* Other threads of the process may live on, and the file may only have been
-		 * touched. */
+		/* Other threads may live on, and the file may only have been touched. */
 		attachments_inspect(pid);
 	}
 	if (lost != reports_lost ||

@@ -7,8 +7,7 @@ TRACER_FLAGS := -DSONAME='"$(SONAME)"'
 TIDY_FLAGS += $(TRACER_FLAGS)
 # The C library's headers describe the system calls, and CO-RE finds the rest at load time.
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter \
-	-D__TARGET_ARCH_$(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m))) \
-	-idirafter /usr/include/$(shell uname -m)-linux-gnu
+	-D__TARGET_ARCH_x86 -idirafter /usr/include/x86_64-linux-gnu
 
 ifneq ($(TRACER),0)
 PROGRAMS += $(O)/pagegc-trace

@@ -20,14 +20,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
-#define NATIVE_ARCH AUDIT_ARCH_X86_64
-#elif defined(__aarch64__)
-#define NATIVE_ARCH AUDIT_ARCH_AARCH64
-#else
-#error "name this architecture for seccomp"
-#endif
-
 /* At its start HotSpot asks for the resolution of its thread's CPU clock, with an id like this. */
 #define THREAD_CLOCK_MASK 0x80000007
 #define THREAD_CLOCK_BITS 0x80000006
@@ -43,7 +35,7 @@ static void install_filter(void)
 {
 	struct sock_filter code[] = {
 		LOAD(arch),
-		SKIP(NATIVE_ARCH, 0, 9),
+		SKIP(AUDIT_ARCH_X86_64, 0, 9),
 		LOAD(nr),
 		SKIP(SYS_getpid, 0, 2),
 		LOAD(args[0]),

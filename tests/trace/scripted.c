@@ -163,13 +163,13 @@ static void overgrown_pause(void)
 	resume_world();
 }
 
-/* In words that no collector uses yet. */
 static void *end_wait_of_main_thread(void *unused)
 {
 	event_barrier_waited(getpid(), &before, NAP_MS * NS_PER_MS);
 	return unused;
 }
 
+/* In words that no collector uses. */
 static void concurrent_cycle(void)
 {
 	pthread_t server;
@@ -368,7 +368,8 @@ static void *run_script(void *unused)
 		size_t step = 0;
 
 		while (strcmp(steps[step].word, word) != 0)
-			ASSERT(++step < ARRAY_SIZE(steps));
+			if (++step == ARRAY_SIZE(steps))
+				errx(1, "there is no step %s", word);
 		steps[step].run();
 	}
 	exit(0);
@@ -381,7 +382,8 @@ int main(int count, char **words)
 	sem_init(&laggard_started, 0, 0);
 	sem_init(&work_offered, 0, 0);
 	options_reset(&options);
-	ASSERT(!event_init());
+	if (event_init())
+		errx(1, "%s", last_failure());
 	event_heap_ready(&(struct heap_description){ .collector = "scripted", .barrier = "none" },
 			 &after);
 	run_script(NULL);
