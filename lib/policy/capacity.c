@@ -340,12 +340,14 @@ void policy_rebound(struct policy *policy, const struct measurements *now, struc
 	size_all(policy, now, min_size(policy->sizes.traced, now->old_used), 0, 0);
 }
 
-/* Unmarked edens are no sign that the growth goes on, so it is trusted only so far in one cycle. */
+/*
+ * Only the end of a cycle shows whether the growth goes on, and young collections that follow each
+ * other at once can keep it from ending. So growth is trusted only so far in one cycle.
+ */
 static bool may_be_growing(const struct policy *policy, size_t footprint)
 {
 	return policy->capacity.is_growing &&
-	       (!policy->tenuring.run ||
-		footprint < policy->capacity.old_at_marking / 4 * 5 + TRUSTED_GROWTH);
+	       footprint < policy->capacity.old_at_marking / 4 * 5 + TRUSTED_GROWTH;
 }
 
 struct outlook policy_outlook(const struct policy *policy, const struct measurements *now)

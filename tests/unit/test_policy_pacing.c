@@ -44,6 +44,18 @@ static void a_cycle_starts_before_medium_holes_are_used_up(void **state)
 	assert_true(now.medium_holes < 250 * MIB);
 }
 
+/* The last cycle found no garbage. The next may never end unless the program helps. */
+static void growth_is_trusted_only_so_far_in_one_cycle(void **state)
+{
+	(void)state;
+	start_with("collector=sticky,heap-slack=10", 100 * MIB);
+	end_marking(100 * MIB);
+	policy_cycle_begins(&model, &now);
+	while (!policy_outlook(&model, &now).is_past_plan)
+		set_old(now.old_used + MIB);
+	EXPECT("growing", now.old_used, 149 * MIB);
+}
+
 /* No cycle has run, so marking is taken to need a nanosecond for each byte. */
 static void the_delay_grows_as_the_room_shrinks(void **state)
 {
@@ -111,6 +123,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_cycle_starts_in_time_to_reach_its_goal),
 		cmocka_unit_test(a_cycle_starts_before_medium_holes_are_used_up),
+		cmocka_unit_test(growth_is_trusted_only_so_far_in_one_cycle),
 		cmocka_unit_test(the_delay_grows_as_the_room_shrinks),
 		cmocka_unit_test(each_try_at_ending_a_marking_gets_more_time),
 	};
