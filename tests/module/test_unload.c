@@ -6,7 +6,10 @@
 #include <linux/kernel-page-flags.h>
 #include <sys/stat.h>
 
-/* Pages charged to CGROUP, apart from the page cache. */
+/*
+ * Pages charged to CGROUP, apart from the page cache, whose pages leave their LRU list while the
+ * kernel moves them. The module marks no page as up to date.
+ */
 static size_t pages_charged(bool lists)
 {
 	int cgroups = open("/proc/kpagecgroup", O_RDONLY),
@@ -22,12 +25,13 @@ static size_t pages_charged(bool lists)
 			if (owners[i] != cgroup.st_ino)
 				continue;
 			CHECK(pread(flags, &bits, 8, (off_t)frame * 8) == 8);
-			if (bits >> KPF_LRU & 1)
+			if (bits & (1 << KPF_LRU | 1 << KPF_UPTODATE))
 				continue;
 			count++;
 			if (lists)
-				printf("page %zx is still charged, with flags %" PRIx64 "\n", frame,
-				       bits);
+				dprintf(STDERR_FILENO,
+					"page %zx is still charged, with flags %" PRIx64 "\n",
+					frame, bits);
 		}
 	}
 	CHECK(length == 0);
@@ -64,13 +68,17 @@ static void unloading_is_refused_while_a_heap_is_mapped(void)
 
 /*
  * An idle CPU holds on to the top page table of the last process that it ran, dead or alive, and to
- * ordinary pages that are yet to join an LRU list. Compaction begins by collecting those.
+ * ordinary pages that are yet to join an LRU list. MADV_COLD begins by collecting those.
+ * Compaction does too, but leaves new ones behind.
  */
 static void drain_every_cpu(void)
 {
-	write_file("/proc/sys/vm/compact_memory", "1");
-	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
+	char *page = reserve(1);
+
+	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++) {
 		move_to_cpu(cpu);
+		CHECK(madvise(page, PAGE, MADV_COLD) == 0);
+	}
 }
 
 /* The kernel frees files and page tables a little later. Leaked slab objects make it complain. */
