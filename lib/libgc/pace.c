@@ -26,7 +26,7 @@ static struct {
 	size_t allocated, finalizers, waiting;
 } marked;
 
-/* The next marking for finalizers comes after so many times early_size. */
+/* The next marking for finalizers comes after so many times marking_interval. */
 static size_t patience = FIRST_PATIENCE;
 static bool is_draining; /* ordered finalizers wait for it */
 
@@ -36,15 +36,21 @@ void apply_sizes(void)
 		       max_size(SLACK_TIMES_DIVISOR / max_size(GC_free_space_divisor, 1), 1));
 }
 
-/*
- * Programs count on libgc's pace for their finalizers, which follows the size of the heap. Its
- * incremental mode does not wait for the room that was promised to fill.
- */
+/* Programs count on libgc's pace for their finalizers, which follows the live data. */
 static size_t early_size(void)
 {
-	size_t promised = GC_is_incremental_mode() ? 0 : READ_ONCE(heap_floor);
+	return max_size(READ_ONCE(policy.sizes.traced) / 2, MIN_EARLY_SIZE);
+}
 
-	return max_size(max_size(READ_ONCE(policy.sizes.traced), promised) / 2, MIN_EARLY_SIZE);
+/*
+ * Room that was promised puts off only the search for old objects that have died. libgc does not
+ * wait for it to fill in incremental mode, nor once its table of finalizers is full.
+ */
+static size_t marking_interval(void)
+{
+	if (GC_is_incremental_mode() || READ_ONCE(is_draining))
+		return early_size();
+	return max_size(early_size(), READ_ONCE(heap_floor) / 2);
 }
 
 bool wants_young(void)
@@ -64,7 +70,7 @@ static size_t allocated_since_marking(void)
 bool wants_marking(void)
 {
 	return (READ_ONCE(cell_finalizers.table.count) || cell_disclaimers_exist()) &&
-	       allocated_since_marking() / READ_ONCE(patience) >= early_size();
+	       allocated_since_marking() / READ_ONCE(patience) >= marking_interval();
 }
 
 /* libgc would have collected after two thirds of the live data. */

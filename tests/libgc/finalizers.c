@@ -88,6 +88,13 @@ CASE(finalizers_do_not_wait_for_a_large_eden, .options = "young-size=64m")
 	expect_chains_to_drain();
 }
 
+/* libgc does so only while the program goes on registering more. */
+CASE(finalizers_do_not_wait_for_a_large_heap, .only_pagegc = true,
+     .environment = "GC_INITIAL_HEAP_SIZE=256M")
+{
+	expect_chains_to_drain();
+}
+
 CASE(incremental_finalizers_do_not_wait_for_a_large_heap,
      .environment = "GC_INITIAL_HEAP_SIZE=256M")
 {
