@@ -4,6 +4,7 @@
 #include "cycle/allocate.h"
 #include "inspect/profile.h"
 #include "libgc/internal.h"
+#include "space/cells/blocks.h"
 #include "space/cells/cache.h"
 #include "thread/mutator.h"
 #include "weak/cell_disclaim.h"
@@ -281,14 +282,18 @@ static force_inline void free_cell(struct range cell, unsigned int kind)
 	/* Any other thread does without a cache: once attached, it would have to take signals. */
 	if (unlikely(cursors_are_hidden()) && GC_thread_is_registered() && !this_mutator.blocking)
 		enter_heap();
-	if (unlikely(cells.kinds[kind].is_permanent))
+
+	/* A cell that came onto a list twice would be handed out twice. */
+	const bool is_free = cell_seems_free(cell.start);
+
+	if (unlikely(cells.kinds[kind].is_permanent) && !is_free)
 		__atomic_sub_fetch(&GC_non_gc_bytes, range_size(cell), __ATOMIC_RELAXED);
 	samples_remove(cell.start);
 	if (unlikely(READ_ONCE(disclaimers[kind].proc)))
 		free_disclaimable(cell);
 	else if (unlikely(GC_find_leak) && !cells.kinds[kind].is_permanent)
 		free_for_leak_check(cell);
-	else
+	else if (likely(!is_free))
 		cell_free(cell);
 }
 

@@ -163,6 +163,7 @@ static void after_pause(void)
 	dump_if_regular();
 	tell(EVENT_RECLAIM_END);
 	tell(EVENT_END);
+	warn_of_late_marks();
 }
 
 static bool allows_collection(bool is_asked_for)

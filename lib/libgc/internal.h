@@ -45,7 +45,8 @@ static force_inline struct range cell_at(void *object, const char *call)
 	struct range cell = cell_around((uintptr_t)object);
 
 	if (unlikely(!cell.start))
-		abort_client("%s: %p is not in an object of the collector", call, object);
+		abort_client("%s: %p is not in an object of the collector, or has been freed", call,
+			     object);
 
 	uintptr_t start = predicted((uintptr_t)object, cell.start);
 
@@ -67,6 +68,11 @@ void free_for_leak_check(struct range cell);
 /* In a pause, before and after weak processing. */
 void find_leaks(bool only_young);
 void forget_dead_leaks(bool only_young);
+
+/* marks.c */
+
+/* Under the heap lock, after a pause: a warning may call malloc, so none is given in one. */
+void warn_of_late_marks(void);
 
 /* kinds.c */
 

@@ -9,6 +9,9 @@
 
 typedef void (*GC_reachable_object_proc)(void *object, size_t size, void *data);
 
+/* The last free cell that the program has tried to keep. The heap lock guards it. */
+static uintptr_t marked_too_late;
+
 void *GC_base(void *address)
 {
 	return (void *)cell_around((uintptr_t)address).start;
@@ -64,14 +67,21 @@ EXPORT void GC_set_mark_bit(const void *object)
 
 	if (!cell_bit(cells.used, cell)) {
 		if (!pushing_to)
-			abort_client("%s: %p is free: it can be kept only until GC_EVENT_MARK_END",
-				     __func__, object);
+			marked_too_late = cell;
 		return;
 	}
 	if (pushing_to)
 		report_value(pushing_to, cell);
 	if (!GC_is_marked(object))
 		change_mark(object, true);
+}
+
+void warn_of_late_marks(void)
+{
+	if (marked_too_late)
+		warn_client("GC Warning: GC_set_mark_bit cannot keep %p, which was already free\n",
+			    marked_too_late);
+	marked_too_late = 0;
 }
 
 EXPORT void GC_clear_mark_bit(const void *object)

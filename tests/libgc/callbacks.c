@@ -85,10 +85,35 @@ CASE(marks_may_be_set_when_marking_ends)
 	keep_by_marking_at(GC_EVENT_MARK_END);
 }
 
-CASE(marks_cannot_be_set_on_free_objects, .only_pagegc = true, .dies = true,
-     .prints = "GC_set_mark_bit")
+static void mark_too_late(GC_EventType event)
 {
-	keep_by_marking_at(GC_EVENT_END);
+	for (size_t i = 0; event == GC_EVENT_END && i < BATCH; i++)
+		GC_set_mark_bit(unseen[i]);
+}
+
+CASE(marks_that_come_too_late_get_a_warning, .only_pagegc = true,
+     .prints = "GC_set_mark_bit cannot keep")
+{
+	struct batch *batch = new_unseen_batch();
+
+	GC_set_on_collection_event(mark_too_late);
+	expect_dropped(batch);
+}
+
+CASE(marks_may_be_set_on_freed_objects)
+{
+	static void *slots[BATCH];
+	void *freed[] = { GC_malloc_atomic(ITEM_SIZE), GC_malloc_uncollectable(ITEM_SIZE) };
+	struct batch *batch = new_batch(.slots = slots, .allocate = GC_malloc_uncollectable);
+
+	for (size_t i = 0; i < ARRAY_SIZE(freed); i++)
+		GC_free(freed[i]);
+	collect();
+	GC_alloc_lock();
+	for (size_t i = 0; i < ARRAY_SIZE(freed); i++)
+		GC_set_mark_bit(freed[i]);
+	GC_alloc_unlock();
+	expect_kept(batch);
 }
 
 static void *count_until_told(void *unused)

@@ -136,6 +136,84 @@ CASE(unknown_threads_may_free_and_start_threads)
 	CHECK(pthread_join(thread, NULL) == 0);
 }
 
+static void *free_batch(void *unused)
+{
+	for (size_t i = 0; i < BATCH; i++)
+		GC_free(objects[i]);
+	return unused;
+}
+
+static void free_batch_on_unknown_thread(void)
+{
+	pthread_t thread;
+
+	CHECK(pthread_create(&thread, NULL, free_batch, NULL) == 0);
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
+static void expect_distinct_objects(void *(*allocate)(size_t))
+{
+	for (size_t i = 0; i < 4 * BATCH; i++)
+		*(size_t *)(objects[i] = allocate(OBJECT_SIZE)) = i;
+	collect();
+	for (size_t i = 0; i < 4 * BATCH; i++) {
+		CHECK(*(size_t *)objects[i] == i);
+		GC_free(objects[i]);
+	}
+}
+
+/* libgc hands such an object out twice. */
+CASE(a_second_free_is_ignored, .only_pagegc = true, .is_silent = true)
+{
+	enum { AFTER_COLLECTION, AT_ONCE, ON_REGISTERED_THREAD, ON_UNKNOWN_THREAD, WAYS };
+	static void *(*const allocators[])(size_t) = { GC_malloc_uncollectable,
+						       GC_malloc_atomic_uncollectable, GC_malloc,
+						       GC_malloc_atomic };
+
+	for (size_t turns = 0; turns < WAYS * ARRAY_SIZE(allocators); turns++) {
+		void *(*allocate)(size_t) = allocators[turns / WAYS];
+
+		/* The objects between them keep their blocks in use. */
+		for (size_t i = 0; i < 2 * BATCH; i++)
+			objects[i / 2 + i % 2 * 4 * BATCH] = allocate(OBJECT_SIZE);
+		free_batch(NULL);
+
+		GC_word uncollectable = GC_get_non_gc_bytes();
+
+		if (turns % WAYS == AFTER_COLLECTION)
+			collect();
+		if (turns % WAYS == ON_REGISTERED_THREAD)
+			join_thread(start_thread(free_batch, NULL));
+		else if (turns % WAYS == ON_UNKNOWN_THREAD)
+			free_batch_on_unknown_thread();
+		else
+			free_batch(NULL);
+		CHECK(GC_get_non_gc_bytes() == uncollectable);
+		expect_distinct_objects(allocate);
+	}
+}
+
+CASE(a_second_free_of_a_large_object_is_named, .only_pagegc = true, .dies = true,
+     .prints = "has been freed")
+{
+	objects[0] = GC_malloc_uncollectable(MIB);
+	GC_free(objects[0]);
+	GC_free(objects[0]);
+}
+
+CASE(objects_that_begin_with_hidden_pointers_are_freed)
+{
+	for (size_t i = 0; i < BATCH; i++) {
+		objects[i] = GC_malloc_uncollectable(OBJECT_SIZE);
+		*(GC_hidden_pointer *)objects[i] = GC_HIDE_POINTER(i % 2 ? objects[i - 1] : NULL);
+	}
+
+	size_t before = GC_get_expl_freed_bytes_since_gc();
+
+	free_batch(NULL);
+	CHECK(GC_get_expl_freed_bytes_since_gc() >= before + BATCH * OBJECT_SIZE);
+}
+
 /* libgc crashes. */
 CASE(links_to_large_objects_that_were_freed_disappear, .only_pagegc = true)
 {

@@ -151,23 +151,23 @@ void cell_unclaim(struct range granules)
 static uintptr_t link_free_cells(size_t block, const struct cell_bin *bin)
 {
 	struct range granules = block_granules(block);
-	uintptr_t first = ~(uintptr_t)0, *link = &first;
+	uintptr_t first = flip_link(0), *link = &first;
 
 	for_each_clear_run(run, cells.used, granules.start, granules.end) {
 		if (cells.kinds[bin->kind].is_cleared)
 			cells_zero((struct range){ granule_address(run.start),
 						   granule_address(run.end) });
 		for (size_t at = run.start; at < run.end; at += bin->granules) {
-			*link = ~granule_address(at);
+			*link = flip_link(granule_address(at));
 			link = heap_memory(granule_address(at));
 		}
-		*link = ~(uintptr_t)0;
+		*link = flip_link(0);
 		/* As in `claim`. */
 		__atomic_thread_fence(__ATOMIC_RELEASE);
 		bitmap_set_range(cells.used, run.start, run.end);
 		WRITE_ONCE(cell_space.used, cell_space.used + range_size(run) * CELL_GRANULE);
 	}
-	return ~first;
+	return flip_link(first);
 }
 
 uintptr_t cell_claim_permanent(unsigned int index)

@@ -47,8 +47,38 @@ size_t cell_claim_blocks(unsigned int bin, size_t bytes);
 void cell_unclaim(struct range granules);
 
 /*
+ * The first word of a freed small cell links it to the next, or to 0. A link is a complement, so
+ * that it keeps nothing alive, but for some upper bits: programs hold plain complements too.
+ */
+#define CELL_LINK_KEY UINT64_C(0xffd3ffffffffffff)
+
+/* Turns an address into a link, and a link into its address. */
+static inline uintptr_t flip_link(uintptr_t word)
+{
+	return word ^ CELL_LINK_KEY;
+}
+
+/*
+ * With no lock: whether a cell that the program is about to free is free already. A collectable one
+ * without pointers may have inherited a link, so this is a reason to leave it, and none to abort.
+ */
+static force_inline bool cell_seems_free(uintptr_t cell)
+{
+	const struct cell_page *page = cell_page_of(cell);
+
+	if (unlikely(!cell_exists(cell)))
+		return true;
+	if (!page->inverse)
+		return false;
+
+	uintptr_t next = flip_link(*(uintptr_t *)heap_memory(cell));
+
+	return !next || (cell_around(next).start == next && cell_page_of(next)->bin == page->bin);
+}
+
+/*
  * Makes the free cells of one block of a permanent bin used, and returns the first, or 0. Each is
- * as if the program had freed it: its first word is the complement of the next.
+ * as if the program had freed it: its first word links it to the next.
  */
 uintptr_t cell_claim_permanent(unsigned int bin);
 

@@ -31,13 +31,14 @@ static size_t freed_under_lock; /* bytes, ever */
 
 /*
  * What one thread frees must serve another even if no collection ever comes, so there are shared
- * lists, under the heap lock. The second word of a list's first cell is the next list's complement.
+ * lists, under the heap lock. The second word of a list's first cell links it to the next list.
  */
 static struct {
 	uintptr_t lists[CELL_BINS];
 	bool is_in_use;
 } shared;
 
+PUBLISH_CONSTANT(CELL_LINK_KEY);
 PUBLISH_VARIABLE("cell_caches", caches);
 PUBLISH_VARIABLE("shared_cells", shared.lists);
 
@@ -51,11 +52,11 @@ static bool is_permanent(unsigned int bin)
 	return cells.kinds[bin / CELL_CLASSES].is_permanent;
 }
 
-/* Under the heap lock. A cell that was freed twice ends the list. */
+/* Under the heap lock. A link that the program has overwritten may end the list. */
 static void destroy_list(uintptr_t cell)
 {
 	for (uintptr_t next; cell_bit(cells.used, cell); cell = next) {
-		next = ~*links_of(cell);
+		next = flip_link(*links_of(cell));
 		cell_destroy(cell_around(cell));
 	}
 }
@@ -178,7 +179,7 @@ static force_inline uintptr_t take_freed(struct cell_cursor *cursor, size_t size
 	struct cell_cache *cache = cell_cache;
 	uintptr_t cell = cursor->freed;
 
-	WRITE_ONCE(cursor->freed, ~*links_of(cell));
+	WRITE_ONCE(cursor->freed, flip_link(*links_of(cell)));
 	/* Release, here and in give_back: the list is whole at a fork. */
 	store_release(*links_of(cell), 0);
 	WRITE_ONCE(cache->reused_bytes, cache->reused_bytes + size);
@@ -369,7 +370,7 @@ static void share_list(uintptr_t first)
 	const struct cell_page *page = cell_page_of(first);
 	uintptr_t *lists = &shared.lists[page->bin];
 
-	links_of(first)[1] = ~*lists;
+	links_of(first)[1] = flip_link(*lists);
 	*lists = first;
 	shared.is_in_use = true;
 }
@@ -394,7 +395,7 @@ static bool take_shared(struct cell_cursor *cursor, unsigned int bin)
 
 	if (!first)
 		return false;
-	shared.lists[bin] = ~links_of(first)[1];
+	shared.lists[bin] = flip_link(links_of(first)[1]);
 	links_of(first)[1] = 0;
 	cursor->freed = first;
 	return true;
@@ -465,7 +466,7 @@ static force_inline bool give_back(struct range cell, const struct cell_page *pa
 	if (recycle(cell, page)) {
 		/* First, or after a fork no pause would empty the list. */
 		use_bin(page->bin);
-		*links_of(cell.start) = ~cursor->freed;
+		*links_of(cell.start) = flip_link(cursor->freed);
 		store_release(cursor->freed, cell.start);
 		cell_cache->surplus += range_size(cell);
 	}
@@ -486,7 +487,7 @@ static void free_under_lock(struct range cell)
 	WRITE_ONCE(freed_under_lock, freed_under_lock + range_size(cell));
 	if (page->inverse && !is_permanent(page->bin)) {
 		if (recycle(cell, page)) {
-			*links_of(cell.start) = ~(uintptr_t)0;
+			*links_of(cell.start) = flip_link(0);
 			share_list(cell.start);
 		}
 	} else if (page->inverse || !is_marking()) {

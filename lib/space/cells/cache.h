@@ -13,7 +13,7 @@
 
 struct cell_cursor {
 	struct pgc_cursor hole; /* zero already, if the kind is cleared */
-	uintptr_t freed; /* cells that the program has given back, linked by complements */
+	uintptr_t freed; /* cells that the program has given back: see CELL_LINK_KEY */
 	union {
 		struct {
 			uint32_t block; /* it links the others */

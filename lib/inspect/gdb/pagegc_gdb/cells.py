@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterator
 from .heap import DEAD, MARKED, UNREACHED, Heap, Object
 from .library import WORD, Library, Struct, read_number, read_text
 
-ALL_BITS = (1 << 64) - 1
-
 
 def chain(first: int, following: Callable[[int], int]) -> Iterator[int]:
-    """A list up to 0. It may be damaged, as by freeing an object twice."""
+    """A list up to 0. It may be damaged, as by a store to a freed object."""
     seen = {0}
     while first not in seen:
         seen.add(first)
@@ -101,7 +99,7 @@ class CellHeap(Heap):
                 and (block != cursor["block"] or cell >= searched))
 
     def link(self, place: int) -> int:
-        return read_number(place) ^ ALL_BITS
+        return read_number(place) ^ self.library["CELL_LINK_KEY"]
 
     def follow(self, place: int) -> int:
         """A store to a freed object may have overwritten the link."""
