@@ -3,9 +3,9 @@
 #include "os/libc.h"
 #include "os/signals.h"
 #include "os/system_call.h"
+#include "roots/switches.h"
 #include "thread/mutator.h"
 #include "thread/stop_signal.h"
-#include "roots/switches.h"
 
 #include <ucontext.h>
 

@@ -81,13 +81,13 @@ void check_kind(int kind);
 const char *kind_name(unsigned int kind);
 void scan_client_cell(struct range cell, struct root_visitor *visitor);
 
-/* roots.c: in a pause, but for the first */
+/* roots.c */
 
 /* Before threads stop, since the program's filter may take their locks. */
 void ask_about_static_data(void);
 /*
- * Calls `announce` and then the program's push_other_roots, and keeps what the program reports
- * meanwhile for the rest of the pause.
+ * The rest are for pauses. This one calls `announce` and then the program's push_other_roots, and
+ * keeps what the program reports meanwhile for the rest of the pause.
  */
 void gather_other_roots(void (*announce)(void));
 bool is_gathering_roots(void);
@@ -141,21 +141,27 @@ void note_main_stack(void);
 void correct_stack_pointers(struct root_visitor *visitor);
 void notify_thread_events(int event);
 
-/* pace.c: under the heap lock, but for hints and for the last */
+/* pace.c */
 
 extern size_t new_finalizers; /* since the last pause */
 /* GC_expand_hp and GC_INITIAL_HEAP_SIZE have promised so much. */
 extern size_t heap_floor;
+/* Under the heap lock. */
 void apply_sizes(void);
+/* Without the heap lock, their answers are only hints. */
 bool wants_young(void);
 bool wants_marking(void);
+/* In a pause: processes links and finalizers, and decides how soon the next marking comes. */
 void process_and_pace(bool only_young);
 /* For a thread that allocates, with no lock: ends a cycle that chains have long waited for. */
 void keep_chains_draining(void);
 
-/* collect.c and statistics.c */
+/* collect.c */
 
 extern const struct binding libgc_binding;
+
+/* statistics.c */
+
 /* Under the heap lock, around a pause. */
 void count_before_pause(void);
 void count_after_pause(void);

@@ -254,21 +254,16 @@ EXPORT void GC_init_gcj_malloc(int number, void *procedure)
 	}
 }
 
-static void *allocate_with_type(size_t size, void *type, int kind)
+EXPORT void *GC_gcj_malloc(size_t size, void *type)
 {
-	if (!kind)
+	if (!GC_gcj_kind)
 		abort_client("GC_gcj_malloc was called before GC_init_gcj_malloc");
 
-	void **object = GC_generic_malloc(size, kind);
+	void **object = GC_generic_malloc(size, GC_gcj_kind);
 
 	if (object)
 		*object = type;
 	return object;
-}
-
-EXPORT void *GC_gcj_malloc(size_t size, void *type)
-{
-	return allocate_with_type(size, type, GC_gcj_kind);
 }
 
 ALIAS(GC_gcj_malloc_ignore_off_page, GC_gcj_malloc);

@@ -80,7 +80,8 @@ static void measure(const char *name, void *(*other)(void *))
 	pthread_t thread;
 
 	over = 0;
-	ASSERT(times && (!other || pthread_create(&thread, NULL, other, NULL) == 0));
+	if (!times || (other && pthread_create(&thread, NULL, other, NULL) != 0))
+		fatal("no memory, or no thread");
 	for (size_t round = 0; round < ROUNDS; round++) {
 		uint64_t start = os_now_ns() + 500 * NS_PER_US;
 

@@ -86,8 +86,9 @@ class Compare(unittest.TestCase):
 
     def test_the_table_of_pauses(self) -> None:
         output = subprocess.check_output(
-            [str(Path(__file__).with_name("z")), "--build", BUILD, "--collector", "sticky",
-             "--parts", "live", "--live", "16", "--seconds", "1", "--runs", "2"], text=True)
+            [str(Path(__file__).with_name("pause-table")), "--build", BUILD,
+             "--collector", "sticky", "--parts", "live", "--live", "16", "--seconds", "1",
+             "--runs", "2"], text=True)
         heading, _, row = (line.strip("|").split("|") for line in output.splitlines())
         cells = dict(zip(map(str.strip, heading), map(str.strip, row), strict=True))
         self.assertGreater(float(cells["Longest, ms"]), 0)

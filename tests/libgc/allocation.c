@@ -428,7 +428,6 @@ CASE(realloc_keeps_the_kind)
 
 CASE(strings_are_copied)
 {
-
 	CHECK(!strcmp(GC_strdup("words"), "words") && !strcmp(GC_strdup(""), ""));
 	CHECK(!strcmp(GC_strndup("words", 2), "wo") && !strcmp(GC_strndup("words", 99), "words"));
 	CHECK(GC_strdup(NULL) == NULL && !strcmp(GC_strndup("words", 0), ""));

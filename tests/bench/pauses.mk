@@ -10,4 +10,4 @@ $(O)/bench/pauses: tests/bench/pauses.c $(O)/libpagegc.so
 bench-z: PAUSES_OF := z
 bench-pauses: PAUSES_OF := sticky
 bench-z bench-pauses: $(O)/bench/pauses $(O)/bench/cache $(O)/bench/history $(O)/pagegc
-	tests/bench/z --build $(O) --collector $(PAUSES_OF) $(ARGS)
+	tests/bench/pause-table --build $(O) --collector $(PAUSES_OF) $(ARGS)
