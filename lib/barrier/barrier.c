@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What all back ends share: the tracked set, counters, and getting by when the kernel refuses. */
+/* A barrier's life, whatever its back end: what it owns, forks, its settings and its counters. */
 #include "barrier/barrier.h"
 
 #include "barrier/core.h"
@@ -14,7 +14,6 @@
 
 enum { MIN_CARD_SHIFT = 6, CORE_TABLES = 4 };
 
-uint64_t barrier_harvests;
 pgc_barrier *barrier_of_threads;
 __thread bool barrier_thread_has_left;
 
@@ -96,8 +95,7 @@ static int watch_for_forks(pgc_barrier *barrier)
 	return 0;
 }
 
-/* Also before each harvest: a library may have been loaded, or a handler installed past us. */
-static int connect_to_program(const struct pgc_backend *backend)
+int barrier_connect_to_program(const struct pgc_backend *backend)
 {
 	return stores_check(backend) || (backend->fault && segv_claim()) ? -1 : 0;
 }
@@ -137,7 +135,7 @@ pgc_barrier *barrier_create(const struct pgc_backend *backend, struct range rang
 	barrier->base = barrier->memory->whole.start;
 	barrier->card_shift = OS_PAGE_SHIFT;
 	barrier->capabilities = backend->capabilities;
-	if (connect_to_program(backend) || page_set_open(&barrier->tracked, barrier) ||
+	if (barrier_connect_to_program(backend) || page_set_open(&barrier->tracked, barrier) ||
 	    ((backend->fork_child || backend->recover || backend->open_files) &&
 	     watch_for_forks(barrier)) ||
 	    (backend->fault_cost && hot_pages_open(barrier)) || CALL_IF_ANY(barrier, open)) {
@@ -224,19 +222,11 @@ void barrier_open_files(pgc_barrier *barrier)
 	(void)CALL_IF_ANY(barrier, open_files);
 }
 
-static void go_blind(pgc_barrier *barrier)
-{
-	if (!barrier->blind)
-		event_note("gc,barrier", "Barrier %s reports every card until it works again: %s",
-			   barrier->backend->name, last_failure());
-	barrier->blind = true;
-}
-
 void barrier_fork_prepare(pgc_barrier *barrier)
 {
 	barrier_notice_fork(barrier);
 	if (CALL_IF_ANY(barrier, fork_prepare))
-		go_blind(barrier);
+		barrier_go_blind(barrier);
 }
 
 void barrier_fork_child(pgc_barrier *barrier)
@@ -251,207 +241,6 @@ void barrier_fork_child(pgc_barrier *barrier)
 	barrier->aside.warm = false;
 	/* The rest waits for a harvest, which many children never make. This cannot wait. */
 	barrier_open_files(barrier);
-}
-
-int barrier_accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
-{
-	*pages = (struct range){ (uintptr_t)start, (uintptr_t)start + size };
-	if (!barrier)
-		return fail(EINVAL, "the barrier is NULL");
-	if ((pages->start | size) % OS_PAGE_SIZE)
-		return fail(EINVAL, "%zu bytes at %p are not whole pages", size, start);
-
-	struct range range = barrier_range(barrier);
-
-	if (pages->start < range.start || pages->end > range.end || pages->end < pages->start)
-		return fail(EINVAL, "%zu bytes at %p are outside the barrier's range", size, start);
-	barrier_notice_fork(barrier);
-	return 0;
-}
-
-/* A round may be under way on another thread, but it changes no bit of pages that are not its. */
-static int accept_pages(pgc_barrier *barrier, void *start, size_t size, struct range *pages)
-{
-	if (barrier_accept_pages(barrier, start, size, pages))
-		return -1;
-	if (READ_ONCE(barrier->revoked.count) &&
-	    page_set_next(&barrier->revoked, pages->start, pages->end) < pages->end)
-		return fail(EINVAL, "%zu bytes at %p include a revoked page", size, start);
-	return 0;
-}
-
-static void track(pgc_barrier *barrier, struct range pages)
-{
-	if (barrier->hot_chunks)
-		hot_pages_track(barrier, pages);
-	page_set_add(&barrier->tracked, pages);
-}
-
-int pgc_barrier_track(pgc_barrier *barrier, void *start, size_t size)
-{
-	struct range pages;
-
-	if (accept_pages(barrier, start, size, &pages))
-		return -1;
-	track(barrier, pages);
-	return 0;
-}
-
-static void untrack_run(pgc_barrier *barrier, struct range run)
-{
-	audit_forget(barrier, run);
-	page_set_remove(&barrier->tracked, run);
-	if (CALL_IF_ANY(barrier, untrack, run))
-		go_blind(barrier);
-}
-
-int pgc_barrier_untrack(pgc_barrier *barrier, void *start, size_t size)
-{
-	struct range pages;
-
-	if (accept_pages(barrier, start, size, &pages))
-		return -1;
-	for_each_tracked_run(run, barrier, pages) {
-		untrack_run(barrier, run);
-		if (barrier->hot_chunks)
-			hot_pages_untrack(barrier, run);
-	}
-	return 0;
-}
-
-void barrier_unwatch(pgc_barrier *barrier, void *start, size_t size)
-{
-	struct range pages;
-
-	if (accept_pages(barrier, start, size, &pages))
-		fatal("%s", last_failure());
-	for_each_tracked_run(run, barrier, pages) {
-		untrack_run(barrier, run);
-		track(barrier, run);
-	}
-}
-
-int pgc_barrier_release(pgc_barrier *barrier, void *start, size_t size)
-{
-	struct range pages;
-
-	if (accept_pages(barrier, start, size, &pages))
-		return -1;
-	if (!size)
-		return 0;
-	if (!barrier->backend->release) {
-		os_discard(start, size);
-	} else if (barrier->backend->release(barrier, pages)) {
-		go_blind(barrier);
-		memset(start, 0, size);
-	}
-	audit_forget(barrier, pages);
-	return 0;
-}
-
-static int ask_backend(pgc_barrier *barrier, struct range part, uint64_t *cards, unsigned int flags)
-{
-	if (connect_to_program(barrier->backend))
-		return -1;
-	if (barrier->hot_chunks)
-		return hot_pages_harvest(barrier, part, cards, flags);
-	if (CALL_IF_ANY(barrier, harvest_begin))
-		return -1;
-	for_each_tracked_run(run, barrier, barrier->range)
-		if (barrier->backend->harvest(barrier, run, cards, true))
-			return -1;
-	return CALL_IF_ANY(barrier, harvest_end, flags);
-}
-
-static struct range ask_or_recover(pgc_barrier *barrier, struct range part, uint64_t *cards,
-				   unsigned int flags)
-{
-	if (!barrier->blind) {
-		if (!ask_backend(barrier, part, cards, flags))
-			return part;
-		go_blind(barrier);
-	}
-	/* Watch again first: the caller's visit to every card covers all writes up to then. */
-	if (!CALL_IF_ANY(barrier, recover))
-		barrier->blind = ask_backend(barrier, barrier->range, cards, PGC_HARVEST_REARM);
-	for_each_tracked_run(run, barrier, barrier->range)
-		barrier_mark(barrier, cards, run);
-	barrier->counters.blind_harvests++;
-	return barrier->range;
-}
-
-static struct range harvest(pgc_barrier *barrier, struct range part, uint64_t *cards,
-			    unsigned int flags)
-{
-	barrier_notice_fork(barrier);
-	audit_compare(barrier, part);
-
-	KEEP_ERRNO;
-	uint64_t started = os_now_ns();
-
-	part = ask_or_recover(barrier, part, cards, flags);
-	__atomic_add_fetch(&barrier_harvests, 1, __ATOMIC_SEQ_CST);
-	for_each_tracked_run(run, barrier, part) {
-		size_t first = barrier_card(barrier, run.start),
-		       end = barrier_card(barrier, run.end);
-
-		barrier->counters.cards_harvested += bitmap_count(cards, first, end);
-		barrier->cards_asked_for += end - first;
-	}
-	barrier->counters.harvests += part.end == barrier->range.end;
-	barrier->counters.harvest_ns += os_now_ns() - started;
-	audit_check(barrier, part, cards);
-	audit_remember(barrier, part);
-	return part;
-}
-
-struct range barrier_harvest_part(pgc_barrier *barrier, struct range part, uint64_t *cards,
-				  bool rearm)
-{
-	ASSERT(!barrier->revoked.count);
-	/* Only a back end with a fault cost harvests a part, or leaves pages open. */
-	if (!barrier->hot_chunks)
-		return harvest(barrier, barrier->range, cards, 0);
-	return harvest(barrier, range_overlap(part, barrier->range), cards,
-		       rearm ? PGC_HARVEST_REARM : PGC_HARVEST_PAUSE);
-}
-
-int pgc_barrier_harvest(pgc_barrier *barrier, uint64_t *cards, unsigned int flags)
-{
-	if (!barrier || !cards)
-		return fail(EINVAL, "a harvest needs a barrier and a bitmap, not NULL");
-	if (flags && flags != PGC_HARVEST_REARM && flags != PGC_HARVEST_PAUSE)
-		return fail(EINVAL, "a harvest takes one PGC_HARVEST_ flag or none, not %#x",
-			    flags);
-	if (reads_refuse_in_round(barrier, "a harvest"))
-		return -1;
-	harvest(barrier, barrier->range, cards, flags);
-	barrier->paused = flags == PGC_HARVEST_PAUSE;
-	barrier->costs.paused_at = os_now_ns();
-	return 0;
-}
-
-int pgc_barrier_resume(pgc_barrier *barrier, const uint64_t *cards)
-{
-	if (!barrier || !cards)
-		return fail(EINVAL, "resuming needs a barrier and a bitmap, not NULL");
-	if (!barrier->paused)
-		return 0;
-	if (reads_refuse_in_round(barrier, "resuming"))
-		return -1;
-	barrier->paused = false;
-	barrier_notice_fork(barrier);
-	costs_note_pause(barrier);
-
-	KEEP_ERRNO;
-	uint64_t started = os_now_ns();
-
-	if (!barrier->blind &&
-	    (barrier->hot_chunks ? hot_pages_resume(barrier, cards) : CALL_IF_ANY(barrier, resume)))
-		go_blind(barrier);
-	barrier->counters.harvest_ns += os_now_ns() - started;
-	audit_remember(barrier, barrier->range);
-	return 0;
 }
 
 void barrier_note_scan(pgc_barrier *barrier, size_t cards_scanned, size_t cards_with_pointers,
@@ -490,15 +279,6 @@ unsigned int barrier_fault_ns(const pgc_barrier *barrier)
 unsigned int barrier_fault_cost(const pgc_barrier *barrier)
 {
 	return barrier->is_plain ? 0 : barrier->backend->fault_cost;
-}
-
-void barrier_watch_now(pgc_barrier *barrier, void *start, size_t size)
-{
-	struct range run;
-
-	if (!accept_pages(barrier, start, size, &run) && barrier->hot_chunks && !barrier->blind &&
-	    hot_pages_watch(barrier, run))
-		go_blind(barrier);
 }
 
 void barrier_allow_deferring(pgc_barrier *barrier, bool allows)

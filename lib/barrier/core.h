@@ -21,6 +21,14 @@ const struct pgc_backend *plugin_load(const char *path);
 /* Whether the program's stores reach this back end, if they must: 0, or -1 through fail(). */
 int stores_check(const struct pgc_backend *backend);
 
+/*
+ * At the opening, and before each harvest: a library may have been loaded since, or a handler
+ * installed past us. Returns 0, or -1 through fail().
+ */
+int barrier_connect_to_program(const struct pgc_backend *backend);
+/* After a failure of the back end: harvests report every card until it recovers. */
+void barrier_go_blind(pgc_barrier *barrier);
+
 /* Frees what it has come to own since `owned_count` had this value. */
 void barrier_free_since(pgc_barrier *barrier, size_t owned_count);
 

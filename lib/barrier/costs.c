@@ -76,8 +76,7 @@ size_t costs_of_written_page(const pgc_barrier *barrier)
 	if (costs->fault_ns <= 0 || scan_ns <= 0)
 		return barrier->backend->fault_cost + 1;
 
-	/* Beyond a fault's time, these are walks of other chunks, and tracing that is due anyway.
-	 */
+	/* Beyond a fault's time, these are walks of other chunks, or tracing that is due anyway. */
 	double page_ns = costs->fault_ns + clamp_double(costs->harvest_ns, 0, costs->fault_ns) +
 			 clamp_double(lone_ns, scan_ns, scan_ns + costs->fault_ns);
 

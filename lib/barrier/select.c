@@ -162,8 +162,7 @@ pgc_barrier *barrier_open(const char *name, struct range range, struct reservati
 
 	if (!barrier)
 		return NULL;
-	/* A program that has a range of its own may never call pgc_init, which sets the defaults.
-	 */
+	/* A program with a range of its own may never call pgc_init, which sets the defaults. */
 	asked.hot_pages |= !*asked.collector;
 	if (options_parse(&asked, secure_getenv("PAGEGC_OPTIONS")) ||
 	    (asked.audit && audit_open(barrier))) {
