@@ -129,9 +129,12 @@ static int check_allowance(pgc_barrier *barrier)
 	size_t needed = max_size(barrier->memory->planned, range_size(barrier->range));
 	uint64_t allowance;
 
-	/* An older module has no limit. */
-	if (ioctl(barrier->files[FOR_CARDS].number, PAGEGC_IOC_ALLOWANCE, &allowance) ||
-	    allowance >= needed)
+	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_ALLOWANCE, &allowance, "tell its limit")) {
+		if (errno == ENOTTY)
+			fail(ENOTSUP, "the loaded module is older than this library");
+		return -1;
+	}
+	if (allowance >= needed)
 		return 0;
 	return fail(
 		EAGAIN,
@@ -152,7 +155,7 @@ static int kmod_extend(pgc_barrier *barrier, struct range piece)
 	struct pagegc_pages pages = { barrier->memory->origin, PAGEGC_EXTEND_HUGE,
 				      abi_range(piece) };
 
-	/* An older module refuses the flag. */
+	/* A heap that has a view refuses the flag. */
 	if (piece.start == huge_start(barrier) &&
 	    kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_EXTEND, &pages, "extend the heap") == 0)
 		return 0;
@@ -168,12 +171,10 @@ static int kmod_open(pgc_barrier *barrier)
 					  write_protects(barrier) ? PAGEGC_CREATE_WRITE_PROTECT : 0,
 					  abi_range(small) };
 
-	if (kmod_open_files(barrier) || check_allowance(barrier))
+	if (check_allowance(barrier))
 		return -1;
 	if (kmod_call(barrier, FOR_CARDS, PAGEGC_IOC_RESERVE, &reserve, "create a heap") ||
 	    read_status(barrier) || (range_size(huge) && kmod_extend(barrier, huge))) {
-		if (errno == ENOTTY)
-			fail(ENOTSUP, "the loaded module is older than this library");
 		kmod_close(barrier);
 		return -1;
 	}
