@@ -34,36 +34,36 @@ test-card-variants: $(HEAP_VARIANTS)
 	scripts/run-suites $^
 
 # Plug-ins, and a program in each variant, for tests/api/test_barrier_plugins.c.
-PLUGINS := $(O)/tests/barrier/plugins
+PLUGIN_DIR := $(O)/tests/barrier/plugins
 PLUGIN_EXAMPLES := docs/examples/barriers
 PLUGIN_HEADERS := $(wildcard lib/include/pagegc/*.h $(PLUGIN_EXAMPLES)/*.h)
 PLUGIN_COMPILER = $(CC) -D_GNU_SOURCE -Ilib/include $(WARNINGS) $(CFLAGS)
-CHURNS := $(addprefix $(PLUGINS)/churn-,plain slotlog narrow)
-WITH_SLOT_LOG := -I$(PLUGIN_EXAMPLES) -DPGC_STORE_HEADER='"slotlog.h"' $(abspath $(PLUGINS))/slotlog.so
+CHURNS := $(addprefix $(PLUGIN_DIR)/churn-,plain slotlog narrow)
+WITH_SLOT_LOG := -I$(PLUGIN_EXAMPLES) -DPGC_STORE_HEADER='"slotlog.h"' $(abspath $(PLUGIN_DIR))/slotlog.so
 
-$(PLUGINS)/%.so: $(PLUGIN_EXAMPLES)/%.c $(PLUGIN_HEADERS)
+$(PLUGIN_DIR)/%.so: $(PLUGIN_EXAMPLES)/%.c $(PLUGIN_HEADERS)
 	@mkdir -p $(@D)
 	$(PLUGIN_COMPILER) -shared -fPIC $< -o $@
 
-$(PLUGINS)/flawed.so: tests/barrier/plugin.c $(PLUGIN_HEADERS)
+$(PLUGIN_DIR)/flawed.so: tests/barrier/plugin.c $(PLUGIN_HEADERS)
 	@mkdir -p $(@D)
 	$(PLUGIN_COMPILER) -shared -fPIC $< -o $@
 
-$(PLUGINS)/churn-slotlog: VARIANT := $(WITH_SLOT_LOG)
-$(PLUGINS)/churn-narrow: VARIANT := $(WITH_SLOT_LOG) -DPGC_NARROW
+$(PLUGIN_DIR)/churn-slotlog: VARIANT := $(WITH_SLOT_LOG)
+$(PLUGIN_DIR)/churn-narrow: VARIANT := $(WITH_SLOT_LOG) -DPGC_NARROW
 
-$(CHURNS): $(PLUGIN_EXAMPLES)/churn.c $(PLUGINS)/slotlog.so $(O)/libpagegc.so
+$(CHURNS): $(PLUGIN_EXAMPLES)/churn.c $(PLUGIN_DIR)/slotlog.so $(O)/libpagegc.so
 	$(PLUGIN_COMPILER) $< $(VARIANT) $(LINK_SHARED) -o $@
 
-$(PLUGINS)/churn-archive: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
+$(PLUGIN_DIR)/churn-archive: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
 	@mkdir -p $(@D)
 	$(PLUGIN_COMPILER) $< $(O)/libpagegc.a $(LIBRARY_LIBS) -o $@
 
 # The linker warns of each call that a static glibc lacks.
-$(PLUGINS)/churn-static: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
+$(PLUGIN_DIR)/churn-static: $(PLUGIN_EXAMPLES)/churn.c $(O)/libpagegc.a $(PLUGIN_HEADERS)
 	@mkdir -p $(@D)
 	$(PLUGIN_COMPILER) -static $< $(O)/libpagegc.a $(LIBRARY_LIBS) -o $@ 2>$@.log || ! cat $@.log
 
 $(O)/tests/unit/test_barrier: $(O)/lib/cli/contract.o
-$(O)/tests/api/test_barrier_plugins: | $(O)/pagegc $(CHURNS) $(PLUGINS)/churn-archive \
-	$(PLUGINS)/churn-static $(PLUGINS)/pkeys.so $(PLUGINS)/flawed.so
+$(O)/tests/api/test_barrier_plugins: | $(O)/pagegc $(CHURNS) $(PLUGIN_DIR)/churn-archive \
+	$(PLUGIN_DIR)/churn-static $(PLUGIN_DIR)/pkeys.so $(PLUGIN_DIR)/flawed.so

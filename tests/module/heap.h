@@ -28,6 +28,7 @@
 #define PAGE ((size_t)4096)
 #define MIB ((size_t)1 << 20)
 #define TABLE_PAGES ((size_t)512)
+#define NOBODY 65534 /* a user and a group */
 #define LAST_ADVICE 25 /* of madvise */
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

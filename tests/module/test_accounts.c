@@ -30,8 +30,6 @@ static void limit_locking(rlim_t bytes)
 
 static void give_up_root(void)
 {
-	enum { NOBODY = 65534 };
-
 	CHECK(setresuid(NOBODY, NOBODY, NOBODY) == 0);
 }
 

@@ -135,8 +135,7 @@ static void a_racing_writer_loses_nothing_to_a_split(void)
 	uint64_t copy[PAGES];
 
 	for (int round = 0; round < 20; round++) {
-		/* Where a page table is left over, the kernel maps a huge page with small entries.
-		 */
+		/* Where a page table is left over, a huge page gets small entries. */
 		if (round % 4 == 0)
 			raced = heap_with_huge_pages(reserve(PAGES), PAGES);
 		CHECK(on_pages(PAGEGC_IOC_RELEASE, raced, 0, PAGES) == 0);

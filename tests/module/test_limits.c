@@ -4,18 +4,11 @@
 
 static size_t memory_charged(void)
 {
-	int file = open(LIMITED "/memory.current", O_RDONLY);
-	char text[32] = "";
-
-	CHECK(read(file, text, sizeof(text) - 1) > 0);
-	close(file);
-	return strtoull(text, NULL, 10);
+	return figure_in(LIMITED "/memory.current", "");
 }
 
 static void no_privilege_is_needed(void)
 {
-	enum { NOBODY = 65534 };
-
 	close(device);
 	CHECK(setresgid(NOBODY, NOBODY, NOBODY) == 0 && setresuid(NOBODY, NOBODY, NOBODY) == 0);
 	device = open(PAGEGC_DEVICE, O_RDWR);

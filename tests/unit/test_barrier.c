@@ -9,13 +9,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { CHUNK = BARRIER_CHUNK / OS_PAGE_SIZE };
+
 /* Ends inside a chunk, and inside a word of the bitmap. */
-enum { PAGES = 2 * 512 + 77 };
+enum { PAGES = 2 * CHUNK + 77 };
 
 static const char *name;
 
@@ -30,12 +33,28 @@ static bool always_faults(void)
 	return !strcmp(name, "softdirty");
 }
 
+static struct bed bed_with_hot_pages(size_t pages)
+{
+	struct bed bed = bed_armed(name, pages);
+
+	if (!barrier_fault_cost(bed.barrier)) {
+		fputs("it has no fault_cost\n", stderr);
+		_exit(CONTRACT_SKIPPED);
+	}
+	return bed;
+}
+
+static void resume(struct bed *bed)
+{
+	memset(bed->cards, 0, bed->cards_size);
+	CHECK(pgc_barrier_resume(bed->barrier, bed->cards) == 0);
+}
+
 static size_t harvest_and_resume(struct bed *bed, unsigned int flags)
 {
 	size_t reported = bed_harvest(bed, flags);
 
-	memset(bed->cards, 0, bed->cards_size);
-	CHECK(pgc_barrier_resume(bed->barrier, bed->cards) == 0);
+	resume(bed);
 	return reported;
 }
 
@@ -71,19 +90,18 @@ static void stops_faulting_on_hot_pages(void)
 static void remembers_hot_pages_when_a_pause_lifts_the_watch(void)
 {
 	enum { HOT = 400, CYCLES = 30, COLD = 600 };
-	struct bed bed = bed_armed(name, PAGES);
+	struct bed bed = bed_with_hot_pages(PAGES);
 	long faults = page_faults();
 
-	for (int cycle = 0; cycle < CYCLES && barrier_fault_cost(bed.barrier); cycle++) {
+	for (int cycle = 0; cycle < CYCLES; cycle++) {
 		for (size_t page = 0; page < HOT; page++)
 			store(&bed, page, cycle);
 		store(&bed, COLD + cycle % 2, cycle);
-		CHECK(bed_harvest(&bed, PGC_HARVEST_PAUSE) <= 512 + 1);
+		CHECK(bed_harvest(&bed, PGC_HARVEST_PAUSE) <= CHUNK + 1);
 		CHECK(bed_reported(&bed, bed_page(&bed, HOT - 1)));
 		CHECK(bed_reported(&bed, bed_page(&bed, COLD + cycle % 2)));
 		barrier_unwatch(bed.barrier, bed.words, PAGES * OS_PAGE_SIZE);
-		memset(bed.cards, 0, bed.cards_size);
-		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+		resume(&bed);
 	}
 	CHECK(page_faults() - faults < HOT * CYCLES / 4);
 }
@@ -91,12 +109,10 @@ static void remembers_hot_pages_when_a_pause_lifts_the_watch(void)
 /* A third of the first chunk in each cycle: dense, whatever costs are measured. */
 static void check_dense_chunk(unsigned int flags)
 {
-	enum { STORES = 200, CYCLES = 100, CHUNK = 512 };
-	struct bed bed = bed_armed(name, PAGES);
+	enum { STORES = 200, CYCLES = 100 };
+	struct bed bed = bed_with_hot_pages(PAGES);
 	unsigned int seed = 1;
 
-	if (!barrier_fault_cost(bed.barrier))
-		return;
 	for (int cycle = 0; cycle < CYCLES; cycle++) {
 		for (size_t i = 0; i < STORES; i++)
 			store(&bed, (size_t)rand_r(&seed) % CHUNK, cycle);
@@ -114,8 +130,7 @@ static void check_dense_chunk(unsigned int flags)
 		store(&bed, cycle % CHUNK, 1);
 		reported = (int)bed_harvest(&bed, flags);
 		CHECK(bed_reported(&bed, bed_page(&bed, cycle % CHUNK)));
-		memset(bed.cards, 0, bed.cards_size);
-		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+		resume(&bed);
 	}
 	pgc_barrier_close(bed.barrier);
 }
@@ -129,10 +144,9 @@ static void scans_a_chunk_whose_stores_are_spread(void)
 static void keeps_watching_where_stores_stream_through(void)
 {
 	enum { WRITTEN = 128 };
-	struct bed bed = bed_armed(name, PAGES);
+	struct bed bed = bed_with_hot_pages(PAGES);
 
-	for (size_t first = 0; barrier_fault_cost(bed.barrier) && first + WRITTEN <= PAGES;
-	     first += WRITTEN) {
+	for (size_t first = 0; first + WRITTEN <= PAGES; first += WRITTEN) {
 		for (size_t page = first; page < first + WRITTEN; page++)
 			store(&bed, page, 2);
 		CHECK(harvest_and_resume(&bed, PGC_HARVEST_PAUSE) == WRITTEN);
@@ -149,12 +163,9 @@ static uint64_t calls_in_a_cycle(struct bed *bed, size_t reported)
 
 static void walks_no_chunk_that_is_scanned_anyway(void)
 {
-	enum { CHUNK = 512 };
-	struct bed bed = bed_armed(name, CHUNK);
+	struct bed bed = bed_with_hot_pages(CHUNK);
 	uint64_t calls = 0;
 
-	if (!barrier_fault_cost(bed.barrier))
-		return;
 	for (int cycle = 0; cycle < 5; cycle++) {
 		for (size_t page = 0; page < CHUNK; page++)
 			store(&bed, page, cycle);
@@ -221,8 +232,7 @@ static void costs_nothing_for_stores_in_a_pause(void)
 		for (size_t i = 0; i < WRITTEN; i++)
 			WRITE_ONCE(*bed_page(&bed, 20 * i + 2 * cycle), 3);
 		CHECK(page_faults() - faults < WRITTEN / 5);
-		memset(bed.cards, 0, bed.cards_size);
-		CHECK(pgc_barrier_resume(bed.barrier, bed.cards) == 0);
+		resume(&bed);
 	}
 }
 

@@ -268,11 +268,6 @@ static void shows_racing_threads_nothing_stale(void)
 	CHECK(pgc_barrier_read_counters(bed.barrier).read_traps);
 }
 
-static void expect_exit(pid_t child)
-{
-	await_child(child);
-}
-
 static void works_on_both_sides_of_a_fork(void)
 {
 	bed = bed_trapping(PAGES);
@@ -294,7 +289,7 @@ static void works_on_both_sides_of_a_fork(void)
 		}
 		expect_trap(&bed, 5);
 		CHECK(write_to_pipe(&before));
-		expect_exit(child);
+		await_child(child);
 		CHECK(*bed_page(&bed, 5) == before + 1 && *bed_page(&bed, 6) == 1);
 	}
 }

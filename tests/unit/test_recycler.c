@@ -13,7 +13,6 @@
 #include <string.h>
 
 #define PROMOTING "tenuring-threshold=0,young-size=4m,region-size=64k,adaptive=0"
-#define HIDDEN __attribute__((noinline))
 
 enum { COUNT = 4096 };
 
@@ -29,7 +28,7 @@ static void make(size_t index, size_t size, bool has_slots)
 	memset(objects[index], (int)index, sizes[index]);
 }
 
-static HIDDEN void make_each(size_t first, size_t stride, size_t cell_size)
+static no_inline void make_each(size_t first, size_t stride, size_t cell_size)
 {
 	for (size_t i = first; i < COUNT; i += stride)
 		make(i, cell_size - HEADER_SIZE, false);
@@ -129,7 +128,7 @@ static void check_idle_bytes(void)
 	CHECK(old_used() + idle == regions_bytes_of(OLD_KINDS));
 }
 
-static HIDDEN void replace_some(unsigned int *seed)
+static no_inline void replace_some(unsigned int *seed)
 {
 	for (size_t i = 0; i < COUNT / 4; i++) {
 		size_t most = (size_t)32 << rand_r(seed) % 8, size = 8 + rand_r(seed) % most;
