@@ -4,7 +4,7 @@
 #include "barrier/uffd.h"
 #include "base/options.h"
 #include "os/loader.h"
-#include "os/peek.h"
+#include "os/proc.h"
 #include "os/pins.h"
 #include "os/signals.h"
 

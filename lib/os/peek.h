@@ -16,20 +16,6 @@ bool os_is_absent(uintptr_t address);
 struct range os_mapped_head(struct range range);
 struct range os_mapped_tail(struct range range);
 
-struct mapping {
-	struct range range;
-	int protection;
-	bool is_shared, has_file;
-};
-
-/* In ascending order, until `visit` returns false. Returns false if /proc cannot be read. */
-bool os_each_mapping(bool (*visit)(const struct mapping *mapping, void *argument), void *argument);
-/* Whether the kernel counts any as pinned, as for io_uring's buffers or RDMA, or does not say. */
-bool os_counts_pinned_pages(void);
-
-/* Where the mapping that holds `address` ends, or UINTPTR_MAX if /proc cannot be read. */
-uintptr_t os_mapping_end(uintptr_t address);
-
 /* Copies up to the first byte that cannot be read, and returns how much that was. */
 size_t os_peek(void *to, uintptr_t from, size_t size);
 /* 0 if it cannot be read. */

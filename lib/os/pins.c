@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "os/pins.h"
 
-#include "os/peek.h"
+#include "os/proc.h"
 #include "os/system_call.h"
 
 #include <dirent.h>

@@ -2,7 +2,7 @@
 #include "os/remap.h"
 
 #include "os/os.h"
-#include "os/peek.h"
+#include "os/proc.h"
 #include "os/system_call.h"
 
 #include <string.h>

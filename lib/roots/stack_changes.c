@@ -3,6 +3,7 @@
 
 #include "heap/heap.h"
 #include "os/peek.h"
+#include "os/proc.h"
 #include "roots/registry.h"
 
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "heap/heap.h"
 #include "heap/model.h"
 #include "os/peek.h"
+#include "os/proc.h"
 #include "os/tls.h"
 #include "roots/hidden/derived.h"
 #include "roots/registry.h"
