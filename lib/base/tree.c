@@ -2,11 +2,16 @@
 /* A treap, whose priorities are hashes of the nodes' addresses. */
 #include "base/tree.h"
 
+int compare_keys(const void *a, const void *b)
+{
+	const struct tree_node *first = a, *second = b;
+
+	return compare_words(*(const uintptr_t *)(first + 1), *(const uintptr_t *)(second + 1));
+}
+
 static uint64_t priority(const struct tree_node *node)
 {
-	uint64_t hash = (uintptr_t)node * GOLDEN_RATIO;
-
-	return (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
+	return scramble((uintptr_t)node);
 }
 
 /* The link that leads to the item that equals `key`, or would. */

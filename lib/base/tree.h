@@ -20,6 +20,9 @@ static inline int compare_words(uintptr_t a, uintptr_t b)
 	return (a > b) - (a < b);
 }
 
+/* For a tree whose items have their key in the word after the node. */
+int compare_keys(const void *a, const void *b);
+
 /* Returns false if it holds an equal item. */
 bool tree_add(struct tree *tree, void *item);
 /* Both return the item that equals `key`, or NULL. */

@@ -4,26 +4,9 @@
 #include "os/peek.h"
 #include "roots/hidden/unwind.h"
 #include "roots/registry.h"
-#include "thread/mutator.h"
 
 /* On a stack that nobody declared, a larger frame ends the walk. */
 #define MAX_UNDECLARED_FRAME (16 * KIB)
-
-/* Returns 0 if that is not known. */
-static uintptr_t end_of_stack(uintptr_t sp)
-{
-	if (range_contains(this_mutator.signal_stack, sp))
-		return this_mutator.signal_stack.end;
-	ranges_lock();
-
-	const struct pgc_stack *fiber = fibers_find(sp);
-	uintptr_t end = fiber				       ? fiber->memory.end :
-			range_contains(this_mutator.stack, sp) ? this_mutator.stack.end :
-								 0;
-
-	ranges_unlock();
-	return end;
-}
 
 struct walk {
 	struct context context;
@@ -33,7 +16,9 @@ struct walk {
 
 static void find_stack(struct walk *walk)
 {
-	uintptr_t sp = walk->context.sp, end = end_of_stack(sp);
+	const struct range handlers = this_mutator.signal_stack;
+	const uintptr_t sp = walk->context.sp;
+	const uintptr_t end = range_contains(handlers, sp) ? handlers.end : known_stack_end(sp);
 
 	walk->stack = (struct range){ sp, end ?: align_up(sp, OS_PAGE_SIZE) };
 	walk->may_go_on = !end;

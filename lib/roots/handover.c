@@ -7,7 +7,7 @@
 #include "os/os.h"
 #include "os/signals.h"
 #include "roots/ranges.h"
-#include "roots/registry.h"
+#include "thread/mutator.h"
 #include "thread/stop_signal.h"
 
 #include <stdlib.h>
@@ -265,11 +265,16 @@ void handover_release(struct handover *handover)
 	}
 }
 
+static struct handover *find_unclaimed(pthread_t thread)
+{
+	return tree_find(&unclaimed, &(struct handover){ .thread = thread });
+}
+
 void handover_set_suspended(pthread_t thread, bool is_suspended)
 {
 	ranges_lock();
 
-	struct handover *handover = tree_find(&unclaimed, &(struct handover){ .thread = thread });
+	struct handover *handover = find_unclaimed(thread);
 
 	if (handover)
 		handover->is_suspended = is_suspended;
@@ -280,7 +285,7 @@ bool handover_is_suspended(pthread_t thread)
 {
 	ranges_lock();
 
-	struct handover *handover = tree_find(&unclaimed, &(struct handover){ .thread = thread });
+	struct handover *handover = find_unclaimed(thread);
 	bool is_suspended = handover && handover->is_suspended;
 
 	ranges_unlock();

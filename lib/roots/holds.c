@@ -5,7 +5,7 @@
 #include "os/peek.h"
 #include "os/rebind.h"
 #include "roots/narrow_values.h"
-#include "roots/registry.h"
+#include "roots/scan.h"
 #include "roots/words.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "barrier/page_watch.h"
 #include "heap/heap.h"
 #include "roots/narrow_values.h"
-#include "roots/registry.h"
+#include "roots/scan.h"
 #include "thread/world.h"
 
 /* What ranges take to read. Below this, a harvest costs more than it saves. */

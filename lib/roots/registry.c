@@ -1,13 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "roots/registry.h"
 
-int compare_keys(const void *a, const void *b)
-{
-	const struct tree_node *first = a, *second = b;
-
-	return compare_words(*(const uintptr_t *)(first + 1), *(const uintptr_t *)(second + 1));
-}
-
 static int compare_stacks(const void *a, const void *b)
 {
 	const struct pgc_stack *first = a, *second = b;
@@ -26,3 +19,14 @@ static int compare_scanners(const void *a, const void *b)
 
 struct tree fiber_stacks = { .compare = compare_stacks };
 struct tree root_scanners = { .compare = compare_scanners };
+
+uintptr_t known_stack_end(uintptr_t sp)
+{
+	ranges_lock();
+
+	const struct pgc_stack *fiber = fibers_find(sp);
+	const struct range stack = fiber ? fiber->memory : this_mutator.stack;
+
+	ranges_unlock();
+	return range_contains(stack, sp) ? stack.end : 0;
+}

@@ -36,11 +36,11 @@ struct pgc_scan {
 
 extern struct tree fiber_stacks, root_scanners;
 
-/* For a tree whose items have their key in the word after the node. */
-int compare_keys(const void *a, const void *b);
-
 /* The stack that holds `address`, or NULL. */
 static inline struct pgc_stack *fibers_find(uintptr_t address)
 {
 	return tree_find(&fiber_stacks, &(struct pgc_stack){ .memory = { address, address + 1 } });
 }
+
+/* The end of the fiber's stack that holds `sp`, or of the caller's own, or 0. It takes the lock. */
+uintptr_t known_stack_end(uintptr_t sp);

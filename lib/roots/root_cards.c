@@ -3,9 +3,10 @@
 
 #include "barrier/page_watch.h"
 #include "base/bitmap.h"
+#include "base/tree.h"
 #include "heap/heap.h"
 #include "roots/cache.h"
-#include "roots/registry.h"
+#include "roots/scan.h"
 #include "roots/sift.h"
 #include "roots/words.h"
 

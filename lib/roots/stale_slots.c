@@ -96,22 +96,10 @@ static void add_frame(const struct context *context, const struct frame *frame)
 			stale_slots.at[stale_slots.count++] = frame->end - (word + 1) * WORD;
 }
 
-/* Empty on a stack whose end is unknown. */
-static struct range frames_from(uintptr_t sp)
-{
-	ranges_lock();
-
-	const struct pgc_stack *fiber = fibers_find(sp);
-	struct range stack = fiber ? fiber->memory : this_mutator.stack;
-
-	ranges_unlock();
-	return (struct range){ sp, range_contains(stack, sp) ? stack.end : sp };
-}
-
 void stale_slots_find(void)
 {
 	struct context context = *this_mutator.context, caller;
-	const struct range frames = frames_from(context.sp);
+	const struct range frames = { context.sp, known_stack_end(context.sp) ?: context.sp };
 	struct frame frame;
 
 	stale_slots_forget();

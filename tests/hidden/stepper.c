@@ -43,7 +43,7 @@ uint32_t object_bits(int number)
 	return objects[number].range.start >> NARROW_SHIFT;
 }
 
-bool rule_is_tried(enum rule rule)
+static bool rule_is_tried(enum rule rule)
 {
 	return rule != RULE_WIDE_ONLY || heap.is_narrow;
 }

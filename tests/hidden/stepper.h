@@ -32,8 +32,6 @@ void stepper_init(void);
  */
 struct range stepper_map_arena(size_t size);
 
-bool rule_is_tried(enum rule rule);
-
 typedef void step_visitor(const struct context *context);
 
 /* Calls `function` on a stack of its own, and `visit` in a signal handler at each instruction. */
