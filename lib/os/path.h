@@ -6,8 +6,8 @@
 
 struct path_pattern {
 	const char *text;
-	char directory[PATH_MAX]; /* where a relative one starts, since the program may change its
-				     own */
+	/* Where a relative one starts, since the program may change its own. */
+	char directory[PATH_MAX];
 };
 
 /* Both return false with errno. `text` must last. */

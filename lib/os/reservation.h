@@ -25,10 +25,8 @@ struct side_table {
 struct reservation {
 	struct range whole, mapped;
 	uintptr_t origin, tables_end;
-	size_t planned; /* how large its owner expects the mapped part to grow; 0 if it has not said
-			 */
-	bool is_young_above; /* what lies above the origin will seldom need cards, and no revoking
-			      */
+	size_t planned; /* the mapped size that its owner expects; 0 if it has not said */
+	bool is_young_above; /* memory above the origin seldom needs cards, and is never revoked */
 	struct spinlock lock; /* for `mapped` and the tables */
 	size_t table_count;
 	struct side_table tables[MAX_SIDE_TABLES];

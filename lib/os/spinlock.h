@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* For short sections inside a pause, where no holder can be stopped. */
+/* For short sections. If a pause takes the lock, it must never stop a thread that holds it. */
 #pragma once
 #include "os/os.h"
 

@@ -29,8 +29,7 @@ static __thread volatile struct running_handler innermost;
 extern const char __start_pagegc_handler_edges[] __attribute__((visibility("hidden")));
 extern const char __stop_pagegc_handler_edges[] __attribute__((visibility("hidden")));
 
-/* A mapping outlasts a daemon's closing of all descriptors, is inherited by fork, and ends at exec.
- */
+/* A mapping outlasts a daemon's closing of all descriptors, survives fork, and ends at exec. */
 static void put_up_sign(void)
 {
 	char name[32];

@@ -40,9 +40,9 @@ struct mutator {
 	bool is_main; /* its stack grows, as far as a limit that may change */
 	bool sees_every_round; /* of its key destructors, and so knows which is the last */
 	unsigned char destructor_rounds; /* that it has seen */
-	bool sits_out; /* its suspension */
+	bool sits_out; /* it sleeps for a suspension, and will look at the flag before it runs on */
 	uint32_t is_suspended; /* a futex, set under the heap lock; see thread/suspension.h */
-	unsigned int deferrals; /* of that */
+	unsigned int deferrals; /* it is not suspended while there are any */
 	pid_t tid;
 	pid_t lender; /* its id, while a child may be using this record */
 	bool is_lent_for_good;
@@ -53,7 +53,7 @@ struct mutator {
 	struct range stack;
 	struct range signal_stack;
 	struct range inner_stacks; /* covers the other stacks that were carved out of `stack` */
-	struct temporary_buffer temporaries[MAX_TEMPORARIES]; /* see temporary_buffers.c */
+	struct temporary_buffer temporaries[MAX_TEMPORARIES]; /* see roots/temporary_buffers.c */
 	uintptr_t declared_end; /* of a stack that the program says it has switched to, or 0 */
 	uintptr_t callers_sp; /* see world_leave_frames */
 	uintptr_t new_object; /* a root, in place of the frames that are left out */

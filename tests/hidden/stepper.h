@@ -28,8 +28,7 @@ enum { STEPPER_ARGUMENTS = 5 };
 
 /* Starts the heap too. With PAGEGC_OPTIONS=narrow=1 the process is narrow. */
 void stepper_init(void);
-/* Inaccessible memory for objects, within the reach of narrow references if the process has them.
- */
+/* Inaccessible memory for objects, which narrow references reach if the process has them. */
 struct range stepper_map_arena(size_t size);
 
 typedef void step_visitor(const struct context *context);

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
 // on: default moving drop-in after-libc
-/* The only pointers are in argv and environ: at the top of the main stack, then in malloc memory.
- */
+/* The only pointers are in argv and environ: on the main stack, then in malloc memory. */
 #include "texts.h"
 
 enum { VARIABLES = 300 };

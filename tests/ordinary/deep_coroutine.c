@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
 // on: default collector=g1 drop-in
-/* A coroutine's stack is 100 MB deep: in a mapping of its own, declared to libgc, and in the heap.
- */
+/* A coroutine's stack is 100 MB deep: in a mapping, declared to libgc, and in the heap. */
 #include "texts.h"
 
 #include <sys/mman.h>

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // build: gcc -O2
 // on: default moving drop-in after-libc
-/* libc has the only pointers: to buffers and cookies of streams, and to arguments of exit handlers.
- */
+/* libc has the only pointers: to streams' buffers and cookies, and exit handlers' arguments. */
 #include "texts.h"
 
 #include <unistd.h>

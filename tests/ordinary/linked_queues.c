@@ -103,8 +103,7 @@ int main(void)
 	struct rusage usage;
 	long wrong = 0;
 
-	/* A moving collector keeps a pinned entry young, and then only a full collection cuts its
-	 * chain. */
+	/* A moving collector keeps a pinned entry young, so only a full collection cuts it off. */
 	if (strstr(options, "collector="))
 		start_within(MOVING_HEAP_MIB);
 	else

@@ -40,8 +40,7 @@ static void lock(void)
 		skip("this needs CAP_IPC_LOCK");
 }
 
-/* The heap grows, and gives back pages that the kernel will not take. They must come back zeroed.
- */
+/* The heap gives back pages that the kernel will not take. They must come back zeroed. */
 static NOINLINE long count_wrong(void)
 {
 	long **kept = new_pointers(KEPT), wrong = 0;

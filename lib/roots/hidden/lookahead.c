@@ -15,8 +15,7 @@ enum { LINE_WORDS = 32, LINE_SIZE = LINE_WORDS * WORD, LINES = 64 };
 enum { STEPS_BETWEEN_CUTS = 128 };
 /* Enough to swap a word byte by byte, which cuts it 32 times. */
 enum { MAX_CUTS = 48 };
-/* In a narrow process one byte is all the evidence, so other accesses on the way seem to cut too.
- */
+/* In a narrow process one byte is all the evidence, so other accesses seem to cut too. */
 enum { MAX_NARROW_CUTS = 2 * MAX_CUTS };
 
 struct line {
