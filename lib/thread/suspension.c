@@ -58,16 +58,17 @@ void suspension_sit_out(void)
 	uint64_t mask = admit_only_stops();
 
 	loader_wake_waiters();
-	/* A handler that finds `sits_out` set leaves a new request to this loop. */
+	/* A handler or a requester that finds `sits_out` set leaves a new request to this loop. */
 	do {
 		self->sits_out = true;
 		sleep_while_suspended();
 		self->sits_out = false;
-		/* So does a thread that makes a request, and reads `sits_out` after it. */
+		/* A requester sets the flag and then reads `sits_out`: one of us sees the other. */
 		__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	} while (self->is_suspended);
-	os_mask_signals(SIG_SETMASK, mask);
+	/* First, since a handler of the program's that is pending must still end that wait. */
 	wait_disturbance = disturbance;
+	os_mask_signals(SIG_SETMASK, mask);
 }
 
 void suspension_interrupt_wait(void *ucontext)
