@@ -21,7 +21,7 @@
 
 template <class T> using traced_vector = std::vector<T, pgc::allocator<T>>;
 
-/* On a thread that then ends, so that it leaves no stale word in any root. */
+/* On a thread that then ends, so that it leaves no stale word on the caller's stack. */
 template <class Work> void apart(Work work)
 {
 	std::thread(work).join();
@@ -68,8 +68,9 @@ class witness
 	}
 
 	/*
-	 * Roots are conservative, so a number may keep one. In a narrow process a clock's reading
-	 * can even hit a container's node, and so keep all; but not again and again.
+	 * Roots are conservative, so a stale word or a number may keep one, or all if it hits a
+	 * container's node. In a narrow process any random 32 bits may. Further tries get past
+	 * those that change, such as clocks' readings. The path names any other.
 	 */
 	bool all_die() const
 	{
