@@ -203,7 +203,7 @@ int pgc_init(const char *text)
 
 pgc_barrier *pgc_heap_barrier(void)
 {
-	return load_acquire(collector) ? heap.barrier : NULL;
+	return heap_is_ready() ? heap.barrier : NULL;
 }
 
 static void before_fork(void)

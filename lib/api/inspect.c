@@ -45,43 +45,43 @@ struct pgc_histogram *pgc_histogram_take(void)
 	return histogram;
 }
 
-struct query {
+struct path_request {
 	const struct pgc_ref *ref;
 	uintptr_t callers_sp;
 	struct pgc_path *path;
 	int error;
 };
 
-static void answer(void *argument)
+static void search_in_pause(void *argument)
 {
-	struct query *query = argument;
+	struct path_request *request = argument;
 	struct path_search search;
 
-	if (!query->ref->referent)
+	if (!request->ref->referent)
 		return;
-	world_leave_frames(query->callers_sp);
+	world_leave_frames(request->callers_sp);
 	background_exclude();
 	pause_begin(PAUSE_FULL, "Pause Inspection", NULL);
-	PHASE("Find Path", path_search_run(&search, query->ref));
+	PHASE("Find Path", path_search_run(&search, request->ref));
 	pause_end();
 	background_admit();
 	world_leave_frames(0);
-	query->path = path_search_end(&search, &query->error);
+	request->path = path_search_end(&search, &request->error);
 }
 
 /* The calling thread's stack begins at `callers_sp`. */
 static struct pgc_path *find_path(const char *call, const pgc_ref *ref, const void *callers_sp)
 {
-	struct query query = { ref, (uintptr_t)callers_sp, NULL, ENOENT };
+	struct path_request request = { ref, (uintptr_t)callers_sp, NULL, ENOENT };
 
 	if (!is_own_object(call, ref, TYPE_REF) || world_attach())
 		return NULL;
-	inspect(answer, &query);
-	if (!query.path)
-		fail(query.error, "%s: %s", call,
-		     query.error == ENOENT ? "no root reaches the object" :
-					     "no memory for the search");
-	return query.path;
+	inspect(search_in_pause, &request);
+	if (!request.path)
+		fail(request.error, "%s: %s", call,
+		     request.error == ENOENT ? "no root reaches the object" :
+					       "no memory for the search");
+	return request.path;
 }
 
 struct pgc_path *pgc_path_find(pgc_ref *ref)

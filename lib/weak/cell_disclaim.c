@@ -27,8 +27,7 @@ static ARRAY_OF(struct run) due;
 /* The cells that have been put off once. */
 static struct weak_table put_off;
 static size_t dead_count;
-/* The running pause has traced. If not, a waived cell may still be young, and waits for the next.
- */
+/* The running pause has traced. If not, a waived cell may be young, and waits for the next. */
 static bool are_kept;
 
 bool cell_disclaimers_exist(void)

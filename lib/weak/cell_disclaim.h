@@ -24,8 +24,7 @@ void cell_disclaim_protect(bool only_young);
 /* Returns how many dead cells must wait because others lead to them. */
 size_t cell_disclaim_choose(bool only_young);
 
-/* As each pause ends: the due cells count as young from now on, so the program sees them unmarked.
- */
+/* As each pause ends: the due cells become young, so the program sees them unmarked. */
 void cell_disclaim_unmark(void);
 /* After that pause. */
 void cell_disclaim_run(void);

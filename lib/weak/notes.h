@@ -16,7 +16,7 @@ struct note_index {
 };
 
 struct notes {
-	struct weak_list list;
+	struct weak_list list; /* first, so that it leads here */
 	struct note_index old_index, young_index;
 	size_t removed; /* since notes_remove last closed the gaps */
 };

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* When finalizers run and what they find; and what a full heap or outside memory sets off. */
 #include "support/cycles.h"
 #include "support/lifetimes.h"
 #include "support/steps.h"

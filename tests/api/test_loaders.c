@@ -34,10 +34,7 @@ static struct {
 
 static uint64_t metaspace(void)
 {
-	struct pgc_stats stats;
-
-	CHECK(pgc_get_stats(&stats) == 0);
-	return stats.metaspace.used;
+	return heap_stats().metaspace.used;
 }
 
 static void note_unload(void *flag)
@@ -131,9 +128,9 @@ static void a_loader_lives_while_it_or_an_instance_does(void)
 		keepers[i] = NULL;
 	collect_dropped();
 	CHECK(pgc_run_finalizers() == check_loaded());
-	CHECK(collects_young_only() || check_loaded() > MANY / KEEPERS / 2);
 	if (collects_young_only())
 		return;
+	CHECK(check_loaded() > MANY / KEEPERS / 2);
 	memset(keepers, 0, MANY * sizeof(void *));
 	collect_dropped();
 	pgc_run_finalizers();

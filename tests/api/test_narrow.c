@@ -3,6 +3,7 @@
 #define PGC_NARROW
 #include "support/cycles.h"
 #include "support/population.h"
+#include "support/refusal.h"
 #include "support/text.h"
 
 #include <pagegc/inspect.h>
@@ -44,23 +45,20 @@ static struct cell *new_cell(uint32_t number, struct cell *next)
 	return cell;
 }
 
-static void check_refused(const void *result, const char *reason)
-{
-	CHECK(!result && errno == EINVAL && strstr(pgc_error(), reason));
-}
+#define CHECK_REFUSED(call, reason) CHECK_FAILS(!(call), EINVAL, reason)
 
 static void define_wrong_types(void)
 {
-	check_refused(pgc_type_define("t", 12, (size_t[]){ 2 }, 1), "offset 2 is misaligned");
-	check_refused(pgc_type_define("t", 11, (size_t[]){ 8 }, 1), "outside its 11 bytes");
-	check_refused(pgc_type_define("t", 8, (size_t[]){ 0, 4, 8 }, 3), "3 pointers do not fit");
-	check_refused(pgc_type_define_flexible("t", 6, NULL, 0, NULL),
+	CHECK_REFUSED(pgc_type_define("t", 12, (size_t[]){ 2 }, 1), "offset 2 is misaligned");
+	CHECK_REFUSED(pgc_type_define("t", 11, (size_t[]){ 8 }, 1), "outside its 11 bytes");
+	CHECK_REFUSED(pgc_type_define("t", 8, (size_t[]){ 0, 4, 8 }, 3), "3 pointers do not fit");
+	CHECK_REFUSED(pgc_type_define_flexible("t", 6, NULL, 0, NULL),
 		      "tail offset 6 is misaligned");
-	check_refused(pgc_new_array(pgc_type_define("t", 6, (size_t[]){ 0 }, 1), 2),
+	CHECK_REFUSED(pgc_new_array(pgc_type_define("t", 6, (size_t[]){ 0 }, 1), 2),
 		      "misalign their pointers");
-	check_refused(pgc_type_define_flexible("t", 8, NULL, 0, item_type()),
+	CHECK_REFUSED(pgc_type_define_flexible("t", 8, NULL, 0, item_type()),
 		      "defined with -DPGC_NARROW, and its element, type item, was not");
-	check_refused(pgc_realloc(pgc_new_pointers(3), 6), "no whole number");
+	CHECK_REFUSED(pgc_realloc(pgc_new_pointers(3), 6), "no whole number");
 	CHECK(!pgc_new_pointers(SIZE_MAX / 4 + 2) && errno == ENOMEM);
 }
 
@@ -261,8 +259,7 @@ static void unions_keep_only_their_pointers(void **state)
 
 enum { LOADERS = 60 };
 
-/* Sizes from one slot up, so that the owner's slot falls everywhere in a header's list and past it.
- */
+/* Sizes from one slot up, so the owner's slot falls everywhere in a header's list and past it. */
 static no_inline void fill_instances(ref *instances, pgc_ref **weak)
 {
 	for (size_t i = 0; i < LOADERS; i++) {

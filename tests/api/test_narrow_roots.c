@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A narrow reference keeps its object alive and in place wherever a pointer does. Numbers do not.
- */
+/* A narrow reference is a root wherever a pointer is. Everyday numbers are none. */
 #include "support/fiber.h"
 #include "support/marks.h"
 #include "support/population.h"
@@ -92,7 +91,7 @@ static void try_places(volatile uint32_t *places, size_t stride)
 }
 
 /* Only the cards of large ranges depend on the kernel. */
-#define ON_EACH_COLLECTOR(name)                                         \
+#define NARROW_CASE(name)                                               \
 	static void name##_body(void);                                  \
 	static void name(void **state)                                  \
 	{                                                               \
@@ -102,7 +101,7 @@ static void try_places(volatile uint32_t *places, size_t stride)
 	}                                                               \
 	static void name##_body(void)
 
-ON_EACH_COLLECTOR(variables_keep_objects)
+NARROW_CASE(variables_keep_objects)
 {
 	static uint32_t in_static[COUNT];
 	static __thread uint32_t in_thread[COUNT];
@@ -118,7 +117,7 @@ static void scan_places(pgc_scan *scan, void *places)
 	pgc_scan_range(scan, places, COUNT * sizeof(uint32_t));
 }
 
-ON_EACH_COLLECTOR(ranges_keep_objects_up_to_their_edges)
+NARROW_CASE(ranges_keep_objects_up_to_their_edges)
 {
 	uint32_t *memory = os_map(OS_PAGE_SIZE), *places = memory + 1;
 
@@ -151,7 +150,7 @@ static void large_ranges_keep_objects(void **state)
 	expect_success(OPTIONS ",heap-max=32g", try_large_range);
 }
 
-ON_EACH_COLLECTOR(untyped_objects_keep_objects)
+NARROW_CASE(untyped_objects_keep_objects)
 {
 	try_places(pgc_new_untyped(COUNT * sizeof(uint32_t)), 1);
 	try_places(pgc_new_untyped(2 * MIB), 2 * MIB / sizeof(uint32_t) / COUNT);
@@ -169,7 +168,7 @@ static no_inline void try_from_below(uint32_t *places, size_t depth)
 	(void)frame[0];
 }
 
-ON_EACH_COLLECTOR(a_deep_frame_keeps_objects)
+NARROW_CASE(a_deep_frame_keeps_objects)
 {
 	uint32_t places[COUNT];
 
@@ -195,7 +194,7 @@ static void *sleep_for_good(void *unused)
 	return unused;
 }
 
-ON_EACH_COLLECTOR(an_idle_thread_keeps_objects)
+NARROW_CASE(an_idle_thread_keeps_objects)
 {
 	pthread_t thread;
 
@@ -216,7 +215,7 @@ static void offer_places(struct fiber *fiber)
 	fiber_yield(fiber);
 }
 
-ON_EACH_COLLECTOR(fibers_keep_objects)
+NARROW_CASE(fibers_keep_objects)
 {
 	for (enum switching way = BY_SWAPCONTEXT; way <= BY_SWAPCONTEXT_PARKING; way++) {
 		struct fiber *fiber = fiber_new(way, offer_places, 0);
@@ -227,7 +226,7 @@ ON_EACH_COLLECTOR(fibers_keep_objects)
 }
 
 /* What a copy of a struct may leave on a stack. */
-ON_EACH_COLLECTOR(unaligned_and_half_decoded_references_keep_objects)
+NARROW_CASE(unaligned_and_half_decoded_references_keep_objects)
 {
 	volatile uint64_t words[2 * COUNT];
 
@@ -257,7 +256,7 @@ static int compare_and_collect(const void *a, const void *b)
 }
 
 /* glibc merges through malloc memory if the array has a KiB or more. */
-ON_EACH_COLLECTOR(qsort_keeps_what_it_sorts)
+NARROW_CASE(qsort_keeps_what_it_sorts)
 {
 	enum { LENGTH = 3 * COUNT };
 	uint32_t *array = pgc_narrow_new_pointers(LENGTH);
@@ -308,7 +307,7 @@ static void hide_and_restore(void)
 }
 
 /* The lower half of a word, the upper, and both. */
-ON_EACH_COLLECTOR(torn_slots_are_hidden_apart_from_their_neighbours)
+NARROW_CASE(torn_slots_are_hidden_apart_from_their_neighbours)
 {
 	const uint32_t whole = (uintptr_t)pgc_new_bytes(SIZE) >> NARROW_SHIFT;
 	const uint32_t values[TORN_SLOTS] = { whole + 1, whole,	    whole,
@@ -318,7 +317,7 @@ ON_EACH_COLLECTOR(torn_slots_are_hidden_apart_from_their_neighbours)
 	while_stopped(hide_and_restore);
 }
 
-ON_EACH_COLLECTOR(a_path_begins_at_the_narrow_root)
+NARROW_CASE(a_path_begins_at_the_narrow_root)
 {
 	static uint32_t places[COUNT];
 
@@ -383,7 +382,7 @@ static void small_integers_are_no_references(void **state)
 }
 
 /* Enough objects lie around for any value that were a reference to hit one. */
-ON_EACH_COLLECTOR(numbers_text_and_halves_of_pointers_keep_nothing)
+NARROW_CASE(numbers_text_and_halves_of_pointers_keep_nothing)
 {
 	enum { KINDS = 6, EACH = 20000 };
 	static uint32_t roots[KINDS][EACH];

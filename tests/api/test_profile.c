@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The allocation profile, from inside: estimates, live samples and stacks. tests/profile has the
- * rest. */
+/* The allocation profile from inside: estimates, samples and stacks. See tests/profile too. */
 #include "support/cycles.h"
 #include "support/fiber.h"
 #include "support/sticky.h"

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* How long the roots last that are kept for libc and the C++ runtime, and how they bear failures.
- */
+/* The roots that are kept for libc and the C++ runtime: how long they last, and after failures. */
 #include "support/marks.h"
 #include "support/steps.h"
 

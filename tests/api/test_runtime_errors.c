@@ -2,11 +2,9 @@
 /* Bad input to the calls for runtimes gets an error that names the cause, and changes nothing. */
 #include "support/cycles.h"
 #include "support/lifetimes.h"
+#include "support/refusal.h"
 
-#include <errno.h>
-#include <string.h>
-
-#define REFUSED(failed, cause) CHECK((errno = 0, failed) && errno && strstr(pgc_error(), cause))
+#define REFUSED(failed, cause) CHECK_FAILS(failed, EINVAL, cause)
 
 static void never_called(void *object, void *data)
 {
@@ -118,8 +116,8 @@ static void layouts_that_cannot_be(void)
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++)
 		REFUSED(!pgc_loader_define(NULL, &cases[i].layout), cases[i].cause);
 	REFUSED(!pgc_loader_define(loader, NULL), "the layout is NULL");
-	REFUSED(!pgc_loader_metadata(loader, SIZE_MAX), "over the limit");
-	REFUSED(!pgc_loader_slots(loader, SIZE_MAX), "over the limit");
+	CHECK_FAILS(!pgc_loader_metadata(loader, SIZE_MAX), ENOMEM, "over the limit");
+	CHECK_FAILS(!pgc_loader_slots(loader, SIZE_MAX), ENOMEM, "over the limit");
 	pgc_collect_young();
 	pgc_get_stats(&after);
 	CHECK(after.metaspace.used == before.metaspace.used);

@@ -97,8 +97,7 @@ __attribute__((cold, noinline)) inline void start_and_check(const char *call)
 
 inline void require_heap(const char *call)
 {
-	/* Acquire and release: a thread that skips the check must see the heap as it was started.
-	 */
+	/* Acquire and release: a thread that skips the check must see the started heap. */
 	static std::atomic<bool> is_checked(false);
 
 	if (__builtin_expect(is_checked.load(std::memory_order_acquire), 1))
