@@ -21,12 +21,20 @@ $(SUITES): $(O)/tests/%: $(O)/tests/%.o $(O)/tests/support.a $(O)/internal.a
 	$(LINK) -Wl,-z,now $(filter %.o,$^) $(filter %.a,$^) \
 		$(LIBRARY_LIBS) -lcmocka $(LDLIBS) -o $@
 
+# The manual of 0.1.0 builds and runs these two by their paths.
+SUITE_LINKS := $(O)/tests/test_api $(O)/tests/test_shadow
+$(O)/tests/test_api: $(O)/tests/api/test_api
+$(O)/tests/test_shadow: $(O)/tests/races/test_shadow
+$(SUITE_LINKS):
+	ln -sfr $< $@
+
 # Other makefiles add what their suites run to test-programs, and their own targets to TESTS; or to
 # ONE_CPU_TESTS, which run side by side, if they leave the other CPUs mostly idle. Each of those has
 # a make of its own, so a file that two of them need belongs in test-programs.
-test-programs: all $(SUITES)
+test-programs: all $(SUITES) $(SUITE_LINKS)
 TESTS := test-host
-ONE_CPU_TESTS :=
+# The longest start first, so that no CPU waits for them at the end.
+ONE_CPU_TESTS := test-ordinary test-libgc
 
 test-host: test-programs
 	scripts/run-suites $(SUITES)

@@ -7,7 +7,7 @@ RUN_PAGES := $(filter-out %/README.md %/installing.md %/porting.md,$(wildcard do
 QUOTING_PAGES := $(addprefix docs/guide/,first-program.md threads.md references.md) \
 	$(addprefix docs/reference/,objects.md moving.md) docs/examples/lisp/README.md
 
-.PHONY: reference test-docs test-guide test-plugin-page
+.PHONY: reference options-table test-docs test-guide test-plugin-page
 
 $(O)/docs/reference/options.md: docs/reference/options.md $(O)/pagegc
 	@mkdir -p $(@D)
@@ -26,6 +26,9 @@ $(O)/docs/reference/calls.md: $(FIRST_CALLS) $(OTHER_CALLS) scripts/man-expand.a
 
 reference: $(GENERATED:%=$(O)/%)
 	cp $^ docs/reference
+
+# Its name in 0.1.0.
+options-table: reference
 
 $(O)/examples/readme: README.md $(O)/libpagegc.so
 	@mkdir -p $(@D)

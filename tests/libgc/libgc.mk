@@ -32,7 +32,7 @@ $(CONFORMANCE_DIR)/cords: $(CONFORMANCE_DIR)/cords.o $(CONFORMANCE_DIR)/libcord.
 	$(LINK) $< -L$(@D) -Wl,-rpath,$(abspath $(@D)) -lcord -lgc -o $@
 
 test-programs: $(CONFORMANCE)
-TESTS += test-libgc test-libgc-guest
+TESTS += test-libgc-guest
 ONE_CPU_TESTS += test-cords
 
 .PHONY: test-libgc test-libgc-guest test-cords

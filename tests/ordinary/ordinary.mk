@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: MIT
 # Whole programs, each built by the compiler that shows its hazard.
-TESTS += test-ordinary
-
 .PHONY: test-ordinary
 
 test-ordinary: all
