@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 # `make lint` checks everything; `make lint-format lint-tidy LINTED='a.c b.h'` checks some files.
 LINTED ?= $(shell find lib tests docs bpf -name '*.[ch]' -o -name '*.[ch]pp' 2>/dev/null)
+LINT_COMPILERS ?= gcc clang
 SHELL_SCRIPTS = $(shell grep -rlIE '^#!.*(/|env )(ba)?sh$$' .ci scripts tests kmod)
 PYTHON_SCRIPTS = $(shell grep -rlIE '^#!.*python3$$' scripts tests)
 TIDIED := $(addprefix tidy/,$(filter-out %.h %.hpp %.bpf.c,$(LINTED)))
@@ -36,5 +37,6 @@ lint-includes:
 	scripts/check-owners
 
 lint-warnings:
-	$(MAKE) O=$(O)/gcc CC=gcc WERROR=1 test-programs
-	$(MAKE) O=$(O)/clang CC=clang WERROR=1 test-programs
+	for compiler in $(LINT_COMPILERS); do \
+		$(MAKE) O=$(O)/$$compiler CC=$$compiler WERROR=1 test-programs || exit; \
+	done
