@@ -24,6 +24,7 @@ HIDDEN_COPY_BUILDS ?= $(foreach compiler,gcc clang g++ clang++, \
 HIDDEN_NARROW_COPY_BUILDS ?= gcc@-O0 gcc@-O2 gcc@-Os clang@-O1 clang@-O2 g++@-O2 \
 	clang++@-O3$(if $(HIDDEN_HAS_AVX2),@-mavx2)
 HIDDEN_COPY_FOLDER := $(HIDDEN)/copies-$(HIDDEN_SEED)-$(HIDDEN_COPIES)
+HIDDEN_SHARED_COPIES := $(HIDDEN_COPY_FOLDER)/gcc@-O2.so $(HIDDEN_COPY_FOLDER)/clang@-O2.so
 
 .PHONY: test-hidden test-hidden-strings test-hidden-loops test-hidden-random test-hidden-copies
 .PHONY: test-hidden-narrow test-hidden-narrow-loops test-hidden-narrow-copies
@@ -52,7 +53,8 @@ $(HIDDEN)/step_copies: LDFLAGS += -Wl,--wrap=torn_slots_hide
 $(HIDDEN_STEPPERS): %: %.o $(HIDDEN)/stepper.o tests/hidden/trampoline.S $(LIBRARY_OBJECTS)
 	$(LINK) -rdynamic -Wl,-z,now $^ $(LIBRARY_LIBS) -o $@
 
-test-programs: $(HIDDEN_STEPPERS)
+# test-hidden-narrow shares these files with targets that may run beside it.
+test-programs: $(HIDDEN_STEPPERS) $(HIDDEN_RANDOM)/loops.c $(HIDDEN_SHARED_COPIES)
 HIDDEN_TESTS := $(addprefix test-hidden-,strings loops random copies narrow)
 ONE_CPU_TESTS += $(HIDDEN_TESTS)
 test-hidden: $(HIDDEN_TESTS)
@@ -76,5 +78,5 @@ test-hidden-narrow-loops: $(HIDDEN)/step_loops $(HIDDEN_NARROW_LIBRARIES)
 # Plain pointers are shorter in a narrow process, so their pieces look different too.
 test-hidden-narrow-copies: $(HIDDEN)/step_copies \
 		$(HIDDEN_NARROW_COPY_BUILDS:%=$(HIDDEN_COPY_FOLDER)/%@-DPGC_NARROW.so) \
-		$(HIDDEN_COPY_FOLDER)/gcc@-O2.so $(HIDDEN_COPY_FOLDER)/clang@-O2.so
+		$(HIDDEN_SHARED_COPIES)
 	PAGEGC_OPTIONS=narrow=1 $^

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: MIT
-PLUGINS := $(patsubst %,$(O)/tests/plugins/%.so,dynamic large initial_exec)
+SLOT_PLUGINS := $(patsubst %,$(O)/tests/plugins/%.so,dynamic large initial_exec)
 
 $(O)/tests/plugins/large.so: PLUGIN_FLAGS := -DLOCALS=100000
 $(O)/tests/plugins/initial_exec.so: PLUGIN_FLAGS := -ftls-model=initial-exec
 
-$(PLUGINS): tests/plugins/slots.c
+$(SLOT_PLUGINS): tests/plugins/slots.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fPIC -shared $(PLUGIN_FLAGS) $< -o $@
 
 $(addprefix $(O)/tests/,unit/test_root_scan races/test_root_hazards races/test_fork \
-	api/test_inspect): | $(PLUGINS)
+	api/test_inspect): | $(SLOT_PLUGINS)
 
 $(O)/tests/plugins/narrow.so: tests/plugins/narrow.c
 	@mkdir -p $(@D)

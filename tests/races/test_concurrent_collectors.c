@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What the concurrent collectors do with the result of marking, and when they fall behind. */
-#include "support/child.h"
 #include "support/cycles.h"
+#include "support/population.h"
 
 #include <pagegc.h>
 
@@ -14,14 +14,6 @@
 #include <time.h>
 
 enum { PAIRS = 60000, PAIR_BYTES = 128 };
-
-static struct pgc_stats stats(void)
-{
-	struct pgc_stats result;
-
-	CHECK(pgc_get_stats(&result) == 0);
-	return result;
-}
 
 static void assert_in_order(const char *log, const char *const *texts)
 {
@@ -75,7 +67,7 @@ static void sweep_and_refill(void)
 {
 	struct link **pairs = new_sparse_pairs(PAIRS, 4);
 	uintptr_t *addresses = note_addresses(pairs, PAIRS), lowest = UINTPTR_MAX, highest = 0;
-	uint64_t before = stats().old.used;
+	uint64_t before = heap_stats().old.used;
 	size_t in_holes = 0;
 
 	for (size_t i = 0; i < PAIRS; i += 4) {
@@ -84,7 +76,7 @@ static void sweep_and_refill(void)
 	}
 	run_cycle_to(STEP_NONE);
 	pgc_collect_young();
-	CHECK(stats().old.used < before - PAIRS * PAIR_BYTES / 8 * 5);
+	CHECK(heap_stats().old.used < before - PAIRS * PAIR_BYTES / 8 * 5);
 	CHECK(count_moved(pairs, PAIRS, addresses) < 100);
 	for (size_t i = 1; i < PAIRS; i += 4)
 		pairs[i] = new_pair(i);
@@ -105,7 +97,7 @@ static void cms_sweeps_into_free_lists(void **state)
 static void evacuate_around_a_pin(void)
 {
 	struct link **pairs = new_sparse_pairs(PAIRS, 4), *volatile pinned = pairs[PAIRS / 2];
-	uint64_t before = stats().old.used, fulls = stats().full_collections;
+	uint64_t before = heap_stats().old.used, fulls = heap_stats().full_collections;
 
 	run_cycle_to(STEP_NONE);
 
@@ -118,8 +110,8 @@ static void evacuate_around_a_pin(void)
 		pgc_collect_young();
 	CHECK(count_moved(pairs, PAIRS, addresses) > PAIRS / 8);
 	CHECK(pairs[PAIRS / 2] == pinned && holder[0] == pairs[PAIRS / 4]);
-	CHECK(stats().old.used < before - PAIRS * PAIR_BYTES / 2);
-	CHECK(stats().full_collections == fulls);
+	CHECK(heap_stats().old.used < before - PAIRS * PAIR_BYTES / 2);
+	CHECK(heap_stats().full_collections == fulls);
 	check_pairs(pairs, PAIRS);
 }
 
@@ -153,7 +145,7 @@ static void drop_humongous_objects(void)
 			made[0] = (char)i;
 		CHECK(!i || keeper[0][0] == (char)((i - 1) / 16 * 16 + 1));
 	}
-	CHECK(stats().full_collections == 0 && stats().concurrent_cycles == 0);
+	CHECK(heap_stats().full_collections == 0 && heap_stats().concurrent_cycles == 0);
 }
 
 static void keep_humongous_objects(void)
@@ -187,7 +179,7 @@ static void churn(bool (*until)(void))
 
 static bool a_full_collection_ran(void)
 {
-	return stats().full_collections > 1;
+	return heap_stats().full_collections > 1;
 }
 
 static void outrun_the_cycle(void)
@@ -213,13 +205,13 @@ static bool three_cycles_ran(void)
 {
 	/* However busy the machine, the marker keeps up. */
 	cycle_complete();
-	return stats().concurrent_cycles >= 3;
+	return heap_stats().concurrent_cycles >= 3;
 }
 
 static void let_cycles_keep_up(void)
 {
 	churn(three_cycles_ran);
-	CHECK(stats().full_collections == 1);
+	CHECK(heap_stats().full_collections == 1);
 }
 
 static void cycles_start_by_themselves(void **state)
@@ -275,7 +267,7 @@ static void outgrow_the_free_regions(void)
 	for (size_t i = 0; i < PAIRS; i++)
 		pairs[i] = new_pair(i);
 	check_pairs(pairs, PAIRS);
-	CHECK(stats().full_collections == 0);
+	CHECK(heap_stats().full_collections == 0);
 }
 
 static void evacuation_failure_is_handled_in_place(void **state)
@@ -292,9 +284,9 @@ static void check_eden(void)
 {
 	struct link **pairs = pgc_new_fixed_pointers(PAIRS / 4);
 
-	for (size_t i = 0; stats().young_collections < 4; i = (i + 1) % (PAIRS / 4))
+	for (size_t i = 0; heap_stats().young_collections < 4; i = (i + 1) % (PAIRS / 4))
 		pairs[i] = new_pair(i);
-	CHECK(stats().eden.capacity >= least_eden && stats().eden.capacity <= most_eden);
+	CHECK(heap_stats().eden.capacity >= least_eden && heap_stats().eden.capacity <= most_eden);
 }
 
 static void eden_follows_the_pause_target(void **state)
@@ -317,7 +309,7 @@ static void sleep_through_a_cycle(void)
 	while (cycle_is_working())
 		CHECK(nanosleep(&(struct timespec){ 0, 2 * NS_PER_MS }, NULL) == 0);
 	CHECK(nanosleep(&(struct timespec){ 0, 20 * NS_PER_MS }, NULL) == 0);
-	while (!stats().concurrent_cycles)
+	while (!heap_stats().concurrent_cycles)
 		CHECK(new_link(0));
 	check_pairs(pairs, PAIRS);
 }
@@ -335,7 +327,8 @@ static void allocate_until_the_remark(void)
 {
 	run_cycle_to(STEP_REMARK);
 	cycle_hold_at(STEP_SWEEP);
-	for (uint64_t before = stats().young_collections; stats().young_collections == before;)
+	for (uint64_t before = heap_stats().young_collections;
+	     heap_stats().young_collections == before;)
 		CHECK(pgc_new_bytes(100 * KIB));
 	CHECK(cycle_step() != STEP_REMARK);
 }

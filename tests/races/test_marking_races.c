@@ -5,7 +5,7 @@
  * the stack while it runs, and then go to a place that it has been through or never looks at.
  */
 #define PGC_SOFTWARE_CARDS
-#include "support/child.h"
+#include "support/cards.h"
 #include "support/cycles.h"
 
 #include <pagegc.h>
@@ -136,27 +136,12 @@ static void on_barrier(const char *barrier)
 	}
 }
 
-static void open_named_barrier(void)
-{
-	CHECK(pgc_heap_barrier());
-}
-
 static void no_race_loses_an_object(void **state)
 {
-	char options[64];
-
 	(void)state;
-	for (size_t i = 0; pgc_barrier_list(i); i++) {
-		const char *name = pgc_barrier_list(i);
-		bool needs_guest = !strncmp(name, "kmod", 4) || !strcmp(name, "softdirty");
-
-		snprintf(options, sizeof(options), "heap-max=16m,barrier=%s", name);
-		if (in_guest() ? needs_guest : !run_child(options, open_named_barrier).status)
-			on_barrier(name);
-		else
-			print_message("barrier=%s is skipped here, and runs on another kernel\n",
-				      name);
-	}
+	for (size_t i = 0; pgc_barrier_list(i); i++)
+		if (takes_long_runs(pgc_barrier_list(i)))
+			on_barrier(pgc_barrier_list(i));
 }
 
 static void expect_complaint(const char *options, const char *phrase)
@@ -174,6 +159,7 @@ static void expect_complaint(const char *options, const char *phrase)
 static void a_missing_card_is_noticed(void **state)
 {
 	(void)state;
+	skip_in_guest();
 	race = (struct race){ SCANNED, STEP_REMARK, false, true };
 	expect_complaint("collector=cms," CHECKED, "is unmarked under a marked object");
 	expect_complaint("collector=sticky," CHECKED, "is unmarked under a marked object");

@@ -179,18 +179,11 @@ static void check_from(struct graph *graph, struct node node)
 		check_from(graph, follow(node, index));
 }
 
-static unsigned int setting(const char *name, unsigned int otherwise)
-{
-	const char *text = getenv(name);
-
-	return text ? strtoul(text, NULL, 0) : otherwise;
-}
-
 static void *work(void *number)
 {
-	struct graph graph = { .seed = (setting("GRAPH_SEED", 1) * 64 + runs) * THREADS +
+	struct graph graph = { .seed = (suite_setting("GRAPH_SEED", 1) * 64 + runs) * THREADS +
 				       (size_t)number };
-	unsigned int round = setting("GRAPH_STEPS", steps) / CHECKS;
+	unsigned int round = suite_setting("GRAPH_STEPS", steps) / CHECKS;
 
 	graph.root = new_node(&graph, number ? &wide_nodes : &narrow_nodes, POINTERS, ROOTS);
 	for (graph.visit = 1; graph.visit <= CHECKS; graph.visit++) {

@@ -63,19 +63,12 @@ void *__wrap_pgc_barrier_awaited(pgc_barrier *barrier)
 	return __real_pgc_barrier_awaited(barrier);
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise)
-{
-	const char *text = getenv(name);
-
-	return text ? strtoull(text, NULL, 0) : otherwise;
-}
-
 static void prepare(unsigned int threads, unsigned int steps)
 {
-	run = (struct shadow_run){ .seed = setting("SHADOW_SEED", 1),
+	run = (struct shadow_run){ .seed = suite_setting("SHADOW_SEED", 1),
 				   .threads = threads,
-				   .steps = setting("SHADOW_STEPS",
-						    in_guest() ? steps / 10 : steps) };
+				   .steps = suite_setting("SHADOW_STEPS",
+							  in_guest() ? steps / 10 : steps) };
 	drop_cards = false;
 }
 
@@ -127,11 +120,6 @@ static void sticky_without_cycles(void **state)
 	expect_success("collector=serial,moving=0,heap-max=24m,young-size=1m", body);
 }
 
-static void open_barrier(void)
-{
-	CHECK(pgc_heap_barrier());
-}
-
 /* Once as it paces itself, and once with cycles all the time. Stress poisons what is freed. */
 static void sticky_on_each_barrier(void **state)
 {
@@ -140,15 +128,11 @@ static void sticky_on_each_barrier(void **state)
 
 	(void)state;
 	for (size_t i = 0; (name = pgc_barrier_list(i)); i++) {
-		bool needs_guest = !strncmp(name, "kmod", 4) || !strcmp(name, "softdirty");
 		int length = snprintf(options, sizeof(options),
 				      "collector=sticky,heap-max=24m,barrier=%s", name);
 
-		if (in_guest() ? !needs_guest : run_child(options, open_barrier).status) {
-			print_message("barrier=%s is skipped here, and runs on another kernel\n",
-				      name);
+		if (!takes_long_runs(name))
 			continue;
-		}
 		prepare(3, 20000);
 		expect_success(options, body);
 		snprintf(options + length, sizeof(options) - length,

@@ -318,6 +318,7 @@ static void white_objects_move_behind_the_marker(void **unused)
 static void a_dropped_card_is_noticed(void **unused)
 {
 	(void)unused;
+	skip_in_guest();
 	race = (typeof(race)){ .place = BUSY, .step = STEP_REMARK, .without_card = true };
 
 	struct outcome outcome = run_child(

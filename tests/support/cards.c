@@ -43,6 +43,15 @@ void need_barrier(const char *name)
 	skip();
 }
 
+bool takes_long_runs(const char *name)
+{
+	if (in_guest() ? !belongs_on_the_host(name) && strcmp(name, "uffd") != 0 :
+			 have_barrier(name))
+		return true;
+	print_message("barrier=%s is skipped here, and runs on another kernel\n", name);
+	return false;
+}
+
 struct trial {
 	char title[96];
 	const char *barrier;

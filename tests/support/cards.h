@@ -11,6 +11,8 @@ bool have_barrier(const char *name);
  * for none, mprotect and software, and in the 6.12 guest for all others.
  */
 void need_barrier(const char *name);
+/* For runs that are too long to repeat: guests take only kmod, kmod-wp and softdirty. */
+bool takes_long_runs(const char *name);
 
 /* A group of tests, each a call of `run`, or as need_barrier. Returns the number of failures. */
 int run_on_barrier(const char *name, const struct barrier_case *cases, size_t count,

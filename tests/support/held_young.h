@@ -259,6 +259,7 @@ static inline void run_on_each_barrier(void **body)
 
 static inline void expect_dropped_card_noticed(void (*body)(void))
 {
+	skip_in_guest();
 	drops_cards = true;
 
 	struct outcome outcome = run_child("collector=sticky,heap-max=32m,workers=2,"

@@ -19,6 +19,13 @@ static const char *picked_collector;
 static const struct CMUnitTest *running;
 static bool has_matched, has_run, has_left_out;
 
+uint64_t suite_setting(const char *name, uint64_t otherwise)
+{
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 0) : otherwise;
+}
+
 static bool names_picked_collector(const char *options)
 {
 	const char *name = "sticky";

@@ -24,5 +24,8 @@ int run_cases(const struct CMUnitTest *cases, size_t count);
 /* The options for each collector that is picked, up to a NULL. */
 extern const char *each_collector[];
 
+/* The number in that variable of the environment, if it is set. */
+uint64_t suite_setting(const char *name, uint64_t otherwise);
+
 /* Whether to make a run with these options. A case that makes none of its runs is skipped. */
 bool suite_wants(const char *options);
