@@ -38,7 +38,7 @@ LINK_SHARED := -L$(O) -Wl,-rpath,$(abspath $(O)) -lpagegc -pthread
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install lisp run clean
+.PHONY: all install uninstall lisp run clean
 
 include tests/tests.mk scripts/lint.mk scripts/release.mk docs/man/man.mk
 include $(wildcard lib/*/*.mk kmod/*.mk bpf/*.mk tests/*/*.mk)
@@ -108,6 +108,9 @@ install: all
 		$(FILL_IN) scripts/cmake/$$file.in | \
 			$(INSTALL_INPUT) '$(DESTDIR)$(PREFIX)'/lib/cmake/pagegc/$$file || exit; \
 	done
+
+uninstall:
+	+$(call step,REMOVE,$(DESTDIR)$(PREFIX))scripts/uninstall '$(DESTDIR)' '$(PREFIX)'
 
 run:
 	scripts/packages build tracer
