@@ -579,3 +579,31 @@ LOOP(allocate_list, long)
 	}
 	return (long)list;
 }
+
+#ifdef PGC_NARROW
+/* What gcc 14 makes of arrays that are walked in opposite directions, for every compiler. */
+LOOP_BODY void hold_across_call(uintptr_t *x, uintptr_t *y)
+{
+	asm volatile("" : "+r"(*x), "+r"(*y));
+	call(0);
+	asm volatile("" : "+r"(*x), "+r"(*y));
+}
+
+LOOP(sum_of_references, long)
+{
+	uintptr_t sum = (uintptr_t)a / 8 + (uintptr_t)b / 8, walker = (uintptr_t)a;
+
+	hold_across_call(&sum, &walker);
+	return *(long *)(sum * 8 - walker);
+}
+
+LOOP(half_decoded, int)
+{
+	uintptr_t half = (uintptr_t)a / 4 + n - 1, distance = (uintptr_t)b / 8 - (uintptr_t)a / 8;
+
+	hold_across_call(&half, &distance);
+	half *= 4;
+	hold_across_call(&half, &distance);
+	return *(int *)(half + distance * 8);
+}
+#endif

@@ -229,9 +229,41 @@ static void set_shift(struct pairs *pairs, unsigned int shift)
 	pairs->end = min_size(pairs->visitor->bounds.end, VALUE_LIMIT) >> shift;
 }
 
+static bool may_scale_by(const struct profile *profile, int32_t scale)
+{
+	for (size_t i = 0; i < profile->scales.count; i++)
+		if (profile->scales.at[i] == scale)
+			return true;
+	return profile->is_partial;
+}
+
+/*
+ * Each value that lies anywhere near a reference joins the group decoded. gcc 14 also adds two
+ * references, to subtract one later, and decodes in two steps around an index: (r * 2 + i) * 4.
+ */
+static void add_decoded(struct pairs *pairs, const struct profile *profile)
+{
+	const intptr_t margin = pairs->start / 2;
+	const intptr_t high = pairs->end * (may_scale_by(profile, -1) ? 2 : 1) + margin;
+	const struct range sources = values_between(pairs, margin >> NARROW_SHIFT, high / 2);
+	const bool has_shift[NARROW_SHIFT + 1] = { false, may_scale_by(profile, 2),
+						   may_scale_by(profile, 4), true };
+
+	/* Each goes in above its source, and so leaves the rest of those in place. */
+	for (size_t i = sources.end; i-- > sources.start;)
+		for (unsigned int shift = 1; shift <= NARROW_SHIFT; shift++) {
+			const intptr_t decoded = pairs->values[i] << shift;
+			/* Not so low that a whole reference would pass for a half decoded one. */
+			const intptr_t low = shift == NARROW_SHIFT ? margin : margin + margin / 2;
+
+			if (has_shift[shift] && decoded >= low && decoded < high)
+				add_value(pairs, decoded, ARRAY_SIZE(pairs->values));
+		}
+}
+
 /*
  * A compiler may add to a narrow reference before it decodes it, and again after. So the sums are
- * tried as references too, and each value that lies anywhere near one joins the group decoded.
+ * tried as references too.
  */
 static no_inline void try_narrow(struct pairs *pairs, const struct profile *profile, bool is_wide)
 {
@@ -241,16 +273,14 @@ static no_inline void try_narrow(struct pairs *pairs, const struct profile *prof
 
 	if (profile->shared_step_count)
 		try_shared_walks(pairs, profile);
-	if (!range_size(encoded))
-		return;
-	report_waiting(pairs);
-	set_shift(pairs, NARROW_SHIFT);
-	try_sums(pairs, profile, is_wide);
-	report_waiting(pairs);
-	set_shift(pairs, 0);
-	/* Each goes in above its source, and so leaves the rest of those in place. */
-	for (size_t i = encoded.end; i-- > encoded.start;)
-		add_value(pairs, pairs->values[i] << NARROW_SHIFT, ARRAY_SIZE(pairs->values));
+	if (range_size(encoded)) {
+		report_waiting(pairs);
+		set_shift(pairs, NARROW_SHIFT);
+		try_sums(pairs, profile, is_wide);
+		report_waiting(pairs);
+		set_shift(pairs, 0);
+	}
+	add_decoded(pairs, profile);
 }
 
 static void try_group(struct pairs *pairs, const struct profile *profile, bool is_wide)

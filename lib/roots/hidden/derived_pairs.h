@@ -13,7 +13,8 @@ struct pairs {
 	unsigned int shift; /* 0, except while sums are taken for narrow references */
 	bool is_incomplete; /* some group could not be tried in full */
 	size_t value_count;
-	intptr_t values[2 * PAIRS_MAX_VALUES]; /* ascending, distinct; with room to decode each */
+	/* Ascending and distinct, with room for each to be decoded by every shift. */
+	intptr_t values[(1 + NARROW_SHIFT) * PAIRS_MAX_VALUES];
 	uint64_t taken; /* a bit for each place of `waiting` */
 	struct range waiting[1 << PAIRS_WAITING_BITS]; /* not yet reported */
 };
