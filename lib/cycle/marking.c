@@ -9,6 +9,7 @@
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "trace/card_scan.h"
+#include "trace/evacuate.h"
 #include "weak/identities.h"
 #include "weak/references.h"
 #include "weak/samples.h"
@@ -17,6 +18,7 @@
 /* For small objects, which cost the most. */
 #define WALK_NS_PER_BYTE 0.15
 #define RECENT_HARVEST_NS (3 * NS_PER_MS)
+#define LEAST_SUSPECT_GROWTH (8 * MIB)
 
 enum { PRECLEAN_ROUNDS = 4, FEW_CARDS = 64, TRIES_WITHOUT_HARVEST = 2 };
 
@@ -269,6 +271,21 @@ bool step_remove_dead(void)
 	return true;
 }
 
+/*
+ * A pinned object can stay young for ever, and a marking takes it to be alive. If only a false
+ * hidden pointer holds it, it may head a dead chain, which trace/inferred.h can cut once it is old.
+ */
+static void watch_growth(size_t traced)
+{
+	static size_t least;
+
+	if (traced > least + max_size(least / 2, LEAST_SUSPECT_GROWTH)) {
+		evacuate_tenure_residents();
+		least = traced;
+	}
+	least = min_size(least, traced);
+}
+
 void finish_marking(void)
 {
 	size_t live = regions_bytes_of(LARGE_KINDS), traced = live, whitened = 0;
@@ -287,6 +304,7 @@ void finish_marking(void)
 		return;
 	}
 	lacks_counts = false;
+	watch_growth(traced);
 	sizing_after_marking(traced, live);
 	old_sweeps_release_gaps(sizing_outlook().holds_idle_memory);
 }

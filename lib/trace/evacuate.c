@@ -26,6 +26,8 @@ static bool has_long_runs;
 enum { LITTLE_PROMOTION = 32 * KIB };
 static bool promoted_little;
 
+static bool tenures_residents;
+
 /* The caller has set HEADER_KEPT. */
 static void note_kept(uintptr_t object)
 {
@@ -376,7 +378,7 @@ void evacuate_weak(struct evacuation *evacuation, weak_processor *process)
 }
 
 /* Makes the objects that stayed the region's only ones. Returns the bytes of those of full age. */
-static size_t age_residents(struct region *region)
+static size_t age_residents(struct region *region, size_t full_age)
 {
 	struct range words = region_words(region);
 	size_t aged_bytes = 0;
@@ -391,7 +393,7 @@ static size_t age_residents(struct region *region)
 			uint64_t *header = header_of(object_at_bit(word, kept));
 			size_t size = header_cell_size(*header);
 
-			aged_bytes += header_age(*header) >= options.tenuring_threshold ? size : 0;
+			aged_bytes += header_age(*header) >= full_age ? size : 0;
 			region->live += size;
 			*header = header_aged(*header & ~HEADER_KEPT);
 		}
@@ -425,9 +427,10 @@ static void settle(struct region *region)
 	}
 	region->collected = region->has_pins = false;
 
-	size_t worth_tenuring = heap.region_size / 8;
-	bool stays_young = age_residents(region) < worth_tenuring && region_suits_eden(region) &&
-			   !is_popular(region);
+	bool has_aged = tenures_residents ? age_residents(region, 1) > 0 :
+					    age_residents(region, options.tenuring_threshold) >=
+						    heap.region_size / 8;
+	bool stays_young = !has_aged && region_suits_eden(region) && !is_popular(region);
 
 	region->references = 0;
 	if (region->kind != REGION_OLD) {
@@ -443,6 +446,11 @@ static void settle(struct region *region)
 	old_sweep(region);
 }
 
+void evacuate_tenure_residents(void)
+{
+	tenures_residents = true;
+}
+
 void evacuate_finish(struct evacuation *evacuation)
 {
 	promoted_little =
@@ -451,6 +459,7 @@ void evacuate_finish(struct evacuation *evacuation)
 	workers_each_region(YOUNG_KINDS | KIND(REGION_LARGE) |
 				    (evacuation->is_mixed ? KIND(REGION_OLD) : 0),
 			    settle);
+	tenures_residents = false;
 	cards_end_scan(evacuation->counts.cards_scanned, evacuation->counts.cards_with_pointers,
 		       evacuation->counts.busy_cards, evacuation->counts.card_work_ns);
 }

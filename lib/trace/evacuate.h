@@ -50,3 +50,6 @@ void evacuate_undo(void);
 void evacuate_weak(struct evacuation *evacuation, weak_processor *process);
 /* Frees the collected regions, and settles those in which objects stayed. */
 void evacuate_finish(struct evacuation *evacuation);
+
+/* In a pause: the next evacuation makes old what stays in place and has survived an earlier one. */
+void evacuate_tenure_residents(void);

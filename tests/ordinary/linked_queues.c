@@ -6,7 +6,8 @@
 /*
  * An entry that leaves a queue keeps its link to the next. The loop's counter and the pointers
  * beside it add up to addresses all over the heap, and one of those must not keep all entries
- * since. Meanwhile a long list, which only a hidden pointer holds, must stay whole.
+ * since. Nor must one that never changes, and so keeps its entry young on a moving collector.
+ * Meanwhile a long list, which only a hidden pointer holds, must stay whole.
  */
 #include "ordinary.h"
 
@@ -21,7 +22,7 @@
 #endif
 
 enum { TEXT_SIZE = 40, LENGTH = 500, NOTES = 20000, BIAS = 1 << 30 };
-enum { TOTAL_MIB = 600, MOST_MIB = 300, MOVING_HEAP_MIB = 64, VERIFIED_MIB = 60 };
+enum { TOTAL_MIB = 600, MOST_MIB = 300, VERIFIED_MIB = 60 };
 
 struct part {
 	PGC_REF(struct part) left, right;
@@ -103,13 +104,10 @@ int main(void)
 	struct rusage usage;
 	long wrong = 0;
 
-	/* A moving collector keeps a pinned entry young, so only a full collection cuts it off. */
-	if (strstr(options, "collector="))
-		start_within(MOVING_HEAP_MIB);
-	else
-		start();
+	start();
 
 	char *hidden = new_hidden_list();
+	uintptr_t lasting_sum = 0;
 	size_t bias = BIAS;
 
 	__asm__ volatile("" : "+r"(hidden), "+r"(bias));
@@ -133,8 +131,11 @@ int main(void)
 		PGC_STORE(queue->head, PGC_LOAD(entry->next));
 		queue->length--;
 		queue->sums[i % 16] += entry->number;
-		if (i == 2 * LENGTH * QUEUES)
+		if (i == 2 * LENGTH * QUEUES) {
 			litter_stack(entry);
+			lasting_sum = (uintptr_t)PGC_LOAD(queue->tail) - BIAS;
+		}
+		__asm__ volatile("" : "+r"(lasting_sum));
 		wrong += entry->number != queue->expected++ ||
 			 PGC_LOAD(PGC_LOAD(entry->parts)->text)[0] != (char)entry->number;
 	}
