@@ -176,10 +176,12 @@ static uint64_t with_owner_slot(uint64_t header, size_t last_word)
 static void publish(struct pgc_type *type, size_t index)
 {
 	static const struct layout no_fields;
+	static uint64_t published;
 	enum slot_width width = type->fields.width;
 	bool is_narrow = width == SLOT_NARROW;
 	uint64_t identity = (uint64_t)index << HEADER_TYPE_SHIFT | (is_narrow ? HEADER_NARROW : 0);
 
+	type->serial = ++published;
 	type->array_header = identity | HEADER_ARRAY | describe_slots(&no_fields, &type->fields);
 	type->header = identity | describe_slots(&type->fields, &type->tail);
 	type->head.cell_size = MAX_OBJECT_SIZE;

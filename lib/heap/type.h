@@ -28,6 +28,7 @@ struct pgc_type {
 	struct layout fields;
 	struct layout tail; /* one element; of size 0 unless the type is flexible */
 	bool asks_about_tail; /* fields.is_pointer decides for the whole object */
+	uint64_t serial; /* from 1. Unlike its index, no later type gets it. */
 	const char *name;
 	struct loader *loader; /* NULL for the library's own types */
 	size_t storage[]; /* the slots, then the name */

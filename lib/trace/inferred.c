@@ -9,11 +9,10 @@
 
 enum {
 	LONG_PATH = 256, /* links; trees and tables are far shallower */
-	MOST_READS_OF_HEAP = 4, /* by a search, since the walks along a chain overlap */
+	MOST_READS_OF_HEAP = 5, /* by a search, since the walks along a chain overlap */
 	MAX_KINDS = 32,
 };
 
-/* A kind is a type, or the size of an object that has none. */
 struct kinds {
 	size_t count;
 	uint64_t at[MAX_KINDS];
@@ -34,6 +33,7 @@ struct search {
 	struct walk walk; /* breadth first, from one object at a time */
 	uint64_t *joining; /* what earlier walks found on the way to a live object like it */
 	size_t bytes_left, chain_bytes;
+	struct kinds joined; /* of those live objects. What the entries carry is of no such kind. */
 	struct kinds of_chains;
 	/* Of the walk in hand. */
 	size_t depth;
@@ -41,11 +41,14 @@ struct search {
 	bool joins_live, is_chain, is_growing_chain;
 };
 
+/* A type, or the size of an object that has none; or 0 for one that can be on no path. */
 static uint64_t kind_of(uintptr_t object)
 {
-	uint64_t type = header_type_index(object_model->header(object));
+	const struct pgc_type *type = type_table[header_type_index(object_model->header(object))];
 
-	return type ?: ~object_model->size(object);
+	if (!object_has_links(object))
+		return 0;
+	return type ? type->serial : ~object_model->size(object);
 }
 
 static bool has_kind(const struct kinds *kinds, uint64_t kind)
@@ -74,11 +77,13 @@ static void follow(struct link link, void *argument)
 			return;
 		search->joins_live = true;
 		search->is_chain |= is_far;
+		add_kind(&search->joined, kind);
 		if (is_far)
 			add_kind(&search->of_chains, kind);
 	} else if (is_far && has_kind(&history.growing, kind_of(link.target))) {
 		search->is_growing_chain = true;
-	} else if (is_far && search->joining && set_has(search->joining, link.target)) {
+	} else if (is_far && search->joining && set_has(search->joining, link.target) &&
+		   has_kind(&search->joined, kind_of(link.target))) {
 		search->joins_live = search->is_chain = true;
 		add_kind(&search->of_chains, kind_of(link.target));
 	} else if (search->walk.seen || (search->walk = walk_begin()).seen) {
@@ -86,17 +91,21 @@ static void follow(struct link link, void *argument)
 	}
 }
 
-/* Returns false if the search is out of bytes. Far objects are free: no two walks read one. */
+/* Returns whether the object may still be read. */
+static bool spend(size_t *bytes_left, uintptr_t object)
+{
+	*bytes_left = left_of(*bytes_left, object_model->size(object));
+	return *bytes_left;
+}
+
+/* Returns false if the search is out of bytes. */
 static bool expand(struct search *search, uintptr_t object)
 {
 	/* A mark procedure must see no more dead objects than it has to. */
 	if (!object_has_links(object) || has_mark_procedure(object))
 		return true;
-	if (search->depth < LONG_PATH) {
-		search->bytes_left = left_of(search->bytes_left, object_model->size(object));
-		if (!search->bytes_left)
-			return false;
-	}
+	if (!spend(&search->bytes_left, object))
+		return false;
 	add_kind(&search->passed, kind_of(object));
 	each_link_of(object, follow, search);
 	return true;
@@ -165,14 +174,16 @@ static void choose_next(struct link link, void *argument)
 }
 
 /* Follows one link of each object, so that a dead tree costs only its depth. Brent finds loops. */
-static bool has_long_path(bool (*is_unreached)(uintptr_t object), uintptr_t object)
+static bool has_long_path(bool (*is_unreached)(uintptr_t object), uintptr_t object,
+			  size_t *bytes_left)
 {
 	struct probe probe = { is_unreached, .object = object };
 	uintptr_t milestone = object;
 
 	for (size_t links = 1; links <= LONG_PATH; links++) {
 		if (has_mark_procedure(probe.object) ||
-		    object_model->size(probe.object) > LARGEST_PROBED)
+		    object_model->size(probe.object) > LARGEST_PROBED ||
+		    !spend(bytes_left, probe.object))
 			return false;
 		each_link_of(probe.object, choose_next, &probe);
 		if (!probe.next || probe.next == milestone)
@@ -187,9 +198,12 @@ static bool has_long_path(bool (*is_unreached)(uintptr_t object), uintptr_t obje
 
 static bool is_worth_a_search(bool (*is_unreached)(uintptr_t object))
 {
+	size_t bytes_left = range_size(heap_range());
+
 	for (size_t i = 0; i < waiting.count; i++)
 		if (is_unreached(waiting.items[i]) &&
-		    (is_full_collection || has_long_path(is_unreached, waiting.items[i])))
+		    (is_full_collection ||
+		     has_long_path(is_unreached, waiting.items[i], &bytes_left)))
 			return true;
 	return false;
 }
