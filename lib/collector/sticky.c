@@ -81,12 +81,13 @@ static uint64_t time_for_young(const struct collection *collection)
 	return ns;
 }
 
-/* Only if eden is full and that is all: no caller, limit or crowd of finalizers wants the dead. */
+/* Only if eden is used up and that is all: no caller, limit or crowd of finalizers wants the dead.
+ */
 static bool tenures(const struct collection *collection)
 {
 	return policy_tenures_in_place(&policy, collection->is_for_allocation &&
 							collection->may_overlap &&
-							cell_young_is_full());
+							cell_young_is_used_up());
 }
 
 static void start_cycle(const struct collection *collection)

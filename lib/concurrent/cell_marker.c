@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "concurrent/cell_marker.h"
 #include "event/event.h"
-#include "heap/cards.h"
 #include "space/cells/blocks.h"
 #include "space/cells/revival.h"
 #include "trace/cell_roots.h"

@@ -3,13 +3,13 @@
 #define PREFETCH_DEPTH 32
 
 #include "concurrent/marker.h"
-#include "trace/inferred.h"
 #include "concurrent/weak_cycle.h"
 #include "heap/cards.h"
 #include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/workers.h"
 #include "trace/card_scan.h"
+#include "trace/inferred.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 #include "concurrent/rounds.h"
 #include "event/event.h"
 #include "os/os.h"
+#include "space/cells/pages.h"
 #include "thread/background.h"
 
 /* The heap lock is held for about so long at a time, since allocation waits for it. */
@@ -12,10 +13,11 @@
 
 enum { MOST_ROUNDS = 16 };
 
+/* A chunk that is being allocated in stays open, since a fault would split its huge page. */
 static void harvest_part(struct rounds *rounds)
 {
 	uintptr_t start = heap.base + rounds->harvested;
-	uintptr_t open = rounds->next_open_chunk ? rounds->next_open_chunk(start) : UINTPTR_MAX;
+	uintptr_t open = cell_pages_next_filled_chunk(start);
 	size_t size = max_size(rounds->part_size, BARRIER_CHUNK);
 	struct range part = { start, open == start ? start + BARRIER_CHUNK :
 						     min_size(start + size, open) };

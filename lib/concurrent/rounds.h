@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Harvests and scans cards beside the program, again and again, until little is left for a pause.
+ * Harvests and scans the cards of cells beside the program, until little is left for a pause.
  * Each round has only what was written during the one before, so they shrink for as long as the
  * scan is faster than the program's stores.
  */
@@ -11,12 +11,6 @@ struct rounds {
 	struct card_reader *reader;
 	/* Empties the reader's queue, and all that follows from it. False if it had to yield. */
 	bool (*trace)(void);
-	/*
-	 * May be NULL. Under the heap lock: the first chunk that ends after this address and is
-	 * being allocated in, or UINTPTR_MAX. It stays open, since a fault would split its huge
-	 * page.
-	 */
-	uintptr_t (*next_open_chunk)(uintptr_t address);
 
 	/* The rest starts as zero. */
 	unsigned int count;

@@ -11,7 +11,6 @@
 #include "policy/overhead.h"
 #include "roots/stale_slots.h"
 #include "space/sampler.h"
-#include "space/young/young.h"
 #include "thread/background.h"
 #include "thread/cursors.h"
 #include "thread/stop.h"

@@ -9,10 +9,10 @@
 #include "space/cells/pages.h"
 #include "space/cells/revival.h"
 #include "space/cells/sweep.h"
-#include "thread/background.h"
 #include "thread/workers.h"
 #include "trace/evacuate.h"
 #include "weak/finalizer_calls.h"
+#include "weak/references.h"
 #include "weak/weak.h"
 
 /* Waking a helper takes about half as long. */
@@ -97,11 +97,13 @@ static bool trace_slice(void)
 static void end_marking(void)
 {
 	struct reachability trace = cell_reachability();
-	size_t unreached = cell_estimate_closed();
+	bool may_keep_more = references_exist(false) || binding->process_weak;
+	size_t unreached = may_keep_more ? cell_estimate_closed() : 0;
 
 	cards_stop(&closed_cards);
 	weak_process(&trace, false);
-	running.found.kept_weakly = left_of(unreached, cell_estimate_closed());
+	if (unreached)
+		running.found.kept_weakly = left_of(unreached, cell_estimate_closed());
 	weak_settle();
 	cards_end_scan(running.found.counts.cards_scanned, running.found.counts.cards_with_pointers,
 		       0, running.found.counts.card_work_ns);
@@ -145,8 +147,7 @@ enum step cell_young_begin(uint64_t ns, bool wants_to_tenure)
 		.found = { .eden_bytes = young.eden_used,
 			   .began_ns = os_now_ns(),
 			   .is_unmarked = tenures },
-		.rounds = { &closed_cards, trace_slice,
-			    .next_open_chunk = cell_pages_next_filled_chunk },
+		.rounds = { &closed_cards, trace_slice },
 		.limit = min_size(policy.sizes.overlap, room_left() / 2 + 1),
 	};
 	marking.mode = (struct cell_trace_mode){ .only_young = true,
@@ -221,7 +222,7 @@ bool cell_young_is_due(void)
 	       (!cycle_step() && sizing_is_overdue());
 }
 
-bool cell_young_is_full(void)
+bool cell_young_is_used_up(void)
 {
 	return young.eden_used >= young.eden_size / 8 * 7;
 }

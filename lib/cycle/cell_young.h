@@ -21,8 +21,8 @@ bool cell_young_remark_is_brief(void);
 
 /* While it marks, or the program helps, the nursery has a limit of its own. Any thread may ask. */
 bool cell_young_is_due(void);
-/* Nearly so: the binding may count more than its bytes. */
-bool cell_young_is_full(void);
+/* Whether eden's bytes have made it due, or nearly: the binding may count more than those. */
+bool cell_young_is_used_up(void);
 /* The program has helped for so long: it may allocate a little more, and less each time. */
 void cell_young_raise_limit(uint64_t helped_ns);
 void cell_young_reset_limit(void);

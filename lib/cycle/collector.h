@@ -32,8 +32,10 @@ struct measurements;
 
 /* How the objects of a space are traced and freed, for the pauses of cycle/pauses.h. */
 struct algorithm {
-	/* For pause_collect_young, which has harvested the cards. It reports what it found, on top
-	 * of what eden held. */
+	/*
+	 * For pause_collect_young, which has harvested the cards. It reports what it found, on top
+	 * of what eden held. NULL if the collector never calls that.
+	 */
 	void (*collect_young)(const struct collection *collection, struct evacuation *found);
 	void (*collect_full)(const struct collection *collection);
 	/* Under the heap lock, with slices excluded, at any step. */

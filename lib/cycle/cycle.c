@@ -78,7 +78,7 @@ void cycle_begin_young(void)
 	go_to(&young_collection, STEP_YOUNG_MARK);
 }
 
-void cycle_end_step(void)
+static void end_step(void)
 {
 	struct progress *progress = current();
 	bool is_young = progress == &young_collection;
@@ -164,7 +164,7 @@ static void run_slice(unsigned int workers)
 
 	workers_dismiss();
 	if (is_done)
-		cycle_end_step();
+		end_step();
 }
 
 void cycle_hurry_step(void)
@@ -189,7 +189,7 @@ void cycle_help(uint64_t ns)
 void cycle_skip_to(enum step step)
 {
 	cycle_continue_at(step);
-	cycle_end_step();
+	end_step();
 }
 
 void cycle_abandon(void)
@@ -262,7 +262,7 @@ void cycle_run_pause(void)
 	pause_begin(PAUSE_OF_CONCURRENT_CYCLE, planned(current_step())->name, NULL);
 	planned(current_step())->pause();
 	pause_end();
-	cycle_end_step();
+	end_step();
 }
 
 static void pause_job(void *expected)

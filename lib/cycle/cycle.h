@@ -75,9 +75,7 @@ void cycle_begin_young(void);
 void cycle_hurry_step(void);
 /* The same for so long at most, with all workers. The program goes on, but for this thread. */
 void cycle_help(uint64_t ns);
-/* Ends a step whose work a pause has finished. */
-void cycle_end_step(void);
-/* The same, and this one follows it. */
+/* Ends the current step, whose work is done or not needed. This one follows it. */
 void cycle_skip_to(enum step step);
 /* In world_exclusive: runs the current step, which is a pause. */
 void cycle_run_pause(void);
@@ -93,12 +91,11 @@ void cycle_fork_child(void);
 
 /* The caller is attached and holds no lock. Runs a pause that is due, and wakes the threads. */
 void cycle_poll(void);
-/* The same caller works on the running cycle, or else young collection, until it ends or is held.
- */
+/* The same caller works on the cycle, or else the young collection, until it ends or is held. */
 void cycle_complete(void);
 /* The same as a stall, for a thread that has outrun it. */
 void cycle_catch_up(void);
-/* Whether this thread is in that call. */
+/* Whether this thread is in one of those two. */
 bool cycle_is_awaited_here(void);
 
 /* For tests: this step neither begins nor goes on. STEP_NONE lifts the hold. */

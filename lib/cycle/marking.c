@@ -159,11 +159,8 @@ bool remark_is_timely(void)
  */
 static bool trace_hidden(void)
 {
-	if (!references_exist(true))
-		return !marker_shade_hidden() || weak_cycle_trace();
-	marker_set_finalizable(true);
-	marker_shade_hidden();
-	if (weak_cycle_trace())
+	marker_set_finalizable(references_exist(true));
+	if (!marker_shade_hidden() || weak_cycle_trace())
 		return true;
 	marker_set_finalizable(false);
 	white_forget_finalizable();

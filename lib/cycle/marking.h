@@ -13,8 +13,7 @@
 /* In a pause. Young objects of these kinds are sources; the rest wait for a later step. */
 void start_marking(unsigned int young_kinds);
 
-/* Between cycles: whether the next one's step_whiten takes only the regions of concurrent/recent.h.
- */
+/* Between cycles: whether the next step_whiten takes only the regions of concurrent/recent.h. */
 void marking_set_partial(bool only_recent);
 bool marking_is_partial(void);
 /* The live bytes of old regions may be too low. Sweeps trust them, so the next marking is whole. */

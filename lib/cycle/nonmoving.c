@@ -5,7 +5,6 @@
 #include "cycle/cell_young.h"
 #include "cycle/sizing.h"
 #include "space/cells/blocks.h"
-#include "space/cells/pages.h"
 #include "space/cells/revival.h"
 #include "space/cells/sweep.h"
 #include "space/cells/whiten.h"
@@ -57,9 +56,7 @@ static void begin_whitening(void)
 	marking.mode = (struct cell_trace_mode){ .skips_young = true, .is_first = true };
 	marking.since = 0;
 	marking.is_replaying = false;
-	preclean =
-		(typeof(preclean)){ .rounds = { &cycle_cards, cell_cycle_trace,
-						.next_open_chunk = cell_pages_next_filled_chunk } };
+	preclean = (typeof(preclean)){ .rounds = { &cycle_cards, cell_cycle_trace } };
 }
 
 enum step cell_cycle_begin(uint64_t ns)

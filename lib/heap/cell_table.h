@@ -371,13 +371,13 @@ static force_inline struct range cell_around(uintptr_t address)
 
 	const struct cell_page *page = cell_page_of(address);
 	const unsigned int shift = heap.granule_shift;
-	uintptr_t block = align_down(address, OS_PAGE_SIZE) - page->back * OS_PAGE_SIZE;
-	size_t granules = page->granules;
-	size_t first = (((address - block) >> shift) * page->inverse >> INVERSE_SHIFT) * granules;
+	size_t granules = page->granules, granule = cell_granule(address);
+	size_t in_block = cell_index(page, granule, shift) * granules;
+	size_t first = cell_first_granule(page, granule, shift);
 
-	if (unlikely(!granules || (page->inverse && first >= cells.bins[page->bin].span)))
+	if (unlikely(!granules || (page->inverse && in_block >= cells.bins[page->bin].span)))
 		return (struct range){ 0 };
-	return (struct range){ block + (first << shift), block + ((first + granules) << shift) };
+	return (struct range){ granule_address(first), granule_address(first + granules) };
 }
 
 /* Under the heap lock, while no thread has a block to allocate from: see MAX_FILLED_CELL. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "heap/prefault.h"
-#include "heap/object.h"
+#include "heap/heap.h"
 #include "os/os.h"
 
 #define MOST_LEAD (4 * OS_HUGE_PAGE_SIZE)

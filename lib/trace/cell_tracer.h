@@ -14,8 +14,7 @@ enum inferred_cells {
 };
 
 struct cell_trace_mode {
-	bool only_young; /* the closed cells from closed_cards; or the white ones, from cycle_cards
-			  */
+	bool only_young; /* closed cells from closed_cards; or white ones, from cycle_cards */
 	bool skips_young; /* or else young cells on those cards are sources too */
 	bool is_first; /* of its collection, so no inferred cell waits */
 	bool was_interrupted; /* and may well be again */

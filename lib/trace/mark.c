@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "trace/mark.h"
-#include "trace/inferred.h"
 #include "heap/regions.h"
 #include "space/old/old.h"
 #include "thread/workers.h"
 #include "trace/compact.h"
+#include "trace/inferred.h"
 
 size_t marked_live_bytes;
 

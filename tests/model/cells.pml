@@ -286,7 +286,7 @@ inline drain(unreached, leaves)
 #define SCANNING_STEPS(block) \
 	MARKING_STEP(may_mark && is_pending(block, running), scan_card_at_once(block, running, 0))
 #else
-/* The order of the loads is that of sources() and readable() in lib/unreached/cell_scan.c. */
+/* The order of the loads is that of sources() and readable() in lib/trace/cell_scan.c. */
 inline begin_cell(cell)
 {
 	saw_claim = mutant == READS_CLAIM_FIRST && is_claimed[block_of(cell)];

@@ -409,8 +409,7 @@ bool cell_cache_supply(unsigned int bin, size_t most_bytes)
 
 	if (cursor->hole.top != cursor->hole.end || find_hole(cursor, &cells.bins[bin], true))
 		return true;
-	/* Cells that are supplied as a list lower the surplus too, and so hide that of other bins.
-	 */
+	/* Cells supplied as a list lower the surplus too, and so hide that of other bins. */
 	if (cell_cache->freed_bytes - cell_cache->freed_when_shared > MAX_HIDDEN_SURPLUS)
 		share_freed();
 	use_bin(bin);

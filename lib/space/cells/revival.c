@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "space/cells/revival.h"
 #include "heap/cards.h"
-#include "heap/cell_layout.h"
 #include "space/cells/pages.h"
 
 static uint64_t *revived; /* a bit for each granule */
