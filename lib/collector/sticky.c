@@ -81,8 +81,7 @@ static uint64_t time_for_young(const struct collection *collection)
 	return ns;
 }
 
-/* Only if eden is used up and that is all: no caller, limit or crowd of finalizers wants the dead.
- */
+/* Only if eden is used up, and no caller, limit or crowd of finalizers wants the dead. */
 static bool tenures(const struct collection *collection)
 {
 	return policy_tenures_in_place(&policy, collection->is_for_allocation &&

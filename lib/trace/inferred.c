@@ -33,7 +33,7 @@ struct search {
 	struct walk walk; /* breadth first, from one object at a time */
 	uint64_t *joining; /* what earlier walks found on the way to a live object like it */
 	size_t bytes_left, chain_bytes;
-	struct kinds joined; /* of those live objects. What the entries carry is of no such kind. */
+	struct kinds joined; /* of those live objects, since `joining` has the entries' loads too */
 	struct kinds of_chains;
 	/* Of the walk in hand. */
 	size_t depth;

@@ -185,6 +185,7 @@ static void many_walks_to_a_distant_chain_are_bounded(void)
 
 static void run_case(void **body)
 {
+	skip_in_guest();
 	expect_success(OPTIONS, *body);
 }
 

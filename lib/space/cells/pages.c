@@ -19,7 +19,7 @@ enum {
 	READY_SHARE = 48,
 	SMALL_READY_SHARE = 12, /* of a heap in which that would be under LEAST_READY */
 	CHUNK_PAGES = BARRIER_CHUNK / OS_PAGE_SIZE,
-	/* Leeway gains one part in so many of what is released, and loses so of what is reused. */
+	/* One part in so many of what is released, and of what is reused, changes the leeway. */
 	LEEWAY_GROWTH = 16,
 	LEEWAY_DECAY = 2048,
 	FILLED_CHUNKS = 3,
