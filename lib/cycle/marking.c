@@ -272,15 +272,15 @@ bool step_remove_dead(void)
  * A pinned object can stay young for ever, and a marking takes it to be alive. If only a false
  * hidden pointer holds it, it may head a dead chain, which trace/inferred.h can cut once it is old.
  */
-static void watch_growth(size_t traced)
+static void watch_growth(size_t live)
 {
 	static size_t least;
 
-	if (traced > least + max_size(least / 2, LEAST_SUSPECT_GROWTH)) {
+	if (live > least + max_size(least / 2, LEAST_SUSPECT_GROWTH)) {
 		evacuate_tenure_residents();
-		least = traced;
+		least = live;
 	}
-	least = min_size(least, traced);
+	least = min_size(least, live);
 }
 
 void finish_marking(void)
@@ -301,7 +301,7 @@ void finish_marking(void)
 		return;
 	}
 	lacks_counts = false;
-	watch_growth(traced);
+	watch_growth(live);
 	sizing_after_marking(traced, live);
 	old_sweeps_release_gaps(sizing_outlook().holds_idle_memory);
 }

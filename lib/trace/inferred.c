@@ -30,12 +30,13 @@ static struct {
 
 struct search {
 	bool (*is_unreached)(uintptr_t object);
-	struct walk walk; /* breadth first, from one object at a time */
+	uint64_t *seen;
 	uint64_t *joining; /* what earlier walks found on the way to a live object like it */
 	size_t bytes_left, chain_bytes;
 	struct kinds joined; /* of those live objects, since `joining` has the entries' loads too */
 	struct kinds of_chains;
 	/* Of the walk in hand. */
+	ARRAY_OF(uintptr_t) visits; /* breadth first. A struct walk would take thrice the memory. */
 	size_t depth;
 	struct kinds passed;
 	bool joins_live, is_chain, is_growing_chain;
@@ -65,6 +66,19 @@ static void add_kind(struct kinds *kinds, uint64_t kind)
 		kinds->at[kinds->count++] = kind;
 }
 
+/* Without memory the search ends, so what it has yet to judge is kept. */
+static void reach(struct search *search, uintptr_t object)
+{
+	if (!search->seen)
+		search->seen = set_open();
+	if (search->seen && set_has(search->seen, object))
+		return;
+	if (search->seen && array_append(search->visits, object))
+		set_add(search->seen, object);
+	else
+		search->bytes_left = 0;
+}
+
 static void follow(struct link link, void *argument)
 {
 	struct search *search = argument;
@@ -86,8 +100,8 @@ static void follow(struct link link, void *argument)
 		   has_kind(&search->joined, kind_of(link.target))) {
 		search->joins_live = search->is_chain = true;
 		add_kind(&search->of_chains, kind_of(link.target));
-	} else if (search->walk.seen || (search->walk = walk_begin()).seen) {
-		walk_reach(&search->walk, (struct visit){ .object = link.target });
+	} else {
+		reach(search, link.target);
 	}
 }
 
@@ -113,16 +127,14 @@ static bool expand(struct search *search, uintptr_t object)
 
 static bool walk_from(struct search *search, uintptr_t object)
 {
-	const typeof(search->walk.visits) *visits = &search->walk.visits;
-
-	search->walk.visits.count = search->depth = search->passed.count = 0;
+	search->visits.count = search->depth = search->passed.count = 0;
 	search->joins_live = search->is_chain = search->is_growing_chain = false;
 	if (!expand(search, object))
 		return false;
-	for (size_t next = 0; next < visits->count && !search->is_growing_chain;) {
+	for (size_t next = 0; next < search->visits.count && !search->is_growing_chain;) {
 		search->depth++;
-		for (size_t level_end = visits->count; next < level_end; next++)
-			if (!expand(search, visits->items[next].object))
+		for (size_t level_end = search->visits.count; next < level_end; next++)
+			if (!expand(search, search->visits.items[next]))
 				return false;
 	}
 	return true;
@@ -131,14 +143,13 @@ static bool walk_from(struct search *search, uintptr_t object)
 /* Objects on the way to live ones leave `seen`, so that the next walk can measure its own way. */
 static void record_walk(struct search *search)
 {
-	bool joins = search->joins_live && !search->is_growing_chain && search->walk.visits.count &&
+	bool joins = search->joins_live && !search->is_growing_chain && search->visits.count &&
 		     (search->joining || (search->joining = set_open()));
 
-	for (size_t i = 0; i < search->walk.visits.count && (joins || search->is_growing_chain);
-	     i++) {
-		uintptr_t object = search->walk.visits.items[i].object;
+	for (size_t i = 0; i < search->visits.count && (joins || search->is_growing_chain); i++) {
+		uintptr_t object = search->visits.items[i];
 
-		bitmap_clear(search->walk.seen, set_bit_of(object));
+		bitmap_clear(search->seen, set_bit_of(object));
 		if (!joins || set_has(search->joining, object))
 			continue;
 		set_add(search->joining, object);
@@ -235,7 +246,8 @@ static bool drop_heads(bool (*is_unreached)(uintptr_t object))
 			dead_chain_heads++;
 		}
 	}
-	walk_end(&search.walk);
+	array_free(search.visits);
+	heap_table_close(search.seen);
 	heap_table_close(search.joining);
 	return learn_from_chains(&search);
 }
