@@ -87,12 +87,12 @@ static void adapt_eden(struct policy *policy, const struct measurements *now,
 }
 
 void adapt_after_young(struct policy *policy, const struct measurements *now,
-		       const struct young_sample *sample, bool was_eden_full)
+		       const struct young_sample *sample, bool is_representative)
 {
 	policy->adaptive.paused_ns += sample->pause_ns;
 	if (!policy->adaptive.since_ns)
 		policy->adaptive.since_ns = now->now_ns - sample->pause_ns;
-	if (was_eden_full && !policy->settings->young_size)
+	if (is_representative && !policy->settings->young_size)
 		adapt_eden(policy, now, sample);
 	policy->adaptive.last_young_ns = now->now_ns;
 	if (policy->traits.survivors == SURVIVORS_NONE)

@@ -287,19 +287,19 @@ void policy_after_young(struct policy *policy, const struct measurements *now,
 {
 	struct sizes *sizes = &policy->sizes;
 	/* An eden that was collected early tells little about a full one. */
-	bool was_eden_full = sample->eden >= sizes->eden_size / 2;
+	bool is_representative = sample->eden >= sizes->eden_size / 2;
 
 	/* How much survived is not known, but the next eden had better be small. */
 	if (sample->was_undone)
 		forecast_add(&policy->costs.eden_survival, 1);
 	if (!sample->is_in_place) {
-		costs_learn(&policy->costs, sample, was_eden_full, now->now_ns);
-		overlap_after_young(policy, now, sample, was_eden_full);
+		costs_learn(&policy->costs, sample, is_representative, now->now_ns);
+		overlap_after_young(policy, now, sample, is_representative);
 		if (adapts(policy))
-			adapt_after_young(policy, now, sample, was_eden_full);
+			adapt_after_young(policy, now, sample, is_representative);
 	}
 	if (policy->traits.survivors == SURVIVORS_NONE)
-		tenuring_after_young(policy, now, sample, was_eden_full);
+		tenuring_after_young(policy, now, sample, is_representative);
 	forecast_add(&policy->capacity.promoted, left_of(sample->promoted, sample->from_old));
 	policy->capacity.allocated += sample->eden;
 	policy->capacity.tenured += sample->promoted;

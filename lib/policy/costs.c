@@ -27,7 +27,7 @@ static void learn_rate(struct forecast *ns_per_byte, double ns, double bytes, do
 		learn_time(ns_per_byte, ns / bytes);
 }
 
-void costs_learn(struct costs *costs, const struct young_sample *sample, bool was_eden_full,
+void costs_learn(struct costs *costs, const struct young_sample *sample, bool is_representative,
 		 uint64_t now_ns)
 {
 	double copied = sample->from_eden + sample->from_survivors + sample->from_old;
@@ -51,7 +51,7 @@ void costs_learn(struct costs *costs, const struct young_sample *sample, bool wa
 			     (double)sample->promoted_pointer_free / (double)sample->promoted);
 	if (!sample->is_mixed)
 		forecast_add(&costs->steady_card_bytes, steady_bytes);
-	if (was_eden_full) {
+	if (is_representative) {
 		forecast_add(&costs->eden_survival, (double)sample->from_eden / eden);
 		if (!sample->is_mixed)
 			forecast_add(&costs->card_bytes_per_eden_byte,

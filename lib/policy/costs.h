@@ -50,7 +50,7 @@ struct pause_cost {
 };
 
 struct costs costs_guess(double pause_budget);
-void costs_learn(struct costs *costs, const struct young_sample *sample, bool was_eden_full,
+void costs_learn(struct costs *costs, const struct young_sample *sample, bool is_representative,
 		 uint64_t now_ns);
 
 struct pause_cost costs_of_young(const struct costs *costs, size_t eden, size_t survivors);

@@ -127,7 +127,7 @@ static bool is_by_choice(const struct policy *policy, const struct measurements 
 }
 
 void overlap_after_young(struct policy *policy, const struct measurements *now,
-			 const struct young_sample *sample, bool was_eden_full)
+			 const struct young_sample *sample, bool is_representative)
 {
 	/* The next nursery has begun to fill, and tells the rate of allocation as well. */
 	double ns_per_byte = pace(policy, now, sample->eden + now->eden_used, sample->burden_ns);
@@ -135,7 +135,7 @@ void overlap_after_young(struct policy *policy, const struct measurements *now,
 	policy->overlap.last_ns = sample->began_ns + sample->burden_ns;
 	if (!is_by_choice(policy, now)) {
 		WRITE_ONCE(policy->sizes.young_pause_ns, without_measurements(policy, now));
-	} else if (was_eden_full) {
+	} else if (is_representative) {
 		if (always_overlaps(policy))
 			weigh_burden(policy, now, sample, ns_per_byte);
 		learn(policy, now, sample);

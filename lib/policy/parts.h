@@ -25,11 +25,11 @@ static inline bool always_overlaps(const struct policy *policy)
 
 void overlap_start(struct policy *policy, const struct measurements *now);
 void overlap_after_young(struct policy *policy, const struct measurements *now,
-			 const struct young_sample *sample, bool was_eden_full);
+			 const struct young_sample *sample, bool is_representative);
 
 /* For a collector whose traits say SURVIVORS_NONE. The last is the eden for a run. */
 void tenuring_after_young(struct policy *policy, const struct measurements *now,
-			  const struct young_sample *sample, bool was_eden_full);
+			  const struct young_sample *sample, bool is_representative);
 void tenuring_after_full(struct policy *policy);
 size_t tenuring_eden(const struct measurements *now);
 
@@ -37,6 +37,6 @@ void eden_choose_range(struct policy *policy, const struct measurements *now);
 
 void adapt_start(struct policy *policy);
 void adapt_after_young(struct policy *policy, const struct measurements *now,
-		       const struct young_sample *sample, bool was_eden_full);
+		       const struct young_sample *sample, bool is_representative);
 /* When the live data has been measured, which took the program this long. */
 void adapt_growth(struct policy *policy, uint64_t now_ns, bool was_asked_for, uint64_t pause_ns);

@@ -42,14 +42,14 @@ static size_t next_run(const struct policy *policy, const struct measurements *n
 }
 
 void tenuring_after_young(struct policy *policy, const struct measurements *now,
-			  const struct young_sample *sample, bool was_eden_full)
+			  const struct young_sample *sample, bool is_representative)
 {
 	if (sample->is_in_place) {
 		policy->tenuring.left = left_of(policy->tenuring.left, sample->eden);
 		/* The next eden that is marked is measured from here. */
 		policy->costs.last_ns = policy->adaptive.last_young_ns = policy->overlap.last_ns =
 			now->now_ns;
-	} else if (was_eden_full) {
+	} else if (is_representative) {
 		policy->tenuring.left = policy->tenuring.run = next_run(policy, now, sample);
 	}
 	policy->eden.tenures_in_place = policy->tenuring.left >= tenuring_eden(now) / 2 &&
