@@ -580,15 +580,31 @@ LOOP(allocate_list, long)
 	return (long)list;
 }
 
-#ifdef PGC_NARROW
-/* What gcc 14 makes of arrays that are walked in opposite directions, for every compiler. */
-LOOP_BODY void hold_across_call(uintptr_t *x, uintptr_t *y)
+/* The rest spells out what newer compilers make of some loops, so that every compiler does. */
+static inline __attribute__((always_inline)) void hold_across_call(uintptr_t *x, uintptr_t *y)
 {
 	asm volatile("" : "+r"(*x), "+r"(*y));
 	call(0);
 	asm volatile("" : "+r"(*x), "+r"(*y));
 }
 
+/* clang 19 multiplies by 28 with no instruction that names it, and subtracts nothing. */
+SIZED_LOOP(odd_factors, char[28], char, char)
+{
+	uintptr_t base = (uintptr_t)a, index = k, product;
+
+	asm("mov %2, %1; not %1; add %1, %0; lea (%1,%1,8), %1; lea (%1,%1,2), %1; add %1, %0"
+	    : "+&r"(base), "=&r"(product)
+	    : "r"(index));
+	hold_across_call(&base, &index);
+	asm("add $28, %0; lea (%2,%2,8), %1; lea (%1,%1,2), %1; add %2, %1; add %1, %0"
+	    : "+&r"(base), "=&r"(product)
+	    : "r"(index));
+	return *(char *)base;
+}
+
+#ifdef PGC_NARROW
+/* gcc 14 walks arrays in opposite directions like this. */
 LOOP(sum_of_references, long)
 {
 	uintptr_t sum = (uintptr_t)a / 8 + (uintptr_t)b / 8, walker = (uintptr_t)a;

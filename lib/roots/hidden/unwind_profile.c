@@ -8,6 +8,7 @@
 
 /* Larger constants are those of hashes and divisions. */
 enum { MAX_SCALE = 1 << 16, MAX_OFFSET = 1 << 30, MAX_STRIDE = 4096 };
+enum { ODD_FACTORS = 1 << 3 | 1 << 5 | 1 << 9 };
 
 struct survey {
 	struct profile *profile;
@@ -169,13 +170,18 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 				add_scale(profile,
 					  (intptr_t)profile->scales.at[i] * __builtin_ctz(left));
 
-	/* Shifts and subtractions can multiply by any size of element: a stride gives it away. */
-	for (size_t i = 0; survey.subtracts && i < survey.strides.count; i++) {
+	/*
+	 * Shifts and subtractions can multiply by any size of element, and so can odd factors and
+	 * additions: 28 is 9 * 3 + 1. A stride gives that size away.
+	 */
+	const bool may_multiply = survey.subtracts || survey.factors & ODD_FACTORS;
+
+	for (size_t i = 0; may_multiply && i < survey.strides.count; i++) {
 		const int32_t step = survey.strides.at[i];
 
 		if (abs(step) > WORD)
 			add_scale(profile, step);
-		if (profile->shared_step_count < PROFILE_STEPS)
+		if (survey.subtracts && profile->shared_step_count < PROFILE_STEPS)
 			profile->shared_steps[profile->shared_step_count++] = step;
 	}
 }
