@@ -95,7 +95,8 @@ CASE(finalizers_do_not_wait_for_a_large_heap, .only_pagegc = true,
 	expect_chains_to_drain();
 }
 
-CASE(incremental_finalizers_do_not_wait_for_a_large_heap,
+/* libgc 8.2.2 does so too, but 8.2.8 leaves its incremental mode in a heap of this size. */
+CASE(incremental_finalizers_do_not_wait_for_a_large_heap, .only_pagegc = true,
      .environment = "GC_INITIAL_HEAP_SIZE=256M")
 {
 	GC_enable_incremental();
