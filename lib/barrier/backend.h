@@ -80,6 +80,17 @@ struct pgc_barrier {
 extern const struct pgc_backend kmod_backend, uffd_backend, softdirty_backend, none_backend,
 	kmod_wp_backend, mprotect_backend, software_backend;
 
+/* One thread at a time changes the capabilities, but any may read them as a hint. */
+static inline void barrier_gain(pgc_barrier *barrier, unsigned int capabilities)
+{
+	WRITE_ONCE(barrier->capabilities, barrier->capabilities | capabilities);
+}
+
+static inline void barrier_lose(pgc_barrier *barrier, unsigned int capabilities)
+{
+	WRITE_ONCE(barrier->capabilities, barrier->capabilities & ~capabilities);
+}
+
 static inline size_t barrier_page(const pgc_barrier *barrier, uintptr_t address)
 {
 	return (address - barrier->base) >> OS_PAGE_SHIFT;

@@ -321,7 +321,7 @@ unsigned int pgc_barrier_card_shift(const pgc_barrier *barrier)
 
 unsigned int pgc_barrier_capabilities(const pgc_barrier *barrier)
 {
-	return barrier->capabilities;
+	return READ_ONCE(barrier->capabilities);
 }
 
 /* Each is a word with one writer at a time, and the caller is told that they may be out of step. */

@@ -255,7 +255,7 @@ static int kmod_trap_reads(pgc_barrier *barrier)
 		if (!kmod_call(barrier, FOR_ROUNDS, PAGEGC_IOC_VIEW, &view, "map a second view")) {
 			kmod->colour = colour;
 			kmod->notice = (const void *)(uintptr_t)view.notice;
-			barrier->capabilities |= BARRIER_READ_CAPABILITIES;
+			barrier_gain(barrier, BARRIER_READ_CAPABILITIES);
 			return 0;
 		}
 		/* Taken, or off either end of the address space. */
@@ -376,7 +376,7 @@ static int kmod_recover(pgc_barrier *barrier)
 static void kmod_fork_child(pgc_barrier *barrier)
 {
 	os_discard(barrier->state, sizeof(struct kmod));
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
+	barrier_lose(barrier, BARRIER_READ_CAPABILITIES);
 	(void)kmod_recover(barrier);
 }
 

@@ -220,7 +220,7 @@ static int mprotect_trap_reads(pgc_barrier *barrier)
 
 	if (aside_open(barrier))
 		return -1;
-	barrier->capabilities |= PGC_BARRIER_READS;
+	barrier_gain(barrier, PGC_BARRIER_READS);
 	return 0;
 }
 

@@ -30,7 +30,7 @@ void page_set_add(struct page_set *set, struct range pages)
 {
 	size_t from = bit_of(set, pages.start), to = bit_of(set, pages.end);
 
-	set->count += to - from - bitmap_count(set->levels[0], from, to);
+	WRITE_ONCE(set->count, set->count + to - from - bitmap_count(set->levels[0], from, to));
 	for (int level = 0; level < PAGE_SET_LEVELS && from < to; level++) {
 		bitmap_set_range(set->levels[level], from, to);
 		from /= FAN_OUT;
@@ -47,7 +47,7 @@ void page_set_remove(struct page_set *set, struct range pages)
 {
 	size_t from = bit_of(set, pages.start), to = bit_of(set, pages.end);
 
-	set->count -= bitmap_count(set->levels[0], from, to);
+	WRITE_ONCE(set->count, set->count - bitmap_count(set->levels[0], from, to));
 	for (int level = 0; level < PAGE_SET_LEVELS && from < to; level++) {
 		uint64_t *bits = set->levels[level];
 

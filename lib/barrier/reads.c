@@ -25,7 +25,7 @@ int reads_open(pgc_barrier *barrier)
 	if (!page_set_open(&barrier->revoked, barrier) && !barrier->backend->reads->open(barrier))
 		return 0;
 	barrier->traps_reads = false;
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
+	barrier_lose(barrier, BARRIER_READ_CAPABILITIES);
 	barrier->aside.copies = NULL;
 	barrier->aside.absent = NULL;
 	barrier_free_since(barrier, owned_count);

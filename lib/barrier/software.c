@@ -114,7 +114,7 @@ static int check_marks(pgc_barrier *barrier)
 {
 	/* A conditional mark may read its card before its store is visible to other threads. */
 	if (some_conditional)
-		barrier->capabilities &= ~PGC_BARRIER_CONCURRENT;
+		barrier_lose(barrier, PGC_BARRIER_CONCURRENT);
 	return sizes_differ ? fail(ENOTSUP, "a library was built with another PGC_CARD_SIZE") : 0;
 }
 

@@ -99,7 +99,7 @@ static int connect_range(pgc_barrier *barrier)
 	    uffd_register(faults->number, barrier->range, UFFDIO_REGISTER_MODE_WP))
 		return -1;
 	if (barrier->traps_reads)
-		barrier->capabilities |= privileged ? BARRIER_READ_CAPABILITIES : PGC_BARRIER_READS;
+		barrier_gain(barrier, privileged ? BARRIER_READ_CAPABILITIES : PGC_BARRIER_READS);
 	return 0;
 }
 
@@ -111,7 +111,7 @@ static void disconnect(pgc_barrier *barrier)
 	if (descriptor_is_ours(&barrier->files[FAULTS]))
 		uffd_unregister(barrier->files[FAULTS].number, barrier->range);
 	descriptor_close(&barrier->files[FAULTS]);
-	barrier->capabilities &= ~BARRIER_READ_CAPABILITIES;
+	barrier_lose(barrier, BARRIER_READ_CAPABILITIES);
 }
 
 /* The keeper and the descriptors are the parent's, so they go first. */

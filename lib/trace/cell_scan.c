@@ -260,7 +260,8 @@ static force_inline uint64_t readable(uint64_t bits, size_t word, uintptr_t card
 	uint64_t young_bits = heap.is_paused ? 0 : bits & READ_ONCE(cells.young[word]);
 	size_t page = page_number(card);
 
-	if (!young_bits || !load_acquire(cells.blocks[page - cells.pages[page].back].is_claimed))
+	if (!young_bits ||
+	    !load_acquire(cells.blocks[page - READ_ONCE(cells.pages[page].back)].is_claimed))
 		return bits;
 	cards_note(cell_scan.cards, (struct range){ card, card + 1 });
 	return bits & ~young_bits;

@@ -60,7 +60,7 @@ void references_set_soft_lifetime(uint64_t ms)
 
 bool references_exist(bool covers_old)
 {
-	return list->count > (covers_old ? 0 : list->old_count);
+	return READ_ONCE(list->count) > (covers_old ? 0 : list->old_count);
 }
 
 static bool is_untouched(const struct reachability *trace, uintptr_t object)

@@ -17,7 +17,8 @@ int weak_list_add(struct weak_list *list, uintptr_t object, uint64_t note)
 	}
 	if (needed > list->bytes || list->count == MAX_ENTRIES)
 		return fail_to_track(list->count);
-	list->entries[list->count++] = (struct weak_entry){ object, note };
+	list->entries[list->count] = (struct weak_entry){ object, note };
+	WRITE_ONCE(list->count, list->count + 1);
 	return 0;
 }
 

@@ -125,7 +125,8 @@ static no_inline void read_site(struct site *site, uintptr_t pc)
 	classify(site);
 }
 
-static force_inline struct site *site_at(uintptr_t pc)
+/* Like its caller: under ASan, gcc would poison `number` in a frame that nothing cleans. */
+reads_any_memory static force_inline struct site *site_at(uintptr_t pc)
 {
 	size_t number;
 

@@ -27,10 +27,19 @@ static size_t pop_block(struct cell_bin *bin)
 	return block;
 }
 
+/* A slice may read any page's entry meanwhile, but relies only on those of used cells. */
 static force_inline void describe(size_t block, size_t count, struct cell_page page)
 {
-	for (; page.back < count; page.back++)
-		cells.pages[block + page.back] = page;
+	for (size_t back = 0; back < count; back++) {
+		struct cell_page *entry = &cells.pages[block + back];
+
+		WRITE_ONCE(entry->granules, page.granules);
+		WRITE_ONCE(entry->back, back);
+		WRITE_ONCE(entry->inverse, page.inverse);
+		WRITE_ONCE(entry->bin, page.bin);
+		WRITE_ONCE(entry->kind, page.kind);
+		WRITE_ONCE(entry->scan, page.scan);
+	}
 	if (unlikely(cells.kinds[page.kind].is_permanent))
 		bitmap_set(cells.permanent_blocks, block);
 	if (unlikely(page.scan == SCAN_BY_CLIENT))
