@@ -66,9 +66,9 @@ static force_inline void fill_part(uint64_t *word, uint64_t mask, uint64_t value
 	if (!value && !(READ_ONCE(*word) & mask))
 		return;
 	if (mask == ALL_BITS)
-		WRITE_ONCE(*word, value);
+		store_release(*word, value);
 	else if (value)
-		__atomic_fetch_or(word, mask, __ATOMIC_RELAXED);
+		__atomic_fetch_or(word, mask, __ATOMIC_RELEASE);
 	else
 		__atomic_fetch_and(word, ~mask, __ATOMIC_RELAXED);
 }
@@ -84,7 +84,7 @@ static force_inline void fill_range(uint64_t *bitmap, size_t from, size_t to, ui
 #pragma GCC unroll 4
 	for (size_t word = first + 1; word < last; word++)
 		if (value || READ_ONCE(bitmap[word]))
-			WRITE_ONCE(bitmap[word], value);
+			store_release(bitmap[word], value);
 	if (last != first)
 		fill_part(&bitmap[last], part_in_word(last, from, to), value);
 }

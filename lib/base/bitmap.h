@@ -77,7 +77,10 @@ size_t bitmap_last_set(const uint64_t *bitmap, size_t from, size_t to);
 
 size_t bitmap_count(const uint64_t *bitmap, size_t from, size_t to);
 
-/* Other threads may change bits outside the range meanwhile, if they do so atomically. */
+/*
+ * Other threads may change bits outside the range meanwhile, if they do so atomically. Each bit is
+ * set with release order.
+ */
 void bitmap_set_range(uint64_t *bitmap, size_t from, size_t to);
 void bitmap_clear_range(uint64_t *bitmap, size_t from, size_t to);
 

@@ -171,8 +171,7 @@ static uintptr_t link_free_cells(size_t block, const struct cell_bin *bin)
 			link = heap_memory(granule_address(at));
 		}
 		*link = flip_link(0);
-		/* As in `claim`. */
-		__atomic_thread_fence(__ATOMIC_RELEASE);
+		/* Last, as in `claim`. */
 		bitmap_set_range(cells.used, run.start, run.end);
 		WRITE_ONCE(cell_space.used, cell_space.used + range_size(run) * CELL_GRANULE);
 	}
@@ -225,8 +224,7 @@ static void use_granules(struct range granules, bool is_young)
 {
 	if (is_young)
 		bitmap_set_range(cells.young, granules.start, granules.end);
-	/* As in `claim`. The marker also reads the page's description once it has seen `used`. */
-	__atomic_thread_fence(__ATOMIC_RELEASE);
+	/* Last, as in `claim`. The marker reads the page's description once it has seen `used`. */
 	bitmap_set_range(cells.used, granules.start, granules.end);
 	count_allocation(range_size(granules), is_young);
 	if (is_young)

@@ -75,13 +75,14 @@ static force_inline void sweep_block(struct sweep *sweep, size_t block)
 		poison_cells(sweep->dead, block_granules(block));
 	for (size_t word = pages.start * PAGE_WORDS, end = pages.end * PAGE_WORDS; word < end;
 	     word++) {
-		uint64_t dead = sweep->dead[word];
+		uint64_t dead = sweep->dead[word], used = cells.used[word] & ~dead;
 
 		freed += __builtin_popcountll(dead);
-		left += __builtin_popcountll(cells.used[word] &= ~dead);
+		left += __builtin_popcountll(used);
+		WRITE_ONCE(cells.used[word], used);
 		/* A revived cell can be both young and white. */
 		if (cards_are_recorded(&cycle_cards) && heap.white[word])
-			heap.white[word] &= ~dead;
+			WRITE_ONCE(heap.white[word], heap.white[word] & ~dead);
 		/* Release: see cell_exists. */
 		if (dead)
 			store_release(sweep->dead[word], 0);

@@ -26,7 +26,7 @@ static size_t whiten_page(size_t page)
 		if (!old)
 			continue;
 		if (likely(!cells.kinds[cells.pages[page].kind].is_permanent))
-			heap.white[word] = old;
+			WRITE_ONCE(heap.white[word], old);
 		else if (cells.pages[page].scan != SCAN_NONE)
 			cards_queue(&cycle_cards,
 				    memory_of_pages((struct range){ page, page + 1 }));
