@@ -8,7 +8,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-/* How glibc makes every thread change its credentials. */
+/* How glibc cancels a thread, and makes every thread change its credentials. */
+#define OS_SIGCANCEL __SIGRTMIN
 #define OS_SIGSETXID (__SIGRTMIN + 1)
 
 static inline uint64_t os_signal_bit(int number)

@@ -19,6 +19,7 @@ static struct {
 	ptrdiff_t libc_block;
 	ptrdiff_t key_blocks; /* an array of pointers */
 	size_t key_block_size;
+	size_t cancel_flags; /* from the descriptor; 0 until it is known */
 } layout;
 
 struct range tls_static_range(uintptr_t thread)
@@ -97,15 +98,26 @@ static bool find_key_blocks(uintptr_t thread)
 	return true;
 }
 
+bool tls_cancellation_is_due(void)
+{
+	enum { DISABLED = 0x01, CANCELLED = 0x08, EXITING = 0x10 };
+	const size_t offset = READ_ONCE(layout.cancel_flags);
+	const int flags = offset ? READ_ONCE(*(int *)(pthread_self() + offset)) : 0;
+
+	return (flags & (DISABLED | CANCELLED | EXITING)) == CANCELLED;
+}
+
 int tls_init(void)
 {
+	const struct field *cancel = dlsym(RTLD_DEFAULT, "_thread_db_pthread_cancelhandling");
 	const uint32_t *descriptor_size = dlsym(RTLD_DEFAULT, "_thread_db_sizeof_pthread");
 	uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
 	size_t size = tls_static_size();
 
-	if (!size || !descriptor_size || !find_key_blocks(thread))
+	if (!size || !descriptor_size || !cancel || !find_key_blocks(thread))
 		return fail(ENOTSUP, "this C library does not say where its thread-locals are");
 	layout.static_size = size - *descriptor_size;
+	WRITE_ONCE(layout.cancel_flags, cancel->offset);
 	if (dl_iterate_phdr(check_module, NULL) || !tls_vector_length(thread, tls_vector(thread)) ||
 	    !range_contains(tls_static_range(thread), (uintptr_t)&errno) ||
 	    !range_contains(tls_static_range(thread), thread + layout.libc_block) ||

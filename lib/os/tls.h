@@ -27,6 +27,9 @@ size_t tls_static_size(void);
 /* The blocks that every thread has from its start, and the room for those that dlopen adds. */
 struct range tls_static_range(uintptr_t thread);
 
+/* Whether the calling thread is to end at its next cancellation point. Async-signal-safe. */
+bool tls_cancellation_is_due(void);
+
 enum { TLS_KEY_BLOCKS = 32 };
 
 /*

@@ -7,6 +7,7 @@
 #include "os/sanitizer.h"
 #include "os/signals.h"
 #include "os/spinlock.h"
+#include "os/tls.h"
 #include "thread/cursors.h"
 #include "thread/stop_signal.h"
 #include "thread/suspension.h"
@@ -287,12 +288,27 @@ static no_inline void run_unparked(signal_handler *handler, int number, siginfo_
 		resume_parking(&parking);
 }
 
+/*
+ * glibc 2.41 ignores its signal for cancellation if that finds the thread in a handler, and a wait
+ * that is then restarted sleeps on. A pause holds handlers up, which makes that likely. So the
+ * signal is sent again, to arrive in the interrupted code when the return from the handler unblocks
+ * it.
+ */
+static no_inline void repeat_cancellation(void)
+{
+	KEEP_ERRNO;
+	os_mask_signals(SIG_BLOCK, os_signal_bit(OS_SIGCANCEL));
+	os_system_call(SYS_tgkill, getpid(), gettid(), OS_SIGCANCEL, 0, 0, 0);
+}
+
 void stop_run_handler(signal_handler *handler, int number, siginfo_t *info, void *ucontext)
 {
 	if (READ_ONCE(this_mutator.context) && READ_ONCE(stop.leader) != &this_mutator)
 		run_unparked(handler, number, info, ucontext);
 	else
 		handler(number, info, ucontext);
+	if (unlikely(tls_cancellation_is_due()))
+		repeat_cancellation();
 }
 
 /* Returns whether the thread had to be signalled. *process is 0 until one has to be. */
