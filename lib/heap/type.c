@@ -23,7 +23,8 @@ int types_open(void)
 	if (!type_table)
 		type_table = os_map(MAX_TYPES * (sizeof(void *) + sizeof(uint32_t)));
 	if (!type_table)
-		return fail(ENOMEM, "cannot reserve the table of types");
+		return fail(ENOMEM, "cannot reserve the table of types%s",
+			    errno == EAGAIN ? ": after mlockall, ulimit -l is too low" : "");
 	indexes.unloaded = (uint32_t *)(type_table + MAX_TYPES);
 	return 0;
 }

@@ -36,8 +36,15 @@ static bool start_maps_little(void)
 
 static void lock(void)
 {
-	if (mlockall(MCL_CURRENT | MCL_FUTURE))
+	const size_t most = (size_t)MOST_MIB << 20;
+	void *room;
+
+	/* Before the start, the program may be small enough for an ordinary user's limit. */
+	if (mlockall(MCL_CURRENT | MCL_FUTURE) ||
+	    (room = mmap(NULL, most, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
 		skip("this needs CAP_IPC_LOCK");
+	else
+		munmap(room, most);
 }
 
 /* The heap gives back pages that the kernel will not take. They must come back zeroed. */
