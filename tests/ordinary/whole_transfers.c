@@ -126,6 +126,18 @@ static long by_send(int socket)
 	return send(socket, new_whole(), TOTAL, 0);
 }
 
+/* Texts that are too long for the interposer's stack, with a zero byte before each run. */
+static long by_dprintf(int socket)
+{
+	char run[251];
+	long done = 0;
+
+	fill(run, 1, sizeof(run));
+	for (size_t i = 0; i < TOTAL / (5 * sizeof(run)); i++)
+		done += dprintf(socket, "%1$c%2$s%1$c%2$s%1$c%2$s%1$c%2$s%1$c%2$s", 0, run);
+	return done < 0 ? -1 : done + write(socket, new_whole() + done, TOTAL - done);
+}
+
 static long by_writev(int socket)
 {
 	struct iovec *vector = new_vector(true);
@@ -184,6 +196,7 @@ static long by_recvmmsg(int socket)
 
 DEFINE(write, read_slowly)
 DEFINE(send, read_slowly)
+DEFINE(dprintf, read_slowly)
 DEFINE(writev, read_slowly)
 DEFINE(sendmsg, read_slowly)
 DEFINE(sendfile, read_slowly)
@@ -205,9 +218,9 @@ static bool in_long_reads(void)
 int main(void)
 {
 	static const struct side_case cases[] = {
-		NAMED(in_write),   NAMED(in_send),     NAMED(in_writev),
-		NAMED(in_sendmsg), NAMED(in_sendfile), NAMED(in_recv),
-		NAMED(in_recvmsg), NAMED(in_recvmmsg), NAMED(in_long_reads),
+		NAMED(in_write),      NAMED(in_send),	 NAMED(in_writev),  NAMED(in_sendmsg),
+		NAMED(in_sendfile),   NAMED(in_recv),	 NAMED(in_recvmsg), NAMED(in_recvmmsg),
+		NAMED(in_long_reads), NAMED(in_dprintf),
 	};
 
 	start();
