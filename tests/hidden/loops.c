@@ -591,7 +591,7 @@ static inline __attribute__((always_inline)) void hold_across_call(uintptr_t *x,
 /* clang 19 multiplies by 28 with no instruction that names it, and subtracts nothing. */
 SIZED_LOOP(odd_factors, char[28], char, char)
 {
-	uintptr_t base = (uintptr_t)a, index = k, product;
+	uintptr_t base = (uintptr_t)a, index = k + n, product;
 
 	asm("mov %2, %1; not %1; add %1, %0; lea (%1,%1,8), %1; lea (%1,%1,2), %1; add %1, %0"
 	    : "+&r"(base), "=&r"(product)
@@ -607,7 +607,7 @@ SIZED_LOOP(odd_factors, char[28], char, char)
 /* gcc 14 walks arrays in opposite directions like this. */
 LOOP(sum_of_references, long)
 {
-	uintptr_t sum = (uintptr_t)a / 8 + (uintptr_t)b / 8, walker = (uintptr_t)a;
+	uintptr_t sum = (uintptr_t)a / 8 + (uintptr_t)b / 8 + n - 1, walker = (uintptr_t)a;
 
 	hold_across_call(&sum, &walker);
 	return *(long *)(sum * 8 - walker);

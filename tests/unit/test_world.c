@@ -8,6 +8,7 @@
 #include "os/os.h"
 #include "os/signals.h"
 #include "roots/roots.h"
+#include "thread/mutator.h"
 #include "thread/cursors.h"
 #include "thread/stop_signal.h"
 #include "thread/world.h"
@@ -232,6 +233,10 @@ static void give_handler_to_stop_signal(__typeof__(sigaction) *set)
 	unsigned long before = progress;
 	int number = stop_signal();
 
+	/* A thread that has not woken from the last stop needs no signal, so none is looked at. */
+	for_each_mutator(mutator)
+		while (READ_ONCE(mutator->state) != MUTATOR_RUNNING)
+			sched_yield();
 	CHECK(set(number, &(struct sigaction){ .sa_handler = advance_on_signal }, NULL) == 0);
 	CHECK(attached_threads() == 2 && progress == before);
 	CHECK(raise(number) == 0 && progress == before + 1);
