@@ -593,11 +593,14 @@ SIZED_LOOP(odd_factors, char[28], char, char)
 {
 	uintptr_t base = (uintptr_t)a, index = k + n, product;
 
-	asm("mov %2, %1; not %1; add %1, %0; lea (%1,%1,8), %1; lea (%1,%1,2), %1; add %1, %0"
+	/* It drops the top bits of the index, and names the size only in a step down. */
+	asm("mov %2, %1; not %1; btr $63, %1; btr $62, %1; add %1, %0;"
+	    "lea (%1,%1,8), %1; lea (%1,%1,2), %1; add %1, %0"
 	    : "+&r"(base), "=&r"(product)
 	    : "r"(index));
 	hold_across_call(&base, &index);
-	asm("add $28, %0; lea (%2,%2,8), %1; lea (%1,%1,2), %1; add %2, %1; add %1, %0"
+	asm("add $-28, %0; lea 56(%0), %0;"
+	    "lea (%2,%2,8), %1; lea (%1,%1,2), %1; add %2, %1; add %1, %0"
 	    : "+&r"(base), "=&r"(product)
 	    : "r"(index));
 	return *(char *)base;

@@ -110,6 +110,8 @@ static force_inline bool add_value(struct pairs *pairs, intptr_t value, size_t m
 	intptr_t *values = pairs->values;
 	size_t at = 0;
 
+	/* clang leaves out the two bits of an index that a factor such as 28 will shift out. */
+	value = (intptr_t)((uintptr_t)value << 2) >> 2;
 	if (!value || value + VALUE_LIMIT >= 2 * VALUE_LIMIT)
 		return true;
 	for (size_t high = pairs->value_count; at < high;) {

@@ -179,8 +179,12 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 	for (size_t i = 0; may_multiply && i < survey.strides.count; i++) {
 		const int32_t step = survey.strides.at[i];
 
-		if (abs(step) > WORD)
+		/* An array that is walked down may have the same elements as one that is indexed.
+		 */
+		if (abs(step) > WORD) {
 			add_scale(profile, step);
+			add_scale(profile, abs(step));
+		}
 		if (survey.subtracts && profile->shared_step_count < PROFILE_STEPS)
 			profile->shared_steps[profile->shared_step_count++] = step;
 	}
