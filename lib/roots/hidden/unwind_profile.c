@@ -179,8 +179,7 @@ void profile_function(const struct unwind_function *function, struct profile *pr
 	for (size_t i = 0; may_multiply && i < survey.strides.count; i++) {
 		const int32_t step = survey.strides.at[i];
 
-		/* An array that is walked down may have the same elements as one that is indexed.
-		 */
+		/* An array that is walked down may have the elements of an indexed one. */
 		if (abs(step) > WORD) {
 			add_scale(profile, step);
 			add_scale(profile, abs(step));
