@@ -111,8 +111,7 @@ void folio_share(struct heap *parent, struct heap *child, struct folio *folio)
 	add_resident_pages(child->mm, folio_nr_pages(folio));
 }
 
-/* If a fault has handed the folio to the kernel, waits for its entry, so that unmapping finds it.
- */
+/* If a fault has handed the folio to the kernel, waits for its entry, for unmapping to find. */
 void folio_await_entry(struct folio *folio)
 {
 	folio_lock(folio);

@@ -21,8 +21,7 @@ struct young_sample {
 	size_t card_bytes, repeated_card_bytes, busy_cards;
 	uint64_t pause_ns, tracing_ns; /* so far, and the part of that which workers shared */
 	uint64_t work_ns; /* of tracing, for all workers together */
-	/* If it could go on beside the program: all of its pauses and stalls, and faults meanwhile.
-	 */
+	/* If it could go on beside the program: all its pauses and stalls, and faults meanwhile. */
 	uint64_t began_ns, burden_ns, faults;
 	uint64_t rearming_ns; /* that the pause is expected to take after that */
 	double card_share; /* of the tracing */

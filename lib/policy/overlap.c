@@ -18,8 +18,7 @@
 #define LEAST_ROOM (4 * MIB)
 #define LONGEST_PAUSE_NS (3600 * NS_PER_SECOND)
 
-/* Of the program's time: for one thread's marking, and for the added faults beyond what it saves.
- */
+/* Of the program's time: for one thread's marking, and for added faults beyond what it saves. */
 #define MOST_WORK_SHARE 0.7
 #define MOST_FAULT_SHARE 0.05
 /* A page that is always written faults once between two collections, and now and then in rounds. */

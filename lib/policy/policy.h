@@ -95,8 +95,7 @@ struct policy {
 		struct forecast promoted; /* by each young collection */
 		/* Promoted since the last marking, and between the two before. */
 		size_t tenured, tenured_last_cycle;
-		size_t prepared_at; /* the old regions when policy_growth_to_prepare last looked far
-				     */
+		size_t prepared_at; /* old regions, for policy_growth_to_prepare */
 		size_t old_at_marking, old_at_overdraft;
 		size_t last_freed; /* by the last cycle */
 		bool is_growing; /* the last cycle found next to no garbage */
@@ -214,8 +213,7 @@ uint64_t policy_remark_ns(const struct policy *policy, uint64_t spent_ns, size_t
 /* The same for a pause that follows rounds of cards, the last of which took `round_ns`. */
 uint64_t policy_short_pause_ns(const struct policy *policy, uint64_t round_ns,
 			       unsigned int failed_tries);
-/* A thread that outruns a young collection helps for so long, and may then take so much of `room`.
- */
+/* A thread that outruns a young collection helps so long, and may then take so much of `room`. */
 #define POLICY_HELP_NS (400 * NS_PER_US)
 size_t policy_bytes_per_help(const struct policy *policy, size_t room, unsigned int earlier_helps);
 /* For which a pause may whiten or sweep, before that goes on beside the program. */

@@ -84,8 +84,7 @@ static struct slot new_parcel(uint64_t *random)
 	return (struct slot){ outer, outer->serial };
 }
 
-/* Not inline, since a fiber changes threads, and so must not keep the address of a variable of one.
- */
+/* Not inline: a fiber changes threads, and so must not keep the address of a thread-local. */
 __attribute__((noinline)) static void change_slot(struct slot *slot, uint64_t *random)
 {
 	size_t index = random_below(random, 2 * DEPOT_PLACES);

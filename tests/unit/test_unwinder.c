@@ -102,8 +102,7 @@ static void compare_registers(Dwarf_Frame *row, const struct context *context, u
 
 		assert_int_equal(dwarf_frame_register(row, number, room, &operations, &count), 0);
 		if (!count) {
-			/* libdw calls a scratch register undefined if the table does not name it.
-			 */
+			/* To libdw, a scratch register that the table omits is undefined. */
 			EXPECT(context->pc,
 			       ours == context->registers[number] || (operations && !ours));
 			continue;

@@ -10,11 +10,9 @@ struct pgc_cursor {
 
 struct pgc_buffer {
 	uintptr_t top, end; /* the only cursor of a collector that moves objects */
-	/* Set while the thread is between reading a cursor and finishing the object: no stop then.
-	 */
+	/* Set from reading a cursor until the object is finished: the thread cannot stop then. */
 	unsigned char busy;
-	/* Never NULL: while the thread must take the slow path, these are cursors that stay empty.
-	 */
+	/* Never NULL: while the thread must take the slow path, these cursors stay empty. */
 	char *cursors;
 };
 
