@@ -143,8 +143,8 @@ static uint64_t begin_remark(bool must_end)
 		return policy_short_pause_ns(&policy, preclean.rounds.last_ns,
 					     preclean.failed_tries++);
 	}
-	cell_young_begin(OS_FOREVER,
-			 !must_end && policy_tenures_at_remark(&policy, sizing_measure()));
+	cell_young_begin(OS_FOREVER, !must_end && !binding->awaits_finalizers() &&
+					     policy_tenures_at_remark(&policy, sizing_measure()));
 	cards_take(&cycle_cards);
 	return policy_cell_remark_ns(&policy, pause_length());
 }

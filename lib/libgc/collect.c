@@ -177,6 +177,7 @@ const struct binding libgc_binding = {
 	.allows_collection = allows_collection,
 	.wants_young = wants_young,
 	.wants_marking = wants_marking,
+	.awaits_finalizers = awaits_finalizers,
 	.before_pause = before_pause,
 	.has_stopped = has_stopped,
 	.has_swept = has_swept,

@@ -151,6 +151,7 @@ void apply_sizes(void);
 /* Without the heap lock, their answers are only hints. */
 bool wants_young(void);
 bool wants_marking(void);
+bool awaits_finalizers(void);
 /* In a pause: processes links and finalizers, and decides how soon the next marking comes. */
 void process_and_pace(bool only_young);
 /* For a thread that allocates, with no lock: ends a cycle that chains have long waited for. */

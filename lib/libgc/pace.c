@@ -73,6 +73,11 @@ bool wants_marking(void)
 	       allocated_since_marking() / READ_ONCE(patience) >= marking_interval();
 }
 
+bool awaits_finalizers(void)
+{
+	return READ_ONCE(new_finalizers) >= MANY_FINALIZERS / 10;
+}
+
 /* libgc would have collected after two thirds of the live data. */
 void keep_chains_draining(void)
 {

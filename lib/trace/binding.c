@@ -32,6 +32,7 @@ static bool scan_roots(struct root_visitor *visitor, bool only_young)
 static const struct binding native = { .allows_collection = always,
 				       .wants_young = never,
 				       .wants_marking = never,
+				       .awaits_finalizers = never,
 				       .before_pause = prepare_roots,
 				       .has_stopped = ignore,
 				       .has_swept = ignore,

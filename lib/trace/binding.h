@@ -16,6 +16,8 @@ struct binding {
 	/* Whether it wants a young collection, or a marking, sooner than the heap's size asks. */
 	bool (*wants_young)(void);
 	bool (*wants_marking)(void);
+	/* Whether so many young objects have finalizers that the dead must not become old. */
+	bool (*awaits_finalizers)(void);
 	/* The stages of a pause. Threads run during the first and the last. */
 	void (*before_pause)(void), (*has_stopped)(void), (*has_swept)(void), (*after_pause)(void);
 

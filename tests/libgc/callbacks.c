@@ -210,6 +210,26 @@ CASE(starting_a_thread_runs_no_finalizer)
 	}
 }
 
+/* Eden is small beside the old objects, so the cycle's last pause would rather not mark it. */
+CASE(a_cycle_finalizes_a_crowd_of_young_objects, .only_pagegc = true)
+{
+	static void *volatile old;
+
+	GC_enable_incremental();
+	old = GC_malloc(8 * MIB);
+	GC_gcollect();
+	GC_start_incremental_collection();
+	for (size_t i = 0; i < 200; i++)
+		GC_register_finalizer(GC_malloc_atomic(16), count_call, NULL, NULL, NULL);
+	while (GC_collect_a_little())
+		continue;
+	/* The cycle may have ended sooner, and made up to 50 old. The next collection is young. */
+	for (GC_word before = GC_get_gc_no(); GC_get_gc_no() == before;)
+		GC_malloc_atomic(KIB);
+	GC_invoke_finalizers();
+	CHECK(calls >= 140 && old);
+}
+
 /* Each stands for an open file with its buffer, of which a process may have 1024. */
 CASE(finalizers_keep_up_in_a_small_heap)
 {
