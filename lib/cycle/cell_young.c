@@ -147,7 +147,7 @@ enum step cell_young_begin(uint64_t ns, bool wants_to_tenure)
 		.found = { .eden_bytes = young.eden_used,
 			   .began_ns = os_now_ns(),
 			   .is_unmarked = tenures },
-		.rounds = { &closed_cards, trace_slice },
+		.rounds = { .reader = &closed_cards, .trace = trace_slice },
 		.limit = min_size(policy.sizes.overlap, room_left() / 2 + 1),
 	};
 	marking.mode = (struct cell_trace_mode){ .only_young = true,

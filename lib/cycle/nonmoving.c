@@ -56,7 +56,8 @@ static void begin_whitening(void)
 	marking.mode = (struct cell_trace_mode){ .skips_young = true, .is_first = true };
 	marking.since = 0;
 	marking.is_replaying = false;
-	preclean = (typeof(preclean)){ .rounds = { &cycle_cards, cell_cycle_trace } };
+	preclean = (typeof(preclean)){ .rounds = { .reader = &cycle_cards,
+						   .trace = cell_cycle_trace } };
 }
 
 enum step cell_cycle_begin(uint64_t ns)
