@@ -102,6 +102,8 @@ __noinline int visible_id(__u64 task)
 
 		if (BPF_CORE_READ(id, ns, ns.inum) == settings.pid_namespace)
 			return BPF_CORE_READ(id, nr);
+		/* Or clang 19 merges the two bounds into one that Linux 6.1 cannot verify. */
+		barrier_var(deepest);
 	}
 	return 0;
 }
