@@ -178,6 +178,14 @@ static void complain_if_jvm(const struct attachment *attachment)
 			 attachment->origin.pid, printable(path).text);
 }
 
+/* A newer libbpf makes links of the kind uprobe_multi, for which the kernel takes no other id. */
+static const char *reason_for(const struct mapping *mapping, int error)
+{
+	if (error == ESRCH && mapping->tid != mapping->pid)
+		return "its first thread has ended, and this libbpf needs that; use --all";
+	return strerror(error);
+}
+
 static bool activate(struct attachment *attachment)
 {
 	const struct mapping *origin = &attachment->origin;
@@ -195,7 +203,7 @@ static bool activate(struct attachment *attachment)
 		complain_if_jvm(attachment);
 		program_set_verdict(&origin->file, VERDICT_NO_PROBES);
 	} else if (!is_silent(attachment)) {
-		report_failure(origin, strerror(error));
+		report_failure(origin, reason_for(origin, error));
 	}
 	if (error == ENOENT || !is_silent(attachment))
 		release(attachment);

@@ -111,7 +111,10 @@ class Counts(HostTest):
         target = self.start_waiting(SCRIPTED, "hand-over", "wait", "pauses", "5")
         while "zombie" not in Path(f"/proc/{target.pid}/status").read_text():
             time.sleep(0.01)
-        tracer = self.attach("-p", str(target.pid))
+        tracer = self.start(TRACER, "--json", self.json, "-p", str(target.pid))
+        if "first thread has ended" in self.read_until(tracer, "", errors=True):
+            subprocess.run(["pkg-config", "--atleast-version=1.3", "libbpf"], check=True)
+            self.skipTest("this libbpf attaches only through the first thread")
         self.release(target)
         self.assertEqual(len(self.finish(tracer).pauses), 5)
 
@@ -437,7 +440,9 @@ class Mistakes(HostTest):
 
     def test_machine(self) -> None:
         self.expect(1, "needs privilege", "setpriv", "--bounding-set=-all", TRACER, SCRIPTED)
-        self.expect(1, "user namespace", "unshare", "--map-root-user", TRACER, SCRIPTED)
+        # In there, root may be unable to pass through the home folder of the checkout's owner.
+        self.expect(1, "user namespace", "env", "-C", TRACER.parent, "unshare", "--map-root-user",
+                    f"./{TRACER.name}", "true")
         self.expect(1, "no BTF", "unshare", "--mount", "sh", "-c",
                     'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh", TRACER, SCRIPTED)
 
