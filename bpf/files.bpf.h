@@ -43,7 +43,13 @@ int list_code(struct bpf_iter__task_vma *context)
 		return 0;
 	/* The verifier would not let a pointer pass for a number. */
 	bpf_probe_read_kernel(&mapping.task, sizeof(mapping.task), &copy);
-	mapping.pid = visible_id((__u64)BPF_CORE_READ(task, group_leader));
+
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+	/* The first thread, while it lives: some kinds of link accept no other. */
+	if (BPF_CORE_READ(leader, mm))
+		mapping.task = (__u64)leader;
+	mapping.pid = visible_id((__u64)leader);
 	mapping.tid = visible_id(mapping.task);
 	mapping.start = area->vm_start;
 	mapping.end = area->vm_end;

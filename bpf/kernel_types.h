@@ -51,6 +51,7 @@ struct sched_entity {
 struct task_struct {
 	int tgid;
 	unsigned int in_iowait : 1;
+	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct list_head thread_node;
