@@ -97,7 +97,7 @@ template <class Container> static void fill_and_check(Container *const &containe
 	});
 }
 
-template <class Container> static void check_traced()
+template <class Container> static bool dies_when_dropped()
 {
 	static Container *container;
 	witness cleared, dropped;
@@ -108,7 +108,16 @@ template <class Container> static void check_traced()
 	CHECK(cleared.all_die());
 	fill_and_check(container, dropped);
 	*const_cast<Container *volatile *>(&container) = nullptr;
-	CHECK(dropped.all_die());
+	return dropped.all_die();
+}
+
+/*
+ * In a narrow process, half of any address or canary may hit one node, and so keep a container for
+ * the whole run. It then misses the next, which lies elsewhere. A stale pointer would keep both.
+ */
+template <class Container> static void check_traced()
+{
+	CHECK(dies_when_dropped<Container>() || dies_when_dropped<Container>());
 }
 
 template <class Container> static void check_rooted()
